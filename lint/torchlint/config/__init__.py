@@ -1,0 +1,1 @@
+"""Settings, and what they mean for one file."""

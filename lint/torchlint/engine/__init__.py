@@ -1,0 +1,1 @@
+"""Text in, findings out. The engine neither prints nor opens files."""

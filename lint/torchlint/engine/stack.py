@@ -1,0 +1,38 @@
+"""libcst and the model recurse as deep as the code is nested, and the default stack is too small for that."""
+
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+T = TypeVar("T")
+
+_STACK_BYTES = 255 << 20  # Reserved, not used. Windows allows less than 256 MB.
+_RECURSION_LIMIT = 100_000
+
+_this_thread = threading.local()
+_starting = threading.Lock()
+
+
+def on_deep_stack(work: Callable[[], T]) -> T:
+    """Call `work` on a thread with a deep stack: this one, if it has one."""
+    if getattr(_this_thread, "is_deep", False):
+        return work()
+    outcome: Future[T] = Future()
+
+    def run() -> None:
+        _this_thread.is_deep = True
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    with _starting:
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
+        usual_size = threading.stack_size(_STACK_BYTES)
+        try:
+            threading.Thread(target=run, daemon=True).start()
+        finally:
+            threading.stack_size(usual_size)
+    return outcome.result()

@@ -1,0 +1,1 @@
+"""Builders of edits to the original text."""

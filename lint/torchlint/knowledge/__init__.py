@@ -1,0 +1,1 @@
+"""Facts about torch, as data."""

@@ -1,0 +1,63 @@
+"""What a rule is."""
+
+import re
+from collections.abc import Collection
+from typing import ClassVar
+
+import libcst as cst
+
+from torchlint.findings import Finding, Fix, Related, Severity
+from torchlint.semantic.model import SemanticModel
+from torchlint.source.text import Span
+
+
+class Rule(cst.CSTVisitor):
+    """A visitor whose docstring is its manual page. Its name is that of its file, with hyphens.
+
+    The engine calls each `visit_X` for the nodes of exactly that type. `leave_X` is never called.
+    """
+
+    code: ClassVar[str]
+    help: ClassVar[str]
+    """The remedy, in one line."""
+    triggers: ClassVar[Collection[str] | re.Pattern[str]]
+    """Words, or a pattern, without which the rule can't fire.
+
+    The rule visits only the outermost functions whose code has one of them, and the others are not even parsed. Of a
+    qualified name the last part counts, and the user's aliases are seen through. A pattern is searched for in the
+    masked code: see `source.masking`.
+    """
+    severity: ClassVar[Severity] = Severity.ERROR
+    opt_in: ClassVar[bool] = False
+    aliases: ClassVar[tuple[str, ...]] = ()
+    """Other tools' codes that mean this rule."""
+
+    def __init__(self, model: SemanticModel) -> None:
+        super().__init__()
+        self.model = model
+        self.tree = model.tree
+        self.findings: list[Finding] = []
+
+    @classmethod
+    def rule_name(cls) -> str:
+        return cls.__module__.rpartition(".")[2].replace("_", "-")
+
+    def report(
+        self,
+        place: cst.CSTNode | Span,
+        message: str,
+        fix: Fix | None = None,
+        *related: Related,
+        severity: Severity | None = None,
+        help: str | None = None,
+    ) -> None:
+        """`message` is one line that names the user's symbol and the consequence."""
+        span = place if isinstance(place, Span) else self.tree.span(place)
+        self.findings.append(
+            Finding(
+                self.code, self.rule_name(), severity or self.severity, message, help or self.help, span, related, fix
+            )
+        )
+
+    def related(self, node: cst.CSTNode, message: str) -> Related:
+        return Related(message, self.tree.span(node))

@@ -1,0 +1,30 @@
+"""The model's only window on other files."""
+
+from typing import Protocol
+
+from torchlint.summaries import ModuleSummary
+from torchlint.syntax.tree import SyntaxTree
+
+
+class Project(Protocol):
+    def find_module(self, importer: str, module: str) -> str | None:
+        """The path of the project's file, or namespace package, that `importer` gets by importing `module`."""
+
+    def summary(self, path: str) -> ModuleSummary | None:
+        """None for a file that can't be read or parsed."""
+
+    def tree(self, path: str) -> SyntaxTree | None:
+        """For the rare question that a summary doesn't answer."""
+
+
+class NoProject:
+    """For a text that stands alone."""
+
+    def find_module(self, importer: str, module: str) -> None:
+        return None
+
+    def summary(self, path: str) -> None:
+        return None
+
+    def tree(self, path: str) -> None:
+        return None

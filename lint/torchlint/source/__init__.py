@@ -1,0 +1,1 @@
+"""Source code as text: encodings, positions, logical lines and notebooks. Nothing here imports libcst."""

@@ -1,0 +1,60 @@
+"""Refuses code so deeply nested that parsing it could overflow the stack."""
+
+import re
+
+from torchlint.source.outline import LogicalLine, Outline
+from torchlint.source.text import SourceError
+
+MAX_DEPTH = 2000
+
+# Whatever can make the tree one level deeper, and what ends such a run.
+_TOKEN = re.compile(r"""[][(){},;]|"+|\*\*|//|<<|>>|[-+*/%@&|^~.]|\b(?:and|or|not|if|for|await|lambda|yield)\b""")
+
+
+def check_depth(outline: Outline) -> None:
+    """Raise `SourceError` if the file's tree could be deeper than `MAX_DEPTH`."""
+    blocks: list[tuple[int, int]] = []  # Indentation and depth of each open block; an `elif` nests in its `if`.
+    for line in outline.lines:
+        while blocks and blocks[-1][0] > line.indent:
+            blocks.pop()
+        sibling_depth = blocks.pop()[1] if blocks and blocks[-1][0] == line.indent else 0
+        if outline.code.startswith(("elif", "else"), line.start) and not _continues_word(outline.code, line.start + 4):
+            depth = sibling_depth + 1
+        else:
+            depth = blocks[-1][1] + 1 if blocks else 0
+        blocks.append((line.indent, depth))
+        room = MAX_DEPTH - depth
+        if line.end - line.start > room and _is_deeper(outline.code, line, room):
+            raise SourceError(f"code is nested more than {MAX_DEPTH} levels deep", line.start)
+
+
+def _continues_word(code: str, offset: int) -> bool:
+    return ("_" + code[offset : offset + 1]).isidentifier()
+
+
+def _is_deeper(code: str, line: LogicalLine, room: int) -> bool:
+    """An item between commas is as deep as its own operators (`run`) plus its deepest bracket (`inner`)."""
+    outer: list[tuple[int, int, int]] = []
+    enclosing = run = inner = deepest_item = lambdas = 0
+    for token in _TOKEN.finditer(code, line.start, line.end):
+        mark = token.group()
+        if mark in "([{":
+            outer.append((run + 1, inner, deepest_item))
+            enclosing += run + 1
+            run = inner = deepest_item = 0
+        elif mark in ")]}" and outer:
+            closed = max(deepest_item, run + inner)
+            run, inner, deepest_item = outer.pop()
+            enclosing -= run
+            inner = max(inner, closed)
+        elif mark in ",;":
+            deepest_item = max(deepest_item, run + inner)
+            run = inner = 0
+        elif mark == "lambda":
+            # The commas between its parameters don't end a lambda, so these count for the whole statement.
+            lambdas += 1
+        else:
+            run += 1
+        if enclosing + run + inner + lambdas > room:
+            return True
+    return room < 0

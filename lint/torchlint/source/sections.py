@@ -1,0 +1,86 @@
+"""Splits a file into the parts that can be parsed on their own, and tells which words each holds."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from torchlint.source.outline import LogicalLine, Outline
+from torchlint.source.text import Span
+
+_WORD = re.compile(r"\w+")
+_FUNCTION = re.compile(r"(?:async\s+)?def\s+(\w+)")
+_TABLE = re.compile(r"(\w+)\s*=\s*[\w.]*[\[{(]")
+_SHORTEST_TABLE = 200
+_IMPORT_ALIAS = re.compile(r"\b(\w+)[\s\\]+as[\s\\]+(\w+)")
+_ASSIGNED_ALIAS = re.compile(r"(\w+)\s*(?::[^=]*)?=[\s(]*[\w.]*\b(\w+)[\s)]*")
+
+
+@dataclass(eq=False)
+class Section:
+    """An outermost function, a long assignment outside functions, or the whole file."""
+
+    outline: Outline
+    lines: list[LogicalLine]
+    name: str = ""
+    is_function: bool = False
+    aliases: dict[str, set[str]] = field(default_factory=dict)
+
+    @property
+    def span(self) -> Span:
+        return Span(self.lines[0].start, self.lines[-1].end) if self.lines else Span(0, 0)
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        """The identifiers and keywords in its code, and the original names of the aliases among them."""
+        words = set(_WORD.findall(self.outline.code, *self.span))
+        pending = list(words & self.aliases.keys())
+        while pending:
+            originals = self.aliases.get(pending.pop(), set()) - words
+            words |= originals
+            pending += originals
+        return frozenset(words)
+
+
+class Sections:
+    """`skeleton` is what remains of the file without its `parts`."""
+
+    def __init__(self, outline: Outline) -> None:
+        self.whole = Section(outline, outline.lines)
+        self.skeleton: list[LogicalLine] = []
+        self.parts: list[Section] = []
+        self._aliases: dict[str, set[str]] = {}
+        index = 0
+        while index < len(outline.lines):
+            line = outline.lines[index]
+            self.skeleton.append(line)
+            if part := self._part_at(outline, index):
+                self.parts.append(part)
+            for alias, original in _aliases_in(outline.code, line) if part is None else ():
+                self._aliases.setdefault(alias, set()).add(original)
+            index += len(part.lines) if part else 1
+
+    def _part_at(self, outline: Outline, first: int) -> Section | None:
+        code, lines = outline.code, outline.lines
+        header = first
+        while code[lines[header].start] == "@" and header + 1 < len(lines):
+            header += 1
+        line = lines[header]
+        if function := _FUNCTION.match(code, line.start):
+            end = header + 1
+            while end < len(lines) and lines[end].indent > line.indent:
+                end += 1
+            return Section(outline, lines[first:end], function.group(1), True, self._aliases)
+        if header == first and line.end - line.start > _SHORTEST_TABLE and (table := _TABLE.match(code, line.start)):
+            value = code[table.end() : line.end]
+            if ";" not in value and ":=" not in value:
+                return Section(outline, [line], table.group(1), False, self._aliases)
+        return None
+
+
+def _aliases_in(code: str, line: LogicalLine) -> Iterator[tuple[str, str]]:
+    text = code[line.start : line.end]
+    if "import" in text:
+        yield from ((alias, original) for original, alias in _IMPORT_ALIAS.findall(text))
+    elif len(text) < _SHORTEST_TABLE and (assigned := _ASSIGNED_ALIAS.fullmatch(text)):
+        yield assigned.group(1), assigned.group(2)

@@ -1,0 +1,1 @@
+"""The rules, one to a file, found by walking this package."""

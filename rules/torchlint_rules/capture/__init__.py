@@ -1,0 +1,1 @@
+"""TL3: tracing, export and compilation."""

@@ -1,0 +1,1 @@
+"""TL2: devices and dtypes."""

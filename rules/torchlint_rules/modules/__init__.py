@@ -1,0 +1,1 @@
+"""TL5: how modules are built."""

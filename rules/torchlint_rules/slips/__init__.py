@@ -1,0 +1,1 @@
+"""TL4: slips that Python doesn't report."""
