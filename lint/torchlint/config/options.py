@@ -20,3 +20,5 @@ class LintOptions:
     """The oldest torch that the project supports. None means the newest known."""
     module_bases: frozenset[str] = frozenset()
     capture_targets: frozenset[CaptureTarget] = frozenset()
+    unfixable: frozenset[str] = frozenset()
+    """The rules whose findings carry no fix."""

@@ -1,0 +1,80 @@
+"""The rules as plain records. All but the engine learn about rules here, so that they need not import them."""
+
+import inspect
+from functools import cache
+
+from torchlint import registry
+from torchlint.config.selection import NOT_ANALYSED, UNUSED_SUPPRESSION, Catalog, RuleInfo
+
+_NOT_ANALYSED_PAGE = """A file, or a notebook cell, that torchlint could not analyse.
+
+## What it does
+
+Reports a file that cannot be read, decoded or parsed, that is larger than `max-file-size`, or whose code is nested
+too deeply, with the cause and its position. The other files, and the other cells of a notebook, are still linted.
+
+## Why it matters
+
+No other rule has seen this code, so silence would look like a clean result.
+
+## Example
+
+```python
+print "Python 2"
+```
+
+Repair the file, or leave it out with `extend-exclude`. `select` does not turn this rule off; `ignore` and
+`per-file-ignores` do.
+"""
+
+_UNUSED_SUPPRESSION_PAGE = """A suppression comment that suppresses nothing.
+
+## What it does
+
+Reports each rule in a `# torchlint: ignore[...]`, `# torchlint: file-ignore[...]` or `# noqa: TL...` comment that is
+on and finds nothing there, each rule that does not exist, and `# torchlint:` comments that it cannot read. It leaves
+alone a bare `# noqa`, other tools' codes, and rules that are off in this run.
+
+## Why it matters
+
+A stale comment hides the next real bug in that statement, and a misspelt one never worked.
+
+## Example
+
+```python
+same = label == "neg"  # torchlint: ignore[TL401]
+```
+
+Use instead:
+
+```python
+same = label == "neg"
+```
+
+## Fix safety
+
+The fix removes the unused codes, and the comment with the last of them. It is unsafe if a reason would be lost too.
+A misspelt comment gets no fix.
+"""
+
+
+@cache
+def catalog() -> Catalog:
+    return Catalog(describe_rules())
+
+
+def describe_rules() -> list[RuleInfo]:
+    """Every rule, in order. This imports the rules and libcst. Raises `RegistryError`."""
+    return [
+        _info(NOT_ANALYSED, "not-analysed", _NOT_ANALYSED_PAGE, "error", False),
+        _info(UNUSED_SUPPRESSION, "unused-suppression", _UNUSED_SUPPRESSION_PAGE, "warning", True),
+        *(
+            _info(code, rule.rule_name(), rule.__doc__ or "", rule.severity.value, rule.opt_in, *rule.aliases)
+            for code, rule in registry.rules().items()
+        ),
+    ]
+
+
+def _info(code: str, name: str, docstring: str, severity: str, opt_in: bool, *aliases: str) -> RuleInfo:
+    summary, _, page = inspect.cleandoc(docstring).partition("\n")
+    return RuleInfo(code, name, summary, page.strip(), severity, opt_in, aliases)

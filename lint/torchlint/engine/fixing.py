@@ -1,0 +1,121 @@
+"""Applies fixes and lints again, until nothing is left to fix."""
+
+from bisect import bisect_left, insort
+from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from torchlint.config.options import LintOptions
+from torchlint.engine.linting import lint
+from torchlint.engine.results import Diagnostic, Result
+from torchlint.engine.stack import on_deep_stack
+from torchlint.semantic.project import Project
+from torchlint.source.documents import Cell, Document, Place, Program, Replacement
+from torchlint.source.text import SourceError
+from torchlint.syntax.parsing import python_error
+from torchlint.syntax.tree import SyntaxTree
+
+MAX_PASSES = 50
+
+Screen = Callable[[Sequence[Diagnostic]], Sequence[Diagnostic]]
+
+
+class Fixed(NamedTuple):
+    document: Document
+    """The one that was passed in, if nothing was fixed."""
+    fixed: Sequence[str]
+    """The code of each finding that was fixed."""
+    before: Result
+    after: Result
+
+
+def fix(
+    document: Document,
+    path: str,
+    options: LintOptions,
+    project: Project,
+    *,
+    unsafe: bool,
+    screen: Screen = lambda diagnostics: diagnostics,
+) -> Fixed:
+    """`screen` picks the findings that may be fixed, as a baseline does. The results hold the others too."""
+    return on_deep_stack(lambda: _fix(document, lambda draft: lint(draft, path, options, project), unsafe, screen))
+
+
+def _fix(original: Document, check: Callable[[Document], Result], unsafe: bool, screen: Screen) -> Fixed:
+    document = original
+    before = result = check(document)
+    fixed: list[str] = []
+    faults = dict.fromkeys(result.faults)
+    broken: set[tuple[str, str, str]] = set()
+    for _ in range(MAX_PASSES):
+        candidates = [one for one in screen(result.diagnostics) if one.is_fixable(unsafe) and _key(one) not in broken]
+        chosen = _compatible(candidates)
+        if not chosen:
+            left = [one._replace(fix=None) if _key(one) in broken else one for one in result.diagnostics]
+            return Fixed(document, fixed, before, Result(left, list(faults)))
+        if (edited := _applied(document, chosen)) is None:
+            culprits = [one for one in chosen if _applied(document, [one]) is None]
+            for culprit in culprits:
+                broken.add(_key(culprit))
+                row = culprit.place.start.row
+                faults[f"the fix for {culprit.code} at line {row} would break the code, and was not applied"] = None
+            # Fixes that break the code only together may still work one after the other.
+            if culprits or (edited := _applied(document, chosen := chosen[:1])) is None:
+                continue
+        document, result = edited, check(edited)
+        fixed += [one.code for one in chosen]
+        faults.update(dict.fromkeys(result.faults))
+    codes = ", ".join(sorted({one.code for one in chosen}))
+    return Fixed(original, [], before, before._replace(faults=[*faults, f"the fixes for {codes} never come to an end"]))
+
+
+def _key(diagnostic: Diagnostic) -> tuple[str, str, str]:
+    return diagnostic.code, diagnostic.scope, diagnostic.source
+
+
+def _edits(diagnostics: Iterable[Diagnostic]) -> list[Replacement]:
+    """An edit that several fixes share counts once."""
+    return list(dict.fromkeys(edit for one in diagnostics if one.fix for edit in one.fix.edits))
+
+
+def _compatible(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
+    """Those whose fixes keep clear of the earlier ones. The others get their turn in a later pass."""
+    chosen = []
+    edits: set[Replacement] = set()
+    places: list[Place] = []
+    for diagnostic in diagnostics:
+        new = [edit for edit in _edits([diagnostic]) if edit not in edits]
+        if not any(_touches_any(edit.place, places) for edit in new):
+            chosen.append(diagnostic)
+            edits.update(new)
+            for edit in new:
+                insort(places, edit.place)
+    return chosen
+
+
+def _touches_any(place: Place, places: Sequence[Place]) -> bool:
+    """Even two insertions at one point clash: each was written without knowing of the other."""
+    index = bisect_left(places, place)
+    neighbours = places[max(index - 1, 0) : index + 1]
+    return any(
+        other.cell == place.cell and other.start <= place.end and place.start <= other.end for other in neighbours
+    )
+
+
+def _applied(document: Document, diagnostics: Sequence[Diagnostic]) -> Document | None:
+    """None if the result would be broken."""
+    edits = _edits(diagnostics)
+    places = sorted(edit.place for edit in edits)
+    if any(first.overlaps(second) for first, second in pairwise(places)):
+        return None
+    edited = document.edited(edits)
+    changed = {place.cell for place in places}
+    return edited if all(_still_parses(document.cells[key], edited.cells[key]) for key in changed) else None
+
+
+def _still_parses(old: Cell, new: Cell) -> bool:
+    try:
+        return SyntaxTree(Program([new]).code).valid_here or python_error(Program([old]).code) is not None
+    except SourceError:
+        return False

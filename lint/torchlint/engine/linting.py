@@ -1,0 +1,78 @@
+"""Lints one document."""
+
+from dataclasses import replace
+
+from torchlint.catalog import catalog
+from torchlint.config.options import LintOptions
+from torchlint.config.selection import NOT_ANALYSED, UNUSED_SUPPRESSION
+from torchlint.engine.dispatch import RuleCrash, run_rules
+from torchlint.engine.resolving import Resolver, excerpt
+from torchlint.engine.results import Diagnostic, Result, not_analysed
+from torchlint.engine.stack import on_deep_stack
+from torchlint.engine.suppression import Suppressions
+from torchlint.engine.unused_suppressions import unused_suppressions
+from torchlint.findings import Finding
+from torchlint.semantic.project import Project
+from torchlint.source.documents import Cell, Document, Program
+from torchlint.source.text import SourceError, Span
+from torchlint.syntax.tree import SyntaxTree
+
+
+def lint(document: Document, path: str, options: LintOptions, project: Project) -> Result:
+    """The findings that no comment suppresses. `path` is where the document is, or would be, on disk."""
+    return on_deep_stack(lambda: _lint(document, path, options, project))
+
+
+def _lint(document: Document, path: str, options: LintOptions, project: Project) -> Result:
+    cells, failures = [], []
+    for cell in document.cells.values():
+        if cell.number is not None and (failure := _failure_alone(document, cell)):
+            failures.append(failure)
+        else:
+            cells.append(cell)
+    program = Program(cells)
+    try:
+        diagnostics, faults = _analyse(document, program, path, options, project, is_whole=not failures)
+    except SourceError as error:
+        diagnostics, faults = [], []
+        failures.append(_failure(document, program, error))
+    if NOT_ANALYSED in options.codes:
+        diagnostics += failures
+    return Result(sorted(diagnostics, key=lambda one: (one.place, one.code, one.message)), faults)
+
+
+def _analyse(
+    document: Document, program: Program, path: str, options: LintOptions, project: Project, *, is_whole: bool
+) -> tuple[list[Diagnostic], list[str]]:
+    tree = SyntaxTree(program.code)
+    faults = []
+    findings: list[Finding] | None = None
+    while findings is None:
+        try:
+            findings = run_rules(tree, path, options, project, program.cell_spans)
+        except RuleCrash as crash:
+            faults.append(f"rule {crash.code} ({catalog().rules[crash.code].name}) crashed: {crash.cause}")
+            options = replace(options, codes=options.codes - {crash.code})
+    checks_comments = UNUSED_SUPPRESSION in options.codes and is_whole
+    if findings or checks_comments:
+        suppressions = Suppressions(tree.source, catalog(), program.cell_spans)
+        findings = suppressions.filter(findings)
+        if checks_comments:
+            findings += unused_suppressions(suppressions, options.codes, catalog())
+    resolver = Resolver(document, program, tree.source)
+    findings = [replace(one, fix=None) if one.code in options.unfixable else one for one in findings]
+    return [resolver.diagnostic(finding) for finding in findings], faults
+
+
+def _failure_alone(document: Document, cell: Cell) -> Diagnostic | None:
+    program = Program([cell])
+    try:
+        SyntaxTree(program.code)
+    except SourceError as error:
+        return _failure(document, program, error)
+    return None
+
+
+def _failure(document: Document, program: Program, error: SourceError) -> Diagnostic:
+    place = program.place(Span(error.offset, error.offset))
+    return not_analysed(error.cause, place)._replace(excerpt=excerpt(document, place))
