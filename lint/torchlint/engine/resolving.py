@@ -35,7 +35,7 @@ class Resolver:
             finding.help,
             place,
             notes,
-            finding.fix and self._repair(finding.fix),
+            self._repair(finding.fix) if finding.fix else None,
             self._scopes[index] if index >= 0 else "",
             self._source(finding.span, index),
             excerpt(self._document, place, [note.place for note in notes if note.path is None]),

@@ -62,7 +62,8 @@ class Cell(SourceText):
         return Span(self.offset(place.start), self.offset(place.end))
 
     def edited(self, replacements: Iterable[Replacement]) -> "Cell":
-        pieces, position = [], 0
+        pieces: list[str] = []
+        position = 0
         for place, content in sorted(replacements, key=lambda replacement: replacement.place):
             start, end = self.span(place)
             pieces += (self.text[position:start], content)

@@ -58,7 +58,8 @@ def _decode(data: bytes, encoding: str) -> str:
 
 
 def _without_comments(text: str) -> str:
-    pieces, position = [], 0
+    pieces: list[str] = []
+    position = 0
     for start, end in mask(text).comments:
         pieces += (text[position:start], " " * (end - start))
         position = end

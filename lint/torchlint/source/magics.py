@@ -57,7 +57,7 @@ def hide_magics(text: str) -> Python | None:
 
 def _hide_line_magics(text: str, frozen: list[Span]) -> str:
     """A magic counts only at the start of a logical line, so this follows brackets and strings."""
-    pieces = []
+    pieces: list[str] = []
     copied = position = depth = 0
     continued = False
     code, code_start = mask(text).code, 0

@@ -56,7 +56,8 @@ class _Masker:
         self._hidden: list[tuple[int, int, str]] = []
 
     def result(self) -> Masked:
-        pieces, comments, position = [], [], 0
+        pieces: list[str] = []
+        comments, position = [], 0
         for start, end, filler in self._hidden:
             pieces += (self._text[position:start], filler * (end - start))
             position = end

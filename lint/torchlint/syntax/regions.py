@@ -20,6 +20,10 @@ from torchlint.syntax.parsing import parse_lines
 from torchlint.syntax.spans import SpanFinder
 
 _MARKER = "_torchlint_section_"
+# An operator is not among a node's children, but a fix may ask where it is.
+_WITH_OPERATOR = frozenset(
+    {cst.AugAssign, cst.BinaryOperation, cst.BooleanOperation, cst.ComparisonTarget, cst.UnaryOperation}
+)
 
 
 class Links:
@@ -60,6 +64,8 @@ class Region:
                 for child in below:
                     parents[id(child)] = node
                 pending += reversed(below)
+                if node_type in _WITH_OPERATOR:
+                    parents[id(node.operator)] = node  # type: ignore[attr-defined]
         return dict(by_type)
 
     @cached_property
@@ -172,11 +178,11 @@ class _Placeholder:
 
 
 class _Function(_Placeholder, cst.FunctionDef):
-    __slots__ = ("part",)
+    __slots__ = ("part",)  # type: ignore[misc]
 
 
 class _Table(_Placeholder, cst.Assign):
-    __slots__ = ("part",)
+    __slots__ = ("part",)  # type: ignore[misc]
 
 
 _PLACEHOLDER_TYPES: dict[type[cst.CSTNode], type[cst.CSTNode]] = {_Function: cst.FunctionDef, _Table: cst.Assign}

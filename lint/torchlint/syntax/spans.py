@@ -54,7 +54,7 @@ class SpanFinder(CodegenState):
         if start < self._end:
             self.outer[id(node)] = Span(start, self._end)
 
-    def record_syntactic_position(self, node: cst.CSTNode, **_: Any) -> Any:  # type: ignore[override]
+    def record_syntactic_position(self, node: cst.CSTNode, **_: Any) -> Any:
         self._open.append((id(node), self._next))
         return self
 
