@@ -1,8 +1,34 @@
 """All that a rule may import from torchlint."""
 
 from torchlint.findings import Edit, Fix, Severity
+from torchlint.knowledge import layers, tensors
+from torchlint.knowledge.tables import names
 from torchlint.rule import Rule
+from torchlint.semantic.arguments import CallSite
+from torchlint.semantic.scopes import Binding, BindingKind
+from torchlint.semantic.values import SOME, Device, Home, Instance, Items, Plain, Proof, Tensor
 from torchlint.source.text import Span
 from torchlint.syntax import shapes
 
-__all__ = ["Edit", "Fix", "Rule", "Severity", "Span", "shapes"]
+__all__ = [
+    "SOME",
+    "Binding",
+    "BindingKind",
+    "CallSite",
+    "Device",
+    "Edit",
+    "Fix",
+    "Home",
+    "Instance",
+    "Items",
+    "Plain",
+    "Proof",
+    "Rule",
+    "Severity",
+    "Span",
+    "Tensor",
+    "layers",
+    "names",
+    "shapes",
+    "tensors",
+]

@@ -32,6 +32,10 @@ class Fix:
     message: str
     edits: tuple[Edit, ...]
 
+    @property
+    def is_safe(self) -> bool:
+        return self.applicability is Applicability.SAFE
+
     @classmethod
     def safe(cls, message: str, *edits: Edit) -> "Fix":
         return cls(Applicability.SAFE, message, tuple(sorted(set(edits))))

@@ -7,6 +7,7 @@ from typing import ClassVar
 import libcst as cst
 
 from torchlint.findings import Finding, Fix, Related, Severity
+from torchlint.fixes.editor import Editor
 from torchlint.semantic.model import SemanticModel
 from torchlint.source.text import Span
 
@@ -36,6 +37,7 @@ class Rule(cst.CSTVisitor):
         super().__init__()
         self.model = model
         self.tree = model.tree
+        self.edit = Editor(model)
         self.findings: list[Finding] = []
 
     @classmethod

@@ -1,14 +1,35 @@
 """The one object that rules ask."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from functools import cached_property
+
+import libcst as cst
 
 from torchlint.config.options import LintOptions
+from torchlint.semantic.anchors import Anchors
+from torchlint.semantic.arguments import CallSite
+from torchlint.semantic.calls import Calls
+from torchlint.semantic.classes import Classes
+from torchlint.semantic.devices import Devices
+from torchlint.semantic.flow import Flow
+from torchlint.semantic.guards import Guards
+from torchlint.semantic.inference import Inference
+from torchlint.semantic.layers import Layers
+from torchlint.semantic.names import IN_FILE, Names, References
+from torchlint.semantic.origins import bindings_of, origins_of
 from torchlint.semantic.project import Project
+from torchlint.semantic.scopes import Binding, Scopes
+from torchlint.semantic.strings import Strings
+from torchlint.semantic.trails import Trails
 from torchlint.source.text import Span
 from torchlint.syntax.tree import SyntaxTree
 
 
 class SemanticModel:
+    """Each part works lazily and remembers its answers. `docs/architecture.md` has the overview."""
+
     def __init__(
         self, tree: SyntaxTree, path: str, options: LintOptions, project: Project, cells: Sequence[Span] = ()
     ) -> None:
@@ -17,3 +38,57 @@ class SemanticModel:
         self.options = options
         self.project = project
         self.cells = cells
+        self._files: dict[str, SemanticModel | None] = {path: self}
+
+        self.scopes = Scopes(tree)
+        self.flow = Flow(tree, self.scopes)
+        self.names = Names(path, self.scopes, References(self.scopes, self.flow), project)
+        self.classes = Classes(self)
+        self.calls = Calls(self)
+        self.guards = Guards(self)
+        self.values = Inference(self)
+        self.layers = Layers(self)
+
+        self.anchors = Anchors(self)
+        self.devices = Devices(self)
+        self.strings = Strings(self)
+        self.trails = Trails(self)
+
+    def call_to(self, node: cst.CSTNode | None, names: Collection[str] | str) -> CallSite | None:
+        """`node` as a call, if it calls one of these qualified names."""
+        if not isinstance(node, cst.Call):
+            return None
+        name = self.names.qualified(node.func)
+        is_wanted = name == names if isinstance(names, str) else name in names
+        return CallSite(node, name) if name and is_wanted else None
+
+    def origins(self, node: cst.BaseExpression, *, through_attributes: bool = True) -> list[cst.BaseExpression]:
+        return origins_of(self, node, through_attributes)
+
+    def bindings(self, node: cst.CSTNode) -> list[Binding]:
+        return bindings_of(self, node)
+
+    @cached_property
+    def uses_torch(self) -> bool:
+        """Whether the file names torch, or defines a module."""
+        classes = self.tree.nodes_near("class", cst.ClassDef)
+        return self.tree.mentions("torch") or any(self.classes.of(node).is_module for node in classes)
+
+    def imported_constant(self, node: cst.CSTNode) -> tuple[SemanticModel, cst.BaseExpression] | None:
+        """For a name from another of the project's files: the one value that it is given, with that file's model."""
+        path, _, name = (self.names.qualified(node) or "").rpartition(IN_FILE)
+        other = self.of_file(path) if path and path != self.path and "." not in name else None
+        if other is None or other.scopes.distant_writes(other.scopes.module, name):
+            return None
+        bindings = other.scopes.module.bindings.get(name, [])
+        value = bindings[0].assigned if len(bindings) == 1 else None
+        return (other, value) if value else None
+
+    def of_file(self, path: str) -> SemanticModel | None:
+        """The model of another of the project's files. Its nodes mean nothing to this one."""
+        if path not in self._files:
+            tree = self.project.tree(path)
+            other = self._files[path] = SemanticModel(tree, path, self.options, self.project) if tree else None
+            if other:
+                other._files = self._files
+        return self._files[path]

@@ -1,0 +1,15 @@
+"""All the builders of edits, as rules see them."""
+
+from torchlint.fixes.expressions import ExpressionEdits
+from torchlint.fixes.imports import ImportEdits
+from torchlint.fixes.placement import PlacementFixes
+from torchlint.fixes.statements import StatementEdits
+from torchlint.semantic.model import SemanticModel
+
+
+class Editor(ExpressionEdits):
+    def __init__(self, model: SemanticModel) -> None:
+        super().__init__(model.tree)
+        self.statements = StatementEdits(model.tree)
+        self.imports = ImportEdits(model, self, self.statements)
+        self.placement = PlacementFixes(model, self, self.imports)

@@ -1,0 +1,98 @@
+"""Fixes that put a new tensor on the device of the one that it meets."""
+
+import libcst as cst
+
+from torchlint.findings import Edit, Fix
+from torchlint.fixes.expressions import ExpressionEdits
+from torchlint.fixes.imports import ImportEdits
+from torchlint.knowledge.tensors import FACTORIES, LEGACY_DTYPES, Size
+from torchlint.semantic.anchors import Anchor
+from torchlint.semantic.arguments import CallSite
+from torchlint.semantic.devices import Pin
+from torchlint.semantic.model import SemanticModel
+from torchlint.semantic.trails import Trail
+from torchlint.semantic.values import Home
+from torchlint.syntax import shapes
+
+# With these, a factory must run on the CPU.
+_HOST_KEYWORDS = ("generator", "pin_memory")
+
+
+class PlacementFixes:
+    def __init__(self, model: SemanticModel, expressions: ExpressionEdits, imports: ImportEdits) -> None:
+        self._model = model
+        self._edit = expressions
+        self._imports = imports
+
+    def for_missing_device(self, site: CallSite, trail: Trail) -> Fix | None:
+        anchor = None if trail.needs_host else self._model.anchors.at(site.node, trail.meetings[0])
+        at_creation = _fix(anchor, self._make_on(site, anchor), is_sure=not trail.may_need_host) if anchor else None
+        return self._safest(at_creation, trail)
+
+    def for_pin(self, pin: Pin, trail: Trail) -> Fix | None:
+        is_on_host = pin.device.home is Home.CPU
+        anchor = self._model.anchors.at(pin.site.node, trail.meetings[0] if trail.meetings else None)
+        edits = self._repin(pin, anchor) if anchor and not (is_on_host and trail.needs_host) else None
+        fix = _fix(anchor, edits, is_sure=not trail.may_need_host) if anchor and edits else None
+        return self._safest(fix, trail) if is_on_host else fix
+
+    def _safest(self, at_creation: Fix | None, trail: Trail) -> Fix | None:
+        """Making it in the right place saves a copy. Moving it where it is needed disturbs none of its other uses."""
+        if at_creation and at_creation.is_safe:
+            return at_creation
+        at_meetings = self._move_at_meetings(trail)
+        if at_meetings and (at_meetings.is_safe or at_creation is None or trail.may_need_host):
+            return at_meetings
+        return at_creation
+
+    def _move_at_meetings(self, trail: Trail) -> Fix | None:
+        edits: list[Edit] = []
+        anchors = []
+        for meeting in trail.meetings:
+            anchor = self._model.anchors.at(meeting.own, meeting) if meeting.can_move_here else None
+            # A helper's other callers may pass it something that has no `.to`.
+            if anchor is None or meeting.frame is not None:
+                return None
+            anchors.append(anchor)
+            edits += self._edit.append(meeting.own, f".to({anchor.device})")
+        is_sure = all(anchor.is_sure for anchor in anchors) and all(
+            self._model.values.of(meeting.own).is_tensor() for meeting in trail.meetings
+        )
+        return (Fix.safe if is_sure else Fix.unsafe)(f"Move it to `{anchors[0].device}` where it is used", *edits)
+
+    def _make_on(self, site: CallSite, anchor: Anchor) -> tuple[Edit, ...]:
+        if FACTORIES[site.qualified] in (Size.LEGACY, Size.ARRAY) or any(map(site.find, _HOST_KEYWORDS)):
+            return self._edit.append(site.node, f".to({anchor.device})")
+        return self._edit.add_keyword(site.node, "device", anchor.device)
+
+    def _repin(self, pin: Pin, anchor: Anchor) -> tuple[Edit, ...] | None:
+        site, callee = pin.site, pin.site.node.func
+        name = shapes.last_name(callee)
+        if site.qualified.startswith("torch.cuda."):
+            host_type = self._imports.spell(site.qualified.replace(".cuda.", "."), callee)
+            if host_type is None or site.find("device"):
+                return None
+            return *host_type.edits, self._edit.replace(callee, host_type.text), *self._make_on(site, anchor)
+        if site.find("generator"):
+            return None
+        if not site.qualified and isinstance(callee, cst.Attribute) and name in ("cuda", "type"):
+            target = self._move_target(pin, anchor) if name == "type" else anchor.device
+            if target is None:
+                return None
+            renamed = self._edit.replace(callee.attr, "to")
+            if pin.argument is None:
+                opening = self._model.tree.source.code.index("(", self._model.tree.outer_span(callee).end) + 1
+                return renamed, self._edit.insert(opening, f"{target}, " if site.node.args else target)
+            return (renamed, self._edit.replace(pin.argument, target)) if len(site.positional) < 2 else None
+        return (self._edit.replace(pin.argument, anchor.device),) if pin.argument else None
+
+    def _move_target(self, pin: Pin, anchor: Anchor) -> str | None:
+        """The arguments of `.to()` that do what `.type(torch.cuda.LongTensor)` did."""
+        assert pin.argument is not None
+        tensor_type = self._model.names.qualified(pin.argument) or shapes.string_value(pin.argument) or ""
+        dtype = self._imports.spell(f"torch.{LEGACY_DTYPES[tensor_type.rpartition('.')[2]]}", pin.argument)
+        return f"{anchor.device}, {dtype.text}" if dtype and not dtype.edits else None
+
+
+def _fix(anchor: Anchor, edits: tuple[Edit, ...], *, is_sure: bool) -> Fix:
+    return (Fix.safe if anchor.is_sure and is_sure else Fix.unsafe)(f"Make it on `{anchor.device}`", *edits)

@@ -1,0 +1,166 @@
+"""Finds a tensor whose `.device` a fix can read."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import libcst as cst
+
+from torchlint.knowledge import layers, tensors
+from torchlint.semantic.arguments import CallSite
+from torchlint.semantic.inference import Frame
+from torchlint.semantic.trails import Meeting
+from torchlint.semantic.values import Home, Instance, Plain, Proof, Tensor, Values
+from torchlint.syntax import shapes
+from torchlint.syntax.children import children
+
+if TYPE_CHECKING:
+    from torchlint.semantic.model import SemanticModel
+
+_MOST_SOURCES = 200
+
+
+@dataclass(frozen=True)
+class Anchor:
+    tensor: str
+    """Source text."""
+    is_sure: bool
+    """Whether it is proven to be a tensor, and to be on the device of what the new tensor meets."""
+
+    @property
+    def device(self) -> str:
+        return f"{self.tensor}.device"
+
+
+class Anchors:
+    def __init__(self, model: SemanticModel) -> None:
+        self._model = model
+        self._tree = model.tree
+
+    def at(self, place: cst.BaseExpression, meeting: Meeting | None) -> Anchor | None:
+        """The best tensor that is bound, and not None, at `place`."""
+        unsure = None
+        for source in self._sources(meeting) if meeting else ():
+            anchor = self._usable(source, place)
+            if anchor and anchor.is_sure:
+                return anchor
+            unsure = unsure or anchor
+        if unsure:
+            return unsure
+        guesses = (self._usable(read, place) for read in self._tree.walk(place, cst.Name, nested=False))
+        guess = next(filter(None, guesses), None) or self._weight(place) or self._argument(place)
+        return Anchor(guess.tensor, False) if guess else None
+
+    def _sources(self, meeting: Meeting) -> Iterator[cst.BaseExpression]:
+        """The partner, then what it takes its device from."""
+        pending: deque[tuple[cst.CSTNode, Frame | None]] = deque([(meeting.partner, meeting.frame)])
+        seen: set[int] = set()
+        while pending and len(seen) < _MOST_SOURCES:
+            node, frame = pending.popleft()
+            if id(node) not in seen:
+                seen.add(id(node))
+                if isinstance(node, cst.Name | cst.Attribute | cst.Subscript):
+                    yield node
+                pending += self._behind(node, frame)
+
+    def _behind(self, node: cst.CSTNode, frame: Frame | None) -> Iterator[tuple[cst.CSTNode, Frame | None]]:
+        if isinstance(node, cst.Name):
+            for binding in self._model.flow.bindings(node):
+                home = self._model.values.frame_of(binding, frame)
+                if isinstance(binding.node, cst.Param) and home:
+                    if argument := home.callee.argument_for(binding.node, home.call):
+                        yield argument, home.caller
+                elif binding.value:
+                    yield binding.value, frame
+            return
+        yield from ((part, frame) for part in self._device_givers(node))
+
+    def _device_givers(self, node: cst.CSTNode) -> list[cst.CSTNode]:
+        if isinstance(node, cst.Attribute):
+            return [] if node.attr.value in ("shape", "dtype", "ndim") else [node.value]
+        if isinstance(node, cst.Subscript):
+            return [node.value]
+        if isinstance(node, cst.IfExp):
+            return [node.body, node.orelse]
+        if not isinstance(node, cst.Call):
+            return children(node)
+        name = shapes.last_name(node.func)
+        arguments: list[cst.CSTNode] = [argument.value for argument in node.args]
+        if device := CallSite(node).value("device"):
+            return [device]
+        if name in ("cuda", "cpu", "size", "len") or name in tensors.NUMBER_METHODS:
+            return []
+        if name in ("to", "type_as") and not all(
+            self._model.values.of(each.value).is_just(Plain.DTYPE) for each in node.args
+        ):
+            return arguments[:1]
+        is_method = isinstance(node.func, cst.Attribute) and self._model.values.of(node.func.value).tensor
+        return [node.func] if is_method else [*arguments, node.func]
+
+    def _usable(self, source: cst.BaseExpression, place: cst.CSTNode) -> Anchor | None:
+        root = shapes.root_name(source)
+        if root is None or not self._model.scopes.is_read(root) or not _is_plain_path(source):
+            return None
+        here = self._model.flow.reaching(root.value, place)
+        if not set(here.bindings) & set(self._model.flow.bindings(root)):
+            return None
+        if not self._model.guards.is_set_at(root.value, place):
+            return None
+        if source is root:
+            values = Values.union(map(self._model.values.of_binding, here.bindings))
+        else:
+            values = self._model.values.of(source)
+            is_own = self._model.classes.own_attribute(source) is not None
+            if Plain.NONE in values or (not is_own and not self._runs_with(source, place)):
+                return None
+        if _has_weight_attribute(values):
+            return Anchor(f"{self._tree.text(source)}.weight", True)
+        if values.is_tensor(Proof.LIKELY) and all(each.home is Home.MODEL for each in values.each(Tensor)):
+            return Anchor(self._tree.text(source), values.is_tensor())
+        return None
+
+    def _runs_with(self, source: cst.CSTNode, place: cst.CSTNode) -> bool:
+        """Whether `source` is evaluated under no condition that `place` lacks, so that `batch["x"]` exists there."""
+        guards = self._model.guards
+        return {each.key() for each in guards.around(source)} <= {each.key() for each in guards.around(place)}
+
+    def _weight(self, place: cst.CSTNode) -> Anchor | None:
+        method = self._model.classes.module_method_around(place)
+        initialiser = self._model.classes.find_method(method.owner, "__init__") if method else None
+        if method is None or initialiser is None or method.node is initialiser:
+            return None
+        scope = self._model.scopes.inside(initialiser)
+        for name, bindings in scope.bindings.items():
+            own = self._model.classes.own_attribute(bindings[0].node)
+            if own and self._model.flow.at_end(scope, name).complete:
+                values = self._model.values.attributes.in_class(method.owner, own[1])
+                if _has_weight_attribute(values):
+                    return Anchor(f"{method.self_name}.{own[1]}.weight", False)
+                if all(isinstance(each, Tensor) and each.is_parameter for each in values):
+                    return Anchor(f"{method.self_name}.{own[1]}", False)
+        return None
+
+    def _argument(self, place: cst.CSTNode) -> Anchor | None:
+        function = self._model.scopes.function_around(place)
+        for param in shapes.parameters(function) if function else ():
+            binding = self._model.scopes.binding_at(param)
+            for use in self._model.flow.uses(binding)[:1] if binding else ():
+                if anchor := self._usable(use, place):
+                    return anchor
+        return None
+
+
+def _has_weight_attribute(values: Values) -> bool:
+    return bool(values) and all(isinstance(each, Instance) and each.name in layers.ALWAYS_WEIGHTED for each in values)
+
+
+def _is_plain_path(node: cst.BaseExpression) -> bool:
+    """Whether reading it twice is harmless: `a.b["c"]`."""
+    if isinstance(node, cst.Subscript):
+        index = node.slice[0].slice
+        is_key = len(node.slice) == 1 and isinstance(index, cst.Index) and shapes.string_value(index.value) is not None
+        return is_key and _is_plain_path(node.value)
+    return _is_plain_path(node.value) if isinstance(node, cst.Attribute) else isinstance(node, cst.Name)

@@ -1,0 +1,271 @@
+"""Classes and their hierarchy, across files."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import libcst as cst
+
+from torchlint.knowledge import layers
+from torchlint.knowledge.aliases import canonical
+from torchlint.semantic.names import IN_FILE, base_expression
+from torchlint.semantic.scopes import Binding, BindingKind, Function
+from torchlint.syntax import shapes
+
+if TYPE_CHECKING:
+    from torchlint.semantic.model import SemanticModel
+
+# Bases that are known to add no behaviour that matters here.
+_PLAIN_PACKAGES = ("builtins.", "typing.", "typing_extensions.", "abc.", "collections.", "argparse.", "dataclasses.")
+
+
+@dataclass(eq=False)
+class Class:
+    """A class of this file (it has a `node`), of another file in the project (a `path`), or from outside."""
+
+    name: str
+    """Qualified, or empty if nothing is known of the class."""
+    node: cst.ClassDef | None = None
+    path: str | None = None
+    members: frozenset[str] = frozenset()
+    bases: list[Class] = field(default_factory=list)
+    is_module: bool = False
+    is_resolved: bool = False
+    _owners: dict[str, Class | None] = field(default_factory=dict)
+
+    @property
+    def short_name(self) -> str:
+        return self.name.replace(IN_FILE, ".").rpartition(".")[2]
+
+    @property
+    def is_outside(self) -> bool:
+        return self.node is None and self.path is None
+
+    @cached_property
+    def outside_bases(self) -> frozenset[str]:
+        """The names of the outside classes that it is or derives from."""
+        if self.is_outside:
+            return frozenset({self.name})
+        return frozenset().union(*(base.outside_bases for base in self.bases))
+
+    @property
+    def has_unknown_base(self) -> bool:
+        """Whether an ancestor that is neither readable, nor torch's, nor a plain one may add to its behaviour."""
+        return any(not name.startswith((*_PLAIN_PACKAGES, "torch.")) for name in self.outside_bases)
+
+    @property
+    def is_autograd_function(self) -> bool:
+        return not self.outside_bases.isdisjoint(layers.AUTOGRAD_FUNCTIONS)
+
+    def owner_of(self, member: str) -> Class | None:
+        """The nearest of the project's classes, from this one up, whose body defines `member`."""
+        if member not in self._owners:
+            self._owners[member] = self if member in self.members else self.inherited_owner_of(member)
+        return self._owners[member]
+
+    def inherited_owner_of(self, member: str) -> Class | None:
+        return next(filter(None, (base.owner_of(member) for base in self.bases)), None)
+
+    def defines(self, *members: str) -> bool:
+        return any(self.owner_of(member) for member in members)
+
+    def lineage(self) -> Iterator[Class]:
+        """Itself and all its ancestors."""
+        seen, pending = {self}, [self]
+        while pending:
+            current = pending.pop()
+            yield current
+            fresh = [base for base in reversed(current.bases) if base not in seen]
+            seen.update(fresh)
+            pending += fresh
+
+    def derives_from(self, other: Class) -> bool:
+        return any(ancestor is other for ancestor in self.lineage())
+
+
+@dataclass(frozen=True)
+class Method:
+    node: cst.FunctionDef
+    owner: Class
+    self_name: str | None
+    """None unless it is an instance method."""
+
+    @property
+    def name(self) -> str:
+        return self.node.name.value
+
+
+class Classes:
+    def __init__(self, model: SemanticModel) -> None:
+        self._model = model
+        self._tree = model.tree
+        self._by_node: dict[int, Class] = {}
+        self._by_name: dict[str, Class | None] = {}
+        self._methods: dict[int, Method | None] = {}
+        self._stores: dict[str, dict[Class, list[Binding]]] = {}
+
+    def of(self, node: cst.ClassDef) -> Class:
+        found = self._by_node.get(id(node))
+        if found is None:
+            members = frozenset(self._model.scopes.inside(node).bindings)
+            found = self._by_node[id(node)] = Class(
+                f"{self._model.path}{IN_FILE}{node.name.value}", node, None, members
+            )
+            self._derive(found, [each for base in node.bases for each in self._candidates(base_expression(base))])
+            if not found.is_module and "forward" in members and found.has_unknown_base:
+                found.is_module = not found.is_autograd_function and self._uses_torch(node)
+        return found
+
+    def resolve(self, expression: cst.CSTNode) -> Class | None:
+        """The class that an expression names. Any outside name is taken to be one."""
+        candidates = self._candidates(expression)
+        return candidates[0] if len(candidates) == 1 and candidates[0].name else None
+
+    def named(self, name: str | None) -> Class | None:
+        if name is None:
+            return None
+        if name not in self._by_name:
+            self._by_name[name] = None
+            self._by_name[name] = self._load(name)
+        return self._by_name[name]
+
+    def method(self, function: Function | None) -> Method | None:
+        """`function` as a method, if it is one."""
+        if not isinstance(function, cst.FunctionDef):
+            return None
+        if id(function) not in self._methods:
+            holder = self._model.scopes.around(function).node
+            self._methods[id(function)] = (
+                Method(function, self.of(holder), self._self_name(function))
+                if isinstance(holder, cst.ClassDef)
+                else None
+            )
+        return self._methods[id(function)]
+
+    def method_around(self, node: cst.CSTNode) -> Method | None:
+        """The method that holds `node`, directly or in an inner function."""
+        function = self._model.scopes.function_around(node)
+        while function is not None:
+            if method := self.method(function):
+                return method
+            function = self._model.scopes.function_around(function)
+        return None
+
+    def module_method_around(self, node: cst.CSTNode) -> Method | None:
+        """The instance method of a module class that holds `node`."""
+        method = self.method_around(node)
+        return method if method and method.self_name and method.owner.is_module else None
+
+    def function_in(self, owner: Class | None, name: str) -> cst.FunctionDef | None:
+        """The method that the body of a class in this file defines last under `name`."""
+        if owner is None or owner.node is None:
+            return None
+        bindings = self._model.scopes.inside(owner.node).bindings.get(name, ())
+        return next((each.node for each in reversed(bindings) if isinstance(each.node, cst.FunctionDef)), None)
+
+    def find_method(self, cls: Class, name: str) -> cst.FunctionDef | None:
+        """The method that `cls` defines or inherits, if that is in this file."""
+        return self.function_in(cls.owner_of(name), name)
+
+    def has_decorator(self, function: cst.FunctionDef, *names: str) -> bool:
+        decorators = (decorator.decorator for decorator in function.decorators)
+        return any(
+            self._model.names.refers_to(each.func if isinstance(each, cst.Call) else each, *names)
+            for each in decorators
+        )
+
+    def is_property(self, function: cst.FunctionDef) -> bool:
+        accessors = (shapes.last_name(decorator.decorator) for decorator in function.decorators)
+        return any(name in ("property", "cached_property", "setter", "getter") for name in accessors)
+
+    def class_of_self(self, node: cst.CSTNode) -> Class | None:
+        """The class of the method whose `self` this is."""
+        binding = self._model.flow.only_binding(node) if isinstance(node, cst.Name) else None
+        if binding is None or binding.kind is not BindingKind.PARAMETER:
+            return None
+        function = binding.scope.node
+        method = self.method(function) if isinstance(function, cst.FunctionDef) else None
+        return method.owner if method and method.self_name == binding.name else None
+
+    def own_attribute(self, node: cst.CSTNode) -> tuple[Class, str] | None:
+        """The class and name, for `self.name`."""
+        if isinstance(node, cst.Attribute) and (owner := self.class_of_self(node.value)):
+            return owner, node.attr.value
+        return None
+
+    def stores(self, cls: Class, attribute: str) -> list[Binding]:
+        """This file's assignments to `self.attribute` in the methods of `cls`, its ancestors and its subclasses."""
+        if attribute not in self._stores:
+            by_class = self._stores[attribute] = {}
+            for target in self._tree.attributes_named(attribute):
+                if (binding := self._model.scopes.binding_at(target)) and (owner := self.class_of_self(target.value)):
+                    by_class.setdefault(owner, []).append(binding)
+        return [store for owner, found in self._stores[attribute].items() if _related(owner, cls) for store in found]
+
+    def reads(self, cls: Class, attribute: str) -> list[cst.Attribute]:
+        """This file's reads of `self.attribute` in the methods of `cls`, its ancestors and its subclasses."""
+        return [
+            node
+            for node in self._tree.attributes_named(attribute)
+            if (owner := self.class_of_self(node.value)) and _related(owner, cls) and self._model.scopes.is_read(node)
+        ]
+
+    def definitions(self, cls: Class) -> Iterator[tuple[SemanticModel, cst.ClassDef]]:
+        """The source of `cls` and its ancestors. A node from another file must be used with the model beside it."""
+        for ancestor in cls.lineage():
+            if definition := self.definition(ancestor):
+                yield definition
+
+    def definition(self, cls: Class) -> tuple[SemanticModel, cst.ClassDef] | None:
+        if cls.node:
+            return self._model, cls.node
+        other = self._model.of_file(cls.path) if cls.path else None
+        there = other.classes.named(cls.name) if other else None
+        return (other, there.node) if other and there and there.node else None
+
+    def _candidates(self, expression: cst.CSTNode) -> list[Class]:
+        binding = self._model.flow.only_binding(expression)
+        if binding and isinstance(binding.node, cst.ClassDef):
+            return [self.of(binding.node)]
+        return [self.named(name) or Class("") for name in self._model.names.candidates(expression)] or [Class("")]
+
+    def _load(self, name: str) -> Class | None:
+        path, in_file, short_name = name.rpartition(IN_FILE)
+        if not in_file:
+            is_module = name in layers.TORCH_MODULES or name in self._model.options.module_bases
+            return Class(name, is_module=is_module or layers.is_outside_module(name))
+        if path == self._model.path:
+            bindings = reversed(self._model.scopes.module.bindings.get(short_name, ()))
+            return next((self.of(each.node) for each in bindings if isinstance(each.node, cst.ClassDef)), None)
+        summary = self._model.project.summary(path)
+        if summary is None or (described := summary.classes.get(short_name)) is None:
+            return None
+        found = Class(name, None, path, frozenset(described.members))
+        bases = (each for base in described.bases for each in self._model.names.resolve(base, path))
+        self._derive(found, [self.named(base and canonical(base)) or Class("") for base in bases])
+        return found
+
+    def _derive(self, cls: Class, bases: list[Class]) -> None:
+        # A base that is still being resolved would close a cycle.
+        cls.bases = [base if base.is_resolved or base.is_outside else Class("") for base in bases]
+        cls.is_module = any(base.is_module for base in cls.bases)
+        cls.is_resolved = True
+
+    def _self_name(self, function: cst.FunctionDef) -> str | None:
+        positional = shapes.positional_parameters(function)
+        if not positional or function.name.value == "__new__":
+            return None
+        if self.has_decorator(function, "builtins.staticmethod", "builtins.classmethod"):
+            return None
+        return positional[0].name.value
+
+    def _uses_torch(self, node: cst.ClassDef) -> bool:
+        callees = (self._model.names.qualified(call.func) for call in self._tree.walk(node, cst.Call))
+        return any(name and name.startswith("torch.") for name in callees)
+
+
+def _related(first: Class, second: Class) -> bool:
+    return first is second or first.derives_from(second) or second.derives_from(first)

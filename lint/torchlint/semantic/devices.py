@@ -1,0 +1,212 @@
+"""Devices that code names outright, and the conditions that excuse doing so."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import libcst as cst
+
+from torchlint.knowledge import tensors
+from torchlint.knowledge.tables import names
+from torchlint.knowledge.tensors import Size
+from torchlint.semantic.arguments import CallSite
+from torchlint.semantic.guards import Condition
+from torchlint.semantic.values import Home, Tensor
+from torchlint.syntax import shapes
+
+if TYPE_CHECKING:
+    from torchlint.semantic.model import SemanticModel
+
+_DEVICE_STRING = re.compile(r"([a-z]+)(?::\d+)?")
+_DEVICE_ATTRIBUTES = names("device is_cuda is_cpu is_mps is_xpu is_xla is_meta get_device")
+# A flag's wording only ever buys silence: `self.use_cuda` is an ordinary bool, with nothing else to tell it by.
+_DEVICE_FLAG = re.compile(r"cuda|gpu|cpu|device", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class LiteralDevice:
+    home: Home
+    name: str
+    by_availability: bool = False
+    """Whether it is the accelerator only on machines that have one."""
+
+
+@dataclass(frozen=True)
+class Pin:
+    """A call that makes a tensor on a literal device, or sends a newly made one there."""
+
+    site: CallSite
+    device: LiteralDevice
+    tensor: Tensor
+    argument: cst.BaseExpression | None
+    """What names the device, unless the callee does, as in `.cuda()`."""
+
+
+class Devices:
+    def __init__(self, model: SemanticModel) -> None:
+        self._model = model
+        self._tree = model.tree
+
+    def literal(self, node: cst.BaseExpression) -> LiteralDevice | None:
+        """The device that an expression always names: a literal, or a variable that holds one."""
+        if imported := self._model.imported_constant(node):
+            other, value = imported
+            return None if shapes.dotted(value) else other.devices.literal(value)
+        # A stored `self.device` is mostly deliberate, and set from outside too.
+        if isinstance(node, cst.Attribute):
+            return None
+        origins = self._model.origins(node, through_attributes=False)
+        found = [self._spelled_out(origin) for origin in origins]
+        devices = [device for device in found if device]
+        if not devices or len(devices) < len(found):
+            return None
+        if len({device.name for device in devices}) == 1:
+            return devices[0]
+        accelerators = [device for device in devices if device.home is Home.ACCELERATOR]
+        tests = [each.test for origin in origins for each in self._model.guards.around(origin, early_exits=False)]
+        if accelerators and any(map(self._asks_availability, tests)) and not any(map(self._reads_flag, tests)):
+            return replace(accelerators[0], by_availability=True)
+        return None
+
+    def creation(self, call: cst.Call) -> CallSite | None:
+        """`call` as a call to one of torch's factories."""
+        site = self._model.call_to(call, tensors.FACTORIES)
+        # `torch.normal` is a factory only when it is given a size.
+        return site if site and (site.qualified != "torch.normal" or site.find("size", 2)) else None
+
+    def creation_without_device(self, call: cst.Call) -> CallSite | None:
+        site = self.creation(call)
+        device = site.value("device") if site else None
+        return site if site and (site.omits("device") or shapes.is_none(device)) and site.omits("out") else None
+
+    def pin(self, call: cst.Call) -> Pin | None:
+        """`call` as a pin, if it is one and `forward` reaches it."""
+        name = shapes.last_name(call.func) or ""
+        site = self.creation(call)
+        source: cst.BaseExpression = call
+        if site is None and isinstance(call.func, cst.Attribute) and name in ("cuda", "to", "type"):
+            site, source = CallSite(call), call.func.value
+        elif site is None and (name in tensors.LIKE_FACTORIES or name in tensors.NEW_FACTORIES):
+            site = CallSite(call)
+        if site is None:
+            return None
+        argument = site.value("device", None if source is call else 0)
+        if source is not call:
+            device = self._target_of(name, argument)
+        elif site.qualified.startswith("torch.cuda."):
+            device = None if argument else LiteralDevice(Home.ACCELERATOR, "cuda")
+        else:
+            device = self.literal(argument) if argument else None
+        if not device or device.home is Home.UNKNOWN or not self._model.calls.in_forward(call):
+            return None
+        values = self._model.values.of(source)
+        made = [each for each in values.each(Tensor) if each.is_fresh or source is call]
+        if not made:
+            return None
+        if any(self._asks_availability(each.test) and each.holds for each in self._model.guards.around(call)):
+            device = replace(device, by_availability=True)
+        return Pin(site, device, made[0], argument)
+
+    def default_may_differ(self, node: cst.CSTNode) -> bool:
+        """Whether a factory with no device may use something other than the CPU here."""
+        blocks = (outer for outer in self._tree.ancestors(node) if type(outer) is cst.With)
+        return self._sets_default or any(self._is_device_context(item.item) for each in blocks for item in each.items)
+
+    def is_guarded(self, node: cst.CSTNode) -> bool:
+        """Whether `node` runs only on some devices, by a test of a tensor's device or of the model's own switch."""
+        return self._model.guards.any_around(node, self._is_about_devices)
+
+    @cached_property
+    def _sets_default(self) -> bool:
+        return any(map(self._tree.mentions, tensors.DEFAULT_DEVICE_SETTERS))
+
+    def _is_device_context(self, item: cst.BaseExpression) -> bool:
+        return shapes.last_name(item) == "device" or bool(
+            self._model.call_to(item, "torch.device") or (shapes.dotted(item) and self._is_device(item))
+        )
+
+    def _is_device(self, node: cst.BaseExpression) -> bool:
+        return any(
+            shapes.last_name(each) == "device" or self._model.call_to(each, "torch.device")
+            for each in self._model.origins(node)
+        )
+
+    def _spelled_out(self, node: cst.BaseExpression) -> LiteralDevice | None:
+        if site := self._model.call_to(node, "torch.device"):
+            given, index = site.value("type", 0) or site.value("device"), site.value("index", 1)
+            return self.literal(given) if given and (index is None or shapes.number_value(index) is not None) else None
+        value = shapes.literal(node)
+        if type(value) is int and value >= 0:
+            return LiteralDevice(Home.ACCELERATOR, f"cuda:{value}")
+        if isinstance(value, str) and (spelled := _DEVICE_STRING.fullmatch(value)):
+            kind = spelled.group(1)
+            home = Home.ACCELERATOR if kind in tensors.ACCELERATORS else Home.CPU if kind == "cpu" else Home.UNKNOWN
+            return LiteralDevice(home, value)
+        return None
+
+    def _target_of(self, method: str, argument: cst.BaseExpression | None) -> LiteralDevice | None:
+        if argument is None:
+            return LiteralDevice(Home.ACCELERATOR, "cuda") if method == "cuda" else None
+        if method != "type":
+            return self.literal(argument)
+        name = self._model.names.qualified(argument) or shapes.string_value(argument) or ""
+        is_cuda_type = name.startswith("torch.cuda.") and tensors.FACTORIES.get(name) is Size.LEGACY
+        return LiteralDevice(Home.ACCELERATOR, "cuda") if is_cuda_type else None
+
+    def _asks_availability(self, test: cst.BaseExpression) -> bool:
+        return self._model.guards.mentions(test, self._is_availability)
+
+    def _is_availability(self, node: cst.BaseExpression) -> bool:
+        return isinstance(node, cst.Call) and shapes.last_name(node.func) in ("is_available", "device_count")
+
+    def _reads_flag(self, test: cst.BaseExpression) -> bool:
+        """Whether a test depends on more than what the machine has."""
+        return self._model.guards.mentions(test, lambda node: isinstance(node, cst.BooleanOperation)) or any(
+            self._model.classes.class_of_self(name) for name in self._tree.walk(test, cst.Name)
+        )
+
+    def _is_about_devices(self, condition: Condition) -> bool:
+        test = condition.test
+        if self._asks_availability(test) and not self._reads_flag(test):
+            return False
+        return self._model.guards.mentions(test, self._names_a_device) or self._switches_device(test)
+
+    def _names_a_device(self, node: cst.BaseExpression) -> bool:
+        if isinstance(node, cst.Attribute) and node.attr.value in _DEVICE_ATTRIBUTES:
+            return True
+        word = node.value if isinstance(node, cst.Name) else shapes.string_value(node)
+        return word is not None and _DEVICE_FLAG.search(word) is not None
+
+    def _switches_device(self, test: cst.BaseExpression) -> bool:
+        """Whether all that the branch on `test` decides is the device: it only moves, or its arms differ in a move."""
+        branch = next((each for each in self._tree.ancestors(test) if isinstance(each, cst.If | cst.IfExp)), None)
+        if branch is None or not self._tree.is_inside(test, branch.test):
+            return False
+        if isinstance(branch, cst.If) and branch.orelse is None:
+            return all(map(_only_moves, shapes.statements(branch.body)))
+        first, second = (self._made_in(arm) for arm in (branch.body, branch.orelse))
+        return bool(first[0]) and first[0] == second[0] and first[1] != second[1]
+
+    def _made_in(self, arm: cst.CSTNode | None) -> tuple[list[str | None], bool]:
+        """The factories that an arm calls, and whether it uses an accelerator."""
+        calls = list(self._tree.walk(arm, cst.Call)) if arm else []
+        factories = [shapes.last_name(call.func) for call in calls if self.creation(call)]
+        results = (self._model.values.of(call).tensor for call in calls) if factories else ()
+        return factories, any(tensor and tensor.home is Home.ACCELERATOR for tensor in results)
+
+
+def _only_moves(statement: cst.CSTNode) -> bool:
+    """`a = a.cuda()`, or `a, b = a.cuda(), b.cuda()`."""
+    if not isinstance(statement, cst.Assign):
+        return False
+    target, value = statement.targets[0].target, statement.value
+    pairs: list[tuple[cst.BaseExpression, cst.BaseExpression]] = [(target, value)]
+    if isinstance(target, cst.Tuple) and isinstance(value, cst.Tuple):
+        pairs = [(left.value, right.value) for left, right in zip(target.elements, value.elements, strict=False)]
+    return all(
+        isinstance(moved, cst.Call) and shapes.dotted(moved.func) in (f"{name}.cuda", f"{name}.to")
+        for name, moved in ((shapes.dotted(left), right) for left, right in pairs)
+    )

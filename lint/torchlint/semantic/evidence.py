@@ -1,0 +1,205 @@
+"""What annotations, and the way that a variable is used, say about its value."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import libcst as cst
+
+from torchlint.knowledge.tables import names
+from torchlint.knowledge.tensors import (
+    ARRAY_ATTRIBUTES,
+    FACTORIES,
+    LEGACY_DTYPES,
+    LIKE_FACTORIES,
+    TENSOR_ONLY_ATTRIBUTES,
+    Size,
+)
+from torchlint.semantic.scopes import Binding
+from torchlint.semantic.values import (
+    FROM_INPUT,
+    NONE,
+    NUMBER,
+    STRING,
+    UNKNOWN,
+    Device,
+    Home,
+    Instance,
+    Items,
+    Plain,
+    Proof,
+    Tensor,
+    Value,
+    Values,
+)
+from torchlint.syntax import shapes
+
+if TYPE_CHECKING:
+    from torchlint.semantic.model import SemanticModel
+
+_TYPES = {
+    **dict.fromkeys(names(" ".join(["Tensor", *LEGACY_DTYPES]), "torch."), Values.of(Tensor(Home.UNKNOWN))),
+    **dict.fromkeys(names("int float bool", "builtins."), NUMBER),
+    "builtins.str": STRING,
+    "numpy.ndarray": Values.of(Plain.ARRAY),
+    "torch.Size": Values.of(Plain.SHAPE),
+    "torch.device": Values.of(Device(Home.MODEL)),
+    "torch.dtype": Values.of(Plain.DTYPE),
+    "torch.nn.Parameter": Values.of(Tensor(Home.MODEL, is_parameter=True)),
+}
+_SEQUENCES = names("list List tuple Tuple Sequence Iterable")
+_MAPPINGS = names("dict Dict Mapping OrderedDict")
+_TYPE_TESTS = ("builtins.isinstance", "builtins.hasattr", "builtins.type", "torch.is_tensor", "torch.jit.isinstance")
+_LONGEST_QUOTED_ANNOTATION = 200
+
+
+@dataclass
+class _Signs:
+    proof: Proof | None = None
+    other: Plain | None = None
+    is_type_tested: bool = False
+
+
+class Evidence:
+    def __init__(self, model: SemanticModel) -> None:
+        self._model = model
+        self._tree = model.tree
+        self._signs: dict[Binding, _Signs] = {}
+
+    def annotated(self, annotation: cst.BaseExpression, place: cst.CSTNode | None = None) -> Values:
+        """The values of a type. `place` is where the quoted annotation stands that this one was parsed from."""
+        match annotation:
+            case cst.Name(value="None"):
+                return NONE
+            case cst.BinaryOperation(operator=cst.BitOr()):
+                return Values.union(self.annotated(side, place) for side in (annotation.left, annotation.right))
+            case cst.SimpleString() if place is None:
+                quoted = _parse_quoted(annotation)
+                return self.annotated(quoted, annotation) if quoted else UNKNOWN
+            case cst.Subscript():
+                return self._generic(annotation, place)
+        if (last := shapes.last_name(annotation)) in _SEQUENCES | _MAPPINGS:
+            return Values.of(Items((UNKNOWN,), is_mapping=last in _MAPPINGS))
+        name = self._model.names.qualified_text(shapes.dotted(annotation), place or annotation)
+        if name in _TYPES:
+            return _TYPES[name]
+        cls = self._model.classes.named(name)
+        is_known = cls is not None and (cls.is_module or (name or "").startswith("torch."))
+        return Values.of(Instance(cls, is_module=cls.is_module)) if cls and is_known else UNKNOWN
+
+    def sharpen(self, binding: Binding, values: Values) -> Values:
+        """`values`, with what is unsure in them settled by the uses of `binding`."""
+        if not any(map(_is_unsure, values)):
+            return values
+        if binding not in self._signs:
+            self._signs[binding] = self._read_signs(binding)
+        signs = self._signs[binding]
+        proof = min(signs.proof, Proof.LIKELY) if signs.proof and signs.is_type_tested else signs.proof
+
+        def settle(value: Value) -> tuple[Value]:
+            if not _is_unsure(value):
+                return (value,)
+            if signs.other and proof is not Proof.PROVEN:
+                return (signs.other,) if signs.other is not Plain.NUMBER or not proof else (value,)
+            if isinstance(value, Tensor):
+                return (replace(value, proof=max(value.proof, proof or value.proof)),)
+            return (Tensor(Home.UNKNOWN),) if proof is Proof.PROVEN else (value,)
+
+        return values.map(settle)
+
+    def _generic(self, annotation: cst.Subscript, place: cst.CSTNode | None) -> Values:
+        indices = [each.slice.value for each in annotation.slice if isinstance(each.slice, cst.Index)]
+        kind = shapes.last_name(annotation.value)
+        if kind == "Literal":
+            return STRING if all(shapes.string_value(each) is not None for each in indices) else UNKNOWN
+        members = [self.annotated(each, place) for each in indices if not isinstance(each, cst.Ellipsis)]
+        if not members:
+            return UNKNOWN
+        if kind in ("Optional", "Union"):
+            return Values.union([*members, NONE] if kind == "Optional" else members)
+        if kind in _SEQUENCES:
+            return Values.of(Items(tuple(members), is_exact=len(members) > 1))
+        if kind in _MAPPINGS:
+            return Values.of(Items((members[-1],), is_mapping=True))
+        # `Annotated[Tensor, ...]`, and jaxtyping's `Float[Tensor, "batch width"]`.
+        is_decorated = kind in ("Annotated", "Final") or (len(indices) == 2 and shapes.string_value(indices[1]))
+        return members[0] if is_decorated else UNKNOWN
+
+    def _read_signs(self, binding: Binding) -> _Signs:
+        signs = _Signs()
+        for use in self._model.flow.uses(binding):
+            proof = None
+            parent = self._tree.parent(use)
+            if isinstance(parent, cst.Attribute):
+                proof = self._proof_from_attribute(parent)
+                if parent.attr.value == "astype":
+                    signs.other = Plain.ARRAY
+            elif isinstance(parent, cst.Subscript) and len(parent.slice) > 1:
+                proof = Proof.LIKELY
+            elif isinstance(parent, cst.Arg) and not parent.star:
+                proof = self._read_argument(parent, signs)
+            if proof:
+                signs.proof = max(proof, signs.proof or proof)
+        return signs
+
+    def _proof_from_attribute(self, attribute: cst.Attribute) -> Proof | None:
+        name = attribute.attr.value
+        user = self._tree.parent(attribute)
+        is_called = isinstance(user, cst.Call) and user.func is attribute
+        if (name in TENSOR_ONLY_ATTRIBUTES and is_called != (name == "is_cuda")) or (name == "size" and is_called):
+            return Proof.PROVEN
+        return Proof.LIKELY if name in ARRAY_ATTRIBUTES else None
+
+    def _read_argument(self, argument: cst.Arg, signs: _Signs) -> Proof | None:
+        call = self._tree.parent(argument)
+        if not isinstance(call, cst.Call):
+            return None
+        callee = self._model.names.qualified(call.func) or ""
+        if callee in _TYPE_TESTS:
+            signs.is_type_tested = True
+        elif callee == "torch.from_numpy":
+            signs.other = Plain.ARRAY
+        elif callee == "builtins.range" or (
+            FACTORIES.get(callee) in (Size.VECTOR, Size.MATRIX) and not argument.keyword
+        ):
+            signs.other = signs.other or Plain.NUMBER
+        elif FACTORIES.get(callee) is Size.VARIADIC and not argument.keyword:
+            signs.other = signs.other or (
+                Plain.NUMBER if len(call.args) > 1 and not call.args[1].keyword else Plain.UNKNOWN
+            )
+        elif callee.removeprefix("torch.") in LIKE_FACTORIES and call.args[0] is argument:
+            return Proof.PROVEN
+        elif (application := self._model.values.function_application(call)) and any(
+            slot.must_be_tensor and slot.node is argument.value for slot in application.slots
+        ):
+            # `torch.cat(parts)` takes a sequence.
+            return (
+                None if application.operation.operands[-1][0] == "*" and application.name != "einsum" else Proof.PROVEN
+            )
+        return None
+
+
+def as_input(values: Values) -> Values:
+    """The values of an argument of `forward` that has this type."""
+
+    def convert(value: Value) -> Values:
+        if isinstance(value, Items):
+            return Values.of(replace(value, items=tuple(map(as_input, value.items))))
+        if isinstance(value, Tensor):
+            return Values.of(replace(value, home=Home.MODEL))
+        return FROM_INPUT if value is Plain.UNKNOWN else Values.of(value)
+
+    return values.map(convert)
+
+
+def _is_unsure(value: Value) -> bool:
+    return value is Plain.UNKNOWN or (isinstance(value, Tensor) and value.proof < Proof.PROVEN)
+
+
+def _parse_quoted(annotation: cst.SimpleString) -> cst.BaseExpression | None:
+    text = shapes.string_value(annotation)
+    try:
+        return cst.parse_expression(text) if text and len(text) < _LONGEST_QUOTED_ANNOTATION else None
+    except Exception:  # libcst raises many unrelated types.
+        return None

@@ -1,0 +1,228 @@
+"""The value of one expression, given those of its parts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import libcst as cst
+
+from torchlint.knowledge import layers
+from torchlint.knowledge.tables import names
+from torchlint.knowledge.tensors import DTYPES, NUMPY_FACTORIES, TENSOR_VIEWS
+from torchlint.semantic.operations import combine, indexed
+from torchlint.semantic.torch_calls import TorchCalls
+from torchlint.semantic.values import (
+    FROM_INPUT,
+    NOTHING,
+    NUMBER,
+    SOME,
+    STRING,
+    UNKNOWN,
+    Device,
+    Home,
+    Instance,
+    Items,
+    Operand,
+    Plain,
+    Proof,
+    Tensor,
+    Value,
+    Values,
+    sequence_of,
+)
+from torchlint.syntax import shapes
+
+if TYPE_CHECKING:
+    from torchlint.semantic.model import SemanticModel
+
+_NUMBERS = names("math.pi math.e math.inf math.nan numpy.pi numpy.inf torch.pi torch.inf")
+_GIVE_NUMBERS = names("len int float bool round isinstance hasattr ord", "builtins.")
+_KEEP_ITEMS = names("list tuple sorted reversed iter", "builtins.")
+_TENSOR_ATTRIBUTES = {
+    **dict.fromkeys(names("ndim requires_grad is_cuda is_cpu is_meta is_sparse"), NUMBER),
+    "dtype": Values.of(Plain.DTYPE),
+    "shape": Values.of(Plain.SHAPE),
+}
+_OPAQUE_ATTRIBUTES = {"dtype": Values.of(Plain.DTYPE), "shape": Values.of(Plain.SHAPE), "ndim": NUMBER}
+_NO_ARITHMETIC = (cst.Is, cst.IsNot, cst.In, cst.NotIn)
+
+
+class Expressions:
+    def __init__(self, model: SemanticModel) -> None:
+        self._model = model
+        self.torch = TorchCalls(model)
+
+    def evaluate(self, node: cst.BaseExpression, operand: Operand) -> Values:
+        match node:
+            case cst.Call():
+                return self._call(node, operand)
+            case cst.Attribute():
+                owners = operand(node.value)
+                if owners == UNKNOWN and (constant := self.constant(node)):
+                    return constant
+                return owners.map(lambda owner: self._attribute(owner, node.attr.value))
+            case cst.Integer() | cst.Float() | cst.Imaginary():
+                return NUMBER
+            case cst.BinaryOperation():
+                return self.arithmetic([operand(node.left), operand(node.right)])
+            case cst.Subscript():
+                return operand(node.value).map(lambda owner: self._subscript(owner, node, operand))
+            case cst.SimpleString() | cst.ConcatenatedString() | cst.FormattedString():
+                return STRING
+            case cst.Tuple() | cst.List():
+                return _display(node.elements, operand)
+            case cst.UnaryOperation():
+                return NUMBER if isinstance(node.operator, cst.Not) else self.arithmetic([operand(node.expression)])
+            case cst.Comparison():
+                if any(isinstance(link.operator, _NO_ARITHMETIC) for link in node.comparisons):
+                    return NUMBER
+                compared = self.arithmetic([operand(node.left), operand(node.comparisons[0].comparator)])
+                return compared if compared.tensor or compared in (UNKNOWN, NOTHING) else NUMBER
+            case cst.IfExp():
+                return Values.union([operand(node.body), operand(node.orelse)])
+            case cst.BooleanOperation():
+                left = operand(node.left)
+                if isinstance(node.operator, cst.Or):
+                    left = Values(value for value in left if value is not Plain.NONE)
+                return Values.union([left, operand(node.right)])
+            case cst.NamedExpr():
+                return operand(node.value)
+            case cst.ListComp() | cst.GeneratorExp():
+                return sequence_of(operand(node.elt))
+            case cst.Dict():
+                entries = (
+                    operand(each.value) if isinstance(each, cst.DictElement) else UNKNOWN for each in node.elements
+                )
+                return Values.of(Items((Values.union(entries) or UNKNOWN,), is_mapping=True))
+            case cst.DictComp():
+                return Values.of(Items((operand(node.value),), is_mapping=True))
+        return UNKNOWN
+
+    def constant(self, node: cst.Name | cst.Attribute) -> Values | None:
+        """The value of a library's constant."""
+        name = self._model.names.qualified(node)
+        return Values.of(Plain.DTYPE) if name in DTYPES else NUMBER if name in _NUMBERS else None
+
+    def arithmetic(self, operands: Sequence[Values]) -> Values:
+        if not all(operands):
+            return NOTHING
+        if any(values.every(Items) for values in operands):
+            joined = (each.any_item for values in operands for each in values.each(Items))
+            others = (values for values in operands if not values.every(Items) and not values.is_just(Plain.NUMBER))
+            return sequence_of(Values.union([*joined, *map(iterated, others)]))
+        if tensor := combine(operands):
+            return Values.of(tensor)
+        for kind in (Plain.STRING, Plain.SHAPE, Plain.ARRAY):
+            if any(values.is_just(kind) for values in operands):
+                return Values.of(kind)
+        return NUMBER if all(values.is_just(Plain.NUMBER, Plain.NONE) for values in operands) else UNKNOWN
+
+    def _attribute(self, owner: Value, name: str) -> Values:
+        if isinstance(owner, Instance):
+            return self._model.values.attributes.of(owner, name)
+        if isinstance(owner, Tensor):
+            if name == "device":
+                return Values.of(Device(owner.home))
+            if name in TENSOR_VIEWS:
+                return Values.of(owner.with_rank(owner.rank))
+            return _TENSOR_ATTRIBUTES.get(name) or (FROM_INPUT if _may_be_container(owner) else UNKNOWN)
+        if isinstance(owner, Items) and owner.is_exact and name in ("values", "indices"):
+            return owner.at(0)
+        if isinstance(owner, Device) and name == "type":
+            return STRING
+        return NOTHING if owner is Plain.NONE else _OPAQUE_ATTRIBUTES.get(name, UNKNOWN)
+
+    def _subscript(self, owner: Value, node: cst.Subscript, operand: Operand) -> Values:
+        if isinstance(owner, Tensor):
+            return indexed(owner, node, operand)
+        index = node.slice[0].slice
+        if not isinstance(index, cst.Index):
+            if isinstance(owner, Items):
+                return sequence_of(owner.any_item)
+            return NOTHING if owner is Plain.NONE else Values.of(owner)
+        position = shapes.number_value(index.value)
+        if isinstance(owner, Items):
+            return owner.at(position if isinstance(position, int) else None) or UNKNOWN
+        return (owner.members or UNKNOWN) if isinstance(owner, Instance) else iterated(Values.of(owner))
+
+    def _call(self, node: cst.Call, operand: Operand) -> Values:
+        name = self._model.names.qualified(node.func) or ""
+        if name in _GIVE_NUMBERS or name.startswith("math."):
+            return NUMBER
+        if name.startswith("builtins."):
+            return self._builtin(name, node, operand)
+        if name in NUMPY_FACTORIES:
+            return Values.of(Plain.ARRAY)
+        if name in layers.MODULE_DECORATORS and node.args:
+            return operand(node.args[0].value)
+        if name == "typing.cast" and len(node.args) == 2:
+            return operand(node.args[1].value)
+        return self.torch.result(node, name, operand)
+
+    def _builtin(self, name: str, node: cst.Call, operand: Operand) -> Values:
+        if name == "builtins.range":
+            return sequence_of(NUMBER)
+        if name == "builtins.str":
+            return STRING
+        given = [operand(argument.value) for argument in node.args if not argument.keyword and not argument.star]
+        if not given or len(given) < sum(argument.keyword is None for argument in node.args):
+            return UNKNOWN
+        items = [iterated(values) for values in given]
+        if name in _KEEP_ITEMS:
+            return sequence_of(items[0])
+        match name.removeprefix("builtins."):
+            case "enumerate":
+                return sequence_of(Values.of(Items((NUMBER, items[0]), True)))
+            case "zip":
+                return sequence_of(Values.of(Items(tuple(items), True)))
+            case "next":
+                return items[0]
+            case "abs":
+                return given[0]
+            case "min" | "max" if len(given) > 1:
+                return NUMBER if any(values.is_just(Plain.NUMBER) for values in given) else UNKNOWN
+            case "sum" if items[0].is_tensor(Proof.LIKELY) or items[0].is_just(Plain.NUMBER):
+                return self.arithmetic(items[:1])
+        return UNKNOWN
+
+
+def _may_be_container(tensor: Tensor) -> bool:
+    return tensor.proof < Proof.PROVEN and tensor.home is Home.MODEL
+
+
+def _display(elements: Sequence[cst.BaseElement], operand: Operand) -> Values:
+    if any(isinstance(element, cst.StarredElement) for element in elements):
+        items = (
+            iterated(operand(each.value)) if isinstance(each, cst.StarredElement) else operand(each.value)
+            for each in elements
+        )
+        return sequence_of(Values.union(items))
+    return Values.of(Items(tuple(operand(element.value) for element in elements), True))
+
+
+def iterated(values: Values) -> Values:
+    """The values that a loop over `values` gets."""
+    return unpacked(values, 0, any_position=True)
+
+
+def unpacked(values: Values, index: int | None, *, any_position: bool = False) -> Values:
+    """The values at one place in an unpacking. An `index` of None is a starred target."""
+    if index is None:
+        return sequence_of(iterated(values))
+
+    def item(value: Value) -> Values:
+        if isinstance(value, Items):
+            return UNKNOWN if value.is_mapping else value.at(None if any_position else index)
+        if isinstance(value, Tensor):
+            if _may_be_container(value):
+                return Values.of(
+                    replace(value, rank=None, proof=Proof.POSSIBLE if any_position or index else value.proof)
+                )
+            return Values.of(value.with_rank(value.rank - 1 if value.rank and value.rank != SOME else None))
+        if isinstance(value, Instance) and value.members and not value.name.endswith("Dict"):
+            return value.members
+        return NUMBER if value is Plain.SHAPE else NOTHING if value is Plain.NONE else UNKNOWN
+
+    return values.map(item)

@@ -1,0 +1,199 @@
+"""Which bindings a use can see, and in what order statements can run."""
+
+from collections.abc import Callable, Collection, Iterator
+from typing import NamedTuple
+
+import libcst as cst
+
+from torchlint.semantic.graph import Graph, Step
+from torchlint.semantic.scopes import Binding, BindingKind, Scope, Scopes
+from torchlint.syntax import shapes
+from torchlint.syntax.tree import SyntaxTree
+
+Variable = cst.Name | cst.Attribute
+
+# Past this many the search gives up, which keeps a function with thousands of branches linear.
+_MOST_BINDINGS = 32
+
+
+class Reaching(NamedTuple):
+    bindings: tuple[Binding, ...]
+    complete: bool
+    """Whether every path passes one of them."""
+
+
+class Flow:
+    def __init__(self, tree: SyntaxTree, scopes: Scopes) -> None:
+        self._tree = tree
+        self._scopes = scopes
+        self._graphs: dict[Scope, Graph] = {}
+        self._binding_steps: dict[tuple[Scope, str], dict[Step, Binding]] = {}
+        self._searched: dict[tuple[Step, str], Reaching] = {}
+        self._seen_by: dict[int, tuple[Binding, ...]] = {}
+        self._uses: dict[tuple[Scope, str], dict[Binding, list[Variable]]] = {}
+        self._reads: dict[tuple[object, str], dict[Scope | None, list[Variable]]] = {}
+
+    def bindings(self, use: Variable) -> tuple[Binding, ...]:
+        """The bindings whose value `use` may read. For `self.x`, only those in the same function."""
+        found = self._seen_by.get(id(use))
+        if found is None:
+            name = shapes.dotted(use)
+            found = self._seen_by[id(use)] = self.reaching(name, use, exact=False).bindings if name else ()
+        return found
+
+    def only_binding(self, use: cst.CSTNode | None) -> Binding | None:
+        bindings = self.bindings(use) if isinstance(use, cst.Name | cst.Attribute) else ()
+        return bindings[0] if len(bindings) == 1 else None
+
+    def reaching(self, name: str, place: cst.CSTNode, *, exact: bool = True) -> Reaching:
+        """What a variable would mean at `place`. Without `exact`, `complete` may be optimistic."""
+        here = self._scopes.around(place)
+        owner = self._owner(name, here)
+        if owner is None:
+            return Reaching((), False)
+        local = owner.bindings.get(name, [])
+        if distant := self._scopes.distant_writes(owner, name):
+            return Reaching((*local, *distant), False)
+        if owner.is_comprehension or isinstance(owner.node, cst.Lambda):
+            return Reaching(tuple(local), True)
+        if len(local) == 1 and not exact and "." not in name and not isinstance(owner.node, cst.ClassDef):
+            return Reaching((local[0],), True)
+        if _runs_within(here, owner):
+            found = self._before(owner, self._step_in(owner, place), name)
+            if isinstance(owner.node, cst.ClassDef) and not found.bindings:
+                return self.reaching(name, owner.node, exact=exact)
+            return found
+        return self.at_end(owner, name) if owner.parent is None else self._for_closure(owner, name, place)
+
+    def at_end(self, scope: Scope, name: str) -> Reaching:
+        """The bindings that are left when a scope has run."""
+        found = self._before(scope, self.graph(scope).exit, name)
+        return found if found.bindings else Reaching(tuple(scope.bindings.get(name, ())), False)
+
+    def uses(self, binding: Binding) -> list[Variable]:
+        """The reads that may see `binding`."""
+        owner = self._owner(binding.name, binding.scope) or binding.scope
+        key = (owner, binding.name)
+        if key not in self._uses:
+            by_binding: dict[Binding, list[Variable]] = {}
+            for use in self._reads_of(owner, binding.name):
+                for seen in self.bindings(use):
+                    by_binding.setdefault(seen, []).append(use)
+            self._uses[key] = by_binding
+        return self._uses[key].get(binding, [])
+
+    def graph(self, scope: Scope) -> Graph:
+        """The graph of a module, class or function."""
+        if scope not in self._graphs:
+            node = scope.node
+            assert isinstance(node, cst.Module | cst.FunctionDef | cst.ClassDef)
+            self._graphs[scope] = Graph(node if isinstance(node, cst.Module) else node.body)
+        return self._graphs[scope]
+
+    def step(self, node: cst.CSTNode) -> tuple[Graph, Step]:
+        """The step that evaluates `node`, with its graph."""
+        scope = self._scopes.around(node)
+        while scope.parent and (scope.is_comprehension or isinstance(scope.node, cst.Lambda)):
+            scope = scope.parent
+        return self.graph(scope), self._step_in(scope, node)
+
+    def leads_to(self, first: cst.CSTNode, second: cst.CSTNode, avoiding: Collection[cst.CSTNode] = ()) -> bool:
+        """Whether the statement of `second` can run after that of `first`, with none of `avoiding` in between."""
+        graph, end = self.step(second)
+        start = self.step(first)[1]
+        barriers = {self.step(node)[1] for node in avoiding}
+        return any(step is start for step in graph.earlier(end, barriers.__contains__))
+
+    def always_preceded(self, node: cst.CSTNode, by: Callable[[Step], bool]) -> bool:
+        """Whether every path to the statement of `node` passes a step that `by` accepts."""
+        graph, end = self.step(node)
+        return all(step is not graph.entry for step in graph.earlier(end, by))
+
+    def is_written_before(self, first: cst.CSTNode, second: cst.CSTNode) -> bool:
+        """Whether `first` is in an earlier statement of the same function. Cheaper than comparing spans."""
+        (graph, start), (other_graph, end) = self.step(first), self.step(second)
+        return graph is other_graph and start.order < end.order
+
+    def binding_steps(self, scope: Scope, name: str) -> dict[Step, Binding]:
+        key = (scope, name)
+        if key not in self._binding_steps:
+            entry = self.graph(scope).entry
+            self._binding_steps[key] = {
+                entry if binding.kind is BindingKind.PARAMETER else self._step_in(scope, binding.node): binding
+                for binding in scope.bindings.get(name, ())
+            }
+        return self._binding_steps[key]
+
+    def _owner(self, name: str, here: Scope) -> Scope | None:
+        if "." not in name:
+            return self._scopes.lookup(name, here)
+        while here.is_comprehension and here.parent:
+            here = here.parent
+        return here if name in here.bindings else None
+
+    def _step_in(self, scope: Scope, node: cst.CSTNode) -> Step:
+        graph = self.graph(scope)
+        current: cst.CSTNode | None = node
+        while current is not None and id(current) not in graph.steps:
+            current = self._tree.parent(current)
+        return graph.entry if current is None else graph.steps[id(current)]
+
+    def _before(self, scope: Scope, start: Step, name: str) -> Reaching:
+        if known := self._searched.get((start, name)):
+            return known
+        graph, binders = self.graph(scope), self.binding_steps(scope, name)
+        found: dict[Binding, None] = {}
+        complete = True
+        if (own := binders.get(start)) and isinstance(self._tree.parent(own.node), cst.NamedExpr):
+            found[own] = None
+        for step in graph.earlier(start, lambda step: step in binders or (step, name) in self._searched):
+            if step in binders:
+                found[binders[step]] = None
+            elif known := self._searched.get((step, name)):
+                found.update(dict.fromkeys(known.bindings))
+                complete &= known.complete
+            elif step is graph.entry:
+                complete = False
+            if len(found) > _MOST_BINDINGS:
+                complete = False
+                break
+        ordered = sorted(found, key=lambda binding: self._step_in(scope, binding.node).order)
+        result = self._searched[start, name] = Reaching(tuple(ordered), complete)
+        return result
+
+    def _for_closure(self, owner: Scope, name: str, place: cst.CSTNode) -> Reaching:
+        """An inner function sees what is bound where it is defined, and anything bound later."""
+        definition = self._step_in(owner, place)
+        earlier = self._before(owner, definition, name)
+        later = [binding for step, binding in self.binding_steps(owner, name).items() if step.order >= definition.order]
+        return Reaching(tuple(dict.fromkeys((*earlier.bindings, *later))), earlier.complete)
+
+    def _reads_of(self, owner: Scope, name: str) -> list[Variable]:
+        is_local = isinstance(owner.node, cst.FunctionDef | cst.Lambda)
+        region = self._tree.region_of(owner.node) if is_local else None
+        if (region, name) not in self._reads:
+            word = name.rpartition(".")[2]
+            by_owner = self._reads[region, name] = {}
+            for read in self._spelled(name, region.names.get(word, []) if region else self._tree.named(word)):
+                if self._scopes.is_read(read):
+                    here = self._scopes.around(read)
+                    found = self._owner(name, here)
+                    by_owner.setdefault(found, []).append(read)
+                    if found and isinstance(found.node, cst.ClassDef) and found.parent:
+                        by_owner.setdefault(self._owner(name, found.parent), []).append(read)
+        return self._reads[region, name].get(owner, [])
+
+    def _spelled(self, name: str, words: list[cst.Name]) -> Iterator[Variable]:
+        for word in words:
+            parent = self._tree.parent(word)
+            if "." not in name:
+                yield word
+            elif isinstance(parent, cst.Attribute) and parent.attr is word and shapes.dotted(parent) == name:
+                yield parent
+
+
+def _runs_within(inner: Scope, outer: Scope) -> bool:
+    """Whether code in `inner` runs on the spot, as a part of `outer`'s own flow."""
+    while inner is not outer and inner.parent and not isinstance(inner.node, cst.FunctionDef | cst.Lambda):
+        inner = inner.parent
+    return inner is outer

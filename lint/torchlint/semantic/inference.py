@@ -1,0 +1,228 @@
+"""Works out the values of expressions on demand, backwards through variables, attributes and helpers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import libcst as cst
+
+from torchlint.semantic.attributes import Attributes
+from torchlint.semantic.calls import Callee
+from torchlint.semantic.evidence import Evidence, as_input
+from torchlint.semantic.expressions import Expressions, iterated, unpacked
+from torchlint.semantic.fixpoint import Fixpoint
+from torchlint.semantic.operations import Application
+from torchlint.semantic.scopes import Binding, BindingKind, Function
+from torchlint.semantic.values import (
+    FROM_INPUT,
+    NONE,
+    NOTHING,
+    NUMBER,
+    UNKNOWN,
+    Home,
+    Instance,
+    Items,
+    Operand,
+    Plain,
+    Proof,
+    Tensor,
+    Values,
+    sequence_of,
+)
+from torchlint.syntax import shapes
+
+if TYPE_CHECKING:
+    from torchlint.semantic.model import SemanticModel
+
+_DEEPEST_FRAME = 3
+_MOST_CALLERS = 16
+_CONSTANTS = {"None": NONE, "True": NUMBER, "False": NUMBER}
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """One call of a helper, so that its callers' values aren't mixed up. Without a frame, any caller counts."""
+
+    call: cst.Call
+    callee: Callee
+    caller: Frame | None
+
+    def chain(self) -> Iterator[Frame]:
+        frame: Frame | None = self
+        while frame:
+            yield frame
+            frame = frame.caller
+
+
+class Inference:
+    def __init__(self, model: SemanticModel) -> None:
+        self._model = model
+        self._tree = model.tree
+        self._fixpoint = Fixpoint()
+        self._frames: dict[tuple[int, Frame | None], Frame] = {}
+        self.evidence = Evidence(model)
+        self.attributes = Attributes(model, self._fixpoint)
+        self.expressions = Expressions(model)
+
+    def of(self, node: cst.BaseExpression, frame: Frame | None = None) -> Values:
+        return self._fixpoint.solve((id(node), frame), partial(self._evaluate, node, frame))
+
+    def of_binding(self, binding: Binding, frame: Frame | None = None) -> Values:
+        frame = self.frame_of(binding, frame)
+        return self._fixpoint.solve((binding, frame), partial(self._evaluate_binding, binding, frame))
+
+    def returned_by(self, function: Function, frame: Frame | None = None) -> Values:
+        if self._model.calls.is_generator(function) or getattr(function, "asynchronous", None):
+            return UNKNOWN
+        returned = self._model.calls.returns(function)
+        return Values.union(NONE if each is None else self.of(each, frame) for each in returned) or UNKNOWN
+
+    def enter(self, call: cst.Call, callee: Callee, caller: Frame | None) -> Frame | None:
+        """The frame for a call, or None where calls nest too deeply or recur."""
+        chain = list(caller.chain()) if caller else []
+        if len(chain) >= _DEEPEST_FRAME or any(each.callee.function is callee.function for each in chain):
+            return None
+        return self._frames.setdefault((id(call), caller), Frame(call, callee, caller))
+
+    def frame_of(self, binding: Binding, frame: Frame | None) -> Frame | None:
+        """The frame, from `frame` outwards, in which a variable lives."""
+        scope = binding.scope
+        while scope.is_comprehension and scope.parent:
+            scope = scope.parent
+        return next((each for each in frame.chain() if each.callee.function is scope.node), None) if frame else None
+
+    def function_application(self, call: cst.Call) -> Application | None:
+        return self.expressions.torch.function_application(call)
+
+    def bound_by(self, binding: Binding, operand: Operand) -> Values:
+        """What an assignment or loop gives its target."""
+        if binding.value is None:
+            return UNKNOWN
+        match binding.kind:
+            case BindingKind.ASSIGNMENT:
+                values = operand(binding.value)
+            case BindingKind.ITERATION:
+                values = iterated(operand(binding.value))
+            case BindingKind.AUGMENTED if isinstance(binding.node, cst.BaseExpression):
+                return self.expressions.arithmetic([operand(binding.node), operand(binding.value)])
+            case _:
+                return UNKNOWN
+        for index in binding.path:
+            values = unpacked(values, index)
+        return values
+
+    def _evaluate(self, node: cst.BaseExpression, frame: Frame | None) -> Values:
+        if isinstance(node, cst.Name):
+            if node.value in _CONSTANTS:
+                return _CONSTANTS[node.value]
+            bindings = self._model.flow.bindings(node)
+            if bindings and bindings[0].kind is not BindingKind.IMPORT:
+                return Values.union(self.of_binding(binding, frame) for binding in bindings)
+            return self.expressions.constant(node) or UNKNOWN
+        operand = partial(self.of, frame=frame)
+        if isinstance(node, cst.Attribute) and (name := shapes.dotted(node)) and self._model.flow.bindings(node):
+            local = self._model.flow.reaching(name, node)
+            earlier = NOTHING if local.complete else self.expressions.evaluate(node, operand)
+            return Values.union([*(self.of_binding(binding, frame) for binding in local.bindings), earlier])
+        if isinstance(node, cst.Call) and (callee := self._model.calls.target(node.func)):
+            return self._call_result(node, callee, frame)
+        return self.expressions.evaluate(node, operand)
+
+    def _call_result(self, call: cst.Call, callee: Callee, frame: Frame | None) -> Values:
+        function = callee.function
+        operand = partial(self.of, frame=frame)
+        if self._model.calls.is_entry(function):
+            return self.expressions.torch.module_output(call, operand)
+        inner = self.enter(call, callee, frame)
+        returned = self.returned_by(function, inner) if inner else UNKNOWN
+        if Plain.UNKNOWN in returned and isinstance(function, cst.FunctionDef):
+            declared = self.evidence.annotated(function.returns.annotation) if function.returns else UNKNOWN
+            guess = declared if declared != UNKNOWN else self.expressions.torch.opaque_result(call, operand)
+            return returned.map(lambda value: guess if value is Plain.UNKNOWN else (value,))
+        return returned
+
+    def _evaluate_binding(self, binding: Binding, frame: Frame | None) -> Values:
+        if isinstance(binding.node, cst.Param):
+            values = self._parameter(binding, binding.node, frame)
+        else:
+            values = self.bound_by(binding, partial(self.of, frame=frame))
+            if isinstance(binding.assigned, cst.List) and (added := self._appended(binding, frame)):
+                values = sequence_of(Values.union([iterated(values), *added]))
+        return self.evidence.sharpen(binding, values)
+
+    def _appended(self, binding: Binding, frame: Frame | None) -> list[Values]:
+        added = []
+        for use in self._model.flow.uses(binding):
+            method = self._tree.parent(use)
+            call = self._tree.parent(method) if isinstance(method, cst.Attribute) else None
+            if isinstance(call, cst.Call) and call.args and (name := shapes.last_name(call.func)):
+                if name in ("append", "insert"):
+                    added.append(self.of(call.args[-1].value, frame))
+                elif name == "extend":
+                    added.append(iterated(self.of(call.args[-1].value, frame)))
+        return added
+
+    def _parameter(self, binding: Binding, param: cst.Param, frame: Frame | None) -> Values:
+        function = binding.scope.node
+        assert isinstance(function, cst.FunctionDef | cst.Lambda)
+        method = self._model.classes.method(function)
+        if method and method.self_name == binding.name and not method.owner.is_autograd_function:
+            return Values.of(Instance(method.owner, is_module=method.owner.is_module))
+        is_entry = self._model.calls.is_entry(function)
+        if param.star:
+            return Values.of(Items((FROM_INPUT if is_entry else UNKNOWN,), is_mapping=param.star == "**"))
+        declared = self._declared(param)
+        if frame and (argument := frame.callee.argument_for(param, frame.call)):
+            return self._passed(self.of(argument, frame.caller), declared)
+        callers = self._model.calls.callers(function)[:_MOST_CALLERS]
+        arguments = (callee.argument_for(param, call) for call, callee in callers)
+        passed = Values.union(self.of(argument) if argument else UNKNOWN for argument in arguments)
+        if is_entry:
+            is_elsewhere = passed.tensor is None or passed.tensor.home.is_host
+            if is_elsewhere and Plain.UNKNOWN not in passed and not passed.is_just(Plain.NONE) and passed:
+                return passed
+            return self._input(function, param, declared)
+        if callers:
+            return self._passed(passed, declared)
+        # What `forward` hands to `checkpoint` or `map` gets forward's own values.
+        return as_input(declared) if self._model.calls.is_reached(function) else declared
+
+    def _declared(self, param: cst.Param) -> Values:
+        annotated = self.evidence.annotated(param.annotation.annotation) if param.annotation else UNKNOWN
+        if param.default is None:
+            return annotated
+        default = self.of(param.default)
+        if annotated == UNKNOWN and default.is_just(Plain.NUMBER, Plain.STRING, Plain.DTYPE):
+            return default
+        return Values.union([annotated, default])
+
+    def _passed(self, passed: Values, declared: Values) -> Values:
+        """The arguments, with the annotation filling in what is unknown of them."""
+        given = Values(value for value in declared if value is not Plain.NONE)
+        if Plain.UNKNOWN in given:
+            return passed
+        is_tensor = given.is_tensor()
+
+        def narrow(value: object) -> Values | None:
+            if value is Plain.UNKNOWN:
+                return declared
+            if isinstance(value, Tensor) and value.proof < Proof.PROVEN:
+                return Values.of(replace(value, proof=Proof.PROVEN)) if is_tensor else as_input(declared)
+            return None
+
+        return passed.map(lambda value: narrow(value) or (value,))
+
+    def _input(self, function: Function, param: cst.Param, declared: Values) -> Values:
+        """An argument of `forward`. The first is nearly always a tensor, and of the others less can be said."""
+        method = self._model.classes.method(function)
+        skipped = 0 if method and method.owner.defines("setup_context") and method.name == "forward" else 1
+        positional = shapes.positional_parameters(function)
+        if param in positional[:skipped]:
+            return UNKNOWN
+        if param in positional[skipped : skipped + 1] and not param.annotation:
+            first = Tensor(Home.MODEL, proof=Proof.LIKELY)
+            return declared.map(lambda value: (first if value is Plain.UNKNOWN else value,))
+        return as_input(declared)

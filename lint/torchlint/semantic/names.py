@@ -1,0 +1,184 @@
+"""What a name refers to, through imports, aliases and re-exports.
+
+A qualified name is dotted for things outside the project (`torch.nn.Linear`, `builtins.len`), and is `path::Name` for
+the project's own.
+"""
+
+import builtins
+import sys
+from collections.abc import Iterator
+
+import libcst as cst
+
+from torchlint.knowledge.aliases import canonical, star_exports
+from torchlint.semantic.flow import Flow
+from torchlint.semantic.project import Project
+from torchlint.semantic.scopes import Binding, BindingKind, Scopes
+from torchlint.syntax import shapes
+
+IN_FILE = "::"
+UNKNOWN_REFERENCE = ""
+
+_BUILTINS = frozenset(vars(builtins))
+_LONGEST_CHAIN = 20
+# Standard modules export nothing that torch does, apart from these.
+_HARMLESS_STARS = sys.stdlib_module_names - {"math", "cmath", "random", "operator", "statistics"}
+
+
+class References:
+    """Follows a name as far as its own file shows. See `ModuleSummary` for the form of a reference."""
+
+    def __init__(self, scopes: Scopes, flow: Flow) -> None:
+        self._scopes = scopes
+        self._flow = flow
+        self._known: dict[Binding, list[str]] = {}
+
+    def of(self, node: cst.CSTNode | None) -> list[str]:
+        """A reference for each thing that `node` may be, except `None`: the usual stand-in for a failed import."""
+        if isinstance(node, cst.Attribute):
+            return [_extend(owner, node.attr.value) for owner in self.of(node.value)]
+        if isinstance(node, cst.IfExp):
+            return self.of(node.body) + self.of(node.orelse)
+        if not isinstance(node, cst.Name):
+            return [UNKNOWN_REFERENCE]
+        if node.value == "None":
+            return []
+        return self._of_variable(node.value, self._flow.bindings(node))
+
+    def of_text(self, dotted: str, place: cst.CSTNode) -> list[str]:
+        """Like `of`, for a name that is not in the tree."""
+        first, _, rest = dotted.partition(".")
+        bindings = self._flow.reaching(first, place, exact=False).bindings
+        return [_extend(reference, rest) for reference in self._of_variable(first, bindings)]
+
+    def _of_variable(self, name: str, bindings: tuple[Binding, ...]) -> list[str]:
+        if not bindings:
+            return [f"*:{name}"]
+        return list(dict.fromkeys(reference for binding in bindings for reference in self.of_binding(binding)))
+
+    def of_binding(self, binding: Binding) -> list[str]:
+        if binding.reference:
+            return [binding.reference]
+        if binding.kind is BindingKind.DEFINITION and binding.scope.parent is None:
+            return [f":{binding.name}"]
+        if binding.kind is not BindingKind.ASSIGNMENT or binding.is_table:
+            return [UNKNOWN_REFERENCE]
+        if binding not in self._known:
+            self._known[binding] = [UNKNOWN_REFERENCE]
+            self._known[binding] = self.of(binding.assigned)
+        return self._known[binding]
+
+
+class Names:
+    def __init__(self, path: str, scopes: Scopes, references: References, project: Project) -> None:
+        self._path = path
+        self._scopes = scopes
+        self._references = references
+        self._project = project
+        self._candidates: dict[int, tuple[str | None, ...]] = {}
+        self._resolved: dict[tuple[str, str], list[str | None]] = {}
+
+    def qualified(self, node: cst.CSTNode) -> str | None:
+        """The usual name of what `node` refers to, if that is one thing."""
+        name = self.as_imported(node)
+        return name and canonical(name)
+
+    def as_imported(self, node: cst.CSTNode) -> str | None:
+        """Like `qualified`, but by the path that the user took: `torch.nn.modules.linear.Linear`."""
+        candidates = self._all(node)
+        return candidates[0] if len(candidates) == 1 else None
+
+    def qualified_text(self, dotted: str | None, place: cst.CSTNode) -> str | None:
+        """What `dotted` would refer to if it stood at `place`."""
+        references = self._references.of_text(dotted, place) if dotted else []
+        found = {name and canonical(name) for each in references for name in self.resolve(each, self._path)}
+        return found.pop() if len(found) == 1 else None
+
+    def candidates(self, node: cst.CSTNode) -> list[str | None]:
+        """Everything that `node` may refer to."""
+        return [name and canonical(name) for name in self._all(node)]
+
+    def refers_to(self, node: cst.CSTNode, *names: str) -> bool:
+        return self.qualified(node) in names
+
+    def resolve(self, reference: str, importer: str, depth: int = 0) -> list[str | None]:
+        """The qualified names for a reference that the file `importer` makes."""
+        key = (reference, importer)
+        if key not in self._resolved:
+            self._resolved[key] = [None]
+            if reference and depth < _LONGEST_CHAIN:
+                self._resolved[key] = list(self._resolve(reference, importer, depth + 1))
+        return self._resolved[key]
+
+    def _all(self, node: cst.CSTNode) -> tuple[str | None, ...]:
+        found = self._candidates.get(id(node))
+        if found is None:
+            references = self._references.of(node)
+            found = tuple(dict.fromkeys(name for each in references for name in self.resolve(each, self._path)))
+            self._candidates[id(node)] = found
+        return found
+
+    def _resolve(self, reference: str, importer: str, depth: int) -> Iterator[str | None]:
+        module, _, attributes = reference.partition(":")
+        if not module:
+            yield f"{importer}{IN_FILE}{attributes}"
+        elif module == "*":
+            yield from self._unbound(attributes, importer, depth)
+        elif module.partition(".")[0] == "torch" or (path := self._project.find_module(importer, module)) is None:
+            yield None if module[0] == "." else ".".join(filter(None, (module, attributes)))
+        elif not attributes:
+            yield f"{path}{IN_FILE}"
+        else:
+            yield from self._member(module, path, attributes, importer, depth)
+
+    def _member(self, module: str, path: str, attributes: str, importer: str, depth: int) -> Iterator[str | None]:
+        first, _, rest = attributes.partition(".")
+        summary = self._project.summary(path)
+        submodule = module + first if module.endswith(".") else f"{module}.{first}"
+        references = summary.names.get(first) if summary else None
+        if references and references != [f".:{first}"]:
+            for reference in references:
+                yield from self.resolve(_extend(reference or f":{first}", rest), path, depth)
+        elif self._project.find_module(importer, submodule):
+            yield from self.resolve(f"{submodule}:{rest}", importer, depth)
+        else:
+            yield from self._from_stars(summary.star_imports if summary else [], attributes, path, depth) or [None]
+
+    def _unbound(self, attributes: str, importer: str, depth: int) -> list[str | None]:
+        if importer == self._path:
+            stars = self._scopes.module.star_imports
+        else:
+            stars = summary.star_imports if (summary := self._project.summary(importer)) else []
+        first = attributes.partition(".")[0]
+        found = self._from_stars(stars, attributes, importer, depth)
+        if any(found):
+            return found
+        if first in _BUILTINS:
+            return [f"builtins.{attributes}"]
+        return [attributes if first == "torch" and stars else None]
+
+    def _from_stars(self, stars: list[str], attributes: str, importer: str, depth: int) -> list[str | None]:
+        """Empty if no star import has the name, and `[None]` if one that can't be read may have it."""
+        first = attributes.partition(".")[0]
+        for module in reversed(stars):
+            if module.partition(".")[0] == "torch":
+                if first in star_exports().get(module, ()):
+                    return self.resolve(f"{module}:{attributes}", importer, depth)
+            elif self._project.find_module(importer, module):
+                found = self.resolve(f"{module}:{attributes}", importer, depth)
+                if any(found):
+                    return found
+            elif module not in _HARMLESS_STARS:
+                return [None]
+        return []
+
+
+def _extend(reference: str, attributes: str) -> str:
+    if not reference or not attributes:
+        return reference
+    return reference + attributes if reference.endswith(":") else f"{reference}.{attributes}"
+
+
+def base_expression(base: cst.Arg) -> cst.BaseExpression:
+    """`Base` for `Base[T]`."""
+    return base.value.value if isinstance(base.value, cst.Subscript) and shapes.dotted(base.value.value) else base.value

@@ -1,0 +1,168 @@
+"""Follows a tensor forwards, through expressions, variables, helpers and `self` attributes."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import libcst as cst
+
+from torchlint.semantic.inference import Frame
+from torchlint.semantic.scopes import Binding, BindingKind, Function
+from torchlint.semantic.values import Operand, Tensor, Values, sequence_of
+from torchlint.syntax import shapes
+
+if TYPE_CHECKING:
+    from torchlint.semantic.model import SemanticModel
+
+_MOST_PLACES = 300
+_WRAPPERS = (cst.Arg, cst.BaseElement, cst.ComparisonTarget, cst.Index, cst.SubscriptElement)
+
+
+@dataclass
+class Use:
+    """An expression or statement that consumes the followed tensor, or something derived from it."""
+
+    node: cst.CSTNode
+    carrier: cst.BaseExpression
+    """The part of it that holds the tensor."""
+    frame: Frame | None
+    operand: Operand
+    """The values of its parts, on the path that was followed."""
+    is_last: bool = False
+    """Set it to follow no further from here."""
+
+
+class Onward:
+    """Iterate over it for each use, nearest first."""
+
+    def __init__(self, model: SemanticModel, start: cst.BaseExpression, tensor: Tensor) -> None:
+        self._model = model
+        self._tree = model.tree
+        self._pending: deque[tuple[cst.BaseExpression, Frame | None, Values]] = deque()
+        self._seen: set[tuple[int, Frame | None]] = set()
+        self._visit(start, None, Values.of(replace(tensor, is_followed=True)))
+
+    def __iter__(self) -> Iterator[Use]:
+        while self._pending:
+            yield from self._climb(*self._pending.popleft())
+
+    def _visit(self, node: cst.BaseExpression, frame: Frame | None, values: Values) -> None:
+        if (id(node), frame) not in self._seen and len(self._seen) < _MOST_PLACES and values.is_followed:
+            self._seen.add((id(node), frame))
+            self._pending.append((node, frame, values))
+
+    def _climb(self, node: cst.BaseExpression, frame: Frame | None, values: Values) -> Iterator[Use]:
+        """Up one statement's expressions, for as long as their values derive from the tensor."""
+        on_path: dict[int, Values] = {}
+
+        def operand(part: cst.BaseExpression) -> Values:
+            return on_path.get(id(part)) or self._model.values.of(part, frame)
+
+        while True:
+            on_path[id(node)] = values
+            if not values.is_followed:
+                return
+            use = Use(self._consumer(node), node, frame, operand)
+            yield use
+            if use.is_last or self._hands_on(use, values) or not isinstance(use.node, cst.BaseExpression):
+                return
+            node = use.node
+            values = self._model.values.expressions.evaluate(node, operand)
+
+    def _consumer(self, node: cst.BaseExpression) -> cst.CSTNode:
+        for parent in self._tree.ancestors(node):
+            if isinstance(parent, cst.Attribute):
+                call = self._tree.parent(parent)
+                return call if isinstance(call, cst.Call) and call.func is parent else parent
+            if not isinstance(parent, _WRAPPERS):
+                return parent
+        return node
+
+    def _hands_on(self, use: Use, values: Values) -> bool:
+        """Queue the places to which a statement, or a call into this file, takes the tensor."""
+        node = use.node
+        match node:
+            case cst.Assign():
+                self._bind_targets([each.target for each in node.targets], use)
+            case cst.AnnAssign() | cst.AugAssign() | cst.For() | cst.CompFor():
+                self._bind_targets([node.target], use)
+            case cst.NamedExpr():
+                self._bind_targets([node.target], use)
+                return False
+            case cst.Return() | cst.Lambda():
+                if function := self._model.scopes.function_around(use.carrier):
+                    self._return(function, use.frame, values)
+            case cst.Call():
+                return self._pass(node, use, values)
+            case _:
+                return False
+        return True
+
+    def _bind_targets(self, targets: list[cst.BaseExpression], use: Use) -> None:
+        for target in targets:
+            if isinstance(target, cst.Tuple | cst.List):
+                self._bind_targets([element.value for element in target.elements], use)
+            elif binding := self._model.scopes.binding_at(target):
+                self._bind(binding, use.frame, self._model.values.bound_by(binding, use.operand))
+
+    def _bind(self, binding: Binding, frame: Frame | None, values: Values, after: cst.CSTNode | None = None) -> None:
+        if not values.is_followed:
+            return
+        flow = self._model.flow
+        for use in flow.uses(binding):
+            if (after is None or flow.leads_to(after, use)) and not self._is_cut_off(binding, use):
+                self._visit(use, frame, values)
+        own = self._model.classes.own_attribute(binding.node)
+        stores = self._model.classes.stores(*own) if own else ()
+        if own and not any(self._may_move(binding, store) for store in stores if store is not binding):
+            for read in self._model.classes.reads(*own):
+                is_elsewhere = self._model.scopes.around(read) is not binding.scope
+                if is_elsewhere and not flow.reaching(shapes.dotted(read) or "", read).complete:
+                    self._visit(read, None, values)
+
+    def _may_move(self, binding: Binding, store: Binding) -> bool:
+        values = self._model.values.of_binding(store)
+        stays = values.tensor is not None and values.tensor.home.is_host
+        reads = self._tree.walk(store.value, cst.Name) if store.value else ()
+        word = binding.name.rpartition(".")[2]
+        return not stays and store.kind is BindingKind.ASSIGNMENT and any(name.value == word for name in reads)
+
+    def _is_cut_off(self, binding: Binding, use: cst.Name | cst.Attribute) -> bool:
+        """Whether the path from `binding` to `use` is probably never taken with the tensor still where it was.
+
+        The flow graph allows it to skip `if mask is not None: mask = mask.to(device)`.
+        """
+        guards, flow = self._model.guards, self._model.flow
+        for other in flow.bindings(use):
+            if other is not binding and flow.is_written_before(other.node, use):
+                is_later = isinstance(binding.node, cst.Param) or flow.is_written_before(binding.node, other.node)
+                if is_later and (self._may_move(binding, other) or guards.is_implied(other.node, by=use)):
+                    return True
+        return guards.exclude_each_other(binding.node, use)
+
+    def _return(self, function: Function, frame: Frame | None, values: Values) -> None:
+        if frame and frame.callee.function is function:
+            self._visit(frame.call, frame.caller, values)
+        else:
+            for call, _ in self._model.calls.callers(function):
+                self._visit(call, None, values)
+
+    def _pass(self, call: cst.Call, use: Use, values: Values) -> bool:
+        argument = self._tree.parent(use.carrier)
+        if not isinstance(argument, cst.Arg):
+            return False
+        if isinstance(call.func, cst.Attribute) and call.func.attr.value == "append":
+            for binding in self._model.flow.bindings(call.func.value) if isinstance(call.func.value, cst.Name) else ():
+                self._bind(binding, use.frame, sequence_of(values), after=call)
+            return True
+        callee = self._model.calls.target(call.func)
+        if callee is None:
+            return False
+        param = callee.parameter_for(argument, call)
+        receiver = self._model.scopes.binding_at(param) if param else None
+        if receiver and (frame := self._model.values.enter(call, callee, use.frame)):
+            self._bind(receiver, frame, values)
+        return True

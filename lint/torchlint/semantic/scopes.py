@@ -1,0 +1,329 @@
+"""Which names each scope binds, and where."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+import libcst as cst
+
+from torchlint.syntax import shapes
+from torchlint.syntax.children import children
+from torchlint.syntax.regions import Region
+from torchlint.syntax.tree import SyntaxTree
+
+Function = cst.FunctionDef | cst.Lambda
+_COMPREHENSIONS = (cst.ListComp, cst.SetComp, cst.DictComp, cst.GeneratorExp)
+
+
+class BindingKind(Enum):
+    IMPORT = auto()
+    DEFINITION = auto()
+    PARAMETER = auto()
+    ASSIGNMENT = auto()
+    AUGMENTED = auto()
+    ITERATION = auto()
+    CONTEXT = auto()
+    OTHER = auto()
+
+
+@dataclass(eq=False)
+class Binding:
+    """One place that gives a variable a value. `self.x` and other dotted targets count as variables."""
+
+    name: str
+    kind: BindingKind
+    scope: "Scope"
+    node: cst.CSTNode
+    """The target, parameter, import alias or definition."""
+    value: cst.BaseExpression | None = None
+    """What is assigned, iterated over or entered."""
+    path: tuple[int | None, ...] = ()
+    """Where unpacking finds the target in that value. None is a starred target."""
+    reference: str | None = None
+    """What an import refers to, as `module:name`."""
+
+    @property
+    def is_table(self) -> bool:
+        """Whether its value is a long call or display, which is costly to look at."""
+        return False
+
+    @property
+    def assigned(self) -> cst.BaseExpression | None:
+        """The expression whose value the variable takes, if there is one."""
+        return self.value if self.kind is BindingKind.ASSIGNMENT and not self.path else None
+
+
+@dataclass(eq=False)
+class Scope:
+    node: cst.CSTNode
+    parent: "Scope | None"
+    bindings: dict[str, list[Binding]] = field(default_factory=dict)
+    star_imports: list[str] = field(default_factory=list)
+    declared: dict[str, cst.Global | cst.Nonlocal] = field(default_factory=dict)
+
+    @property
+    def is_comprehension(self) -> bool:
+        return isinstance(self.node, _COMPREHENSIONS)
+
+
+class Scopes:
+    def __init__(self, tree: SyntaxTree) -> None:
+        self._tree = tree
+        self._scopes: dict[int, Scope] = {}
+        self._by_target: dict[int, Binding] = {}
+        self._walruses: dict[Region, dict[int, list[cst.NamedExpr]]] = {}
+        self._distant_writes: dict[tuple[Scope, str], list[Binding]] | None = None
+
+    @property
+    def module(self) -> Scope:
+        return self.inside(self._tree.module)
+
+    def inside(self, owner: cst.CSTNode) -> Scope:
+        """The scope that a module, class, function, lambda or comprehension opens."""
+        scope = self._scopes.get(id(owner))
+        if scope is None:
+            scope = Scope(owner, None if isinstance(owner, cst.Module) else self.around(owner))
+            self._scopes[id(owner)] = scope
+            _Binder(scope, self._by_target).bind_all(self._walruses_in(owner))
+        return scope
+
+    def around(self, node: cst.CSTNode) -> Scope:
+        """The scope in which `node` is evaluated."""
+        return self.inside(self._owner(node))
+
+    def function_around(self, node: cst.CSTNode) -> Function | None:
+        """The innermost function or lambda whose body holds `node`."""
+        owner = self._owner(node)
+        while not isinstance(owner, cst.FunctionDef | cst.Lambda | cst.Module):
+            owner = self._owner(owner)
+        return None if isinstance(owner, cst.Module) else owner
+
+    def binding_at(self, target: cst.CSTNode) -> Binding | None:
+        """The binding that a target, parameter, import alias or definition makes."""
+        owner = self._tree.parent(self._tree.parent(target) or target) if isinstance(target, cst.Param) else None
+        self.inside(owner or self._owner(target))
+        return self._by_target.get(id(target))
+
+    def lookup(self, name: str, start: Scope) -> Scope | None:
+        """The scope that owns the variable that `name` means in `start`."""
+        scope: Scope | None = start
+        while scope is not None:
+            if scope is start or not isinstance(scope.node, cst.ClassDef):
+                declaration = scope.declared.get(name) if scope.parent else None
+                if isinstance(declaration, cst.Global):
+                    return self.lookup(name, self.module)
+                if declaration is None and name in scope.bindings:
+                    return scope
+            scope = scope.parent
+        return self.module if self.distant_writes(self.module, name) else None
+
+    def distant_writes(self, scope: Scope, name: str) -> list[Binding]:
+        """The bindings that other scopes make through `global` or `nonlocal`."""
+        if self._distant_writes is None:
+            self._distant_writes = {}
+            declarations = (
+                *self._tree.nodes_near("global", cst.Global),
+                *self._tree.nodes_near("nonlocal", cst.Nonlocal),
+            )
+            for writer in dict.fromkeys(map(self.around, declarations)):
+                for declared in writer.declared if writer.parent else ():
+                    owner = self.lookup(declared, writer) or self.module
+                    self._distant_writes.setdefault((owner, declared), []).extend(writer.bindings.get(declared, ()))
+        return self._distant_writes.get((scope, name), [])
+
+    def is_read(self, node: cst.Name | cst.Attribute) -> bool:
+        """Whether it reads a variable, rather than binding one or naming an attribute, keyword or import."""
+        parent = self._tree.parent(node)
+        if isinstance(parent, cst.Attribute):
+            in_import = isinstance(self._tree.statement_of(parent), cst.Import | cst.ImportFrom)
+            return parent.value is node and not in_import
+        if isinstance(parent, cst.Arg | cst.Param | cst.FunctionDef | cst.ClassDef):
+            return node is getattr(parent, "value", None) or node is getattr(parent, "default", None)
+        if isinstance(parent, cst.ImportAlias | cst.ImportFrom | cst.AsName | cst.NameItem | cst.MatchKeywordElement):
+            return False
+        if isinstance(parent, cst.AnnAssign) and parent.target is node:
+            return False
+        binding = self.binding_at(node)
+        return binding is None or binding.kind is BindingKind.AUGMENTED
+
+    def _owner(self, node: cst.CSTNode) -> cst.CSTNode:
+        grandchild = None
+        for child, parent in self._tree.lineage(node):
+            kind = type(child)
+            if kind is cst.IndentedBlock or kind is cst.SimpleStatementSuite:
+                if isinstance(parent, cst.FunctionDef | cst.ClassDef):
+                    return parent
+            elif type(parent) is cst.Lambda:
+                if parent.body is child:
+                    return parent
+            elif type(parent) in _COMPREHENSIONS and not (type(child) is cst.CompFor and child.iter is grandchild):
+                return parent
+            grandchild = child
+        return self._tree.module
+
+    def _walruses_in(self, owner: cst.CSTNode) -> list[cst.NamedExpr]:
+        region = self._tree.region_of(owner)
+        if region not in self._walruses:
+            by_owner = self._walruses[region] = defaultdict(list)
+            for walrus in region.nodes.get(cst.NamedExpr, ()):
+                assert isinstance(walrus, cst.NamedExpr)
+                holder = self._owner(walrus)
+                while isinstance(holder, _COMPREHENSIONS):
+                    holder = self._owner(holder)
+                by_owner[id(holder)].append(walrus)
+        return self._walruses[region].get(id(owner), [])
+
+
+class _Binder:
+    """Fills one scope."""
+
+    def __init__(self, scope: Scope, by_target: dict[int, Binding]) -> None:
+        self._scope = scope
+        self._by_target = by_target
+
+    def bind_all(self, walruses: list[cst.NamedExpr]) -> None:
+        owner = self._scope.node
+        if isinstance(owner, cst.FunctionDef | cst.Lambda):
+            for param in shapes.parameters(owner):
+                self._add(Binding(param.name.value, BindingKind.PARAMETER, self._scope, param))
+        if isinstance(owner, _COMPREHENSIONS):
+            clause: cst.CompFor | None = owner.for_in
+            while clause:
+                self._target(clause.target, BindingKind.ITERATION, clause.iter)
+                clause = clause.inner_for_in
+        elif isinstance(owner, cst.Module):
+            self._block(owner)
+        elif isinstance(owner, cst.FunctionDef | cst.ClassDef):
+            self._block(owner.body)
+        for walrus in walruses:
+            self._target(walrus.target, BindingKind.ASSIGNMENT, walrus.value)
+
+    def _add(self, binding: Binding) -> None:
+        self._scope.bindings.setdefault(binding.name, []).append(binding)
+        self._by_target[id(binding.node)] = binding
+
+    def _block(self, block: cst.BaseSuite | cst.Module) -> None:
+        for statement in shapes.statements(block):
+            self._statement(statement)
+
+    def _statement(self, node: cst.CSTNode) -> None:
+        match node:
+            case cst.Expr() | cst.Return():
+                pass
+            case cst.Assign():
+                for target in node.targets:
+                    self._target(target.target, BindingKind.ASSIGNMENT, None, assignment=node)
+            case cst.FunctionDef() | cst.ClassDef():
+                self._add(Binding(node.name.value, BindingKind.DEFINITION, self._scope, node))
+            case cst.AnnAssign(value=value) if value is not None:
+                self._target(node.target, BindingKind.ASSIGNMENT, value)
+            case cst.AugAssign():
+                self._target(node.target, BindingKind.AUGMENTED, node.value)
+            case cst.Import() | cst.ImportFrom():
+                self._import(node)
+            case cst.Global() | cst.Nonlocal():
+                self._scope.declared.update({item.name.value: node for item in node.names})
+            case cst.TypeAlias():
+                self._target(node.name, BindingKind.OTHER, None)
+            case cst.BaseSmallStatement():
+                pass
+            case _:
+                self._clause(node)
+
+    def _clause(self, node: cst.CSTNode) -> None:
+        match node:
+            case cst.For():
+                self._target(node.target, BindingKind.ITERATION, node.iter)
+            case cst.With():
+                for item in node.items:
+                    if item.asname:
+                        self._target(item.asname.name, BindingKind.CONTEXT, item.item)
+            case cst.ExceptHandler(name=cst.AsName(name=name)) | cst.ExceptStarHandler(name=cst.AsName(name=name)):
+                self._target(name, BindingKind.OTHER, None)
+            case cst.MatchCase():
+                for capture in _captures(node.pattern):
+                    self._target(capture, BindingKind.OTHER, None)
+        for child in children(node):
+            if isinstance(child, cst.BaseSuite):
+                self._block(child)
+            elif hasattr(child, "body") and not isinstance(child, cst.BaseExpression):
+                self._clause(child)
+
+    def _import(self, node: cst.Import | cst.ImportFrom) -> None:
+        if isinstance(node.names, cst.ImportStar):
+            assert isinstance(node, cst.ImportFrom)
+            self._scope.star_imports.append(imported_module(node))
+            return
+        for alias in node.names:
+            imported = shapes.dotted(alias.name) or ""
+            name = shapes.dotted(alias.asname.name) if alias.asname else None
+            if isinstance(node, cst.ImportFrom):
+                reference = f"{imported_module(node)}:{imported}"
+            else:
+                imported = imported if name else imported.partition(".")[0]
+                reference = f"{imported}:"
+            self._add(Binding(name or imported, BindingKind.IMPORT, self._scope, alias, reference=reference))
+
+    def _target(
+        self,
+        target: cst.BaseExpression,
+        kind: BindingKind,
+        value: cst.BaseExpression | None,
+        path: tuple[int | None, ...] = (),
+        assignment: cst.Assign | None = None,
+    ) -> None:
+        if name := shapes.dotted(target):
+            if assignment:
+                self._add(_Assignment(name, self._scope, target, assignment))
+            else:
+                self._add(Binding(name, kind, self._scope, target, value, path))
+        elif isinstance(target, cst.Tuple | cst.List):
+            value = assignment.value if assignment else value
+            pairs = _paired(target, value) if kind is BindingKind.ASSIGNMENT and not path else None
+            after_star = False
+            for index, element in enumerate(target.elements):
+                if pairs:
+                    self._target(element.value, kind, pairs[index].value)
+                elif isinstance(element, cst.StarredElement):
+                    after_star = True
+                    self._target(element.value, kind, value, (*path, None))
+                else:
+                    self._target(element.value, kind, value, (*path, index - len(target.elements) * after_star))
+
+
+class _Assignment(Binding):
+    """Reads its value only when asked, so that a long table stays unparsed."""
+
+    def __init__(self, name: str, scope: Scope, target: cst.CSTNode, assignment: cst.Assign) -> None:
+        self.name, self.kind, self.scope, self.node = name, BindingKind.ASSIGNMENT, scope, target
+        self._assignment = assignment
+
+    @property
+    def value(self) -> cst.BaseExpression:  # type: ignore[override]
+        return self._assignment.value
+
+    @property
+    def is_table(self) -> bool:
+        return type(self._assignment) is not cst.Assign
+
+
+def imported_module(node: cst.ImportFrom) -> str:
+    return "." * len(node.relative) + (shapes.dotted(node.module) or "")
+
+
+def _paired(target: cst.Tuple | cst.List, value: cst.BaseExpression | None) -> list[cst.BaseElement] | None:
+    """The right side's elements, for `a, b = x, y`."""
+    if not isinstance(value, cst.Tuple | cst.List) or len(value.elements) != len(target.elements):
+        return None
+    starred = any(isinstance(element, cst.StarredElement) for element in (*target.elements, *value.elements))
+    return None if starred else list(value.elements)
+
+
+def _captures(pattern: cst.CSTNode) -> Iterator[cst.Name]:
+    if isinstance(pattern, cst.MatchAs | cst.MatchStar) and pattern.name:
+        yield pattern.name
+    if isinstance(pattern, cst.MatchMapping) and pattern.rest:
+        yield pattern.rest
+    for child in children(pattern):
+        yield from _captures(child)

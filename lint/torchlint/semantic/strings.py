@@ -1,0 +1,73 @@
+"""Which expressions are strings."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import libcst as cst
+
+from torchlint.semantic.values import Device, Plain
+from torchlint.syntax import shapes
+
+if TYPE_CHECKING:
+    from torchlint.semantic.model import SemanticModel
+
+
+class Strings:
+    def __init__(self, model: SemanticModel) -> None:
+        self._model = model
+
+    def is_string(self, node: cst.BaseExpression) -> bool:
+        """Whether it is a literal, a variable that only ever holds one, or a parameter annotated `str`."""
+        return self.is_constant(node) or self._is_annotated(node)
+
+    def is_constant(self, node: cst.BaseExpression) -> bool:
+        if any(self._is_enum_member(binding.scope.node) for binding in self._model.bindings(node)):
+            return False
+        # Anyone may set an instance's attribute to something else.
+        if (own := self._model.classes.own_attribute(node)) and self._model.classes.stores(*own):
+            return False
+        return all(_is_literal(origin) or self._is_imported_literal(origin) for origin in self._model.origins(node))
+
+    def is_compared_by_value(self, string: cst.BaseExpression, other: cst.BaseExpression) -> bool:
+        """Whether an identity test against a variable that holds a string must have been meant as equality."""
+        if not self.is_constant(string):
+            return self.is_string(other) or self._model.values.of(other).is_just(Plain.STRING)
+        # After `value = table.get(key, MISSING)` the string is a sentinel, and the very same object.
+        name = shapes.dotted(string)
+        for binding in self._model.flow.bindings(other) if isinstance(other, cst.Name) else ():
+            lookup = binding.assigned
+            if isinstance(lookup, cst.Call) and any(shapes.dotted(each.value) == name for each in lookup.args):
+                return False
+        return shapes.literal(other) is ... and not isinstance(other, cst.Ellipsis)
+
+    def is_device(self, node: cst.BaseExpression) -> bool:
+        """Whether it is a `torch.device`, which equals no string."""
+        values = self._model.values
+        if isinstance(node, cst.Attribute) and node.attr.value == "device":
+            owner = values.of(node.value)
+            return bool(owner.tensor) or (self._model.uses_torch and not self._model.classes.class_of_self(node.value))
+        return bool(values.of(node).every(Device))
+
+    def _is_annotated(self, node: cst.BaseExpression) -> bool:
+        binding = self._model.flow.only_binding(node) if isinstance(node, cst.Name) else None
+        if binding is None or not isinstance(binding.node, cst.Param) or binding.node.star:
+            return False
+        annotation, default = binding.node.annotation, binding.node.default
+        declared = self._model.values.evidence.annotated(annotation.annotation) if annotation else None
+        is_str = declared is not None and Plain.STRING in declared and declared.is_just(Plain.STRING, Plain.NONE)
+        return is_str and (default is None or shapes.is_none(default) or self.is_constant(default))
+
+    def _is_enum_member(self, holder: cst.CSTNode) -> bool:
+        if not isinstance(holder, cst.ClassDef):
+            return False
+        cls = self._model.classes.of(holder)
+        return cls.has_unknown_base and not cls.is_module
+
+    def _is_imported_literal(self, node: cst.BaseExpression) -> bool:
+        imported = self._model.imported_constant(node)
+        return imported is not None and _is_literal(imported[1])
+
+
+def _is_literal(node: cst.CSTNode | None) -> bool:
+    return isinstance(node, cst.SimpleString | cst.ConcatenatedString | cst.FormattedString)

@@ -1,0 +1,164 @@
+"""Where a tensor on the CPU meets the model's own."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+import libcst as cst
+
+from torchlint.knowledge import layers
+from torchlint.knowledge.tables import names
+from torchlint.semantic.inference import Frame
+from torchlint.semantic.onward import Onward, Use
+from torchlint.semantic.operations import Application, Slot, slot_value
+from torchlint.semantic.values import Home, Instance, Items, Proof, Tensor, Values
+from torchlint.syntax import shapes
+
+if TYPE_CHECKING:
+    from torchlint.semantic.model import SemanticModel
+
+_NEED_THE_HOST = names("numpy pin_memory pack_padded_sequence PackedSequence tensor_split")
+_IDENTITY_TESTS = (cst.Is, cst.IsNot, cst.In, cst.NotIn)
+
+
+@dataclass(frozen=True)
+class Meeting:
+    """An operation that fails when its operands are on two devices."""
+
+    operation: cst.CSTNode
+    own: cst.BaseExpression
+    """The operand that the followed tensor became."""
+    partner: cst.BaseExpression
+    """A tensor that lives with the model, or a layer."""
+    frame: Frame | None
+    can_move_here: bool
+    """Whether `own` is one tensor that is only read, so that it could be moved on the spot."""
+
+
+@dataclass
+class Trail:
+    meetings: list[Meeting] = field(default_factory=list)
+    needs_host: bool = False
+    """Whether it is also used in a way that works only on the CPU."""
+    may_need_host: bool = False
+    """Whether it also meets other tensors on the CPU, or goes where it can't be followed."""
+
+
+class Trails:
+    def __init__(self, model: SemanticModel) -> None:
+        self._model = model
+
+    def follow(self, start: cst.BaseExpression, tensor: Tensor) -> Trail:
+        """What happens to the tensor that `start` gives, were it on the CPU, until it is moved."""
+        trail = Trail()
+        for use in Onward(self._model, start, replace(tensor, home=Home.DEFAULT)):
+            if meeting := self._meeting(use):
+                use.is_last = True
+                if not self._model.devices.is_guarded(use.node):
+                    trail.meetings.append(meeting)
+            else:
+                self._note_host_use(use, trail)
+        return trail
+
+    def _meeting(self, use: Use) -> Meeting | None:
+        node = use.node
+        if isinstance(node, cst.Call) and self._is_weighted_layer(node.func, use):
+            own = self._own_part(use)
+            if _followed(use.operand(own).flattened()):
+                return Meeting(node, own, node.func, use.frame, bool(use.operand(own).every(Tensor)))
+        slots = [(slot, slot_value(slot, use.operand)) for slot in self._slots(use)]
+        own_slot = next((slot for slot, values in slots if _followed(values)), None)
+        if own_slot is None:
+            return None
+        for slot, values in slots:
+            others = Values(each for each in values.each(Tensor) if not each.is_followed)
+            partner = others.tensor
+            if partner and partner.home in (Home.MODEL, Home.ACCELERATOR) and partner.proof > Proof.POSSIBLE:
+                is_written = own_slot is slots[0][0] and _works_in_place(node)
+                can_move = not is_written and bool(use.operand(own_slot.node).every(Tensor))
+                return Meeting(node, own_slot.node, slot.node, use.frame, can_move)
+        return None
+
+    def _own_part(self, use: Use) -> cst.BaseExpression:
+        """The carrier, or the element of a literal tuple that makes it one: `h` in `(h, c)`."""
+        part = use.carrier
+        while isinstance(part, cst.Tuple | cst.List):
+            part = next(each.value for each in part.elements if use.operand(each.value).is_followed)
+        return part
+
+    def _slots(self, use: Use) -> list[Slot]:
+        node = use.node
+        sides: tuple[cst.BaseExpression, ...] = ()
+        match node:
+            case cst.BinaryOperation():
+                sides = (node.left, node.right)
+            case cst.AugAssign():
+                sides = (node.target, node.value)
+            case cst.Comparison(comparisons=[link]) if not isinstance(link.operator, _IDENTITY_TESTS):
+                sides = (node.left, link.comparator)
+            case cst.Call():
+                return self._call_slots(node, use)
+        if any(any(use.operand(side).each(Items)) for side in sides):
+            return []
+        is_product = isinstance(getattr(node, "operator", None), cst.MatrixMultiply | cst.MatrixMultiplyAssign)
+        return [Slot(side, is_product) for side in sides]
+
+    def _call_slots(self, call: cst.Call, use: Use) -> list[Slot]:
+        application = self._model.values.function_application(call)
+        if application is None and isinstance(call.func, cst.Attribute) and use.operand(call.func.value).tensor:
+            application = Application.of(call.func.attr.value, call, call.func.value)
+        if application:
+            return application.slots
+        losses = use.operand(call.func).every(Instance)
+        if losses and all(each.name in layers.LOSS_LAYERS - {"torch.nn.CTCLoss"} for each in losses):
+            return [Slot(argument.value, True) for argument in call.args if not argument.star]
+        return []
+
+    def _is_weighted_layer(self, callee: cst.BaseExpression, use: Use) -> bool:
+        """Whether it is a layer of torch's that the module owns, and that uses its weights on all that it is given."""
+        if self._model.calls.target(callee):
+            return False
+        instances = use.operand(callee).every(Instance)
+        return bool(instances) and all(
+            self._uses_weights(each) and not (each.creation and self._model.calls.in_forward(each.creation))
+            for each in instances
+        )
+
+    def _uses_weights(self, layer: Instance) -> bool:
+        if layer.name == "torch.nn.Sequential" and layer.members:
+            members = layer.members.every(Instance)
+            first = next((each for each in members if each.name not in layers.STATELESS_LAYERS), None)
+            return first is not None and self._uses_weights(first)
+        cls = layer.cls
+        if cls is None or cls.defines("forward") or cls.outside_bases.isdisjoint(layers.WEIGHTED_LAYERS):
+            return False
+        return self._model.layers.has_weights(layer)
+
+    def _note_host_use(self, use: Use, trail: Trail) -> None:
+        node = use.node
+        others = [slot.node for slot in self._slots(use)]
+        if isinstance(node, cst.Subscript) and node.value is not use.carrier:
+            indexed = use.operand(node.value).tensor
+            trail.may_need_host |= indexed is None or indexed.home is not Home.MODEL
+        elif isinstance(node, cst.Call) and not others:
+            name = self._model.names.qualified(node.func) or ""
+            trail.needs_host |= shapes.last_name(node.func) in _NEED_THE_HOST or name.startswith(("numpy.", "scipy."))
+            is_argument = isinstance(self._model.tree.parent(use.carrier), cst.Arg)
+            is_known = name.startswith(("torch.", "builtins.")) or shapes.last_name(node.func) == "append"
+            trail.may_need_host |= is_argument and not is_known and not self._model.calls.target(node.func)
+        for other in others:
+            tensor = use.operand(other).flattened().tensor
+            if tensor and not tensor.is_followed and tensor.home.is_host and tensor.rank != 0:
+                trail.may_need_host = True
+
+
+def _works_in_place(operation: cst.CSTNode) -> bool:
+    if isinstance(operation, cst.Call):
+        return (shapes.last_name(operation.func) or "").endswith("_")
+    return isinstance(operation, cst.AugAssign)
+
+
+def _followed(values: Values) -> bool:
+    """Whether the followed tensor is among them, and is not a scalar: those mix with any device."""
+    return any(each.is_followed and each.has_dimensions for each in values.each(Tensor))

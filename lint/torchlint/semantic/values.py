@@ -1,0 +1,218 @@
+"""What an expression may evaluate to."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from enum import Enum, IntEnum, auto
+from typing import TYPE_CHECKING, TypeVar
+
+import libcst as cst
+
+if TYPE_CHECKING:
+    from torchlint.semantic.classes import Class
+
+_MOST_ALTERNATIVES = 12
+
+SOME = -1
+"""The rank of a tensor that has at least one dimension. None means that it may have any."""
+
+
+class Home(Enum):
+    """Where a tensor lives."""
+
+    MODEL = auto()
+    """With the inputs and weights, wherever those are."""
+    DEFAULT = auto()
+    """On the CPU, because nobody said otherwise."""
+    CPU = auto()
+    ACCELERATOR = auto()
+    """On a device that the code names."""
+    UNKNOWN = auto()
+
+    @property
+    def is_host(self) -> bool:
+        return self in (Home.DEFAULT, Home.CPU)
+
+
+class Proof(IntEnum):
+    """How sure it is that something is a tensor."""
+
+    POSSIBLE = auto()
+    """It comes from the inputs, but may be a number or a container."""
+    LIKELY = auto()
+    PROVEN = auto()
+
+
+class Plain(Enum):
+    UNKNOWN = auto()
+    NONE = auto()
+    NUMBER = auto()
+    """Bools too."""
+    STRING = auto()
+    DTYPE = auto()
+    SHAPE = auto()
+    ARRAY = auto()
+    """NumPy's."""
+
+
+@dataclass(frozen=True, slots=True)
+class Tensor:
+    home: Home
+    rank: int | None = None
+    proof: Proof = Proof.PROVEN
+    is_fresh: bool = False
+    """Whether factories alone made it, with no input."""
+    is_parameter: bool = False
+    is_followed: bool = False
+    """Whether it derives from the tensor that a trail is following, and is still on that one's device."""
+
+    @property
+    def has_dimensions(self) -> bool:
+        return bool(self.rank)
+
+    def with_rank(self, rank: int | None) -> Tensor:
+        return Tensor(self.home, rank, self.proof, self.is_fresh, False, self.is_followed)
+
+
+@dataclass(frozen=True, slots=True)
+class Device:
+    home: Home
+
+
+@dataclass(frozen=True, slots=True)
+class Instance:
+    """An object that is no tensor: a module, an optimizer, or whatever an outside function returned."""
+
+    cls: Class | None
+    creation: cst.Call | None = None
+    """The call in this file that made it."""
+    is_module: bool = False
+    is_scripted: bool = False
+    is_pretrained: bool = False
+    has_weights: bool = False
+    """Known when it was made. `Layers.has_weights` has the whole answer."""
+    members: Values | None = None
+    """What a `Sequential`, `ModuleList` or other container of torch's holds."""
+
+    @property
+    def name(self) -> str:
+        return self.cls.name if self.cls else ""
+
+
+@dataclass(frozen=True, slots=True)
+class Items:
+    """A list, tuple or other sequence, or the values of a dict."""
+
+    items: tuple[Values, ...]
+    is_exact: bool = False
+    """Whether there is one entry for each item, in order."""
+    is_mapping: bool = False
+
+    @property
+    def any_item(self) -> Values:
+        return Values.union(self.items)
+
+    def at(self, index: int | None) -> Values:
+        if self.is_exact and index is not None and -len(self.items) <= index < len(self.items):
+            return self.items[index]
+        return self.any_item
+
+
+Value = Plain | Tensor | Device | Instance | Items
+V = TypeVar("V", Tensor, Device, Instance, Items)
+
+
+class Values(tuple[Value, ...]):
+    """The alternatives, in a stable order. It is empty only for code that never yields a value."""
+
+    __slots__ = ()
+
+    @classmethod
+    def of(cls, *values: Value) -> Values:
+        return cls(values)
+
+    @classmethod
+    def union(cls, parts: Iterable[Iterable[Value]]) -> Values:
+        merged = dict.fromkeys(value for part in parts for value in part)
+        return cls(merged) if len(merged) <= _MOST_ALTERNATIVES else cls._widened(list(merged))
+
+    @classmethod
+    def _widened(cls, values: list[Value]) -> Values:
+        kept = dict.fromkeys(each.with_rank(None) if isinstance(each, Tensor) else each for each in values)
+        if len(kept) > _MOST_ALTERNATIVES:
+            kept = dict.fromkeys([*list(kept)[: _MOST_ALTERNATIVES - 1], Plain.UNKNOWN])
+        return cls(kept)
+
+    def each(self, kind: type[V]) -> Iterator[V]:
+        return (value for value in self if isinstance(value, kind))
+
+    def every(self, kind: type[V]) -> list[V]:
+        """All alternatives other than None if they are all of this kind, else nothing."""
+        found = list(self.each(kind))
+        return found if len(found) + (Plain.NONE in self) == len(self) else []
+
+    def only(self, kind: type[V]) -> V | None:
+        found = self.every(kind)
+        return found[0] if len(found) == 1 else None
+
+    def is_just(self, *kinds: Plain) -> bool:
+        return bool(self) and all(value in kinds for value in self)
+
+    def map(self, transform: Callable[[Value], Iterable[Value]]) -> Values:
+        return Values.union(map(transform, self))
+
+    @property
+    def tensor(self) -> Tensor | None:
+        """The alternatives that are tensors, as one. Its proof is that of the surest, so see `is_tensor` too."""
+        tensors = list(self.each(Tensor))
+        if len(tensors) < 2:
+            return tensors[0] if tensors else None
+        if followed := [each for each in tensors if each.is_followed]:
+            tensors = followed
+        homes = {each.home for each in tensors}
+        if homes == {Home.MODEL, Home.UNKNOWN}:
+            tensors, homes = [each for each in tensors if each.home is Home.MODEL], {Home.MODEL}
+        ranks = {each.rank for each in tensors}
+        return replace(
+            tensors[0],
+            home=tensors[0].home if len(homes) == 1 else Home.CPU if all(h.is_host for h in homes) else Home.UNKNOWN,
+            rank=tensors[0].rank if len(ranks) == 1 else SOME if all(ranks) else None,
+            proof=max(each.proof for each in tensors),
+            is_fresh=all(each.is_fresh for each in tensors),
+            is_parameter=all(each.is_parameter for each in tensors),
+        )
+
+    def is_tensor(self, proof: Proof = Proof.PROVEN) -> bool:
+        """Whether every alternative but None is a tensor."""
+        tensors = self.every(Tensor)
+        return bool(tensors) and all(each.proof >= proof for each in tensors)
+
+    @property
+    def is_module(self) -> bool:
+        """Whether every alternative but None is a module."""
+        instances = self.every(Instance)
+        return bool(instances) and all(each.is_module for each in instances)
+
+    def flattened(self) -> Values:
+        """With each container replaced by what is in it."""
+        return self.map(lambda value: value.any_item.flattened() if isinstance(value, Items) else (value,))
+
+    @property
+    def is_followed(self) -> bool:
+        return any(each.is_followed for each in self.flattened().each(Tensor))
+
+
+NOTHING = Values()
+UNKNOWN = Values.of(Plain.UNKNOWN)
+NONE = Values.of(Plain.NONE)
+NUMBER = Values.of(Plain.NUMBER)
+STRING = Values.of(Plain.STRING)
+FROM_INPUT = Values.of(Tensor(Home.MODEL, proof=Proof.POSSIBLE))
+
+Operand = Callable[[cst.BaseExpression], Values]
+"""Gives the values of an expression's parts."""
+
+
+def sequence_of(values: Values) -> Values:
+    return Values.of(Items((values,)))
