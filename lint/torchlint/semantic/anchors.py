@@ -113,8 +113,7 @@ class Anchors:
             values = Values.union(map(self._model.values.of_binding, here.bindings))
         else:
             values = self._model.values.of(source)
-            is_own = self._model.classes.own_attribute(source) is not None
-            if Plain.NONE in values or (not is_own and not self._runs_with(source, place)):
+            if Plain.NONE in values or not self._runs_with(source, place):
                 return None
         if _has_weight_attribute(values):
             return Anchor(f"{self._tree.text(source)}.weight", True)
@@ -123,7 +122,7 @@ class Anchors:
         return None
 
     def _runs_with(self, source: cst.CSTNode, place: cst.CSTNode) -> bool:
-        """Whether `source` is evaluated under no condition that `place` lacks, so that `batch["x"]` exists there."""
+        """Whether `source` is evaluated under no condition that `place` lacks, so that `self.x` exists there."""
         guards = self._model.guards
         return {each.key() for each in guards.around(source)} <= {each.key() for each in guards.around(place)}
 
