@@ -1,6 +1,7 @@
 """The commands, and their exit status."""
 
 import importlib
+import os
 
 import click
 
@@ -9,7 +10,10 @@ from torchlint import __version__
 # Each command is a click command of the same name in its module, which is imported only when it is called.
 _COMMANDS = {
     "check": "torchlint.cli.check",
+    "rule": "torchlint.cli.rule",
 }
+
+_INTERRUPTED = 130
 
 
 class _Commands(click.Group):
@@ -27,8 +31,42 @@ class _Commands(click.Group):
             args = ["check", *args]
         return super().parse_args(ctx, args)
 
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            os._exit(_INTERRUPTED)  # A thread may still be in the parser, which a normal exit could crash.
+        except (click.ClickException, click.Abort, click.exceptions.Exit):
+            raise
+        except Exception as error:  # Python's own status for it would be 1, which means findings.
+            _explain(error)
+            ctx.exit(2)
+
+
+def _explain(error: Exception) -> None:
+    import traceback
+
+    from torchlint.cli import console
+    from torchlint.config.keys import SettingsError
+    from torchlint.registry import RegistryError
+    from torchlint.workspace.writing import WriteError
+
+    if isinstance(error, SettingsError | RegistryError | WriteError | OSError):
+        console.error(str(error))
+    else:
+        traceback.print_exception(error)
+        console.error("this is a fault in torchlint; please report it")
+
 
 @click.group("torchlint", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, "-V", "--version", message="torchlint %(version)s")
 def main() -> None:
-    """Find and repair bugs in PyTorch model code."""
+    """Find and repair bugs in PyTorch model code.
+
+    `torchlint PATHS` is short for `torchlint check PATHS`, and `torchlint check --help` lists its options.
+
+    \b
+      torchlint src/          report the bugs
+      torchlint src/ --fix    repair those that have a safe fix
+      torchlint rule TL401    explain a rule
+    """

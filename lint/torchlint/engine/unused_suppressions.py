@@ -8,6 +8,7 @@ from torchlint.findings import Edit, Finding, Fix, Severity
 from torchlint.source.outline import Outline
 from torchlint.source.text import LINE_END, Span
 
+_REMEDY = "Remove it, so that it cannot hide a later bug"
 _SPELLING = "Write `# torchlint: ignore[CODE]` or `# torchlint: file-ignore[CODE]`"
 
 
@@ -29,7 +30,7 @@ def _complaints(
         yield Span(directive.span.start, directive.comment.end), "This comment suppresses nothing", _SPELLING, None
     elif directive.entries is None:
         if directive.form is not Form.NOQA and not silenced and checked >= catalog.rules.keys():
-            yield directive.span, "Unused suppression", "Remove it", _removal(suppressions.outline, directive)
+            yield directive.span, "Unused suppression", _REMEDY, _removal(suppressions.outline, directive)
     elif not directive.covers(UNUSED_SUPPRESSION):
         # In a `noqa`, a TorchFix code may still be there for TorchFix.
         ours = [one for one in directive.entries if directive.form is not Form.NOQA or one.word.upper()[:2] == "TL"]
@@ -41,7 +42,7 @@ def _complaints(
         if unused:
             words = ", ".join(f"`{entry.word}`" for entry in unused)
             fix = _pruning(suppressions.outline, directive, unused)
-            yield directive.span, f"Unused suppression of {words}", "Remove it", fix
+            yield directive.span, f"Unused suppression of {words}", _REMEDY, fix
 
 
 def _pruning(outline: Outline, directive: Directive, unused: Sequence[Entry]) -> Fix:

@@ -8,7 +8,7 @@ from torchlint.source.documents import Place
 
 
 def render(report: Report) -> str:
-    return json.dumps([_finding(path, diagnostic) for path, diagnostic in report], indent=2) + "\n"
+    return json.dumps([_finding(file.path, diagnostic) for file, diagnostic in report.findings()], indent=2) + "\n"
 
 
 def _finding(path: str, diagnostic: Diagnostic) -> dict[str, object]:

@@ -2,23 +2,34 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from typing import NamedTuple
 
 from torchlint.engine.results import Diagnostic
+from torchlint.source.documents import Place
 
 
-@dataclass(frozen=True)
-class Report:
-    files: Sequence[tuple[str, Sequence[Diagnostic]]]
-    """Absolute paths in order, each with its findings."""
+class FileReport(NamedTuple):
+    path: str
+    """Absolute."""
+    diagnostics: Sequence[Diagnostic]
     unsafe_fixes: bool = False
+    """Whether `--fix` would apply unsafe fixes to this file."""
+
+
+class Report(NamedTuple):
+    files: Sequence[FileReport]
+    """In order."""
     colour: bool = False
 
-    def __iter__(self) -> Iterator[tuple[str, Diagnostic]]:
-        return ((path, diagnostic) for path, diagnostics in self.files for diagnostic in diagnostics)
+    def findings(self) -> Iterator[tuple[FileReport, Diagnostic]]:
+        return ((file, diagnostic) for file in self.files for diagnostic in file.diagnostics)
 
 
 def relative(path: str, root: str | None = None) -> str:
     """`path` from `root` or the working directory, if it is below that."""
-    return path.removeprefix(f"{root or Path.cwd()}".rstrip(os.sep) + os.sep)
+    return path.removeprefix((root or os.getcwd()).rstrip(os.sep) + os.sep)
+
+
+def location(path: str, place: Place) -> str:
+    cell = "" if place.cell is None else f"cell {place.cell}:"
+    return f"{relative(path)}:{cell}{place.start.row}:{place.start.column}"

@@ -1,0 +1,107 @@
+"""Shares tasks among processes.
+
+`concurrent.futures` can't say which task killed a worker, and fails all the others with it.
+"""
+
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from torchlint.workspace.tasks import Outcome, Task, failure, run_task
+
+if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
+
+# Forking spares each worker the import of libcst and the rules, but is safe only on Linux.
+START_METHOD = "fork" if sys.platform == "linux" else "spawn"
+
+_BYTES_WORTH_A_WORKER = {"fork": 100_000, "spawn": 500_000}
+
+
+def run_tasks(tasks: Sequence[Task], jobs: int | None, on_done: Callable[[], None] = lambda: None) -> list[Outcome]:
+    """The outcomes, in the order of `tasks`. Without `jobs`, as many workers start as pay for themselves."""
+    sizes = [_size(task) for task in tasks]
+    workers = min(jobs or min(usable_cpus(), sum(sizes) // _BYTES_WORTH_A_WORKER[START_METHOD]), len(tasks))
+    outcomes = {}
+    for index, outcome in _in_workers(tasks, sizes, workers) if workers > 1 else enumerate(map(run_task, tasks)):
+        outcomes[index] = outcome
+        on_done()
+    return [outcomes[index] for index in range(len(tasks))]
+
+
+def usable_cpus() -> int:
+    """A container's quota counts too."""
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with suppress(OSError, ValueError):
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        cpus = min(cpus, -(-quota // period))
+    return min(cpus, 60)  # Windows can wait on no more.
+
+
+def _size(task: Task) -> int:
+    try:
+        return os.path.getsize(task.path)
+    except OSError:
+        return 0
+
+
+def _in_workers(tasks: Sequence[Task], sizes: Sequence[int], count: int) -> Iterator[tuple[int, Outcome]]:
+    from multiprocessing.connection import wait
+
+    waiting = sorted(range(len(tasks)), key=sizes.__getitem__)  # The largest go first, so that all end together.
+    busy: dict[Any, tuple[_Worker, int]] = {}
+    idle: list[_Worker] = []
+    try:
+        while waiting or busy:
+            while waiting and len(busy) < count:
+                worker, index = idle.pop() if idle else _Worker(), waiting.pop()
+                busy[worker.connection] = worker, index
+                with suppress(OSError):  # A dead worker shows when it is read from.
+                    worker.connection.send(tasks[index])
+            for connection in wait(list(busy)):
+                worker, index = busy.pop(connection)
+                try:
+                    outcome = worker.connection.recv()
+                    idle.append(worker)
+                except (EOFError, OSError):
+                    outcome = failure(tasks[index], f"the process that analysed this file died ({worker.stop()})")
+                yield index, outcome
+    finally:
+        for worker in (*idle, *(worker for worker, _ in busy.values())):
+            worker.stop()
+
+
+class _Worker:
+    def __init__(self) -> None:
+        import multiprocessing
+
+        context: Any = multiprocessing.get_context(START_METHOD)
+        self.connection, theirs = context.Pipe()
+        self._process = context.Process(target=_serve, args=(theirs, self.connection), daemon=True)
+        self._process.start()
+        theirs.close()
+
+    def stop(self) -> str:
+        """Says how it ended."""
+        self._process.kill()
+        self._process.join()
+        self.connection.close()
+        status = self._process.exitcode
+        return f"signal {-status}" if status < 0 else f"status {status}"
+
+
+def _serve(connection: "Connection", parents_end: "Connection") -> None:
+    from torchlint.engine.stack import on_deep_stack
+
+    def serve() -> None:
+        with suppress(EOFError, OSError):  # The parent has gone.
+            while True:
+                connection.send(run_task(connection.recv()))
+
+    parents_end.close()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
+    on_deep_stack(serve)

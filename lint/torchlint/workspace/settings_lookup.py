@@ -1,0 +1,87 @@
+"""Finds the settings that apply to a file."""
+
+import codecs
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from torchlint.catalog import catalog
+from torchlint.config.keys import SettingsError, read_layer
+from torchlint.config.settings import Layer, Settings
+
+_PYPROJECT = "pyproject.toml"
+_FILE_NAMES = ("torchlint.toml", _PYPROJECT)
+_OUR_NAME = re.compile(r"torch[-_]?lint", re.IGNORECASE)
+
+
+class SettingsLookup:
+    """Reads each settings file once. Paths are absolute, and any method may raise `SettingsError`.
+
+    `command_line` has the keys and values of a settings file, and wins over it. `config` replaces the search.
+    """
+
+    def __init__(
+        self, command_line: Mapping[str, object] | None = None, config: Path | None = None, *, isolated: bool = False
+    ) -> None:
+        cwd = str(Path.cwd())
+        self._command_line = read_layer(command_line or {}, cwd, catalog(), lambda key: f"--{key}")
+        layer = _read(config, cwd) if config else {}
+        if layer is None:
+            raise SettingsError(f"{config}: there is no [tool.torchlint] table")
+        self._fallback = self._settings(cwd, layer)
+        self._searches = not isolated and config is None
+        self._by_folder: dict[str, Settings] = {}
+
+    def for_file(self, path: str) -> Settings:
+        return self.for_folder(os.path.dirname(path))
+
+    def for_folder(self, folder: str) -> Settings:
+        if not self._searches:
+            return self._fallback
+        if folder not in self._by_folder:
+            self._by_folder[folder] = self._search(folder)
+        return self._by_folder[folder]
+
+    def _search(self, folder: str) -> Settings:
+        for name in _FILE_NAMES:
+            path = os.path.join(folder, name)
+            if os.path.isfile(path) and (layer := _read(Path(path), folder)) is not None:
+                return self._settings(folder, layer)
+        parent = os.path.dirname(folder)
+        return self._fallback if parent == folder else self.for_folder(parent)
+
+    def _settings(self, root: str, layer: Layer) -> Settings:
+        return Settings.default(root, catalog()).overlaid(layer).overlaid(self._command_line)
+
+
+def _read(path: Path, root: str) -> Layer | None:
+    """None for a `pyproject.toml` that says nothing about torchlint."""
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise SettingsError(f"{path}: {error.strerror}") from None
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = data.decode("utf-16" if is_utf16 else "utf-8-sig", "replace")
+    if path.name == _PYPROJECT and not _OUR_NAME.search(text):
+        return None
+    import tomli
+
+    try:
+        document = tomli.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise SettingsError(f"{path}: invalid TOML: {error}") from None
+    is_shared = path.name == _PYPROJECT or (path.name not in _FILE_NAMES and "tool" in document)
+    table = _our_table(path, document) if is_shared else document
+    return None if table is None else read_layer(table, root, catalog(), lambda key: f"{path}: `{key}`")
+
+
+def _our_table(path: Path, document: dict[str, Any]) -> Mapping[str, object] | None:
+    tools = document["tool"] if isinstance(document.get("tool"), dict) else {}
+    if isinstance(table := tools.get("torchlint"), dict):
+        return table
+    for prefix, tables in (("", document), ("tool.", tools), ("tools.", document.get("tools"))):
+        for name in filter(_OUR_NAME.fullmatch, tables if isinstance(tables, dict) else ()):
+            raise SettingsError(f"{path}: `{prefix}{name}` is not read; did you mean the table [tool.torchlint]?")
+    return None

@@ -1,0 +1,122 @@
+"""The work on one file. It reads, and leaves the writing to its caller."""
+
+from collections.abc import Sequence
+from functools import cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from torchlint.config.options import LintOptions
+from torchlint.config.selection import NOT_ANALYSED
+from torchlint.engine.results import Result, not_analysed
+from torchlint.source.documents import Place, Unreadable
+from torchlint.source.encodings import ScriptFile
+from torchlint.source.notebooks import NotebookFile
+from torchlint.workspace.baseline import Entry, new_findings
+
+if TYPE_CHECKING:
+    from torchlint.semantic.project import Project
+
+# Outputs make a notebook large without making it slow, so `max-file-size` counts its code, and this the rest.
+_NOTEBOOK_ALLOWANCE = 100 << 20
+
+
+class Task(NamedTuple):
+    path: str
+    options: LintOptions
+    src: tuple[Path, ...]
+    max_file_size: int
+    fix: bool = False
+    unsafe_fixes: bool = False
+    baseline: Sequence[Entry] = ()
+    """Findings that must not be fixed. They stay in the result."""
+    data: bytes | None = None
+    """Stands in for what is at `path`."""
+
+
+class Change(NamedTuple):
+    old: bytes
+    new: bytes
+    fixed: Sequence[str]
+    """The code of each finding that it fixes."""
+    result: Result
+    """What is left once it is written."""
+
+
+class Outcome(NamedTuple):
+    result: Result
+    """For the file as it is."""
+    change: Change | None = None
+
+
+def run_task(task: Task) -> Outcome:
+    """Never raises: a fault costs only this file."""
+    from torchlint.engine.stack import on_deep_stack
+
+    try:
+        return on_deep_stack(lambda: _run(task))
+    except Unreadable as error:
+        return failure(task, error.cause, error.place)
+    except MemoryError:
+        return failure(task, "there is not enough memory for this file")
+    except Exception as error:
+        return Outcome(Result(faults=[f"torchlint crashed: {type(error).__name__}: {error}"]))
+
+
+def failure(task: Task, cause: str, place: Place | None = None) -> Outcome:
+    return Outcome(Result([not_analysed(cause, place)] if NOT_ANALYSED in task.options.codes else []))
+
+
+def is_notebook(path: str) -> bool:
+    return path.lower().endswith(".ipynb")
+
+
+@cache
+def project_for(src: tuple[Path, ...]) -> "Project":
+    """One for each process, so that its files share what it has read."""
+    from torchlint.semantic.project import NoProject
+
+    return NoProject()
+
+
+def _run(task: Task) -> Outcome:
+    from torchlint.engine.fixing import fix
+    from torchlint.engine.linting import lint
+
+    data, file = _load(task)
+    if not task.fix or not file.is_rewritable:
+        result = lint(file.document, task.path, task.options, project_for(task.src))
+        return Outcome(_without_fixes(result) if result.diagnostics and not file.is_rewritable else result)
+    screen = partial(new_findings, accepted=task.baseline)
+    fixed = fix(file.document, task.path, task.options, project_for(task.src), unsafe=task.unsafe_fixes, screen=screen)
+    if not fixed.fixed:
+        return Outcome(fixed.after)
+    try:
+        return Outcome(fixed.before, Change(data, file.encode(fixed.document), fixed.fixed, fixed.after))
+    except UnicodeEncodeError:  # A fix brought in a character that the file's encoding lacks.
+        return Outcome(_without_fixes(fixed.before))
+
+
+def _without_fixes(result: Result) -> Result:
+    return result._replace(diagnostics=[diagnostic._replace(fix=None) for diagnostic in result.diagnostics])
+
+
+def _load(task: Task) -> tuple[bytes, ScriptFile | NotebookFile]:
+    limit = task.max_file_size + _NOTEBOOK_ALLOWANCE * is_notebook(task.path)
+    data = _read(task.path, limit) if task.data is None else task.data
+    if len(data) <= limit:
+        file = NotebookFile(data) if is_notebook(task.path) else ScriptFile(data)
+        if sum(len(cell.text) for cell in file.document.cells.values()) <= task.max_file_size:
+            return data, file
+    raise Unreadable(f"the file is larger than `max-file-size` ({task.max_file_size:,} bytes)")
+
+
+def _read(path: str, limit: int) -> bytes:
+    """Stops soon after `limit`."""
+    data = bytearray()
+    try:
+        with open(path, "rb") as file:
+            while len(data) <= limit and (chunk := file.read(1 << 20)):
+                data += chunk
+    except OSError as error:
+        raise Unreadable(f"cannot be read: {error.strerror}") from None
+    return bytes(data)
