@@ -11,6 +11,7 @@ from torchlint import __version__
 _COMMANDS = {
     "check": "torchlint.cli.check",
     "rule": "torchlint.cli.rule",
+    "probe": "torchlint.cli.probe",
 }
 
 _INTERRUPTED = 130

@@ -1,0 +1,65 @@
+"""Prints the outcomes of a probe as a table or as JSON."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from torchlint.probe.frames import show_site
+from torchlint.probe.records import Check, Outcome, Problem, Site, Status
+
+Outcomes = Mapping[Check, Outcome]
+
+
+def exit_status(outcomes: Outcomes) -> int:
+    """A check that did not finish counts as `check` counts a file that could not be analysed."""
+    return int(any(outcome.status is Status.FAILED or not outcome.finished for outcome in outcomes.values()))
+
+
+def as_table(outcomes: Outcomes) -> str:
+    return "".join(f"{printable(line)}\n" for line in _table_lines(outcomes))
+
+
+def as_json(outcomes: Outcomes) -> str:
+    records = [
+        {
+            "check": check.value,
+            "status": outcome.status.value,
+            "message": outcome.summary,
+            "problems": [_problem_record(problem) for problem in outcome.problems],
+        }
+        for check, outcome in outcomes.items()
+    ]
+    return json.dumps(records, indent=2) + "\n"
+
+
+def _table_lines(outcomes: Outcomes) -> Iterator[str]:
+    check_width = max(len(check.value) for check in outcomes)
+    status_width = max(len(outcome.status.value) for outcome in outcomes.values())
+    for check, outcome in outcomes.items():
+        yield f"{check.value:{check_width}}  {outcome.status.value:{status_width}}  {outcome.summary}"
+    for check, outcome in outcomes.items():
+        if outcome.problems:
+            yield ""
+            yield f"{check.value} ({outcome.status.value})"
+        for problem in outcome.problems:
+            parts = (problem.site and f"{show_site(problem.site)}:", problem.code, problem.message)
+            yield "  " + " ".join(filter(None, parts))
+            if problem.related:
+                yield f"    {show_site(problem.related.site)}: {problem.related.message}"
+    counts = Counter(outcome.status for outcome in outcomes.values())
+    yield ""
+    yield ", ".join(f"{counts[status]} {status.value}" for status in Status if counts[status])
+
+
+def printable(line: str) -> str:
+    """Messages quote the user's errors and keys, which must not steer the terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in line)
+
+
+def _problem_record(problem: Problem) -> dict[str, object]:
+    related = [{"message": problem.related.message, **_place(problem.related.site)}] if problem.related else []
+    return {"code": problem.code, "message": problem.message, **_place(problem.site), "related": related}
+
+
+def _place(site: Site | None) -> dict[str, object]:
+    return {"filename": site and site.filename, "location": site and {"row": site.row}}

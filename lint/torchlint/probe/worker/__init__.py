@@ -1,0 +1,5 @@
+"""The process that imports torch and runs the user's model.
+
+It may run in an environment without torchlint, where `probe` is loaded under another name. So it imports only the
+standard library, torch, and by relative imports its own files, `records` and `frames`.
+"""

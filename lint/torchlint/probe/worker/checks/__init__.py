@@ -1,0 +1,1 @@
+"""One module for each question that the probe asks of a model."""
