@@ -335,3 +335,12 @@ def test_one_pass_finds_every_mix_and_points_at_the_meeting(probe, model_source)
 
 def test_a_model_on_the_second_device_proves_nothing(probe, model_source):
     assert probe(model_source(), "device", device="cpu").status is Status.INCONCLUSIVE
+
+
+def test_a_real_second_device_decides_for_itself(probe, model_source):
+    """torch's lazy device holds values and rejects CPU operands, as a GPU does."""
+    pytest.importorskip("torch._lazy.ts_backend").init()
+    source = model_source(forward="y = torch.ones(3, 4)  # here\nreturn (x * y).sum().item()")
+    [problem] = probe(source, "device", device="lazy:0").problems
+    assert (problem.site.row, problem.code) == (*marked_rows(source), "TL202")
+    assert probe(source.replace(*ON_DEVICE), "device", device="lazy:0").status is Status.PASSED

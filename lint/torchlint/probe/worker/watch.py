@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -73,10 +73,26 @@ class DeviceWatch:
         for place in held:
             self._set_origin(place.value, place)
 
-    @contextlib.contextmanager
-    def watching(self) -> Iterator[None]:
+    def run(self, action: Callable[[], object]) -> None:
+        """A real device has the last word on what it accepts, and is watched only to explain a refusal."""
+        if self._shadow:
+            self._watch(action)
+            return
+        try:
+            action()
+        except Exception:
+            known = len(self.mixes)
+            try:
+                self._watch(action)
+            except Exception:
+                if self._trip_at is not None:
+                    raise
+            if len(self.mixes) == known:
+                raise
+
+    def _watch(self, action: Callable[[], object]) -> None:
         with Intercept(self._call), _Operations(self._operation):
-            yield
+            action()
 
     def _call(self, call: Call) -> Any:
         """A call as the user wrote it, which may be many operations."""
@@ -101,14 +117,13 @@ class DeviceWatch:
         self._count += 1
         if self._count == self._trip_at:
             raise Tripped
-        strays = left_behind(op, args, kwargs, self.device)
-        if strays and (self._shadow or _fails(op, args, kwargs)):
+        if strays := left_behind(op, args, kwargs, self.device):
             args, kwargs = self._mend(strays, self._now(op_name(op)), (args, kwargs))
-        result = self._run(op, args, kwargs)
+        result = self._execute(op, args, kwargs)
         self._trace_origins(op, operands((args, kwargs)), operands(result))
         return result
 
-    def _run(self, op: OpOverload, args: Any, kwargs: dict[str, Any]) -> Any:
+    def _execute(self, op: OpOverload, args: Any, kwargs: dict[str, Any]) -> Any:
         if self._shadow is None:
             return op(*args, **kwargs)
         try:
@@ -163,19 +178,6 @@ class DeviceWatch:
     def _set_origin(self, tensor: torch.Tensor, origin: Origin) -> None:
         if (storage := storage_of(tensor)) is not None:
             self._origins[storage] = origin
-
-
-def _fails(op: OpOverload, args: Any, kwargs: dict[str, Any]) -> bool:
-    """A real device has the last word on what it accepts."""
-    try:
-        op(*tree_map(_clone, args), **tree_map(_clone, kwargs))
-    except RuntimeError:
-        return True
-    return False
-
-
-def _clone(value: object) -> object:
-    return value.clone() if isinstance(value, torch.Tensor) else value
 
 
 class _Operations(TorchDispatchMode):

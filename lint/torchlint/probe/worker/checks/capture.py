@@ -12,7 +12,7 @@ from ..subject import Subject
 
 Captured = Callable[..., object]
 
-_DATA_DEPENDENT = re.compile(r"data.dependent", re.IGNORECASE)
+_DATA_DEPENDENT = re.compile(r"data.dependent|dynamic control flow", re.IGNORECASE)
 
 
 def check_export(subject: Subject) -> Outcome:

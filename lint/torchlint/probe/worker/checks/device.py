@@ -47,7 +47,7 @@ def run_moved(
             target = tensor.device if any(tensor is other for other in kept) else watch.device
             return tensor.detach().to(target, copy=True).requires_grad_(tensor.requires_grad)
 
-        inputs.map(move).feed(model)
+        watch.run(lambda: inputs.map(move).feed(model))
 
     def forward_with_lengths_in_place() -> None:
         """Callers keep packing lengths on the CPU, so an input that serves as such is not the model's fault."""
@@ -65,9 +65,8 @@ def run_moved(
             raise
 
     try:
-        with watch.watching():
-            _move(model, watch.device)
-            repeat(forward_with_lengths_in_place)
+        watch.run(lambda: _move(model, watch.device))
+        repeat(forward_with_lengths_in_place)
     except Exception as error:
         return error
     return None
