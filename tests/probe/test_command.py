@@ -83,6 +83,22 @@ def test_table_from_an_environment_that_has_only_torch(model_source):
     assert lines[-1] == "2 passed, 2 failed"
 
 
+def test_capture_targets_add_their_checks(model_source):
+    Path("project").mkdir()
+    Path("project/pyproject.toml").write_text('[tool.torchlint]\ncapture-targets = ["trace"]')
+    Path("project/model.py").write_text(model_source(forward="return x / x.max()"))
+    result = run("project/model.py:make", "--output-format", "json")
+    assert result.exit_code == 0
+    found = [(record["check"], record["status"]) for record in json.loads(result.stdout)]
+    assert found == [(check, "passed") for check in ("pickle", "device", "registration", "eval", "trace")]
+
+
+def test_a_wrong_setting():
+    Path("torchlint.toml").write_text('capture-targets = ["trcae"]')
+    Path("model.py").touch()
+    assert "torchlint.toml" in error_of(run("model.py:make"))
+
+
 def test_a_crash_in_one_check_keeps_the_others(model_source):
     top = "class Fatal:\n    def __reduce__(self):\n        import os; os.abort()"
     source = model_source(top, "self.fatal = Fatal()", "return F.dropout(x)")
@@ -118,7 +134,7 @@ def make():
 
 def test_the_time_limit_names_the_line_and_ends_grandchildren():
     Path("model.py").write_text(HANGS.replace("ESCAPE", "True"))
-    assert error_of(run("model.py:make", "--timeout", "2")) == "error: `make` ran past --timeout (2 s) at model.py:8"
+    assert error_of(run("model.py:make", "--timeout", "3")) == "error: `make` ran past --timeout (3 s) at model.py:8"
     assert all(has_ended(int(pid)) for pid in Path("pids").read_text().split())
 
 

@@ -3,13 +3,17 @@
 import difflib
 import math
 import sys
+from pathlib import Path
 
 import click
 
+from torchlint.cli import console
 from torchlint.probe import report
 from torchlint.probe.plan import DEFAULT_CHECKS, find_python, run_probe
 from torchlint.probe.process import Job
-from torchlint.probe.records import META, Check, ProbeError
+from torchlint.probe.records import META, Check, ProbeError, Target
+from torchlint.reporters.terminal import printable
+from torchlint.workspace.settings_lookup import SettingsLookup
 
 _CHECK_NAMES = [check.value for check in Check]
 _LONGEST_TIMEOUT = 1_000_000
@@ -31,6 +35,13 @@ def _parse_timeout(_context: click.Context, _parameter: click.Parameter, seconds
     if math.isnan(seconds) or seconds <= 0:
         raise click.BadParameter("give a positive number of seconds")
     return min(max(seconds, 0.001), _LONGEST_TIMEOUT)
+
+
+def _default_checks(text: str) -> set[Check]:
+    target = Target.parse(text)
+    folder = Path(target.source).parent if target.is_file else Path()
+    settings = SettingsLookup().for_folder(str(folder.resolve()))
+    return {*DEFAULT_CHECKS, *(Check(capture.value) for capture in settings.capture_targets)}
 
 
 @click.command()
@@ -61,9 +72,12 @@ def probe(target: str, checks: set[Check], python: str | None, device: str, time
     tuple or a dict of keywords. This command runs that code, with your permissions.
     """
     try:
-        outcomes = run_probe(Job(target, find_python(python), device, timeout), checks or DEFAULT_CHECKS)
+        outcomes = run_probe(Job(target, find_python(python), device, timeout), checks or _default_checks(target))
     except ProbeError as error:
-        click.echo(f"error: {report.printable(str(error))}", err=True)
+        console.error(str(error))
         sys.exit(2)
-    click.echo(report.as_json(outcomes) if output_format == "json" else report.as_table(outcomes), nl=False)
+    if output_format == "json":
+        console.write(sys.stdout, report.as_json(outcomes))
+    else:
+        console.write(sys.stdout, "".join(f"{printable(line)}\n" for line in report.table_lines(outcomes)))
     sys.exit(report.exit_status(outcomes))

@@ -1,4 +1,4 @@
-"""Prints the outcomes of a probe as a table or as JSON."""
+"""Lays out the outcomes of a probe as a table or as JSON."""
 
 import json
 from collections import Counter
@@ -15,10 +15,6 @@ def exit_status(outcomes: Outcomes) -> int:
     return int(any(outcome.status is Status.FAILED or not outcome.finished for outcome in outcomes.values()))
 
 
-def as_table(outcomes: Outcomes) -> str:
-    return "".join(f"{printable(line)}\n" for line in _table_lines(outcomes))
-
-
 def as_json(outcomes: Outcomes) -> str:
     records = [
         {
@@ -32,7 +28,7 @@ def as_json(outcomes: Outcomes) -> str:
     return json.dumps(records, indent=2) + "\n"
 
 
-def _table_lines(outcomes: Outcomes) -> Iterator[str]:
+def table_lines(outcomes: Outcomes) -> Iterator[str]:
     check_width = max(len(check.value) for check in outcomes)
     status_width = max(len(outcome.status.value) for outcome in outcomes.values())
     for check, outcome in outcomes.items():
@@ -49,11 +45,6 @@ def _table_lines(outcomes: Outcomes) -> Iterator[str]:
     counts = Counter(outcome.status for outcome in outcomes.values())
     yield ""
     yield ", ".join(f"{counts[status]} {status.value}" for status in Status if counts[status])
-
-
-def printable(line: str) -> str:
-    """Messages quote the user's errors and keys, which must not steer the terminal."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in line)
 
 
 def _problem_record(problem: Problem) -> dict[str, object]:
