@@ -7,6 +7,8 @@ from torchlint.rule import Rule
 from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.scopes import Binding, BindingKind
 from torchlint.semantic.values import SOME, Device, Home, Instance, Items, Plain, Proof, Tensor
+from torchlint.source import patterns
+from torchlint.source.sections import Section
 from torchlint.source.text import Span
 from torchlint.syntax import shapes
 
@@ -24,11 +26,13 @@ __all__ = [
     "Plain",
     "Proof",
     "Rule",
+    "Section",
     "Severity",
     "Span",
     "Tensor",
     "layers",
     "names",
+    "patterns",
     "shapes",
     "tensors",
 ]

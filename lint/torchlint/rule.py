@@ -1,7 +1,7 @@
 """What a rule is."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import ClassVar
 
 import libcst as cst
@@ -9,6 +9,7 @@ import libcst as cst
 from torchlint.findings import Finding, Fix, Related, Severity
 from torchlint.fixes.editor import Editor
 from torchlint.semantic.model import SemanticModel
+from torchlint.source.sections import Section
 from torchlint.source.text import Span
 
 
@@ -21,12 +22,12 @@ class Rule(cst.CSTVisitor):
     code: ClassVar[str]
     help: ClassVar[str]
     """The remedy, in one line."""
-    triggers: ClassVar[Collection[str] | re.Pattern[str]]
-    """Words, or a pattern, without which the rule can't fire.
+    triggers: ClassVar[Collection[str] | re.Pattern[str] | Callable[[Section], bool]]
+    """Words, a pattern or a test, without which the rule can't fire.
 
     The rule visits only the outermost functions whose code has one of them, and the others are not even parsed. Of a
     qualified name the last part counts, and the user's aliases are seen through. A pattern is searched for in the
-    masked code: see `source.masking`.
+    masked code: see `source.masking`. A test is a `staticmethod`, asked of the whole file and then of each function.
     """
     severity: ClassVar[Severity] = Severity.ERROR
     opt_in: ClassVar[bool] = False

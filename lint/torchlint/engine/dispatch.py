@@ -1,7 +1,7 @@
 """Runs the rules over one text."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -30,14 +30,8 @@ class RuleCrash(Exception):
 @dataclass(frozen=True)
 class _Plan:
     rule: type[Rule]
-    words: frozenset[str]
-    pattern: re.Pattern[str] | None
+    is_triggered_by: Callable[[Section], bool]
     visitors: tuple[tuple[type[cst.CSTNode], str], ...]
-
-    def is_triggered_by(self, section: Section) -> bool:
-        if self.pattern is None:
-            return not self.words.isdisjoint(section.words)
-        return self.pattern.search(section.outline.code, *section.span) is not None
 
 
 def run_rules(
@@ -84,9 +78,17 @@ def _run(plan: _Plan, model: SemanticModel, skip_untriggered: bool) -> list[Find
 
 @cache
 def _plan(rule: type[Rule]) -> _Plan:
-    if isinstance(rule.triggers, re.Pattern):
-        return _Plan(rule, frozenset(), rule.triggers, tuple(_visitors(rule)))
-    return _Plan(rule, frozenset(name.rpartition(".")[2] for name in rule.triggers), None, tuple(_visitors(rule)))
+    return _Plan(rule, _trigger_test(rule), tuple(_visitors(rule)))
+
+
+def _trigger_test(rule: type[Rule]) -> Callable[[Section], bool]:
+    triggers = rule.triggers
+    if callable(triggers):
+        return triggers
+    if isinstance(triggers, re.Pattern):
+        return lambda section: triggers.search(section.outline.code, *section.span) is not None
+    words = frozenset(name.rpartition(".")[2] for name in triggers)
+    return lambda section: not words.isdisjoint(section.words)
 
 
 def _visitors(rule: type[Rule]) -> Iterator[tuple[type[cst.CSTNode], str]]:

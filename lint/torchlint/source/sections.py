@@ -1,7 +1,7 @@
 """Splits a file into the parts that can be parsed on their own, and tells which words each holds."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -30,6 +30,11 @@ class Section:
     def span(self) -> Span:
         return Span(self.lines[0].start, self.lines[-1].end) if self.lines else Span(0, 0)
 
+    @property
+    def code(self) -> str:
+        """Its masked code."""
+        return self.outline.code[self.span.start : self.span.end]
+
     @cached_property
     def words(self) -> frozenset[str]:
         """The identifiers and keywords in its code, and the original names of the aliases among them."""
@@ -40,6 +45,10 @@ class Section:
             words |= originals
             pending += originals
         return frozenset(words)
+
+    def has_alias_of(self, names: Collection[str]) -> bool:
+        """Whether its code calls one of `names` something else, which a pattern would miss."""
+        return any(alias in self.words and not each.isdisjoint(names) for alias, each in self.aliases.items())
 
 
 class Sections:

@@ -135,5 +135,10 @@ class SyntaxTree:
     def outer_text(self, node: cst.CSTNode) -> str:
         return self.source.slice(self.outer_span(node))
 
+    def masked(self, node: cst.CSTNode) -> str:
+        """The masked code of a node, with its decorators. For an outermost function this parses nothing."""
+        region = self.region_of(node)
+        return region.section.code if region.root is node else self.source.code[slice(*self.outer_span(node))]
+
     def precedes(self, first: cst.CSTNode, second: cst.CSTNode) -> bool:
         return self.span(first).start < self.span(second).start
