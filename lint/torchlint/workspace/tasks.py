@@ -73,9 +73,9 @@ def is_notebook(path: str) -> bool:
 @cache
 def project_for(src: tuple[Path, ...]) -> "Project":
     """One for each process, so that its files share what it has read."""
-    from torchlint.semantic.project import NoProject
+    from torchlint.workspace.project import DiskProject
 
-    return NoProject()
+    return DiskProject(src)
 
 
 def _run(task: Task) -> Outcome:
