@@ -56,7 +56,9 @@ class Anchors:
 
     def _sources(self, meeting: Meeting) -> Iterator[cst.BaseExpression]:
         """The partner, then what it takes its device from."""
-        pending: deque[tuple[cst.CSTNode, Frame | None]] = deque([(meeting.partner, meeting.frame)])
+        pending: deque[tuple[cst.CSTNode, Frame | None]] = deque()
+        if meeting.partner:
+            pending.append((meeting.partner, meeting.frame))
         seen: set[int] = set()
         while pending and len(seen) < _MOST_SOURCES:
             node, frame = pending.popleft()
@@ -129,7 +131,11 @@ class Anchors:
     def _weight(self, place: cst.CSTNode) -> Anchor | None:
         method = self._model.classes.module_method_around(place)
         initialiser = self._model.classes.find_method(method.owner, "__init__") if method else None
-        if method is None or initialiser is None or method.node is initialiser:
+        if method is None or method.node is initialiser:
+            return None
+        if not method.owner.outside_bases.isdisjoint(layers.ALWAYS_WEIGHTED):
+            return Anchor(f"{method.self_name}.weight", False)
+        if initialiser is None:
             return None
         scope = self._model.scopes.inside(initialiser)
         for name, bindings in scope.bindings.items():

@@ -12,6 +12,7 @@ import libcst as cst
 
 from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.classes import Class, Method
+from torchlint.semantic.names import IN_FILE
 from torchlint.semantic.scopes import Function
 from torchlint.semantic.values import Instance
 from torchlint.syntax import shapes
@@ -64,6 +65,24 @@ class Calls:
         cls = self._class_of_instance(expression)
         function = self._classes.find_method(cls, "forward" if cls.is_module else "__call__") if cls else None
         return Callee(function, 1) if function else None
+
+    def foreign_target(self, expression: cst.BaseExpression) -> tuple[SemanticModel, Callee] | None:
+        """Like `target`, for a function in another of the project's files, with that file's model."""
+        path, _, name = (self._model.names.qualified(expression) or "").rpartition(IN_FILE)
+        if path and path != self._model.path and (other := self._model.of_file(path)):
+            functions = [binding.node for binding in other.scopes.module.bindings.get(name, ())]
+            is_plain = len(functions) == 1 and isinstance(functions[0], cst.FunctionDef)
+            return (other, Callee(cst.ensure_type(functions[0], cst.FunctionDef))) if is_plain else None
+        cls, name = self._class_of_instance(expression), "forward"
+        if cls is None and isinstance(expression, cst.Attribute):
+            cls, name = self._class_of_instance(expression.value), expression.attr.value
+        owner = cls.owner_of(name) if cls else None
+        definition = self._classes.definition(owner) if owner and owner.path else None
+        if definition is None:
+            return None
+        other, node = definition
+        method = other.classes.method(other.classes.function_in(other.classes.of(node), name))
+        return (other, Callee(method.node, 1)) if method and method.self_name else None
 
     def callers(self, function: Function) -> list[tuple[cst.Call, Callee]]:
         """The calls in this file that run `function`."""

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 import libcst as cst
@@ -37,7 +38,8 @@ from torchlint.syntax import shapes
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
 
-_DEEPEST_FRAME = 3
+_DEEPEST_HELPER = 3
+_DEEPEST_FRAME = 12
 _MOST_CALLERS = 16
 _CONSTANTS = {"None": NONE, "True": NUMBER, "False": NUMBER}
 
@@ -49,6 +51,8 @@ class Frame:
     call: cst.Call
     callee: Callee
     caller: Frame | None
+    given: Mapping[cst.Param, Values] | None = None
+    """The arguments' values, when the call is in another file."""
 
     def chain(self) -> Iterator[Frame]:
         frame: Frame | None = self
@@ -82,8 +86,10 @@ class Inference:
 
     def enter(self, call: cst.Call, callee: Callee, caller: Frame | None) -> Frame | None:
         """The frame for a call, or None where calls nest too deeply or recur."""
-        chain = list(caller.chain()) if caller else []
-        if len(chain) >= _DEEPEST_FRAME or any(each.callee.function is callee.function for each in chain):
+        chain = [each.callee.function for each in caller.chain()] if caller else []
+        is_entry = self._model.calls.is_entry
+        helpers = 0 if is_entry(callee.function) else sum(1 for _ in takewhile(lambda f: not is_entry(f), chain))
+        if helpers >= _DEEPEST_HELPER or len(chain) >= _DEEPEST_FRAME or callee.function in chain:
             return None
         return self._frames.setdefault((id(call), caller), Frame(call, callee, caller))
 
@@ -175,6 +181,8 @@ class Inference:
         if param.star:
             return Values.of(Items((FROM_INPUT if is_entry else UNKNOWN,), is_mapping=param.star == "**"))
         declared = self._declared(param)
+        if frame and frame.given is not None:
+            return self._passed(frame.given.get(param, UNKNOWN), declared)
         if frame and (argument := frame.callee.argument_for(param, frame.call)):
             return self._passed(self.of(argument, frame.caller), declared)
         callers = self._model.calls.callers(function)[:_MOST_CALLERS]

@@ -11,13 +11,13 @@ import libcst as cst
 
 from torchlint.semantic.inference import Frame
 from torchlint.semantic.scopes import Binding, BindingKind, Function
-from torchlint.semantic.values import Operand, Tensor, Values, sequence_of
+from torchlint.semantic.values import NOTHING, Operand, Tensor, Values, sequence_of
 from torchlint.syntax import shapes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
 
-_MOST_PLACES = 300
+_MOST_PLACES = 400
 _WRAPPERS = (cst.Arg, cst.BaseElement, cst.ComparisonTarget, cst.Index, cst.SubscriptElement)
 
 
@@ -33,17 +33,30 @@ class Use:
     """The values of its parts, on the path that was followed."""
     is_last: bool = False
     """Set it to follow no further from here."""
+    result: Values | None = None
+    """Set it to say what a call gives."""
 
 
 class Onward:
     """Iterate over it for each use, nearest first."""
 
-    def __init__(self, model: SemanticModel, start: cst.BaseExpression, tensor: Tensor) -> None:
+    def __init__(self, model: SemanticModel) -> None:
+        self.returned = NOTHING
+        """What goes back to a caller in another file."""
         self._model = model
         self._tree = model.tree
         self._pending: deque[tuple[cst.BaseExpression, Frame | None, Values]] = deque()
         self._seen: set[tuple[int, Frame | None]] = set()
+
+    def from_expression(self, start: cst.BaseExpression, tensor: Tensor) -> Onward:
         self._visit(start, None, Values.of(replace(tensor, is_followed=True)))
+        return self
+
+    def from_foreign_call(self, frame: Frame) -> Onward:
+        for param, values in (frame.given or {}).items():
+            if binding := self._model.scopes.binding_at(param):
+                self._bind(binding, frame, values)
+        return self
 
     def __iter__(self) -> Iterator[Use]:
         while self._pending:
@@ -70,7 +83,7 @@ class Onward:
             if use.is_last or self._hands_on(use, values) or not isinstance(use.node, cst.BaseExpression):
                 return
             node = use.node
-            values = self._model.values.expressions.evaluate(node, operand)
+            values = use.result or self._model.values.expressions.evaluate(node, operand)
 
     def _consumer(self, node: cst.BaseExpression) -> cst.CSTNode:
         for parent in self._tree.ancestors(node):
@@ -144,7 +157,9 @@ class Onward:
         return guards.exclude_each_other(binding.node, use)
 
     def _return(self, function: Function, frame: Frame | None, values: Values) -> None:
-        if frame and frame.callee.function is function:
+        if frame and frame.given is not None and frame.callee.function is function:
+            self.returned = Values.union([self.returned, values])
+        elif frame and frame.callee.function is function:
             self._visit(frame.call, frame.caller, values)
         else:
             for call, _ in self._model.calls.callers(function):

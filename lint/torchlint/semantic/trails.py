@@ -12,12 +12,13 @@ from torchlint.knowledge.tables import names
 from torchlint.semantic.inference import Frame
 from torchlint.semantic.onward import Onward, Use
 from torchlint.semantic.operations import Application, Slot, slot_value
-from torchlint.semantic.values import Home, Instance, Items, Proof, Tensor, Values
+from torchlint.semantic.values import UNKNOWN, Home, Instance, Items, Proof, Tensor, Values
 from torchlint.syntax import shapes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
 
+_MOST_FILES = 2
 _NEED_THE_HOST = names("numpy pin_memory pack_padded_sequence PackedSequence tensor_split")
 _IDENTITY_TESTS = (cst.Is, cst.IsNot, cst.In, cst.NotIn)
 
@@ -29,8 +30,8 @@ class Meeting:
     operation: cst.CSTNode
     own: cst.BaseExpression
     """The operand that the followed tensor became."""
-    partner: cst.BaseExpression
-    """A tensor that lives with the model, or a layer."""
+    partner: cst.BaseExpression | None
+    """A tensor that lives with the model, or a layer. None if `operation` is a call that takes it to another file."""
     frame: Frame | None
     can_move_here: bool
     """Whether `own` is one tensor that is only read, so that it could be moved on the spot."""
@@ -51,15 +52,40 @@ class Trails:
 
     def follow(self, start: cst.BaseExpression, tensor: Tensor) -> Trail:
         """What happens to the tensor that `start` gives, were it on the CPU, until it is moved."""
+        return self._walk(Onward(self._model).from_expression(start, replace(tensor, home=Home.DEFAULT)), _MOST_FILES)
+
+    def _walk(self, uses: Onward, files_left: int) -> Trail:
         trail = Trail()
-        for use in Onward(self._model, start, replace(tensor, home=Home.DEFAULT)):
-            if meeting := self._meeting(use):
+        for use in uses:
+            if meeting := self._meeting(use) or self._meeting_abroad(use, trail, files_left):
                 use.is_last = True
                 if not self._model.devices.is_guarded(use.node):
                     trail.meetings.append(meeting)
-            else:
+            elif use.result is None:
                 self._note_host_use(use, trail)
         return trail
+
+    def _meeting_abroad(self, use: Use, trail: Trail, files_left: int) -> Meeting | None:
+        """Follow the tensor through a call into another file."""
+        call = use.node
+        if not (
+            files_left and isinstance(call, cst.Call) and isinstance(self._model.tree.parent(use.carrier), cst.Arg)
+        ):
+            return None
+        target = None if self._model.calls.target(call.func) else self._model.calls.foreign_target(call.func)
+        if target is None:
+            return None
+        other, callee = target
+        given = {}
+        for param in shapes.parameters(callee.function):
+            if (argument := callee.argument_for(param, call)) and not param.star:
+                given[param] = (other.values.of if argument is param.default else use.operand)(argument).portable()
+        uses = Onward(other).from_foreign_call(Frame(call, callee, None, given))
+        abroad = other.trails._walk(uses, files_left - 1)
+        use.result = uses.returned.portable() or UNKNOWN
+        trail.needs_host |= abroad.needs_host
+        trail.may_need_host |= abroad.may_need_host
+        return Meeting(call, use.carrier, None, use.frame, False) if abroad.meetings else None
 
     def _meeting(self, use: Use) -> Meeting | None:
         node = use.node
@@ -119,6 +145,11 @@ class Trails:
         """Whether it is a layer of torch's that the module owns, and that uses its weights on all that it is given."""
         if self._model.calls.target(callee):
             return False
+        if isinstance(callee, cst.Attribute) and callee.attr.value == "forward":
+            callee = callee.value
+            if self._model.call_to(callee, "builtins.super") and (method := self._model.classes.method_around(callee)):
+                is_inherited = method.owner.inherited_owner_of("forward") is None
+                return is_inherited and not method.owner.outside_bases.isdisjoint(layers.ALWAYS_WEIGHTED)
         instances = use.operand(callee).every(Instance)
         return bool(instances) and all(
             self._uses_weights(each) and not (each.creation and self._model.calls.in_forward(each.creation))

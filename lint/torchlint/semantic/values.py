@@ -198,6 +198,16 @@ class Values(tuple[Value, ...]):
         """With each container replaced by what is in it."""
         return self.map(lambda value: value.any_item.flattened() if isinstance(value, Items) else (value,))
 
+    def portable(self) -> Values:
+        """Without what ties them to one file's tree."""
+
+        def detach(value: Value) -> tuple[Value]:
+            if isinstance(value, Items):
+                return (replace(value, items=tuple(each.portable() for each in value.items)),)
+            return (Plain.UNKNOWN if isinstance(value, Instance) else value,)
+
+        return self.map(detach)
+
     @property
     def is_followed(self) -> bool:
         return any(each.is_followed for each in self.flattened().each(Tensor))

@@ -39,7 +39,7 @@ class MissingDevice(Rule):
 
     Most tensors with no device are harmless: indices, values of zero dimensions, lengths for packing, what is copied
     into another tensor, and whatever is moved before it is used, in a helper or a caller too. A tensor that goes into
-    another file's code is given the benefit of the doubt.
+    code outside the project is given the benefit of the doubt.
 
     ## Fix safety
 
