@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -40,7 +40,9 @@ class Use:
 class Onward:
     """Iterate over it for each use, nearest first."""
 
-    def __init__(self, model: SemanticModel) -> None:
+    def __init__(self, model: SemanticModel, dead_ends: Collection[Function] = ()) -> None:
+        """What the helpers in `dead_ends` return is not followed."""
+        self._dead_ends = dead_ends
         self.returned = NOTHING
         """What goes back to a caller in another file."""
         self._model = model
@@ -157,6 +159,8 @@ class Onward:
         return guards.exclude_each_other(binding.node, use)
 
     def _return(self, function: Function, frame: Frame | None, values: Values) -> None:
+        if function in self._dead_ends:
+            return
         if frame and frame.given is not None and frame.callee.function is function:
             self.returned = Values.union([self.returned, values])
         elif frame and frame.callee.function is function:

@@ -12,6 +12,7 @@ from torchlint.knowledge.tables import names
 from torchlint.semantic.inference import Frame
 from torchlint.semantic.onward import Onward, Use
 from torchlint.semantic.operations import Application, Slot, slot_value
+from torchlint.semantic.scopes import Function
 from torchlint.semantic.values import UNKNOWN, Home, Instance, Items, Proof, Tensor, Values
 from torchlint.syntax import shapes
 
@@ -44,6 +45,8 @@ class Trail:
     """Whether it is also used in a way that works only on the CPU."""
     may_need_host: bool = False
     """Whether it also meets other tensors on the CPU, or goes where it can't be followed."""
+    movers: list[Function] = field(default_factory=list)
+    """The helpers that it is passed to and that move it."""
 
 
 class Trails:
@@ -52,7 +55,12 @@ class Trails:
 
     def follow(self, start: cst.BaseExpression, tensor: Tensor) -> Trail:
         """What happens to the tensor that `start` gives, were it on the CPU, until it is moved."""
-        return self._walk(Onward(self._model).from_expression(start, replace(tensor, home=Home.DEFAULT)), _MOST_FILES)
+        tensor = replace(tensor, home=Home.DEFAULT)
+        trail = self._walk(Onward(self._model).from_expression(start, tensor), _MOST_FILES)
+        if trail.meetings and trail.movers:
+            # A helper that moves its argument on some paths is trusted to do so on those that matter.
+            return self._walk(Onward(self._model, trail.movers).from_expression(start, tensor), _MOST_FILES)
+        return trail
 
     def _walk(self, uses: Onward, files_left: int) -> Trail:
         trail = Trail()
@@ -61,6 +69,8 @@ class Trails:
                 use.is_last = True
                 if not self._model.devices.is_guarded(use.node):
                     trail.meetings.append(meeting)
+            elif use.frame and self._moves(use):
+                trail.movers.append(use.frame.callee.function)
             elif use.result is None:
                 self._note_host_use(use, trail)
         return trail
@@ -82,10 +92,10 @@ class Trails:
                 given[param] = (other.values.of if argument is param.default else use.operand)(argument).portable()
         uses = Onward(other).from_foreign_call(Frame(call, callee, None, given))
         abroad = other.trails._walk(uses, files_left - 1)
-        use.result = uses.returned.portable() or UNKNOWN
+        use.result = UNKNOWN if abroad.movers else uses.returned.portable() or UNKNOWN
         trail.needs_host |= abroad.needs_host
         trail.may_need_host |= abroad.may_need_host
-        return Meeting(call, use.carrier, None, use.frame, False) if abroad.meetings else None
+        return Meeting(call, use.carrier, None, use.frame, False) if abroad.meetings and not abroad.movers else None
 
     def _meeting(self, use: Use) -> Meeting | None:
         node = use.node
@@ -105,6 +115,13 @@ class Trails:
                 can_move = not is_written and bool(use.operand(own_slot.node).every(Tensor))
                 return Meeting(node, own_slot.node, slot.node, use.frame, can_move)
         return None
+
+    def _moves(self, use: Use) -> bool:
+        call = use.node
+        if not (isinstance(call, cst.Call) and isinstance(call.func, cst.Attribute) and call.func.value is use.carrier):
+            return False
+        is_conversion = call.func.attr.value in ("to", "cuda", "type", "type_as")
+        return is_conversion and not self._model.values.expressions.evaluate(call, use.operand).is_followed
 
     def _own_part(self, use: Use) -> cst.BaseExpression:
         """The carrier, or the element of a literal tuple that makes it one: `h` in `(h, c)`."""
