@@ -6,6 +6,7 @@ from torchlint.knowledge.tables import names
 from torchlint.rule import Rule
 from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.scopes import Binding, BindingKind
+from torchlint.semantic.traced import Traced, TracedForm, untraceable
 from torchlint.semantic.values import SOME, Device, Home, Instance, Items, Plain, Proof, Tensor
 from torchlint.source import patterns
 from torchlint.source.sections import Section
@@ -30,9 +31,12 @@ __all__ = [
     "Severity",
     "Span",
     "Tensor",
+    "Traced",
+    "TracedForm",
     "layers",
     "names",
     "patterns",
     "shapes",
     "tensors",
+    "untraceable",
 ]

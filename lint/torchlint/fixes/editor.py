@@ -4,6 +4,7 @@ from torchlint.fixes.expressions import ExpressionEdits
 from torchlint.fixes.imports import ImportEdits
 from torchlint.fixes.placement import PlacementFixes
 from torchlint.fixes.statements import StatementEdits
+from torchlint.fixes.wrapper import WrapperFixes
 from torchlint.semantic.model import SemanticModel
 
 
@@ -12,4 +13,5 @@ class Editor(ExpressionEdits):
         super().__init__(model.tree)
         self.statements = StatementEdits(model.tree)
         self.imports = ImportEdits(model, self, self.statements)
+        self.wrapper = WrapperFixes(model, self, self.statements, self.imports)
         self.placement = PlacementFixes(model, self, self.imports)

@@ -38,6 +38,16 @@ class StatementEdits:
         start = self._source.line_span(row).start
         return Edit(Span(start, start), self._laid_out(code, statement) + self._source.line_end_near(start))
 
+    def insert_definition(self, statement: cst.CSTNode, code: str) -> Edit | None:
+        """Like `insert_before`, for a class or function: with the blank lines around it that formatters ask for."""
+        if (plain := self.insert_before(statement, code)) is None:
+            return None
+        gap = 1 if self.indentation(statement) else 2
+        row = self._source.position(plain.span.start).row
+        above = (self._source.slice(self._source.line_span(each)).strip() for each in range(row - 1, 0, -1))
+        blanks = next((index for index, line in enumerate(above) if line), gap)
+        return self.insert_before(statement, "\n" * max(gap - blanks, 0) + code + "\n" * gap)
+
     def insert_after(self, statement: cst.CSTNode, code: str) -> Edit | None:
         if not self._is_alone(statement):
             return None

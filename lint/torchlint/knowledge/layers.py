@@ -1,5 +1,7 @@
 """torch's module classes, and other libraries' well-known ones."""
 
+import re
+
 from torchlint.knowledge.tables import names
 
 _NN = "torch.nn."
@@ -85,6 +87,11 @@ OUTSIDE_MODULES: dict[str, frozenset[str]] = {
     "transformers": names("PreTrainedModel GradientCheckpointingLayer"),
 }
 """Module classes by top-level package, which re-exports them under many paths."""
+
+PRETRAINED_MODELS = re.compile(r"transformers\.(?:\w+\.)*(?!TF|Flax)\w*(?:Model|[a-z0-9A-Z]For[A-Z])(?!\w*Config)\w*")
+"""Classes whose `from_pretrained` gives a module, though they can't be read."""
+NOT_PRETRAINED_MODELS = re.compile(r"torch\..*|diffusers\..*Pipeline.*")
+"""`nn.Embedding.from_pretrained` freezes its weights, and a pipeline has `.to()` but is no module."""
 
 MODULE_TRANSFORMS = names(
     "to cuda cpu xpu half float double bfloat16 type eval train requires_grad_ apply share_memory to_empty"

@@ -51,6 +51,7 @@ _TYPES = {
 _SEQUENCES = names("list List tuple Tuple Sequence Iterable")
 _MAPPINGS = names("dict Dict Mapping OrderedDict")
 _TYPE_TESTS = ("builtins.isinstance", "builtins.hasattr", "builtins.type", "torch.is_tensor", "torch.jit.isinstance")
+_MODULE_SIGNS = names("eval to cuda cpu half float bfloat16 parameters state_dict load_state_dict")
 _LONGEST_QUOTED_ANNOTATION = 200
 
 
@@ -90,6 +91,9 @@ class Evidence:
 
     def sharpen(self, binding: Binding, values: Values) -> Values:
         """`values`, with what is unsure in them settled by the uses of `binding`."""
+        loaded = values.only(Instance)
+        if loaded and loaded.is_pretrained and not loaded.is_module and self._is_moved_or_switched(binding):
+            return values.map(lambda value: (replace(loaded, is_module=True) if value is loaded else value,))
         if not any(map(_is_unsure, values)):
             return values
         if binding not in self._signs:
@@ -107,6 +111,11 @@ class Evidence:
             return (Tensor(Home.UNKNOWN),) if proof is Proof.PROVEN else (value,)
 
         return values.map(settle)
+
+    def _is_moved_or_switched(self, binding: Binding) -> bool:
+        """Whether a method such as `eval` or `cuda` is called on it, which a tokenizer or a config doesn't have."""
+        users = map(self._tree.parent, self._model.flow.uses(binding))
+        return any(isinstance(user, cst.Attribute) and user.attr.value in _MODULE_SIGNS for user in users)
 
     def _generic(self, annotation: cst.Subscript, place: cst.CSTNode | None) -> Values:
         indices = [each.slice.value for each in annotation.slice if isinstance(each.slice, cst.Index)]

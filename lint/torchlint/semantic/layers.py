@@ -31,9 +31,9 @@ class Layers:
         classes = self._model.classes
         if isinstance(call.func, cst.Attribute) and call.func.attr.value == "from_pretrained":
             cls = classes.resolve(call.func.value)
-            is_module = bool(cls and cls.is_module)
-            # `nn.Embedding.from_pretrained` freezes its weights.
-            return Instance(cls, call, is_module, is_pretrained=not (cls and cls.name.startswith("torch.")))
+            name = cls.name if cls else ""
+            is_module = bool(cls and (cls.is_module or layers.PRETRAINED_MODELS.fullmatch(name)))
+            return Instance(cls, call, is_module, is_pretrained=not layers.NOT_PRETRAINED_MODELS.fullmatch(name))
         cls = classes.resolve(call.func) if shapes.dotted(call.func) else None
         if cls is None:
             return None

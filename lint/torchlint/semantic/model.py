@@ -11,13 +11,16 @@ from torchlint.config.options import LintOptions
 from torchlint.semantic.anchors import Anchors
 from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.calls import Calls
+from torchlint.semantic.captures import Captures
 from torchlint.semantic.classes import Classes
 from torchlint.semantic.devices import Devices
 from torchlint.semantic.flow import Flow
+from torchlint.semantic.freezing import Freezing
 from torchlint.semantic.guards import Guards
 from torchlint.semantic.inference import Inference
 from torchlint.semantic.layers import Layers
 from torchlint.semantic.names import IN_FILE, Names, References
+from torchlint.semantic.objects import Objects
 from torchlint.semantic.origins import bindings_of, origins_of
 from torchlint.semantic.project import Project
 from torchlint.semantic.scopes import Binding, Scopes
@@ -50,7 +53,10 @@ class SemanticModel:
         self.layers = Layers(self)
 
         self.anchors = Anchors(self)
+        self.captures = Captures(self)
         self.devices = Devices(self)
+        self.freezing = Freezing(self)
+        self.objects = Objects(self)
         self.strings = Strings(self)
         self.trails = Trails(self)
 

@@ -1,0 +1,78 @@
+"""Follows an object back through constructors and factories, which the inference of values doesn't enter."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import libcst as cst
+
+from torchlint.knowledge import layers
+from torchlint.semantic.calls import Callee
+from torchlint.semantic.scopes import Binding
+from torchlint.semantic.values import UNKNOWN, Instance, Plain, Values
+from torchlint.syntax import shapes
+
+if TYPE_CHECKING:
+    from torchlint.semantic.model import SemanticModel
+
+
+class Objects:
+    def __init__(self, model: SemanticModel) -> None:
+        self._model = model
+        self._tree = model.tree
+        self._values: dict[int, Values] = {}
+
+    def values(self, node: cst.BaseExpression) -> Values:
+        """Like `values.of`, but what a constructor was given is known too."""
+        if id(node) not in self._values:
+            found = self._values[id(node)] = self._model.values.of(node)
+            is_vague = Plain.UNKNOWN in found or any(each.name == layers.MODULE for each in found.each(Instance))
+            if is_vague and (earlier := Values.union(map(self.values, self.sources(node)))) and earlier != UNKNOWN:
+                self._values[id(node)] = earlier
+        return self._values[id(node)]
+
+    def sources(self, node: cst.BaseExpression) -> list[cst.BaseExpression]:
+        """One step back: the expressions in this file that gave `node` the very object that it has."""
+        match node:
+            case cst.Name():
+                return [each for binding in self._model.flow.bindings(node) for each in self._given_to(binding)]
+            case cst.Attribute():
+                stores = self._model.bindings(node) or [
+                    store
+                    for owner in self.values(node.value).each(Instance)
+                    if owner.cls and not owner.cls.is_outside
+                    for store in self._model.classes.stores(owner.cls, node.attr.value)
+                ]
+                return [store.assigned for store in stores if store.assigned]
+            case cst.IfExp():
+                return [node.body, node.orelse]
+            case cst.Call(func=cst.Attribute(value=receiver, attr=name)) if name.value in layers.MODULE_TRANSFORMS:
+                return [receiver]
+            case cst.Call():
+                callee = self._model.calls.target(node.func)
+                if callee and not self._model.calls.is_entry(callee.function):
+                    return list(filter(None, self._model.calls.returns(callee.function)))
+        return []
+
+    def arguments(self, binding: Binding) -> list[cst.BaseExpression]:
+        """What the calls in this file pass for a parameter."""
+        param, function = binding.node, binding.scope.node
+        if not isinstance(param, cst.Param) or not isinstance(function, cst.FunctionDef | cst.Lambda) or param.star:
+            return []
+        calls = [*self._model.calls.callers(function), *self._constructions(function)]
+        passed = (callee.argument_for(param, call) for call, callee in calls)
+        return list(filter(None, passed if calls else [param.default]))
+
+    def _given_to(self, binding: Binding) -> list[cst.BaseExpression]:
+        return [binding.assigned] if binding.assigned else self.arguments(binding)
+
+    def _constructions(self, function: cst.FunctionDef | cst.Lambda) -> list[tuple[cst.Call, Callee]]:
+        method = self._model.classes.method(function)
+        if method is None or method.name != "__init__":
+            return []
+        return [
+            (call, Callee(function, 1))
+            for call in self._tree.nodes_near(method.owner.short_name, cst.Call)
+            if shapes.last_name(call.func) == method.owner.short_name
+            and self._model.classes.resolve(call.func) is method.owner
+        ]

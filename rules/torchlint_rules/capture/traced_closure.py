@@ -1,0 +1,105 @@
+import libcst as cst
+
+from torchlint.api import Rule, Traced, TracedForm, shapes, untraceable
+
+_REFUSED = {
+    TracedForm.MODULE_METHOD: "a module's method other than `forward`",
+    TracedForm.PARTIAL: "a `functools.partial`",
+    TracedForm.CALLABLE_OBJECT: "a callable object but no module",
+}
+
+
+class TracedClosure(Rule):
+    """`torch.jit.trace` of a function that uses a model's weights without owning them.
+
+    ## Why it matters
+
+    The tracer knows the weights of the module that it is given, and no others. A function that reaches a model through
+    a global, an enclosing variable, a default argument or `self` would need those weights as constants, and fails:
+
+    ```text
+    RuntimeError: Cannot insert a Tensor that requires grad as a constant. Consider making it a parameter or input, or
+    detaching the gradient
+    ```
+
+    `model.eval()`, `torch.no_grad()` and a `.detach()` inside the function don't help. A module whose `forward` uses
+    another that it doesn't register fails in the same way.
+
+    Some callables fail whatever their weights are: a `functools.partial` or another callable object, a module's method
+    other than `forward`, and a function that calls a scripted module.
+
+    ```text
+    RuntimeError: Could not get name of python class object
+    AttributeError: trace doesn't support compiling individual module's functions. Please use trace_module
+    RuntimeError: Tried to trace <...> but it is not part of the active trace.
+    ```
+
+    ## Example
+
+    ```python
+    model = BertModel.from_pretrained("bert-base-uncased").eval()
+
+    def embed(ids):
+        return model(ids)[0]
+
+    traced = torch.jit.trace(embed, example)
+    ```
+
+    Use instead:
+
+    ```python
+    class Embed(nn.Module):
+        def __init__(self, model):
+            super().__init__()
+            self.model = model
+
+        def forward(self, ids):
+            return self.model(ids)[0]
+
+    traced = torch.jit.trace(Embed(model), example)
+    ```
+
+    ## Not reported
+
+    A module or its `forward`, `trace_module`, a model that is frozen with `requires_grad_(False)` or in a loop, one
+    without parameters or of which nothing is known, and a function that reads only settings, a dtype or a device.
+
+    ## Fix safety
+
+    The fix adds a small module that registers what the callable uses and has its signature, and traces that. It is
+    safe, since the call failed before, and it never freezes the model. The result is a `ScriptModule`, whose
+    `state_dict` keys start with the name of the attribute.
+
+    There is no fix for a tensor that requires grad but is no `nn.Parameter`, or for a model that can't be named where
+    the trace is made.
+    """
+
+    code = "TL301"
+    help = "Trace an `nn.Module` that has the model as an attribute"
+    triggers = ("torch.jit.trace",)
+
+    def visit_Call(self, node: cst.Call) -> None:
+        traced = untraceable(self.model, node)
+        if traced is None:
+            return
+        blamed = traced.blamed
+        is_loose_tensor = blamed and blamed.values.tensor and not blamed.values.tensor.is_parameter
+        self.report(
+            traced.subject,
+            self._message(traced),
+            self.edit.wrapper.for_trace(traced),
+            *(self.related(use, "it is used here") for use in (blamed.blames[:1] if blamed else ())),
+            help="Pass the tensor as an input, or detach it before the trace" if is_loose_tensor else None,
+        )
+
+    def _message(self, traced: Traced) -> str:
+        name = shapes.dotted(traced.subject)
+        if traced.form in _REFUSED:
+            return f"{f'`{name}`' if name else 'This'} is {_REFUSED[traced.form]}, which `torch.jit.trace` refuses"
+        assert traced.blamed is not None
+        subject = f"`{name}`" if name else "This module" if traced.form is TracedForm.MODULE else "This function"
+        held = shapes.dotted(traced.blamed.node)
+        held = f"`{held}`" if held else "a default argument"
+        if traced.blamed.is_scripted:
+            return f"{subject} calls the scripted module {held} without owning it, so the trace fails"
+        return f"{subject} uses {held} without owning it, so the trace fails on a tensor that requires grad"
