@@ -11,7 +11,7 @@ from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.devices import Pin
 from torchlint.semantic.model import SemanticModel
 from torchlint.semantic.trails import Trail
-from torchlint.semantic.values import Home
+from torchlint.semantic.values import Home, Proof
 from torchlint.syntax import shapes
 
 # With these, a factory must run on the CPU.
@@ -25,16 +25,25 @@ class PlacementFixes:
         self._imports = imports
 
     def for_missing_device(self, site: CallSite, trail: Trail) -> Fix | None:
+        if self._converts_a_tensor(site):
+            return None
         anchor = None if trail.needs_host else self._model.anchors.at(site.node, trail.meetings[0])
         at_creation = _fix(anchor, self._make_on(site, anchor), is_sure=not trail.may_need_host) if anchor else None
         return self._safest(at_creation, trail)
 
     def for_pin(self, pin: Pin, trail: Trail) -> Fix | None:
+        if self._converts_a_tensor(pin.site):
+            return None
         is_on_host = pin.device.home is Home.CPU
         anchor = self._model.anchors.at(pin.site.node, trail.meetings[0] if trail.meetings else None)
         edits = self._repin(pin, anchor) if anchor and not (is_on_host and trail.needs_host) else None
         fix = _fix(anchor, edits, is_sure=not trail.may_need_host) if anchor and edits else None
         return self._safest(fix, trail) if is_on_host else fix
+
+    def _converts_a_tensor(self, site: CallSite) -> bool:
+        """`FloatTensor(x)` rejects an `x` on another device before anything could move the result."""
+        data = site.value(None, 0) if FACTORIES.get(site.qualified) is Size.LEGACY else None
+        return data is not None and self._model.values.of(data).is_tensor(Proof.LIKELY)
 
     def _safest(self, at_creation: Fix | None, trail: Trail) -> Fix | None:
         """Making it in the right place saves a copy. Moving it where it is needed disturbs none of its other uses."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -50,8 +50,8 @@ class Anchors:
             unsure = unsure or anchor
         if unsure:
             return unsure
-        guesses = (self._usable(read, place) for read in self._tree.walk(place, cst.Name, nested=False))
-        guess = next(filter(None, guesses), None) or self._weight(place) or self._argument(place)
+        guess = self._first_proven(self._tree.walk(place, cst.Name, nested=False), place)
+        guess = guess or self._weight(place) or self._first_proven(self._argument_reads(place), place)
         return Anchor(guess.tensor, False) if guess else None
 
     def _sources(self, meeting: Meeting) -> Iterator[cst.BaseExpression]:
@@ -148,14 +148,20 @@ class Anchors:
                     return Anchor(f"{method.self_name}.{own[1]}", False)
         return None
 
-    def _argument(self, place: cst.CSTNode) -> Anchor | None:
+    def _first_proven(self, reads: Iterable[cst.BaseExpression], place: cst.CSTNode) -> Anchor | None:
+        """Having a `.shape` or the like is proof enough. Being the first argument is not."""
+        for read in reads:
+            anchor = self._usable(read, place)
+            bindings = self._model.bindings(read)
+            if anchor and (anchor.is_sure or any(map(self._model.values.evidence.is_used_as_array, bindings))):
+                return anchor
+        return None
+
+    def _argument_reads(self, place: cst.CSTNode) -> Iterator[cst.BaseExpression]:
         function = self._model.scopes.function_around(place)
         for param in shapes.parameters(function) if function else ():
-            binding = self._model.scopes.binding_at(param)
-            for use in self._model.flow.uses(binding)[:1] if binding else ():
-                if anchor := self._usable(use, place):
-                    return anchor
-        return None
+            if binding := self._model.scopes.binding_at(param):
+                yield from self._model.flow.uses(binding)[:1]
 
 
 def _has_weight_attribute(values: Values) -> bool:

@@ -108,7 +108,18 @@ class Devices:
             return None
         if any(self._asks_availability(each.test) and each.holds for each in self._model.guards.around(call)):
             device = replace(device, by_availability=True)
+        if device.by_availability and argument and self._also_places_modules(argument):
+            return None
         return Pin(site, device, made[0], argument)
+
+    def _also_places_modules(self, device: cst.BaseExpression) -> bool:
+        """Whether `forward` sends its own layers to the device in this variable, so that the two agree."""
+        for binding in self._model.flow.bindings(device) if isinstance(device, cst.Name) else ():
+            for use in self._model.flow.uses(binding):
+                call = self._tree.enclosing(use, cst.Call)
+                if call and self._model.calls.in_forward(call) and self._model.values.of(call).is_module:
+                    return True
+        return False
 
     def default_may_differ(self, node: cst.CSTNode) -> bool:
         """Whether a factory with no device may use something other than the CPU here."""
@@ -171,7 +182,8 @@ class Devices:
     def _is_about_devices(self, condition: Condition) -> bool:
         test = condition.test
         if self._asks_availability(test) and not self._reads_flag(test):
-            return False
+            # Where there is no accelerator, everything is on the CPU.
+            return not condition.holds
         return self._model.guards.mentions(test, self._names_a_device) or self._switches_device(test)
 
     def _names_a_device(self, node: cst.BaseExpression) -> bool:

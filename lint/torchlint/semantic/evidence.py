@@ -96,9 +96,7 @@ class Evidence:
             return values.map(lambda value: (replace(loaded, is_module=True) if value is loaded else value,))
         if not any(map(_is_unsure, values)):
             return values
-        if binding not in self._signs:
-            self._signs[binding] = self._read_signs(binding)
-        signs = self._signs[binding]
+        signs = self._signs_of(binding)
         proof = min(signs.proof, Proof.LIKELY) if signs.proof and signs.is_type_tested else signs.proof
 
         def settle(value: Value) -> tuple[Value]:
@@ -116,6 +114,14 @@ class Evidence:
         """Whether a method such as `eval` or `cuda` is called on it, which a tokenizer or a config doesn't have."""
         users = map(self._tree.parent, self._model.flow.uses(binding))
         return any(isinstance(user, cst.Attribute) and user.attr.value in _MODULE_SIGNS for user in users)
+
+    def is_used_as_array(self, binding: Binding) -> bool:
+        return self._signs_of(binding).proof is not None
+
+    def _signs_of(self, binding: Binding) -> _Signs:
+        if binding not in self._signs:
+            self._signs[binding] = self._read_signs(binding)
+        return self._signs[binding]
 
     def _generic(self, annotation: cst.Subscript, place: cst.CSTNode | None) -> Values:
         indices = [each.slice.value for each in annotation.slice if isinstance(each.slice, cst.Index)]

@@ -77,8 +77,9 @@ class Onward:
             return on_path.get(id(part)) or self._model.values.of(part, frame)
 
         while True:
-            on_path[id(node)] = values
-            if not values.is_followed:
+            # On this path a variable holds the tensor, whatever else it might hold.
+            on_path[id(node)] = values = Values(value for value in values if Values.of(value).is_followed)
+            if not values:
                 return
             use = Use(self._consumer(node), node, frame, operand)
             yield use

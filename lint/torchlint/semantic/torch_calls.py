@@ -128,12 +128,13 @@ class TorchCalls:
             return Tensor(Home.ACCELERATOR, rank, is_fresh=True)
         is_default = size in (Size.LEGACY, Size.ARRAY) or not self._model.devices.default_may_differ(site.node)
         made = Tensor(Home.DEFAULT if is_default else Home.UNKNOWN, rank, is_fresh=True)
-        data = site.value("data", 0) if size is Size.DATA or site.qualified == "torch.Tensor" else None
-        if data and len(site.positional) < 2:
+        is_sparse = site.qualified.startswith("torch.sparse.")
+        keeps_device = size is Size.DATA or is_sparse or (site.qualified == "torch.Tensor" and len(site.node.args) < 2)
+        if keeps_device and (data := site.value("data", 0)):
             values = operand(data)
             if (source := values.tensor) and source.proof > Proof.POSSIBLE:
                 made = source.with_rank(source.rank)
-            elif size is Size.DATA and (source or Plain.UNKNOWN in values or values.every(Instance)):
+            elif (size is Size.DATA or is_sparse) and (source or Plain.UNKNOWN in values or values.every(Instance)):
                 made = replace(made, home=Home.UNKNOWN)
         return self._placed(made, site, operand)
 
