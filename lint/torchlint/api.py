@@ -6,6 +6,7 @@ from torchlint.knowledge.tables import names
 from torchlint.rule import Rule
 from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.scopes import Binding, BindingKind
+from torchlint.semantic.scripting import scripted_by
 from torchlint.semantic.traced import Traced, TracedForm, untraceable
 from torchlint.semantic.values import SOME, Device, Home, Instance, Items, Plain, Proof, Tensor
 from torchlint.source import patterns
@@ -36,6 +37,7 @@ __all__ = [
     "layers",
     "names",
     "patterns",
+    "scripted_by",
     "shapes",
     "tensors",
     "untraceable",

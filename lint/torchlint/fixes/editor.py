@@ -3,6 +3,8 @@
 from torchlint.fixes.expressions import ExpressionEdits
 from torchlint.fixes.imports import ImportEdits
 from torchlint.fixes.placement import PlacementFixes
+from torchlint.fixes.proxies import ProxyFixes
+from torchlint.fixes.scripting import ScriptingFixes
 from torchlint.fixes.statements import StatementEdits
 from torchlint.fixes.wrapper import WrapperFixes
 from torchlint.semantic.model import SemanticModel
@@ -14,4 +16,6 @@ class Editor(ExpressionEdits):
         self.statements = StatementEdits(model.tree)
         self.imports = ImportEdits(model, self, self.statements)
         self.wrapper = WrapperFixes(model, self, self.statements, self.imports)
+        self.proxies = ProxyFixes(model, self, self.statements)
+        self.scripting = ScriptingFixes(model, self, self.statements, self.imports)
         self.placement = PlacementFixes(model, self, self.imports)

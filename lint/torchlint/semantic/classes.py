@@ -170,7 +170,7 @@ class Classes:
         """The method that `cls` defines or inherits, if that is in this file."""
         return self.function_in(cls.owner_of(name), name)
 
-    def has_decorator(self, function: cst.FunctionDef, *names: str) -> bool:
+    def has_decorator(self, function: cst.FunctionDef | cst.ClassDef, *names: str) -> bool:
         decorators = (decorator.decorator for decorator in function.decorators)
         return any(
             self._model.names.refers_to(each.func if isinstance(each, cst.Call) else each, *names)

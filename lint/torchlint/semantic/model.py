@@ -23,6 +23,7 @@ from torchlint.semantic.names import IN_FILE, Names, References
 from torchlint.semantic.objects import Objects
 from torchlint.semantic.origins import bindings_of, origins_of
 from torchlint.semantic.project import Project
+from torchlint.semantic.proxies import Proxies
 from torchlint.semantic.scopes import Binding, Scopes
 from torchlint.semantic.strings import Strings
 from torchlint.semantic.trails import Trails
@@ -57,6 +58,7 @@ class SemanticModel:
         self.devices = Devices(self)
         self.freezing = Freezing(self)
         self.objects = Objects(self)
+        self.proxies = Proxies(self)
         self.strings = Strings(self)
         self.trails = Trails(self)
 

@@ -1,0 +1,112 @@
+"""Fixes that leave a plain function where there was a scripted one."""
+
+import libcst as cst
+
+from torchlint.findings import Edit, Fix
+from torchlint.fixes.expressions import ExpressionEdits
+from torchlint.fixes.imports import ImportEdits
+from torchlint.fixes.statements import StatementEdits
+from torchlint.semantic.model import SemanticModel
+from torchlint.semantic.scripting import Scripted
+from torchlint.syntax import shapes
+
+_IF_TRACING = "torch.jit.script_if_tracing"
+
+
+class ScriptingFixes:
+    def __init__(
+        self, model: SemanticModel, expressions: ExpressionEdits, statements: StatementEdits, imports: ImportEdits
+    ) -> None:
+        self._model = model
+        self._tree = model.tree
+        self._edit = expressions
+        self._statements = statements
+        self._imports = imports
+
+    def unscript(self, scripted: Scripted, *, is_failing: bool) -> Fix | None:
+        """Without `is_failing`, the code may be working, and would only lose its fused kernels."""
+        if scripted.must_stay_scripted or (scripted.is_traced and scripted.is_frozen_by_trace):
+            return None
+        is_safe = is_failing and not scripted.is_traced and not scripted.converts_an_int
+        if not scripted.is_frozen_by_trace:
+            title, edits = "Use the plain function", self._removal(scripted)
+        elif isinstance(scripted.site, cst.Decorator) or self._is_rebinding(scripted):
+            title, edits = "Script it only while tracing", self._replacement(scripted)
+            # In a `try`, compiling may be expected to fail, and would now do so later.
+            is_safe &= self._tree.enclosing(scripted.site, cst.Try) is None
+        else:
+            title, edits, is_safe = "Script it only while tracing", self._decoration(scripted), False
+        if not edits:
+            return None
+        # Files import torch for its side effects too.
+        if not self._model.names.refers_to(shapes.root_name(scripted.callee) or scripted.callee, "torch"):
+            edits += self._unused_import(scripted, edits)
+        return (Fix.safe if is_safe else Fix.unsafe)(title, *edits)
+
+    def _removal(self, scripted: Scripted) -> list[Edit]:
+        site = scripted.site
+        if isinstance(site, cst.Decorator) or self._is_rebinding(scripted):
+            statement = site if isinstance(site, cst.Decorator) else self._tree.statement_of(site)
+            edit = self._deletion_of_clause(statement) or self._statements.delete(statement)
+            if edit or scripted.argument is None:
+                return [edit] if edit else []
+        assert scripted.argument is not None
+        is_lost = self._edit.has_comment(site)
+        if is_lost and isinstance(site, cst.Call) and len(site.args) == 1:
+            return self._unwrapped(site, scripted.argument)
+        return [] if is_lost else [self._edit.replace(site, self._tree.text(scripted.argument))]
+
+    def _unwrapped(self, call: cst.Call, argument: cst.BaseExpression) -> list[Edit]:
+        """Leave the parentheses, for the comments in them."""
+        span = self._tree.outer_span(call.args[0])
+        if self._tree.source.has_comment(span):
+            return []
+        return [Edit(self._tree.outer_span(call.func), ""), Edit(span, self._tree.text(argument))]
+
+    def _deletion_of_clause(self, statement: cst.CSTNode) -> Edit | None:
+        """Remove the `try`, `if` or `else` that the statement is all of."""
+        block = self._tree.enclosing(statement, cst.IndentedBlock)
+        clause = self._tree.parent(block) if block and shapes.statements(block) == [statement] else None
+        match clause:
+            case cst.Try(orelse=None, finalbody=None) | cst.If(orelse=None) | cst.Else():
+                has_walrus = any(self._tree.walk(clause, cst.NamedExpr))
+                return None if has_walrus else self._statements.delete(clause)
+        return None
+
+    def _replacement(self, scripted: Scripted) -> list[Edit]:
+        spelling = self._imports.spell(_IF_TRACING, scripted.site)
+        if spelling is None:
+            return []
+        edits = [*spelling.edits, self._edit.replace(scripted.callee, spelling.text)]
+        if isinstance(scripted.site, cst.Call):
+            first, *others = scripted.site.args
+            if others:
+                return []
+            if first.keyword:
+                edits.append(self._edit.replace(first.keyword, "fn"))
+        return edits
+
+    def _decoration(self, scripted: Scripted) -> list[Edit]:
+        """Under another name than its own, the result of `script_if_tracing` can't be pickled either."""
+        function = scripted.function
+        if scripted.home is not self._model or function.decorators or not (removal := self._removal(scripted)):
+            return []
+        spelling = self._imports.spell(_IF_TRACING, function)
+        if spelling is None:
+            return []
+        start = self._tree.span(function).start
+        line_end = self._tree.source.line_end_near(start) + self._statements.indentation(function)
+        return [*spelling.edits, self._edit.insert(start, f"@{spelling.text}{line_end}"), *removal]
+
+    def _unused_import(self, scripted: Scripted, edits: list[Edit]) -> tuple[Edit, ...]:
+        root = shapes.root_name(scripted.callee)
+        is_reused = root and any(edit.content.lstrip("@").startswith(f"{root.value}.") for edit in edits)
+        return () if is_reused else self._imports.remove_if_unused([scripted.callee])
+
+    def _is_rebinding(self, scripted: Scripted) -> bool:
+        """Whether it is `f = script(f)`, in the file and scope that define `f`."""
+        statement = self._tree.parent(scripted.site)
+        if not isinstance(statement, cst.Assign) or self._model.scopes.around(statement).parent:
+            return False
+        spelled = {shapes.dotted(scripted.argument), *(shapes.dotted(each.target) for each in statement.targets)}
+        return scripted.home is self._model and spelled == {scripted.function.name.value}

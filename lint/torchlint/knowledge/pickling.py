@@ -1,0 +1,45 @@
+"""What pickle and copy ask of an object, and what well-known base classes answer."""
+
+from torchlint.knowledge.tables import names
+
+DEEPCOPY, GETSTATE, SETSTATE = "__deepcopy__", "__getstate__", "__setstate__"
+INSTANCE_HOOKS = (GETSTATE, SETSTATE, DEEPCOPY)
+"""The hooks that are looked up on the instance, where `__getattr__` sees them. `object` has the first from 3.11."""
+REDUCERS = ("__reduce__", "__reduce_ex__")
+
+USER_DICT = "collections.UserDict"
+FILLING_DICTS = names("defaultdict Counter", "collections.") | names("DefaultDict Counter", "typing.")
+"""Those that have a value for every key."""
+DICTS = FILLING_DICTS | names("builtins.dict typing.Dict collections.OrderedDict typing.OrderedDict")
+CONTAINERS = DICTS | names("list tuple set frozenset str", "builtins.") | names("List Tuple NamedTuple", "typing.")
+"""Those whose instances need have no attributes, in which case `__setstate__` is not asked for."""
+
+REBUILT_BY_CONSTRUCTOR = FILLING_DICTS | names(
+    "collections.OrderedDict typing.OrderedDict collections.deque builtins.set builtins.frozenset"
+)
+"""Those whose copies are never blank, because `__init__` runs first."""
+NEVER_COPIED = names("builtins.type abc.ABCMeta types.ModuleType typing.Protocol typing_extensions.Protocol") | names(
+    "Enum IntEnum StrEnum Flag IntFlag EnumMeta EnumType", "enum."
+)
+"""Those whose instances are pickled by name, or not at all."""
+
+MODULE_HOOKS = frozenset({GETSTATE, SETSTATE})
+INHERITED_HOOKS: dict[str, frozenset[str]] = {
+    **dict.fromkeys(names("Tensor nn.Parameter", "torch."), frozenset(INSTANCE_HOOKS)),
+    **dict.fromkeys(names("Optimizer SGD Adam AdamW Adagrad Adadelta RMSprop", "torch.optim."), MODULE_HOOKS),
+}
+
+FIELD_SPECIFIERS = names("dataclasses.field attr.ib attr.attrib attr.field attrs.field")
+"""Calls in a class body that leave no class attribute behind."""
+PLAIN_CLASS_DECORATORS = names("dataclasses.dataclass functools.total_ordering typing.final typing_extensions.final")
+
+HOLDERS = names("dict list tuple set", "builtins.") | names(
+    "functools.partial collections.OrderedDict collections.defaultdict types.MappingProxyType types.SimpleNamespace"
+)
+"""Callables whose result keeps their arguments."""
+SCRIPT_ONLY_ATTRIBUTES = names(
+    "graph inlined_graph graph_for code schema save save_to_buffer name qualified_name get_debug_state"
+)
+"""What a scripted function has and a plain one lacks."""
+KEEPING_CLASSES = names("torch.utils.data.DataLoader torchvision.transforms.Lambda torchvision.transforms.Compose")
+"""Outside classes, other than modules, that store the callables that they are given and are sent to workers."""

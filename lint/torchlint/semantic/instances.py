@@ -1,0 +1,96 @@
+"""What the instances of a class have and inherit, as far as pickling and copying go."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import libcst as cst
+
+from torchlint.knowledge import pickling
+from torchlint.semantic.classes import Class
+from torchlint.semantic.scopes import Binding
+from torchlint.syntax import shapes
+
+if TYPE_CHECKING:
+    from torchlint.semantic.model import SemanticModel
+
+
+class Layout:
+    def __init__(self, model: SemanticModel, cls: Class) -> None:
+        self.model = model
+        self.cls = cls
+
+    def derives_from(self, bases: Collection[str]) -> bool:
+        return not self.cls.outside_bases.isdisjoint(bases)
+
+    def member(self, owner: Class | None, name: str) -> tuple[SemanticModel, Binding] | None:
+        """The class attribute that the body of `owner` leaves under `name`."""
+        definition = self.model.classes.definition(owner) if owner else None
+        if definition is None:
+            return None
+        model, node = definition
+        bindings = model.scopes.inside(node).bindings.get(name)
+        if not bindings:
+            return None
+        field = model.call_to(bindings[-1].assigned, pickling.FIELD_SPECIFIERS)
+        if field and field.omits("default"):
+            return None
+        # A property's getter comes before its setter.
+        getters = (b for b in bindings if isinstance(b.node, cst.FunctionDef) and model.classes.is_property(b.node))
+        return model, next(getters, bindings[-1])
+
+    def stored_values(self, name: str) -> Iterator[tuple[SemanticModel, cst.BaseExpression | None]]:
+        """What the methods assign to `self.name`."""
+        for model, node in self.model.classes.definitions(self.cls):
+            yield from ((model, store.assigned) for store in model.classes.stores(model.classes.of(node), name))
+
+    def has_hook(self, name: str) -> bool:
+        """Whether the class has this hook of pickle's, so that `__getattr__` is not asked for it."""
+        if self.cls.defines(name) or (self.cls.is_module and name in pickling.MODULE_HOOKS):
+            return True
+        is_exception = any(base.endswith(("Error", "Exception", "Warning")) for base in self.cls.outside_bases)
+        if is_exception and name == pickling.SETSTATE:
+            return True
+        return any(name in pickling.INHERITED_HOOKS.get(base, ()) for base in self.cls.outside_bases)
+
+    def is_set_by_new(self, name: str) -> bool:
+        """Whether even a blank instance has the attribute."""
+        member = self.member(self.cls.owner_of("__new__"), "__new__")
+        words = member[0].tree.walk(member[1].node, cst.CSTNode) if member else ()  # type: ignore[type-abstract]
+        return any(name in (shapes.last_name(each), shapes.string_value(each)) for each in words)
+
+    @cached_property
+    def may_have_unseen_hooks(self) -> bool:
+        """Whether a base or a decorator that can't be read may give it some."""
+        return self.cls.has_unknown_base or any(
+            not self._is_plain_decorator(model, decorator.decorator)
+            for model, node in self.model.classes.definitions(self.cls)
+            for decorator in node.decorators
+        )
+
+    @cached_property
+    def has_state(self) -> bool:
+        """Whether an instance has attributes of its own. A mixin's, and a bare container's, don't."""
+        if self.derives_from({pickling.USER_DICT}) or self.cls.defines(pickling.GETSTATE):
+            return True
+        if not self.derives_from(pickling.CONTAINERS):
+            return self.cls.defines("__init__", "__slots__") or self._assigns_attributes()
+        return not self.cls.defines("__setattr__") and self._assigns_attributes()
+
+    def _assigns_attributes(self) -> bool:
+        for model, node in self.model.classes.definitions(self.cls):
+            if node.decorators and any(isinstance(each, cst.AnnAssign) for each in shapes.statements(node.body)):
+                return True
+            for target in model.tree.walk(node, cst.Attribute):
+                if model.classes.own_attribute(target) and not model.scopes.is_read(target):
+                    return True
+        return False
+
+    @staticmethod
+    def _is_plain_decorator(model: SemanticModel, decorator: cst.BaseExpression) -> bool:
+        if call := model.call_to(decorator, pickling.PLAIN_CLASS_DECORATORS):
+            # A frozen dataclass with slots gets state methods.
+            return call.omits("slots") or call.omits("frozen")
+        return model.names.qualified(decorator) in pickling.PLAIN_CLASS_DECORATORS

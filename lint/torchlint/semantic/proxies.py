@@ -1,0 +1,150 @@
+"""How a class's `__getattr__` answers pickle, copy and `hasattr`, and the least change that repairs it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import libcst as cst
+
+from torchlint.knowledge import pickling
+from torchlint.semantic.dry_run import Opaque
+from torchlint.semantic.instances import Layout
+from torchlint.semantic.lookups import Outcome, Patch, Question, outcomes
+from torchlint.semantic.scopes import Binding
+
+if TYPE_CHECKING:
+    from torchlint.semantic.model import SemanticModel
+
+_ANY_MISSING_NAME = Question("no_such_name")
+_MOST_TRANSLATIONS = 4
+
+
+class Failure(NamedTuple):
+    hook: str
+    error: str | None
+    """The name of the exception. None if `__getattr__` returns a default, which is then taken for the hook."""
+    store: str | None
+    """The attribute that it read first."""
+
+
+@dataclass
+class Proxy:
+    """A class with a `__getattr__` of its own."""
+
+    binding: Binding
+    name: str
+    layout: Layout
+
+    @property
+    def place(self) -> cst.CSTNode:
+        """The word `__getattr__`."""
+        return self.binding.node.name if isinstance(self.binding.node, cst.FunctionDef) else self.binding.node
+
+    @cached_property
+    def failure(self) -> Failure | None:
+        """The first thing that goes wrong, on every path, when an instance is copied or pickled."""
+        if self.layout.cls.defines(*pickling.REDUCERS):
+            return None
+        for question in self._questions():
+            is_asked = question.name != pickling.SETSTATE or self.layout.has_state
+            found = self._run(question) if is_asked else []
+            if found and all(self._is_known_failure(question, outcome) for outcome in found):
+                first = found[0]
+                return Failure(question.name, first.error.kinds[0].__name__ if first.error else None, first.first_read)
+        return None
+
+    @property
+    def leaks_key_error(self) -> bool:
+        """Whether a missing name raises KeyError."""
+        return all(each.raises(KeyError) and not each.is_inherited for each in self._run(_ANY_MISSING_NAME))
+
+    def remedy(self) -> Patch | None:
+        patch = self._translations(Patch())
+        hooks = tuple(hook for hook in pickling.INSTANCE_HOOKS if not self.layout.has_hook(hook))
+        store = self._refusable_store()
+        # With only its store refused, a wrapper would hand out the wrapped object's hooks, and be copied as that.
+        is_forwarded = any(each.is_forwarded for each in self._run(_ANY_MISSING_NAME))
+        for refused in [(), store, store + hooks] if not (is_forwarded and store) else [store + hooks]:
+            candidate = self._translations(replace(patch, refused=refused))
+            if not any(_fails(each, outcome) for each in self._questions() for outcome in self._run(each, candidate)):
+                return candidate
+        return None
+
+    def _questions(self) -> Iterator[Question]:
+        is_blank = not self.layout.derives_from(pickling.REBUILT_BY_CONSTRUCTOR)
+        for question in Question(pickling.DEEPCOPY), Question(pickling.SETSTATE, is_blank), Question(pickling.GETSTATE):
+            if not self.layout.has_hook(question.name):
+                yield question
+
+    def _run(self, question: Question, patch: Patch | None = None) -> list[Outcome]:
+        return outcomes(self.layout, question, patch or Patch())
+
+    def _is_known_failure(self, question: Question, outcome: Outcome) -> bool:
+        if not _fails(question, outcome) or outcome.is_inherited:
+            return False
+        if self.layout.may_have_unseen_hooks:
+            return outcome.raises(KeyError) and not question.is_blank
+        # An object that answers every name alike, such as a stub, is no proxy.
+        return outcome.raises(RecursionError) or any(each.is_proxied for each in self._run(_ANY_MISSING_NAME))
+
+    def _translations(self, patch: Patch) -> Patch:
+        for _ in range(_MOST_TRANSLATIONS):
+            ends = (each for question in (_ANY_MISSING_NAME, *self._questions()) for each in self._run(question, patch))
+            leaks = [each.error.statement for each in ends if each.error and each.raises(KeyError)]
+            if not leaks:
+                break
+            patch = replace(patch, translated=tuple(dict.fromkeys((*patch.translated, *leaks))))
+        return patch
+
+    def _refusable_store(self) -> tuple[str, ...]:
+        """The attribute that a blank instance recurses on, if `__getattr__` could never have supplied it."""
+        store = self._run(Question(pickling.SETSTATE, is_blank=True))[0].first_read
+        if store is None or "__" in store or self.layout.has_hook(pickling.SETSTATE):
+            return ()
+        again = self._run(Question(store, is_blank=True))
+        return (store,) if all(each.raises(RecursionError) and each.first_read == store for each in again) else ()
+
+
+def _fails(question: Question, outcome: Outcome) -> bool:
+    if outcome.error:
+        return outcome.raises(BaseException)
+    # `deepcopy` alone takes None to mean that there is no hook.
+    return outcome.answer is not Opaque.UNKNOWN and (outcome.answer is not None or question.name != pickling.DEEPCOPY)
+
+
+class Proxies:
+    def __init__(self, model: SemanticModel) -> None:
+        self._model = model
+        self._by_class: dict[int, Proxy | None] = {}
+
+    def of(self, node: cst.ClassDef) -> Proxy | None:
+        if id(node) not in self._by_class:
+            self._by_class[id(node)] = self._find(node)
+        return self._by_class[id(node)]
+
+    def _find(self, node: cst.ClassDef) -> Proxy | None:
+        bindings = self._model.scopes.inside(node).bindings.get("__getattr__")
+        if not bindings or self._is_for_typing(bindings[-1]):
+            return None
+        cls = self._model.classes.of(node)
+        layout = Layout(self._model, cls)
+        if layout.derives_from(pickling.NEVER_COPIED):
+            return None
+        heirs = (
+            [] if layout.has_state else map(self._model.classes.of, self._model.tree.nodes_near("class", type(node)))
+        )
+        # A mixin is judged by the classes that use it.
+        layouts = [
+            Layout(self._model, heir) for heir in heirs if heir is not cls and heir.owner_of("__getattr__") is cls
+        ]
+        if not layouts or layout.derives_from(pickling.CONTAINERS):
+            layouts.insert(0, layout)
+        proxies = [Proxy(bindings[-1], node.name.value, each) for each in layouts]
+        return next((proxy for proxy in proxies if proxy.failure), proxies[0])
+
+    def _is_for_typing(self, binding: Binding) -> bool:
+        conditions = self._model.guards.around(binding.node, early_exits=False)
+        return any(each.holds and self._model.names.refers_to(each.test, "typing.TYPE_CHECKING") for each in conditions)

@@ -1,0 +1,88 @@
+import libcst as cst
+
+from torchlint.api import Rule, Severity, scripted_by, shapes
+
+
+class ScriptedActivation(Rule):
+    """A scripted function that makes the models that hold it unpicklable.
+
+    ## Why it matters
+
+    A plain function is pickled by its name. What `torch.jit.script` makes of it can't be pickled or copied at all, and
+    nor can a model that stores it. `torch.save(model)`, `copy.deepcopy`, `nn.TransformerEncoder`, `AveragedModel` and
+    spawned processes all fail:
+
+    ```text
+    _pickle.PickleError: ScriptFunction cannot be pickled
+    TypeError: can't pickle torch._C.ScriptFunction objects
+    ```
+
+    It is an error when the file stores the function: on an instance, in a table, or through a default or a
+    constructor's argument. That goes for a traced function too. It is a warning when the file offers a scripted
+    activation to others, because the table that holds it is often in another file.
+
+    ## Example
+
+    ```python
+    @torch.jit.script
+    def swish(x):
+        return x * torch.sigmoid(x)
+
+    ACTIVATIONS = {"relu": F.relu, "swish": swish}
+    ```
+
+    Use instead:
+
+    ```python
+    def swish(x):
+        return x * torch.sigmoid(x)
+
+    ACTIVATIONS = {"relu": F.relu, "swish": swish}
+    ```
+
+    ## Not reported
+
+    Scripted classes and modules, `script_if_tracing`, and a result that is discarded or stays local. A function that is
+    only called or exported, unless it is an activation: an element-wise, non-linear function of one tensor. An
+    activation that is private, or that only serves the file's plain functions or an `autograd.Function`.
+
+    ## Fix safety
+
+    The fix removes the scripting; scripted callers still compile the function. If a trace would freeze something in
+    the body, such as a branch on a tensor's value, it uses `torch.jit.script_if_tracing` instead.
+
+    It is safe for an error. It is unsafe for a warning, since working code loses its fused kernels, and when an int is
+    passed for a `float` parameter. There is none when the file needs the scripted object (`.graph`, `.code`, `.save`),
+    or when the body tests `is_scripting()` or changes a list that it is given.
+    """
+
+    code = "TL101"
+    help = "Store the plain function, and script the whole model when you export it"
+    triggers = ("torch.jit.script", "torch.jit.trace")
+
+    def visit_Decorator(self, node: cst.Decorator) -> None:
+        self._check(node)
+
+    def visit_Call(self, node: cst.Call) -> None:
+        if node.args and shapes.dotted(node.func):
+            self._check(node)
+
+    def _check(self, site: cst.Decorator | cst.Call) -> None:
+        scripted = scripted_by(self.model, site)
+        if scripted is None:
+            return
+        subject = f"`{scripted.function.name.value}` is {'traced' if scripted.is_traced else 'scripted'}"
+        if keeper := scripted.fate.keeper:
+            self.report(
+                site,
+                f"{subject}, so a model that holds it can't be pickled or copied",
+                self.edit.scripting.unscript(scripted, is_failing=True),
+                self.related(keeper, "it is stored here"),
+            )
+        elif scripted.is_offered_as_activation:
+            self.report(
+                site,
+                f"{subject}, so any model that stores this activation can't be pickled or copied",
+                self.edit.scripting.unscript(scripted, is_failing=False),
+                severity=Severity.WARNING,
+            )

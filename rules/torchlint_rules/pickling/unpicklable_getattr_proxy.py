@@ -1,0 +1,89 @@
+import libcst as cst
+
+from torchlint.api import Rule, Severity
+
+
+class UnpicklableGetattrProxy(Rule):
+    """A `__getattr__` that breaks pickling and copying.
+
+    ## Why it matters
+
+    pickle and copy look for `__getstate__`, `__setstate__` and `__deepcopy__` on the instance, and expect
+    AttributeError if it has none. A proxy for a dict raises KeyError instead, or answers with a default. And
+    `__setstate__` is looked up while the new instance is still blank, so reading `self.data` calls `__getattr__` again,
+    without end. Such an object can't leave a DataLoader worker, go to a spawned process, or be copied:
+
+    ```text
+    KeyError: '__getstate__'
+    KeyError: '__deepcopy__'
+    RecursionError: maximum recursion depth exceeded
+    TypeError: 'NoneType' object is not callable
+    ```
+
+    Catching KeyError doesn't stop the recursion, and nor does `name in self.data` or `hasattr(self.inner, name)`.
+
+    ## Example
+
+    ```python
+    class Batch:
+        def __init__(self, data):
+            self.data = data
+
+        def __getattr__(self, name):
+            return self.data[name]
+    ```
+
+    Use instead:
+
+    ```python
+    class Batch:
+        def __init__(self, data):
+            self.data = data
+
+        def __getattr__(self, name):
+            if name == "data":
+                raise AttributeError(name)
+            try:
+                return self.data[name]
+            except KeyError:
+                raise AttributeError(name) from None
+    ```
+
+    ## Not reported
+
+    The rule follows the method for each name that pickle and copy ask for, so any guard that works counts, and so does
+    an inherited hook, such as `nn.Module`'s `__setstate__`. A class that defines `__reduce__` is left to TL106. A
+    recursion that an unknown base may prevent is not reported, and nor is a stub that answers every name alike.
+
+    A class that fails only up to Python 3.10 gets a warning.
+
+    ## Fix safety
+
+    Safe. The fix turns KeyError into AttributeError and refuses as few names as it can. A wrapper also refuses the
+    three hooks, or `deepcopy` would return the wrapped object. It keeps all of the instance's state, which a
+    `__reduce__` that calls the constructor does not. It is unsafe when the file seems to catch the KeyError of an
+    attribute.
+    """
+
+    code = "TL102"
+    help = "Raise AttributeError for a missing name and for the store's own name, or define `__reduce__`"
+    triggers = ("__getattr__",)
+
+    def visit_ClassDef(self, node: cst.ClassDef) -> None:
+        proxy = self.model.proxies.of(node)
+        if proxy is None or proxy.failure is None:
+            return
+        hook, error, store = proxy.failure
+        if error == "RecursionError":
+            cause = f"calls itself without end to find `{store}`" if store else "calls itself without end"
+        else:
+            cause = f"raises {error} for `{hook}`" if error else f"returns a default for `{hook}`"
+        is_old_python = hook == "__getstate__"
+        effect = "deep-copied" if hook == "__deepcopy__" else "pickled or copied"
+        when = " before Python 3.11" if is_old_python else ""
+        self.report(
+            proxy.place,
+            f"`{proxy.name}.__getattr__` {cause}, so instances can't be {effect}{when}",
+            self.edit.proxies.repair(proxy),
+            severity=Severity.WARNING if is_old_python else None,
+        )
