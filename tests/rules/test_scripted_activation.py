@@ -36,7 +36,7 @@ STORED = {
     "constructor": model("self.child = Holder(centre)", HOLDER),
     "torch's constructor": model("self.child = nn.TransformerEncoderLayer(2, 1, 2, activation=centre)"),
     "dataclass": model("self.c = Config()", "@dataclasses.dataclass\nclass Config:\n    f: object = centre"),
-    "class attribute, copied": model("self.g = self.f", body="f = centre"),
+    "table on the class": model('self.f = self.TABLE["a"]', body='TABLE = {"a": centre}'),
     "scripted in the table": model("self.f = TABLE[0]", "TABLE = [torch.jit.script(centre)]", function=PLAIN),
     "scripted in init": model("self.f = torch.jit.script(centre)", function=PLAIN),
     "unpacked": model("self.f = f", "f, g = torch.jit.script(centre), None", function=PLAIN),
@@ -145,6 +145,8 @@ def stored(body, signature="x", below=""):
         "graph": stored("return x", below="print(f.graph)"),
         "code, from the table": stored("return x", below="print(TABLE[0].code)"),
         "saved": stored("return x", below='torch.jit.save(f, "f.pt")'),
+        "class attribute": stored("return x", below="class Model(nn.Module):\n    act = f"),
+        "patched onto a class": stored("return x", below="class Model:\n    pass\nModel.act = f"),
         "is_scripting": stored("return x + 1 if torch.jit.is_scripting() else x"),
         "list changed": stored("sizes.append(1)\nreturn x", "x, sizes: list[int]"),
     }

@@ -138,10 +138,21 @@ class Scripted:
 
     def _needs_script(self, place: cst.CSTNode) -> bool:
         parent = self.model.tree.parent(place)
+        if isinstance(parent, cst.Assign | cst.AnnAssign):
+            return self._would_become_a_method(parent)
         if isinstance(parent, cst.Attribute):
             return parent.attr.value in pickling.SCRIPT_ONLY_ATTRIBUTES
         call = self.model.tree.parent(parent) if isinstance(parent, cst.Arg) else None
         return self.model.call_to(call, {*_NEEDS_SCRIPT, "builtins.isinstance"}) is not None
+
+    def _would_become_a_method(self, assignment: cst.Assign | cst.AnnAssign) -> bool:
+        """On a class, a plain function is passed `self`, and a scripted one is not."""
+        target = assignment.targets[0].target if isinstance(assignment, cst.Assign) else assignment.target
+        if isinstance(target, cst.Attribute):
+            owner = self.model.classes.resolve(target.value)
+            return owner is not None and (not owner.is_outside or owner.is_module or owner.name == "torch.Tensor")
+        is_held = assignment.value in self.fate.tables or target in self.fate.stores
+        return isinstance(self.model.scopes.around(assignment).node, cst.ClassDef) and not is_held
 
 
 def scripted_by(model: SemanticModel, site: cst.Decorator | cst.Call) -> Scripted | None:
