@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 
 import libcst as cst
 
+from torchlint.semantic.expressions import iterated
 from torchlint.semantic.inference import Frame
 from torchlint.semantic.scopes import Binding, BindingKind, Function
-from torchlint.semantic.values import NOTHING, Operand, Tensor, Values, sequence_of
+from torchlint.semantic.values import NOTHING, Home, Operand, Tensor, Values, sequence_of
 from torchlint.syntax import shapes
 
 if TYPE_CHECKING:
@@ -176,7 +177,9 @@ class Onward:
             return False
         if isinstance(call.func, cst.Attribute) and call.func.attr.value == "append":
             for binding in self._model.flow.bindings(call.func.value) if isinstance(call.func.value, cst.Name) else ():
-                self._bind(binding, use.frame, sequence_of(values), after=call)
+                held = iterated(self._model.values.of_binding(binding, use.frame)).each(Tensor)
+                items = Values.union([values, (each for each in held if each.home is Home.MODEL)])
+                self._bind(binding, use.frame, sequence_of(items), after=call)
             return True
         callee = self._model.calls.target(call.func)
         if callee is None:

@@ -43,10 +43,6 @@ class Application:
     def of(cls, name: str, call: cst.Call, receiver: cst.BaseExpression | None) -> "Application | None":
         name = name.removesuffix("_")
         operation = OPERATIONS.get(name)
-        if name in ("max", "min") and len(call.args) == (1 if receiver else 2):
-            last = call.args[-1]
-            if last.keyword is None and isinstance(last.value, cst.Call | cst.Subscript | cst.BinaryOperation):
-                operation = OPERATIONS["maximum"]
         return cls(name, operation, CallSite(call), receiver) if operation else None
 
     def argument(self, keyword: str, position: int) -> cst.BaseExpression | None:
@@ -102,11 +98,11 @@ class Application:
         return len(self.site.node.args) > (0 if self.receiver else 1)
 
     def _reduced(self, tensor: Tensor, operand: Operand) -> Values:
-        dim = self.argument("dim", 1) or self.site.value("axis")
+        dim = self.argument("dim", 1) or self.site.value("axis") or self.site.value("other")
         if dim is None:
             return Values.of(tensor.with_rank(None if self.site.has_star_kwargs else 0))
         if self.name in ("max", "min") and (other := operand(dim).tensor) and other.proof > Proof.POSSIBLE:
-            return Values.of(combine([Values.of(tensor), Values.of(other)]) or tensor)
+            return Values.of(tensor)
         if shapes.literal(self.argument("keepdim", 2)) is True:
             rank = tensor.rank
         else:

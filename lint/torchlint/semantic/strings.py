@@ -31,15 +31,20 @@ class Strings:
 
     def is_compared_by_value(self, string: cst.BaseExpression, other: cst.BaseExpression) -> bool:
         """Whether an identity test against a variable that holds a string must have been meant as equality."""
+        if shapes.literal(other) is not ... or isinstance(other, cst.Ellipsis):
+            return False
         if not self.is_constant(string):
-            return self.is_string(other) or self._model.values.of(other).is_just(Plain.STRING)
+            return self.is_string(other) or not self._may_be_sentinel(other)
         # After `value = table.get(key, MISSING)` the string is a sentinel, and the very same object.
         name = shapes.dotted(string)
         for binding in self._model.flow.bindings(other) if isinstance(other, cst.Name) else ():
             lookup = binding.assigned
             if isinstance(lookup, cst.Call) and any(shapes.dotted(each.value) == name for each in lookup.args):
                 return False
-        return shapes.literal(other) is ... and not isinstance(other, cst.Ellipsis)
+        return True
+
+    def is_literal(self, node: cst.BaseExpression) -> bool:
+        return _is_literal(node)
 
     def is_device(self, node: cst.BaseExpression) -> bool:
         """Whether it is a `torch.device`, which equals no string."""
@@ -48,6 +53,14 @@ class Strings:
             owner = values.of(node.value)
             return bool(owner.tensor) or (self._model.uses_torch and not self._model.classes.class_of_self(node.value))
         return bool(values.of(node).every(Device))
+
+    def _may_be_sentinel(self, node: cst.BaseExpression) -> bool:
+        """Whether it may be a fixed object, such as `UNSET` or `Mode.FAST`, and not something passed in or computed."""
+        root = shapes.root_name(node)
+        bindings = self._model.flow.bindings(root) if root else ()
+        is_local = bool(bindings) and all(isinstance(each.scope.node, cst.FunctionDef) for each in bindings)
+        origins = self._model.origins(node)
+        return not is_local or any(self._model.call_to(origin, "builtins.object") for origin in origins)
 
     def _is_annotated(self, node: cst.BaseExpression) -> bool:
         binding = self._model.flow.only_binding(node) if isinstance(node, cst.Name) else None
@@ -70,4 +83,6 @@ class Strings:
 
 
 def _is_literal(node: cst.CSTNode | None) -> bool:
+    if isinstance(node, cst.BinaryOperation) and isinstance(node.operator, cst.Add | cst.Modulo):
+        return _is_literal(node.left)
     return isinstance(node, cst.SimpleString | cst.ConcatenatedString | cst.FormattedString)

@@ -142,7 +142,9 @@ class TorchCalls:
         device = site.value("device")
         home = Home.UNKNOWN if site.has_star_kwargs else None
         home = (self.device_home(device, operand) if device else None) or home
-        tensor = replace(tensor, proof=Proof.PROVEN)
+        tensor = replace(
+            tensor, proof=Proof.PROVEN, is_fresh=tensor.is_fresh or site.qualified not in tensors.FACTORIES
+        )
         return _moved(tensor, home) if home else tensor
 
     def _tensor_method(self, call: cst.Call, method: cst.Attribute, receivers: Values, operand: Operand) -> Values:

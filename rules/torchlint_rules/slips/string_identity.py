@@ -32,8 +32,8 @@ class StringIdentity(Rule):
 
     ## Not reported
 
-    Comparisons with None, `object()` sentinels, enum members, dtypes and types. A parameter annotated `str` counts only
-    when the other side is a string too.
+    Comparisons with None, `object()` sentinels, enum members, dtypes and types. A string that is used as a sentinel, as
+    after `table.get(key, MISSING)`.
 
     ## Fix safety
 
@@ -58,8 +58,8 @@ class StringIdentity(Rule):
         sides = [(one, other) for one, other in ((right, left), (left, right)) if strings.is_string(one)]
         if not sides:
             return
-        string, other = max(sides, key=lambda pair: isinstance(pair[0], cst.BaseString))
-        is_literal = isinstance(string, cst.BaseString)
+        string, other = max(sides, key=lambda pair: strings.is_literal(pair[0]))
+        is_literal = strings.is_literal(string)
         if shapes.is_none(other) or not (is_literal or strings.is_compared_by_value(string, other)):
             return
         old, new = ("is", "==") if isinstance(operator, cst.Is) else ("is not", "!=")

@@ -1,0 +1,70 @@
+"""Finds the file that an import means, from the layout of the folders."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+_INIT = "__init__.py"
+_PROJECT_MARKERS = frozenset({"pyproject.toml", "setup.py", "setup.cfg", "torchlint.toml", ".git"})
+
+
+class ModuleFinder:
+    """Lists each folder once, so it serves one run. `src` are import roots beyond those that the layout shows."""
+
+    def __init__(self, src: Sequence[Path] = ()) -> None:
+        self._src = tuple(map(str, src))
+        self._listings: dict[str, frozenset[str]] = {}
+        self._roots: dict[str, tuple[str, ...]] = {}
+        self._found: dict[tuple[tuple[str, ...], str], str | None] = {}
+
+    def find(self, folder: str, module: str) -> str | None:
+        """What a file in `folder` gets for `module`. A namespace package is given as the `__init__.py` that it lacks."""
+        name = module.lstrip(".")
+        if level := len(module) - len(name):
+            for _ in range(level - 1):
+                folder = os.path.dirname(folder)
+            if not name:
+                return os.path.join(folder, _INIT)
+        key = ((folder,) if level else self._roots_of(folder), name)
+        if key not in self._found:
+            self._found[key] = self._search(*key, is_relative=bool(level))
+        return self._found[key]
+
+    def _search(self, roots: Sequence[str], name: str, *, is_relative: bool) -> str | None:
+        *packages, last = name.split(".")
+        namespace = None
+        for root in roots:
+            parent = os.path.join(root, *packages)
+            package = os.path.join(parent, last)
+            inside = self._listing(package) if last in self._listing(parent) else frozenset()
+            if _INIT in inside:
+                return os.path.join(package, _INIT)
+            if f"{last}.py" in self._listing(parent):
+                return f"{package}.py"
+            # A folder of data must not hide an installed package of the same name.
+            if namespace is None and any(is_relative or entry.endswith(".py") for entry in inside):
+                namespace = os.path.join(package, _INIT)
+        return namespace
+
+    def _roots_of(self, folder: str) -> tuple[str, ...]:
+        """A script's own folder, the folder above each outermost package, then the project's top and its `src`."""
+        if folder not in self._roots:
+            roots = [*self._src] if _INIT in self._listing(folder) else [*self._src, folder]
+            current = folder
+            while (parent := os.path.dirname(current)) != current:
+                if _INIT in self._listing(current) and _INIT not in self._listing(parent):
+                    roots.append(parent)
+                if not _PROJECT_MARKERS.isdisjoint(self._listing(current)):
+                    roots += (current, os.path.join(current, "src"))
+                    break
+                current = parent
+            self._roots[folder] = tuple(dict.fromkeys(roots))
+        return self._roots[folder]
+
+    def _listing(self, folder: str) -> frozenset[str]:
+        if folder not in self._listings:
+            try:
+                self._listings[folder] = frozenset(os.listdir(folder))
+            except (OSError, ValueError):
+                self._listings[folder] = frozenset()
+        return self._listings[folder]

@@ -1,0 +1,79 @@
+"""`x = 1` stands for the binding numbered 1. Each `show(x)` is followed by those that it may see."""
+
+import re
+
+import libcst as cst
+import pytest
+
+from tests.linting import model_of
+
+
+def marked_calls(code):
+    model = model_of(code)
+    source = model.tree.source
+    for name in model.tree.named("show"):
+        line = source.line(source.position(model.tree.span(name).start).row)
+        yield model, model.tree.parent(name), re.search(r"# (.*)", line).group(1)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "x = 1\nx = 2\nshow(x)  # 2",
+        "x = 1\nif a:\n    x = 2\nelif b:\n    x = 3\n    raise E\nshow(x)  # 1 2",
+        "x = 1\nfor _ in a:\n    show(x)  # 1 2\n    x = 2\nelse:\n    x = 3\nshow(x)  # 3",
+        "x = 1\nwhile a:\n    x = 2\n    if b:\n        break\n    x = 3\nshow(x)  # 1 2 3",
+        "x = 1\ntry:\n    x = 2\n    f()\n    x = 3\nexcept E:\n    show(x)  # 1 2\nelse:\n    show(x)  # 3",
+        "x = 1\nmatch a:\n    case 0:\n        x = 2\n    case _:\n        x = 3\nshow(x)  # 2 3",
+        "x = 1\nif (x := 2):\n    show(x)  # 2",
+        "x, y = 1, 2\nshow(y)  # 2",
+        "def f():\n    x = 1\n    x = 2\n    def g():\n        show(x)  # 2 3\n    x = 3",
+        "x = 1\ndef f():\n    global x\n    x = 2\ndef g():\n    show(x)  # 1 2",
+        "def f():\n    x = 1\n    def g():\n        nonlocal x\n        x = 2\n    show(x)  # 1 2",
+        "x = 1\nclass A:\n    show(x)  # 1\n    x = 2\n    show(x)  # 2",
+        "def f(self):\n    self.x = 1\n    self.x = 2\n    show(self.x)  # 2",
+    ],
+)
+def test_reaching_bindings(code):
+    for model, call, expected in marked_calls(code):
+        use = call.args[0].value
+        bindings = model.flow.bindings(use)
+        assert " ".join(sorted(binding.assigned.value for binding in bindings)) == expected
+        assert all(use in model.flow.uses(binding) for binding in bindings)
+
+
+def test_whether_a_variable_is_set():
+    code = """
+        def f(a=None, b=None, c=None, flag=False):
+            show(a)  # no
+            if a is not None:
+                show(a)  # yes
+            if b is None:
+                b = torch.ones(1)
+            show(b)  # yes
+            if flag:
+                d = torch.ones(1)
+            show(d)  # no
+            c.shape
+            show(c)  # yes
+    """
+    for model, call, expected in marked_calls(code):
+        assert model.guards.is_set_at(call.args[0].value.value, call) is (expected == "yes")
+
+
+def test_conditions():
+    code = """
+        def f(a, b, c):
+            if not a:
+                return
+            if b and not c:
+                show()  # a b !c
+            else:
+                c or show()  # a !(b and not c) !c
+    """
+    for model, call, expected in marked_calls(code):
+        spelled = []
+        for test, holds in sorted(model.guards.around(call), key=lambda each: model.tree.span(each.test)):
+            text = model.tree.text(test)
+            spelled.append(("" if holds else "!") + (text if isinstance(test, cst.Name) else f"({text})"))
+        assert " ".join(spelled) == expected

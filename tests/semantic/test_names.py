@@ -1,0 +1,73 @@
+import libcst as cst
+import pytest
+
+from tests.linting import model_of
+from torchlint.knowledge.aliases import star_exports
+
+
+def last_callee(code, path=None):
+    model = model_of(code, path)
+    return model.names.qualified(list(model.tree.walk(model.tree.module, cst.Call))[-1].func)
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("import torch as t\nt.zeros()", "torch.zeros"),
+        ("import torch.nn.functional\ntorch.nn.functional.relu()", "torch.nn.functional.relu"),
+        ("from torch import zeros as z\nz()", "torch.zeros"),
+        ("import torch\nmake = torch.zeros\nagain = make\nagain()", "torch.zeros"),
+        ("from torch.nn.modules.linear import Linear\nLinear()", "torch.nn.Linear"),
+        ("from torch import *\nzeros()", "torch.zeros"),
+        ("from torch import *\nfrom torch.nn import *\nfrom typing import *\nLinear()", "torch.nn.Linear"),
+        ("from torch import *\nlen()", "builtins.len"),
+        ("from torch import *\nfrom numpy import *\nzeros()", None),
+        ("try:\n    import torch\nexcept ImportError:\n    torch = None\ntorch.ones()", "torch.ones"),
+        ("try:\n    from apex import Norm\nexcept ImportError:\n    from torch.nn import Norm\nNorm()", None),
+        ("import torch\ndef f(torch):\n    torch.ones()", None),
+        ("import torch\nimport numpy as torch\ntorch.ones()", "numpy.ones"),
+        ("import numpy as xp\ndef f():\n    xp.ones()\nimport torch as xp", "torch.ones"),
+        ("import os\ndef load():\n    global torch\n    import torch\ndef f():\n    torch.ones()", "torch.ones"),
+        ("import torch\nclass A:\n    torch = 1\n    def f(self):\n        torch.ones()", "torch.ones"),
+        ("import torch\n[torch.ones() for torch in others]", None),
+        ("import torch\n[each for torch in torch.ones()]", "torch.ones"),
+        ("from . import torch\ntorch.ones()", None),
+        ("import os\na = b\nb = a\nb()", None),
+    ],
+)
+def test_within_a_file(code, expected):
+    assert last_callee(code) == expected
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "from ..compat import F\nF.relu()",
+        "from ..compat import *\nF.relu()",
+        "from .. import compat\ncompat.F.relu()",
+        "from .. import F\nF.relu()",
+        "import acme.compat\nacme.compat.F.relu()",
+        "from acme import *\nF.relu()",
+    ],
+)
+def test_through_the_projects_other_files(tmp_path, code):
+    files = {"acme/__init__.py": "from .compat import *", "acme/compat.py": "import torch.nn.functional as F"}
+    write(tmp_path, {**files, "acme/models/__init__.py": ""})
+    assert last_callee(code, tmp_path / "acme/models/net.py") == "torch.nn.functional.relu"
+
+
+def test_import_cycle_is_unknown(tmp_path):
+    write(tmp_path, {"a.py": "from b import x", "b.py": "from a import x"})
+    assert last_callee("from a import x\nx()", tmp_path / "net.py") is None
+
+
+def test_star_exports_match_torch():
+    scope = {}
+    exec("from torch.nn import *", scope)
+    assert {name for name in scope if name[0].isupper()} <= star_exports()["torch.nn"]

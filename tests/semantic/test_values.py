@@ -1,0 +1,207 @@
+"""Each `show(expression)` is followed by what the model must infer for it."""
+
+import re
+
+import libcst as cst
+import pytest
+
+from tests.linting import model_of
+from torchlint.semantic.values import SOME, Device, Instance, Items, Plain, Proof, Tensor
+
+
+def describe(value):
+    if isinstance(value, Tensor):
+        rank = {None: "any", SOME: "some"}.get(value.rank, value.rank)
+        doubt = {Proof.PROVEN: "", Proof.LIKELY: "?", Proof.POSSIBLE: "??"}[value.proof]
+        return f"{value.home.name.lower()}[{rank}]{doubt}"
+    if isinstance(value, Items):
+        return f"({', '.join(map(describe_all, value.items))}{'' if value.is_exact else ', ...'})"
+    if isinstance(value, Instance):
+        return f"{'module' if value.is_module else 'object'} {value.cls.short_name if value.cls else '?'}"
+    return f"device {value.home.name.lower()}" if isinstance(value, Device) else Plain(value).name.lower()
+
+
+def describe_all(values):
+    return " | ".join(sorted(map(describe, values)))
+
+
+def assert_shown(code, path=None):
+    model = model_of(code, path)
+    source = model.tree.source
+    calls = [model.tree.parent(name) for name in model.tree.named("show")]
+    assert calls
+    for call in calls:
+        assert isinstance(call, cst.Call)
+        line = source.line(source.position(model.tree.span(call).start).row)
+        assert describe_all(model.values.of(call.args[0].value)) == re.search(r"# (.*)", line).group(1), line
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("torch.zeros(2, 3)", "default[2]"),
+        ("torch.zeros((2, 3, 4), dtype=x.dtype)", "default[3]"),
+        ("torch.zeros(())", "default[0]"),
+        ("torch.zeros(x.shape)", "default[some]"),
+        ("torch.zeros(*x.shape)", "default[some]"),
+        ("torch.zeros(x.size(0), device=x.device)", "model[1]"),
+        ("torch.zeros(3, device='cuda:1')", "accelerator[1]"),
+        ("torch.zeros(3, device=torch.device('cpu'))", "cpu[1]"),
+        ("torch.zeros(3, device=None)", "default[1]"),
+        ("torch.zeros(3, **options)", "unknown[1]"),
+        ("torch.arange(4, out=x)", "model[any]"),
+        ("torch.tensor(2.0)", "default[0]"),
+        ("torch.tensor([2.0])", "default[1]"),
+        ("torch.tensor(x)", "model[any]"),
+        ("torch.tensor(mystery)", "unknown[any]"),
+        ("torch.LongTensor(3)", "default[1]"),
+        ("torch.FloatTensor([[1], [2]])", "default[some]"),
+        ("torch.cuda.FloatTensor(2, 3)", "accelerator[2]"),
+        ("torch.randint(0, 5, (1,))", "default[1]"),
+        ("torch.normal(0, 1, size=(2, 2))", "default[2]"),
+        ("torch.normal(x, 1)", "model[any]"),
+        ("torch.eye(3)[0]", "default[1]"),
+        ("torch.eye(3)[0, 1]", "default[0]"),
+        ("torch.eye(3)[:, None]", "default[3]"),
+        ("torch.arange(3)[mystery]", "default[any]"),
+        ("torch.eye(3).sum()", "default[0]"),
+        ("torch.eye(3).sum(-1)", "default[1]"),
+        ("torch.eye(3).max(1)", "(default[1], default[1])"),
+        ("torch.tensor(1.0).view(1, 1)", "default[2]"),
+        ("torch.ones(3).to(x)", "model[1]"),
+        ("torch.ones(3).to(x.dtype)", "default[1]"),
+        ("torch.ones(3).to(mystery)", "unknown[1]"),
+        ("torch.ones(3).type(torch.float16)", "default[1]"),
+        ("torch.ones(3).type(x.type())", "unknown[1]"),
+        ("torch.ones(3).type_as(x)", "model[1]"),
+        ("torch.tensor(2.0) * x", "model[any]"),
+        ("torch.tensor(2.0) * mystery", "unknown[any]"),
+        ("-torch.ones(3) * 2 > 0", "default[1]"),
+        ("torch.stack([torch.ones(3), torch.ones(3)])", "default[2]"),
+        ("x.cpu()", "cpu[any]"),
+        ("x.new_zeros(2, 3)", "model[2]"),
+        ("torch.ones_like(x)", "model[any]"),
+        ("x.size(0) * 2", "number"),
+        ("x.shape[1:]", "shape"),
+        ("x.device", "device model"),
+        ("x is None", "number"),
+        ("torch.ones(1).item()", "number"),
+        ("[x] * 2", "(model[any], ...)"),
+        ("self.proj(x)", "model[some]"),
+        ("self.proj.weight", "model[some]"),
+        ("self.proj", "module Linear"),
+        ("self.table", "model[1]"),
+        ("self.plain", "default[1]"),
+        ("mystery(x)", "model[any]??"),
+        ("mystery()", "unknown"),
+    ],
+)
+def test_expression(expression, expected):
+    assert_shown(f"""
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.proj = nn.Linear(2, 2)
+                self.plain = torch.ones(2)
+                self.register_buffer("table", torch.ones(2))
+
+            def forward(self, x: torch.Tensor):
+                show({expression})  # {expected}
+    """)
+
+
+def test_branches_and_loops():
+    assert_shown("""
+        def f(flag, steps):
+            a = None
+            if flag:
+                a = torch.ones(2)
+            show(a)  # default[1] | none
+            b = 0
+            for _ in range(steps):
+                show(b)  # default[some] | number
+                b = b + torch.ones(2)
+            while True:
+                c = "text"
+                break
+            show(c)  # string
+            for row in torch.eye(2):
+                show(row)  # default[1]
+    """)
+
+
+def test_each_call_of_a_helper_has_its_own_values():
+    assert_shown("""
+        def double(value):
+            return value * 2, value
+
+        def f():
+            first, _ = double(torch.ones(2))
+            show(first)  # default[1]
+            show(double(3)[0])  # number
+    """)
+
+
+def test_recursion_ends():
+    assert_shown("""
+        def again(value, count):
+            return again(value, count - 1) if count else value
+
+        show(again(3, 2))  # number | unknown
+    """)
+
+
+def test_arguments_of_forward_are_judged_by_annotation_and_use():
+    assert_shown("""
+        class Net(nn.Module):
+            def forward(self, first, second, used, size, quoted: "torch.Tensor | None", count: int, scale=1.0):
+                used.unsqueeze(0), torch.arange(size)
+                show(first)  # model[any]?
+                show(second)  # model[any]??
+                show(used)  # model[any]
+                show(size)  # number
+                show(quoted)  # model[any] | none
+                show(count)  # number
+                show(scale)  # number
+    """)
+
+
+def test_context_of_an_autograd_function_is_no_input():
+    assert_shown("""
+        class Step(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, x):
+                show(ctx)  # unknown
+                show(x)  # model[any]?
+    """)
+
+
+def test_containers():
+    assert_shown("""
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.layers = nn.ModuleList([nn.Linear(2, 2) for _ in range(3)])
+
+            def forward(self, x):
+                parts = []
+                for index, layer in enumerate(self.layers):
+                    show(index)  # number
+                    show(layer)  # module Linear
+                    parts.append(layer(x))
+                show(torch.cat(parts))  # model[some]
+    """)
+
+
+def test_attribute_that_a_base_in_another_file_sets(tmp_path):
+    (tmp_path / "base.py").write_text(
+        "from torch import nn\nclass Base(nn.Module):\n    def __init__(self):\n        self.proj = nn.Linear(1, 1)\n"
+    )
+    code = """
+        from base import Base
+
+        class Net(Base):
+            def forward(self, x):
+                show(self.proj)  # module Linear
+    """
+    assert_shown(code, tmp_path / "net.py")
