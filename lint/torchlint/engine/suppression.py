@@ -14,7 +14,7 @@ from torchlint.source.text import LINE_END, Span
 
 _DIRECTIVE = re.compile(
     r"""\#\s*(?:
-        torchlint\s*:\s*(?:(?P<verb>(?:file[-_])?ignore)(?![\w-])\s*(?:\[(?P<rules>[^]\[\#]*)\]|(?![\[(=:])))?
+        torchlint\s*:\s*(?:(?P<verb>(?:file[-_])?ignore)(?:\s*\[(?P<rules>[^]\[\#]*)\]|(?=\s*(?:\#|\Z))))?
       | (?P<noqa>noqa)(?![\w-])(?:\s*:\s*(?P<codes>[a-z]+\d+(?:[\s,]+[a-z]+\d+\b)*)?)?
     )""",
     re.IGNORECASE | re.VERBOSE,

@@ -1,6 +1,8 @@
 """Turns a cell that IPython accepts into Python of the same length."""
 
+import ast
 import re
+import warnings
 from typing import NamedTuple
 
 from torchlint.source.masking import mask
@@ -17,17 +19,12 @@ _LINE = re.compile(r"([ \t\f]*)([^\r\n]*)(?:\r\n|\r|\n|\Z)")
 _CONTINUED_LINE = re.compile(r"(?:[^\r\n]*\\(?:\r\n|\r|\n))*[^\r\n]*")
 _NOT_LINE_END = re.compile(r"[^\r\n]")
 
-_AUTOMAGICS = (
-    "alias|automagic|autoreload|cat|cd|conda|config|cp|env|history|ll|load|load_ext|ls|lsmagic|man|matplotlib|mkdir|mv"
-    "|pip|pwd|reload_ext|reset|rm|rmdir|run|set_env|store|time|timeit|who|whos"
+_ESCAPE = re.compile(r"""[!%?,;/]|[\w.*\[\]()"]+\?\??\s*\Z""")
+_ASSIGNED_ESCAPE = re.compile(r"""[\w.,*()\[\]" \t]+=[ \t]*(?=!|%\w)""")
+_AUTOMAGIC = re.compile(
+    "(?:alias|automagic|autoreload|cat|cd|conda|config|cp|env|history|ll|load|load_ext|ls|man|matplotlib|mkdir|mv|pip"
+    r"|reload_ext|reset|rm|rmdir|run|set_env|store|time|timeit|who|whos)[ \t]+[^\s=(].{0,500}\Z"
 )
-_ESCAPE = re.compile(
-    rf"""[!%?,;/]
-    | [\w.*\[\]()'"]+ \?\??[ \t]*\Z
-    | (?:{_AUTOMAGICS}) [ \t]+ (?!(?:and|or|if|in|is|not)\b) (?:[\w~$"']|[./-]\S*(?<!=)(?:\s|\Z)(?<!^\w\w\s[-/]\s))""",
-    re.VERBOSE,
-)
-_ASSIGNED_ESCAPE = re.compile(r"""[\w.,*()\[\] \t]+=[ \t]*(?=!|%\w)""")
 _TIMED_STATEMENT = re.compile(r"%time[ \t]+(?=[\w., \t]+=(?!=))")
 
 
@@ -72,20 +69,38 @@ def _hide_line_magics(text: str, frozen: list[Span]) -> str:
                 code, code_start = mask(text[position:]).code, position
             depth = 0
         else:
-            depth += sum(map(line.group(2).count, "([{")) - sum(map(line.group(2).count, ")]}"))
+            depth += _depth(line.group(2))
             continued = line.group(2).rstrip().endswith("\\")
     return "".join(pieces) + text[copied:]
 
 
 def _magic_at(text: str, start: int, masked_line: str) -> tuple[Span, str] | None:
-    if timed := _TIMED_STATEMENT.match(masked_line):  # The assignment in it binds names for later cells.
+    is_whole = _depth(masked_line) == 0 and not masked_line.endswith("\\")
+    if is_whole and (timed := _TIMED_STATEMENT.match(masked_line)):  # Its assignment binds names for later cells.
         return Span(start, start + timed.end()), "_;"
     if assigned := _ASSIGNED_ESCAPE.match(masked_line):
         start += assigned.end()
-    elif not _ESCAPE.match(masked_line.rstrip()):
+    elif not _ESCAPE.match(masked_line) and not (is_whole and _is_automagic(masked_line)):
         return None
     rest = _CONTINUED_LINE.match(text, start)
     return Span(start, rest.end() if rest else start + 1), "_"
+
+
+def _is_automagic(masked_line: str) -> bool:
+    """A magic without its `%`. What could be Python, such as `ls -la`, stays Python."""
+    if not _AUTOMAGIC.match(masked_line):
+        return False
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            ast.parse(re.sub('"+', '""', masked_line))
+    except (SyntaxError, ValueError, MemoryError):
+        return True
+    return False
+
+
+def _depth(masked_line: str) -> int:
+    return sum(map(masked_line.count, "([{")) - sum(map(masked_line.count, ")]}"))
 
 
 def _blank(text: str) -> str:

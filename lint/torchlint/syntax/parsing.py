@@ -57,6 +57,14 @@ def python_error(text: str) -> SyntaxError | None:
     return None
 
 
+def is_valid_here(outline: Outline) -> bool:
+    """Whether the running Python accepts it. Raises `SourceError` for faulty layout, which libcst never sees."""
+    error = python_error(outline.text)
+    if error and (isinstance(error, TabError) or outline.code.rstrip().endswith("\\")):
+        raise _source_error(outline, error)
+    return error is None
+
+
 def parse_lines(outline: Outline, lines: Sequence[LogicalLine], stand_ins: Mapping[int, str], margin: int) -> Parsed:
     """Parse `lines`, less `margin` columns of indentation. `stand_ins` replace lines, by their start offsets."""
     texts = {line.start: stand_ins.get(line.start) or outline.joined(line) for line in lines}

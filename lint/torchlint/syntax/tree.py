@@ -12,7 +12,7 @@ from torchlint.source.outline import Outline
 from torchlint.source.sections import Sections
 from torchlint.source.text import Span
 from torchlint.syntax.children import children
-from torchlint.syntax.parsing import python_error
+from torchlint.syntax.parsing import is_valid_here
 from torchlint.syntax.regions import Links, Region, Skeleton
 
 N = TypeVar("N", bound=cst.CSTNode)
@@ -29,7 +29,7 @@ class SyntaxTree:
         self.sections = Sections(self.source)
         self._links = Links()
         self._parents = self._links.parents
-        self.valid_here = python_error(text) is None
+        self.valid_here = is_valid_here(self.source)
         """Whether the running Python accepts it. If not, only parsing all of it tells new syntax from broken code."""
         self._lazy = lazy and self.valid_here
         if not self._lazy:

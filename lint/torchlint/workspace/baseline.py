@@ -62,7 +62,7 @@ class Baseline:
         lines = [
             json.dumps({"path": name, **entry._asdict()})
             for name, entries in sorted(self._entries.items())
-            if os.path.lexists(Path(self._folder, name))
+            if os.path.lexists(os.path.normpath(Path(self._folder, name)))
             for entry in sorted(entries)
         ]
         findings = "[\n    " + ",\n    ".join(lines) + "\n  ]" if lines else "[]"

@@ -2,42 +2,69 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
+
+class _Line(NamedTuple):
+    regex: re.Pattern[str]
+    ignores: bool
+    is_name: bool
+
+
+class _IgnoreFile:
+    """pathspec translates the patterns. Its own matching suits whole paths, and differs from git's during a walk."""
+
+    def __init__(self, folder: str, text: str) -> None:
+        self._prefix = folder.rstrip(os.sep) + os.sep
+        lines = list(_translated(text))[::-1]
+        self._for_folders = [line for line, _ in lines]
+        self._for_files = [line for line, is_for_folders in lines if not is_for_folders]
+
+    def verdict(self, path: str, is_folder: bool) -> bool | None:
+        """The last line that matches `path` itself decides."""
+        path = path[len(self._prefix) :].replace(os.sep, "/")
+        name = path.rpartition("/")[2]
+        for regex, ignores, is_name in self._for_folders if is_folder else self._for_files:
+            # pathspec's only group marks a match of a folder above the path.
+            if (match := regex.search(name if is_name else path)) and not match.lastgroup:
+                return ignores
+        return None
 
 
 class GitIgnores:
-    """The ignore files that apply in one folder, innermost first, each with the folder that it speaks for."""
+    """The ignore files that apply in one folder, innermost first."""
 
-    def __init__(self, specs: Sequence[tuple[str, "GitIgnoreSpec"]] = ()) -> None:
-        self._specs = specs
+    def __init__(self, files: Sequence[_IgnoreFile] = ()) -> None:
+        self._files = files
 
     @classmethod
     def above(cls, folder: str) -> "GitIgnores":
-        """Those that `folder` inherits from the rest of its repository."""
+        """Those that `folder` inherits from its repository. None do if it is ignored, since the user asked for it."""
         ignores = cls()
         if (top := repository_root(folder)) is not None:
-            for parent in map(str, reversed(Path(folder).parents)):
-                if len(parent) >= len(top):
+            for child in reversed((Path(folder), *Path(folder).parents)):
+                if len(str(child)) > len(top):
+                    parent = str(child.parent)
                     ignores = ignores.inside(parent, (".git", ".gitignore") if parent == top else (".gitignore",))
+                    if ignores.ignore(str(child), is_folder=True):
+                        ignores = cls()
         return ignores
 
     def inside(self, folder: str, names: Sequence[str]) -> "GitIgnores":
         """Those that apply in `folder`, which holds `names`."""
-        # The folder is searched although a file ignores it: it was named, or a nearer file takes it back.
-        specs = [] if ".git" in names else [one for one in self._specs if not _verdict(*one, folder + os.sep)]
+        files = [] if ".git" in names else list(self._files)
         for marker, name in ((".git", ".git/info/exclude"), (".gitignore", ".gitignore")):
-            if marker in names and (spec := _read(Path(folder, name))):
-                specs.insert(0, (folder.rstrip(os.sep) + os.sep, spec))
-        return GitIgnores(specs)
+            with suppress(OSError):
+                if marker in names and Path(folder, name).is_file():
+                    files.insert(0, _IgnoreFile(folder, Path(folder, name).read_text("utf-8-sig", "surrogateescape")))
+        return GitIgnores(files)
 
     def ignore(self, path: str, *, is_folder: bool) -> bool:
-        for base, spec in self._specs:
-            if (verdict := _verdict(base, spec, path + os.sep * is_folder)) is not None:
+        for file in self._files:
+            if (verdict := file.verdict(path, is_folder)) is not None:
                 return verdict
         return False
 
@@ -46,24 +73,15 @@ def repository_root(folder: str) -> str | None:
     return next((str(one) for one in (Path(folder), *Path(folder).parents) if os.path.exists(one / ".git")), None)
 
 
-def _verdict(base: str, spec: "GitIgnoreSpec", path: str) -> bool | None:
-    return spec.check_file(path[len(base) :]).include
+def _translated(text: str) -> Iterator[tuple[_Line, bool]]:
+    """Each pattern, and whether it is for folders only."""
+    for line in text.split("\n"):
+        if line.strip() and not line.startswith("#"):
+            from pathspec import GitIgnoreSpec
 
-
-def _read(path: Path) -> "GitIgnoreSpec | None":
-    try:
-        text = path.read_text("utf-8-sig", "surrogateescape") if path.is_file() else ""
-    except OSError:
-        return None
-    lines = [line for line in text.split("\n") if line.strip() and not line.startswith("#")]
-    if not lines:
-        return None
-    from pathspec import GitIgnoreSpec
-
-    def spec_of(patterns: list[str]) -> GitIgnoreSpec | None:
-        try:
-            return GitIgnoreSpec.from_lines(patterns)
-        except (ValueError, re.error):
-            return None
-
-    return spec_of(lines) or spec_of([line for line in lines if spec_of([line])])  # git skips a malformed line.
+            is_for_folders = line.rstrip().endswith("/")
+            glob = line.rstrip()[:-1] if is_for_folders else line
+            with suppress(ValueError, re.error):  # git skips a malformed line.
+                for pattern in GitIgnoreSpec.from_lines([glob]).patterns:
+                    if pattern.regex is not None and pattern.include is not None:
+                        yield _Line(pattern.regex, pattern.include, "/" not in glob), is_for_folders

@@ -1,0 +1,131 @@
+import json
+
+import pytest
+
+from tests.command import (
+    BUG,
+    FIXED,
+    MODEL,
+    findings,
+    found,
+    notebook,
+    read,
+    torchlint,
+    write,
+)
+
+pytestmark = pytest.mark.usefixtures("scratch")
+
+MARKDOWN = {"cell_type": "markdown", "source": [BUG]}
+
+
+def located(*args):
+    return [(one["code"], one["cell"], one["location"]["row"]) for one in findings(*args)]
+
+
+def test_names_are_shared_and_a_broken_cell_costs_only_itself():
+    header, _, body = MODEL.partition("\n\n")
+    write({"n.ipynb": notebook(MARKDOWN, header, "x = (\n", body, "'''", BUG)})
+    assert located() == [("TL001", 3, 1), ("TL202", 4, 3), ("TL001", 5, 1), ("TL401", 6, 1)]
+    assert "--> n.ipynb:cell 6:1:8" in torchlint().out
+    assert f"+++ n.ipynb:cell 6\n@@ -1,2 +1,2 @@\n-{BUG}+{FIXED}" in torchlint("--diff").out
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        "%matplotlib inline",
+        "!pip install 'a(\\\n  b",
+        "!echo '''",
+        "%env X=a is 'b'",
+        "files = !ls (",
+        "a, b = %magic x",
+        "d['k'] = !ls",
+        "for i in x:\n    !echo {i}  # it's",
+        "torch.load?\n??torch\nnp.*load*?",
+        "pip install torch==2.1",
+        "cd ../data\nls -la\ncd /tmp\npwd",
+        ",f a b\n;f a\n/f a",
+        "%%time",
+        "\n%%capture --no-stderr out",
+        "%time y = f(1)",
+        "%time y = f(",
+        "y = (1\n% 2\n!= 3)",
+        "y = '''\n%a\n'''",
+        "time = 1\nrun (2)\ncat -= 1\nls if y else z",
+        "await f()",
+    ],
+)
+def test_magics(before):
+    write({"n.ipynb": notebook(f"{before}\n{BUG}")})
+    assert located() == [("TL401", 1, before.count("\n") + 2)]
+    torchlint("--fix")
+    assert read("n.ipynb") == notebook(f"{before}\n{FIXED}")
+
+
+@pytest.mark.parametrize(
+    ("cell", "after"),
+    [
+        (f"  x = 1\n  {BUG}", f"  x = 1\n  {FIXED}"),
+        (f"%time {BUG}", f"%time {FIXED}"),
+        (f"time -(1), {BUG[7:]}", f"time -(1), {FIXED[7:]}"),
+        (f">>> if x:\n...     {BUG}", None),
+    ],
+)
+def test_cells_that_ipython_tidies(cell, after):
+    write({"n.ipynb": notebook(cell)})
+    assert [code for code, *_ in located()] == ["TL401"]
+    torchlint("--fix")
+    assert read("n.ipynb") == notebook(after or cell)
+
+
+def test_other_languages_are_skipped():
+    sql = {"cell_type": "code", "metadata": {"vscode": {"languageId": "sql"}}, "source": "SELECT *"}
+    write({"a.ipynb": notebook(f"%%bash\n{BUG}(", sql), "r.ipynb": notebook("x <- (", kernelspec={"language": "R"})})
+    write({"empty.ipynb": "", "none.ipynb": notebook()})
+    assert located() == []
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        r'"s = \"\u00e9\/é\ud83d\ude00\"\nx = a is \"\u003c\""',
+        r'[ "s = 1\n" ,"", "x = a ", "is \"\u003C\"\r\n"' + "\r\n]",
+    ],
+)
+def test_a_fix_changes_only_the_edited_characters(source):
+    text = '\ufeff{"metadata":{"n":1.0E5,"source":"a is \\"b\\""},\r\n"cells":[{"source" : %s,"cell_type":"code"}]}'
+    write({"n.ipynb": text % source})
+    assert torchlint("--fix").status == 0
+    assert read("n.ipynb") == text % source.replace("is ", "== ")
+
+
+def test_outputs_do_not_count_towards_the_size_limit():
+    cell = {"cell_type": "code", "source": BUG, "outputs": ["x" * 5000]}
+    write({"a.ipynb": notebook(cell), "b.ipynb": notebook(BUG * 50), "torchlint.toml": "max-file-size = 1000"})
+    assert found() == ["a.ipynb:1 TL401", "b.ipynb:1 TL001"]
+
+
+def test_a_comment_does_not_reach_into_the_next_cell():
+    write({"n.ipynb": notebook("# torchlint: ignore[TL401]", BUG, f"# torchlint: ignore[TL401]\n{BUG}")})
+    assert located("--extend-select", "TL002") == [("TL002", 1, 1), ("TL401", 2, 1)]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ('{"cells": [', "not valid JSON"),
+        ("[]", "no list of `cells`"),
+        ("[" * 300_000, "nested too deeply"),
+        (b"\xff", "not valid UTF-8"),
+        (json.dumps({"worksheets": []}), "version 3"),
+        (json.dumps({"cells": [1]}), "Cell 1 has no `cell_type`"),
+        (notebook({"cell_type": "code", "source": [1]}), "is not text"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_broken_notebook_is_one_finding(content, cause):
+    write({"n.ipynb": content})
+    (finding,) = findings()
+    assert finding["code"] == "TL001"
+    assert cause in finding["message"]

@@ -1,0 +1,63 @@
+"""Installs torchlint as users do, outside the checkout. These tests need a package index."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.command import BUG, FIXED, REPOSITORY, notebook, read, write
+
+pytestmark = pytest.mark.usefixtures("scratch")
+
+
+def run(*command, status=0, **options):
+    done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout
+
+
+def commit_all(folder):
+    identity = ("-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false")
+    for command in (("init",), ("add", "."), (*identity, "commit", "--no-verify", "-m", "All")):
+        run("git", *command, cwd=folder)
+
+
+@pytest.fixture(scope="module")
+def clone(tmp_path_factory):
+    """The working tree as a repository, changes and all."""
+    folder = tmp_path_factory.mktemp("clone")
+    for name in ("lint", "rules"):
+        shutil.copytree(REPOSITORY / name, folder / name)
+    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore", ".pre-commit-hooks.yaml"):
+        shutil.copy(REPOSITORY / name, folder)
+    commit_all(folder)
+    return folder
+
+
+def test_from_a_wheel_and_from_git_without_torch(clone):
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", "dist", clone)
+    run(sys.executable, "-m", "venv", "env")
+    pip = ("env/bin/pip", "--disable-pip-version-check")
+    for source in (next(Path("dist").glob("*.whl")), f"git+{clone.as_uri()}"):
+        run(*pip, "install", "--no-compile", source)
+        write({"a.py": BUG})
+        assert "TL401" in run("env/bin/torchlint", status=1)
+        run("env/bin/torchlint", "--fix")
+        assert read("a.py") == FIXED
+        run(*pip, "uninstall", "--yes", "torchlint")
+    assert not list(Path("env").glob("lib/*/site-packages/torch"))
+
+
+def test_the_pre_commit_hooks(clone, scratch, tmp_path_factory):
+    write({"-d.py": BUG, "n.ipynb": notebook(BUG), "old/a.py": BUG, "torchlint.toml": 'extend-exclude = ["old"]'})
+    commit_all(scratch)
+    environment = os.environ | {"PRE_COMMIT_HOME": str(tmp_path_factory.mktemp("home"))}
+    output = run(sys.executable, "-m", "pre_commit", "try-repo", clone, "--all-files", status=1, env=environment)
+    reporting, _, fixing = output.partition("- hook id: torchlint-fix")
+    assert "--> -d.py:1:8" in reporting
+    assert "--> n.ipynb:cell 1:1:8" in reporting
+    assert "(2 fixed, 0 remaining)" in fixing
+    assert (read("-d.py"), read("n.ipynb"), read("old/a.py")) == (FIXED, notebook(FIXED), BUG)
