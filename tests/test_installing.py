@@ -39,8 +39,8 @@ def clone(tmp_path_factory):
 
 def test_from_a_wheel_and_from_git_without_torch(clone):
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", "dist", clone)
-    run(sys.executable, "-m", "venv", "env")
-    pip = ("env/bin/pip", "--disable-pip-version-check")
+    run(sys.executable, "-m", "venv", "--without-pip", "env")
+    pip = (sys.executable, "-m", "pip", "--python", "env/bin/python", "--disable-pip-version-check")
     for source in (next(Path("dist").glob("*.whl")), f"git+{clone.as_uri()}"):
         run(*pip, "install", "--no-compile", source)
         write({"a.py": BUG})

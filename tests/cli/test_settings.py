@@ -122,11 +122,16 @@ def test_max_file_size(size, code):
 
 @pytest.mark.parametrize("setting", ['module-bases = ["acme.Base"]', 'src = ["libs/*"]'])
 def test_settings_that_make_a_class_a_module(setting):
-    source = "import acme\nclass Net(acme.Base):\n    def forward(self, x):\n        return x + self.bias.cuda()\n"
+    source = (
+        "import acme, torch\n"
+        "def noise(): return torch.rand(3, device='cuda')\n"
+        "class Net(acme.Base):\n"
+        "    def forward(self, x): return x + noise()\n"
+    )
     write({"app/net.py": source, "libs/one/acme.py": "import torch\nclass Base(torch.nn.Module): pass\n"})
     assert found("app") == []
     write({"torchlint.toml": setting})
-    assert found("app") == ["app/net.py:4 TL201"]
+    assert found("app") == ["app/net.py:2 TL201"]
 
 
 def test_settings_reach_the_rules(scratch):
