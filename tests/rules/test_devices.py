@@ -182,18 +182,33 @@ def test_tensor_that_a_submodule_returns():
     ("before", "after"),
     [
         ("return x + torch.ones(3,)", "return x + torch.ones(3, device=x.device,)"),
-        ("return x + torch.ones(\n    3,  # wide\n)", "return x + torch.ones(\n    3,  # wide\n    device=x.device,\n)"),
+        (
+            "return x + torch.ones(\n    3,  # wide\n)",
+            "return x + torch.ones(\n    3,  # wide\n    device=x.device,\n)",
+        ),
         ("return x + torch.ones(\n    3  # wide\n)", "return x + torch.ones(\n    3,  # wide\n    device=x.device\n)"),
         ("return x + torch.LongTensor([1])", "return x + torch.LongTensor([1]).to(x.device)"),
         ("return x + torch.rand(3, generator=g)", "return x + torch.rand(3, generator=g).to(x.device)"),
-        ("a = torch.ones(3)\ny = self.proj(x)\nreturn y + a", "a = torch.ones(3, device=x.device)\ny = self.proj(x)\nreturn y + a"),
-        ("a = torch.ones(3)\nlog(a.numpy())\nreturn x + a", "a = torch.ones(3)\nlog(a.numpy())\nreturn x + a.to(x.device)"),
-        ("return x + torch.ones(3).cuda(non_blocking=True)", "return x + torch.ones(3).to(x.device, non_blocking=True)"),
+        (
+            "a = torch.ones(3)\ny = self.proj(x)\nreturn y + a",
+            "a = torch.ones(3, device=x.device)\ny = self.proj(x)\nreturn y + a",
+        ),
+        (
+            "a = torch.ones(3)\nlog(a.numpy())\nreturn x + a",
+            "a = torch.ones(3)\nlog(a.numpy())\nreturn x + a.to(x.device)",
+        ),
+        (
+            "return x + torch.ones(3).cuda(non_blocking=True)",
+            "return x + torch.ones(3).to(x.device, non_blocking=True)",
+        ),
         ("return x + torch.cuda.LongTensor([1])", "return x + torch.LongTensor([1]).to(x.device)"),
-        ("return x + torch.ones(3).type(torch.cuda.HalfTensor)", "return x + torch.ones(3).to(x.device, torch.float16)"),
+        (
+            "return x + torch.ones(3).type(torch.cuda.HalfTensor)",
+            "return x + torch.ones(3).to(x.device, torch.float16)",
+        ),
         ("return x + torch.ones(3).to('cuda', torch.half)", "return x + torch.ones(3).to(x.device, torch.half)"),
     ],
-)  # fmt: skip
+)
 def test_safe_fix(before, after):
     assert fix(module(before), "TL201,TL202", unsafe=False) == module(after)
 

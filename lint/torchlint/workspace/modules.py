@@ -18,7 +18,7 @@ class ModuleFinder:
         self._found: dict[tuple[tuple[str, ...], str], str | None] = {}
 
     def find(self, folder: str, module: str) -> str | None:
-        """What a file in `folder` gets for `module`. A namespace package is given as the `__init__.py` that it lacks."""
+        """What a file in `folder` gets for `module`. For a namespace package, the `__init__.py` that it lacks."""
         name = module.lstrip(".")
         if level := len(module) - len(name):
             for _ in range(level - 1):

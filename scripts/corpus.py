@@ -1,0 +1,188 @@
+"""Lint the pinned packages in `corpus/packages.txt`, and compare the findings with `corpus/verdicts.tsv`.
+
+Run it from the repository's root: `python -m scripts.corpus`.
+"""
+
+import csv
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import click
+
+from scripts.wheels import unpacked
+from torchlint import registry
+from torchlint.catalog import catalog
+from torchlint.config.options import LintOptions
+from torchlint.engine.dispatch import run_rules
+from torchlint.engine.stack import on_deep_stack
+from torchlint.source.text import SourceError
+from torchlint.syntax.tree import SyntaxTree
+from torchlint.workspace.project import DiskProject
+
+CORPUS = Path(__file__).parent.parent / "corpus"
+VERDICTS = CORPUS / "verdicts.tsv"
+HEADER = "# Model-labelled. A verdict is `real`, `false` or `unread`. docs/accuracy.md has the method.\n"
+UNREAD = ("unread", "")
+# TL105 reports nothing for the newest torch.
+SELECTIONS = (("--select", "ALL"), ("--select", "TL105", "--target-torch", "2.4"))
+
+
+class Pointer(NamedTuple):
+    requirement: str
+    path: str
+    line: int
+    code: str
+
+
+Verdicts = dict[Pointer, tuple[str, str]]
+
+
+def report(tool: str, root: Path, *arguments: str) -> list[dict[str, Any]]:
+    command = [sys.executable, "-m", tool, "check", "--isolated", "--no-cache", "--output-format", "json", *arguments]
+    done = subprocess.run(command, cwd=root, capture_output=True, text=True, check=False)
+    if done.returncode > 1:
+        raise click.ClickException(f"{tool} failed in {root}:\n{done.stderr}")
+    findings: list[dict[str, Any]] = json.loads(done.stdout)
+    return findings
+
+
+def findings_in(requirement: str) -> Iterator[Pointer]:
+    root = unpacked(requirement)
+    for selection in SELECTIONS:
+        for found in report("torchlint", root, "--no-respect-gitignore", *selection):
+            path = Path(found["filename"]).relative_to(root).as_posix()
+            yield Pointer(requirement, path, found["location"]["row"], found["code"])
+
+
+def read_verdicts() -> Verdicts:
+    lines = (line for line in VERDICTS.read_text(encoding="utf-8").splitlines() if not line.startswith("#"))
+    rows = csv.reader(lines, delimiter="\t", quoting=csv.QUOTE_NONE)
+    return {Pointer(name, path, int(line), code): (verdict, why) for name, path, line, code, verdict, why in rows}
+
+
+def write_verdicts(verdicts: Verdicts) -> None:
+    rows = ("\t".join(map(str, (*pointer, *verdicts[pointer]))) + "\n" for pointer in sorted(verdicts))
+    VERDICTS.write_text(HEADER + "".join(rows), encoding="utf-8")
+
+
+def accuracy_table(verdicts: Verdicts) -> str:
+    """The table in docs/accuracy.md."""
+    tally = Counter((pointer.code, verdict) for pointer, (verdict, _) in verdicts.items())
+    rows = ["| Rule | Findings | Read | Real | Share real |", "|---|--:|--:|--:|--:|"]
+    totals: Counter[str] = Counter()
+
+    def row(title: str, counts: Counter[str]) -> str:
+        read = counts["real"] + counts["false"]
+        share = f"{counts['real'] / read:.0%}" if read else "-"
+        return f"| {title} | {counts.total()} | {read} | {counts['real']} | {share} |"
+
+    for code, rule in catalog().rules.items():
+        counts = Counter({verdict: tally[code, verdict] for verdict in ("real", "false", "unread")})
+        if code not in ("TL001", "TL002"):
+            rows.append(row(f"{code} {rule.name}{' (opt-in)' * rule.opt_in}", counts))
+            totals += Counter() if rule.opt_in else counts
+    return "\n".join([*rows, row("**All default rules**", totals)])
+
+
+def damage_by_fixes(requirement: str) -> Iterator[str]:
+    """Fix a copy. It must compile, gain no undefined name, and not change on a second run."""
+    original = unpacked(requirement)
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = Path(shutil.copytree(original, Path(scratch).resolve() / "copy"))
+        for selection in SELECTIONS:
+            report("torchlint", copy, *selection, "--fix", "--unsafe-fixes")
+        names = [file.relative_to(copy) for file in copy.rglob("*.py")]
+        fixed = {name: data for name in names if (data := (copy / name).read_bytes()) != (original / name).read_bytes()}
+        click.echo(f"{requirement}: {len(fixed)} files fixed", err=True)
+        if not fixed:
+            return
+        for name, data in fixed.items():
+            try:
+                with warnings.catch_warnings():
+                    warnings.simplefilter("ignore")
+                    compile(data, name, "exec")
+            except SyntaxError as error:
+                yield f"{name} no longer compiles: {error}"
+        files = list(map(str, fixed))
+        before, after = (
+            Counter(found["message"] for found in report("ruff", root, "--select", "F821", *files))
+            for root in (original, copy)
+        )
+        yield from (f"{requirement}: {message}" for message in after - before)
+        for selection in SELECTIONS:
+            report("torchlint", copy, *selection, "--fix", "--unsafe-fixes")
+        expected = {name: fixed.get(name) or (original / name).read_bytes() for name in names}
+        yield from (f"{name} changed on a second run" for name in names if (copy / name).read_bytes() != expected[name])
+
+
+@cache
+def _project() -> DiskProject:
+    return DiskProject()
+
+
+def skipping_matters(path: str) -> bool:
+    """Whether the findings differ when every function is parsed, and shown to every rule."""
+    text = _project().read(path) or ""
+    setting = (path, LintOptions(frozenset(registry.rules())), _project())
+    try:
+        return on_deep_stack(
+            lambda: (
+                run_rules(SyntaxTree(text), *setting)
+                != run_rules(SyntaxTree(text, lazy=False), *setting, skip_untriggered=False)
+            )
+        )
+    except SourceError:
+        return False
+
+
+def changes_by_skipping(requirement: str) -> Iterator[str]:
+    paths = sorted(map(str, unpacked(requirement).rglob("*.py")))
+    with ProcessPoolExecutor() as pool:
+        outcomes = pool.map(skipping_matters, paths, chunksize=16)
+        yield from (
+            f"skipping changes the findings in {path}" for path, bad in zip(paths, outcomes, strict=True) if bad
+        )
+
+
+def changed_findings(requirements: list[str], update: bool) -> Iterator[str]:
+    verdicts = read_verdicts()
+    known = {pointer for pointer in verdicts if pointer.requirement in requirements}
+    found = {pointer for requirement in requirements for pointer in findings_in(requirement)}
+    for pointer in sorted(found ^ known):
+        sign, verdict = "+" if pointer in found else "-", verdicts.get(pointer, ("new",))[0]
+        yield f"{sign} {pointer.code} {pointer.requirement} {pointer.path}:{pointer.line} ({verdict})"
+    kept = {pointer: verdicts.get(pointer, UNREAD) for pointer in (verdicts.keys() - known) | found}
+    if update:
+        write_verdicts(kept)
+    click.echo(accuracy_table(kept))
+
+
+@click.command(help=__doc__)
+@click.argument("packages", nargs=-1)
+@click.option("--update", is_flag=True, help="Drop vanished findings from the verdicts, and add new ones as unread.")
+@click.option("--fixes", is_flag=True, help="Instead, check what --fix --unsafe-fixes does to copies.")
+@click.option("--skipping", is_flag=True, help="Instead, check that skipping code changes no finding.")
+def main(packages: tuple[str, ...], update: bool, fixes: bool, skipping: bool) -> None:
+    pinned = (CORPUS / "packages.txt").read_text(encoding="utf-8").split()
+    requirements = [each for each in pinned if not packages or each.partition("==")[0] in packages]
+    if fixes or skipping:
+        checks = [damage_by_fixes] * fixes + [changes_by_skipping] * skipping
+        problems = [problem for check in checks for requirement in requirements for problem in check(requirement)]
+    else:
+        problems = list(changed_findings(requirements, update))
+    click.echo("\n".join(problems) or f"No differences in {len(requirements)} packages.")
+    sys.exit(bool(problems) and not update)
+
+
+if __name__ == "__main__":
+    main()
