@@ -1,6 +1,8 @@
 """How torch's functions and tensor methods treat devices and dimensions."""
 
 from enum import Enum, auto
+from functools import cache
+from importlib import resources
 from typing import NamedTuple
 
 from torchlint.knowledge.tables import names
@@ -177,3 +179,9 @@ ARRAY_ATTRIBUTES = names(
     exp log argmax"""
 )
 """What suggests a tensor, though other arrays have it too."""
+
+
+@cache
+def tensor_attributes() -> frozenset[str]:
+    """All the public attributes and methods of a tensor. `scripts/tensor_attributes.py` writes the table."""
+    return frozenset(resources.files(__package__).joinpath("tensor_attributes.txt").read_text(encoding="utf-8").split())

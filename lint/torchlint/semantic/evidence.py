@@ -15,6 +15,7 @@ from torchlint.knowledge.tensors import (
     LIKE_FACTORIES,
     TENSOR_ONLY_ATTRIBUTES,
     Size,
+    tensor_attributes,
 )
 from torchlint.semantic.scopes import Binding
 from torchlint.semantic.values import (
@@ -52,6 +53,8 @@ _SEQUENCES = names("list List tuple Tuple Sequence Iterable")
 _MAPPINGS = names("dict Dict Mapping OrderedDict")
 _TYPE_TESTS = ("builtins.isinstance", "builtins.hasattr", "builtins.type", "torch.is_tensor", "torch.jit.isinstance")
 _MODULE_SIGNS = names("eval to cuda cpu half float bfloat16 parameters state_dict load_state_dict")
+_ALSO_COMMANDS = names("clamp contiguous detach expand gather narrow permute unbind")
+"""A tensor's would do nothing as a statement, so that is no sign of one: `handle.detach()`."""
 _LONGEST_QUOTED_ANNOTATION = 200
 
 
@@ -59,7 +62,8 @@ _LONGEST_QUOTED_ANNOTATION = 200
 class _Signs:
     proof: Proof | None = None
     other: Plain | None = None
-    is_type_tested: bool = False
+    is_in_doubt: bool = False
+    """Whether its type is tested, or it is used as no tensor can be: a batch of graphs has `size()` too."""
 
 
 class Evidence:
@@ -97,7 +101,7 @@ class Evidence:
         if not any(map(_is_unsure, values)):
             return values
         signs = self._signs_of(binding)
-        proof = min(signs.proof, Proof.LIKELY) if signs.proof and signs.is_type_tested else signs.proof
+        proof = min(signs.proof, Proof.LIKELY) if signs.proof and signs.is_in_doubt else signs.proof
 
         def settle(value: Value) -> tuple[Value]:
             if not _is_unsure(value):
@@ -150,6 +154,9 @@ class Evidence:
                 proof = self._proof_from_attribute(parent)
                 if parent.attr.value == "astype":
                     signs.other = Plain.ARRAY
+                signs.is_in_doubt |= parent.attr.value[0] != "_" and parent.attr.value not in tensor_attributes()
+            elif isinstance(parent, cst.Call):
+                signs.is_in_doubt = True
             elif isinstance(parent, cst.Subscript) and len(parent.slice) > 1:
                 proof = Proof.LIKELY
             elif isinstance(parent, cst.Arg) and not parent.star:
@@ -162,6 +169,8 @@ class Evidence:
         name = attribute.attr.value
         user = self._tree.parent(attribute)
         is_called = isinstance(user, cst.Call) and user.func is attribute
+        if is_called and name in _ALSO_COMMANDS and user and isinstance(self._tree.parent(user), cst.Expr):
+            return None
         if (name in TENSOR_ONLY_ATTRIBUTES and is_called != (name == "is_cuda")) or (name == "size" and is_called):
             return Proof.PROVEN
         return Proof.LIKELY if name in ARRAY_ATTRIBUTES else None
@@ -172,7 +181,7 @@ class Evidence:
             return None
         callee = self._model.names.qualified(call.func) or ""
         if callee in _TYPE_TESTS:
-            signs.is_type_tested = True
+            signs.is_in_doubt = True
         elif callee == "torch.from_numpy":
             signs.other = Plain.ARRAY
         elif callee == "builtins.range" or (
