@@ -10,10 +10,13 @@ import libcst as cst
 from torchlint.config.options import LintOptions
 from torchlint.semantic.anchors import Anchors
 from torchlint.semantic.arguments import CallSite
+from torchlint.semantic.booleans import Booleans
 from torchlint.semantic.calls import Calls
 from torchlint.semantic.captures import Captures
 from torchlint.semantic.classes import Classes
+from torchlint.semantic.copies import Copies
 from torchlint.semantic.devices import Devices
+from torchlint.semantic.discards import Discards
 from torchlint.semantic.flow import Flow
 from torchlint.semantic.freezing import Freezing
 from torchlint.semantic.guards import Guards
@@ -22,9 +25,12 @@ from torchlint.semantic.layers import Layers
 from torchlint.semantic.names import IN_FILE, Names, References
 from torchlint.semantic.objects import Objects
 from torchlint.semantic.origins import bindings_of, origins_of
+from torchlint.semantic.precision import Precision
 from torchlint.semantic.project import Project
 from torchlint.semantic.proxies import Proxies
+from torchlint.semantic.purity import Purity
 from torchlint.semantic.scopes import Binding, Scopes
+from torchlint.semantic.stored import StoredTensors
 from torchlint.semantic.strings import Strings
 from torchlint.semantic.trails import Trails
 from torchlint.source.text import Span
@@ -61,6 +67,12 @@ class SemanticModel:
         self.proxies = Proxies(self)
         self.strings = Strings(self)
         self.trails = Trails(self)
+        self.booleans = Booleans(self)
+        self.copies = Copies(self)
+        self.discards = Discards(self)
+        self.precision = Precision(self)
+        self.purity = Purity(self)
+        self.stored = StoredTensors(self)
 
     def call_to(self, node: cst.CSTNode | None, names: Collection[str] | str) -> CallSite | None:
         """`node` as a call, if it calls one of these qualified names."""

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 import libcst as cst
 
-from torchlint.semantic.values import Device, Plain
+from torchlint.knowledge import layers
+from torchlint.semantic.values import UNKNOWN, Device, Instance, Plain
 from torchlint.syntax import shapes
 
 if TYPE_CHECKING:
@@ -47,12 +48,26 @@ class Strings:
         return _is_literal(node)
 
     def is_device(self, node: cst.BaseExpression) -> bool:
-        """Whether it is a `torch.device`, which equals no string."""
+        """Whether it is surely a `torch.device`, which equals no string."""
         values = self._model.values
-        if isinstance(node, cst.Attribute) and node.attr.value == "device":
-            owner = values.of(node.value)
-            return bool(owner.tensor) or (self._model.uses_torch and not self._model.classes.class_of_self(node.value))
-        return bool(values.of(node).every(Device))
+        if not values.of(node).every(Device):
+            return False
+        return all(map(self._is_torchs_own, self._model.origins(node)))
+
+    def may_be_device(self, node: cst.BaseExpression) -> bool:
+        """Also true for the `.device` of an unknown object, which is often a string."""
+        is_attribute = isinstance(node, cst.Attribute) and node.attr.value == "device"
+        return self.is_device(node) or (is_attribute and not self._model.values.of(node).is_just(Plain.STRING))
+
+    def _is_torchs_own(self, device: cst.BaseExpression) -> bool:
+        """`nn.Module` has no `.device`, so one that is set out of sight may be anything."""
+        if not isinstance(device, cst.Attribute) or device.attr.value != "device":
+            return True
+        for owner in self._model.values.of(device.value).each(Instance):
+            cls = owner.cls
+            if cls is None or not (cls.defines("device") or any(map(layers.is_outside_module, cls.outside_bases))):
+                return cls is not None and self._model.values.attributes.in_class(cls, "device") != UNKNOWN
+        return True
 
     def _may_be_sentinel(self, node: cst.BaseExpression) -> bool:
         """Whether it may be a fixed object, such as `UNSET` or `Mode.FAST`, and not something passed in or computed."""

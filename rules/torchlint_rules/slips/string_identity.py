@@ -72,9 +72,11 @@ class StringIdentity(Rule):
         self, operator: cst.CSTNode, new: str, string: cst.BaseExpression, other: cst.BaseExpression
     ) -> list[Edit]:
         edits = [self.edit.replace(operator, new)]
-        if self.model.strings.is_device(other):
+        if self.model.uses_torch and self.model.strings.may_be_device(other):
             if ":" in (shapes.string_value(string) or ":"):
                 edits += self.edit.wrap(other, "str(", ")")
-            else:
+            elif self.model.strings.is_device(other):
                 edits += self.edit.append(other, ".type")
+            else:
+                edits += self.edit.wrap(other, "str(", ').partition(":")[0]')
         return [] if self.edit.has_comment(operator) else edits

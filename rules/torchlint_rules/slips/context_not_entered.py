@@ -1,0 +1,103 @@
+import libcst as cst
+
+from torchlint.api import Edit, Fix, Rule, Span, effects, shapes, triggers
+
+
+class ContextNotEntered(Rule):
+    """A context manager such as `torch.no_grad()` that is made but never entered.
+
+    ## Why it matters
+
+    `torch.no_grad()` and `autocast(...)` act only inside `with`. As a statement they do nothing, and in
+    `with a and b:` only `b` is entered. Nothing is raised: the code runs in full precision, or records a graph until:
+
+    ```text
+    torch.OutOfMemoryError: CUDA out of memory.
+    ```
+
+    `with torch.set_grad_enabled(False) and ...:` is worse: gradients stay off after the block.
+
+    ## Example
+
+    ```python
+    with torch.no_grad() and torch.autocast("cuda"):
+        scores = model(batch)
+    ```
+
+    Use instead:
+
+    ```python
+    with torch.no_grad(), torch.autocast("cuda"):
+        scores = model(batch)
+    ```
+
+    ## Not reported
+
+    `torch.set_grad_enabled(...)` as a statement, which acts at once; `with context or torch.no_grad():`; a context
+    manager that is stored or passed on; and a call inside `pytest.raises`, `pytest.warns` or a short `try`.
+
+    ## Fix safety
+
+    The fix turns `and` into a comma. It is unsafe: the lost context starts to apply. A bare statement has no fix,
+    because only its author knows where the block should end.
+    """
+
+    code = "TL403"
+    help = "Enter it: put the code that it should cover in a `with` block"
+    triggers = triggers.shaped(
+        effects.CONTEXTS,
+        rf"{triggers.STATEMENT_START}[\w.]*\b{triggers.one_of(effects.LAZY_CONTEXTS)}\s*\(",
+        r"\bwith\b(?:[^:]|:(?=.*[])}]))*?\band\b",
+    )
+
+    def visit_Expr(self, node: cst.Expr) -> None:
+        call = self.model.call_to(node.value, effects.LAZY_CONTEXTS)
+        if call and not self.model.discards.is_probe(node):
+            self.report(node.value, f"`{call.name}(...)` is never entered, so it has no effect")
+
+    def visit_With(self, node: cst.With) -> None:
+        for item in node.items:
+            links = _links(item.item)
+            lost = [each for each in _operands(item.item)[:-1] if self._is_context(each)]
+            if lost:
+                name = shapes.dotted(lost[0].func if isinstance(lost[0], cst.Call) else lost[0]) or "the first"
+                self.report(
+                    item.item,
+                    f"`and` keeps only its last operand, so `{name}` is never entered",
+                    self._with_commas(node, item, links) if len(lost) == len(links) else None,
+                    help="Separate context managers with commas",
+                )
+
+    def _is_context(self, node: cst.BaseExpression) -> bool:
+        return all(self.model.call_to(each, effects.CONTEXTS) for each in self.model.origins(node))
+
+    def _with_commas(self, block: cst.With, item: cst.WithItem, links: list[cst.BooleanOperation]) -> Fix | None:
+        whole = self.tree.outer_span(item.item)
+        # Only parentheses around all of a `with` statement's items may hold commas: elsewhere they make a tuple.
+        outermost = len(block.items) == 1 and not item.asname and bool(item.item.lpar)
+        if len(self.tree.source.slice(whole).splitlines()) == 1:
+            edits = [Edit(whole, ", ".join(map(self.tree.outer_text, _operands(item.item))))]
+        elif sum(len(link.lpar) for link in links) > outermost:
+            return None
+        else:
+            edits = [edit for link in links for edit in self._comma_for(link)]
+        return Fix.unsafe("Use a comma", *edits)
+
+    def _comma_for(self, link: cst.BooleanOperation) -> list[Edit]:
+        end, word = self.tree.outer_span(link.left).end, self.tree.span(link.operator)
+        if not self.tree.source.slice(Span(end, word.start)).strip(" \t"):
+            return [Edit(Span(end, word.end), ",")]
+        has_space = self.tree.source.text[word.end] == " "
+        return [self.edit.insert(end, ","), Edit(Span(word.start, word.end + has_space), "")]
+
+
+def _links(node: cst.BaseExpression) -> list[cst.BooleanOperation]:
+    if isinstance(node, cst.BooleanOperation) and isinstance(node.operator, cst.And):
+        return [*_links(node.left), node, *_links(node.right)]
+    return []
+
+
+def _operands(node: cst.BaseExpression) -> list[cst.BaseExpression]:
+    if isinstance(node, cst.BooleanOperation) and isinstance(node.operator, cst.And):
+        return _operands(node.left) + _operands(node.right)
+    return [node]

@@ -1,0 +1,91 @@
+import libcst as cst
+
+from torchlint.api import Edit, Fix, Instance, Plain, Rule, Span, Tensor, names, shapes
+
+_TYPOS = names("require_grad required_grad require_grads requires_grads")
+_TENSOR_CLASSES = names("Tensor nn.Parameter", "torch.")
+
+
+class RequireGradTypo(Rule):
+    """An assignment to `.require_grad`, where `.requires_grad` is meant.
+
+    ## Why it matters
+
+    Tensors accept any new attribute, so the assignment succeeds and changes nothing. Layers that were meant to be
+    frozen go on training. A tensor that was meant to get a gradient fails later, with:
+
+    ```text
+    RuntimeError: element 0 of tensors does not require grad and does not have a grad_fn
+    ```
+
+    ## Example
+
+    ```python
+    for parameter in backbone.parameters():
+        parameter.require_grad = False
+    ```
+
+    Use instead:
+
+    ```python
+    for parameter in backbone.parameters():
+        parameter.requires_grad = False
+    ```
+
+    ## Not reported
+
+    A class's own attribute of that name.
+
+    ## Fix safety
+
+    The fix corrects the name, or calls `requires_grad_` on a module, which has no such attribute. It is unsafe: the
+    assignment starts to act.
+    """
+
+    code = "TL408"
+    help = "Spell it `requires_grad`"
+    aliases = ("TOR002",)
+    triggers = _TYPOS
+
+    def visit_Attribute(self, node: cst.Attribute) -> None:
+        if node.attr.value in _TYPOS and self._is_assigned(node) and self._is_torchs(node):
+            message = f"`{node.attr.value}` is not `requires_grad`, so this assignment changes no gradient"
+            self.report(node.attr, message, self._fix(node))
+
+    def _is_assigned(self, node: cst.Attribute) -> bool:
+        parent = self.tree.parent(node)
+        is_annotated = isinstance(parent, cst.AnnAssign) and parent.target is node and parent.value is not None
+        return is_annotated or isinstance(parent, cst.AssignTarget) or self.model.scopes.binding_at(node) is not None
+
+    def _is_torchs(self, node: cst.Attribute) -> bool:
+        if cls := self.model.classes.class_of_self(node.value):
+            return not cls.outside_bases.isdisjoint(_TENSOR_CLASSES)
+        owners = self.model.values.of(node.value)
+        if owners.is_tensor():
+            return True
+        may_be_torchs = any(
+            each is Plain.UNKNOWN or isinstance(each, Tensor) or (isinstance(each, Instance) and each.is_module)
+            for each in owners
+        )
+        is_of_a_model = (
+            self.model.uses_torch or self.tree.mentions("parameters") or self.tree.mentions("named_parameters")
+        )
+        return may_be_torchs and is_of_a_model and not self._is_declared(node.attr.value)
+
+    def _is_declared(self, name: str) -> bool:
+        """Whether a class in this file has such an attribute."""
+        if any(self.model.classes.own_attribute(each) for each in self.tree.attributes_named(name)):
+            return True
+        return any(isinstance(self.model.scopes.around(word).node, cst.ClassDef) for word in self.tree.named(name))
+
+    def _fix(self, node: cst.Attribute) -> Fix | None:
+        if shapes.last_name(node.value) == "data":
+            return None  # `.data` is a new tensor each time, so the right name would do nothing either.
+        if not self.model.values.of(node.value).is_module:
+            return Fix.unsafe("Write `requires_grad`", self.edit.replace(node.attr, "requires_grad"))
+        statement = self.tree.statement_of(node)
+        if not isinstance(statement, cst.Assign) or [each.target for each in statement.targets] != [node] or node.lpar:
+            return None
+        value = self.tree.outer_span(statement.value)
+        opening = Edit(Span(self.tree.span(node.attr).start, value.start), "requires_grad_(")
+        return Fix.unsafe("Call `requires_grad_`", opening, self.edit.insert(value.end, ")"))

@@ -1,0 +1,75 @@
+import re
+
+import libcst as cst
+
+from torchlint.api import CallSite, Rule, shapes, triggers
+
+_TARGETS = rf"(?:[\w., \t]|{triggers.BRACKETED})*"
+
+
+class WriteToIndexedCopy(Rule):
+    """A write to the copy that indexing with a mask or a list makes.
+
+    ## Why it matters
+
+    A slice or an integer gives a view of a tensor. A mask, a list or a tensor of positions gives a copy. A second
+    index, or an in-place method, then changes that copy, which is dropped at once. Nothing is raised, and the tensor is
+    as it was.
+
+    ## Example
+
+    ```python
+    boxes[scores < 0.5][:, 2:] = 0
+    weights[weights < 0].zero_()
+    ```
+
+    Use instead:
+
+    ```python
+    boxes[scores < 0.5, 2:] = 0
+    weights[weights < 0] = 0
+    ```
+
+    ## Not reported
+
+    A first index that is a slice, an integer or of unknown kind, and dicts, lists and NumPy arrays.
+
+    ## Fix safety
+
+    There is no fix: how two indices combine into one depends on the shapes.
+    """
+
+    code = "TL407"
+    help = "Assign through one index, as in `t[mask, 0] = value`"
+    triggers = re.compile(
+        rf"{triggers.STATEMENT_START}(?={_TARGETS}[-+*/%&|^@]*=(?!=)){_TARGETS}?(?<=\])[.\[]"
+        rf"|\](?:\.\w+(?:{triggers.BRACKETED})?)*\.\w*[a-z0-9]_\s*\(|\binit\.\w+_\([\w.]+\["
+    )
+
+    def visit_Assign(self, node: cst.Assign) -> None:
+        for target in node.targets:
+            self._check_target(target.target)
+
+    def visit_AugAssign(self, node: cst.AugAssign) -> None:
+        self._check_target(node.target)
+
+    def visit_Expr(self, node: cst.Expr) -> None:
+        call = node.value
+        if not isinstance(call, cst.Call) or not isinstance(call.func, cst.Attribute):
+            return
+        name = call.func.attr.value
+        if name.endswith("_") and not name.endswith("__") and not self.model.discards.is_probe(node):
+            is_initialiser = (self.model.names.qualified(call.func) or "").startswith("torch.nn.init.")
+            self._check(call, CallSite(call).value("tensor", 0) if is_initialiser else call.func.value)
+
+    def _check_target(self, target: cst.BaseExpression) -> None:
+        if isinstance(target, cst.Tuple | cst.List):
+            for element in target.elements:
+                self._check_target(element.value)
+        elif isinstance(target, cst.Subscript) or (isinstance(target, cst.Attribute) and target.attr.value == "data"):
+            self._check(target, target.value)
+
+    def _check(self, write: cst.BaseExpression, written: cst.BaseExpression | None) -> None:
+        if written and (copy := self.model.copies.behind(written)):
+            name = f"`{dotted}`" if (dotted := shapes.dotted(copy.value)) else "the tensor"
+            self.report(write, f"Indexing with a mask or a list makes a copy, so this write never reaches {name}")

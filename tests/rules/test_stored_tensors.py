@@ -1,0 +1,95 @@
+"""TL203: tensors that a module keeps in plain attributes."""
+
+import textwrap
+
+import pytest
+
+from tests.linting import fix, lint, snippet
+
+
+def module(init, forward="x + self.t", more="", base="nn.Module"):
+    return snippet(
+        f"class Net({base}):\n    def __init__(self, n, device):\n        super().__init__()\n"
+        f"{textwrap.indent(init, ' ' * 8)}\n    def forward(self, x):\n        return {forward}\n{more}"
+    )
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        module("self.t = torch.ones(n)"),
+        module("self.t = torch.arange(n).float().view(1, -1) / n", "x * self.t[:, :2]"),
+        module("self.t = torch.eye(n)", "torch.matmul(x, self.t)"),
+        module(
+            "self.t = torch.tensor([1.0, 2.0])", "self.shift(x)", "    def shift(self, x):\n        return x - self.t"
+        ),
+        module("table = torch.zeros(n, 2)\ntable[0] = 1\nself.t = table.unsqueeze(0)"),
+        module("self.t = table(n)", more="def table(n):\n    return torch.ones(n) * torch.arange(n)"),
+        module("self.build(n)", more="    def build(self, n):\n        self.t = torch.ones(n)"),
+        module("self.t = torch.ones(n)\nself.t = self.t * 2"),
+        module("self.t = torch.ones(n, requires_grad=True).to(device)"),
+        module("self.t = torch.tensor(1.0, requires_grad=True)"),
+        module("self.t = torch.autograd.Variable(torch.ones(n), requires_grad=True)"),
+        module("self.t = torch.ones(n, device=device).requires_grad_()"),
+        module("self.t = torch.ones(n, device=device)\nself.t.requires_grad = True"),
+    ],
+)
+def test_reported(source):
+    assert len(lint(source, "TL203")) == 1
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        module("self.t = torch.ones(n)", "x + self.t.to(x.device)"),
+        module("self.t = torch.ones(n)", "x + self.t.type_as(x)"),
+        module("self.t = torch.tensor(2.0)"),
+        module("self.t = torch.arange(n)", "x[self.t]"),
+        module("self.t = torch.ones(1)", "x * self.t.item()"),
+        module("self.t = torch.ones(n, device=device)"),
+        module("self.t = torch.ones(n).to(device)"),
+        module("self.t = torch.ones(n)\nself.t = self.t.to(device)"),
+        module("self.t = torch.ones(n)\nself.t = nn.Parameter(self.t)"),
+        module("self.t = nn.Parameter(torch.ones(n, requires_grad=True))"),
+        module("self.t = nn.Buffer(torch.ones(n))"),
+        module("self.register_buffer('t', None)\nself.t = torch.ones(n)"),
+        module("self.t = torch.ones(n)", more="    def place(self, x):\n        self.t = x"),
+        module("self.t = torch.ones(n)", more="def place(net):\n    net.t = net.t.cuda()"),
+        module("self.t = torch.ones(n)", more="    def _apply(self, fn): ..."),
+        module("self.t = torch.ones(n)", base="object"),
+        module("self.t = torch.ones(n, device=device, requires_grad=True)\nself.opt = torch.optim.SGD([self.t])"),
+        module("self.t = torch.ones(1, requires_grad=True)", "torch.utils.checkpoint.checkpoint(self.f, x, self.t)"),
+    ],
+)
+def test_look_alike(source):
+    assert not lint(source, "TL203")
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("self.t = torch.ones(n)  # why", 'self.register_buffer("t", torch.ones(n), persistent=False)  # why'),
+        (
+            "self.t: torch.Tensor = (\n  torch.ones(n)  # why\n)",
+            'self.register_buffer("t", (\n  torch.ones(n)  # why\n), persistent=False)',
+        ),
+        (
+            "if n: self.t = torch.ones(n)\nelse: self.t = None",
+            'if n: self.register_buffer("t", torch.ones(n), persistent=False)\nelse: self.t = None',
+        ),
+        ("self.t = None\nif n: self.t = torch.ones(n)", None),
+        ("self.t = torch.ones(n, requires_grad=True).to(device)", "self.t = nn.Parameter(torch.ones(n).to(device))"),
+        ("self.t = torch.ones(n, requires_grad=True)\nself.t = self.t.to(device)", None),
+    ],
+)
+def test_fix(before, after):
+    assert lint(module(before), "TL203")
+    assert fix(module(before), "TL203") == module(after or before)
+
+
+def test_no_buffer_for_a_mangled_name_or_a_tensor_that_numpy_reads():
+    for source in (
+        module("self.__t = torch.ones(n)", "x + self.__t"),
+        module("self.t = torch.ones(n)", "x + self.t, self.t.numpy()"),
+    ):
+        assert [each.fix for each in lint(source, "TL203")] == [None]
