@@ -1,11 +1,16 @@
 """All that a rule may import from torchlint."""
 
-from torchlint.findings import Edit, Fix, Severity
-from torchlint.knowledge import effects, layers, signatures, tensors
+from torchlint.config.options import CaptureTarget, LintOptions
+from torchlint.findings import Edit, Elsewhere, Fix, Related, Severity
+from torchlint.knowledge import capture, effects, layers, signatures, tensors
 from torchlint.knowledge.tables import names
 from torchlint.rule import Rule
 from torchlint.semantic.arguments import CallSite
+from torchlint.semantic.captured import CapturedFunction
+from torchlint.semantic.contents import Contents, Source
 from torchlint.semantic.guards import Condition
+from torchlint.semantic.outputs import feeds_output
+from torchlint.semantic.recorded_devices import recorded_device
 from torchlint.semantic.scopes import Binding, BindingKind
 from torchlint.semantic.scripting import scripted_by
 from torchlint.semantic.stored import Stored
@@ -21,27 +26,37 @@ __all__ = [
     "Binding",
     "BindingKind",
     "CallSite",
+    "CaptureTarget",
+    "CapturedFunction",
     "Condition",
+    "Contents",
     "Device",
     "Edit",
+    "Elsewhere",
     "Fix",
     "Home",
     "Instance",
     "Items",
+    "LintOptions",
     "Plain",
     "Proof",
+    "Related",
     "Rule",
     "Section",
     "Severity",
+    "Source",
     "Span",
     "Stored",
     "Tensor",
     "Traced",
     "TracedForm",
+    "capture",
     "effects",
+    "feeds_output",
     "layers",
     "names",
     "patterns",
+    "recorded_device",
     "scripted_by",
     "shapes",
     "signatures",

@@ -26,7 +26,8 @@ def rules() -> dict[str, type["Rule"]]:
     try:
         for _, name, _ in pkgutil.walk_packages(importlib.import_module(_PACKAGE).__path__, f"{_PACKAGE}."):
             for rule in vars(importlib.import_module(name)).values():
-                if inspect.isclass(rule) and issubclass(rule, Rule) and rule.__module__ == name:
+                is_own = inspect.isclass(rule) and rule.__module__ == name
+                if is_own and issubclass(rule, Rule) and not inspect.isabstract(rule):
                     if rule.code in found:
                         raise ValueError(f"{rule.code} is already {found[rule.code].rule_name()}")
                     found[rule.code] = rule

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import libcst as cst
 
+from torchlint.config.options import LintOptions
 from torchlint.findings import Finding, Fix, Related, Severity
 from torchlint.fixes.editor import Editor
 from torchlint.semantic.model import SemanticModel
@@ -44,6 +45,11 @@ class Rule(cst.CSTVisitor):
     @classmethod
     def rule_name(cls) -> str:
         return cls.__module__.rpartition(".")[2].replace("_", "-")
+
+    @classmethod
+    def triggers_from(cls, options: LintOptions) -> frozenset[str]:
+        """More words that trigger it, for a rule whose reach a setting widens."""
+        return frozenset()
 
     def report(
         self,

@@ -51,7 +51,7 @@ def run_rules(
     findings: dict[tuple[Span, str, str], Finding] = {}
     for code, rule_type in registry.rules().items():
         if code in options.codes:
-            for finding in _run(_plan(rule_type), model, skip_untriggered):
+            for finding in _run(_plan(rule_type, rule_type.triggers_from(options)), model, skip_untriggered):
                 findings.setdefault((finding.span, finding.code, finding.message), finding)
     return [findings[key] for key in sorted(findings)]
 
@@ -77,8 +77,10 @@ def _run(plan: _Plan, model: SemanticModel, skip_untriggered: bool) -> list[Find
 
 
 @cache
-def _plan(rule: type[Rule]) -> _Plan:
-    return _Plan(rule, _trigger_test(rule), tuple(_visitors(rule)))
+def _plan(rule: type[Rule], more_words: frozenset[str]) -> _Plan:
+    usual = _trigger_test(rule)
+    test = (lambda section: usual(section) or not more_words.isdisjoint(section.words)) if more_words else usual
+    return _Plan(rule, test, tuple(_visitors(rule)))
 
 
 def _trigger_test(rule: type[Rule]) -> Callable[[Section], bool]:
@@ -92,6 +94,6 @@ def _trigger_test(rule: type[Rule]) -> Callable[[Section], bool]:
 
 
 def _visitors(rule: type[Rule]) -> Iterator[tuple[type[cst.CSTNode], str]]:
-    for method in vars(rule):
+    for method in dict.fromkeys(name for base in rule.__mro__ if issubclass(base, Rule) for name in vars(base)):
         if method.startswith("visit_"):
             yield getattr(cst, method.removeprefix("visit_")), method

@@ -3,6 +3,7 @@
 from torchlint.fixes.expressions import ExpressionEdits
 from torchlint.fixes.imports import ImportEdits
 from torchlint.fixes.placement import PlacementFixes
+from torchlint.fixes.portability import PortabilityFixes
 from torchlint.fixes.proxies import ProxyFixes
 from torchlint.fixes.scripting import ScriptingFixes
 from torchlint.fixes.statements import StatementEdits
@@ -15,6 +16,7 @@ class Editor(ExpressionEdits):
         super().__init__(model.tree)
         self.statements = StatementEdits(model.tree)
         self.imports = ImportEdits(model, self, self.statements)
+        self.portability = PortabilityFixes(model, self, self.imports)
         self.wrapper = WrapperFixes(model, self, self.statements, self.imports)
         self.proxies = ProxyFixes(model, self, self.statements)
         self.scripting = ScriptingFixes(model, self, self.statements, self.imports)

@@ -21,7 +21,7 @@ def forwarding_signature(model: SemanticModel, traced: Traced) -> Signature | No
     inputs = _inputs(traced)
     if inputs is None or any(param.name.value == "self" for param, _ in inputs):
         return None if by_keyword else Signature("*inputs", "*inputs", {"inputs"})
-    given = model.captures.input_count(traced.capture)
+    given = model.captures.example(traced.capture)
     parameters: list[str] = []
     arguments: list[str] = []
     has_gap = False
@@ -37,7 +37,7 @@ def forwarding_signature(model: SemanticModel, traced: Traced) -> Signature | No
         if param.default is not None and shapes.literal(param.default) is ...:
             # Such a default may mean something else where the class stands, so the callable goes on supplying it.
             is_held = any(model.tree.is_inside(each.node, param.default) for each in traced.held)
-            if is_held or model.values.of(param.default).is_module or (given is not None and given <= index):
+            if is_held or model.values.of(param.default).is_module or (given is not None and len(given) <= index):
                 has_gap = True
                 continue
             if by_keyword or has_gap or is_keyword:

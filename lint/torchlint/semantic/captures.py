@@ -13,7 +13,7 @@ from torchlint.config.options import CaptureTarget
 from torchlint.knowledge import capture
 from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.guards import Condition
-from torchlint.semantic.values import Items
+from torchlint.semantic.values import Items, Values
 from torchlint.syntax import shapes
 
 if TYPE_CHECKING:
@@ -64,8 +64,8 @@ class Captures:
         subject = site.value(capture.SUBJECT_KEYWORDS[site.qualified], 0)
         return Capture(site, self._target(site), subject) if subject else None
 
-    def input_count(self, found: Capture) -> int | None:
-        """How many arguments the example passes, if they are all positional and that is plain to see."""
+    def example(self, found: Capture) -> list[Values] | None:
+        """The arguments that the example passes, if they are all positional and that is plain to see."""
         is_trace = found.site.qualified == capture.TRACE
         if not is_trace and (found.site.qualified == capture.TRACE_MODULE or found.target is CaptureTarget.COMPILE):
             return None
@@ -76,8 +76,8 @@ class Captures:
         values = self._model.values.of(example)
         items = values.only(Items)
         if items and items.is_exact and not any(each.is_mapping for each in items.any_item.each(Items)):
-            return len(items.items)
-        return 1 if values.is_tensor() else None
+            return list(items.items)
+        return [values] if values.is_tensor() else None
 
     def running(self, node: cst.CSTNode, targets: Targets = ALL_TARGETS) -> Targets:
         """Those of `targets` under which the conditions around `node` let it run."""

@@ -12,6 +12,7 @@ from torchlint.semantic.anchors import Anchors
 from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.booleans import Booleans
 from torchlint.semantic.calls import Calls
+from torchlint.semantic.captured import Captured
 from torchlint.semantic.captures import Captures
 from torchlint.semantic.classes import Classes
 from torchlint.semantic.copies import Copies
@@ -60,6 +61,7 @@ class SemanticModel:
         self.layers = Layers(self)
 
         self.anchors = Anchors(self)
+        self.captured = Captured(self)
         self.captures = Captures(self)
         self.devices = Devices(self)
         self.freezing = Freezing(self)

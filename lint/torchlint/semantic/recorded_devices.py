@@ -1,0 +1,64 @@
+"""Calls that read a device from a tensor, of which a trace keeps only the result."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import libcst as cst
+
+from torchlint.knowledge import tensors
+from torchlint.semantic.arguments import CallSite
+from torchlint.semantic.contents import Contents
+from torchlint.semantic.values import Device, Instance, Proof
+from torchlint.syntax import shapes
+
+if TYPE_CHECKING:
+    from torchlint.semantic.model import SemanticModel
+
+
+class RecordedDevice(NamedTuple):
+    site: CallSite
+    given: cst.BaseExpression
+    """The device, or the tensor that stands for it."""
+
+
+def recorded_device(model: SemanticModel, contents: Contents, call: cst.Call) -> RecordedDevice | None:
+    """`call` as one that fails when its trace runs on another device."""
+    name = shapes.last_name(call.func)
+    receiver = call.func.value if isinstance(call.func, cst.Attribute) else None
+    site = model.devices.creation(call) or CallSite(call)
+    given = site.value("device", 0 if name == "to" else None)
+    if name == "to" and receiver and given:
+        is_tensor = contents.is_tensor(given) or model.values.of(given).is_tensor(Proof.LIKELY)
+        is_recorded = (is_tensor or _is_read_from_tensor(model, given)) and not model.values.of(receiver).is_module
+    elif given:
+        is_factory = site.qualified or name in tensors.LIKE_FACTORIES or name in tensors.NEW_FACTORIES
+        is_recorded = bool(is_factory) and _is_read_from_tensor(model, given)
+    else:
+        given = receiver if name in ("new_tensor", "new") else None
+        is_recorded = given is not None and (name == "new_tensor" or model.values.of(given).tensor is not None)
+    if not is_recorded or given is None:
+        return None
+    # Scalars and indices on the CPU mix with any device.
+    made = model.values.of(call).tensor
+    return None if (made and made.rank == 0) or _is_only_an_index(model, call) else RecordedDevice(site, given)
+
+
+def _is_read_from_tensor(model: SemanticModel, device: cst.BaseExpression) -> bool:
+    for origin in model.origins(device, through_attributes=False):
+        if isinstance(origin, cst.Attribute) and origin.attr.value == "device":
+            is_object = any(model.values.of(origin.value).each(Instance))
+            if not is_object or model.values.of(origin).every(Device):
+                return True
+        elif isinstance(origin, cst.Name):
+            passed = (each for binding in model.flow.bindings(origin) for each in model.objects.arguments(binding))
+            if any(shapes.last_name(each) == "device" and model.values.of(each).every(Device) for each in passed):
+                return True
+    return False
+
+
+def _is_only_an_index(model: SemanticModel, node: cst.BaseExpression) -> bool:
+    parent = model.tree.parent(node)
+    binding = model.scopes.binding_at(parent.targets[0].target) if isinstance(parent, cst.Assign) else None
+    uses = model.flow.uses(binding) if binding and "." not in binding.name else [node]
+    return all(isinstance(model.tree.parent(use), cst.Index) for use in uses)

@@ -1,0 +1,96 @@
+"""What the rules about captured code share: which code they read, and where they report."""
+
+from abc import abstractmethod
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple
+
+import libcst as cst
+
+from torchlint.api import CapturedFunction, CaptureTarget, Elsewhere, Fix, LintOptions, Related, Rule, capture
+
+TRACE, EXPORT, COMPILE = CaptureTarget.TRACE, CaptureTarget.EXPORT, CaptureTarget.COMPILE
+_MOST_RELATED = 10
+
+
+class Hazard(NamedTuple):
+    node: cst.CSTNode
+    action: str
+    """What the function does there, to follow its name in the message."""
+    targets: Collection[CaptureTarget]
+    """Those that it breaks."""
+    fix: Fix | None = None
+    help: str | None = None
+
+
+@dataclass
+class _Found:
+    hazard: Hazard
+    inside: CapturedFunction
+    targets: set[CaptureTarget] = field(default_factory=set)
+
+
+class CapturedCodeRule(Rule):
+    """A hazard in this file is reported where it is, and one in another file at the call that captures it."""
+
+    consequences: ClassVar[Mapping[frozenset[CaptureTarget], str]]
+    """What happens under a set of targets. Sets that share their wording come first."""
+    triggers = capture.WORDS
+
+    @classmethod
+    def triggers_from(cls, options: LintOptions) -> frozenset[str]:
+        is_asked_for = any(targets & options.capture_targets for targets in cls.consequences)
+        return frozenset({"class"} if is_asked_for else ())
+
+    @abstractmethod
+    def hazards(self, code: CapturedFunction) -> Iterator[Hazard]:
+        """Those in the function's own code. Use `code.model`, since it may be in another file."""
+
+    def visit_Module(self, node: cst.Module) -> None:
+        here: dict[cst.CSTNode, _Found] = {}
+        by_call: dict[cst.Call, dict[cst.CSTNode, _Found]] = {}
+        for code in self.model.captured.functions:
+            is_elsewhere = code.model is not self.model
+            # What the settings cover is reported in its own file.
+            is_covered = is_elsewhere and code.targets <= self.model.options.capture_targets
+            if not any(code.targets & targets for targets in self.consequences) or (
+                is_covered and code.model.calls.is_reached(code.function)
+            ):
+                continue
+            group = by_call.setdefault(code.capture.site.node, {}) if code.capture and is_elsewhere else here
+            for hazard in self.hazards(code):
+                if targets := code.running(hazard.node).intersection(hazard.targets):
+                    group.setdefault(hazard.node, _Found(hazard, code)).targets.update(targets)
+        for found in here.values():
+            self._report_here(found)
+        for call, group in by_call.items():
+            if group:
+                self._report_at_call(call, list(group.values()))
+
+    def _report_here(self, found: _Found) -> None:
+        call = found.inside.capture
+        related = [self.related(call.site.node, f"`{call.site.name}` captures it here")] if call else []
+        self.report(found.hazard.node, self._message(found), found.hazard.fix, *related, help=found.hazard.help)
+
+    def _report_at_call(self, call: cst.Call, found: list[_Found]) -> None:
+        more = f" (and {len(found) - 1} more like it)" if len(found) > 1 else ""
+        related = map(_elsewhere, found[:_MOST_RELATED])
+        self.report(call, self._message(found[0]) + more, None, *related, help=found[0].hazard.help)
+
+    def _message(self, found: _Found) -> str:
+        left, effects = set(found.targets), []
+        for targets, effect in self.consequences.items():
+            if targets <= left:
+                left -= targets
+                effects.append(effect)
+        return f"{_subject(found)} {found.hazard.action}: {', and '.join(effects)}"
+
+
+def _subject(found: _Found) -> str:
+    return f"`{found.inside.name}`" if found.inside.name else "A lambda"
+
+
+def _elsewhere(found: _Found) -> Related:
+    model = found.inside.model
+    start, end = map(model.tree.source.position, model.tree.span(found.hazard.node))
+    return Related(f"{_subject(found)} {found.hazard.action} here", Elsewhere(model.path, start, end))

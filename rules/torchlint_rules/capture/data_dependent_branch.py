@@ -1,0 +1,113 @@
+from collections.abc import Iterator
+from types import MappingProxyType
+
+import libcst as cst
+
+from torchlint.api import CapturedFunction, CaptureTarget, Condition, Contents, Source, shapes
+from torchlint_rules.capture._captured_code import COMPILE, EXPORT, TRACE, CapturedCodeRule, Hazard
+
+
+class DataDependentBranch(CapturedCodeRule):
+    """A branch or loop on a tensor's value, in code that is traced, exported or compiled as one graph.
+
+    ## Why it matters
+
+    A graph holds tensor operations, not Python's control flow. `torch.jit.trace` silently keeps the path that the
+    example took, so other inputs get wrong results. `torch.export` and `torch.compile(fullgraph=True)` fail:
+
+    ```text
+    TracerWarning: Converting a tensor to a Python boolean might cause the trace to be incorrect.
+    GuardOnDataDependentSymNode: Could not guard on data-dependent expression Eq(u0, 1)
+    torch._dynamo.exc.Unsupported: Data-dependent branching
+    ```
+
+    `torch.export` fails on an `assert` of a tensor too.
+
+    The rule reads the code that a capturing call reaches, in other files too, and every module under the targets in
+    `capture-targets`.
+
+    ## Example
+
+    ```python
+    def forward(self, x):
+        if x.abs().max() > 1:
+            x = x / x.abs().max()
+        return x
+    ```
+
+    Use instead:
+
+    ```python
+    def forward(self, x):
+        peak = x.abs().max()
+        return torch.where(peak > 1, x / peak, x)
+    ```
+
+    ## Not reported
+
+    Tests of shapes, dtypes, settings and `None`, and code that `is_tracing()`, `is_compiling()` or the like keeps out
+    of the graph. For a trace alone: scripted helpers, tests of weights and buffers, and a branch that only raises or
+    logs. Code under `if self.training` counts only for compilation.
+
+    ## Fix safety
+
+    There is no fix. `torch.where` works under every target, `torch.cond` under export and compilation, and a helper
+    marked `@torch.jit.script_if_tracing` under a trace.
+    """
+
+    code = "TL303"
+    help = "Use `torch.where`, or `torch.cond` for export and compilation, or a scripted helper for a trace"
+    consequences = MappingProxyType(
+        {
+            frozenset({TRACE}): "a trace keeps only the path that its example took",
+            frozenset({EXPORT, COMPILE}): "`torch.export` and full-graph compilation fail",
+            frozenset({EXPORT}): "`torch.export` fails",
+            frozenset({COMPILE}): "full-graph compilation fails",
+        }
+    )
+
+    def hazards(self, code: CapturedFunction) -> Iterator[Hazard]:
+        contents = Contents(code)
+        for node in code.nodes():
+            if isinstance(node, cst.If | cst.While | cst.IfExp | cst.CompIf):
+                action = "loops on a tensor's value" if isinstance(node, cst.While) else "branches on a tensor's value"
+                sources = ((it, max(contents.of_tensor(it), contents.of_scalar(it))) for it in _operands(node.test))
+                test, source = max(sources, key=lambda pair: pair[1])
+                if source:
+                    changes_trace = source is Source.INPUT and not _only_checks(node)
+                    targets = {TRACE, EXPORT, COMPILE} if changes_trace else {EXPORT, COMPILE}
+                    yield Hazard(test, action, targets & _unguarded(code, node.test, test))
+            elif isinstance(node, cst.Assert):
+                for test in filter(contents.of_tensor, _operands(node.test)):
+                    advice = "Use `torch._check(condition.item())`, or check the input outside the model"
+                    yield Hazard(test, "asserts on a tensor's value", {EXPORT}, help=advice)
+
+
+def _operands(test: cst.BaseExpression) -> list[cst.BaseExpression]:
+    """The parts whose truth Python asks for."""
+    if isinstance(test, cst.BooleanOperation):
+        return [*_operands(test.left), *_operands(test.right)]
+    if isinstance(test, cst.UnaryOperation) and isinstance(test.operator, cst.Not):
+        return _operands(test.expression)
+    return [test]
+
+
+def _unguarded(code: CapturedFunction, whole: cst.BaseExpression, test: cst.BaseExpression) -> frozenset[CaptureTarget]:
+    """A guard that comes later in the test is too late for the others, but decides what a trace keeps."""
+    parts = (part for part in Condition(whole, True).parts() if part.test is not test)
+    is_traced = all(TRACE in code.model.captures.allowed_by(part) for part in parts)
+    return frozenset({TRACE, EXPORT, COMPILE} if is_traced else {EXPORT, COMPILE})
+
+
+def _only_checks(branch: cst.CSTNode) -> bool:
+    """Whether it only raises, warns or logs."""
+    if not isinstance(branch, cst.If) or branch.orelse:
+        return False
+    statements = shapes.statements(branch.body)
+    return isinstance(statements[-1], cst.Raise) or all(map(_is_report, statements))
+
+
+def _is_report(statement: cst.CSTNode) -> bool:
+    call = statement.value if isinstance(statement, cst.Expr) else None
+    name = shapes.last_name(call.func) or "" if isinstance(call, cst.Call) else ""
+    return isinstance(statement, cst.Assert) or name.startswith(("print", "warn", "log", "info", "debug", "error"))
