@@ -9,10 +9,12 @@ from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.captured import CapturedFunction
 from torchlint.semantic.contents import Contents, Source
 from torchlint.semantic.guards import Condition
+from torchlint.semantic.keeping import fate_of
 from torchlint.semantic.outputs import feeds_output
 from torchlint.semantic.recorded_devices import recorded_device
 from torchlint.semantic.scopes import Binding, BindingKind
 from torchlint.semantic.scripting import scripted_by
+from torchlint.semantic.snapshots import LiveView, Snapshot, live_views
 from torchlint.semantic.stored import Stored
 from torchlint.semantic.traced import Traced, TracedForm, untraceable
 from torchlint.semantic.values import SOME, Device, Home, Instance, Items, Plain, Proof, Tensor
@@ -38,12 +40,14 @@ __all__ = [
     "Instance",
     "Items",
     "LintOptions",
+    "LiveView",
     "Plain",
     "Proof",
     "Related",
     "Rule",
     "Section",
     "Severity",
+    "Snapshot",
     "Source",
     "Span",
     "Stored",
@@ -52,8 +56,10 @@ __all__ = [
     "TracedForm",
     "capture",
     "effects",
+    "fate_of",
     "feeds_output",
     "layers",
+    "live_views",
     "names",
     "patterns",
     "recorded_device",

@@ -1,6 +1,7 @@
 """All the builders of edits, as rules see them."""
 
 from torchlint.fixes.expressions import ExpressionEdits
+from torchlint.fixes.identity import IdentityFixes
 from torchlint.fixes.imports import ImportEdits
 from torchlint.fixes.placement import PlacementFixes
 from torchlint.fixes.portability import PortabilityFixes
@@ -18,6 +19,7 @@ class Editor(ExpressionEdits):
         self.imports = ImportEdits(model, self, self.statements)
         self.portability = PortabilityFixes(model, self, self.imports)
         self.wrapper = WrapperFixes(model, self, self.statements, self.imports)
+        self.identity = IdentityFixes(model, self, self.imports)
         self.proxies = ProxyFixes(model, self, self.statements)
         self.scripting = ScriptingFixes(model, self, self.statements, self.imports)
         self.placement = PlacementFixes(model, self, self.imports)

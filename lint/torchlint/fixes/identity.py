@@ -1,0 +1,71 @@
+"""The fix that puts `nn.Identity()` in the place of `lambda x: x`."""
+
+import libcst as cst
+
+from torchlint.findings import Fix
+from torchlint.fixes.expressions import ExpressionEdits
+from torchlint.fixes.imports import ImportEdits
+from torchlint.knowledge import layers
+from torchlint.semantic.graph import Step
+from torchlint.semantic.keeping import fate_of
+from torchlint.semantic.model import SemanticModel
+from torchlint.semantic.scopes import Binding
+from torchlint.semantic.values import Plain
+from torchlint.syntax import shapes
+
+_CHILD_LISTS = ("children", "named_children", "_modules")
+
+
+class IdentityFixes:
+    def __init__(self, model: SemanticModel, expressions: ExpressionEdits, imports: ImportEdits) -> None:
+        self._model = model
+        self._tree = model.tree
+        self._edit = expressions
+        self._imports = imports
+
+    def for_lambda(self, function: cst.Lambda) -> Fix | None:
+        if not _is_identity(function) or self._edit.has_comment(function) or not self._can_be_a_child(function):
+            return None
+        identity = self._imports.spell("torch.nn.Identity", function)
+        if identity is None:
+            return None
+        make = Fix.unsafe if any(map(self._tree.mentions, _CHILD_LISTS)) else Fix.safe
+        return make(f"Use `{identity.text}()`", self._edit.replace(function, f"{identity.text}()"), *identity.edits)
+
+    def _can_be_a_child(self, function: cst.Lambda) -> bool:
+        """`nn.Module` treats an attribute that holds a module differently from any other."""
+        classes = self._model.classes
+        holder = next(
+            each for each in self._tree.ancestors(function) if not isinstance(each, cst.IfExp | cst.BooleanOperation)
+        )
+        match holder:
+            case cst.Assign(targets=[cst.AssignTarget(target=target)]) | cst.AnnAssign(target=target):
+                own = classes.own_attribute(target)
+            case _:
+                return False
+        if own is None or own[0].defines(own[1]) or not own[0].outside_bases.isdisjoint(layers.MODULE_CONTAINERS):
+            return False
+        calls = fate_of(self._model, function).calls
+        return (
+            self._model.flow.always_preceded(target, self._initialises)
+            and not any(argument.keyword for call in calls for argument in call.args)
+            and all(self._may_follow_a_module(store, target) for store in classes.stores(*own))
+        )
+
+    def _initialises(self, step: Step) -> bool:
+        call = step.node.value if isinstance(step.node, cst.Expr) else None
+        return isinstance(call, cst.Call) and shapes.last_name(call.func) == "__init__"
+
+    def _may_follow_a_module(self, store: Binding, first: cst.BaseExpression) -> bool:
+        """Only a module or None can be assigned over a child."""
+        if store.scope is self._model.scopes.around(first) and not self._model.flow.leads_to(first, store.node):
+            return True
+        values = self._model.values.of_binding(store)
+        return values.is_module or values.is_just(Plain.NONE)
+
+
+def _is_identity(function: cst.Lambda) -> bool:
+    parameters = shapes.parameters(function)
+    if len(parameters) != 1 or parameters != shapes.positional_parameters(function) or parameters[0].default:
+        return False
+    return shapes.dotted(function.body) == parameters[0].name.value

@@ -1,0 +1,101 @@
+import re
+
+import libcst as cst
+
+from torchlint.api import Rule, Severity, fate_of
+
+_COPY_HOOKS = ("__getstate__", "__reduce__", "__reduce_ex__")
+
+
+class LambdaOnModule(Rule):
+    """A lambda or nested function that a module keeps.
+
+    ## Why it matters
+
+    pickle finds a function by its name, and these have none that it can reach. `torch.save(model)` and spawned
+    processes fail:
+
+    ```text
+    AttributeError: Can't pickle local object 'Block.__init__.<locals>.<lambda>'
+    AttributeError: Can't get local object 'Block.__init__.<locals>.<lambda>'
+    ```
+
+    That is a warning. If the function uses `self`, it is an error: `copy.deepcopy` shares functions, so a copy of the
+    model, such as a moving average or a target network, silently runs the original's weights.
+
+    ## Example
+
+    ```python
+    class Block(nn.Module):
+        def __init__(self, width, normalise):
+            super().__init__()
+            self.norm = nn.LayerNorm(width) if normalise else lambda x: x
+    ```
+
+    Use instead:
+
+    ```python
+    class Block(nn.Module):
+        def __init__(self, width, normalise):
+            super().__init__()
+            self.norm = nn.LayerNorm(width) if normalise else nn.Identity()
+    ```
+
+    ## Not reported
+
+    Classes that define `__getstate__` or `__reduce__`, a `functools.partial` of a global function, and functions that
+    are used at once, as by `self.apply` or `key=`. One that is passed to a constructor counts only if that is seen to
+    keep it.
+
+    ## Fix safety
+
+    `lambda x: x` becomes `nn.Identity()`, which adds no key to checkpoints. That is safe, unless the file walks over
+    modules' children, of which there is then one more. Other functions have no fix.
+    """
+
+    code = "TL103"
+    help = "Use a method, a module, or a `functools.partial` of a module-level function"
+    severity = Severity.WARNING
+    triggers = re.compile(r"\bdef\s+__init__\b.*?\b(?:lambda|def)\b", re.DOTALL)
+
+    def visit_Lambda(self, node: cst.Lambda) -> None:
+        self._check(node, node, "a lambda")
+
+    def visit_FunctionDef(self, node: cst.FunctionDef) -> None:
+        if self.model.scopes.function_around(node) and not self.model.classes.method(node):
+            self._check(node, node.name, f"the nested function `{node.name.value}`")
+
+    def _check(self, function: cst.Lambda | cst.FunctionDef, place: cst.CSTNode, subject: str) -> None:
+        init = self.model.classes.method(self.model.scopes.function_around(function))
+        if init is None or init.name != "__init__" or not init.owner.is_module or init.owner.defines(*_COPY_HOOKS):
+            return
+        uses_self = any(map(self.model.classes.class_of_self, self.tree.walk(function, cst.Name)))
+        for store in fate_of(self.model, function).stores:
+            statement = self.tree.statement_of(store)
+            target = self._own_target(statement) if self.tree.is_inside(statement, init.node) else None
+            if target is None:
+                continue
+            holder = f"`{self.tree.text(target)}` holds {subject}"
+            if uses_self:
+                message = f"{holder} that uses `{init.self_name}`, so a copy of the module still runs the original"
+            else:
+                message = f"{holder}, so `{init.owner.short_name}` can't be pickled"
+            self.report(
+                function if self.tree.is_inside(function, statement) else statement,
+                message,
+                self.edit.identity.for_lambda(function) if isinstance(function, cst.Lambda) else None,
+                *([] if self.tree.is_inside(function, statement) else [self.related(place, "it is defined here")]),
+                severity=Severity.ERROR if uses_self else None,
+            )
+
+    def _own_target(self, statement: cst.CSTNode) -> cst.Attribute | None:
+        """The `self.x` that a statement sets or adds to."""
+        match statement:
+            case cst.Assign(targets=[cst.AssignTarget(target=target), *_]) | cst.AnnAssign(target=target):
+                pass
+            case cst.Expr(value=cst.Call(func=cst.Attribute(value=target))):
+                pass
+            case _:
+                return None
+        target = target.value if isinstance(target, cst.Subscript) else target
+        return target if isinstance(target, cst.Attribute) and self.model.classes.own_attribute(target) else None

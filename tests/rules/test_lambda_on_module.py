@@ -1,0 +1,95 @@
+"""TL103."""
+
+import textwrap
+
+import pytest
+
+from tests.linting import IMPORTS, failure_of, fix, lint
+
+WITNESS = "import pickle\npickle.dumps(Model())\n"
+KEEPER = "class Apply(nn.Module):\n    def __init__(self, fn):\n        super().__init__()\n        self.fn = fn\n"
+CALLER = KEEPER.replace("= fn", "= fn()")
+
+
+def model(init, above="", below="", base="nn.Module", first="super().__init__()"):
+    body = textwrap.indent(f"{first}\n{init}", " " * 8)
+    head = f"{IMPORTS}import collections, functools\n{above}"
+    return f"{head}\nclass Model({base}):\n    def __init__(self):\n{body}\n    {below}\n"
+
+
+@pytest.mark.parametrize(
+    ("source", "severity"),
+    [
+        (model("self.f = lambda x: x + 1"), "warning"),
+        (model("self.f: object = None or (lambda x: x + 1)"), "warning"),
+        (model("f = lambda x: x + 1\nself.f = f"), "warning"),
+        (model("def f(x):\n    return x\nself.f = f"), "warning"),
+        (model("self.fs = {'a': lambda x: x}"), "warning"),
+        (model("self.fs = []\nself.fs.append(lambda x: x)"), "warning"),
+        (model("self.f = functools.partial(lambda x, y: x, 1)"), "warning"),
+        (model("self.seen = collections.defaultdict(lambda: 0)"), "warning"),
+        (model("self.shortcut = Apply(lambda x: x[::2])", KEEPER), "warning"),
+        (model("self.f = lambda x: self.g(x)"), "error"),
+        (model("def f(x):\n    return x * self.w\nself.f = f"), "error"),
+    ],
+)
+def test_kept_function_is_reported(source, severity):
+    assert [each.severity for each in lint(source, "TL103")] == [severity]
+    assert "local object" in failure_of(source + WITNESS)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        model("self.f = functools.partial(F.relu, inplace=True)"),
+        model("self.n = functools.reduce(lambda a, b: a * b, [1, 2])"),
+        model("self.n = (lambda: 1)()"),
+        model("def make():\n    return nn.ReLU()\nself.a = make()"),
+        model("self.child = Apply(lambda: nn.ReLU())", CALLER),
+        model("self.f = lambda x: x", below="def __reduce__(self): return Model, ()"),
+        model("pass", below="def later(self): self.f = lambda x: x"),
+    ],
+)
+def test_picklable_module_is_not_reported(source):
+    assert not lint(source, "TL103")
+    assert failure_of(source + WITNESS) is None
+
+
+def test_other_classes_are_not_reported():
+    assert not lint(model("self.f = lambda x: x", base="object"), "TL103")
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        model("self.f = lambda x: x"),
+        model("if len('a'):\n    self.f = (lambda y: y)\nelse:\n    self.f = F.relu"),
+        model("self.f = lambda x: x\nif not len('a'):\n    self.f = nn.ReLU()"),
+    ],
+)
+def test_identity_is_fixed(source):
+    repaired = fix(source, "TL103", unsafe=False)
+    assert "nn.Identity()" in repaired and failure_of(repaired + WITNESS) is None
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        model("self.f = lambda x, *rest: x"),
+        model("self.f = lambda x=1: x"),
+        model("self.f = [lambda x: x]"),
+        model("super().__init__()", first="self.f = lambda x: x"),
+        model("self.f = lambda x: x\nif len('a'):\n    self.f = F.relu"),
+        model("self.f = lambda x: x", below="def use(self): self.f = F.relu"),
+        model("self.f = lambda x: x", below="def forward(self, x): return self.f(x=x)"),
+        model("self.f = lambda x: x", below="f = None"),
+        model("self.f = lambda x: x", base="nn.Sequential"),
+    ],
+)
+def test_no_fix_where_a_module_would_not_do(source):
+    assert [each.fix for each in lint(source, "TL103")] == [None]
+
+
+def test_fix_is_unsafe_where_children_are_counted():
+    source = model("self.f = lambda x: x", below="def last(self): return list(self.children())[-1]")
+    assert not lint(source, "TL103")[0].fix.is_safe
