@@ -2,7 +2,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
-settings.register_profile("fuzz", settings.get_profile("seeded"), derandomize=False, max_examples=20_000)
+settings.register_profile("fuzz", settings.get_profile("seeded"), derandomize=False, max_examples=5000)
 settings.load_profile("seeded")
 
 

@@ -13,6 +13,8 @@ from tests.command import (
     torchlint,
     write,
 )
+from torchlint.source.documents import Document
+from torchlint.source.notebooks import NotebookFile
 
 pytestmark = pytest.mark.usefixtures("scratch")
 
@@ -98,6 +100,11 @@ def test_a_fix_changes_only_the_edited_characters(source):
     write({"n.ipynb": text % source})
     assert torchlint("--fix").status == 0
     assert read("n.ipynb") == text % source.replace("is ", "== ")
+
+
+def test_a_fix_that_adds_lines_keeps_the_layout_of_the_list():
+    file = NotebookFile(notebook("a\nb", MARKDOWN, "c").encode())
+    assert file.encode(Document.notebook({1: "x\na\nb\ny", 3: "c"})).decode() == notebook("x\na\nb\ny", MARKDOWN, "c")
 
 
 def test_outputs_do_not_count_towards_the_size_limit():

@@ -64,7 +64,8 @@ class Snippet:
         return " " * start + self._paint(mark * max(end - start, 1) + label, colour)
 
     def _row(self, text: str = "", number: int | None = None) -> str:
-        return f"{self._paint(f'{number or chr(32):>{len(self.margin)}} |', _FRAME)} {text}".rstrip()
+        gutter = str(number or "").rjust(len(self.margin)) + " |"
+        return f"{self._paint(gutter, _FRAME)} {text}".rstrip()
 
 
 def _shown(line: Line, length: int) -> str:

@@ -7,8 +7,10 @@ from torchlint.source.text import SourceError
 
 MAX_DEPTH = 2000
 
-# Whatever can make the tree one level deeper, and what ends such a run.
-_TOKEN = re.compile(r"""[][(){},;]|"+|\*\*|//|<<|>>|[-+*/%@&|^~.]|\b(?:and|or|not|if|for|await|lambda|yield)\b""")
+# Whatever can make the tree one level deeper or a chain one link longer, and what ends such a run.
+_TOKEN = re.compile(
+    r"""[][(){},;]|"+|\*\*|//|<<|>>|[=!]=|[-+*/%@&|^~.<>]|\b(?:and|or|not|is|in|if|for|await|lambda|yield)\b"""
+)
 
 
 def check_depth(outline: Outline) -> None:

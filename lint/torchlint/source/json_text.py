@@ -41,7 +41,8 @@ def respell(value: str, text: str) -> str:
     if not strings:
         return json.dumps(text)
     opening, closing = value[: strings[0].start(1)], value[strings[-1].end(1) :]
-    next_item = f'",{value[1 : value.index(chr(34))] or " "}"' if value[0] == "[" else ""
+    margin = value[1 : value.index('"')] or " "
+    next_item = f'",{margin}"' if value[0] == "[" else ""
     old: list[tuple[str, str | None]] = []  # Each character as written, and what is between it and the next.
     for string, following in zip(strings, [*strings[1:], None], strict=True):
         *inner, last = _CHARACTER.findall(string.group(1))
