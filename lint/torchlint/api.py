@@ -2,13 +2,15 @@
 
 from torchlint.config.options import CaptureTarget, LintOptions
 from torchlint.findings import Edit, Elsewhere, Fix, Related, Severity
-from torchlint.knowledge import capture, effects, layers, signatures, tensors
+from torchlint.knowledge import capture, effects, layers, signatures, tensors, training
 from torchlint.knowledge.tables import names
 from torchlint.rule import Rule
 from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.captured import CapturedFunction
 from torchlint.semantic.contents import Contents, Source
+from torchlint.semantic.gradients import Provenance
 from torchlint.semantic.guards import Condition
+from torchlint.semantic.iterators import Consumption
 from torchlint.semantic.keeping import fate_of
 from torchlint.semantic.outputs import feeds_output
 from torchlint.semantic.recorded_devices import recorded_device
@@ -17,6 +19,8 @@ from torchlint.semantic.scripting import scripted_by
 from torchlint.semantic.snapshots import LiveView, Snapshot, live_views
 from torchlint.semantic.stored import Stored
 from torchlint.semantic.traced import Traced, TracedForm, untraceable
+from torchlint.semantic.training import Act, Action
+from torchlint.semantic.updates import Update
 from torchlint.semantic.values import SOME, Device, Home, Instance, Items, Plain, Proof, Tensor
 from torchlint.source import patterns, triggers
 from torchlint.source.sections import Section
@@ -25,12 +29,15 @@ from torchlint.syntax import shapes
 
 __all__ = [
     "SOME",
+    "Act",
+    "Action",
     "Binding",
     "BindingKind",
     "CallSite",
     "CaptureTarget",
     "CapturedFunction",
     "Condition",
+    "Consumption",
     "Contents",
     "Device",
     "Edit",
@@ -43,6 +50,7 @@ __all__ = [
     "LiveView",
     "Plain",
     "Proof",
+    "Provenance",
     "Related",
     "Rule",
     "Section",
@@ -54,6 +62,7 @@ __all__ = [
     "Tensor",
     "Traced",
     "TracedForm",
+    "Update",
     "capture",
     "effects",
     "fate_of",
@@ -67,6 +76,7 @@ __all__ = [
     "shapes",
     "signatures",
     "tensors",
+    "training",
     "triggers",
     "untraceable",
 ]

@@ -77,3 +77,12 @@ def test_conditions():
             text = model.tree.text(test)
             spelled.append(("" if holds else "!") + (text if isinstance(test, cst.Name) else f"({text})"))
         assert " ".join(spelled) == expected
+
+
+@pytest.mark.parametrize(
+    ("test", "excluded"),
+    [("kind == 'b'", True), ("kind == 'a'", False), ("kind != 'b'", False), ("mode == 'b'", False)],
+)
+def test_a_variable_cannot_equal_two_literals(test, excluded):
+    model = model_of(f"def f(kind, mode):\n    if kind == 'a':\n        first()\n    if {test}:\n        second()")
+    assert model.guards.exclude_each_other(*model.tree.named("first"), *model.tree.named("second")) is excluded

@@ -3,6 +3,8 @@
 from torchlint.fixes.expressions import ExpressionEdits
 from torchlint.fixes.identity import IdentityFixes
 from torchlint.fixes.imports import ImportEdits
+from torchlint.fixes.logits import LogitFixes
+from torchlint.fixes.moves import MoveEdits
 from torchlint.fixes.placement import PlacementFixes
 from torchlint.fixes.portability import PortabilityFixes
 from torchlint.fixes.proxies import ProxyFixes
@@ -22,4 +24,6 @@ class Editor(ExpressionEdits):
         self.identity = IdentityFixes(model, self, self.imports)
         self.proxies = ProxyFixes(model, self, self.statements)
         self.scripting = ScriptingFixes(model, self, self.statements, self.imports)
+        self.moves = MoveEdits(model, self.statements)
+        self.logits = LogitFixes(model, self, self.statements, self.imports)
         self.placement = PlacementFixes(model, self, self.imports)

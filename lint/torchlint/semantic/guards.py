@@ -42,6 +42,15 @@ class Condition(NamedTuple):
                 return self.test.left, isinstance(link.operator, cst.Is | cst.Equal) == self.holds
         return None
 
+    def equality(self) -> tuple[cst.BaseExpression, object] | None:
+        """For a true `x == "literal"`: `x`, and the value."""
+        match self.test:
+            case cst.Comparison(left=left, comparisons=[link]):
+                says_equal = isinstance(link.operator, cst.Equal if self.holds else cst.NotEqual)
+                value = shapes.literal(link.comparator)
+                return (left, value) if says_equal and value is not ... else None
+        return None
+
     def key(self) -> tuple[str, bool]:
         """Equal for conditions that are written alike, and opposite in its second part for opposite ones."""
         if none_test := self.none_test():
@@ -114,6 +123,8 @@ class Guards:
             text, holds = condition.key()
             if (opposite := later.get((text, not holds))) and self._reads_the_same(condition.test, opposite.test):
                 return True
+            if any(self._differ(condition, other) for other in later.values()):
+                return True
         return False
 
     def is_implied(self, first: cst.CSTNode, by: cst.CSTNode) -> bool:
@@ -178,6 +189,13 @@ class Guards:
         """Whether a variable stands for a value of its own, not for the owner of an attribute or for a callee."""
         parent = self._tree.parent(variable)
         return not isinstance(parent, cst.Attribute | cst.Subscript | cst.Call) and self._model.scopes.is_read(variable)
+
+    def _differ(self, first: Condition, second: Condition) -> bool:
+        """Whether they say that one variable equals two different literals."""
+        one, other = first.equality(), second.equality()
+        if one is None or other is None or one[1] == other[1] or _spelling(one[0]) != _spelling(other[0]):
+            return False
+        return self._reads_the_same(one[0], other[0])
 
     def _reads_the_same(self, first: cst.BaseExpression, second: cst.BaseExpression) -> bool:
         pairs = zip(self._tree.walk(first, cst.Name), self._tree.walk(second, cst.Name), strict=False)

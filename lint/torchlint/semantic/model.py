@@ -16,12 +16,17 @@ from torchlint.semantic.captured import Captured
 from torchlint.semantic.captures import Captures
 from torchlint.semantic.classes import Classes
 from torchlint.semantic.copies import Copies
+from torchlint.semantic.criteria import Criteria
+from torchlint.semantic.cuts import Cuts
 from torchlint.semantic.devices import Devices
 from torchlint.semantic.discards import Discards
 from torchlint.semantic.flow import Flow
 from torchlint.semantic.freezing import Freezing
+from torchlint.semantic.gradients import Gradients
 from torchlint.semantic.guards import Guards
+from torchlint.semantic.holders import Holders
 from torchlint.semantic.inference import Inference
+from torchlint.semantic.iterators import Iterators
 from torchlint.semantic.layers import Layers
 from torchlint.semantic.names import IN_FILE, Names, References
 from torchlint.semantic.objects import Objects
@@ -30,10 +35,18 @@ from torchlint.semantic.precision import Precision
 from torchlint.semantic.project import Project
 from torchlint.semantic.proxies import Proxies
 from torchlint.semantic.purity import Purity
+from torchlint.semantic.reach import Reach
+from torchlint.semantic.repetition import Repetition
+from torchlint.semantic.samplers import Samplers
+from torchlint.semantic.scaling import Scaling
 from torchlint.semantic.scopes import Binding, Scopes
 from torchlint.semantic.stored import StoredTensors
 from torchlint.semantic.strings import Strings
+from torchlint.semantic.totals import Totals
 from torchlint.semantic.trails import Trails
+from torchlint.semantic.train_mode import TrainMode
+from torchlint.semantic.training import Training
+from torchlint.semantic.updates import Updates
 from torchlint.source.text import Span
 from torchlint.syntax.tree import SyntaxTree
 
@@ -75,6 +88,20 @@ class SemanticModel:
         self.precision = Precision(self)
         self.purity = Purity(self)
         self.stored = StoredTensors(self)
+
+        self.criteria = Criteria(self)
+        self.cuts = Cuts(self)
+        self.gradients = Gradients(self)
+        self.holders = Holders(self)
+        self.iterators = Iterators(self)
+        self.reach = Reach(self)
+        self.repetition = Repetition(self)
+        self.samplers = Samplers(self)
+        self.scaling = Scaling(self)
+        self.totals = Totals(self)
+        self.train_mode = TrainMode(self)
+        self.training = Training(self)
+        self.updates = Updates(self)
 
     def call_to(self, node: cst.CSTNode | None, names: Collection[str] | str) -> CallSite | None:
         """`node` as a call, if it calls one of these qualified names."""

@@ -1,0 +1,112 @@
+"""Running totals and histories: what a loop adds a tensor to."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import libcst as cst
+
+from torchlint.semantic.repetition import Loop
+from torchlint.semantic.scopes import Binding
+from torchlint.syntax import shapes
+
+if TYPE_CHECKING:
+    from torchlint.semantic.model import SemanticModel
+
+_COLLECTORS = ("append", "extend")
+_EMPTIERS = ("clear", "pop", "popleft", "detach_")
+
+
+@dataclass(frozen=True)
+class Total:
+    owner: cst.BaseExpression
+    """The variable or attribute: `history` for `history["loss"].append(loss)`."""
+    addend: cst.BaseExpression
+
+
+class Totals:
+    def __init__(self, model: SemanticModel) -> None:
+        self._model = model
+        self._tree = model.tree
+
+    def that_takes(self, use: cst.BaseExpression) -> Total | None:
+        """The total that `use` is added or appended to, graph and all."""
+        addend, siblings = use, []
+        while outer := self._model.gradients.consumer(addend):
+            siblings += [each for each in self._model.gradients.operands(outer) if each is not addend]
+            addend = outer
+        target = self._target_of(addend, siblings)
+        while isinstance(target, cst.Subscript):
+            target = target.value
+        is_named = target is not None and shapes.dotted(target) not in (None, shapes.dotted(use))
+        return Total(target, use) if target and is_named else None
+
+    def outlives(self, total: Total, loop: Loop) -> bool:
+        """Whether it can be added to in one iteration after another, without being reset."""
+        name = shapes.dotted(total.owner) or ""
+        statement = self._tree.statement_of(total.addend)
+        scope = self._model.scopes.around(statement)
+        resets: list[cst.CSTNode] = [
+            binding.node
+            for bound, bindings in scope.bindings.items()
+            if f"{name}.".startswith(f"{bound}.")
+            for binding in bindings
+            if not self._adds(binding)
+        ]
+        resets += (
+            call
+            for call in self._tree.walk(loop, cst.Call, nested=False)
+            if isinstance(call.func, cst.Attribute) and call.func.attr.value in _EMPTIERS
+            if shapes.dotted(call.func.value) == name
+        )
+        return self._model.repetition.repeats(statement, loop, resets)
+
+    def is_backpropagated(self, total: Total) -> bool:
+        gradients = self._model.gradients
+        if gradients.is_backpropagated(total.addend):
+            return True
+        name = shapes.dotted(total.owner) or ""
+        word = name.rpartition(".")[2]
+        region = self._tree.region_of(total.owner)
+        reads = self._tree.attributes_named(word) if "." in name else region.names.get(word, [])
+        scope = self._model.scopes.function_around(total.owner)
+        return any(
+            gradients.is_backpropagated(read)
+            for read in reads
+            if shapes.dotted(read) == name and ("." in name or self._model.scopes.function_around(read) is scope)
+        )
+
+    def _target_of(self, addend: cst.BaseExpression, siblings: list[cst.BaseExpression]) -> cst.BaseExpression | None:
+        match self._tree.parent(addend):
+            case cst.AugAssign(operator=cst.AddAssign() | cst.SubtractAssign(), target=target, value=value):
+                return target if value is addend else None
+            case cst.Assign(targets=[only]):
+                terms = (term for sibling in siblings for term in self._terms(sibling))
+                return only.target if any(self._is_spelled_alike(each, only.target) for each in terms) else None
+        match self._model.holders.call_given(addend):
+            case cst.Call(func=cst.Attribute(value=owner, attr=cst.Name(value=method))) if method in _COLLECTORS:
+                return None if self._is_no_list(owner) else owner
+        return None
+
+    def _is_no_list(self, owner: cst.BaseExpression) -> bool:
+        """A meter's `append` may detach, and a bounded `deque` forgets."""
+        return any(
+            isinstance(origin, cst.Call) and not self._model.call_to(origin, "builtins.list")
+            for origin in self._model.origins(owner)
+            if origin is not owner
+        )
+
+    def _terms(self, node: cst.BaseExpression) -> list[cst.BaseExpression]:
+        return [node, *(term for each in self._model.gradients.operands(node) for term in self._terms(each))]
+
+    def _adds(self, binding: Binding) -> bool:
+        """Whether the new value keeps the old one."""
+        if binding.assigned is None:
+            return isinstance(self._tree.parent(binding.node), cst.AugAssign)
+        return any(shapes.dotted(term) == binding.name for term in self._terms(binding.assigned))
+
+    def _is_spelled_alike(self, first: cst.BaseExpression, second: cst.BaseExpression) -> bool:
+        if isinstance(first, cst.Subscript) and isinstance(second, cst.Subscript):
+            return self._tree.text(first) == self._tree.text(second)
+        return shapes.dotted(first) is not None and shapes.dotted(first) == shapes.dotted(second)

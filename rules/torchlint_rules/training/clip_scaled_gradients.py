@@ -1,0 +1,82 @@
+import libcst as cst
+
+from torchlint.api import Act, Action, Fix, Rule, shapes, training
+
+
+class ClipScaledGradients(Rule):
+    """Gradients that are clipped while a `GradScaler` still has them scaled.
+
+    ## Why it matters
+
+    `scaler.scale(loss).backward()` multiplies the gradients by a large factor, 65,536 at first, and `scaler.step()`
+    divides by it again. A clip in between compares the limit with the scaled gradients, so it always bites, and the
+    step then shrinks them by that factor. Nothing is raised, but training under mixed precision barely moves.
+
+    ## Example
+
+    ```python
+    def train_step(model, optimizer, scaler, x):
+        optimizer.zero_grad()
+        scaler.scale(model(x).sum()).backward()
+        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        scaler.step(optimizer)
+        scaler.update()
+    ```
+
+    Use instead:
+
+    ```python
+    def train_step(model, optimizer, scaler, x):
+        optimizer.zero_grad()
+        scaler.scale(model(x).sum()).backward()
+        scaler.unscale_(optimizer)
+        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        scaler.step(optimizer)
+        scaler.update()
+    ```
+
+    ## Not reported
+
+    A limit that is infinite or involves `get_scale()`, a clip on a branch without the scaler, a framework's own clip
+    such as `accelerator.clip_grad_norm_`, a scaler made with `enabled=False`, and one that is handed to a helper first.
+
+    ## Fix safety
+
+    The fix calls `unscale_` before the clip, or moves a later call there. It is unsafe because the updates become much
+    larger. It is offered only when the scaler steps one optimizer, and does so after every clip: under gradient
+    accumulation, a second `unscale_` before the step would raise.
+    """
+
+    code = "TL604"
+    help = "Call `scaler.unscale_(optimizer)` before clipping, once for each step"
+    triggers = training.CLIPS
+
+    def visit_Call(self, node: cst.Call) -> None:
+        clip = self.model.training.action(node)
+        if clip is None or clip.act is not Act.CLIP or self.model.training.only_measures(clip):
+            return
+        limit = self.model.training.limit_of(clip)
+        if limit is None or self.model.guards.mentions(limit, lambda part: shapes.last_name(part) == "get_scale"):
+            return
+        if step := self.model.scaling.step_after_scaled(clip):
+            self.report(
+                node,
+                f"`{self.tree.text(node.func)}` clips gradients that are still scaled, so the update all but vanishes",
+                self._unscale(clip, step),
+                self.related(step.call, "they are unscaled only here"),
+            )
+
+    def _unscale(self, clip: Action, step: Action) -> Fix | None:
+        scaler, optimizer = shapes.dotted(step.scaler), shapes.dotted(step.subject)
+        place = self.model.scaling.place_to_unscale(clip, step) if scaler and optimizer else None
+        if place is None:
+            return None
+        title = f"Call `{scaler}.unscale_({optimizer})` first"
+        unscales = self.model.training.beside(clip.call, Act.UNSCALE)
+        if not unscales:
+            insertion = self.edit.statements.insert_before(place, f"{scaler}.unscale_({optimizer})")
+            return Fix.unsafe(title, insertion) if insertion else None
+        late = self.tree.statement_of(unscales[0].call)
+        anchor = self.edit.moves.sibling_around(place, late) if len(unscales) == 1 else None
+        edits = self.edit.moves.before(late, anchor) if anchor else None
+        return Fix.unsafe(title, *edits) if edits else None

@@ -1,0 +1,103 @@
+import libcst as cst
+
+from torchlint.api import Act, Action, Binding, CallSite, Fix, Plain, Rule, Severity, shapes, training
+
+
+class LossAccumulatedWithGraph(Rule):
+    """A loss that is added up or collected across iterations without being detached.
+
+    ## Why it matters
+
+    A loss holds on to the graph that computed it. `backward()` frees the graph's buffers but not its nodes, so a
+    running total or a history of losses keeps the nodes of every iteration alive. Nothing is raised: memory grows
+    slowly until the total is reset. With `retain_graph=True` the activations stay too, and a long run can end in:
+
+    ```text
+    torch.OutOfMemoryError: CUDA out of memory.
+    ```
+
+    ## Example
+
+    ```python
+    def train(model, optimizer, batches):
+        total = 0.0
+        for x, y in batches:
+            optimizer.zero_grad()
+            loss = F.mse_loss(model(x), y)
+            loss.backward()
+            optimizer.step()
+            total += loss
+        return total
+    ```
+
+    Use instead:
+
+    ```python
+    def train(model, optimizer, batches):
+        total = 0.0
+        for x, y in batches:
+            optimizer.zero_grad()
+            loss = F.mse_loss(model(x), y)
+            loss.backward()
+            optimizer.step()
+            total += loss.detach()
+        return total
+    ```
+
+    ## Not reported
+
+    A loss that goes through `.item()`, `.detach()`, `.data` or `float()`, a total that is itself backpropagated or is
+    reset in every iteration, code under `no_grad`, and a backward pass with `create_graph`.
+
+    ## Fix safety
+
+    The fix adds `.detach()`, which keeps the total a tensor with the same value and, unlike `.item()`, doesn't wait for
+    the device. It is safe unless the backward pass retains the graph: then other code could backpropagate the total.
+    """
+
+    code = "TL602"
+    help = "Keep `loss.detach()` or `loss.item()` instead"
+    triggers = ("backward", "manual_backward")
+    severity = Severity.WARNING
+
+    def visit_Call(self, node: cst.Call) -> None:
+        backward = self.model.training.action(node)
+        if backward is None or backward.act is not Act.BACKWARD or not self.model.training.is_torch:
+            return
+        if not self.model.repetition.loops_around(node) or _may_pass(backward, "create_graph"):
+            return
+        losses = self.model.gradients.losses(backward)
+        for binding in losses:
+            uses = self.model.flow.uses(binding)
+            if not any((self.model.holders.method_call_on(use) or ("",))[0] == "detach_" for use in uses):
+                for use in uses:
+                    self._check(use, binding, losses, backward)
+
+    def _check(self, use: cst.BaseExpression, binding: Binding, losses: list[Binding], backward: Action) -> None:
+        total = self.model.totals.that_takes(use)
+        loop = self.model.repetition.common_loop(use, backward.call)
+        if total is None or loop is None or not self.tree.is_inside(binding.node, loop):
+            return
+        if self.model.gradients.is_off_at(use) or self.model.guards.exclude_each_other(backward.call, use):
+            return
+        if self.model.totals.outlives(total, loop) and not self.model.totals.is_backpropagated(total):
+            message = f"`{binding.name}` goes into `{shapes.dotted(total.owner)}` with its graph, which leaks memory"
+            self.report(use, message, self._detach(use, losses, backward))
+
+    def _detach(self, use: cst.BaseExpression, losses: list[Binding], backward: Action) -> Fix | None:
+        backwards = self.model.training.beside(use, Act.BACKWARD)
+        is_loss = all(binding in losses for binding in self.model.bindings(use))
+        may_be_number = Plain.NUMBER in self.model.values.of(use)
+        needed = {each.key() for each in self.model.guards.around(backward.call, early_exits=False)}
+        if not is_loss or (may_be_number and not needed <= {each.key() for each in self.model.guards.around(use)}):
+            return None
+        is_freed = not any(_may_pass(each, keyword) for each in backwards for keyword in training.GRAPH_KEEPERS)
+        surely = self.model.gradients.losses(backward, guessing=False)
+        is_tensor = self.model.values.of(use).is_tensor() or all(each in surely for each in self.model.bindings(use))
+        make = Fix.safe if is_freed and is_tensor else Fix.unsafe
+        return make("Detach it", *self.edit.append(use, ".detach()"))
+
+
+def _may_pass(backward: Action, keyword: str) -> bool:
+    site = CallSite(backward.call)
+    return not site.omits(keyword) and shapes.literal(site.value(keyword)) is not False

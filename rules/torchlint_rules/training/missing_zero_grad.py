@@ -1,0 +1,92 @@
+import libcst as cst
+
+from torchlint.api import Act, Action, Fix, Rule, shapes
+
+
+class MissingZeroGrad(Rule):
+    """A training loop that never clears its gradients.
+
+    ## Why it matters
+
+    `backward()` adds to the gradients that are already there. Without `zero_grad()`, each step follows the sum of all
+    gradients so far: three steps of size one move a weight by six. Nothing is raised, but the loss oscillates or
+    diverges.
+
+    ## Example
+
+    ```python
+    def train(model, batches):
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for x in batches:
+            model(x).sum().backward()
+            optimizer.step()
+    ```
+
+    Use instead:
+
+    ```python
+    def train(model, batches):
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for x in batches:
+            model(x).sum().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+    ```
+
+    ## Not reported
+
+    A file that calls `zero_grad` or may write to a `.grad` anywhere; an optimizer that is not one of `torch.optim`'s,
+    or is not made in this file; `step(closure)`; a backward pass that a framework runs; and a loop in which the
+    optimizer or the model is within reach of code in another file, or that yields to its caller.
+
+    ## Fix safety
+
+    The fix calls `zero_grad()` after the step, which keeps gradient accumulation as it is. It is unsafe because it
+    changes what the model learns. Where the file reads a `.grad`, the call goes before `backward()` instead.
+    """
+
+    code = "TL606"
+    help = "Call `optimizer.zero_grad()` once for each step"
+    triggers = ("step",)
+
+    def visit_Call(self, node: cst.Call) -> None:
+        training = self.model.training
+        step = None if self.tree.mentions("zero_grad") else training.action(node)
+        if step is None or step.act is not Act.STEP or not training.optimizer_creations(step.subject):
+            return
+        for backward in training.beside(node, Act.BACKWARD):
+            if not backward.is_delegated and self._accumulates(backward, step) and not training.resets_gradients:
+                optimizer = self.tree.text(step.subject)
+                message = f"`{optimizer}` never clears its gradients, so each step uses the sum of all so far"
+                self.report(
+                    node, message, self._zero_grad(backward, step), self.related(backward.call, "they add up here")
+                )
+                return
+
+    def _accumulates(self, backward: Action, step: Action) -> bool:
+        training, reach = self.model.training, self.model.reach
+        loop = self.model.repetition.common_loop(backward.call, step.call)
+        if loop is None or not self.model.repetition.comes_round(step.call, backward.call):
+            return False
+        if self.model.repetition.is_bound_in(step.subject, loop) or any(self.tree.walk(loop, cst.Yield, nested=False)):
+            return False
+        names = [reach.name(step.subject) or "", *training.trained_by(step.subject)]
+        function = self.model.scopes.function_around(loop)
+        return not any(
+            reach.exposes(each, name)
+            for each in reach.within(function.body if function else self.tree.module)
+            if self.tree.is_inside(each.site, loop) or self.model.flow.leads_to(each.site, step.call)
+            if not training.action(each.call)
+            for name in names
+        )
+
+    def _zero_grad(self, backward: Action, step: Action) -> Fix | None:
+        optimizer = shapes.dotted(step.subject)
+        code = f"{optimizer}.zero_grad()"
+        first, last = self.tree.statement_of(backward.call), self.tree.statement_of(step.call)
+        edit = None
+        if not self.tree.mentions("grad"):
+            edit = self.edit.statements.insert_after(last, code) if isinstance(last, cst.BaseSmallStatement) else None
+        elif self.edit.moves.are_siblings(first, last):
+            edit = self.edit.statements.insert_before(first, code)
+        return Fix.unsafe(f"Call `{code}`", edit) if edit and optimizer else None

@@ -1,0 +1,19 @@
+"""A helper unscales the gradients first."""
+import torch
+from torch import nn
+
+def prepare(scaler, optimizer):
+    scaler.unscale_(optimizer)
+
+def train_step(model, optimizer, scaler, x):
+    scaler.scale(model(x).sum()).backward()
+    prepare(scaler, optimizer)
+    nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+    scaler.step(optimizer)
+    scaler.update()
+# --- witness ---
+model = nn.Linear(1, 1, bias=False)
+nn.init.zeros_(model.weight)
+optimizer = torch.optim.SGD(model.parameters(), lr=1.0)
+train_step(model, optimizer, torch.amp.GradScaler("cpu"), torch.tensor([5.0]))
+assert abs(model.weight.item() + 1.0) < 1e-3, "update all but vanished"
