@@ -21,7 +21,9 @@ def reported(text):
 
 
 def fixed(text):
-    return fix(Document.script(text), "a.py", OPTIONS, NoProject(), unsafe=True).document.text
+    outcome = fix(Document.script(text), "a.py", OPTIONS, NoProject(), unsafe=True)
+    assert not outcome.after.faults
+    return outcome.document.text
 
 
 @pytest.mark.parametrize(
@@ -84,6 +86,7 @@ def test_reported(text, codes):
         (f"if x:\n  {IGNORE}\n  y = 1\n", "if x:\n  y = 1\n"),
         (f"x = 1  {IGNORE}  # type: ignore", "x = 1  # type: ignore"),
         (f"x = 1  # type: ignore  {IGNORE}", "x = 1  # type: ignore"),
+        (f"\\\n{IGNORE}\n", f"\\\n{IGNORE}\n"),
         ("x = 1  # noqa: TL401, E501", "x = 1  # noqa: E501"),
         (f"{BUG}  # torchlint: ignore[TL201,TL401] why", f"{BUG}  {IGNORE} why"),
     ],

@@ -45,16 +45,18 @@ def _complaints(
             yield directive.span, f"Unused suppression of {words}", _REMEDY, fix
 
 
-def _pruning(outline: Outline, directive: Directive, unused: Sequence[Entry]) -> Fix:
+def _pruning(outline: Outline, directive: Directive, unused: Sequence[Entry]) -> Fix | None:
     entries = directive.entries or ()
     if kept := ", ".join(entry.word for entry in entries if entry not in unused):
         return Fix.safe("Remove the unused codes", Edit(Span(entries[0].span.start, entries[-1].span.end), kept))
     return _removal(outline, directive)
 
 
-def _removal(outline: Outline, directive: Directive) -> Fix:
+def _removal(outline: Outline, directive: Directive) -> Fix | None:
     """Removes the directive with its reason, up to the next `#`."""
     text, start = outline.text, directive.span.start
+    if outline.code[:start].rstrip().endswith("\\"):  # The comment's line is what ends the continued one.
+        return None
     end = text.find("#", directive.span.end, directive.comment.end)
     reason = text[directive.span.end : end if end >= 0 else directive.comment.end]
     if end < 0:
