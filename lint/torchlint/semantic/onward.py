@@ -134,7 +134,8 @@ class Onward:
                 self._visit(use, frame, values)
         own = self._model.classes.own_attribute(binding.node)
         stores = self._model.classes.stores(*own) if own else ()
-        if own and not any(self._may_move(binding, store) for store in stores if store is not binding):
+        later = (each for each in stores if each is not binding and not flow.is_written_before(each.node, binding.node))
+        if own and not any(self._may_move(binding, store) for store in later):
             for read in self._model.classes.reads(*own):
                 is_elsewhere = self._model.scopes.around(read) is not binding.scope
                 if is_elsewhere and not flow.reaching(shapes.dotted(read) or "", read).complete:
