@@ -189,7 +189,7 @@ test_discarded_result = reported(
     "for each in model.parameters():\n    each.data.clamp(0, 1)",
     "with torch.no_grad():\n    x.clamp(0)",
     "def clip(layer):\n    layer.weight.clamp(0)\nmodel.apply(clip)",
-    "try:\n    y = 1\n    y = 2\n    y = 3\n    x.clamp(0)\nexcept OSError:\n    pass",
+    "try:\n    y = 1\n    y = 2\n    x.clamp(0)\n    y = model(x)\nexcept OSError:\n    pass",
 )
 test_discarded_result_look_alike = quiet(
     "TL404",
@@ -211,6 +211,8 @@ test_discarded_result_look_alike = quiet(
     "torch.zeros(1).cuda()",
     "with y.raises(RuntimeError):\n    y = x\n    x.view(7)",
     "try:\n    x.view(-1)\nexcept RuntimeError:\n    pass",
+    "try:\n    a = x + 1\n    b = a + 1\n    torch.mm(a, b)\n    return True\nexcept RuntimeError:\n    pass",
+    "from time import monotonic as clock\nwhile clock() < y:\n    torch.mm(x, x)\n    mask += 1",
     "for _ in range(10):\n    torch.mm(x, x)",
     "start = y.perf_counter()\ntorch.mm(x, x)\ntook = y.perf_counter() - start",
     "for size in y:\n    torch.mm(x, size)\ntorch.cuda.synchronize()",

@@ -27,6 +27,7 @@ def module(init, forward="x + self.t", more="", base="nn.Module"):
         module("self.t = table(n)", more="def table(n):\n    return torch.ones(n) * torch.arange(n)"),
         module("self.build(n)", more="    def build(self, n):\n        self.t = torch.ones(n)"),
         module("self.t = torch.ones(n)\nself.t = self.t * 2"),
+        module("t = device\nself.t = t\nif self.t is None:\n    self.t = torch.eye(n)"),
         module("self.t = torch.ones(n, requires_grad=True).to(device)"),
         module("self.t = torch.tensor(1.0, requires_grad=True)"),
         module("self.t = torch.autograd.Variable(torch.ones(n), requires_grad=True)"),

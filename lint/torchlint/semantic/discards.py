@@ -32,12 +32,11 @@ class Discards:
         self._positions: dict[int, int] = {}
 
     def is_probe(self, statement: cst.Expr) -> bool:
-        """Whether it runs to see if it fails: in a short `try`, or in a block that expects an error or a warning."""
+        """Whether it runs to see if it fails: as the point of a `try`, or where an error is expected."""
         for child, parent in self._tree.lineage(statement):
             if isinstance(parent, cst.Try) and child is parent.body:
                 catches = any(shapes.last_name(each.type) != "KeyboardInterrupt" for each in parent.handlers)
-                inside = self._tree.walk(child, cst.BaseSmallStatement)  # type: ignore[type-abstract]
-                if catches and next(islice(inside, _LONGEST_PROBE, None), None) is None:
+                if catches and self._is_tried(statement, parent):
                     return True
             elif isinstance(parent, cst.With) and any(_is_worded(each.item, _EXPECTS_FAILURE) for each in parent.items):
                 return True
@@ -68,11 +67,24 @@ class Discards:
         functions = (each for each in self._tree.ancestors(statement) if isinstance(each, cst.FunctionDef))
         return any(function.name.value.startswith("test_") for function in functions)
 
+    def _is_tried(self, statement: cst.Expr, attempt: cst.Try) -> bool:
+        """Whether the `try` is short, or does no more after `statement` than note that it worked."""
+        inside = self._tree.walk(attempt.body, cst.BaseSmallStatement)  # type: ignore[type-abstract]
+        steps = list(islice(inside, _LONGEST_EXERCISE + 1))
+        if len(steps) <= _LONGEST_PROBE or len(steps) > _LONGEST_EXERCISE:
+            return len(steps) <= _LONGEST_PROBE
+        return all(
+            isinstance(each, cst.Expr) or shapes.literal(getattr(each, "value", None)) is not ...
+            for each in steps[steps.index(statement) :]
+        )
+
     def _is_measured(self, node: cst.CSTNode) -> bool:
         for child, parent in self._tree.lineage(self._tree.statement_of(node)):
             match parent:
                 case cst.IndentedBlock() | cst.Module() if self._clock_follows(child, parent):
                     return True
+                case cst.While() if self._reads_clock(parent.test):
+                    return self._only_runs(parent.body)
                 case cst.For() | cst.With() if not self._only_runs(parent.body):
                     return False
                 case cst.For() if self._only_repeats(parent):
@@ -93,19 +105,24 @@ class Discards:
         for later in block.body[start : start + _LONGEST_EXERCISE]:
             if not isinstance(later, cst.SimpleStatementLine):
                 break
-            if any(shapes.last_name(call.func) in _CLOCKS for call in self._tree.walk(later, cst.Call)):
+            if self._reads_clock(later):
                 return True
             if not self._only_runs(later):
                 break
         return False
 
+    def _reads_clock(self, node: cst.CSTNode) -> bool:
+        callees = (call.func for call in self._tree.walk(node, cst.Call))
+        spellings = (self._model.names.qualified(each) or shapes.last_name(each) or "" for each in callees)
+        return any(name.rpartition(".")[2] in _CLOCKS for name in spellings)
+
     def _only_runs(self, node: cst.CSTNode) -> bool:
-        """Whether it has only expression statements, in loops and `with` blocks at most."""
+        """Whether it has only expression statements and counters, in loops and `with` blocks at most."""
         if isinstance(node, cst.For | cst.With):
             return self._only_runs(node.body)
         if isinstance(node, cst.IndentedBlock | cst.SimpleStatementSuite | cst.SimpleStatementLine):
             return len(node.body) <= _LONGEST_EXERCISE and all(map(self._only_runs, node.body))
-        return isinstance(node, cst.Expr)
+        return isinstance(node, cst.Expr) or (isinstance(node, cst.AugAssign) and isinstance(node.value, cst.Integer))
 
     def _only_repeats(self, loop: cst.For) -> bool:
         counter = self._model.scopes.binding_at(loop.target)

@@ -64,6 +64,8 @@ class StoredTensors:
 
     def made_by(self, factory: cst.Call) -> Iterator[Stored]:
         """The attributes that end up with a factory's tensor, or one derived from it, still on the CPU."""
+        if not self._may_run_at_construction(factory):
+            return
         made = self._model.values.of(factory).tensor
         for use in Onward(self._model).from_expression(factory, made) if made and made.home is Home.DEFAULT else ():
             if stored := self.at(use.node):
@@ -115,6 +117,20 @@ class StoredTensors:
         here = self._model.scopes.around(stored.target)
         return not any(
             self._model.scopes.around(each) is not here or flow.leads_to(each, stored.target) for each in others
+        )
+
+    def _may_run_at_construction(self, node: cst.CSTNode) -> bool:
+        """A cheap test that spares following the tensors of all other methods."""
+        method = self._model.classes.method_around(node)
+        if method is None or method.name == "__init__":
+            return self._tree.mentions("__init__") and (method is None or method.owner.is_module)
+        return (
+            method.owner.is_module
+            and not self._model.calls.is_entry(method.node)
+            and any(
+                user is not None and user.name == "__init__"
+                for user in map(self._model.classes.method_around, self._model.calls.references(method.node))
+            )
         )
 
     def _initialises(self, method: Method) -> bool:

@@ -43,5 +43,16 @@ def shaped(names: Collection[str], *patterns: str) -> Callable[[Section], bool]:
     return staticmethod(test)
 
 
+def any_of(*patterns: str, in_files_with: str) -> Callable[[Section], bool]:
+    """A trigger for code that matches one of `patterns`. Apart they are faster, if each starts with a fixed letter."""
+    compiled = [re.compile(pattern) for pattern in patterns]
+
+    def test(section: Section) -> bool:
+        code = section.code
+        return any(pattern.search(code) for pattern in compiled) if section.name else in_files_with in code
+
+    return staticmethod(test)
+
+
 def _last_parts(names: Collection[str]) -> frozenset[str]:
     return frozenset(name.rpartition(".")[2] for name in names)

@@ -61,7 +61,7 @@ class UnregisteredTensorAttribute(Rule):
         self._check_trainable(node)
 
     def visit_Call(self, node: cst.Call) -> None:
-        if not self.model.devices.creation_without_device(node) or self.model.calls.in_forward(node):
+        if not self.model.devices.creation_without_device(node):
             return
         for stored in self.model.stored.made_by(node):
             tensor = self.model.values.of(stored.value).tensor

@@ -1,8 +1,9 @@
-import re
-
 import libcst as cst
 
-from torchlint.api import Fix, Rule, shapes
+from torchlint.api import Fix, Rule, shapes, triggers
+
+# Strings are masked, but keep their length: that of "cpu" up to that of "cuda:10".
+_SHORT_STRING = r'"{5,9}(?!")'
 
 
 class DeviceComparedToString(Rule):
@@ -40,9 +41,11 @@ class DeviceComparedToString(Rule):
 
     code = "TL409"
     help = 'Compare its type, as in `device.type == "cuda"`'
-    # Strings are masked, but keep their length: that of "cpu" up to that of "cuda:10".
-    triggers = re.compile(
-        r'(?:[=!]=|\bin\s*[(\[{])\s*"{5,9}(?!")|"\s*[=!]=|device\)?\s*(?:[=!]=|in\b|not\b)|[=!]=\s*[\w.]*device\b'
+    triggers = triggers.any_of(
+        r"device\)?\s*(?:[=!]=|in\b|not in)",
+        rf'=(?<=[=!]=)(?:\s*[\w.]*device\b|\s*{_SHORT_STRING}|(?<=" ..)|(?<="..))',
+        rf"in\s*[(\[{{]\s*{_SHORT_STRING}",
+        in_files_with="device",
     )
 
     def visit_Comparison(self, node: cst.Comparison) -> None:

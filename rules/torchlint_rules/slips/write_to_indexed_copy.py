@@ -1,10 +1,10 @@
-import re
-
 import libcst as cst
 
 from torchlint.api import CallSite, Rule, shapes, triggers
 
-_TARGETS = rf"(?:[\w., \t]|{triggers.BRACKETED})*"
+_AFTER_INDEX = rf"\](?:\.\w+(?:{triggers.BRACKETED})?){{0,4}}"
+_OTHER_TARGETS = rf"(?:,(?:[\w., \t]|{triggers.BRACKETED}){{0,80}})?"
+_ASSIGNED = rf"(?:\.data|{triggers.BRACKETED}(?<=\])){_OTHER_TARGETS}[ \t]*[-+*/%&|^@]*=(?!=)"
 
 
 class WriteToIndexedCopy(Rule):
@@ -41,9 +41,8 @@ class WriteToIndexedCopy(Rule):
 
     code = "TL407"
     help = "Assign through one index, as in `t[mask, 0] = value`"
-    triggers = re.compile(
-        rf"{triggers.STATEMENT_START}(?={_TARGETS}[-+*/%&|^@]*=(?!=)){_TARGETS}?(?<=\])[.\[]"
-        rf"|\](?:\.\w+(?:{triggers.BRACKETED})?)*\.\w*[a-z0-9]_\s*\(|\binit\.\w+_\([\w.]+\["
+    triggers = triggers.any_of(
+        rf"{_AFTER_INDEX}(?:\.\w*[a-z0-9]_\s*\(|{_ASSIGNED})", r"init\.\w+_\([\w.]+\[", in_files_with="["
     )
 
     def visit_Assign(self, node: cst.Assign) -> None:
