@@ -39,7 +39,7 @@ class Attributes:
     def __init__(self, model: SemanticModel, fixpoint: Fixpoint) -> None:
         self._model = model
         self._fixpoint = fixpoint
-        self._registrations: dict[str, list[tuple[Class, cst.Call]]] | None = None
+        self._registrations: dict[Class, dict[str, list[cst.Call]]] = {}
 
     def of(self, instance: Instance, name: str) -> Values:
         if instance.is_module and name == "training":
@@ -61,16 +61,15 @@ class Attributes:
         return self._fixpoint.solve((cls, name), lambda: self._look_up(cls, name))
 
     def registrations(self, cls: Class, name: str) -> list[cst.Call]:
-        """This file's `self.register_buffer("name", ...)` and the like, in `cls` and its ancestors."""
-        if self._registrations is None:
-            self._registrations = {}
+        """This file's `self.register_buffer("name", ...)` and the like, in `cls` and its relatives."""
+        if cls not in self._registrations:
+            by_name = self._registrations[cls] = {}
             for registrar in _REGISTRARS:
-                for method in self._model.tree.attributes_named(registrar):
-                    call, owner = self._model.tree.parent(method), self._model.classes.class_of_self(method.value)
-                    if owner and isinstance(call, cst.Call) and call.func is method:
-                        registered = shapes.string_value(CallSite(call).value("name", 0)) or ""
-                        self._registrations.setdefault(registered, []).append((owner, call))
-        return [call for owner, call in self._registrations.get(name, ()) if cls.derives_from(owner)]
+                for method in self._model.classes.mentions(cls, registrar):
+                    call = self._model.tree.parent(method)
+                    if isinstance(call, cst.Call) and call.func is method:
+                        by_name.setdefault(shapes.string_value(CallSite(call).value("name", 0)) or "", []).append(call)
+        return self._registrations[cls].get(name, [])
 
     def _look_up(self, cls: Class, name: str) -> Values:
         if cls.node and (found := list(self._in_this_file(cls, name))):

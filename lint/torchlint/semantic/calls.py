@@ -48,6 +48,7 @@ class Calls:
         self._classes = model.classes
         self._reached: dict[int, bool] = {}
         self._references: dict[int, list[cst.BaseExpression]] = {}
+        self._on_others: dict[str, dict[int, list[cst.Attribute]]] = {}
         self._callers: dict[int, list[tuple[cst.Call, Callee]]] = {}
         self._returns: dict[int, list[cst.BaseExpression | None]] = {}
 
@@ -155,7 +156,7 @@ class Calls:
         """A mixin's method does, when a module in this file inherits it."""
         if method.owner.is_module:
             return True
-        heirs = (self._classes.of(node) for node in self._tree.nodes_near(method.owner.short_name, cst.ClassDef))
+        heirs = self._classes.subclasses(method.owner)
         return any(heir.is_module and heir.owner_of(method.name) is method.owner for heir in heirs)
 
     def _is_reached_from_base(self, function: Function) -> bool:
@@ -171,9 +172,8 @@ class Calls:
 
     def _find_references(self, function: Function) -> Iterator[cst.BaseExpression]:
         if method := self._classes.method(function):
-            for attribute in self._tree.attributes_named(method.name):
-                if self._may_name(attribute, method):
-                    yield attribute
+            yield from self._named_on_self(method)
+            yield from self._named_on_others(method.name).get(id(function), ())
             return
         holder: cst.CSTNode | None = function
         if isinstance(function, cst.Lambda):
@@ -183,12 +183,21 @@ class Calls:
         if holder and (binding := self._model.scopes.binding_at(holder)):
             yield from self._model.flow.uses(binding)
 
-    def _may_name(self, attribute: cst.Attribute, method: Method) -> bool:
-        callee = self._method_target(attribute)
-        if callee and callee.function is method.node:
-            return True
-        user = self._classes.class_of_self(attribute.value)
-        return user is not None and method.owner.derives_from(user)
+    def _named_on_self(self, method: Method) -> Iterator[cst.Attribute]:
+        """In an ancestor, `self.name` may mean this override. In a subclass that overrides it, it doesn't."""
+        for attribute in self._classes.reads(method.owner, method.name):
+            user = self._classes.class_of_self(attribute.value)
+            if user and (user.owner_of(method.name) is method.owner or method.owner.derives_from(user)):
+                yield attribute
+
+    def _named_on_others(self, name: str) -> dict[int, list[cst.Attribute]]:
+        """By the `id` of the method that they name."""
+        if name not in self._on_others:
+            by_method = self._on_others[name] = {}
+            for attribute in self._tree.attributes_of_others(name):
+                if not self._classes.class_of_self(attribute.value) and (callee := self._method_target(attribute)):
+                    by_method.setdefault(id(callee.function), []).append(attribute)
+        return self._on_others[name]
 
     def _module_references(self, function: Function) -> Iterator[cst.BaseExpression]:
         """The reads of `self.layer`, where that is an instance of the class whose `forward` this is."""

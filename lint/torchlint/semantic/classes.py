@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import libcst as cst
@@ -14,10 +16,12 @@ from torchlint.knowledge.aliases import canonical
 from torchlint.semantic.names import IN_FILE, base_expression
 from torchlint.semantic.scopes import Binding, BindingKind, Function
 from torchlint.syntax import shapes
+from torchlint.syntax.regions import Region
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
 
+_MOST_RELATIVES = 32
 # Bases that are known to add no behaviour that matters here.
 _PLAIN_PACKAGES = ("builtins.", "typing.", "typing_extensions.", "abc.", "collections.", "argparse.", "dataclasses.")
 
@@ -105,7 +109,9 @@ class Classes:
         self._by_node: dict[int, Class] = {}
         self._by_name: dict[str, Class | None] = {}
         self._methods: dict[int, Method | None] = {}
-        self._stores: dict[str, dict[Class, list[Binding]]] = {}
+        self._regions: dict[Class, list[Region]] = {}
+        self._by_class: dict[tuple[Region, str], dict[Class | None, list[cst.Attribute]]] = {}
+        self._mentions: dict[tuple[Class, str], list[cst.Attribute]] = {}
 
     def of(self, node: cst.ClassDef) -> Class:
         found = self._by_node.get(id(node))
@@ -198,20 +204,53 @@ class Classes:
 
     def stores(self, cls: Class, attribute: str) -> list[Binding]:
         """This file's assignments to `self.attribute` in the methods of `cls`, its ancestors and its subclasses."""
-        if attribute not in self._stores:
-            by_class = self._stores[attribute] = {}
-            for target in self._tree.attributes_named(attribute):
-                if (binding := self._model.scopes.binding_at(target)) and (owner := self.class_of_self(target.value)):
-                    by_class.setdefault(owner, []).append(binding)
-        return [store for owner, found in self._stores[attribute].items() if _related(owner, cls) for store in found]
+        return list(filter(None, map(self._model.scopes.binding_at, self.mentions(cls, attribute))))
 
     def reads(self, cls: Class, attribute: str) -> list[cst.Attribute]:
         """This file's reads of `self.attribute` in the methods of `cls`, its ancestors and its subclasses."""
-        return [
-            node
-            for node in self._tree.attributes_named(attribute)
-            if (owner := self.class_of_self(node.value)) and _related(owner, cls) and self._model.scopes.is_read(node)
-        ]
+        return list(filter(self._model.scopes.is_read, self.mentions(cls, attribute)))
+
+    def mentions(self, cls: Class, attribute: str) -> list[cst.Attribute]:
+        """Each `self.attribute` in the nearest relatives of `cls` in this file."""
+        if (cls, attribute) not in self._mentions:
+            ancestors = islice((each for each in cls.lineage() if each.node), _MOST_RELATIVES)
+            family = (*ancestors, *islice(self.subclasses(cls), _MOST_RELATIVES)) if cls.node else ()
+            self._mentions[cls, attribute] = [node for each in family for node in self._mentions_in(each, attribute)]
+        return self._mentions[cls, attribute]
+
+    def subclasses(self, cls: Class) -> Iterator[Class]:
+        """Those in this file, the nearest first."""
+        pending, seen = deque([cls]), {cls}
+        while pending:
+            for heir in map(self.of, self._heirs.get(id(pending.popleft().node), ())):
+                if heir not in seen:
+                    seen.add(heir)
+                    pending.append(heir)
+                    yield heir
+
+    @cached_property
+    def _heirs(self) -> dict[int, list[cst.ClassDef]]:
+        heirs: dict[int, list[cst.ClassDef]] = {}
+        for node in self._tree.nodes_near("class", cst.ClassDef):
+            for base in node.bases:
+                if binding := self._model.flow.only_binding(base_expression(base)):
+                    heirs.setdefault(id(binding.node), []).append(node)
+        return heirs
+
+    def _mentions_in(self, cls: Class, attribute: str) -> Iterator[cst.Attribute]:
+        """Parses only the class's own methods that have the word."""
+        assert cls.node is not None
+        if cls not in self._regions:
+            members = (each.node for found in self._model.scopes.inside(cls.node).bindings.values() for each in found)
+            methods = (member for member in members if isinstance(member, cst.FunctionDef))
+            self._regions[cls] = list(dict.fromkeys(map(self._tree.region_of, methods)))
+        for region in self._regions[cls]:
+            if attribute in region.section.words:
+                if (region, attribute) not in self._by_class:
+                    by_class = self._by_class[region, attribute] = {}
+                    for node in self._tree.attributes_in(region, attribute):
+                        by_class.setdefault(self.class_of_self(node.value), []).append(node)
+                yield from self._by_class[region, attribute].get(cls, ())
 
     def definitions(self, cls: Class) -> Iterator[tuple[SemanticModel, cst.ClassDef]]:
         """The source of `cls` and its ancestors. A node from another file must be used with the model beside it."""
@@ -265,7 +304,3 @@ class Classes:
     def _uses_torch(self, node: cst.ClassDef) -> bool:
         callees = (self._model.names.qualified(call.func) for call in self._tree.walk(node, cst.Call))
         return any(name and name.startswith("torch.") for name in callees)
-
-
-def _related(first: Class, second: Class) -> bool:
-    return first is second or first.derives_from(second) or second.derives_from(first)

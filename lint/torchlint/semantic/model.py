@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 import libcst as cst
 
@@ -107,6 +107,10 @@ class SemanticModel:
         """`node` as a call, if it calls one of these qualified names."""
         if not isinstance(node, cst.Call):
             return None
+        # Asking the file alone first spares reading what it imports. It misses a function that another file renames.
+        key = names if isinstance(names, str | frozenset) else tuple(names)
+        if _last_parts(key).isdisjoint(self.names.last_parts(node.func)):
+            return None
         name = self.names.qualified(node.func)
         is_wanted = name == names if isinstance(names, str) else name in names
         return CallSite(node, name) if name and is_wanted else None
@@ -141,3 +145,8 @@ class SemanticModel:
             if other:
                 other._files = self._files
         return self._files[path]
+
+
+@cache
+def _last_parts(names: str | tuple[str, ...] | frozenset[str]) -> frozenset[str]:
+    return frozenset(name.rpartition(".")[2] for name in ([names] if isinstance(names, str) else names))

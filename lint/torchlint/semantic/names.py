@@ -6,7 +6,7 @@ the project's own.
 
 import builtins
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import libcst as cst
 
@@ -76,12 +76,22 @@ class Names:
         self._references = references
         self._project = project
         self._candidates: dict[int, tuple[str | None, ...]] = {}
+        self._last_parts: dict[int, list[str]] = {}
         self._resolved: dict[tuple[str, str], list[str | None]] = {}
 
     def qualified(self, node: cst.CSTNode) -> str | None:
         """The usual name of what `node` refers to, if that is one thing."""
         name = self.as_imported(node)
         return name and canonical(name)
+
+    def last_parts(self, node: cst.CSTNode) -> Sequence[str]:
+        """The last part of each name that `node` may have, as far as this file shows."""
+        if type(node) is cst.Attribute:
+            return (node.attr.value,)
+        if id(node) not in self._last_parts:
+            references = self._references.of(node)
+            self._last_parts[id(node)] = [each.replace(":", ".").rpartition(".")[2] for each in references]
+        return self._last_parts[id(node)]
 
     def as_imported(self, node: cst.CSTNode) -> str | None:
         """Like `qualified`, but by the path that the user took: `torch.nn.modules.linear.Linear`."""

@@ -9,6 +9,7 @@ from torchlint.source.outline import LogicalLine, Outline
 from torchlint.source.text import Span
 
 _WORD = re.compile(r"\w+")
+_ATTRIBUTE = re.compile(r"\.(?<![^.\w]self\.)[\s\\]*(\w+)")
 _FUNCTION = re.compile(r"(?:async\s+)?def\s+(\w+)")
 _TABLE = re.compile(r"(\w+)\s*=\s*[\w.]*[\[{(]")
 _SHORTEST_TABLE = 200
@@ -45,6 +46,11 @@ class Section:
             words |= originals
             pending += originals
         return frozenset(words)
+
+    @cached_property
+    def attributes(self) -> frozenset[str]:
+        """The attributes that it takes of anything but `self`."""
+        return frozenset(_ATTRIBUTE.findall(self.outline.code, *self.span))
 
     def has_alias_of(self, names: Collection[str]) -> bool:
         """Whether its code calls one of `names` something else, which a pattern would miss."""

@@ -68,7 +68,17 @@ class SyntaxTree:
 
     def attributes_named(self, identifier: str) -> list[cst.Attribute]:
         """Every `anything.identifier`."""
-        parents = ((name, self.parent(name)) for name in self.named(identifier))
+        regions = (self._skeleton, *self._parts_by_word.get(identifier, ()))
+        return [node for region in regions for node in self.attributes_in(region, identifier)]
+
+    def attributes_of_others(self, identifier: str) -> list[cst.Attribute]:
+        """Like `attributes_named`, without `self.identifier`. That leaves far less to parse."""
+        parts = (part for part in self._parts_by_word.get(identifier, ()) if identifier in part.section.attributes)
+        found = (node for region in (self._skeleton, *parts) for node in self.attributes_in(region, identifier))
+        return [node for node in found if not (isinstance(node.value, cst.Name) and node.value.value == "self")]
+
+    def attributes_in(self, region: Region, identifier: str) -> list[cst.Attribute]:
+        parents = ((name, self.parent(name)) for name in region.names.get(identifier, ()))
         return [parent for name, parent in parents if isinstance(parent, cst.Attribute) and parent.attr is name]
 
     def nodes_near(self, word: str, node_type: type[N]) -> list[N]:
