@@ -237,6 +237,8 @@ def test_module_that_falls_back_on_its_child_is_sound():
         "unknown base": proxy(TRY, INIT, base="acme.Base", above="import acme"),
         "unknown decorator": proxy(TRY, INIT, above="import attrs\n@attrs.define"),
         "unknown names": proxy(guarded("name in acme.NAMES", ITEM), INIT, above="import acme"),
+        "unknown table": proxy("if name in acme.TABLE:\n    return acme.TABLE[name]", INIT, above="import acme"),
+        "stream": proxy("return getattr(self.inner, name)", WRAP, "def flush(self): pass"),
         "metaclass": proxy(ITEM, base="type"),
         "lazy module": proxy(ITEM, INIT, base="types.ModuleType", above="import types"),
         "stub": proxy("return lambda *args: None", INIT),

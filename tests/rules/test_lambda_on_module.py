@@ -43,6 +43,7 @@ def test_kept_function_is_reported(source, severity):
     [
         model("self.f = functools.partial(F.relu, inplace=True)"),
         model("self.n = functools.reduce(lambda a, b: a * b, [1, 2])"),
+        model("self.f = lambda x: x\nself.f = F.relu"),
         model("self.n = (lambda: 1)()"),
         model("def make():\n    return nn.ReLU()\nself.a = make()"),
         model("self.child = Apply(lambda: nn.ReLU())", CALLER),

@@ -38,6 +38,10 @@ STORED = {
     "dataclass": model("self.c = Config()", "@dataclasses.dataclass\nclass Config:\n    f: object = centre"),
     "table on the class": model('self.f = self.TABLE["a"]', body='TABLE = {"a": centre}'),
     "scripted in the table": model("self.f = TABLE[0]", "TABLE = [torch.jit.script(centre)]", function=PLAIN),
+    "scripted in a loop": model(
+        "self.f = TABLE[0]", "TABLE = {k: torch.jit.script(f) for k, f in {0: centre}.items()}", function=PLAIN
+    ),
+    "scripted under an alias": model("self.f = f", "chosen = centre\nf = torch.jit.script(chosen)", function=PLAIN),
     "scripted in init": model("self.f = torch.jit.script(centre)", function=PLAIN),
     "unpacked": model("self.f = f", "f, g = torch.jit.script(centre), None", function=PLAIN),
     "traced": model("self.f = f", "f = torch.jit.trace(centre, torch.ones(1))", function=PLAIN),

@@ -89,10 +89,10 @@ class ScriptingFixes:
     def _decoration(self, scripted: Scripted) -> list[Edit]:
         """Under another name than its own, the result of `script_if_tracing` can't be pickled either."""
         function = scripted.function
-        if scripted.home is not self._model or function.decorators or not (removal := self._removal(scripted)):
+        if scripted.home is not self._model or scripted.others or function.decorators:
             return []
-        spelling = self._imports.spell(_IF_TRACING, function)
-        if spelling is None:
+        removal, spelling = self._removal(scripted), self._imports.spell(_IF_TRACING, function)
+        if spelling is None or not removal:
             return []
         start = self._tree.span(function).start
         line_end = self._tree.source.line_end_near(start) + self._statements.indentation(function)

@@ -23,6 +23,11 @@ NEVER_COPIED = names("builtins.type abc.ABCMeta types.ModuleType typing.Protocol
 )
 """Those whose instances are pickled by name, or not at all."""
 
+STREAM_METHODS = ("flush", "fileno", "isatty", "write")
+"""A wrapper with one of these holds a file, which can't be pickled anyway."""
+
+KNOWN_TORCH_BASES = ("torch.nn.", "torch.optim.", "torch.utils.data.", "torch.distributions.", "torch.Tensor")
+"""Prefixes of the classes whose hooks are all listed here."""
 MODULE_HOOKS = frozenset({GETSTATE, SETSTATE})
 INHERITED_HOOKS: dict[str, frozenset[str]] = {
     **dict.fromkeys(names("Tensor nn.Parameter", "torch."), frozenset(INSTANCE_HOOKS)),

@@ -64,7 +64,10 @@ class Layout:
     @cached_property
     def may_have_unseen_hooks(self) -> bool:
         """Whether a base or a decorator that can't be read may give it some."""
-        return self.cls.has_unknown_base or any(
+        from_torch = (base for base in self.cls.outside_bases if base.startswith("torch."))
+        if self.cls.has_unknown_base or not all(base.startswith(pickling.KNOWN_TORCH_BASES) for base in from_torch):
+            return True
+        return any(
             not self._is_plain_decorator(model, decorator.decorator)
             for model, node in self.model.classes.definitions(self.cls)
             for decorator in node.decorators

@@ -96,7 +96,8 @@ class _Lookup(DryRun):
         self._question = question
         self._patch = patch
         self._asking: list[str] = []
-        self._assigned: set[object] = set()
+        self._present: set[object] = set()
+        """The names that this path has stored, or has found somewhere unknown."""
         self._has_read = False
         self._outcome = Outcome()
         self._frame = Frame(layout.model, layout.cls)
@@ -145,8 +146,13 @@ class _Lookup(DryRun):
             return self.call_method(owner, "__contains__", [key], self._frame)
         if owner is None:
             raise Raised(TypeError)
+        if isinstance(owner, Part | Table):
+            return self._has_key(owner, key)
         # A list that can't be read may well be one of names to refuse.
-        return self._has_key(owner, key) if isinstance(owner, Part | Table) else Opaque.UNKNOWN
+        is_there = self.is_true(Opaque.UNKNOWN)
+        if is_there:
+            self._present.add(key)
+        return is_there
 
     def elements(self, iterable: object) -> Sequence[object]:
         return [Part.STORE] if iterable in _STORES else [Opaque.UNKNOWN] * self.is_true(Opaque.UNKNOWN)
@@ -154,9 +160,9 @@ class _Lookup(DryRun):
     def store(self, target: cst.Attribute | cst.Subscript, owner: object, frame: Frame) -> None:
         if isinstance(target, cst.Attribute):
             if owner is Part.SELF:
-                self._assigned.add(target.attr.value)
+                self._present.add(target.attr.value)
         elif isinstance(index := target.slice[0].slice, cst.Index):
-            self._assigned.add(self.evaluate(index.value, frame))
+            self._present.add(self.evaluate(index.value, frame))
 
     def call_method(self, owner: object, name: str, arguments: list[object], frame: Frame) -> object:
         if owner is Part.SELF or isinstance(owner, _Super):
@@ -207,7 +213,7 @@ class _Lookup(DryRun):
             case "object", []:
                 return Opaque.OBJECT
             case "setattr" | "object.__setattr__", [Part.SELF, name, _]:
-                self._assigned.add(name)
+                self._present.add(name)
             case _, [Part.SELF, *rest] if base := self._base_named(qualified.rpartition(".")[0]):
                 view = _Super() if base.is_outside else _Super(Class("", bases=[base]))
                 return self._call_own(view, qualified.rpartition(".")[2], rest)
@@ -297,7 +303,7 @@ class _Lookup(DryRun):
                 self._note_read(None)
                 return self._own(key)
             case "__setattr__", [key, _]:
-                self._assigned.add(key)
+                self._present.add(key)
                 return None
             case "__getitem__", [key] if self._cls.defines("__missing__") and self._is_asked(key):
                 self._has_key(self._items(), key)
@@ -325,7 +331,7 @@ class _Lookup(DryRun):
     def _has_key(self, owner: object, key: object) -> object:
         if not isinstance(key, str):
             return Opaque.UNKNOWN
-        if key in self._assigned:
+        if key in self._present:
             return True
         is_asked = self._is_asked(key)
         self._outcome.is_proxied |= is_asked

@@ -44,17 +44,19 @@ class Proxy:
         return self.binding.node.name if isinstance(self.binding.node, cst.FunctionDef) else self.binding.node
 
     @cached_property
-    def failure(self) -> Failure | None:
-        """The first thing that goes wrong, on every path, when an instance is copied or pickled."""
-        if self.layout.cls.defines(*pickling.REDUCERS):
-            return None
+    def failures(self) -> list[Failure]:
+        """What goes wrong, on every path, when an instance is copied or pickled."""
+        cls = self.layout.cls
+        if cls.defines(*pickling.REDUCERS) or (cls.defines(*pickling.STREAM_METHODS) and self._is_wrapper):
+            return []
+        failures = []
         for question in self._questions():
             is_asked = question.name != pickling.SETSTATE or self.layout.has_state
             found = self._run(question) if is_asked else []
             if found and all(self._is_known_failure(question, outcome) for outcome in found):
-                first = found[0]
-                return Failure(question.name, first.error.kinds[0].__name__ if first.error else None, first.first_read)
-        return None
+                error = found[0].error.kinds[0].__name__ if found[0].error else None
+                failures.append(Failure(question.name, error, found[0].first_read))
+        return failures
 
     @property
     def leaks_key_error(self) -> bool:
@@ -66,12 +68,15 @@ class Proxy:
         hooks = tuple(hook for hook in pickling.INSTANCE_HOOKS if not self.layout.has_hook(hook))
         store = self._refusable_store()
         # With only its store refused, a wrapper would hand out the wrapped object's hooks, and be copied as that.
-        is_forwarded = any(each.is_forwarded for each in self._run(_ANY_MISSING_NAME))
-        for refused in [(), store, store + hooks] if not (is_forwarded and store) else [store + hooks]:
+        for refused in [store + hooks] if store and self._is_wrapper else [(), store, store + hooks]:
             candidate = self._translations(replace(patch, refused=refused))
             if not any(_fails(each, outcome) for each in self._questions() for outcome in self._run(each, candidate)):
                 return candidate
         return None
+
+    @property
+    def _is_wrapper(self) -> bool:
+        return any(each.is_forwarded for each in self._run(_ANY_MISSING_NAME))
 
     def _questions(self) -> Iterator[Question]:
         is_blank = not self.layout.derives_from(pickling.REBUILT_BY_CONSTRUCTOR)
@@ -143,7 +148,7 @@ class Proxies:
         if not layouts or layout.derives_from(pickling.CONTAINERS):
             layouts.insert(0, layout)
         proxies = [Proxy(bindings[-1], node.name.value, each) for each in layouts]
-        return next((proxy for proxy in proxies if proxy.failure), proxies[0])
+        return next((proxy for proxy in proxies if proxy.failures), proxies[0])
 
     def _is_for_typing(self, binding: Binding) -> bool:
         conditions = self._model.guards.around(binding.node, early_exits=False)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -14,10 +14,13 @@ from torchlint.knowledge.tables import names
 from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.definitions import definition_of
 from torchlint.semantic.keeping import Fate, fate_of, fate_of_argument
+from torchlint.semantic.scopes import BindingKind
 from torchlint.syntax import shapes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
+
+_Definition = tuple["SemanticModel", cst.FunctionDef]
 
 _SCRIPT, _TRACE = "torch.jit.script", "torch.jit.trace"
 _NEEDS_SCRIPT = names("jit.save jit.freeze", "torch.")
@@ -46,6 +49,8 @@ class Scripted:
     """The model of the file that defines `function`."""
     function: cst.FunctionDef
     is_traced: bool = False
+    others: Sequence[_Definition] = ()
+    """The further functions that a loop hands to the same call."""
 
     @property
     def callee(self) -> cst.BaseExpression:
@@ -98,9 +103,9 @@ class Scripted:
         return False
 
     @cached_property
-    def _bodies(self) -> list[tuple[SemanticModel, cst.FunctionDef]]:
+    def _bodies(self) -> list[_Definition]:
         """The function, and the helpers that are compiled with it."""
-        found = [(self.home, self.function)]
+        found = [(self.home, self.function), *self.others]
         for model, function in found:
             helpers = (_function_named(model, call.func) for call in model.tree.walk(function.body, cst.Call))
             found += (helper for helper in helpers if helper and helper not in found)
@@ -164,11 +169,28 @@ def scripted_by(model: SemanticModel, site: cst.Decorator | cst.Call) -> Scripte
         return Scripted(model, site, None, model, function) if model.scopes.around(function).parent is None else None
     call = model.call_to(site, (_SCRIPT, _TRACE))
     argument = call.value("obj" if call.qualified == _SCRIPT else "func", 0) if call else None
-    found = _function_named(model, argument) if argument else None
-    return Scripted(model, site, argument, *found, call.qualified == _TRACE) if call and found else None
+    if call is None or argument is None:
+        return None
+    candidates = (each for origin in model.origins(argument) for each in _looped_over(model, origin) or [origin])
+    found = list(filter(None, (_function_named(model, each) for each in (argument, *candidates))))
+    others = [each for each in found if each != found[0]]
+    return Scripted(model, site, argument, *found[0], call.qualified == _TRACE, others) if found else None
 
 
-def _function_named(model: SemanticModel, node: cst.CSTNode) -> tuple[SemanticModel, cst.FunctionDef] | None:
+def _looped_over(model: SemanticModel, node: cst.BaseExpression) -> list[cst.BaseExpression]:
+    """For a loop's variable or `table[key]`: the entries of the display that it comes from."""
+    binding = model.flow.only_binding(node)
+    table = binding.value if binding and binding.kind is BindingKind.ITERATION else None
+    table = node.value if isinstance(node, cst.Subscript) else table
+    if isinstance(table, cst.Call) and isinstance(table.func, cst.Attribute) and not table.args:
+        table = table.func.value
+    displays = (
+        (each for each in model.origins(table) if isinstance(each, cst.Dict | cst.List | cst.Tuple)) if table else ()
+    )
+    return [element.value for display in displays for element in display.elements]
+
+
+def _function_named(model: SemanticModel, node: cst.CSTNode) -> _Definition | None:
     home, binding = definition_of(model, node) or (model, None)
     # After `f = script(f)`, the name has two bindings.
     bindings = [binding] if binding else model.flow.bindings(node) if isinstance(node, cst.Name) else ()

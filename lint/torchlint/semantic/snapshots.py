@@ -57,7 +57,8 @@ def live_views(model: SemanticModel, node: cst.BaseExpression, depth: int = 0) -
         case cst.IfExp():
             yield from (*within(node.body), *within(node.orelse))
         case cst.Name() if (binding := model.flow.only_binding(node)) and binding.assigned:
-            if not _is_refilled(model, binding) and (view := next(within(binding.assigned), None)):
+            is_local = binding.scope is model.scopes.around(node)
+            if is_local and not _is_refilled(model, binding) and (view := next(within(binding.assigned), None)):
                 yield LiveView(node, node, view.source)
 
 

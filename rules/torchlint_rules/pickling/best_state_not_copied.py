@@ -1,3 +1,5 @@
+import re
+
 import libcst as cst
 
 from torchlint.api import Fix, LiveView, Rule, Snapshot, live_views
@@ -44,7 +46,7 @@ class BestStateNotCopied(Rule):
 
     code = "TL104"
     help = "Keep `copy.deepcopy(model.state_dict())`"
-    triggers = ("state_dict",)
+    triggers = re.compile(r"\.\s*state_dict\s*\(")
 
     def visit_Assign(self, node: cst.Assign) -> None:
         target, value = node.targets[0].target, node.value

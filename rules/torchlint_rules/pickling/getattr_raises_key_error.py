@@ -67,7 +67,7 @@ class GetattrRaisesKeyError(Rule):
 
     def visit_ClassDef(self, node: cst.ClassDef) -> None:
         proxy = self.model.proxies.of(node)
-        if proxy and proxy.failure is None and proxy.leaks_key_error:
+        if proxy and not proxy.failures and proxy.leaks_key_error:
             self.report(
                 proxy.place,
                 f"`{proxy.name}.__getattr__` raises KeyError for a missing name, so `hasattr` fails on instances",

@@ -69,24 +69,31 @@ class LambdaOnModule(Rule):
         init = self.model.classes.method(self.model.scopes.function_around(function))
         if init is None or init.name != "__init__" or not init.owner.is_module or init.owner.defines(*_COPY_HOOKS):
             return
-        uses_self = any(map(self.model.classes.class_of_self, self.tree.walk(function, cst.Name)))
-        for store in fate_of(self.model, function).stores:
-            statement = self.tree.statement_of(store)
-            target = self._own_target(statement) if self.tree.is_inside(statement, init.node) else None
-            if target is None:
-                continue
-            holder = f"`{self.tree.text(target)}` holds {subject}"
-            if uses_self:
-                message = f"{holder} that uses `{init.self_name}`, so a copy of the module still runs the original"
-            else:
-                message = f"{holder}, so `{init.owner.short_name}` can't be pickled"
-            self.report(
-                function if self.tree.is_inside(function, statement) else statement,
-                message,
-                self.edit.identity.for_lambda(function) if isinstance(function, cst.Lambda) else None,
-                *([] if self.tree.is_inside(function, statement) else [self.related(place, "it is defined here")]),
-                severity=Severity.ERROR if uses_self else None,
-            )
+        stores = (self.tree.statement_of(store) for store in fate_of(self.model, function).stores)
+        targets = (self._own_target(statement) for statement in stores if self.tree.is_inside(statement, init.node))
+        target = next((each for each in targets if each and not self._is_overwritten(each)), None)
+        if target is None:
+            return
+        holder = f"`{self.tree.text(target)}` holds {subject}"
+        if uses_self := any(map(self.model.classes.class_of_self, self.tree.walk(function, cst.Name))):
+            message = f"{holder} that uses `{init.self_name}`, so a copy of the module still runs the original"
+        else:
+            message = f"{holder}, so `{init.owner.short_name}` can't be pickled"
+        statement = self.tree.statement_of(target)
+        is_in_place = self.tree.is_inside(function, statement)
+        self.report(
+            function if is_in_place else statement,
+            message,
+            self.edit.identity.for_lambda(function) if isinstance(function, cst.Lambda) else None,
+            *([] if is_in_place else [self.related(place, "it is defined here")]),
+            severity=Severity.ERROR if uses_self else None,
+        )
+
+    def _is_overwritten(self, target: cst.Attribute) -> bool:
+        flow, binding = self.model.flow, self.model.scopes.binding_at(target)
+        if binding is None or flow.uses(binding):
+            return False
+        return binding not in flow.at_end(binding.scope, binding.name).bindings
 
     def _own_target(self, statement: cst.CSTNode) -> cst.Attribute | None:
         """The `self.x` that a statement sets or adds to."""

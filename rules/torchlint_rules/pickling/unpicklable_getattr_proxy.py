@@ -53,7 +53,8 @@ class UnpicklableGetattrProxy(Rule):
 
     The rule follows the method for each name that pickle and copy ask for, so any guard that works counts, and so does
     an inherited hook, such as `nn.Module`'s `__setstate__`. A class that defines `__reduce__` is left to TL106. A
-    recursion that an unknown base may prevent is not reported, and nor is a stub that answers every name alike.
+    recursion that an unknown base may prevent is not reported, and nor is a stub that answers every name alike, or a
+    wrapper of a file.
 
     A class that fails only up to Python 3.10 gets a warning.
 
@@ -71,15 +72,15 @@ class UnpicklableGetattrProxy(Rule):
 
     def visit_ClassDef(self, node: cst.ClassDef) -> None:
         proxy = self.model.proxies.of(node)
-        if proxy is None or proxy.failure is None:
+        if proxy is None or not proxy.failures:
             return
-        hook, error, store = proxy.failure
+        hook, error, store = proxy.failures[0]
         if error == "RecursionError":
             cause = f"calls itself without end to find `{store}`" if store else "calls itself without end"
         else:
             cause = f"raises {error} for `{hook}`" if error else f"returns a default for `{hook}`"
         is_old_python = hook == "__getstate__"
-        effect = "deep-copied" if hook == "__deepcopy__" else "pickled or copied"
+        effect = "deep-copied" if proxy.failures[-1].hook == "__deepcopy__" else "pickled or copied"
         when = " before Python 3.11" if is_old_python else ""
         self.report(
             proxy.place,
