@@ -7,7 +7,10 @@ from torchlint.knowledge.tables import names
 from torchlint.rule import Rule
 from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.captured import CapturedFunction
+from torchlint.semantic.classes import Class
+from torchlint.semantic.constructions import Built
 from torchlint.semantic.contents import Contents, Source
+from torchlint.semantic.fates import Fate
 from torchlint.semantic.gradients import Provenance
 from torchlint.semantic.guards import Condition
 from torchlint.semantic.iterators import Consumption
@@ -33,15 +36,18 @@ __all__ = [
     "Action",
     "Binding",
     "BindingKind",
+    "Built",
     "CallSite",
     "CaptureTarget",
     "CapturedFunction",
+    "Class",
     "Condition",
     "Consumption",
     "Contents",
     "Device",
     "Edit",
     "Elsewhere",
+    "Fate",
     "Fix",
     "Home",
     "Instance",

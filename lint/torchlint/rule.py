@@ -1,7 +1,7 @@
 """What a rule is."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import ClassVar
 
 import libcst as cst
@@ -10,8 +10,8 @@ from torchlint.config.options import LintOptions
 from torchlint.findings import Finding, Fix, Related, Severity
 from torchlint.fixes.editor import Editor
 from torchlint.semantic.model import SemanticModel
-from torchlint.source.sections import Section
 from torchlint.source.text import Span
+from torchlint.source.triggers import SectionTest
 
 
 class Rule(cst.CSTVisitor):
@@ -23,7 +23,7 @@ class Rule(cst.CSTVisitor):
     code: ClassVar[str]
     help: ClassVar[str]
     """The remedy, in one line."""
-    triggers: ClassVar[Collection[str] | re.Pattern[str] | Callable[[Section], bool]]
+    triggers: ClassVar[Collection[str] | re.Pattern[str] | SectionTest]
     """Words, a pattern or a test, without which the rule can't fire.
 
     The rule visits only the outermost functions whose code has one of them, and the others are not even parsed. Of a

@@ -1,10 +1,12 @@
 """All the builders of edits, as rules see them."""
 
+from torchlint.fixes.containers import ContainerFixes
 from torchlint.fixes.expressions import ExpressionEdits
 from torchlint.fixes.identity import IdentityFixes
 from torchlint.fixes.imports import ImportEdits
 from torchlint.fixes.logits import LogitFixes
 from torchlint.fixes.moves import MoveEdits
+from torchlint.fixes.parameters import ParameterFixes
 from torchlint.fixes.placement import PlacementFixes
 from torchlint.fixes.portability import PortabilityFixes
 from torchlint.fixes.proxies import ProxyFixes
@@ -26,4 +28,6 @@ class Editor(ExpressionEdits):
         self.scripting = ScriptingFixes(model, self, self.statements, self.imports)
         self.moves = MoveEdits(model, self.statements)
         self.logits = LogitFixes(model, self, self.statements, self.imports)
+        self.containers = ContainerFixes(model, self, self.imports)
+        self.parameters = ParameterFixes(model, self)
         self.placement = PlacementFixes(model, self, self.imports)

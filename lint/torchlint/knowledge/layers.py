@@ -55,6 +55,18 @@ STATELESS_LAYERS = (
 )
 MODULE_CONTAINERS = names("Sequential ModuleList ModuleDict Container", _NN)
 PARAMETER_CONTAINERS = names("ParameterList ParameterDict", _NN)
+CONTAINER_METHODS = {
+    "ModuleList": names("append extend insert pop"),
+    "ParameterList": names("append extend"),
+    "ModuleDict": names("clear items keys pop update values"),
+    "ParameterDict": names("clear get items keys pop setdefault update values"),
+}
+"""The methods of `list` and `dict` that each container has too."""
+MODULE_ATTRIBUTES = CONTAINER_METHODS["ParameterDict"] | names(
+    """apply bfloat16 buffers children compile copy cpu cuda double eval float forward half modules parameters
+    state_dict to train training type xpu zero_grad"""
+)
+"""The plain words that torch's dicts refuse as keys."""
 WRAPPER_LAYERS = names("DataParallel parallel.DistributedDataParallel", _NN)
 SCRIPT_MODULES = names("ScriptModule RecursiveScriptModule", "torch.jit.")
 

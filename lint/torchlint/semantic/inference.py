@@ -195,8 +195,18 @@ class Inference:
             return self._input(function, param, declared)
         if callers:
             return self._passed(passed, declared)
+        if declared == UNKNOWN and param in function.params.params[-1:] and self._is_applied_to_modules(function):
+            return Values.of(Instance(None, is_module=True))
         # What `forward` hands to `checkpoint` or `map` gets forward's own values.
         return as_input(declared) if self._model.calls.is_reached(function) else declared
+
+    def _is_applied_to_modules(self, function: Function) -> bool:
+        """Whether it is handed to a module's `apply`."""
+        arguments = (self._tree.parent(each) for each in self._model.calls.references(function))
+        calls = (self._tree.parent(each) for each in arguments if isinstance(each, cst.Arg))
+        methods = (call.func for call in calls if isinstance(call, cst.Call) and len(call.args) == 1)
+        receivers = (each.value for each in methods if isinstance(each, cst.Attribute) and each.attr.value == "apply")
+        return any(self.of(each).is_module for each in receivers if not self._model.classes.resolve(each))
 
     def _declared(self, param: cst.Param) -> Values:
         annotated = self.evidence.annotated(param.annotation.annotation) if param.annotation else UNKNOWN

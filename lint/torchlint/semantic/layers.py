@@ -11,6 +11,7 @@ from torchlint.knowledge import layers
 from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.classes import Class
 from torchlint.semantic.expressions import iterated
+from torchlint.semantic.scopes import Function
 from torchlint.semantic.values import Home, Instance, Items, Operand, Plain, Tensor, Value, Values
 from torchlint.syntax import shapes
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
 
 _SOME_MODULE = Instance(None, is_module=True)
+_DEEPEST_HELPER = 2
 _MODEL_ZOOS = ("torchvision.models.", "timm.create_model", "timm.models.create_model")
 
 
@@ -82,8 +84,18 @@ class Layers:
             return False
         model, node = definition
         initialiser = model.classes.function_in(model.classes.of(node), "__init__")
-        calls = model.tree.walk(initialiser.body, cst.Call) if initialiser else ()
-        return any(model.layers.is_weighted_construction(call) for call in calls)
+        return initialiser is not None and model.layers.builds_weights_in(initialiser)
+
+    def builds_weights_in(self, function: Function, depth: int = 0) -> bool:
+        """Whether a function, or a method that it calls on `self`, makes something with parameters."""
+        calls = list(self._model.tree.walk(function.body, cst.Call))
+        if any(built.has_weights for call in calls for built in self._model.constructions.made_by(call)):
+            return True
+        if any(map(self.is_weighted_construction, calls)):
+            return True
+        own = (call.func for call in calls if depth < _DEEPEST_HELPER and self._model.classes.own_attribute(call.func))
+        helpers = filter(None, map(self._model.calls.target, own))
+        return any(self.builds_weights_in(helper.function, depth + 1) for helper in helpers)
 
     def is_weighted_construction(self, call: cst.Call) -> bool:
         """Whether `call` itself makes a parameter, or a module with parameters."""

@@ -15,19 +15,24 @@ from torchlint.semantic.calls import Calls
 from torchlint.semantic.captured import Captured
 from torchlint.semantic.captures import Captures
 from torchlint.semantic.classes import Classes
+from torchlint.semantic.constructions import Constructions
+from torchlint.semantic.containers import Containers
 from torchlint.semantic.copies import Copies
 from torchlint.semantic.criteria import Criteria
 from torchlint.semantic.cuts import Cuts
 from torchlint.semantic.devices import Devices
 from torchlint.semantic.discards import Discards
+from torchlint.semantic.fates import Fates
 from torchlint.semantic.flow import Flow
 from torchlint.semantic.freezing import Freezing
 from torchlint.semantic.gradients import Gradients
 from torchlint.semantic.guards import Guards
 from torchlint.semantic.holders import Holders
 from torchlint.semantic.inference import Inference
+from torchlint.semantic.initialisers import Initialisers
 from torchlint.semantic.iterators import Iterators
 from torchlint.semantic.layers import Layers
+from torchlint.semantic.modes import Modes
 from torchlint.semantic.names import IN_FILE, Names, References
 from torchlint.semantic.objects import Objects
 from torchlint.semantic.origins import bindings_of, origins_of
@@ -76,6 +81,11 @@ class SemanticModel:
         self.anchors = Anchors(self)
         self.captured = Captured(self)
         self.captures = Captures(self)
+        self.constructions = Constructions(self)
+        self.containers = Containers(self)
+        self.fates = Fates(self)
+        self.initialisers = Initialisers(self)
+        self.modes = Modes(self)
         self.devices = Devices(self)
         self.freezing = Freezing(self)
         self.objects = Objects(self)

@@ -1,7 +1,8 @@
 """Builders of rules' triggers, for words that are common but seldom stand in the shape that a rule looks for."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from typing import Protocol
 
 from torchlint.source.patterns import BALANCED
 from torchlint.source.sections import Section
@@ -13,6 +14,10 @@ STATEMENT_OWNER = rf"{STATEMENT_START}\(*(?:\w*(?:\.|{BRACKETED}))*"
 """The start of an expression statement, up to any name in its chain: `a.b(c).` in `a.b(c).d()`."""
 
 ARGUMENT = rf"[^][(){{}},]*(?:{BRACKETED}[^][(){{}},]*)*"
+
+
+class SectionTest(Protocol):
+    def __call__(self, section: Section, /) -> bool: ...
 
 
 def one_of(names: Collection[str]) -> str:
@@ -27,7 +32,7 @@ def given_by_position(positions: Mapping[str, int], start: str = r"[^\s)*]") -> 
         yield rf"{callee}\s*\((?:{ARGUMENT},){{{position}}}\s*(?!\w+\s*=[^=]){start}"
 
 
-def shaped(names: Collection[str], *patterns: str) -> Callable[[Section], bool]:
+def shaped(names: Collection[str], *patterns: str) -> SectionTest:
     """A trigger for code that has one of `names` and matches one of `patterns`, or that has an alias of a name."""
     words, compiled = _last_parts(names), [re.compile(pattern) for pattern in patterns]
 
@@ -43,7 +48,7 @@ def shaped(names: Collection[str], *patterns: str) -> Callable[[Section], bool]:
     return staticmethod(test)
 
 
-def any_of(*patterns: str, in_files_with: str) -> Callable[[Section], bool]:
+def any_of(*patterns: str, in_files_with: str) -> SectionTest:
     """A trigger for code that matches one of `patterns`. Apart they are faster, if each starts with a fixed letter."""
     compiled = [re.compile(pattern) for pattern in patterns]
 

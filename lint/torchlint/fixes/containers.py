@@ -1,0 +1,107 @@
+"""Fixes that turn a plain list or dict of layers into one of torch's containers."""
+
+from collections.abc import Sequence
+
+import libcst as cst
+
+from torchlint.findings import Fix
+from torchlint.fixes.expressions import ExpressionEdits
+from torchlint.fixes.imports import ImportEdits
+from torchlint.knowledge.layers import CONTAINER_METHODS, MODULE_ATTRIBUTES
+from torchlint.semantic.containers import Entry
+from torchlint.semantic.model import SemanticModel
+from torchlint.semantic.values import Instance, Plain, Tensor, Values
+from torchlint.syntax import shapes
+
+
+class ContainerFixes:
+    def __init__(self, model: SemanticModel, expressions: ExpressionEdits, imports: ImportEdits) -> None:
+        self._model = model
+        self._tree = model.tree
+        self._edit = expressions
+        self._imports = imports
+
+    def register(
+        self, container: cst.BaseExpression, entries: Sequence[Entry], uses: Sequence[cst.BaseExpression]
+    ) -> Fix | None:
+        """None unless one of torch's containers takes all the entries, and serves all the uses as the plain one did."""
+        is_mapping = self._model.containers.kind(container) == "dict"
+        content = self._content(entries)
+        if content is None or (is_mapping and not all(self._is_valid_key(entry.key) for entry in entries)):
+            return None
+        name = f"{content}{'Dict' if is_mapping else 'List'}"
+        is_empty = next(self._model.containers.entries(container), None) is None
+        # `ParameterDict` sorts the dict that it is made from.
+        is_reordered = name == "ParameterDict" and not is_empty
+        if not all(self._serves(name, use, is_reordered) for use in uses) or self._is_added_to_later(container):
+            return None
+        spelling = self._imports.spell(f"torch.nn.{name}", container)
+        if spelling is None:
+            return None
+        if is_empty and not isinstance(container, cst.Name) and not self._edit.has_comment(container):
+            edits = [self._edit.replace(container, f"{spelling.text}()")]
+            if isinstance(container, cst.Tuple):
+                return None
+        elif isinstance(container, cst.Tuple) and not container.lpar:
+            edits = [*self._edit.wrap(container, f"{spelling.text}([", "])")]
+        else:
+            edits = [*self._edit.wrap(container, f"{spelling.text}(", ")")]
+        return Fix.unsafe(f"Use `{spelling.text}`", *edits, *spelling.edits)
+
+    def _content(self, entries: Sequence[Entry]) -> str | None:
+        if not all(entry.is_direct for entry in entries):
+            return None
+        values = Values.union(self._values(entry.value) for entry in entries)
+        if values.is_module:
+            return "Module"
+        tensors = values.every(Tensor)
+        return "Parameter" if tensors and all(tensor.is_parameter for tensor in tensors) else None
+
+    def _values(self, node: cst.BaseExpression) -> Values:
+        """Any module is as good as another here, and a long list has too many to tell apart."""
+        values = self._model.values.of(node)
+        return Values.of(Instance(None, is_module=True)) if values.is_module else values
+
+    def _is_valid_key(self, key: cst.BaseExpression | None) -> bool:
+        if key is None:
+            return False
+        argument = self._tree.parent(key)
+        if isinstance(key, cst.Name) and isinstance(argument, cst.Arg) and argument.keyword is key:
+            return key.value not in MODULE_ATTRIBUTES
+        if not self._model.values.of(key).is_just(Plain.STRING):
+            return False
+
+        def is_refused(part: cst.BaseExpression) -> bool:
+            if isinstance(part, cst.FormattedString):
+                return any("." in each.value for each in part.parts if isinstance(each, cst.FormattedStringText))
+            text = shapes.string_value(part)
+            return text is not None and ("." in text or text in MODULE_ATTRIBUTES or (not text and part is key))
+
+        sources = [key, *filter(None, (binding.value for binding in self._model.bindings(key)))]
+        return not any(self._model.guards.mentions(source, is_refused) for source in sources)
+
+    def _serves(self, name: str, use: cst.BaseExpression, is_reordered: bool) -> bool:
+        user = self._tree.parent(use)
+        match user:
+            case cst.Attribute():
+                call = self._tree.parent(user)
+                is_bare_pop = user.attr.value == "pop" and isinstance(call, cst.Call) and len(call.args) != 1
+                return user.attr.value in CONTAINER_METHODS[name] and not is_bare_pop and not is_reordered
+            case cst.Subscript():
+                return not isinstance(self._tree.parent(user), cst.Del) or name != "ParameterList"
+            case cst.Arg():
+                return not self._model.call_to(self._tree.parent(user), "builtins.isinstance") and not is_reordered
+            case cst.ComparisonTarget():
+                return isinstance(user.operator, cst.In | cst.NotIn)
+            case cst.Comparison():
+                return shapes.is_none(user.comparisons[0].comparator)
+            case cst.For() | cst.CompFor():
+                return not is_reordered
+        return not isinstance(user, cst.Call | cst.BinaryOperation)
+
+    def _is_added_to_later(self, container: cst.BaseExpression) -> bool:
+        """torch's container is a copy, which misses what is added to the local that it was made from."""
+        flow = self._model.flow
+        bindings = flow.bindings(container) if isinstance(container, cst.Name) else ()
+        later = (use for binding in bindings for use in flow.uses(binding) if flow.leads_to(container, use))
+        return next(self._model.containers.added(later), None) is not None

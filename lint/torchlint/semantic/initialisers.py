@@ -1,0 +1,85 @@
+"""Whether, and when, a module's `__init__` runs `Module.__init__`."""
+
+from __future__ import annotations
+
+import re
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import libcst as cst
+
+from torchlint.knowledge import layers
+from torchlint.semantic.classes import Class
+from torchlint.syntax import shapes
+
+if TYPE_CHECKING:
+    from torchlint.semantic.model import SemanticModel
+
+_REGISTRARS = ("register_buffer", "register_parameter", "add_module", "register_module")
+_RAW_STATE = ("__dict__", "__setstate__", "__class__", "vars")
+_CALLED_BY_NAME = re.compile(r"\b(\w+)\.__init__\(")
+_DEEPEST_HELPER = 3
+
+
+class Initialisers:
+    def __init__(self, model: SemanticModel) -> None:
+        self._model = model
+        self._tree = model.tree
+        self._classes = model.classes
+
+    def is_needed(self, cls: Class) -> bool:
+        """Whether `cls` surely is a module, and no base initialises it behind its back as fastai's does."""
+        bases = [ancestor.name for ancestor in cls.lineage() if ancestor.is_outside and ancestor.is_module]
+        is_automatic = any(base.startswith("fastai.") for base in bases) or cls.defines("__new__", "__init_subclass__")
+        return bool(bases) and not is_automatic
+
+    def calls_in(self, function: cst.FunctionDef) -> list[cst.Call]:
+        """The calls that may run a base's initialiser, directly or through helpers."""
+        return [call for call in self._tree.walk(function.body, cst.Call) if self._may_initialise(call, 0)]
+
+    def may_be_done_otherwise(self, owner: cst.ClassDef, function: cst.FunctionDef) -> bool:
+        """By taking another module's state, by a decorator, or by a subclass that then calls this one by name."""
+        if any(name.value in _RAW_STATE for name in self._tree.walk(function.body, cst.Name)):
+            return True
+        decorators = (getattr(each.decorator, "func", each.decorator) for each in owner.decorators)
+        known = ((self._model.names.qualified(each) or "").startswith(("torch.", "typing.")) for each in decorators)
+        return not all(known) or owner.name.value in self._called_by_name
+
+    def first_registration(self, node: cst.CSTNode) -> cst.CSTNode | None:
+        """The first statement within `node` that surely gives `self` a layer, a parameter or a buffer."""
+        attributes = self._tree.walk(node, cst.Attribute, nested=isinstance(node, cst.ClassDef))
+        found = next(filter(self._registers, attributes), None)
+        return self._tree.statement_of(found) if found else None
+
+    def is_used_as_module(self, cls: Class) -> bool:
+        """Some classes inherit from `Module` and use nothing of it."""
+        inherits_forward = not cls.outside_bases.isdisjoint(layers.TORCH_MODULES - {layers.MODULE})
+        return inherits_forward or cls.defines("forward") or bool(cls.node and self.first_registration(cls.node))
+
+    @cached_property
+    def _called_by_name(self) -> frozenset[str]:
+        return frozenset(_CALLED_BY_NAME.findall(self._tree.source.code))
+
+    def _registers(self, attribute: cst.Attribute) -> bool:
+        own = self._classes.own_attribute(attribute)
+        if own is None or own[0].defines("__setattr__"):
+            return False
+        binding = self._model.scopes.binding_at(attribute)
+        if binding is None or binding.assigned is None:
+            return own[1] in _REGISTRARS
+        values = self._model.values.of(binding.assigned)
+        return values.is_module or bool(values.tensor and values.tensor.is_parameter)
+
+    def _may_initialise(self, call: cst.Call, depth: int) -> bool:
+        if shapes.last_name(call.func) == "__init__":
+            return True
+        receiver = call.func.value if isinstance(call.func, cst.Attribute) else call.func
+        is_inherited = isinstance(receiver, cst.Call) and shapes.dotted(receiver.func) == "super"
+        if not is_inherited and not any(map(self._classes.class_of_self, (receiver, *(a.value for a in call.args)))):
+            return False
+        if callee := self._model.calls.target(call.func):
+            inner = self._tree.walk(callee.function.body, cst.Call)
+            return depth == _DEEPEST_HELPER or any(self._may_initialise(each, depth + 1) for each in inner)
+        if own := self._classes.own_attribute(call.func):
+            return own[0].defines(own[1]) or (own[0].has_unknown_base and own[1] not in _REGISTRARS)
+        return not (self._model.names.qualified(call.func) or "").startswith(("builtins.", "torch."))

@@ -1,0 +1,126 @@
+"""What depends on whether a module is in training or in evaluation mode."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+import libcst as cst
+
+from torchlint.semantic.guards import Condition
+from torchlint.semantic.scopes import Binding
+from torchlint.syntax import shapes
+
+if TYPE_CHECKING:
+    from torchlint.semantic.model import SemanticModel
+
+_MOST_BINDINGS = 40
+_TRAINING_HOOKS = ("training_step", "train_step")
+_SWITCHES = ("train", "eval")
+_SAYS_IT_STAYS_ON = re.compile(
+    r"(?:monte[ -]carlo|\bmc)[ -]dropout|dropout\b[^.]{0,60}\beven\s+(?:in|at|during)\s+(?:eval|inference|test)",
+    re.IGNORECASE,
+)
+_MODE_STRINGS = ("train", "training", "eval", "test", "inference")
+
+
+class Modes:
+    def __init__(self, model: SemanticModel) -> None:
+        self._model = model
+        self._tree = model.tree
+
+    def is_chosen_by_mode(self, node: cst.CSTNode) -> bool:
+        """Whether the author has decided in which mode `node` runs: by a test, or by who calls it."""
+        method = self._model.classes.method_around(node)
+        if method and self._serves_only_training(method.node, set()):
+            return True
+        return self._model.guards.any_around(node, self._selects_mode)
+
+    def is_documented_as_always_on(self, node: cst.CSTNode) -> bool:
+        """Whether the docstring of the method or class around `node` says that its dropout is for evaluation too."""
+        owners = (each for each in self._tree.ancestors(node) if isinstance(each, cst.FunctionDef | cst.ClassDef))
+        firsts = (owner.body.body[0] for owner in owners)
+        lines = (first.body[0] for first in firsts if isinstance(first, cst.SimpleStatementLine))
+        return any(_SAYS_IT_STAYS_ON.search(self._tree.text(each)) for each in lines if shapes.is_docstring(each))
+
+    def is_off_in_eval(self, rate: cst.BaseExpression) -> bool:
+        """Whether a dropout rate is always zero, or may be made so by the mode."""
+        return all(shapes.number_value(each) == 0 for each in self._model.origins(rate)) or self.depends_on_mode(rate)
+
+    def depends_on_mode(self, node: cst.BaseExpression) -> bool:
+        """Whether the value of an expression may change with `train()` and `eval()`."""
+        seen: set[Binding] = set()
+        pending = [node]
+        while pending and len(seen) < _MOST_BINDINGS:
+            for part in self._tree.walk(pending.pop(), cst.BaseExpression):  # type: ignore[type-abstract]
+                if _reads_mode(part):
+                    return True
+                for binding in self._bindings(part):
+                    if binding not in seen:
+                        seen.add(binding)
+                        if self._is_set_by_switch(binding):
+                            return True
+                        pending += self._sources(binding)
+        return False
+
+    def _selects_mode(self, condition: Condition) -> bool:
+        test, holds = condition
+        if isinstance(test, cst.BooleanOperation):
+            # `training or sampling` chooses the mode. Getting past `if training and skip: return` does not.
+            sides = (part for side in (test.left, test.right) for part in Condition(side, holds).parts())
+            return any(self._selects_mode(side) for side in sides if side.holds or not shapes.dotted(side.test))
+        binding = self._model.flow.only_binding(test)
+        if binding and isinstance(binding.node, cst.Param) and self._is_switch_argument(binding):
+            return True
+        is_flag = shapes.dotted(test) or isinstance(test, cst.Comparison | cst.Call)
+        return bool(is_flag) and self.depends_on_mode(test)
+
+    def _is_switch_argument(self, binding: Binding) -> bool:
+        """A parameter that is only ever tested leaves the choice to the caller, as in `forward(x, train)`."""
+        users = (self._tree.parent(use) for use in self._model.flow.uses(binding))
+        is_only_tested = all(isinstance(user, cst.If | cst.IfExp | cst.UnaryOperation) for user in users)
+        default = getattr(binding.node, "default", None)
+        return is_only_tested or isinstance(shapes.literal(default), bool)
+
+    def _serves_only_training(self, function: cst.FunctionDef, seen: set[int]) -> bool:
+        if function.name.value in _TRAINING_HOOKS or id(function) in seen:
+            return True
+        seen.add(id(function))
+        if self._model.calls.is_entry(function):
+            return False
+        users = [self._model.classes.method_around(each) for each in self._model.calls.references(function)]
+        return bool(users) and all(user and self._serves_only_training(user.node, seen) for user in users)
+
+    def _bindings(self, node: cst.BaseExpression) -> list[Binding]:
+        """Those of a variable whose own value is read. The owner of an attribute is not, nor is a tensor."""
+        if not isinstance(node, cst.Name | cst.Attribute) or not self._model.scopes.is_read(node):
+            return []
+        if isinstance(self._tree.parent(node), cst.Attribute) or self._model.values.of(node).is_tensor():
+            return []
+        return self._model.bindings(node)
+
+    def _is_set_by_switch(self, binding: Binding) -> bool:
+        function = binding.scope.node
+        return "." in binding.name and isinstance(function, cst.FunctionDef) and function.name.value in _SWITCHES
+
+    def _sources(self, binding: Binding) -> list[cst.BaseExpression]:
+        """The expressions that decide its value: what is assigned, passed or returned, and the tests around that."""
+        node, function = binding.node, binding.scope.node
+        if isinstance(node, cst.Param) and isinstance(function, cst.FunctionDef | cst.Lambda):
+            passed = (callee.argument_for(node, call) for call, callee in self._model.calls.callers(function))
+            return list(filter(None, passed))
+        if isinstance(node, cst.FunctionDef):
+            results = list(filter(None, self._model.calls.returns(node)))
+        else:
+            # Every module is in training mode while it is built, so what `__init__` reads is fixed.
+            is_fixed = "." in binding.name and isinstance(function, cst.FunctionDef)
+            is_fixed = is_fixed and shapes.last_name(getattr(function, "name", None)) == "__init__"
+            results = [binding.value] if binding.value and not is_fixed else []
+        tests = (condition.test for each in results for condition in self._model.guards.around(each, early_exits=False))
+        return [*results, *tests]
+
+
+def _reads_mode(node: cst.BaseExpression) -> bool:
+    if isinstance(node, cst.Attribute):
+        return node.attr.value == "training"
+    return isinstance(node, cst.SimpleString) and shapes.string_value(node) in _MODE_STRINGS

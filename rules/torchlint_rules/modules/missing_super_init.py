@@ -1,0 +1,101 @@
+import re
+
+import libcst as cst
+
+from torchlint.api import Class, Fix, Rule, Section, layers, patterns, shapes
+
+_LATE_OR_NO_SUPER = re.compile(
+    rf"def\s+__init__\s*\({patterns.BALANCED}\)[^:]*:(?!\s*(?:[rRuU]?\"+\s*)?super\([^()]*\)\.__init__\()"
+)
+
+
+class MissingSuperInit(Rule):
+    """A module's `__init__` that calls `super().__init__()` too late, or never.
+
+    ## Why it matters
+
+    `Module.__init__` makes the tables that hold a module's layers, parameters and hooks. Without them, assigning a
+    layer fails at once, and a module with no layers fails when it is called or moved:
+
+    ```text
+    AttributeError: cannot assign module before Module.__init__() call
+    AttributeError: 'Model' object has no attribute '_modules'
+    ```
+
+    ## Example
+
+    ```python
+    def __init__(self, width):
+        self.proj = nn.Linear(width, width)
+    ```
+
+    Use instead:
+
+    ```python
+    def __init__(self, width):
+        super().__init__()
+        self.proj = nn.Linear(width, width)
+    ```
+
+    ## Not reported
+
+    A call through the base's name, as in `nn.Module.__init__(self)`, or through a helper. Plain values that are
+    assigned first. A class that a subclass, a decorator or a metaclass may initialise, as fastai's `Module` does.
+    A class with neither a `forward` nor a layer, which uses nothing of `Module`.
+
+    ## Fix safety
+
+    Safe. There is a fix only when the base is `nn.Module` itself, since other bases need arguments.
+    """
+
+    code = "TL509"
+    help = "Call `super().__init__()` first"
+
+    @staticmethod
+    def triggers(section: Section) -> bool:
+        # Only classes are visited, so an initialiser is parsed only if it is a module's and looks wrong.
+        return "class" in section.words and _LATE_OR_NO_SUPER.search(section.code) is not None
+
+    def visit_ClassDef(self, node: cst.ClassDef) -> None:
+        found = self.model.scopes.inside(node).bindings.get("__init__") if node.bases and not node.keywords else None
+        function = found[-1].node if found else None
+        if not isinstance(function, cst.FunctionDef) or not _LATE_OR_NO_SUPER.search(self.tree.masked(function)):
+            return
+        cls, initialisers = self.model.classes.of(node), self.model.initialisers
+        if not initialisers.is_needed(cls) or function.decorators or not self.model.calls.returns(function):
+            return
+        calls, first_use = initialisers.calls_in(function), initialisers.first_registration(function)
+        if not calls:
+            if initialisers.is_used_as_module(cls) and not initialisers.may_be_done_otherwise(node, function):
+                message = f"`{node.name.value}.__init__` never calls `super().__init__()`, so the module can't be used"
+                self.report(function.name, message, self._fix(cls, function, None))
+        elif first_use and all(self.model.flow.is_written_before(first_use, call) for call in calls):
+            self.report(
+                first_use,
+                f"`{node.name.value}` is given a layer or tensor before `super().__init__()` has run, which fails",
+                self._fix(cls, function, calls[0]) if len(calls) == 1 else None,
+                self.related(calls[0], "it is initialised here"),
+            )
+
+    def _fix(self, cls: Class, function: cst.FunctionDef, late: cst.Call | None) -> Fix | None:
+        bases = [base.name for base in cls.bases if not base.name.startswith(("abc.", "typing."))]
+        statements = shapes.statements(function.body)
+        if bases != [layers.MODULE] or not shapes.positional_parameters(function):
+            return None
+        code, lines = "super().__init__()", self.edit.statements
+        edits = []
+        if late:
+            statement = self.tree.parent(late)
+            is_plain = shapes.last_name(late.func) == "__init__" and all(
+                self.model.classes.class_of_self(each.value) for each in late.args
+            )
+            if statement is None or statement not in statements or not is_plain:
+                return None
+            code = self.tree.text(late)
+            edits.append(lines.delete(statement))
+        first = statements[0]
+        if isinstance(first, cst.Pass):
+            edits.append(self.edit.replace(first, code))
+        else:
+            edits.append((lines.insert_after if shapes.is_docstring(first) else lines.insert_before)(first, code))
+        return Fix.safe(f"Call `{code}` first", *filter(None, edits)) if all(edits) else None

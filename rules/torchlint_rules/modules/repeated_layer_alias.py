@@ -1,0 +1,101 @@
+import itertools
+import re
+
+import libcst as cst
+
+from torchlint.api import Edit, Fate, Fix, Rule, Span, patterns, shapes
+
+_LIST_WITH_CALL = rf"\[(?<![\w)\]]\[)(?=[^\]]*\(){patterns.BALANCED}\]"
+
+
+class RepeatedLayerAlias(Rule):
+    """A list of new layers that is multiplied, which repeats the same layers.
+
+    ## Why it matters
+
+    `[layer] * n` holds one object `n` times. The model looks as deep as intended and raises nothing, but all its depths
+    share one set of weights: three `Linear` layers made so have two parameter tensors instead of six.
+
+    ## Example
+
+    ```python
+    self.layers = nn.ModuleList([nn.Linear(width, width)] * depth)
+    ```
+
+    Use instead:
+
+    ```python
+    self.layers = nn.ModuleList([nn.Linear(width, width) for _ in range(depth)])
+    ```
+
+    To share weights on purpose, give the layer a name and repeat that: `[shared] * depth`.
+
+    ## Not reported
+
+    Layers with no weights, a layer that is repeated by name, a count that is a condition, and a list whose entries are
+    then copied one by one.
+
+    ## Fix safety
+
+    Unsafe: it unties the weights, so the model has more parameters and trains differently. Old checkpoints still load.
+    """
+
+    code = "TL503"
+    help = "Build a new layer each time, as in `[Layer() for _ in range(n)]`"
+    triggers = re.compile(
+        rf"{_LIST_WITH_CALL}[\s)]*\*|\)\s*,\s*\)\s*\*|\*[\s(]*\[[^\]]*\(|\*\s*\([\w.]+\([^\n]*\),\s*\)"
+    )
+
+    def visit_BinaryOperation(self, node: cst.BinaryOperation) -> None:
+        if not isinstance(node.operator, cst.Multiply):
+            return
+        for items, count in ((node.left, node.right), (node.right, node.left)):
+            if isinstance(items, cst.List | cst.ListComp | cst.Tuple):
+                built = self.model.constructions.within(items, through_variables=False)
+                layer = next((each for each in built if each.has_weights), None)
+                if layer and not self._is_at_most_one(count) and Fate.COPIED not in self.model.fates.of(layer.call):
+                    name = self.tree.text(layer.call.func) if shapes.dotted(layer.call.func) else "layer"
+                    message = f"`*` repeats one `{name}`, so all the copies share their weights"
+                    self.report(node, message, self._fix(node, items, count))
+
+    def _is_at_most_one(self, count: cst.BaseExpression) -> bool:
+        def is_small(origin: cst.BaseExpression) -> bool:
+            if cast := self.model.call_to(origin, ("builtins.int", "builtins.bool")):
+                return cast.qualified == "builtins.bool" or any(self._is_at_most_one(a.value) for a in cast.node.args)
+            param = getattr(self.model.flow.only_binding(origin), "node", None)
+            if isinstance(param, cst.Param):
+                is_annotated = param.annotation and shapes.dotted(param.annotation.annotation) == "bool"
+                return bool(is_annotated) or isinstance(shapes.literal(param.default), bool)
+            is_negation = isinstance(getattr(origin, "operator", None), cst.Not)
+            return is_negation or isinstance(origin, cst.Comparison) or shapes.literal(origin) in (0, 1)
+
+        return all(map(is_small, self.model.origins(count)))
+
+    def _fix(self, node: cst.BinaryOperation, items: cst.BaseExpression, count: cst.BaseExpression) -> Fix | None:
+        whole, inner = self.tree.span(node), self.tree.outer_span(items)
+        rest = Span(inner.end, whole.end) if items is node.left else Span(whole.start, inner.start)
+        # A comprehension can't see a class's variables, and changes what these mean.
+        words = {name.value for name in self.tree.walk(node, cst.Name)}
+        in_class = isinstance(self.model.scopes.around(node).node, cst.ClassDef)
+        if (
+            in_class
+            or words & {"super", "locals"}
+            or ":=" in self.tree.masked(node)
+            or self.tree.source.has_comment(rest)
+        ):
+            return None
+        if self.model.names.qualified_text("range", node) != "builtins.range":
+            return None
+        index, each = (
+            next(n for i in itertools.count() if (n := stem + "_" * i) not in words) for stem in ("_", "layer")
+        )
+        loop = f" for {index} in range({self.tree.text(count)})"
+        only = items.elements[0] if isinstance(items, cst.List) and len(items.elements) == 1 else None
+        if isinstance(only, cst.Element):
+            end = self.tree.outer_span(only.value).end
+            comma = Span(end, self.tree.outer_span(only).end)
+            edits = [Edit(comma, loop)] if not self.tree.source.has_comment(comma) else []
+        else:
+            opening, closing = ("tuple(", ")") if isinstance(items, cst.Tuple) else ("[", "]")
+            edits = [*self.edit.wrap(items, f"{opening}{each}{loop} for {each} in ", closing)]
+        return Fix.unsafe("Build a new one each time", Edit(rest, ""), *edits) if edits else None

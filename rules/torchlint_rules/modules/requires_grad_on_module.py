@@ -1,0 +1,146 @@
+import re
+from collections.abc import Iterator
+from functools import cached_property
+
+import libcst as cst
+
+from torchlint.api import Edit, Fix, Instance, Proof, Rule, Span, layers, shapes
+
+_FLAG = "requires_grad"
+
+
+class RequiresGradOnModule(Rule):
+    """`requires_grad` set on a module, or on a detached view of a tensor, where it does nothing.
+
+    ## Why it matters
+
+    Only tensors have the flag. On a module the assignment makes a new attribute that nothing reads. `.data` and
+    `.detach()` make a temporary tensor, and the flag is lost with it. Nothing is raised, and what was meant to be
+    frozen goes on training.
+
+    ## Example
+
+    ```python
+    for child in backbone.children():
+        child.requires_grad = False
+    ```
+
+    Use instead:
+
+    ```python
+    for child in backbone.children():
+        child.requires_grad_(False)
+    ```
+
+    ## Not reported
+
+    Parameters, tensors and objects of unknown type. A class that has an option or a property of that name. A module
+    whose parameters get the flag too, in the same function.
+
+    ## Fix safety
+
+    Unsafe: the weights really are frozen, or thawed, so training changes. A slice has no fix, since a part of a tensor
+    can't be frozen: split it into a parameter and a buffer, or zero that part of the gradient in a hook.
+    """
+
+    code = "TL507"
+    help = "Call `module.requires_grad_(...)`, or set the flag on the parameter itself"
+    triggers = re.compile(r"\.\s*requires_grad\s*=(?!=)")
+
+    def visit_Assign(self, node: cst.Assign) -> None:
+        for target in (each.target for each in node.targets):
+            if isinstance(target, cst.Attribute) and target.attr.value == _FLAG:
+                self._check_view(node, target)
+                self._check_module(node, target)
+
+    def _check_view(self, node: cst.Assign, target: cst.Attribute) -> None:
+        view = target.value
+        while isinstance(view, cst.Subscript):
+            view = view.value
+        member = view.func if isinstance(view, cst.Call) and not view.args else view
+        if not isinstance(member, cst.Attribute) or member.attr.value != ("data" if member is view else "detach"):
+            return
+        tensor = member.value
+        values = self.model.values.of(tensor)
+        is_weight = isinstance(tensor, cst.Attribute) and tensor.attr.value in ("weight", "bias")
+        # Other objects have a `.data` too, which may be an input that is to get a gradient.
+        is_freezing = shapes.literal(node.value) is False and not any(values.each(Instance))
+        if member is view and not (is_weight or is_freezing or values.is_tensor(Proof.PROVEN)):
+            return
+        is_parameter = is_weight or bool(values.tensor and values.tensor.is_parameter)
+        is_leaf = is_parameter or all(shapes.dotted(origin) for origin in self.model.origins(tensor))
+        detour = Span(self.tree.outer_span(tensor).end, self.tree.span(view).end)
+        can_fix = view is target.value and is_leaf and not self.tree.source.has_comment(detour)
+        name = ".data" if member is view else ".detach()"
+        self.report(
+            target,
+            f"`{name}` makes a temporary tensor, so setting `requires_grad` on it does nothing",
+            Fix.unsafe(f"Remove `{name}`", Edit(detour, "")) if can_fix else None,
+            help=None if view is target.value else "A part of a tensor can't be frozen: split it, or mask its gradient",
+        )
+
+    def _check_module(self, node: cst.Assign, target: cst.Attribute) -> None:
+        module = target.value
+        values = self.model.values.of(module)
+        if not values.is_module or self.model.classes.class_of_self(module):
+            return
+        instances = values.every(Instance)
+        if any(map(self._has_own_flag, instances)) or all(each.name in layers.STATELESS_LAYERS for each in instances):
+            return
+        if self._is_set_properly(node, module):
+            return
+        name = f"`{shapes.dotted(module)}`" if shapes.dotted(module) else "This"
+        self.report(target, f"{name} is a module, so setting its `requires_grad` does nothing", self._fix(node, target))
+
+    def _has_own_flag(self, instance: Instance) -> bool:
+        cls = instance.cls
+        if cls is None or cls.is_outside:
+            return False
+        classes = self.model.classes
+        return cls.defines(_FLAG, "__setattr__") or any(
+            other.classes.reads(other.classes.of(node), _FLAG) for other, node in classes.definitions(cls)
+        )
+
+    def _is_set_properly(self, node: cst.Assign, module: cst.BaseExpression) -> bool:
+        """Whether the same function gives the same flag to the parameters of the module, or of what holds it."""
+        sources = (binding.value for binding in self.model.bindings(module) if isinstance(module, cst.Name))
+        paths = [self.tree.text(each).replace("[", ".[") for each in (module, *sources) if each]
+        owners = {".".join(path.split(".")[:length]) for path in paths for length in range(1, path.count(".") + 2)}
+        scope = self.model.scopes.around(node).node
+        if id(scope) not in self._settings:
+            self._settings[id(scope)] = set(self._proper_settings(scope))
+        return any((owner, self.tree.text(node.value)) in self._settings[id(scope)] for owner in owners)
+
+    @cached_property
+    def _settings(self) -> dict[int, set[tuple[str, str]]]:
+        return {}
+
+    def _proper_settings(self, scope: cst.CSTNode) -> Iterator[tuple[str, str]]:
+        """The text of each module whose parameters really get a flag, with that of the flag."""
+        for member in self.tree.walk(scope, cst.Attribute, nested=False):
+            call = self.tree.parent(member)
+            if member.attr.value == "requires_grad_" and isinstance(call, cst.Call):
+                yield self._owner(member.value), self.tree.text(call.args[0].value) if call.args else "True"
+            store = self.model.scopes.binding_at(member) if member.attr.value == _FLAG else None
+            if store and store.value and not self.model.values.of(member.value).is_module:
+                yield self._owner(member.value), self.tree.text(store.value)
+
+    def _owner(self, receiver: cst.BaseExpression) -> str:
+        """The text of `m`, for `m`, `m.weight` and a loop's variable over `m.parameters()`."""
+        binding = self.model.flow.only_binding(receiver)
+        member = binding.value.func if binding and isinstance(binding.value, cst.Call) else receiver
+        is_member = isinstance(member, cst.Attribute) and member.attr.value in (
+            "weight",
+            "parameters",
+            "named_parameters",
+        )
+        return self.tree.text(member.value if is_member and isinstance(member, cst.Attribute) else receiver).replace(
+            "[", ".["
+        )
+
+    def _fix(self, node: cst.Assign, target: cst.Attribute) -> Fix | None:
+        gap = Span(self.tree.span(target).end, self.tree.outer_span(node.value).start)
+        if len(node.targets) > 1 or target.lpar or shapes.number_value(node.value) is not None:
+            return None
+        closing = self.edit.insert(self.tree.outer_span(node.value).end, ")")
+        return Fix.unsafe("Call `requires_grad_`", Edit(gap, "_("), closing)

@@ -1,0 +1,114 @@
+import re
+
+import libcst as cst
+
+from torchlint.api import Edit, Fix, Rule, Severity, shapes
+
+_PLAIN_DECORATORS = ("no_grad", "inference_mode", "override", "overrides", "final")
+_RENAME = "Give a training routine another name, such as `fit`"
+
+
+class TrainOverrideContract(Rule):
+    """A `train` method that breaks `eval()`.
+
+    ## Why it matters
+
+    `Module.eval()` is `return self.train(False)`, and a parent's `train(mode)` calls that of each child. An override
+    that can't take the mode, or a training loop that happens to be called `train`, makes both fail:
+
+    ```text
+    TypeError: Model.train() takes 1 positional argument but 2 were given
+    ```
+
+    An override that returns nothing is a warning. It fails in the common `model = Model().eval()`:
+
+    ```text
+    TypeError: 'NoneType' object is not callable
+    ```
+
+    ## Example
+
+    ```python
+    def train(self, mode=True):
+        super().train(mode)
+        self.backbone.eval()
+    ```
+
+    Use instead:
+
+    ```python
+    def train(self, mode=True):
+        super().train(mode)
+        self.backbone.eval()
+        return self
+    ```
+
+    ## Not reported
+
+    Classes that are not modules, such as trainers. A method that takes `*args`, and one that only raises.
+
+    ## Fix safety
+
+    Adding `return self` is safe. There is no fix for a wrong signature, or for a training routine: that needs another
+    name, which its callers must use too.
+    """
+
+    code = "TL508"
+    help = "Take `mode=True`, pass it to `super().train(mode)`, and return `self`"
+    triggers = re.compile(r"def\s+train\b")
+
+    def visit_FunctionDef(self, node: cst.FunctionDef) -> None:
+        method = self.model.classes.method(node) if node.name.value == "train" else None
+        if method is None or method.self_name is None or not method.owner.is_module:
+            return
+        decorators = (each.decorator for each in node.decorators)
+        if any(shapes.last_name(getattr(each, "func", each)) not in _PLAIN_DECORATORS for each in decorators):
+            return
+        results = self.model.calls.returns(node)
+        if not results:
+            return
+        name = f"{method.owner.short_name}.train"
+        remedy = _RENAME if self._is_routine(node) else None
+        if not _takes_mode(node):
+            self.report(node.name, f"`{name}` can't be called as `train(mode)`, so `eval()` fails", help=remedy)
+        elif all(each is None or shapes.is_none(each) for each in results) and not self.model.calls.is_generator(node):
+            self.report(
+                node.name,
+                f"`{name}` returns nothing, so `model.eval()` and `model.train()` give `None`",
+                None if remedy else self._fix(node, method.self_name),
+                severity=Severity.WARNING,
+                help=remedy or "End it with `return self`",
+            )
+
+    def _is_routine(self, node: cst.FunctionDef) -> bool:
+        called = {shapes.last_name(call.func) for call in self.tree.walk(node.body, cst.Call)}
+        return not called.isdisjoint({"backward", "step", "zero_grad", "fit"})
+
+    def _fix(self, node: cst.FunctionDef, self_name: str) -> Fix | None:
+        code = f"return {self_name}"
+        edits: list[Edit | None] = [
+            self.edit.replace(each.value, self_name)
+            if each.value
+            else self.edit.insert(self.tree.span(each).start + len("return"), f" {self_name}")
+            for each in self.tree.walk(node.body, cst.Return, nested=False)
+        ]
+        last = shapes.statements(node.body)[-1]
+        if self.model.flow.graph(self.model.scopes.inside(node)).falls_off_end:
+            edits.append(
+                self.edit.replace(last, code)
+                if isinstance(last, cst.Pass)
+                else self.edit.statements.insert_after(last, code)
+            )
+        if (
+            node.returns
+            and shapes.is_none(node.returns.annotation)
+            and (owner := self.tree.enclosing(node, cst.ClassDef))
+        ):
+            edits.append(self.edit.replace(node.returns.annotation, f'"{owner.name.value}"'))
+        return Fix.safe(f"Return `{self_name}`", *filter(None, edits)) if all(edits) else None
+
+
+def _takes_mode(node: cst.FunctionDef) -> bool:
+    _, *positional = shapes.positional_parameters(node)
+    has_place = bool(positional) or isinstance(node.params.star_arg, cst.Param)
+    return has_place and all(param.default for param in (*positional[1:], *node.params.kwonly_params))
