@@ -137,6 +137,12 @@ def test_torch_fails_just_where_it_is_said_to(target):
         ("return x + x.new_tensor([1, 2, 3])", "TL302"),
         ("return x + x.new_tensor(1.0) + torch.tensor(2.0, device=x.device)", None),
         ("rows = torch.arange(2, device=x.device)\nreturn x[rows]", None),
+        ("rows = torch.arange(2, device=x.device)[:, None] * 2\nreturn x[rows.long()]", None),
+        ("rows = torch.arange(2, device=x.device)\nreturn x[rows] + rows", "TL302"),
+        ("return x / torch.tensor(self.config.size, device=x.device)", None),
+        ("if 'scale' in x.clone():\n    x = -x\nreturn x", None),
+        ("skip = False\nif self.training:\n    skip = torch.rand(1).item() < 0.1\nreturn x if skip else -x", None),
+        ("h = self.steps\nfor _ in range(2):\n    g = h + x\n    h = g * 2\nreturn h * h.sum().item()", "TL304"),
         ("return x.new_zeros(3) + torch.ones_like(x) + self.steps.type_as(x).to(x.dtype)", None),
     ],
 )

@@ -138,6 +138,7 @@ def table(**rows):
             def forward(self, x):
                 return self.step(x)
         TRACE(Outer(model.encode))""",
+    rebound_to_its_trace="def f(x):\n    return model(x)\nmodel = torch.jit.trace(f, x)\ntraced = model",
     reserved_name="train = Net()\nTRACE(lambda x: train(x))",
     keywords="def f(a, b=2):\n    return model(a) * b\ntraced = torch.jit.trace(f, example_kwarg_inputs={'a': x})",
     computed_default="K = 2\ndef f(a, b=K):\n    return model(a) * b\ntraced = torch.jit.trace(f, tuple([x, x]))",
@@ -188,6 +189,7 @@ def test_fails_and_has_no_fix(code):
                 for p in self.parameters():
                     p.requires_grad = False
         model = Fixed()""",
+    replaced_afterwards="model.requires_grad_(False)\nTRACE(lambda x: model(x))\nmodel = Net()",
     frozen_parameter="w = nn.Parameter(torch.ones(3), requires_grad=False)\nTRACE(lambda x: x * w)",
     frozen_embedding="table = nn.Embedding.from_pretrained(torch.ones(3, 3))\nTRACE(lambda x: table(x.argmax(1)))",
     weightless="model = nn.Sequential(nn.ReLU(), nn.LayerNorm(3, elementwise_affine=False))",
@@ -245,6 +247,19 @@ def test_class_in_another_file(tmp_path):
         torch.jit.trace(lambda x: net.encode(x), x)  # expect: TL301
         torch.jit.trace(net.head, x)
         torch.jit.trace(net.double, x)
+    """
+    check(code, "TL301", tmp_path / "export.py")
+
+
+def test_frozen_by_another_file(tmp_path):
+    (tmp_path / "tools.py").write_text("def lock(m):\n    m.requires_grad_(False)\n\ndef show(m):\n    print(m)\n")
+    code = """
+        import torch, tools
+        locked, shown = torch.nn.Linear(3, 3), torch.nn.Linear(3, 3)
+        tools.lock(locked)
+        tools.show(shown)
+        torch.jit.trace(lambda x: locked(x), x)
+        torch.jit.trace(lambda x: shown(x), x)  # expect: TL301
     """
     check(code, "TL301", tmp_path / "export.py")
 

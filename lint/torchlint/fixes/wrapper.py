@@ -83,14 +83,9 @@ class WrapperFixes:
                 is_usable = last.isidentifier() and last not in MODULE_METHODS and last not in ("self", "super")
                 name = _free_name(last if is_usable and last != nn.partition(".")[0] else "model", members)
                 members.append(_Member(name, held.spelling, template.format(name)))
-            elif held.blames or not self._is_passed_whole(held, traced):
+            elif held.blames or (held.needs_owner and held.node is not traced.subject):
                 return None
         return members
-
-    def _is_passed_whole(self, held: Held, traced: Traced) -> bool:
-        """Whether the wrapper needs no name for it: it is the traced module, or has no weights."""
-        needs_owner = held.is_scripted or self._model.freezing.requires_grad(held.node, traced.capture.site.node)
-        return held.node is traced.subject or not needs_owner
 
     def _direct_call(self, traced: Traced, members: list[_Member], signature: Signature) -> str | None:
         """What `forward` returns, if the class can do without being handed the callable."""

@@ -11,7 +11,7 @@ import libcst as cst
 from torchlint.knowledge import capture, layers
 from torchlint.knowledge.tables import names
 from torchlint.semantic.classes import Class
-from torchlint.semantic.names import IN_FILE
+from torchlint.semantic.definitions import definition_of
 from torchlint.semantic.scopes import BindingKind, Function
 from torchlint.semantic.values import Instance, Plain
 from torchlint.syntax import shapes
@@ -150,12 +150,10 @@ class _Search:
 
 
 def _imported_function(model: SemanticModel, node: cst.BaseExpression) -> Run | None:
-    path, _, name = (model.names.qualified(node) or "").rpartition(IN_FILE)
-    other = model.of_file(path) if path and path != model.path else None
-    bindings = other.scopes.module.bindings.get(name, []) if other else []
-    if other and len(bindings) == 1 and isinstance(bindings[0].node, cst.FunctionDef):
-        return Run(other, bindings[0].node)
-    return None
+    home, binding = definition_of(model, node) or (model, None)
+    return (
+        Run(home, binding.node) if home is not model and binding and isinstance(binding.node, cst.FunctionDef) else None
+    )
 
 
 def _holders(model: SemanticModel, node: cst.BaseExpression) -> Iterator[cst.BaseExpression]:

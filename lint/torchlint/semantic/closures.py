@@ -29,6 +29,8 @@ class Held:
     values: Values
     spelling: str | None
     """How to name it at the call that traces, if it can be named there."""
+    needs_owner: bool = False
+    """Whether a trace that uses it fails unless it is registered."""
     blames: list[cst.BaseExpression] = field(default_factory=list)
     """The uses that make the trace fail."""
 
@@ -95,7 +97,10 @@ class Closure:
         if not is_weight and not any(each.is_module for each in inside.each(Instance)):
             return None
         spelling = self.spell(node)
-        return self._held.setdefault(spelling or self._tree.text(node), Held(node, values, spelling))
+        key = spelling or self._tree.text(node)
+        if key not in self._held:
+            self._held[key] = Held(node, values, spelling, self._is_trainable_or_scripted(node))
+        return self._held[key]
 
     def hold_or_suspect(self, node: cst.BaseExpression) -> None:
         """Note a variable of which nothing is known too. It may be a module, and to keep anything else is harmless."""

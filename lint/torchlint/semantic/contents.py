@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ _ARRAYS = names("array asarray", "numpy.")
 _TESTS = names("equal allclose is_nonzero")
 _ON_NUMBERS = _NUMBERS | names("abs min max round sum any all", "builtins.")
 _REDUCTIONS = {name for name, operation in tensors.OPERATIONS.items() if operation.result is Result.REDUCED} | {"norm"}
+_TAKE_NO_CONTENTS = names("to type_as expand_as view_as reshape_as")
 _IDENTITY = (cst.Is, cst.IsNot)
 _MEMBERSHIP = (cst.In, cst.NotIn)
 
@@ -54,6 +55,13 @@ class Contents:
 
     def of_tensor(self, node: cst.BaseExpression) -> Source:
         return self._source(node) if self.is_tensor(node) else Source.NONE
+
+    def of_test(self, node: cst.BaseExpression) -> Source:
+        """For something whose truth is asked. An argument that is tested bare is a flag or a list, annotated or not."""
+        binding = self._model.flow.only_binding(node)
+        if binding and binding.kind is BindingKind.PARAMETER and self._is_input(binding) and not self._example:
+            return Source.NONE
+        return max(self.of_tensor(node), self.of_scalar(node))
 
     def of_scalar(self, node: cst.BaseExpression) -> Source:
         """For a Python value that was computed from a tensor's contents."""
@@ -114,55 +122,65 @@ class Contents:
             binding in self._example or self._model.calls.is_entry(function) or not self._model.calls.callers(function)
         )
 
-    def _source(self, node: cst.BaseExpression) -> Source:
-        if id(node) not in self._sources:
-            self._sources[id(node)] = Source.NONE
-            if _may_be_tensor(self._model.values.of(node).flattened()):
-                self._sources[id(node)] = self._find_source(node)
-        return self._sources[id(node)]
+    def _source(self, start: cst.BaseExpression) -> Source:
+        """Of an expression that may be a tensor: the most that any of what it is made from has."""
+        found, seen, pending = Source.NONE, {id(start)}, [start]
+        while pending and found is not Source.INPUT:
+            node = pending.pop()
+            known = self._sources.get(id(node))
+            for part in self._made_from(node) if known is None else [known]:
+                if isinstance(part, Source):
+                    found = max(found, part)
+                elif id(part) not in seen:
+                    seen.add(id(part))
+                    pending.append(part)
+        self._sources[id(start)] = found
+        return found
 
-    def _find_source(self, node: cst.BaseExpression) -> Source:
+    def _made_from(self, node: cst.BaseExpression) -> Iterator[Source | cst.BaseExpression]:
+        values = self._model.values.of(node).flattened()
         match node:
+            case _ if not _may_be_tensor(values):
+                pass
             case cst.Name():
-                return _most(map(self._source_of_binding, self._model.flow.bindings(node)))
+                yield from self._bound_to(node)
             case cst.Attribute() if any(self._model.values.of(node.value).each(Instance)):
-                stored = _most(map(self._source_of_binding, self._model.flow.bindings(node)))
-                return max(stored, Source.MODEL) if self._model.values.of(node).tensor else stored
+                yield Source.MODEL if values.tensor else Source.NONE
+                yield from self._bound_to(node)
             case cst.Attribute() | cst.Subscript() | cst.NamedExpr():
-                return self._source(node.value)
+                yield node.value
             case cst.Call():
-                return self._source_of_call(node)
+                yield from self._given_to(node)
             case cst.IfExp():
-                return max(self._source(node.body), self._source(node.orelse))
+                yield from (node.body, node.orelse)
             case cst.List() | cst.Tuple():
-                return _most(self._source(each.value) for each in node.elements)
+                yield from (each.value for each in node.elements)
             case cst.ListComp() | cst.GeneratorExp():
-                return self._source(node.elt)
-        return _most(map(self._source, _operands(node)))
+                yield node.elt
+            case _:
+                yield from _operands(node)
 
-    def _source_of_binding(self, binding: Binding) -> Source:
-        if self._is_input(binding):
-            return Source.INPUT
-        given = [binding.value] if binding.value else self._model.objects.arguments(binding)
-        if binding.kind is BindingKind.AUGMENTED and isinstance(binding.node, cst.BaseExpression):
-            given.append(binding.node)
-        return _most(map(self._source, given))
+    def _bound_to(self, variable: cst.Name | cst.Attribute) -> Iterator[Source | cst.BaseExpression]:
+        for binding in self._model.flow.bindings(variable):
+            if self._is_input(binding):
+                yield Source.INPUT
+            else:
+                yield from [binding.value] if binding.value else self._model.objects.arguments(binding)
+            if binding.kind is BindingKind.AUGMENTED and isinstance(binding.node, cst.BaseExpression):
+                yield binding.node
 
-    def _source_of_call(self, call: cst.Call) -> Source:
+    def _given_to(self, call: cst.Call) -> Iterator[Source | cst.BaseExpression]:
         name, last = self._model.names.qualified(call.func) or "", shapes.last_name(call.func) or ""
         size = tensors.FACTORIES.get(name) or tensors.NEW_FACTORIES.get(last)
         if name.startswith("torch.rand"):
-            return Source.INPUT
-        if last in tensors.LIKE_FACTORIES or (size and size not in (tensors.Size.DATA, tensors.Size.LEGACY)):
-            return Source.MODEL
-        if name.startswith(("numpy.", "scipy.")) or name == "builtins.getattr":
-            return Source.NONE
-        parts = [each.value for each in call.args]
-        if isinstance(call.func, cst.Attribute) and not name and not size:
-            parts = (
-                [call.func.value] if last in ("to", "type_as", "expand_as", "view_as") else [call.func.value, *parts]
-            )
-        return _most(map(self._source, parts))
+            yield Source.INPUT
+        elif last in tensors.LIKE_FACTORIES or (size and size not in (tensors.Size.DATA, tensors.Size.LEGACY)):
+            yield Source.MODEL
+        elif not name.startswith(("numpy.", "scipy.", "builtins.getattr")):
+            if isinstance(call.func, cst.Attribute) and not name and not size:
+                yield call.func.value
+            if last not in _TAKE_NO_CONTENTS:
+                yield from (each.value for each in call.args)
 
     def _find_scalar(self, node: cst.BaseExpression) -> Source:
         match node:
@@ -173,11 +191,12 @@ class Contents:
             case cst.NamedExpr():
                 return self.of_scalar(node.value)
             case cst.Comparison(comparisons=[link]) if isinstance(link.operator, _MEMBERSHIP):
-                return max(self.of_tensor(link.comparator), self.of_scalar(node.left))
+                is_key = self._model.values.of(node.left).is_just(Plain.STRING)
+                return Source.NONE if is_key else max(self.of_tensor(link.comparator), self.of_scalar(node.left))
             case cst.BooleanOperation():
-                return max(self.of_tensor(node.left), self.of_scalar(node.left), self.of_scalar(node.right))
+                return max(self.of_test(node.left), self.of_scalar(node.right))
             case cst.UnaryOperation(operator=cst.Not()):
-                return max(self.of_tensor(node.expression), self.of_scalar(node.expression))
+                return self.of_test(node.expression)
         return _most(map(self.of_scalar, _operands(node)))
 
     def _scalar_of_call(self, call: cst.Call) -> Source:
@@ -191,7 +210,7 @@ class Contents:
             return _most(map(self._source, given))
         if name in ("builtins.any", "builtins.all") and given:
             item = given[0].elt if isinstance(given[0], cst.GeneratorExp | cst.ListComp) else given[0]
-            return max(self.of_tensor(item), self.of_scalar(item))
+            return self.of_test(item)
         return _most(map(self.of_scalar, given)) if name in _ON_NUMBERS else Source.NONE
 
 

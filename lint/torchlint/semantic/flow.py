@@ -23,7 +23,9 @@ class Reaching(NamedTuple):
 
 
 class Flow:
-    def __init__(self, tree: SyntaxTree, scopes: Scopes) -> None:
+    def __init__(self, tree: SyntaxTree, scopes: Scopes, moment: cst.CSTNode | None = None) -> None:
+        """With `moment`, functions are taken to run there, and see the variables of its scope as they then are."""
+        self._moment = moment
         self._tree = tree
         self._scopes = scopes
         self._graphs: dict[Scope, Graph] = {}
@@ -63,6 +65,8 @@ class Flow:
             if isinstance(owner.node, cst.ClassDef) and not found.bindings:
                 return self.reaching(name, owner.node, exact=exact)
             return found
+        if self._moment and self._scopes.around(self._moment) is owner:
+            return self._before(owner, self._step_in(owner, self._moment), name)
         return self.at_end(owner, name) if owner.parent is None else self._for_closure(owner, name, place)
 
     def at_end(self, scope: Scope, name: str) -> Reaching:

@@ -12,6 +12,7 @@ import libcst as cst
 from torchlint.knowledge import layers
 from torchlint.knowledge.tables import names
 from torchlint.semantic.arguments import CallSite
+from torchlint.semantic.callees import runs_of
 from torchlint.semantic.classes import Class
 from torchlint.semantic.scopes import BindingKind
 from torchlint.semantic.values import Instance, Tensor, Value
@@ -57,6 +58,8 @@ class Freezing:
         """Whether `node` is known to be, or to hold, a tensor that requires grad when the statement of `at` runs."""
         switches = [each for each in self._switches if not self._comes_after(each.node, at)]
         paths = self._paths(node, through_copies=True)
+        if any(self._is_frozen_elsewhere(path.root) for path in paths if isinstance(path.root, cst.Name)):
+            return False
         # What a selective loop picks can't be told, except that it is not everything.
         picked_from = (own for each in switches if each.is_selective and each.freezes for own in each.paths)
         if any(own.holds(path) and own != path for own in picked_from for path in paths):
@@ -111,6 +114,17 @@ class Freezing:
             initialiser = other.classes.function_in(other.classes.of(node), "__init__")
             if initialiser and _FREEZER.search(other.tree.text(initialiser)):
                 return True
+        return False
+
+    def _is_frozen_elsewhere(self, variable: cst.Name) -> bool:
+        """Whether it is handed to a function in another file that deals in freezing, or has such a method called."""
+        binding = self._model.scopes.binding_at(variable)
+        for use in self._model.flow.uses(binding) if binding else ():
+            user = self._tree.parent(use)
+            call = self._tree.parent(user) if isinstance(user, cst.Arg | cst.Attribute) else None
+            for run in runs_of(self._model, call.func, None) if isinstance(call, cst.Call) else ():
+                if run.model is not self._model and _FREEZER.search(run.model.tree.text(run.function)):
+                    return True
         return False
 
     def _made_with_grad(self, root: cst.CSTNode | Class) -> bool | None:

@@ -60,7 +60,13 @@ class SemanticModel:
     """Each part works lazily and remembers its answers. `docs/architecture.md` has the overview."""
 
     def __init__(
-        self, tree: SyntaxTree, path: str, options: LintOptions, project: Project, cells: Sequence[Span] = ()
+        self,
+        tree: SyntaxTree,
+        path: str,
+        options: LintOptions,
+        project: Project,
+        cells: Sequence[Span] = (),
+        moment: cst.CSTNode | None = None,
     ) -> None:
         self.tree = tree
         self.path = path
@@ -70,7 +76,7 @@ class SemanticModel:
         self._files: dict[str, SemanticModel | None] = {path: self}
 
         self.scopes = Scopes(tree)
-        self.flow = Flow(tree, self.scopes)
+        self.flow = Flow(tree, self.scopes, moment)
         self.names = Names(path, self.scopes, References(self.scopes, self.flow), project)
         self.classes = Classes(self)
         self.calls = Calls(self)
@@ -146,6 +152,15 @@ class SemanticModel:
         bindings = other.scopes.module.bindings.get(name, [])
         value = bindings[0].assigned if len(bindings) == 1 else None
         return (other, value) if value else None
+
+    def at(self, moment: cst.CSTNode) -> SemanticModel:
+        """A model in which the file's functions run at `moment`, whatever is assigned afterwards.
+
+        Its nodes are this model's, but not its bindings or classes.
+        """
+        if all(len(each) == 1 for each in self.scopes.around(moment).bindings.values()):
+            return self
+        return SemanticModel(self.tree, self.path, self.options, self.project, self.cells, moment)
 
     def of_file(self, path: str) -> SemanticModel | None:
         """The model of another of the project's files. Its nodes mean nothing to this one."""

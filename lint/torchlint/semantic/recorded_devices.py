@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import libcst as cst
 
 from torchlint.knowledge import tensors
+from torchlint.knowledge.tensors import Size
 from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.contents import Contents
-from torchlint.semantic.values import Device, Instance, Proof
+from torchlint.semantic.onward import Onward
+from torchlint.semantic.values import SOME, Device, Home, Instance, Proof, Tensor
 from torchlint.syntax import shapes
 
 if TYPE_CHECKING:
@@ -39,9 +42,7 @@ def recorded_device(model: SemanticModel, contents: Contents, call: cst.Call) ->
         is_recorded = given is not None and (name == "new_tensor" or model.values.of(given).tensor is not None)
     if not is_recorded or given is None:
         return None
-    # Scalars and indices on the CPU mix with any device.
-    made = model.values.of(call).tensor
-    return None if (made and made.rank == 0) or _is_only_an_index(model, call) else RecordedDevice(site, given)
+    return None if _mixes_with_any_device(model, site) else RecordedDevice(site, given)
 
 
 def _is_read_from_tensor(model: SemanticModel, device: cst.BaseExpression) -> bool:
@@ -57,8 +58,14 @@ def _is_read_from_tensor(model: SemanticModel, device: cst.BaseExpression) -> bo
     return False
 
 
-def _is_only_an_index(model: SemanticModel, node: cst.BaseExpression) -> bool:
-    parent = model.tree.parent(node)
-    binding = model.scopes.binding_at(parent.targets[0].target) if isinstance(parent, cst.Assign) else None
-    uses = model.flow.uses(binding) if binding and "." not in binding.name else [node]
-    return all(isinstance(model.tree.parent(use), cst.Index) for use in uses)
+def _mixes_with_any_device(model: SemanticModel, site: CallSite) -> bool:
+    """Scalars and indices on the CPU do. What is made from an unknown Python value may be a scalar."""
+    made = model.values.of(site.node).tensor or Tensor(Home.UNKNOWN)
+    is_from_data = tensors.FACTORIES.get(site.qualified) is Size.DATA or site.name.endswith("new_tensor")
+    data = site.value("data", 0) if is_from_data else None
+    if made.rank == 0 or (data and not made.rank and not model.values.of(data).is_tensor(Proof.LIKELY)):
+        return True
+    made = made.with_rank(made.rank or SOME)
+    uses = Onward(model, site.node, replace(made, home=Home.DEFAULT))
+    is_index = any(isinstance(use.node, cst.Subscript) and use.node.value is not use.carrier for use in uses)
+    return is_index and not model.trails.follow(site.node, made).meetings

@@ -55,7 +55,7 @@ def untraceable(model: SemanticModel, call: cst.Call) -> Traced | None:
     found = model.captures.at(call) if model.call_to(call, capture.TRACE) else None
     if found is None or not isinstance(found.subject, cst.BaseExpression):
         return None
-    reader = _Reader(model, call)
+    reader = _Reader(model.at(call), call)
     form = reader.read(found.subject)
     if form is None:
         return None

@@ -71,12 +71,16 @@ class DataDependentBranch(CapturedCodeRule):
         for node in code.nodes():
             if isinstance(node, cst.If | cst.While | cst.IfExp | cst.CompIf):
                 action = "loops on a tensor's value" if isinstance(node, cst.While) else "branches on a tensor's value"
-                sources = ((it, max(contents.of_tensor(it), contents.of_scalar(it))) for it in _operands(node.test))
-                test, source = max(sources, key=lambda pair: pair[1])
-                if source:
-                    changes_trace = source is Source.INPUT and not _only_checks(node)
-                    targets = {TRACE, EXPORT, COMPILE} if changes_trace else {EXPORT, COMPILE}
-                    yield Hazard(test, action, targets & _unguarded(code, node.test, test))
+                test = max(_operands(node.test), key=contents.of_test)
+                if source := contents.of_test(test):
+                    targets = {EXPORT, COMPILE}
+                    if (
+                        source is Source.INPUT
+                        and not _only_checks(node)
+                        and not _is_settled_in_a_trace(code, node.test)
+                    ):
+                        targets.add(TRACE)
+                    yield Hazard(test, action, targets & _computed_under(code, contents, test))
             elif isinstance(node, cst.Assert):
                 for test in filter(contents.of_tensor, _operands(node.test)):
                     advice = "Use `torch._check(condition.item())`, or check the input outside the model"
@@ -92,11 +96,15 @@ def _operands(test: cst.BaseExpression) -> list[cst.BaseExpression]:
     return [test]
 
 
-def _unguarded(code: CapturedFunction, whole: cst.BaseExpression, test: cst.BaseExpression) -> frozenset[CaptureTarget]:
-    """A guard that comes later in the test is too late for the others, but decides what a trace keeps."""
-    parts = (part for part in Condition(whole, True).parts() if part.test is not test)
-    is_traced = all(TRACE in code.model.captures.allowed_by(part) for part in parts)
-    return frozenset({TRACE, EXPORT, COMPILE} if is_traced else {EXPORT, COMPILE})
+def _is_settled_in_a_trace(code: CapturedFunction, test: cst.BaseExpression) -> bool:
+    """A guard that comes late in the test is too late for the other targets, but decides what a trace keeps."""
+    return any(TRACE not in code.model.captures.allowed_by(part) for part in Condition(test, True).parts())
+
+
+def _computed_under(code: CapturedFunction, contents: Contents, test: cst.BaseExpression) -> frozenset[CaptureTarget]:
+    """A flag may take its value from a tensor only in a branch that some targets skip."""
+    origins = (each for each in code.model.origins(test, through_attributes=False) if contents.of_test(each))
+    return frozenset().union(*map(code.running, list(origins) or [test]))
 
 
 def _only_checks(branch: cst.CSTNode) -> bool:
