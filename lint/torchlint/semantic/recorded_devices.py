@@ -66,6 +66,6 @@ def _mixes_with_any_device(model: SemanticModel, site: CallSite) -> bool:
     if made.rank == 0 or (data and not made.rank and not model.values.of(data).is_tensor(Proof.LIKELY)):
         return True
     made = made.with_rank(made.rank or SOME)
-    uses = Onward(model, site.node, replace(made, home=Home.DEFAULT))
+    uses = Onward(model).from_expression(site.node, replace(made, home=Home.DEFAULT))
     is_index = any(isinstance(use.node, cst.Subscript) and use.node.value is not use.carrier for use in uses)
     return is_index and not model.trails.follow(site.node, made).meetings
