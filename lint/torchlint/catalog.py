@@ -1,10 +1,15 @@
 """The rules as plain records. All but the engine learn about rules here, so that they need not import them."""
 
-import inspect
+import ast
+import re
 from functools import cache
+from pathlib import Path
 
 from torchlint import registry
 from torchlint.config.selection import NOT_ANALYSED, UNUSED_SUPPRESSION, Catalog, RuleInfo
+
+_CODE = re.compile(r'\n    code = "(TL\d+)"')
+_METHOD = re.compile(r"\n    (?:def |@)")
 
 _NOT_ANALYSED_PAGE = """A file, or a notebook cell, that torchlint could not analyse.
 
@@ -64,17 +69,34 @@ def catalog() -> Catalog:
 
 
 def describe_rules() -> list[RuleInfo]:
-    """Every rule, in order. This imports the rules and libcst. Raises `RegistryError`."""
+    """Every rule, in order. Raises `RegistryError`."""
+    found = filter(None, map(_read_rule, registry.source_files()))
     return [
         _info(NOT_ANALYSED, "not-analysed", _NOT_ANALYSED_PAGE, "error", False),
         _info(UNUSED_SUPPRESSION, "unused-suppression", _UNUSED_SUPPRESSION_PAGE, "warning", True),
-        *(
-            _info(code, rule.rule_name(), rule.__doc__ or "", rule.severity.value, rule.opt_in, *rule.aliases)
-            for code, rule in registry.rules().items()
-        ),
+        *sorted(found),
     ]
 
 
+def _read_rule(file: Path) -> RuleInfo | None:
+    """From its source, since importing a rule imports libcst, which takes longer than a whole run from the cache."""
+    source = file.read_text(encoding="utf-8")
+    code = _CODE.search(source)
+    if code is None:
+        return None
+    end = _METHOD.search(source, code.end())
+    try:
+        (rule,) = ast.parse(source[source.rindex("\nclass ", 0, code.start()) : end.start() if end else None]).body
+        assert isinstance(rule, ast.ClassDef)
+        given = {ast.unparse(each.targets[0]): each.value for each in rule.body if isinstance(each, ast.Assign)}
+        severity = ast.unparse(given["severity"]).rpartition(".")[2].lower() if "severity" in given else "error"
+        opt_in = "opt_in" in given and ast.literal_eval(given["opt_in"])
+        aliases = ast.literal_eval(given["aliases"]) if "aliases" in given else ()
+    except (SyntaxError, ValueError) as error:
+        raise registry.RegistryError(f"cannot load {file}: {error!r}") from error
+    return _info(code.group(1), file.stem.replace("_", "-"), ast.get_docstring(rule) or "", severity, opt_in, *aliases)
+
+
 def _info(code: str, name: str, docstring: str, severity: str, opt_in: bool, *aliases: str) -> RuleInfo:
-    summary, _, page = inspect.cleandoc(docstring).partition("\n")
+    summary, _, page = docstring.partition("\n")
     return RuleInfo(code, name, summary, page.strip(), severity, opt_in, aliases)

@@ -1,9 +1,9 @@
 """Finds the rules. Importing this module does not import them, nor libcst."""
 
 import importlib
-import inspect
-import pkgutil
+import importlib.util
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -16,9 +16,19 @@ class RegistryError(Exception):
     """The installation is broken."""
 
 
+def source_files() -> list[Path]:
+    spec = importlib.util.find_spec(_PACKAGE)
+    if spec is None or spec.origin is None:
+        raise RegistryError(f"cannot find the package {_PACKAGE}")
+    return list(Path(spec.origin).parent.rglob("*.py"))
+
+
 @cache
 def rules() -> dict[str, type["Rule"]]:
     """All rules by code, in order."""
+    import inspect
+    import pkgutil
+
     from torchlint.rule import Rule
 
     found: dict[str, type[Rule]] = {}

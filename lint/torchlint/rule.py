@@ -17,7 +17,8 @@ from torchlint.source.triggers import SectionTest
 class Rule(cst.CSTVisitor):
     """A visitor whose docstring is its manual page. Its name is that of its file, with hyphens.
 
-    The engine calls each `visit_X` for the nodes of exactly that type. `leave_X` is never called.
+    The engine calls each `visit_X` for the nodes of exactly that type. `leave_X` is never called. The catalog reads
+    `code`, `severity`, `opt_in` and `aliases` from the source, so they are literals in the rule's own class.
     """
 
     code: ClassVar[str]

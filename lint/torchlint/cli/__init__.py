@@ -10,6 +10,7 @@ from torchlint import __version__
 # Each command is a click command of the same name in its module, which is imported only when it is called.
 _COMMANDS = {
     "check": "torchlint.cli.check",
+    "clean": "torchlint.cli.clean",
     "rule": "torchlint.cli.rule",
     "probe": "torchlint.cli.probe",
 }

@@ -61,6 +61,7 @@ class _Check(click.Command):
 @click.option("--write-baseline", type=_FILE, help="Accept the present findings in this file.")
 @click.option("--config", type=_FILE, help="Use this settings file for every path.")
 @click.option("--isolated", is_flag=True, help="Use no settings file.")
+@click.option("--no-cache", is_flag=True, help="Neither read nor write the cache.")
 @click.option("-j", "--jobs", type=click.IntRange(min=1), metavar="N", help="The number of processes.")
 @click.pass_context
 def check(ctx: click.Context, /, **options: Any) -> None:

@@ -43,6 +43,7 @@ class Request(NamedTuple):
     exit_zero: bool
     write_baseline: Path | None
     jobs: int | None
+    no_cache: bool
 
 
 class Run:
@@ -101,6 +102,7 @@ class Run:
             settings.unsafe_fixes,
             self._read_baseline(baseline).entries_for(path) if baseline else (),
             self._stdin,
+            None if request.no_cache else settings.cache_folder,
         )
 
     def _fix_and_report(self, done: Done) -> bool:

@@ -57,6 +57,10 @@ class Settings:
             values["extend_exclude"] = (*self.extend_exclude, values["extend_exclude"])
         return replace(self, codes=selection.applied_to(self.codes), **values)
 
+    @cached_property
+    def cache_folder(self) -> Path:
+        return self.cache_dir or Path(self.root, ".torchlint_cache")
+
     def excludes(self, path: str) -> bool:
         """Whether a pattern matches this very file or folder. `path` is absolute."""
         return self.exclude.match(path) or any(patterns.match(path) for patterns in self.extend_exclude)

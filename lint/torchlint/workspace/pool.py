@@ -3,6 +3,7 @@
 `concurrent.futures` can't say which task killed a worker, and fails all the others with it.
 """
 
+import gc
 import os
 import signal
 import sys
@@ -11,7 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from torchlint.workspace.tasks import Outcome, Task, failure, run_task
+from torchlint import registry
+from torchlint.workspace.tasks import Outcome, Task, failure, run_task, stored_outcome
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
@@ -20,17 +22,35 @@ if TYPE_CHECKING:
 START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 
 _BYTES_WORTH_A_WORKER = {"fork": 100_000, "spawn": 500_000}
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 400_000
 
 
 def run_tasks(tasks: Sequence[Task], jobs: int | None, on_done: Callable[[], None] = lambda: None) -> list[Outcome]:
     """The outcomes, in the order of `tasks`. Without `jobs`, as many workers start as pay for themselves."""
+    stored = list(map(stored_outcome, tasks))
+    left = [task for task, outcome in zip(tasks, stored, strict=True) if outcome is None]
+    for _ in range(len(tasks) - len(left)):
+        on_done()
+    fresh = iter(_run_all(left, jobs, on_done) if left else ())
+    return [outcome or next(fresh) for outcome in stored]
+
+
+def _run_all(tasks: Sequence[Task], jobs: int | None, on_done: Callable[[], None]) -> list[Outcome]:
     sizes = [_size(task) for task in tasks]
     workers = min(jobs or min(usable_cpus(), sum(sizes) // _BYTES_WORTH_A_WORKER[START_METHOD]), len(tasks))
+    _load_engine()
     outcomes = {}
     for index, outcome in _in_workers(tasks, sizes, workers) if workers > 1 else enumerate(map(run_task, tasks)):
         outcomes[index] = outcome
         on_done()
     return [outcomes[index] for index in range(len(tasks))]
+
+
+def _load_engine() -> None:
+    # Looking for garbage among millions of nodes as often as Python does would cost a fifth of the time.
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS, 2, 2)
+    registry.rules()
+    gc.freeze()
 
 
 def usable_cpus() -> int:
@@ -104,4 +124,5 @@ def _serve(connection: "Connection", parents_end: "Connection") -> None:
 
     parents_end.close()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
+    _load_engine()
     on_deep_stack(serve)

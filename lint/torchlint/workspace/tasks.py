@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from torchlint.config.options import LintOptions
 from torchlint.config.selection import NOT_ANALYSED
@@ -12,9 +12,8 @@ from torchlint.source.documents import Place, Unreadable
 from torchlint.source.encodings import ScriptFile
 from torchlint.source.notebooks import NotebookFile
 from torchlint.workspace.baseline import Entry, new_findings
-
-if TYPE_CHECKING:
-    from torchlint.semantic.project import Project
+from torchlint.workspace.cache import CachedProject, Recorder
+from torchlint.workspace.project import DiskProject
 
 # Outputs make a notebook large without making it slow, so `max-file-size` counts its code, and this the rest.
 _NOTEBOOK_ALLOWANCE = 100 << 20
@@ -31,6 +30,7 @@ class Task(NamedTuple):
     """Findings that must not be fixed. They stay in the result."""
     data: bytes | None = None
     """Stands in for what is at `path`."""
+    cache_dir: Path | None = None
 
 
 class Change(NamedTuple):
@@ -46,6 +46,17 @@ class Outcome(NamedTuple):
     result: Result
     """For the file as it is."""
     change: Change | None = None
+
+
+def stored_outcome(task: Task) -> Outcome | None:
+    """From the cache. Fixes never come from there: a file that has some to apply is linted again."""
+    project = project_for(task.src, task.cache_dir)
+    if not isinstance(project, CachedProject) or task.data is not None:
+        return None
+    result = project.stored_result(task.path, task.options, task.max_file_size)
+    if result is None or (task.fix and any(each.is_fixable(task.unsafe_fixes) for each in result.diagnostics)):
+        return None
+    return Outcome(result)
 
 
 def run_task(task: Task) -> Outcome:
@@ -71,23 +82,30 @@ def is_notebook(path: str) -> bool:
 
 
 @cache
-def project_for(src: tuple[Path, ...]) -> "Project":
+def project_for(src: tuple[Path, ...], cache_dir: Path | None) -> DiskProject:
     """One for each process, so that its files share what it has read."""
-    from torchlint.workspace.project import DiskProject
-
-    return DiskProject(src)
+    return CachedProject(src, cache_dir) if cache_dir else DiskProject(src)
 
 
 def _run(task: Task) -> Outcome:
+    data, file = _load(task)
+    project = project_for(task.src, task.cache_dir)
+    consulted = Recorder(project)
+    outcome = _analyse(task, data, file, consulted)
+    if isinstance(project, CachedProject) and task.data is None:
+        project.store_result(task.path, task.options, task.max_file_size, data, outcome.result, consulted)
+    return outcome
+
+
+def _analyse(task: Task, data: bytes, file: ScriptFile | NotebookFile, project: Recorder) -> Outcome:
     from torchlint.engine.fixing import fix
     from torchlint.engine.linting import lint
 
-    data, file = _load(task)
     if not task.fix or not file.is_rewritable:
-        result = lint(file.document, task.path, task.options, project_for(task.src))
+        result = lint(file.document, task.path, task.options, project)
         return Outcome(_without_fixes(result) if result.diagnostics and not file.is_rewritable else result)
     screen = partial(new_findings, accepted=task.baseline)
-    fixed = fix(file.document, task.path, task.options, project_for(task.src), unsafe=task.unsafe_fixes, screen=screen)
+    fixed = fix(file.document, task.path, task.options, project, unsafe=task.unsafe_fixes, screen=screen)
     if not fixed.fixed:
         return Outcome(fixed.after)
     try:

@@ -1,0 +1,104 @@
+"""Keeps results and summaries between runs, with all that they were derived from."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import fields
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from torchlint.config.options import LintOptions
+from torchlint.engine.results import Diagnostic, Result
+from torchlint.summaries import ClassSummary, ModuleSummary
+from torchlint.workspace.project import DiskProject
+from torchlint.workspace.store import Store, digest
+
+if TYPE_CHECKING:
+    from torchlint.syntax.tree import SyntaxTree
+
+_UNREADABLE = "unreadable"
+_CHANGING = "changing"
+
+
+class CachedProject(DiskProject):
+    """Knows the digest of each file as this run saw it."""
+
+    def __init__(self, src: Sequence[Path], folder: Path) -> None:
+        super().__init__(src)
+        self._store = Store(folder)
+        self._src = [str(root) for root in src]
+        self._digests: dict[str, str] = {}
+
+    def stored_result(self, path: str, options: LintOptions, size_limit: int) -> Result | None:
+        """The last result for a file, if neither it nor anything that it consulted has changed."""
+        entry = self._store.get(self._slot(path, options, size_limit), self.digest_of(path))
+        if entry is None:
+            return None
+        modules, files, diagnostics = entry
+        if any(self.modules.find(folder, module) != found for folder, module, found in modules):
+            return None
+        if any(self.digest_of(file) != seen for file, seen in files.items()):
+            return None
+        return Result([Diagnostic.from_json(each) for each in diagnostics])
+
+    def store_result(
+        self, path: str, options: LintOptions, size_limit: int, data: bytes, result: Result, consulted: Recorder
+    ) -> None:
+        files = {file: self.digest_of(file) for file in consulted.files}
+        if not result.faults and _CHANGING not in files.values():
+            modules = [(*lookup, found) for lookup, found in consulted.modules.items()]
+            self._store.put(self._slot(path, options, size_limit), digest(data), (modules, files, result.diagnostics))
+
+    def digest_of(self, path: str) -> str:
+        if path not in self._digests:
+            self._read_bytes(path)
+        return self._digests[path]
+
+    def _slot(self, path: str, options: LintOptions, size_limit: int) -> str:
+        return f"result {path} {self._src} {size_limit} {_spelled(options)}"
+
+    def _read_bytes(self, path: str) -> bytes | None:
+        data = super()._read_bytes(path)
+        seen = _UNREADABLE if data is None else digest(data)
+        if self._digests.setdefault(path, seen) != seen:
+            self._digests[path] = _CHANGING
+        return data
+
+    def _summarise(self, path: str) -> ModuleSummary | None:
+        if (entry := self._store.get(f"summary {path}", self.digest_of(path))) is not None:
+            names, stars, classes = entry
+            return ModuleSummary(names, stars, {name: ClassSummary(*each) for name, each in classes.items()})
+        summary = super()._summarise(path)
+        if summary and self.digest_of(path) != _CHANGING:
+            self._store.put(f"summary {path}", self.digest_of(path), summary)
+        return summary
+
+
+class Recorder:
+    """A project that notes what one file's analysis asks of it, look-ups that find nothing too."""
+
+    def __init__(self, project: DiskProject) -> None:
+        self._project = project
+        self.modules: dict[tuple[str, str], str | None] = {}
+        self.files: set[str] = set()
+
+    def find_module(self, importer: str, module: str) -> str | None:
+        found = self.modules[os.path.dirname(importer), module] = self._project.find_module(importer, module)
+        return found
+
+    def summary(self, path: str) -> ModuleSummary | None:
+        self.files.add(path)
+        return self._project.summary(path)
+
+    def tree(self, path: str) -> SyntaxTree | None:
+        self.files.add(path)
+        return self._project.tree(path)
+
+
+@cache
+def _spelled(options: LintOptions) -> str:
+    """The same in every process, which the `repr` of a set is not."""
+    values = (getattr(options, field.name) for field in fields(options))
+    return repr([sorted(map(str, value)) if isinstance(value, frozenset) else value for value in values])
