@@ -44,7 +44,9 @@ TRY = translated(ITEM)
 
 def proxy(body, *members, base="", above=""):
     method = (
-        body if body.startswith("__getattr__") else "def __getattr__(self, name):\n" + textwrap.indent(body, "    ")
+        body
+        if "__getattr__" in body.partition("\n")[0]
+        else "def __getattr__(self, name):\n" + textwrap.indent(body, "    ")
     )
     return f"{IMPORTS}{above}\nclass P({base}):\n" + textwrap.indent("\n".join([*members, method]), "    ") + "\n"
 
@@ -62,6 +64,16 @@ UNPICKLABLE = {
     "own getitem": proxy("__getattr__ = __getitem__", INIT, "def __getitem__(self, key): return self.data[key]"),
     "lambda": proxy("__getattr__ = lambda me, key: me[key]", base="dict"),
     "one line": f"{IMPORTS}class P(dict):\n    def __getattr__(self, name): return self[name]  # why\n",
+    "nested": proxy(
+        "value = self.get(name)\nreturn P(value) if isinstance(value, dict) else value", EXTRA, base="dict"
+    ),
+    "star": proxy(
+        "def __getattr__(*args):\n    v = dict.get(*args)\n    return P(v) if type(v) is dict else v",
+        EXTRA,
+        base="dict",
+    ),
+    "ChainMap": proxy("return self[name]", base="collections.ChainMap"),
+    "operator": proxy("return operator.getitem(self.data, name)", INIT, above="import operator"),
     "OrderedDict": proxy("return self[name]", base="OrderedDict"),
     "UserDict": proxy(ITEM, base="UserDict"),
     "UserDict, try": proxy(translated("return self[name]"), base="UserDict"),
@@ -100,9 +112,6 @@ UNPICKLABLE = {
     "header": proxy(f"if self.data[name] is None:\n    return 0\n\n{ITEM}", INIT),
     "loop": proxy(f"for data in [self.data]:\n    if name in data:\n        return data[name]\n{REFUSE}", INIT),
     "defaultdict": proxy(ITEM, "def __init__(self, data): self.data = defaultdict(list, data)"),
-    "prefixed": proxy('return getattr(self, "_" + name)', "def __init__(self, data): self._a = 1").replace(
-        '"_" + name)', '"_" + name) if name != "absent" else 0'
-    ),
     "mixin": proxy(TRY).replace("class P", "class Mixin") + f"class P(Mixin):\n    {INIT}\n",
 }
 LEAKING = {
@@ -136,6 +145,7 @@ SOUND = {
     "object's lookup": proxy(translated('return object.__getattribute__(self, "data")[name]'), INIT),
     "super's lookup": proxy(translated('return super().__getattribute__("data")[name]'), INIT),
     "reduce with state": proxy(TRY, INIT, "def __reduce__(self): return P, ({},), self.__dict__"),
+    "copyreg": proxy(TRY, INIT) + "import copyreg\ncopyreg.pickle(P, lambda p: (P, (p.data,)))\n",
     "except Exception": proxy(translated(ITEM, "Exception"), INIT),
     "except RecursionError": proxy(translated(ITEM, "(LookupError, RecursionError)"), INIT),
     "own error": proxy(
@@ -247,7 +257,6 @@ def test_module_that_falls_back_on_its_child_is_sound():
             "return getattr(self.inner, name)", WRAP, base="torch.optim.Optimizer", above="import torch"
         ),
         "endless loop": proxy("while True:\n    pass", INIT),
-        "no name": "class P(dict):\n    def __getattr__(*args):\n        return dict.get(*args)\n",
     }
 )
 def test_what_is_not_known_to_fail_is_not_reported(source):
@@ -318,9 +327,11 @@ def test_fix_spells_out_an_assigned_method():
     {
         "string of several lines": proxy('return self.data[name], """a\nb"""', INIT),
         "shared line": proxy(f"print(name); {ITEM}", INIT),
+        "another error": proxy("assert name in self\nreturn self[name]", base="dict"),
+        "ever longer names": proxy('return getattr(self, "_" + name)', INIT),
         "two targets": proxy("__getattr__ = __call__ = dict.__getitem__", base="dict"),
     }
 )
-def test_awkward_layout_gets_no_fix(source):
+def test_no_fix_where_none_is_known_to_be_right(source):
     (found,) = lint(source, CODES)
     assert found.fix is None

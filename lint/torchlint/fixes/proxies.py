@@ -33,10 +33,9 @@ class ProxyFixes:
         return (Fix.unsafe if is_relied_on else Fix.safe)(f"Raise AttributeError {title}", *edits)
 
     def _amend(self, function: cst.FunctionDef, patch: Patch) -> list[Edit] | None:
-        parameters = shapes.positional_parameters(function)
-        if len(parameters) < 2:
+        name, unit = _asked_name(function), self._statements.indent_unit(function)
+        if name is None:
             return None
-        name, unit = parameters[1].name.value, self._statements.indent_unit(function)
         body = [each for each in shapes.statements(function.body) if not shapes.is_docstring(each)]
         if isinstance(function.body, cst.SimpleStatementSuite):
             return self._unfold(function, _body(self._tree.text(body[0]), name, patch, unit)) if body else None
@@ -128,6 +127,13 @@ class ProxyFixes:
             or (isinstance(part, cst.Attribute) and not isinstance(self._tree.parent(part), cst.Call | cst.Attribute))
             for part in parts
         )
+
+
+def _asked_name(function: cst.FunctionDef) -> str | None:
+    parameters, rest = shapes.positional_parameters(function), function.params.star_arg
+    if len(parameters) > 1:
+        return parameters[1].name.value
+    return f"{rest.name.value}[{1 - len(parameters)}]" if isinstance(rest, cst.Param) else None
 
 
 def _guard(name: str, patch: Patch, unit: str) -> list[str]:

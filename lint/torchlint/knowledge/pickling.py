@@ -7,7 +7,8 @@ INSTANCE_HOOKS = (GETSTATE, SETSTATE, DEEPCOPY)
 """The hooks that are looked up on the instance, where `__getattr__` sees them. `object` has the first from 3.11."""
 REDUCERS = ("__reduce__", "__reduce_ex__")
 
-USER_DICT = "collections.UserDict"
+DICT_WRAPPERS = {"collections.UserDict": "data", "collections.ChainMap": "maps"}
+"""Mappings that keep their items in an attribute."""
 FILLING_DICTS = names("defaultdict Counter", "collections.") | names("DefaultDict Counter", "typing.")
 """Those that have a value for every key."""
 DICTS = FILLING_DICTS | names("builtins.dict typing.Dict collections.OrderedDict typing.OrderedDict")

@@ -140,8 +140,11 @@ class DryRun(ABC):
         function = callee.function
         inner = Frame(callee.model, callee.owner)
         inner.variables = {param.name.value: Opaque.UNKNOWN for param in shapes.parameters(function)}
-        positional = (param.name.value for param in shapes.positional_parameters(function))
-        inner.variables.update(zip(positional, (*callee.bound, *arguments), strict=False))
+        positional = [param.name.value for param in shapes.positional_parameters(function)]
+        given = (*callee.bound, *arguments)
+        inner.variables.update(zip(positional, given, strict=False))
+        if isinstance(function.params.star_arg, cst.Param):
+            inner.variables[function.params.star_arg.name.value] = given[len(positional) :]
         self.depth += 1
         try:
             if isinstance(function, cst.Lambda):
@@ -241,8 +244,13 @@ class DryRun(ABC):
     def _call(self, node: cst.Call, frame: Frame) -> object:
         is_method = isinstance(node.func, cst.Attribute) and not definition_of(frame.model, node.func)
         target = self.evaluate(node.func.value if is_method else node.func, frame)  # type: ignore[attr-defined]
-        values = [(each, self.evaluate(each.value, frame)) for each in node.args]
-        arguments = [Opaque.UNKNOWN if each.star else value for each, value in values if not each.keyword]
+        arguments: list[object] = []
+        for argument in node.args:
+            value = self.evaluate(argument.value, frame)
+            if argument.star == "*":
+                arguments += value if isinstance(value, tuple) else [Opaque.UNKNOWN]
+            elif not (argument.keyword or argument.star):
+                arguments.append(value)
         if not (is_method and isinstance(node.func, cst.Attribute)):
             return self.call(target, arguments, frame)
         name = _mangled(node.func, frame)
@@ -277,6 +285,8 @@ class DryRun(ABC):
             return self.contains(right, left)
         if is_constant(left) and is_constant(right):
             return _attempt(_COMPARISONS.get(type(link), operator.eq), left, right)
+        if isinstance(left, Named) and isinstance(right, Named) and left.qualified.startswith("builtins."):
+            return left == right
         is_none_test = left is None or right is None
         return False if is_none_test and Opaque.UNKNOWN not in (left, right) else Opaque.UNKNOWN
 

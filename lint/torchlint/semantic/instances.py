@@ -55,6 +55,17 @@ class Layout:
             return True
         return any(name in pickling.INHERITED_HOOKS.get(base, ()) for base in self.cls.outside_bases)
 
+    @property
+    def has_reducer(self) -> bool:
+        """Whether it says how it is rebuilt, itself or through `copyreg`."""
+        registrations = (
+            self.model.call_to(each, "copyreg.pickle") for each in self.model.tree.nodes_near("pickle", cst.Call)
+        )
+        registered = (call.value("ob_type", 0) for call in registrations if call)
+        return self.cls.defines(*pickling.REDUCERS) or any(
+            each and self.model.classes.resolve(each) is self.cls for each in registered
+        )
+
     def is_set_by_new(self, name: str) -> bool:
         """Whether even a blank instance has the attribute."""
         member = self.member(self.cls.owner_of("__new__"), "__new__")
@@ -76,7 +87,7 @@ class Layout:
     @cached_property
     def has_state(self) -> bool:
         """Whether an instance has attributes of its own. A mixin's, and a bare container's, don't."""
-        if self.derives_from({pickling.USER_DICT}) or self.cls.defines(pickling.GETSTATE):
+        if self.derives_from(pickling.DICT_WRAPPERS) or self.cls.defines(pickling.GETSTATE):
             return True
         if not self.derives_from(pickling.CONTAINERS):
             return self.cls.defines("__init__", "__slots__") or self._assigns_attributes()

@@ -206,6 +206,12 @@ class _Lookup(DryRun):
                 return value
             case "isinstance", [str(), Named("builtins.str")]:
                 return True
+            case "isinstance", [None, _]:
+                return False
+            case "type", [None]:
+                return Named("builtins.NoneType")
+            case "operator.getitem", [owner, key]:
+                return self.item(owner, key)
             case "len", [str(text)]:
                 return len(text)
             case "str", [str(text)]:
@@ -308,7 +314,7 @@ class _Lookup(DryRun):
             case "__getitem__", [key] if self._cls.defines("__missing__") and self._is_asked(key):
                 self._has_key(self._items(), key)
                 return self._call_own(Part.SELF, "__missing__", [key])
-            case _ if self._layout.derives_from({*pickling.DICTS, pickling.USER_DICT}) and hasattr(dict, name):
+            case _ if self._layout.derives_from({*pickling.DICTS, *pickling.DICT_WRAPPERS}) and hasattr(dict, name):
                 return self.call_method(self._items(), name, arguments, self._frame)
             case "get", [key, *default] if self._cls.defines("__getitem__") and not self._cls.has_unknown_base:
                 return self._unless(KeyError, lambda: self.item(Part.SELF, key), lambda: next(iter(default), None))
@@ -321,8 +327,9 @@ class _Lookup(DryRun):
 
     def _items(self) -> object:
         """Where a dict subclass keeps its items."""
-        if self._layout.derives_from({pickling.USER_DICT}):
-            return self.attribute(Part.SELF, "data")
+        for base, store in pickling.DICT_WRAPPERS.items():
+            if base in self._cls.outside_bases:
+                return self.attribute(Part.SELF, store)
         self._note_read(None)
         if self._layout.derives_from(pickling.FILLING_DICTS):
             return Part.FILLING_STORE

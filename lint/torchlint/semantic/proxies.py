@@ -46,8 +46,7 @@ class Proxy:
     @cached_property
     def failures(self) -> list[Failure]:
         """What goes wrong, on every path, when an instance is copied or pickled."""
-        cls = self.layout.cls
-        if cls.defines(*pickling.REDUCERS) or (cls.defines(*pickling.STREAM_METHODS) and self._is_wrapper):
+        if self.layout.has_reducer or (self.layout.cls.defines(*pickling.STREAM_METHODS) and self._is_wrapper):
             return []
         failures = []
         for question in self._questions():
@@ -64,7 +63,10 @@ class Proxy:
         return all(each.raises(KeyError) and not each.is_inherited for each in self._run(_ANY_MISSING_NAME))
 
     def remedy(self) -> Patch | None:
+        """None if a missing name would still raise anything but AttributeError."""
         patch = self._translations(Patch())
+        if all(each.raises(BaseException) for each in self._run(_ANY_MISSING_NAME, patch)):
+            return None
         hooks = tuple(hook for hook in pickling.INSTANCE_HOOKS if not self.layout.has_hook(hook))
         store = self._refusable_store()
         # With only its store refused, a wrapper would hand out the wrapped object's hooks, and be copied as that.
