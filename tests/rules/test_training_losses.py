@@ -158,6 +158,7 @@ def test_a_loss_that_may_be_a_number_is_not_detached():
         ),
         module("return self.fc(torch.tensor(self.fc(x)))  # expect: TL607"),
         module("h = self.fc(x).relu()\nreturn torch.tensor([h.sum(), h.mean()])  # expect: TL607"),
+        module("return torch.tensor([0.5 * F.l1_loss(x, y)])  # expect: TL607"),
         module("return torch.tensor(x) + torch.tensor(self.fc(x).shape) + torch.tensor(self.fc(x).size(0))"),
         module("return torch.tensor([self.fc(x).sum().item()]) + torch.tensor(self.fc(x).detach())"),
         module("return torch.as_tensor(self.fc(x)) + torch.Tensor(self.fc(x))"),

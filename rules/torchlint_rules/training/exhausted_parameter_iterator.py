@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Binding, Consumption, Fix, Rule, training
+from torchlint.api import Binding, Consumption, Fix, Rule, training, triggers
 
 
 class ExhaustedParameterIterator(Rule):
@@ -56,7 +56,7 @@ class ExhaustedParameterIterator(Rule):
 
     code = "TL605"
     help = "Keep a list: `list(model.parameters())`"
-    triggers = training.PARAMETER_ITERATORS
+    triggers = triggers.shaped(training.PARAMETER_ITERATORS, r"\.\s*(?:named_)?parameters\s*\((?!\):)")
 
     def visit_Assign(self, node: cst.Assign) -> None:
         self._check(node.targets[0].target, node.value)

@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Act, Fix, Rule, Update, training
+from torchlint.api import Act, Fix, Rule, Update, training, triggers
 
 
 class GradientStepOrder(Rule):
@@ -46,7 +46,7 @@ class GradientStepOrder(Rule):
 
     code = "TL603"
     help = "Call `zero_grad()`, `backward()`, the clip and `step()` in that order"
-    triggers = (*training.CLIPS, "zero_grad")
+    triggers = triggers.shaped((*training.CLIPS, "zero_grad"), r"backward\b")
 
     def visit_Call(self, node: cst.Call) -> None:
         action = self.model.training.action(node)

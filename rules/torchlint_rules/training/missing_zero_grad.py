@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Act, Action, Fix, Rule, shapes
+from torchlint.api import Act, Action, Fix, Rule, shapes, triggers
 
 
 class MissingZeroGrad(Rule):
@@ -47,7 +47,7 @@ class MissingZeroGrad(Rule):
 
     code = "TL606"
     help = "Call `optimizer.zero_grad()` once for each step"
-    triggers = ("step",)
+    triggers = triggers.shaped(("backward",), r"\bstep\s*\(")
 
     def visit_Call(self, node: cst.Call) -> None:
         training = self.model.training

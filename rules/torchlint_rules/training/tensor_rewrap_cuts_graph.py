@@ -1,9 +1,10 @@
 import libcst as cst
 
-from torchlint.api import CallSite, Fix, Plain, Provenance, Rule, names, shapes
+from torchlint.api import CallSite, Fix, Plain, Provenance, Rule, names, shapes, triggers
 
 _COPY = "torch.tensor"
 _CONSTRUCTORS = names("tensor as_tensor Tensor FloatTensor", "torch.")
+_UP_TO_A_VARIABLE = r"[-+*/\s\d.,(\[]*[^\W\d]\w*\b(?!\s*=[^=])"
 
 
 class TensorRewrapCutsGraph(Rule):
@@ -51,7 +52,7 @@ class TensorRewrapCutsGraph(Rule):
 
     code = "TL607"
     help = "Use the tensor itself, or `torch.stack` for a list of them"
-    triggers = _CONSTRUCTORS
+    triggers = triggers.shaped(_CONSTRUCTORS, rf"\b{triggers.one_of(_CONSTRUCTORS)}\s*\({_UP_TO_A_VARIABLE}")
 
     def visit_Call(self, node: cst.Call) -> None:
         call = self.model.call_to(node, _CONSTRUCTORS)
