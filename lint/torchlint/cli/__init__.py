@@ -12,6 +12,7 @@ _COMMANDS = {
     "check": "torchlint.cli.check",
     "clean": "torchlint.cli.clean",
     "rule": "torchlint.cli.rule",
+    "server": "torchlint.cli.server",
     "probe": "torchlint.cli.probe",
 }
 

@@ -1,0 +1,113 @@
+"""Keeps the findings of each open document up to date."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+from torchlint.engine.results import not_analysed
+from torchlint.lsp import jobs
+from torchlint.lsp.documents import Documents, Snapshot
+from torchlint.lsp.jobs import Analysis
+from torchlint.lsp.process import JobFailed, Worker, WorkerDied
+from torchlint.lsp.project import any_changed
+
+T = TypeVar("T")
+
+
+class Checked(NamedTuple):
+    snapshot: Snapshot
+    analysis: Analysis
+
+
+class Checker:
+    """`tell` hears of each bad setting once while it lasts, and `log` of each fault in torchlint."""
+
+    def __init__(
+        self, documents: Documents, worker: Worker, tell: Callable[[str], None], log: Callable[[str], None]
+    ) -> None:
+        self._documents = documents
+        self._worker = worker
+        self._tell = tell
+        self._log = log
+        self._checked: dict[str, Checked] = {}
+        self._doubted: set[str] = set()
+        self._told: set[str] = set()
+        self._one_at_a_time = asyncio.Lock()
+
+    async def check(self, snapshot: Snapshot) -> Checked | None:
+        """None if the document has changed or closed in the meantime."""
+        checked = await asyncio.shield(self._check(snapshot))  # The next request can use what a cancelled one began.
+        return checked if self._documents.is_latest(snapshot) else None
+
+    async def run(self, snapshot: Snapshot, function: Callable[..., T], *arguments: object) -> T | None:
+        """Call `function` in the worker, on behalf of `snapshot`. None if that fails."""
+        try:
+            return await asyncio.shield(self._call(snapshot, function, *arguments))
+        except (WorkerDied, JobFailed) as error:
+            self._log(f"{snapshot.uri}: {type(error).__name__}: {error}")
+            return None
+
+    def doubt_all(self) -> None:
+        """For a change that the inputs of an analysis don't show, such as a new module."""
+        self._doubted.update(self._documents.snapshots)
+
+    def expire(self, uri: str) -> None:
+        """Check it afresh when asked, and until then don't list it as outdated."""
+        if checked := self._checked.get(uri):
+            self._checked[uri] = checked._replace(snapshot=replace(checked.snapshot))
+
+    def forget(self, uri: str) -> None:
+        self._checked.pop(uri, None)
+        self._doubted.discard(uri)
+
+    async def outdated(self) -> list[Snapshot]:
+        """The documents whose findings have aged although their text has not."""
+        return [
+            checked.snapshot
+            for checked in list(self._checked.values())
+            if self._documents.is_latest(checked.snapshot) and await self._has_aged(checked)
+        ]
+
+    async def _has_aged(self, checked: Checked) -> bool:
+        if checked.snapshot.uri in self._doubted:
+            return True
+        return await asyncio.to_thread(any_changed, checked.analysis.inputs, self._documents.open_files())
+
+    async def _check(self, snapshot: Snapshot) -> Checked | None:
+        async with self._one_at_a_time:
+            previous = self._checked.get(snapshot.uri)
+            if previous and previous.snapshot is snapshot and not await self._has_aged(previous):
+                return previous
+            if not self._documents.is_latest(snapshot):
+                return None
+            self._doubted.discard(snapshot.uri)
+            checked = Checked(snapshot, await self._analyse(snapshot))
+            if self._documents.is_latest(snapshot):
+                self._checked[snapshot.uri] = checked
+                self._report_trouble(checked, previous.analysis if previous else Analysis())
+            return checked
+
+    async def _analyse(self, snapshot: Snapshot) -> Analysis:
+        try:
+            return await self._call(snapshot, jobs.analyse, self._documents.job(snapshot))
+        except WorkerDied as death:
+            cause, faults = f"the process that analysed this file died ({death})", []
+        except JobFailed as failure:
+            cause, faults = "torchlint crashed; the editor's log for it has the cause", [str(failure)]
+        return Analysis([not_analysed(cause)], faults=faults)
+
+    async def _call(self, snapshot: Snapshot, function: Callable[..., T], *arguments: object) -> T:
+        return await self._worker.call(partial(self._documents.is_latest, snapshot), function, *arguments)
+
+    def _report_trouble(self, checked: Checked, before: Analysis) -> None:
+        for fault in checked.analysis.faults:
+            if fault not in before.faults:
+                self._log(f"{checked.snapshot.uri}: {fault}\nThis is a fault in torchlint; please report it.")
+        error = checked.analysis.settings_error
+        if before.settings_error and before.settings_error != error:
+            self._told.discard(before.settings_error)
+        if error and error not in self._told:
+            self._told.add(error)
+            self._tell(error)

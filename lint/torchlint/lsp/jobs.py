@@ -1,0 +1,123 @@
+"""What the worker process does for the server. libcst is imported late, so that the server's process never loads it."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from torchlint.config.keys import SettingsError
+from torchlint.config.options import LintOptions
+from torchlint.config.selection import NOT_ANALYSED
+from torchlint.engine.results import Diagnostic, not_analysed
+from torchlint.lsp.differences import replacements_between
+from torchlint.lsp.project import EditorProject, OpenFiles, Stamp, identity, stamp
+from torchlint.source.documents import Document, Replacement
+from torchlint.workspace.baseline import Baseline, Entry, new_findings
+from torchlint.workspace.discovery import is_excluded
+from torchlint.workspace.settings_lookup import SettingsLookup
+
+_SETTINGS_FILES = ("torchlint.toml", "pyproject.toml")
+
+_project: EditorProject | None = None
+
+
+class Job(NamedTuple):
+    document: Document
+    path: str
+    root: str
+    """The result is that of the command line with `--force-exclude`, run in this folder."""
+    open_files: OpenFiles
+
+
+class Analysis(NamedTuple):
+    findings: Sequence[Diagnostic] = ()
+    other_texts: Mapping[str, str] = {}
+    """Of the files that related locations point into, by path."""
+    inputs: Mapping[str, Stamp] = {}
+    """The other files on which the findings depend."""
+    settings_error: str | None = None
+    faults: Sequence[str] = ()
+
+
+class _Setup(NamedTuple):
+    options: LintOptions
+    src: tuple[Path, ...]
+    max_file_size: int
+    accepted: Sequence[Entry]
+
+
+def analyse(job: Job) -> Analysis:
+    from torchlint.engine.linting import lint
+
+    inputs = {file: stamp(file, {}) for file in _places_for_settings(job.path)}
+    try:
+        setup = _setup(job, inputs)
+    except SettingsError as error:
+        return Analysis(inputs=inputs, settings_error=str(error))
+    if setup is None:
+        return Analysis(inputs=inputs)
+    if _size(job.document) > setup.max_file_size:
+        too_large = not_analysed(f"the file is larger than `max-file-size` ({setup.max_file_size:,} bytes)")
+        is_reported = NOT_ANALYSED in setup.options.codes
+        return Analysis(new_findings([too_large], setup.accepted) if is_reported else (), inputs=inputs)
+    project = _project_for(job, setup)
+    result = lint(job.document, job.path, setup.options, project)
+    findings = new_findings(result.diagnostics, setup.accepted)
+    others = {note.path for finding in findings for note in finding.related if note.path}
+    inputs.update(project.dependencies)
+    return Analysis(findings, {path: project.read(path) or "" for path in others}, inputs, faults=result.faults)
+
+
+def fix_all(job: Job, only_cell: int | None) -> list[Replacement]:
+    """The edits that `--fix` would make without unsafe fixes, or those of them that stay within one cell."""
+    from torchlint.engine.fixing import fix
+
+    setup = _setup(job, {})
+    if setup is None:
+        return []
+
+    def screen(findings: Sequence[Diagnostic]) -> list[Diagnostic]:
+        return [
+            one
+            for one in new_findings(findings, setup.accepted)
+            if one.fix and all(only_cell in (None, edit.place.cell) for edit in one.fix.edits)
+        ]
+
+    fixed = fix(job.document, job.path, setup.options, _project_for(job, setup), unsafe=False, screen=screen).document
+    return [edit for key, old in job.document.cells.items() for edit in replacements_between(old, fixed.cells[key])]
+
+
+def _setup(job: Job, inputs: dict[str, Stamp]) -> _Setup | None:
+    """None for an excluded file. Settings are cheap to read, so they are read each time."""
+    os.chdir(job.root if Path(job.root).is_dir() else os.sep)
+    lookup = SettingsLookup()
+    if is_excluded(job.path, lookup):
+        return None
+    settings = lookup.for_file(job.path)
+    accepted: Sequence[Entry] = ()
+    if settings.baseline:
+        file = identity(str(settings.baseline))
+        inputs[file] = stamp(file, {})
+        accepted = _baseline(settings.baseline, inputs[file]).entries_for(job.path)
+    return _Setup(settings.options_for(job.path), settings.src, settings.max_file_size, accepted)
+
+
+def _places_for_settings(path: str) -> Iterator[str]:
+    for folder in Path(path).parents:
+        yield from (str(folder / name) for name in _SETTINGS_FILES)
+
+
+@lru_cache(maxsize=4)
+def _baseline(path: Path, _stamp: Stamp) -> Baseline:
+    return Baseline.read(path)
+
+
+def _size(document: Document) -> int:
+    return sum(len(cell.text.encode(errors="surrogatepass")) for cell in document.cells.values())
+
+
+def _project_for(job: Job, setup: _Setup) -> EditorProject:
+    global _project
+    _project = EditorProject(job.path, setup.src, job.open_files, _project)
+    return _project
