@@ -139,6 +139,9 @@ def table(**rows):
                 return self.step(x)
         TRACE(Outer(model.encode))""",
     rebound_to_its_trace="def f(x):\n    return model(x)\nmodel = torch.jit.trace(f, x)\ntraced = model",
+    by_index="model = nn.Sequential(nn.Linear(3, 3), nn.ReLU())\nTRACE(lambda x: model[0](x))",
+    from_getter="def get():\n    return model\nTRACE(lambda x: get()(x))",
+    chosen="other = Net()\nTRACE(lambda x: (model if x.dim() > 1 else other)(x))",
     reserved_name="train = Net()\nTRACE(lambda x: train(x))",
     keywords="def f(a, b=2):\n    return model(a) * b\ntraced = torch.jit.trace(f, example_kwarg_inputs={'a': x})",
     computed_default="K = 2\ndef f(a, b=K):\n    return model(a) * b\ntraced = torch.jit.trace(f, tuple([x, x]))",
@@ -190,6 +193,8 @@ def test_fails_and_has_no_fix(code):
                     p.requires_grad = False
         model = Fixed()""",
     replaced_afterwards="model.requires_grad_(False)\nTRACE(lambda x: model(x))\nmodel = Net()",
+    weightless_index="model = nn.Sequential(nn.Linear(3, 3), nn.ReLU())\nTRACE(lambda x: model[1](x))",
+    frozen_index="model = nn.Sequential(Net(), Net())\nmodel[0].requires_grad_(False)\nTRACE(lambda x: model[0](x))",
     frozen_parameter="w = nn.Parameter(torch.ones(3), requires_grad=False)\nTRACE(lambda x: x * w)",
     frozen_embedding="table = nn.Embedding.from_pretrained(torch.ones(3, 3))\nTRACE(lambda x: table(x.argmax(1)))",
     weightless="model = nn.Sequential(nn.ReLU(), nn.LayerNorm(3, elementwise_affine=False))",

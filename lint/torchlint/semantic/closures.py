@@ -185,8 +185,14 @@ class Closure:
                 held.blames.append(node)
         elif isinstance(parent, cst.Call):
             self._called(node, parent, held)
-        elif isinstance(parent, cst.Attribute) or (isinstance(parent, cst.Subscript) and parent.value is node):
+        elif isinstance(parent, cst.Attribute | cst.Subscript | cst.IfExp) and node is not getattr(
+            parent, "test", None
+        ):
             self._follow(parent, held)
+        elif isinstance(parent, cst.Return) and (helper := self._model.scopes.function_around(parent)):
+            for call, _ in self._model.calls.callers(helper):
+                if any(self._tree.is_inside(call, function) for function in self._functions):
+                    self._follow(call, held)
         elif isinstance(parent, cst.Arg):
             self._passed(parent, held)
         elif isinstance(parent, cst.Assign | cst.For | cst.CompFor):

@@ -27,6 +27,7 @@ class Objects:
         if id(node) not in self._values:
             found = self._values[id(node)] = self._model.values.of(node)
             is_vague = Plain.UNKNOWN in found or any(each.name == layers.MODULE for each in found.each(Instance))
+            is_vague |= isinstance(node, cst.Subscript)
             if is_vague and (earlier := Values.union(map(self.values, self.sources(node)))) and earlier != UNKNOWN:
                 self._values[id(node)] = earlier
         return self._values[id(node)]
@@ -44,6 +45,8 @@ class Objects:
                     for store in self._model.classes.stores(owner.cls, node.attr.value)
                 ]
                 return [store.assigned for store in stores if store.assigned]
+            case cst.Subscript():
+                return self._member(node)
             case cst.IfExp():
                 return [node.body, node.orelse]
             case cst.Call(func=cst.Attribute(value=receiver, attr=name)) if name.value in layers.MODULE_TRANSFORMS:
@@ -62,6 +65,16 @@ class Objects:
         calls = [*self._model.calls.callers(function), *self._constructions(function)]
         passed = (callee.argument_for(param, call) for call, callee in calls)
         return list(filter(None, passed if calls else [param.default]))
+
+    def _member(self, node: cst.Subscript) -> list[cst.BaseExpression]:
+        """The argument that `layers[1]` picks from `nn.Sequential(...)`."""
+        container = self.values(node.value).only(Instance)
+        index = shapes.number_value(getattr(node.slice[0].slice, "value", None))
+        if container is None or container.creation is None or container.name != "torch.nn.Sequential":
+            return []
+        given = [each.value for each in container.creation.args if not each.star]
+        is_plain = len(given) == len(container.creation.args) and all(self.values(each).is_module for each in given)
+        return [given[index]] if is_plain and isinstance(index, int) and -len(given) <= index < len(given) else []
 
     def _given_to(self, binding: Binding) -> list[cst.BaseExpression]:
         return [binding.assigned] if binding.assigned else self.arguments(binding)

@@ -80,7 +80,7 @@ class _Reader:
             return self._module(node, "forward", TracedForm.MODULE)
         if isinstance(node, cst.Attribute) and (form := self._bound_method(node)):
             return form
-        if site := self._model.call_to(node, "functools.partial"):
+        if (site := self._model.call_to(node, "functools.partial")) and site.node.args:
             return self._partial(site, depth)
         if (instance := values.only(Instance)) and instance.cls and instance.cls.defines("__call__"):
             self._enter(node, "__call__")
