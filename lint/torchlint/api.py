@@ -2,9 +2,11 @@
 
 from torchlint.config.options import CaptureTarget, LintOptions
 from torchlint.findings import Edit, Elsewhere, Fix, Related, Severity
-from torchlint.knowledge import capture, effects, layers, signatures, tensors, training
+from torchlint.knowledge import capture, effects, layers, signatures, tensors, training, vision
 from torchlint.knowledge.tables import names
+from torchlint.knowledge.torch_api import Status
 from torchlint.rule import Rule
+from torchlint.semantic.api_triggers import mentions_api
 from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.captured import CapturedFunction
 from torchlint.semantic.classes import Class
@@ -26,6 +28,7 @@ from torchlint.semantic.training import Act, Action
 from torchlint.semantic.updates import Update
 from torchlint.semantic.values import SOME, Device, Home, Instance, Items, Plain, Proof, Tensor
 from torchlint.source import patterns, triggers
+from torchlint.source.mentions import names_member
 from torchlint.source.sections import Section
 from torchlint.source.text import Span
 from torchlint.syntax import shapes
@@ -64,6 +67,7 @@ __all__ = [
     "Snapshot",
     "Source",
     "Span",
+    "Status",
     "Stored",
     "Tensor",
     "Traced",
@@ -75,7 +79,9 @@ __all__ = [
     "feeds_output",
     "layers",
     "live_views",
+    "mentions_api",
     "names",
+    "names_member",
     "patterns",
     "recorded_device",
     "scripted_by",
@@ -85,4 +91,5 @@ __all__ = [
     "training",
     "triggers",
     "untraceable",
+    "vision",
 ]

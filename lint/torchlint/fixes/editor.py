@@ -1,10 +1,12 @@
 """All the builders of edits, as rules see them."""
 
+from torchlint.fixes.arguments import ArgumentEdits
 from torchlint.fixes.containers import ContainerFixes
 from torchlint.fixes.expressions import ExpressionEdits
 from torchlint.fixes.identity import IdentityFixes
 from torchlint.fixes.imports import ImportEdits
 from torchlint.fixes.logits import LogitFixes
+from torchlint.fixes.migration import MigrationFixes
 from torchlint.fixes.moves import MoveEdits
 from torchlint.fixes.parameters import ParameterFixes
 from torchlint.fixes.placement import PlacementFixes
@@ -30,4 +32,6 @@ class Editor(ExpressionEdits):
         self.logits = LogitFixes(model, self, self.statements, self.imports)
         self.containers = ContainerFixes(model, self, self.imports)
         self.parameters = ParameterFixes(model, self)
+        self.arguments = ArgumentEdits(model.tree, self)
+        self.migration = MigrationFixes(model, self, self.arguments, self.imports, self.statements)
         self.placement = PlacementFixes(model, self, self.imports)

@@ -50,13 +50,27 @@ class ImportEdits:
         edit = self._new_import(f"import {module}", place)
         return Spelling(qualified, (edit,)) if edit else None
 
+    def respell(self, node: cst.BaseExpression, qualified: str, *, module: str | None = None) -> Spelling | None:
+        """Like `spell`, for a name that takes the place of `node`. It keeps as much of the user's path as it can."""
+        owner = node
+        while isinstance(owner, cst.Attribute):
+            owner = owner.value
+            path = self._model.names.as_imported(owner)
+            if path and qualified.startswith(f"{path}.") and len(path) >= len(module or ""):
+                return Spelling(self._tree.outer_text(owner) + qualified.removeprefix(path))
+        return self.spell(qualified, node, module=module)
+
     def remove_if_unused(self, uses: Collection[cst.CSTNode]) -> tuple[Edit, ...]:
         """Remove the import behind the first of `uses`, if a fix takes away all that read it."""
         roots = [shapes.root_name(use) for use in uses]
         binding = self._model.flow.only_binding(roots[0])
         if binding is None or not isinstance(binding.node, cst.ImportAlias):
             return ()
-        if any(use not in roots for use in self._model.flow.uses(binding)) or self._may_be_exported(binding):
+        return () if any(use not in roots for use in self._model.flow.uses(binding)) else self.remove(binding)
+
+    def remove(self, binding: Binding) -> tuple[Edit, ...]:
+        """Remove an import, unless the file seems to offer it to others."""
+        if self._may_be_exported(binding):
             return ()
         statement = self._tree.statement_of(binding.node)
         assert isinstance(statement, cst.Import | cst.ImportFrom) and not isinstance(statement.names, cst.ImportStar)

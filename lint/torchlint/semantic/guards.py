@@ -96,7 +96,9 @@ class Guards:
             if id(function) in seen:
                 return True
             seen.add(id(function))
-            references = self._model.calls.references(function)
+            references = [
+                use for use in self._model.calls.references(function) if not self._tree.is_inside(use, function)
+            ]
             return bool(references) and all(map(is_guarded, references))
 
         return is_guarded(node)

@@ -9,12 +9,14 @@ import libcst as cst
 
 from torchlint.config.options import LintOptions
 from torchlint.semantic.anchors import Anchors
+from torchlint.semantic.api_uses import ApiUses
 from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.booleans import Booleans
 from torchlint.semantic.calls import Calls
 from torchlint.semantic.captured import Captured
 from torchlint.semantic.captures import Captures
 from torchlint.semantic.classes import Classes
+from torchlint.semantic.compatibility import Compatibility
 from torchlint.semantic.constructions import Constructions
 from torchlint.semantic.containers import Containers
 from torchlint.semantic.copies import Copies
@@ -22,6 +24,7 @@ from torchlint.semantic.criteria import Criteria
 from torchlint.semantic.cuts import Cuts
 from torchlint.semantic.devices import Devices
 from torchlint.semantic.discards import Discards
+from torchlint.semantic.elements import Elements
 from torchlint.semantic.fates import Fates
 from torchlint.semantic.flow import Flow
 from torchlint.semantic.freezing import Freezing
@@ -97,6 +100,9 @@ class SemanticModel:
         self.objects = Objects(self)
         self.proxies = Proxies(self)
         self.strings = Strings(self)
+        self.api = ApiUses(self)
+        self.compatibility = Compatibility(self)
+        self.elements = Elements(self)
         self.trails = Trails(self)
         self.booleans = Booleans(self)
         self.copies = Copies(self)

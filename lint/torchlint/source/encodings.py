@@ -32,6 +32,12 @@ class ScriptFile:
         return document.text.encode(self._encoding, "surrogateescape")
 
 
+def decode_settings(data: bytes) -> str:
+    """The text of a settings or requirements file. PowerShell writes them as UTF-16."""
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return data.decode("utf-16" if is_utf16 else "utf-8-sig", "replace")
+
+
 def _declared_encoding(data: bytes) -> str:
     if data.startswith(codecs.BOM_UTF8):
         return "utf-8-sig"

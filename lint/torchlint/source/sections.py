@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from torchlint.source.outline import LogicalLine, Outline
 from torchlint.source.text import Span
@@ -14,6 +14,7 @@ _FUNCTION = re.compile(r"(?:async\s+)?def\s+(\w+)")
 _TABLE = re.compile(r"(\w+)\s*=\s*[\w.]*[\[{(]")
 _SHORTEST_TABLE = 200
 _IMPORT_ALIAS = re.compile(r"\b(\w+)[\s\\]+as[\s\\]+(\w+)")
+_IMPORTED = re.compile(r"import\b(?<!\wimport)[ \t]*(\([^)]*|(?:\\\r?\n|[^\r\n;])*)")
 _ASSIGNED_ALIAS = re.compile(r"(\w+)\s*(?::[^=]*)?=[\s(]*[\w.]*\b(\w+)[\s)]*")
 
 
@@ -51,6 +52,11 @@ class Section:
     def attributes(self) -> frozenset[str]:
         """The attributes that it takes of anything but `self`."""
         return frozenset(_ATTRIBUTE.findall(self.outline.code, *self.span))
+
+    @cached_property
+    def imported(self) -> frozenset[str]:
+        """The words, and any `*`, that follow `import` anywhere in the file, and the aliases assigned at its top."""
+        return _imported_in(self.outline).union(self.aliases)
 
     def has_alias_of(self, names: Collection[str]) -> bool:
         """Whether its code calls one of `names` something else, which a pattern would miss."""
@@ -91,6 +97,11 @@ class Sections:
             if ";" not in value and ":=" not in value:
                 return Section(outline, [line], table.group(1), False, self._aliases)
         return None
+
+
+@lru_cache(maxsize=1)
+def _imported_in(outline: Outline) -> frozenset[str]:
+    return frozenset(re.findall(r"\w+|\*", " ".join(_IMPORTED.findall(outline.code))))
 
 
 def _aliases_in(code: str, line: LogicalLine) -> Iterator[tuple[str, str]]:

@@ -1,15 +1,17 @@
 """Finds the settings that apply to a file."""
 
-import codecs
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from torchlint.catalog import catalog
 from torchlint.config.keys import SettingsError, read_layer
 from torchlint.config.settings import Layer, Settings
+from torchlint.source.encodings import decode_settings
+from torchlint.workspace.declared_torch import DeclaredTorch
 
 _PYPROJECT = "pyproject.toml"
 _FILE_NAMES = ("torchlint.toml", _PYPROJECT)
@@ -33,9 +35,18 @@ class SettingsLookup:
         self._fallback = self._settings(cwd, layer)
         self._searches = not isolated and config is None
         self._by_folder: dict[str, Settings] = {}
+        self._declared = None if isolated else DeclaredTorch()
+        self._with_target: dict[str, Settings] = {}
 
     def for_file(self, path: str) -> Settings:
-        return self.for_folder(os.path.dirname(path))
+        """With the torch that the project declares, if no setting names one."""
+        folder = os.path.dirname(path)
+        if folder not in self._with_target:
+            settings = self.for_folder(folder)
+            if settings.target_torch is None and self._declared and (declared := self._declared.for_folder(folder)):
+                settings = replace(settings, target_torch=declared)
+            self._with_target[folder] = settings
+        return self._with_target[folder]
 
     def for_folder(self, folder: str) -> Settings:
         if not self._searches:
@@ -62,8 +73,7 @@ def _read(path: Path, root: str) -> Layer | None:
         data = path.read_bytes()
     except OSError as error:
         raise SettingsError(f"{path}: {error.strerror}") from None
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16" if is_utf16 else "utf-8-sig", "replace")
+    text = decode_settings(data)
     if path.name == _PYPROJECT and not _OUR_NAME.search(text):
         return None
     import tomli

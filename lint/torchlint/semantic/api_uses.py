@@ -1,0 +1,221 @@
+"""Finds the uses of what the table of torch's API lists."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+import libcst as cst
+
+from torchlint.knowledge.aliases import canonical
+from torchlint.knowledge.torch_api import METHOD, Fact, Status, Version, facts_by_word
+from torchlint.semantic.arguments import CallSite
+from torchlint.semantic.scopes import BindingKind, imported_module
+from torchlint.semantic.values import Instance, Plain, Proof
+from torchlint.syntax import shapes
+
+if TYPE_CHECKING:
+    from torchlint.semantic.model import SemanticModel
+
+_PACKAGES = ("torch", "torchvision", "functorch")
+
+
+class ApiUse(NamedTuple):
+    fact: Fact
+    node: cst.BaseExpression
+    """The name as it is written: in an import, a call, or on its own."""
+    call: CallSite | None
+    target: Version
+    """The oldest torch that runs it."""
+
+    @property
+    def receiver(self) -> cst.BaseExpression | None:
+        return self.node.value if self.fact.is_method and isinstance(self.node, cst.Attribute) else None
+
+    def argument(self, parameter: str) -> cst.Arg | None:
+        return self.call.find(parameter, self.fact.position(parameter)) if self.call else None
+
+    @property
+    def subject(self) -> str:
+        """The start of a message."""
+        symbol = self.fact.symbol.removeprefix("torch.") if self.fact.is_method else self.fact.symbol
+        name = f"`{symbol}`"
+        match self.fact.when.split():
+            case ["given" | "true", *parameters]:
+                return f"the `{next(filter(self.argument, parameters))}` argument of {name}"
+            case ["without", parameter]:
+                return f"{name} without `{parameter}`"
+            case [count, "positional"]:
+                return f"{name} with {count} positional arguments"
+            case ["tensor", _]:
+                return f"{name} of a tensor"
+            case ["uint8", parameter]:
+                return f"{name} with a uint8 {parameter}"
+            case ["called"]:
+                return f"the function {name}"
+        return name
+
+    @property
+    def advice(self) -> str:
+        fact = self.fact
+        name = f"`{fact.replacement.removeprefix('builtins.')}`"
+        if fact.replacement and not fact.can_be_followed_in(self.target):
+            return f"{name} needs {fact.package} {fact.since}: choose by a version check, or raise `target-torch`"
+        return ". ".join(filter(None, [fact.replacement and f"Use {name}", fact.note]))
+
+
+class ApiUses:
+    def __init__(self, model: SemanticModel) -> None:
+        self._model = model
+        self._tree = model.tree
+
+    def ending_in(self, name: cst.Name, status: Status) -> ApiUse | None:
+        """The use whose last word is `name`, unless the code or the project's target gives a reason for it."""
+        by_word = facts_by_word(status)
+        if (
+            name.value not in by_word
+            and name.value not in self._tree.sections.whole.imported
+            and not self._is_callee(name)
+        ):
+            return None
+        parent = self._tree.parent(name)
+        node = parent if isinstance(parent, cst.Attribute) and parent.attr is name else name
+        outer = self._tree.parent(node)
+        call = CallSite(outer) if isinstance(outer, cst.Call) and outer.func is node else None
+        for fact in self._facts_about(node, call, status):
+            use = ApiUse(fact, node, call, (0, 0))
+            if self._fits(use):
+                use = use._replace(target=self._model.compatibility.target_at(node))
+                if status is Status.REMOVED or fact.can_be_followed_in(use.target):
+                    return None if self._is_deliberate(use) else use
+        return None
+
+    def is_on_tensor(self, use: ApiUse, proof: Proof) -> bool:
+        """Whether a method's receiver is a tensor. Only tensors have torch's in-place methods."""
+        assert use.receiver is not None
+        values = self._model.values.of(use.receiver)
+        is_torch_only = use.fact.symbol.endswith("_") or "masked_" in use.fact.symbol
+        is_other = any(each.cls and not each.cls.is_outside for each in values.each(Instance))
+        return values.is_tensor(proof) or (is_torch_only and not is_other and self._model.uses_torch)
+
+    def _is_callee(self, name: cst.Name) -> bool:
+        return type(self._tree.parent(name)) is cst.Call
+
+    def _facts_about(self, node: cst.Name | cst.Attribute, call: CallSite | None, status: Status) -> Iterator[Fact]:
+        statement = self._tree.statement_of(node)
+        if isinstance(statement, cst.Import | cst.ImportFrom):
+            yield from _imported_facts(self._imported_path(node, statement), status)
+            return
+        by_word = facts_by_word(status)
+        if isinstance(node, cst.Attribute):
+            if node.attr.value not in by_word or not self._is_loaded(node):
+                return
+            path, is_spelled_out = self._model.names.as_imported(node), True
+            if call and not (path or "").startswith(_PACKAGES):
+                yield from (fact for fact in by_word[node.attr.value] if fact.is_method)
+        elif self._model.scopes.is_read(node):
+            bindings = self._model.flow.bindings(node)
+            if any(each.reference and not each.reference.startswith(_PACKAGES) for each in bindings):
+                return
+            # What was assigned to another name is reported where that was done.
+            path = self._model.names.as_imported(node)
+            is_spelled_out = all(each.kind is BindingKind.IMPORT for each in bindings)
+        else:
+            return
+        for fact in _facts_at(path, status):
+            if fact.is_about_calls or (is_spelled_out and not self._has_closer_fact(node, path, status)):
+                yield fact
+
+    def _imported_path(self, node: cst.Name | cst.Attribute, statement: cst.Import | cst.ImportFrom) -> str | None:
+        parent = self._tree.parent(node)
+        module = imported_module(statement) if isinstance(statement, cst.ImportFrom) else ""
+        if isinstance(parent, cst.ImportAlias):
+            return ".".join(filter(None, [module, shapes.dotted(node)]))
+        return module if parent is statement and isinstance(statement.names, cst.ImportStar) else None
+
+    def _is_loaded(self, node: cst.Attribute) -> bool:
+        return self._model.scopes.binding_at(node) is None
+
+    def _has_closer_fact(self, node: cst.BaseExpression, path: str | None, status: Status) -> bool:
+        outer = self._tree.parent(node)
+        return isinstance(outer, cst.Attribute) and bool(_facts_at(f"{path}.{outer.attr.value}", status))
+
+    def _fits(self, use: ApiUse) -> bool:
+        fact, call = use.fact, use.call
+        if fact.is_about_calls and not (call and self._has_form(use, call)):
+            return False
+        if fact.is_method:
+            return self.is_on_tensor(use, Proof.LIKELY)
+        return fact.status != Status.WARNS.value or not self._is_type_only(use.node)
+
+    def _has_form(self, use: ApiUse, call: CallSite) -> bool:
+        def value(parameter: str) -> cst.BaseExpression | None:
+            argument = use.argument(parameter)
+            return argument.value if argument else None
+
+        match use.fact.when.split():
+            case ["given", *parameters]:
+                is_removed = use.fact.status == Status.REMOVED.value
+                return any(given and (is_removed or self._is_set(given)) for given in map(value, parameters))
+            case ["true", parameter]:
+                return shapes.literal(value(parameter)) is True
+            case ["without", parameter]:
+                return call.omits(parameter, use.fact.position(parameter))
+            case [count, "positional"]:
+                return len(call.positional) == int(count) and not call.has_star_args
+            case ["tensor", parameter] if given := value(parameter):
+                values = self._model.values.of(given)
+                return values.is_tensor() and Plain.NONE not in values
+            case ["uint8", parameter] if given := value(parameter):
+                return self._model.elements.are_bytes(given)
+        return use.fact.when == "called"
+
+    def _is_set(self, node: cst.BaseExpression) -> bool:
+        """Whether it is a literal flag, or a parameter that defaults to one. A string is a misplaced argument."""
+        for origin in self._model.origins(node):
+            binding = self._model.flow.only_binding(origin)
+            default = binding.node.default if binding and isinstance(binding.node, cst.Param) else origin
+            if not isinstance(shapes.literal(default), int):
+                return False
+        return True
+
+    def _is_type_only(self, node: cst.BaseExpression) -> bool:
+        """A deprecated class warns when it is called, not in an annotation or a test of an object's type."""
+        return any(
+            isinstance(parent, cst.Annotation)
+            or ((test := self._model.call_to(parent, "builtins.isinstance")) and test.find(None, 1) is child)
+            for child, parent in self._tree.lineage(node)
+        )
+
+    def _is_deliberate(self, use: ApiUse) -> bool:
+        fact, compatibility = use.fact, self._model.compatibility
+        word = fact.symbol.rpartition(".")[2]
+        form, _, parameter = fact.when.partition(" ")
+        newer = parameter if form == "without" else fact.replacement.rpartition(".")[2]
+        is_imported = (
+            isinstance(use.node, cst.Name) and self._model.scopes.is_read(use.node) and not fact.is_about_calls
+        )
+        imports = [each.node for each in self._model.bindings(use.node)] if is_imported else []
+        if any(compatibility.is_fallback(place, newer) for place in (use.node, *imports)):
+            return True
+        if fact.status != Status.REMOVED.value:
+            return False
+        is_patched = not fact.is_method and any(
+            not self._is_loaded(each) and self._model.names.as_imported(each) in fact.paths
+            for each in self._tree.attributes_named(word)
+        )
+        return is_patched or any(compatibility.has_fallback(place, word, newer) for place in (use.node, *imports))
+
+
+def _facts_at(path: str | None, status: Status) -> list[Fact]:
+    if not path or not path.startswith(_PACKAGES) or path.startswith(METHOD):
+        return []
+    facts = facts_by_word(status).get(path.rpartition(".")[2], [])
+    return [fact for fact in facts if path in fact.paths or canonical(path) == fact.symbol]
+
+
+def _imported_facts(path: str | None, status: Status) -> Iterator[Fact]:
+    """Those about the name, then those about the modules that it is in."""
+    yield from (fact for fact in _facts_at(path, status) if not fact.is_about_calls)
+    while path := (path or "").rpartition(".")[0]:
+        yield from (fact for fact in _facts_at(path, status) if fact.when == "module")

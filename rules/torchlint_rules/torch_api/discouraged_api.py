@@ -1,0 +1,53 @@
+import libcst as cst
+
+from torchlint.api import Rule, Severity, Status, mentions_api
+
+
+class DiscouragedApi(Rule):
+    """A function that torch's docs call deprecated though it doesn't warn, or a use of TorchScript.
+
+    ## Why it matters
+
+    `torch.norm`, `torch.svd` and `torch.ger` work, but are no longer maintained and may be removed. TorchScript is
+    deprecated as a whole, and says so where such warnings are shown:
+
+    ```text
+    DeprecationWarning: `torch.jit.script` is deprecated. Please switch to `torch.compile` or `torch.export`.
+    ```
+
+    Turn this rule on to plan a move, or to keep new uses out.
+
+    ## Example
+
+    ```python
+    table = torch.ger(positions, frequencies)
+    ```
+
+    Use instead:
+
+    ```python
+    table = torch.outer(positions, frequencies)
+    ```
+
+    ## Not reported
+
+    Anything whose replacement `target-torch` lacks; the fallback arm of a version check, of `hasattr` or of
+    `except ImportError`; a method of something that is not known to be a tensor.
+
+    ## Fix safety
+
+    Safe for `ger` and the upsampling layers. There is no fix for `norm`, whose replacement depends on the rank and the
+    order, for `svd`, whose replacement returns another factor, or for TorchScript.
+    """
+
+    code = "TL707"
+    help = "Use its replacement"
+    severity = Severity.WARNING
+    opt_in = True
+    aliases = ("TOR101", "TOR103")
+    triggers = staticmethod(mentions_api(Status.DISCOURAGED))
+
+    def visit_Name(self, node: cst.Name) -> None:
+        if use := self.model.api.ending_in(node, Status.DISCOURAGED):
+            message = f"{use.subject} is deprecated{use.fact.dating}, and may be removed"
+            self.report(use.node, message, self.edit.migration.fix(use), help=use.advice)

@@ -1,0 +1,61 @@
+import libcst as cst
+
+from torchlint.api import Rule, Severity, Status, mentions_api
+
+
+class RemovedApi(Rule):
+    """A function, tensor method, module or argument that torch or torchvision has removed.
+
+    ## Why it matters
+
+    The code fails on a current release, often deep into a run:
+
+    ```text
+    RuntimeError: This function was deprecated since version 1.9 and is now removed.
+    ModuleNotFoundError: No module named 'torch._six'
+    TypeError: ReduceLROnPlateau.__init__() got an unexpected keyword argument 'verbose'
+    RuntimeError: masked_fill_ only supports boolean masks, but got mask with dtype unsigned char
+    ```
+
+    It is an error if `target-torch` no longer has the API, and a warning if only later releases lack it.
+
+    ## Example
+
+    ```python
+    values, vectors = torch.symeig(covariance, eigenvectors=True)
+    ```
+
+    Use instead:
+
+    ```python
+    values, vectors = torch.linalg.eigh(covariance, UPLO="U")
+    ```
+
+    ## Not reported
+
+    The fallback arm of a version check, of `hasattr` or of `except ImportError`; an attempt that has such a fallback;
+    a function that the file patches back in; a method of something that is not known to be a tensor.
+
+    ## Fix safety
+
+    Safe where the replacement computes what the old API did. Unsafe for `solve`, whose replacement reads some shapes
+    differently, for `symeig` without eigenvectors, which gets slower, and for dropping a `verbose` that the target
+    still honours. There is no fix where the result has another form, or the target lacks the replacement.
+    """
+
+    code = "TL701"
+    help = "Use its replacement"
+    aliases = ("TOR001", "TOR004")
+    triggers = staticmethod(mentions_api(Status.REMOVED))
+
+    def visit_Name(self, node: cst.Name) -> None:
+        if use := self.model.api.ending_in(node, Status.REMOVED):
+            fact = use.fact
+            release = f"{fact.package} {fact.removed} and later" if fact.removed else f"current {fact.package}"
+            self.report(
+                use.node,
+                f"{use.subject} has been removed, so this fails on {release}",
+                self.edit.migration.fix(use),
+                severity=Severity.ERROR if fact.is_gone_in(use.target) else Severity.WARNING,
+                help=use.advice,
+            )

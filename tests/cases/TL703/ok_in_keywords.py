@@ -1,0 +1,14 @@
+import torch
+from torch.utils.checkpoint import checkpoint, checkpoint_sequential
+
+OPTIONS = {"use_reentrant": False}
+
+def run(x):
+    return checkpoint(torch.sin, x, **OPTIONS)
+# --- witness ---
+import warnings
+warnings.simplefilter("error")
+torch.set_warn_always(True)
+x = torch.zeros(1, requires_grad=True)
+run(x).backward()
+assert x.grad == 1

@@ -1,0 +1,7 @@
+import torch
+from torch.utils.data import DataLoader
+
+def loader(data, workers=1):
+    return DataLoader(data, num_workers=0)  # expect: TL708
+# --- witness ---
+assert loader([1]).num_workers
