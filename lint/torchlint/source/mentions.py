@@ -23,7 +23,7 @@ class Mention(NamedTuple):
 
     def may_be_imported(self, section: Section, word: str, owners: Collection[str]) -> bool:
         """Whether it may be the `word` of a module whose name ends in one of `owners`."""
-        imported = section.imported
+        imported = section.file.imported
         return self.owner in owners or (word if self.owner is None else self.owner) in imported or "*" in imported
 
 

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from dataclasses import dataclass
+from functools import cached_property
 
 from torchlint.source.outline import LogicalLine, Outline
 from torchlint.source.text import Span
@@ -22,17 +22,20 @@ _ASSIGNED_ALIAS = re.compile(r"(\w+)\s*(?::[^=]*)?=[\s(]*[\w.]*\b(\w+)[\s)]*")
 class Section:
     """An outermost function, a long assignment outside functions, or the whole file."""
 
-    outline: Outline
+    file: "Sections"
     lines: list[LogicalLine]
     name: str = ""
     is_function: bool = False
-    aliases: dict[str, set[str]] = field(default_factory=dict)
 
-    @property
+    def __post_init__(self) -> None:
+        self.outline = self.file.outline
+        self.aliases = self.file.aliases if self.name else {}
+
+    @cached_property
     def span(self) -> Span:
         return Span(self.lines[0].start, self.lines[-1].end) if self.lines else Span(0, 0)
 
-    @property
+    @cached_property
     def code(self) -> str:
         """Its masked code."""
         return self.outline.code[self.span.start : self.span.end]
@@ -40,7 +43,9 @@ class Section:
     @cached_property
     def words(self) -> frozenset[str]:
         """The identifiers and keywords in its code, and the original names of the aliases among them."""
-        words = set(_WORD.findall(self.outline.code, *self.span))
+        if not self.name:
+            return self.file.outer_words.union(*(part.words for part in self.file.parts))
+        words = set(_WORD.findall(self.code))
         pending = list(words & self.aliases.keys())
         while pending:
             originals = self.aliases.get(pending.pop(), set()) - words
@@ -53,11 +58,6 @@ class Section:
         """The attributes that it takes of anything but `self`."""
         return frozenset(_ATTRIBUTE.findall(self.outline.code, *self.span))
 
-    @cached_property
-    def imported(self) -> frozenset[str]:
-        """The words, and any `*`, that follow `import` anywhere in the file, and the aliases assigned at its top."""
-        return _imported_in(self.outline).union(self.aliases)
-
     def has_alias_of(self, names: Collection[str]) -> bool:
         """Whether its code calls one of `names` something else, which a pattern would miss."""
         return any(alias in self.words and not each.isdisjoint(names) for alias, each in self.aliases.items())
@@ -67,10 +67,11 @@ class Sections:
     """`skeleton` is what remains of the file without its `parts`."""
 
     def __init__(self, outline: Outline) -> None:
-        self.whole = Section(outline, outline.lines)
+        self.outline = outline
+        self.aliases: dict[str, set[str]] = {}
+        self.whole = Section(self, outline.lines)
         self.skeleton: list[LogicalLine] = []
         self.parts: list[Section] = []
-        self._aliases: dict[str, set[str]] = {}
         index = 0
         while index < len(outline.lines):
             line = outline.lines[index]
@@ -78,8 +79,21 @@ class Sections:
             if part := self._part_at(outline, index):
                 self.parts.append(part)
             for alias, original in _aliases_in(outline.code, line) if part is None else ():
-                self._aliases.setdefault(alias, set()).add(original)
+                self.aliases.setdefault(alias, set()).add(original)
             index += len(part.lines) if part else 1
+
+    @cached_property
+    def imported(self) -> frozenset[str]:
+        """The words, and any `*`, that follow `import` anywhere in the file, and the aliases assigned at its top."""
+        return frozenset(re.findall(r"\w+|\*", " ".join(_IMPORTED.findall(self.outline.code)))).union(self.aliases)
+
+    @cached_property
+    def outer_words(self) -> frozenset[str]:
+        """The words outside its parts."""
+        starts = {part.span.start for part in self.parts}
+        code = "\n".join(self.outline.code[line.start : line.end] for line in self.skeleton if line.start not in starts)
+        tables = (part.name for part in self.parts if not part.is_function)
+        return frozenset([*_WORD.findall(code), *tables])
 
     def _part_at(self, outline: Outline, first: int) -> Section | None:
         code, lines = outline.code, outline.lines
@@ -91,17 +105,12 @@ class Sections:
             end = header + 1
             while end < len(lines) and lines[end].indent > line.indent:
                 end += 1
-            return Section(outline, lines[first:end], function.group(1), True, self._aliases)
+            return Section(self, lines[first:end], function.group(1), True)
         if header == first and line.end - line.start > _SHORTEST_TABLE and (table := _TABLE.match(code, line.start)):
             value = code[table.end() : line.end]
             if ";" not in value and ":=" not in value:
-                return Section(outline, [line], table.group(1), False, self._aliases)
+                return Section(self, [line], table.group(1))
         return None
-
-
-@lru_cache(maxsize=1)
-def _imported_in(outline: Outline) -> frozenset[str]:
-    return frozenset(re.findall(r"\w+|\*", " ".join(_IMPORTED.findall(outline.code))))
 
 
 def _aliases_in(code: str, line: LogicalLine) -> Iterator[tuple[str, str]]:

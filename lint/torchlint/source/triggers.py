@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from torchlint.source.patterns import BALANCED
 from torchlint.source.sections import Section
@@ -15,14 +15,55 @@ STATEMENT_OWNER = rf"{STATEMENT_START}\(*(?:\w*(?:\.|{BRACKETED}))*"
 
 ARGUMENT = rf"[^][(){{}},]*(?:{BRACKETED}[^][(){{}},]*)*"
 
+_BRACKET = re.compile(r"[][(){}]")
+_OWNER_BACKWARDS = re.compile(r"\s*\.\s*(\w*)")
+_LONGEST_CONTEXT = 1000
+
 
 class SectionTest(Protocol):
     def __call__(self, section: Section, /) -> bool: ...
 
 
+class Call(NamedTuple):
+    """A call in masked code."""
+
+    owner: str | None
+    """The word before its dot, seen through an alias."""
+    name: str
+    arguments: str
+    """Without what inner brackets hold."""
+    before: str
+    """The rest of its logical line, on either side."""
+    after: str
+
+
+def calls(section: Section, names: frozenset[str]) -> Iterator[Call]:
+    code = section.outline.code
+    for name in names & section.words:
+        for opening in re.compile(rf"{name}(?<!\w{name})\s*\(").finditer(code, *section.span):
+            line = section.outline.lines[section.outline.index_at(opening.start())]
+            arguments, end = _arguments(code, opening.end(), min(line.end, opening.end() + _LONGEST_CONTEXT))
+            before = code[max(line.start, opening.start() - _LONGEST_CONTEXT) : opening.start()]
+            owner = dotted.group(1)[::-1] if (dotted := _OWNER_BACKWARDS.match(before[::-1])) else None
+            original = min(section.aliases.get(owner or "", ()), default=owner)
+            yield Call(original, name, arguments, before, code[end : min(line.end, end + _LONGEST_CONTEXT)])
+
+
+def _arguments(code: str, start: int, limit: int) -> tuple[str, int]:
+    pieces, depth = [], 0
+    for bracket in _BRACKET.finditer(code, start, limit):
+        if depth == 0:
+            pieces.append(code[start : bracket.start()])
+        depth += 1 if bracket.group() in "([{" else -1
+        start = bracket.end()
+        if depth < 0:
+            return "()".join(pieces), start
+    return "", limit
+
+
 def one_of(names: Collection[str]) -> str:
     """Matches the last part of any of these names."""
-    return rf"(?:{'|'.join(sorted(_last_parts(names)))})\b"
+    return rf"(?:{'|'.join(sorted(last_parts(names)))})\b"
 
 
 def given_by_position(positions: Mapping[str, int], start: str = r"[^\s)*]") -> Iterator[str]:
@@ -34,7 +75,7 @@ def given_by_position(positions: Mapping[str, int], start: str = r"[^\s)*]") -> 
 
 def shaped(names: Collection[str], *patterns: str) -> SectionTest:
     """A trigger for code that has one of `names` and matches one of `patterns`, or that has an alias of a name."""
-    words, compiled = _last_parts(names), [re.compile(pattern) for pattern in patterns]
+    words, compiled = last_parts(names), [re.compile(pattern) for pattern in patterns]
 
     def test(section: Section) -> bool:
         if words.isdisjoint(section.words):
@@ -59,5 +100,5 @@ def any_of(*patterns: str, in_files_with: str) -> SectionTest:
     return staticmethod(test)
 
 
-def _last_parts(names: Collection[str]) -> frozenset[str]:
+def last_parts(names: Collection[str]) -> frozenset[str]:
     return frozenset(name.rpartition(".")[2] for name in names)

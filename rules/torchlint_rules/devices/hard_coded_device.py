@@ -1,6 +1,7 @@
 import libcst as cst
 
-from torchlint.api import SOME, Home, Rule, Severity, tensors
+from torchlint.api import SOME, Home, Rule, Severity
+from torchlint_rules.devices._triggers import may_pin
 
 
 class HardCodedDevice(Rule):
@@ -46,7 +47,7 @@ class HardCodedDevice(Rule):
 
     code = "TL201"
     help = "Take the device from an input, as in `device=x.device`"
-    triggers = frozenset({*tensors.FACTORIES, *tensors.LIKE_FACTORIES, *tensors.NEW_FACTORIES, "cuda", "to"})
+    triggers = staticmethod(may_pin)
 
     def visit_Call(self, node: cst.Call) -> None:
         pin = self.model.devices.pin(node)

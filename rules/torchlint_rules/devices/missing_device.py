@@ -1,6 +1,7 @@
 import libcst as cst
 
-from torchlint.api import Home, Rule, tensors
+from torchlint.api import Home, Rule
+from torchlint_rules.devices._triggers import may_omit_device
 
 
 class MissingDevice(Rule):
@@ -52,7 +53,7 @@ class MissingDevice(Rule):
 
     code = "TL202"
     help = "Make it on the device of the tensor that it meets, as in `device=x.device`"
-    triggers = tensors.FACTORIES
+    triggers = staticmethod(may_omit_device)
 
     def visit_Call(self, node: cst.Call) -> None:
         call = self.model.devices.creation_without_device(node)

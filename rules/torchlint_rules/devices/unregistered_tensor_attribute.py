@@ -1,6 +1,7 @@
 import libcst as cst
 
-from torchlint.api import CallSite, Edit, Fix, Rule, Span, Stored, tensors
+from torchlint.api import CallSite, Edit, Fix, Rule, Span, Stored
+from torchlint_rules.devices._triggers import may_store_tensor
 
 
 class UnregisteredTensorAttribute(Rule):
@@ -52,7 +53,7 @@ class UnregisteredTensorAttribute(Rule):
 
     code = "TL203"
     help = "Register it with `self.register_buffer(name, tensor, persistent=False)`"
-    triggers = tensors.FACTORIES
+    triggers = staticmethod(may_store_tensor)
 
     def visit_Assign(self, node: cst.Assign) -> None:
         self._check_trainable(node)

@@ -1,0 +1,59 @@
+"""Nearly every model makes and moves tensors. These pick the functions where it may go wrong."""
+
+import re
+from collections.abc import Iterator
+
+from torchlint.api import Section, tensors, triggers
+
+_FACTORIES = triggers.last_parts(tensors.FACTORIES)
+_PLACERS = _FACTORIES | tensors.LIKE_FACTORIES | tensors.NEW_FACTORIES.keys() | {"cuda", "to"}
+_HAS_DEVICE = re.compile(r"\bdevice\s*=(?!\s*None)|(?:^|,)\s*\*\*")
+_IS_MOVED = re.compile(r"\s*\.(?:to\([^()]*device|type_as\(|cuda\()")
+_IS_REGISTERED = re.compile(r"(?:Parameter|register_buffer)\(")
+_DEVICE_ARGUMENT = re.compile(r"(?:device\s*[=(](?!=)|\.to\s*\((?!\s*\w+\s*=)|\.type\s*\()[\s(]*(\"|\w*)(\.)?")
+_ASSIGNMENT = re.compile(r"\n[ \t]*([\w ,]+)(?::[^=\n]*)?=(?!=)(?![^\n]*\.(?:device|dtype)\b)")
+
+
+def may_pin(section: Section) -> bool:
+    """Whether a device may be spelled out, or come from a variable that is neither a parameter nor a tensor's."""
+    if _PLACERS.isdisjoint(section.words) or _is_initialiser(section):
+        return False
+    if not section.name or "cuda" in section.words:
+        return True
+    arguments = _DEVICE_ARGUMENT.findall(section.code)
+    given = {word for word, _ in arguments} - {"", "torch", "None", "self"}
+    if any(word[:1] == '"' or word[:1].isdigit() for word in given):
+        return True
+    if given and ("import" in section.words or "*" in section.file.imported or given & section.file.outer_words):
+        return True
+    variables = given & {word for word, attribute in arguments if not attribute}
+    return bool(variables) and not variables.isdisjoint(re.findall(r"\w+", " ".join(_ASSIGNMENT.findall(section.code))))
+
+
+def may_omit_device(section: Section) -> bool:
+    return not _is_initialiser(section) and _has_any(section, _on_the_cpu(section))
+
+
+def may_store_tensor(section: Section) -> bool:
+    if section.name == "forward":
+        return False
+    is_trainable = not section.words.isdisjoint(("requires_grad", "requires_grad_"))
+    unregistered = (call for call in _on_the_cpu(section) if not _IS_REGISTERED.search(call.before))
+    return _has_any(section, iter([True]) if is_trainable else unregistered)
+
+
+def _is_initialiser(section: Section) -> bool:
+    return section.name == "__init__" and "forward" not in section.words
+
+
+def _has_any(section: Section, calls: Iterator[object]) -> bool:
+    if _FACTORIES.isdisjoint(section.words):
+        return False
+    return not section.name or section.has_alias_of(_FACTORIES) or next(calls, None) is not None
+
+
+def _on_the_cpu(section: Section) -> Iterator[triggers.Call]:
+    for call in triggers.calls(section, _FACTORIES):
+        is_torchs = call.name != "range" if call.owner is None else call.owner not in ("numpy", "tensorflow")
+        if is_torchs and not _HAS_DEVICE.search(call.arguments) and not _IS_MOVED.match(call.after):
+            yield call
