@@ -74,7 +74,7 @@ class ApiUses:
         by_word = facts_by_word(status)
         if (
             name.value not in by_word
-            and name.value not in self._tree.sections.whole.imported
+            and name.value not in self._tree.sections.whole.file.imported
             and not self._is_callee(name)
         ):
             return None
