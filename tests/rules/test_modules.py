@@ -78,6 +78,10 @@ def assert_fix(code, source, old, new):
         "self.a = [dense(4, 4), P(given)] @",
         "self.a = [Block()] @",
         "self.a = [conv()] @",
+        "from torch_geometric.nn import GCNConv\nself.a = [GCNConv(4, 4)] @",
+        f"def zeroed(layer):\n    return layer\nself.a = [zeroed({L})] @",
+        f"stage = nn.Module()\nstage.proj = {L}\nself.a = [stage] @",
+        f"stage = nn.Module()\nstage.proj = {L}\nself.a = [stage]\nself.b = stage",
         "norm = partial(nn.LayerNorm, eps=0.1)\nself.a = [norm(4)] @",
         "block = Block()\nself.a = [copy.deepcopy(block) for _ in range(n)] @",
         f"self.a = [] @\nself.a.extend([{L}])",
@@ -89,6 +93,7 @@ def assert_fix(code, source, old, new):
         f"self.a, self.b = [], [] @\nself.b.append({L})",
         f"self.a = [] @\nself.build()\n--\ndef build(self):\n    self.a.append({L})",
         f"self.a = [{L}] @\nprint(len(self.a))\nself.width = self.a[0].out_features",
+        f"self.a = [{L}] @\n--\ndef fuse(self, total):\n    total += self.kernel(self.a[0])\ndef kernel(self, a): ...",
         f"self.a = [{L}]\nself.a = nn.ModuleList(self.a)",
         f"self.a = [{L}]\nself.b = nn.Sequential(*self.a[:1], nn.ReLU())",
         f"self.a = {{'one': {L}}}\nself.b = nn.Sequential(OrderedDict(self.a))",
@@ -143,6 +148,7 @@ def test_layers_from_another_file(tmp_path):
         (f"self.a = {{'b': {W}, 'a': {W}}}", None, "print(self.a.values())"),
         (f"self.a = [{L}]", None, "print(self.a + [1])"),
         (f"self.a = [{L}]", None, "pass\n--\ndef clear(self):\n    self.a = []"),
+        (f"self.a = [{L}]", None, "super().__init__()"),
         (f"self.a = {L},", None, "self.a(given)"),
     ],
 )
@@ -208,6 +214,7 @@ def test_a_move_is_a_warning():
         (f"([nn.Sequential({L})]) * n", f"([nn.Sequential({L}) for _ in range(n)])"),
         ("[conv(), layer] * n", "[layer_ for _ in range(n) for layer_ in [conv(), layer]]"),
         (f"[{L}] * n * 2", f"[layer for __ in range(2) for layer in [{L} for _ in range(n)]]"),
+        (f"[{L}] * (yield)", None),
         (f"[Block(a := {L})] * n", None),
     ],
 )
@@ -276,6 +283,7 @@ def test_layer_built_in_forward(forward):
         ("nn.Dropout()(x)", "drop(x, training=self.training)"),
         ("nn.Dropout2d(p=0.1, inplace=True)(x + 1)", "F.dropout2d(x + 1, 0.1, training=self.training, inplace=True)"),
         ("nn.Sequential(nn.Dropout())(x)", "nn.Sequential(nn.Dropout().train(self.training))(x)"),
+        ("nn.Dropout()(y for y in x)", "nn.Dropout().train(self.training)(y for y in x)"),
         (f"{L}(x)", None),
     ],
 )

@@ -1,5 +1,7 @@
 """The fix that moves operations on a new `nn.Parameter` inside its parentheses."""
 
+from functools import cache
+
 import libcst as cst
 
 from torchlint.findings import Edit, Fix
@@ -23,6 +25,7 @@ class ParameterFixes:
         self._model = model
         self._tree = model.tree
         self._edit = expressions
+        self._can_be_parameter = cache(self._is_never_overwritten)
 
     def wrap_last(self, site: CallSite, whole: cst.BaseExpression, attribute: tuple[Class, str]) -> Fix | None:
         """`site` makes the parameter, `whole` is the last operation on it, and `attribute` gets the result."""
@@ -52,7 +55,7 @@ class ParameterFixes:
         is_operand = isinstance(self._tree.parent(operand), cst.BinaryOperation)
         return is_operand and any(map(self._model.layers.has_weights, self._model.values.of(operand)))
 
-    def _can_be_parameter(self, cls: Class, name: str) -> bool:
+    def _is_never_overwritten(self, cls: Class, name: str) -> bool:
         """A registered parameter can't be replaced by a plain tensor, or changed in place."""
         for store in self._model.classes.stores(cls, name):
             calls = self._tree.walk(store.assigned, cst.Call) if store.assigned else ()

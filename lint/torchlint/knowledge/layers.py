@@ -117,6 +117,14 @@ MODULE_DECORATORS = names(
 """Functions that return a module like the one that they are given."""
 
 
+OUTSIDE_WEIGHTED_LAYERS = re.compile(
+    r"(?:dgl|torch_geometric)\.nn\.(?:\w+\.)*(?:(?:GCN|GAT|GATv2|SAGE|Graph|RelGraph|RGCN|Cheb|SG|TAG|HGT)Conv|\w*Linear)"
+)
+"""The common graph layers, which always have parameters."""
+
+
 def is_outside_module(name: str) -> bool:
+    if OUTSIDE_WEIGHTED_LAYERS.fullmatch(name):
+        return True
     package, last = name.partition(".")[0], name.rpartition(".")[2]
     return last in OUTSIDE_MODULES.get(package, ()) or (package == "transformers" and last.endswith("PreTrainedModel"))

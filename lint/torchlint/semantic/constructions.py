@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -88,6 +88,15 @@ class Constructions:
             if is_whole and scopes.function_around(binding.node) is function and binding.value:
                 yield binding.value
                 yield from (entry.value for entry in self._model.containers.added(flow.uses(binding)))
+                yield from self._attached(flow.uses(binding))
+
+    def _attached(self, uses: Iterable[cst.BaseExpression]) -> Iterator[cst.BaseExpression]:
+        """What is assigned to the attributes of a variable, as in `stage.norm = nn.LayerNorm(width)`."""
+        members = (self._tree.parent(use) for use in uses)
+        stores = (self._model.scopes.binding_at(each) for each in members if isinstance(each, cst.Attribute))
+        for store in filter(None, stores):
+            if store.assigned and store.name.rpartition(".")[2] not in ("weight", "bias"):
+                yield store.assigned
 
     def _parts(self, node: cst.BaseExpression) -> list[cst.BaseExpression]:
         match node:
@@ -104,8 +113,18 @@ class Constructions:
                 if name in layers.MODULE_DECORATORS or name == "builtins.enumerate":
                     return [argument.value for argument in node.args[:1]]
                 cls = self._model.classes.resolve(node.func) if shapes.dotted(node.func) else None
-                return [argument.value for argument in node.args] if cls and cls.is_module else []
+                return [argument.value for argument in node.args] if cls and cls.is_module else self._handed_back(node)
         return [entry.value for entry in self._model.containers.entries(node) if entry.value is not node]
+
+    def _handed_back(self, call: cst.Call) -> list[cst.BaseExpression]:
+        """The argument that a helper such as `zero_module(layer)` returns."""
+        helper = self._helper(call.func, self._model.names.qualified(call.func) or "") if len(call.args) == 1 else None
+        if helper is None:
+            return []
+        other, function = helper
+        bindings = [other.flow.only_binding(each) for each in other.calls.returns(function)]
+        is_argument = all(each and each.node in shapes.positional_parameters(function)[-1:] for each in bindings)
+        return [call.args[0].value] if bindings and is_argument else []
 
     def made_by(self, call: cst.Call) -> Iterator[Built]:
         """What this call itself makes, apart from what it is given."""

@@ -90,7 +90,7 @@ class Fates:
             case cst.AnnAssign() | cst.NamedExpr() if node is parent.value:
                 yield from self._assigned(parent.target, depth)
                 yield from [(parent, depth)] if isinstance(parent, cst.NamedExpr) else ()
-            case cst.AugAssign():
+            case cst.AugAssign() if depth:
                 yield from (self._added_to if node is parent.value else self._assigned)(parent.target, depth)
             case cst.For() | cst.CompFor() if node is parent.iter:
                 yield from self._assigned(parent.target, depth - 1, unpacking=0)
@@ -111,8 +111,17 @@ class Fates:
                 yield Fate.STORED
         if isinstance(target, cst.Attribute):
             own = self._model.classes.own_attribute(target)
-            yield Fate.STORED if own and depth > 0 else Fate.REGISTERED
-            yield from _at(self._model.classes.reads(*own), depth) if own and depth > 0 else ()
+            if own and depth > 0:
+                yield Fate.STORED
+                yield from _at(self._model.classes.reads(*own), depth)
+            elif isinstance(target.value, cst.Name) and self._is_new_module(target.value):
+                yield from self._added_to(target.value, depth)
+            else:
+                yield Fate.REGISTERED
+
+    def _is_new_module(self, variable: cst.Name) -> bool:
+        origins = self._model.origins(variable)
+        return all(self._model.call_to(each, layers.TORCH_MODULES) for each in origins)
 
     def _added_to(self, container: cst.BaseExpression, depth: int) -> _Steps:
         while isinstance(container, cst.Subscript):
@@ -178,7 +187,7 @@ class Fates:
     def _handed_over(self, argument: cst.Arg, call: cst.Call, depth: int) -> _Steps:
         """To a function that may set its weights, register it, or return a module that holds it."""
         yield Fate.TENDED
-        if not self._model.calls.in_forward(call):
+        if not self._model.calls.in_forward(call) and self._model.values.of(call).tensor is None:
             yield call, 0
         callee = self._model.calls.target(call.func)
         param = callee.parameter_for(argument, call) if callee else None

@@ -72,7 +72,7 @@ class Layers:
     def holds_weights(self, cls: Class) -> bool:
         """Whether the initialiser of a module class, or of an ancestor, builds something with parameters."""
         if cls.is_outside:
-            return cls.name in layers.WEIGHTED_LAYERS
+            return cls.name in layers.WEIGHTED_LAYERS or bool(layers.OUTSIDE_WEIGHTED_LAYERS.fullmatch(cls.name))
         if cls not in self._holds_weights:
             self._holds_weights[cls] = False
             self._holds_weights[cls] = self._builds_weights(cls) or any(map(self.holds_weights, cls.bases))

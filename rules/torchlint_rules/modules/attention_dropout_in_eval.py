@@ -1,6 +1,8 @@
+from functools import cached_property
+
 import libcst as cst
 
-from torchlint.api import Fix, Rule, layers, shapes
+from torchlint.api import Class, Fix, Rule, layers, shapes
 
 _ATTENTION = "torch.nn.functional.scaled_dot_product_attention"
 
@@ -77,12 +79,17 @@ class AttentionDropoutInEval(Rule):
         own = next(filter(None, map(classes.own_attribute, self.tree.walk(rate, cst.Attribute))), None)
         if own is None or (own[0].defines(own[1]) and not self._is_class_constant(rate)):
             return False
-        stores = (each for each in self.tree.attributes_named(rate.attr.value) if self.model.scopes.binding_at(each))
-        related = (each for each in stores if not classes.own_attribute(each) or each in self._own_stores(rate))
-        return all((method := classes.method_around(each)) and method.name == "__init__" for each in related)
+        key = (own[0], rate.attr.value)
+        if key not in self._is_changed:
+            targets = filter(self.model.scopes.binding_at, self.tree.attributes_named(rate.attr.value))
+            foreign = [each for each in targets if not classes.own_attribute(each)]
+            methods = map(classes.method_around, (*foreign, *(store.node for store in classes.stores(*key))))
+            self._is_changed[key] = any(method is None or method.name != "__init__" for method in methods)
+        return not self._is_changed[key]
 
-    def _own_stores(self, rate: cst.Attribute) -> list[cst.CSTNode]:
-        return [binding.node for binding in self.model.bindings(rate)]
+    @cached_property
+    def _is_changed(self) -> dict[tuple[Class, str], bool]:
+        return {}
 
     def _is_class_constant(self, rate: cst.Attribute) -> bool:
         bindings = self.model.bindings(rate)

@@ -117,7 +117,7 @@ class LayerBuiltInForward(Rule):
         is_simple = use.func is built.call and not (
             site.has_star_args or site.has_star_kwargs or self.edit.has_comment(use)
         )
-        if not is_simple or data is None or function is None or function.edits or isinstance(data, cst.NamedExpr):
+        if not is_simple or data is None or function is None or function.edits or isinstance(data, cst.GeneratorExp):
             return Fix.unsafe(f"Add `.train({flag})`", *self.edit.append(built.call, f".train({flag})"))
         rate, inplace = site.value("p", 0), site.value("inplace", 1)
         arguments = [self.tree.outer_text(each) for each in (data, rate) if each]

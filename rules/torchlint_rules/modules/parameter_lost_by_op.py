@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import CallSite, Rule, Severity, layers, names, shapes
+from torchlint.api import CallSite, Class, Rule, Severity, layers, names, shapes
 
 _MAY_DO_NOTHING = names("to cuda xpu type type_as float")
 _MAKE_A_TENSOR = _MAY_DO_NOTHING | names(
@@ -65,7 +65,7 @@ class ParameterLostByOp(Rule):
         own = self.model.classes.own_attribute(target) if target else None
         if site is None or target is None or own is None or not own[0].is_module:
             return
-        if any(self._wraps(each.value, target) for each in self.model.classes.stores(*own) if each.value):
+        if self._is_wrapped_again(*own):
             return
         is_sure = any(name not in _MAY_DO_NOTHING for _, name in losses)
         what = f"`.{losses[0][1]}`" if losses[0][1] else "This operation"
@@ -104,6 +104,8 @@ class ParameterLostByOp(Rule):
             return parent.targets[0].target
         return parent.target if isinstance(parent, cst.AnnAssign) else None
 
-    def _wraps(self, value: cst.BaseExpression, target: cst.BaseExpression) -> bool:
-        reads = (shapes.dotted(each) for each in self.tree.walk(value, cst.Attribute))
-        return self.model.call_to(value, layers.PARAMETERS) is not None and shapes.dotted(target) in reads
+    def _is_wrapped_again(self, cls: Class, name: str) -> bool:
+        """As in `self.x = nn.Parameter(self.x)`."""
+        wrapping = (self.tree.enclosing(read, cst.Call) for read in self.model.classes.reads(cls, name))
+        targets = (self._target(call) for call in wrapping if call and self.model.call_to(call, layers.PARAMETERS))
+        return any(shapes.last_name(target) == name for target in targets)

@@ -6,6 +6,8 @@ import libcst as cst
 from torchlint.api import Edit, Fate, Fix, Rule, Span, patterns, shapes
 
 _LIST_WITH_CALL = rf"\[(?<![\w)\]]\[)(?=[^\]]*\(){patterns.BALANCED}\]"
+# A comprehension changes what these mean, and can't see the variables of a class body.
+_NEEDS_OWN_SCOPE = re.compile(r":=|\b(?:yield|super|locals)\b")
 
 
 class RepeatedLayerAlias(Rule):
@@ -74,16 +76,10 @@ class RepeatedLayerAlias(Rule):
     def _fix(self, node: cst.BinaryOperation, items: cst.BaseExpression, count: cst.BaseExpression) -> Fix | None:
         whole, inner = self.tree.span(node), self.tree.outer_span(items)
         rest = Span(inner.end, whole.end) if items is node.left else Span(whole.start, inner.start)
-        # A comprehension can't see a class's variables, and changes what these mean.
-        words = {name.value for name in self.tree.walk(node, cst.Name)}
         in_class = isinstance(self.model.scopes.around(node).node, cst.ClassDef)
-        if (
-            in_class
-            or words & {"super", "locals"}
-            or ":=" in self.tree.masked(node)
-            or self.tree.source.has_comment(rest)
-        ):
+        if in_class or _NEEDS_OWN_SCOPE.search(self.tree.masked(node)) or self.tree.source.has_comment(rest):
             return None
+        words = {name.value for name in self.tree.walk(node, cst.Name)}
         if self.model.names.qualified_text("range", node) != "builtins.range":
             return None
         index, each = (

@@ -10,6 +10,7 @@ _STORES_TUPLE = re.compile(r"\.\w+ *(?::[^=\n]+)?= *(?:\(\s*[\w.]+\([^\n]*\),|[\
 _STORES_PAIR = re.compile(r"\.\w+ *= *[\w.]+\([^()]*\),")
 _LOCAL_CONTAINER = re.compile(rf"\n[ \t]+(\w+) *(?::[^=\n]+)?= *{_VALUE}")
 _STORED_LOCAL = re.compile(r"\.\w+ *(?::[^=\n]+)?= *(\w+)[ \t]*(?![^\r\n])")
+_MOST_STORES = 32
 _OWN_BOOKKEEPING = ("parameters", "named_parameters", "state_dict")
 
 
@@ -83,6 +84,8 @@ class UnregisteredContainer(Rule):
         if own is None or not own[0].is_module or own[0].defines(*_OWN_BOOKKEEPING):
             return
         stores = model.classes.stores(*own)
+        if len(stores) > _MOST_STORES:
+            return
         others = [each for each in stores if each is not store and each.kind is not BindingKind.AUGMENTED]
         extended = [each.node for each in stores if each.kind is BindingKind.AUGMENTED]
         reads = (*model.classes.reads(*own), *(each for each in extended if isinstance(each, cst.Attribute)))
@@ -94,12 +97,19 @@ class UnregisteredContainer(Rule):
         lost = next((built for built in weighted if Fate.OWNED not in model.fates.of(built.call)), None)
         if lost is None or model.calls.in_forward(store.node):
             return
-        is_replaced = any(self._replaces(other, store) for other in others)
+        is_refused = self._is_too_early(store) or any(self._replaces(other, store) for other in others)
         self.report(
             container,
             f"`{store.name}` is a plain {kind}, so the weights in it are never trained, saved or moved",
-            None if is_replaced else self.edit.containers.register(container, entries, uses),
+            None if is_refused else self.edit.containers.register(container, entries, uses),
             *([] if self.tree.is_inside(lost.call, container) else [self.related(lost.call, "this goes into it")]),
+        )
+
+    def _is_too_early(self, store: Binding) -> bool:
+        """A list may be stored before `super().__init__()`, and a module may not."""
+        calls = (self.tree.parent(name) for name in self.tree.region_of(store.node).names.get("__init__", ()))
+        return any(
+            isinstance(each, cst.Attribute) and self.model.flow.is_written_before(store.node, each) for each in calls
         )
 
     def _replaces(self, other: Binding, store: Binding) -> bool:
