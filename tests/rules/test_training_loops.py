@@ -1,10 +1,12 @@
 """TL603 to TL606, TL608 and TL609: the order of a training loop's calls."""
 
+import json
 import re
 import textwrap
 
 import pytest
 
+from tests.command import torchlint
 from tests.linting import check, fix, lint, snippet
 
 WORDS = {
@@ -28,7 +30,7 @@ def program(outline, code, place="function"):
         line = line.strip()
         text = line.lstrip(">").rstrip("!") + (f"  # expect: {code}" if line.endswith("!") else "")
         lines.append("    " * (len(line) - len(line.lstrip(">"))) + text)
-    body = re.sub(r"\b[A-Z]{3,}\b", lambda word: WORDS[word.group()], "\n".join(lines))
+    body = re.sub(r"(?<!\.)\b[A-Z]{3,}\b", lambda word: WORDS[word.group()], "\n".join(lines))
     if place == "script":
         return snippet(body)
     if place == "function":
@@ -68,6 +70,7 @@ def test_every_kind_of_place(code, outline, place):
         "model.zero_grad() | BACK | other.step() | CLIP | STEP",
         "ZERO | BACK | other.zero_grad() | STEP",
         "BACK | ZERO | BACK | STEP",
+        "ZERO | BACK | STEP | other.zero_grad() | other.step()",
         "ZERO | other.zero_grad() | BACK | STEP | CLIP | other.step()",
         "ZERO | BACK | optimizer.step(other) | CLIP",
         "ZERO | BACK | STEP | norm = CLIP",
@@ -116,6 +119,8 @@ def test_clip_scaled_gradients(outline):
         "p = model.parameters()! | other(p) | def later(): | >other(p)",
         "model.p = model.parameters()! | other(model.p) | other(model.p)",
         "p = model.parameters()! | for i in data: | >if i % 2: | >>other(p)",
+        "p = map(id, other.parameters())! | return filter(lambda q: id(q) not in p, model.parameters())",
+        "p = model.parameters()! | return [torch.optim.SGD(p, rate) for rate in data]",
         "p = list(model.parameters()) | other(p) | other(p)",
         "p = model.parameters() | other(p) | p = model.parameters() | other(p)",
         "for x in data: | >p = model.parameters() | >other(p)",
@@ -188,6 +193,7 @@ EPOCHS = "for _ in x: | >for x in loader: | >>other(x)"
         f"loader = LOADER(data, sampler=SAMPLER(data)) | {EPOCHS} | return loader",
         f"loader = model.loader = LOADER(data, sampler=SAMPLER(data)) | {EPOCHS}",
         "for x in LOADER(data, sampler=SAMPLER(data)): | >BACK",
+        "s = SAMPLER(data)! | return [list(s) for _ in x]",
         "for i in x: | >for x in SAMPLER(data, seed=i): | >>BACK",
         "s = SAMPLER(data) | for _ in x: | >with torch.no_grad(): | >>for x in s: | >>>model(x)",
     ],
@@ -218,6 +224,9 @@ EPOCH = "for epoch in data: | >for x in data: | >>ZERO | >>BACK | >>STEP"
         f"model.eval() | {EPOCH} | >model.eval()",
         f"{EPOCH} | >if epoch == 9: | >>model.eval()",
         f"{EPOCH} | >model.eval() | >break",
+        "SGD | for x in data: | >model.head(model.body(x)).backward() | >STEP | >model.body.eval()",
+        "model.train() | for x in data: | >model(other(x)).backward() | >STEP | >other.eval()",
+        f"def score(model): | >model.eval() | >model(x) | SGD | {EPOCH} | >score(other)",
         "for model in other: | >BACK | >STEP | >model.eval()",
         "SGD | for x in data: | >model(other(x)).backward() | >STEP | >other.eval()",
         "for x in data: | >F.l1_loss(model(x), other(x)).backward() | >STEP | >other.eval()",
@@ -270,3 +279,43 @@ def test_a_moved_statement_keeps_line_ends_and_continuation_lines():
         program(each, "").replace("\n", "\r\n") for each in (f"BACK | STEP | {clip}", f"BACK | {clip} | STEP")
     )
     assert fix(source, "TL603") == moved
+
+
+def test_a_notebook_is_one_script(tmp_path):
+    cells = [
+        "import torch",
+        "optimizer = torch.optim.SGD(net.parameters())",
+        "for x in data:\n    net(x).backward()\n    optimizer.step()",
+    ]
+    notebook = {
+        "nbformat": 4,
+        "nbformat_minor": 4,
+        "metadata": {},
+        "cells": [
+            {"cell_type": "code", "metadata": {}, "source": each, "outputs": [], "execution_count": None}
+            for each in cells
+        ],
+    }
+    path = tmp_path / "train.ipynb"
+    path.write_text(json.dumps(notebook))
+    torchlint("check", "--no-cache", "--select", "TL6", "--fix", "--unsafe-fixes", str(path))
+    assert "".join(json.loads(path.read_text())["cells"][2]["source"]) == f"{cells[2]}\n    optimizer.zero_grad()"
+
+
+@pytest.mark.parametrize(
+    ("last", "code"), [("self.net.eval()  # expect: TL609", "TL609"), ("reset(self.net)", "TL606")]
+)
+def test_a_model_is_known_by_its_attribute(last, code):
+    trainer = f"""
+        class Trainer:
+            def __init__(self, model):
+                self.net = model.cuda()
+                self.optimizer = torch.optim.SGD(model.parameters())
+
+            def fit(self, data):
+                for x in data:
+                    self.net(x).backward()
+                    self.optimizer.step()
+                    {last}
+        """
+    check(trainer, code)

@@ -115,6 +115,7 @@ def test_logits_fix(before, after):
         loop("total += loss", backward="loss.backward(create_graph=True)"),
         loop("total += loss", backward="pass"),
         loop("total += y", backward="(loss * y).backward()"),
+        loop("total += y", backward="loss.backward(y)"),
         loop("total = loss"),
         "import chainer\n" + loop("total += loss"),
     ],
@@ -156,6 +157,8 @@ def test_a_loss_that_may_be_a_number_is_not_detached():
             loss.backward()
             """
         ),
+        function("(x + 0.1 * torch.tensor([p.norm() for p in model.parameters()]).sum()).backward()  # expect: TL607"),
+        function("(x + torch.tensor([criterion(x, y)]).mean()).backward()  # expect: TL607"),
         module("return self.fc(torch.tensor(self.fc(x)))  # expect: TL607"),
         module("h = self.fc(x).relu()\nreturn torch.tensor([h.sum(), h.mean()])  # expect: TL607"),
         module("return torch.tensor([0.5 * F.l1_loss(x, y)])  # expect: TL607"),

@@ -8,7 +8,6 @@ from torchlint.knowledge.tables import names
 _F = "torch.nn.functional."
 
 CLIPS = names("clip_grad_norm_ clip_grad_norm clip_grad_value_", "torch.nn.utils.")
-DIFFERENTIATORS = names("backward grad", "torch.autograd.")
 GRAPH_KEEPERS = ("retain_graph", "create_graph")
 SCALERS = names(
     "GradScaler amp.GradScaler amp.grad_scaler.GradScaler cuda.amp.GradScaler cuda.amp.grad_scaler.GradScaler", "torch."

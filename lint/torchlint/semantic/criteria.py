@@ -42,7 +42,7 @@ class Criteria:
         if loss.qualified in training.LOSS_FUNCTIONS:
             yield loss
             return
-        for holder in self._model.holders.of(loss.node, self._moved):
+        for holder in self._model.holders.of_module(loss.node):
             if call := self._model.holders.call_of(holder):
                 instances = self._model.values.of(holder).every(Instance)
                 if instances and all(each.name == loss.qualified for each in instances):
@@ -65,10 +65,6 @@ class Criteria:
         if found is None or any(map(self._is_changed, self._model.flow.uses(binding))):
             return None
         return replace(found, variables=((node, binding), *found.variables))
-
-    def _moved(self, node: cst.BaseExpression) -> list[cst.BaseExpression]:
-        method = self._model.holders.method_call_on(node)
-        return [method[1]] if method and method[0] in training.MODULE_METHODS else []
 
     def _is_changed(self, use: cst.BaseExpression) -> bool:
         if method := self._model.holders.method_call_on(use):

@@ -68,6 +68,10 @@ class Cuts:
         """Whether what is computed from it could have a graph for another reason."""
         gradients = self._model.gradients
         outer = gradients.consumer(node)
+        # Adding a constant to a loss achieves nothing, so such a term was meant to have a graph.
+        operator = getattr(self._tree.parent(node), "operator", None)
+        if isinstance(operator, cst.Add | cst.AddAssign) and gradients.is_scalar(node):
+            return False
         if outer is None:
             return self._model.holders.call_given(node) is not None or isinstance(
                 self._tree.parent(node), cst.AugAssign

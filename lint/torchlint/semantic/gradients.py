@@ -12,7 +12,7 @@ from torchlint.knowledge import layers, training
 from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.scopes import Binding, BindingKind
 from torchlint.semantic.training import Act, Action
-from torchlint.semantic.values import Instance, Plain
+from torchlint.semantic.values import Instance, Plain, Proof
 from torchlint.syntax import shapes
 
 if TYPE_CHECKING:
@@ -73,11 +73,14 @@ class Gradients:
         while pending and len(seen) < _MOST_SOURCES and best is not Provenance.LOSS:
             current = pending.pop()
             if not self.is_off_at(current):
-                best = max(best, self._source_of_call(current)) if isinstance(current, cst.Call) else best
+                best = max(best, self._own_source(current))
                 fresh = [each for each in self._inputs(current) if id(each) not in seen]
                 seen.update(map(id, fresh))
                 pending += fresh
         return best
+
+    def may_have_graph(self, node: cst.BaseExpression) -> bool:
+        return self._model.values.of(node).is_tensor(Proof.LIKELY) or self.source(node) > Provenance.NONE
 
     def is_scalar(self, node: cst.BaseExpression) -> bool:
         """Whether it is surely of zero dimensions, as a reduced loss is."""
@@ -118,7 +121,8 @@ class Gradients:
 
     def backward_of(self, node: cst.BaseExpression) -> Action | None:
         """The backward pass that starts from `node`."""
-        return next((each for each in self._model.training.beside(node, Act.BACKWARD) if each.subject is node), None)
+        actions = (self._model.training.beside(node, act) for act in (Act.BACKWARD, Act.DIFFERENTIATE))
+        return next((each for found in actions for each in found if each.subject is node), None)
 
     def is_backpropagated(self, node: cst.BaseExpression) -> bool:
         return any(map(self.backward_of, self.onward(node)))
@@ -156,6 +160,13 @@ class Gradients:
             is_rearranged = call.func.attr.value in training.REARRANGEMENTS or call.func.attr.value.endswith("_as")
             return [call.func.value] if is_rearranged else [call.func.value, *given]
         return []
+
+    def _own_source(self, node: cst.BaseExpression) -> Provenance:
+        if isinstance(node, cst.Call):
+            return self._source_of_call(node)
+        binding = self._model.flow.only_binding(node)
+        weight = self._model.values.of(node).tensor if binding and binding.kind is BindingKind.ITERATION else None
+        return Provenance.OUTPUT if weight and weight.is_parameter else Provenance.NONE
 
     def _source_of_call(self, call: cst.Call) -> Provenance:
         if self._model.names.qualified(call.func) in training.LOSS_FUNCTIONS:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import libcst as cst
 
+from torchlint.knowledge.layers import MODULE_TRANSFORMS
 from torchlint.semantic.scopes import Binding
 
 if TYPE_CHECKING:
@@ -32,6 +33,15 @@ class Holders:
             fresh = [each for each in (*(self.next(node) or ()), *further(node)) if id(each) not in seen]
             seen.update(map(id, fresh))
             pending += fresh
+
+    def of_module(self, start: cst.BaseExpression) -> Iterator[cst.BaseExpression]:
+        """Like `of`, and through the methods that return the module itself, such as `to`."""
+
+        def transformed(node: cst.BaseExpression) -> list[cst.BaseExpression]:
+            method = self.method_call_on(node)
+            return [method[1]] if method and method[0] in MODULE_TRANSFORMS else []
+
+        return self.of(start, transformed)
 
     def next(self, node: cst.BaseExpression) -> list[cst.BaseExpression] | None:
         """Where the object turns up next. None unless it is just being named, or passed within this file."""

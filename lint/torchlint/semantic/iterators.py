@@ -55,6 +55,8 @@ class Iterators:
                 return self._through(outer, depth)
             case cst.CompFor() | cst.StarredElement() | cst.From() | cst.Arg(star="*"):
                 return Consumption.ALL
+            case cst.ComparisonTarget(operator=cst.In() | cst.NotIn()):
+                return Consumption.ALL
             case cst.DictElement() if shapes.string_value(parent.key) == "params":
                 return Consumption.ALL
             case cst.Arg() if call := self._model.holders.call_given(use):

@@ -10,6 +10,8 @@ import libcst as cst
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
 
+_APPLIERS = ("builtins.filter", "builtins.map")
+
 Loop = cst.For | cst.While
 N = TypeVar("N", bound=cst.CSTNode)
 
@@ -61,6 +63,13 @@ class Repetition:
         tests = [each.test for each in guards.around(node) if self._tree.is_inside(each.test, loop.body)]
         return any(guards.mentions(test, lambda part: self.is_bound_in(part, loop)) for test in tests) and not any(
             guards.mentions(test, _is_remainder) for test in tests
+        )
+
+    def runs_for_each_item(self, node: cst.CSTNode) -> bool:
+        """Whether it is in a comprehension, or in a lambda that `filter` or `map` applies."""
+        scope = self._model.scopes.around(node)
+        return scope.is_comprehension or bool(
+            self._model.call_to(self._model.holders.call_given(scope.node), _APPLIERS)
         )
 
     def is_bound_in(self, variable: cst.CSTNode, loop: Loop) -> bool:

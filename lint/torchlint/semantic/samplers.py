@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import libcst as cst
 
@@ -15,6 +15,13 @@ if TYPE_CHECKING:
 
 _WRAPPERS = SAMPLER_WRAPPERS | names("enumerate zip", "builtins.") | {"itertools.islice"}
 _ONLY_LOOK = names("len print isinstance", "builtins.")
+_COLLECTIONS = names("list tuple", "builtins.")
+
+
+class Pass(NamedTuple):
+    iterable: cst.BaseExpression
+    block: cst.CSTNode
+    """The loop, or the call that collects the items."""
 
 
 class Samplers:
@@ -22,13 +29,15 @@ class Samplers:
         self._model = model
         self._tree = model.tree
 
-    def repeated_passes(self, sampler: CallSite) -> list[cst.For | cst.CompFor]:
-        """The loops over it that run more than once. None at all if code that can't be seen may get hold of it."""
-        found: list[cst.For | cst.CompFor] = []
-        for holder in self._model.holders.of(sampler.node, self._wrapped):
+    def repeated_passes(self, sampler: CallSite) -> list[Pass]:
+        """The passes over it that run more than once. None at all if code that can't be seen may get hold of it."""
+        found: list[Pass] = []
+        holders = self._model.holders
+        for holder in holders.of(sampler.node, self._wrapped):
             parent = self._tree.parent(holder)
-            if isinstance(parent, cst.For | cst.CompFor):
-                found += [parent] if self._is_repeated(parent, sampler) else []
+            collection = self._model.call_to(holders.call_given(holder), _COLLECTIONS)
+            if block := parent if isinstance(parent, cst.For | cst.CompFor) else collection and collection.node:
+                found += [Pass(holder, block)] if self._is_repeated(holder, sampler) else []
             elif self._escapes(holder):
                 return []
         return found
@@ -49,6 +58,8 @@ class Samplers:
         return not (is_followed or is_looked_at or self._model.call_to(holders.call_given(node), _ONLY_LOOK))
 
     def _is_repeated(self, node: cst.CSTNode, sampler: CallSite) -> bool:
+        if self._model.repetition.runs_for_each_item(node):
+            return not self._model.repetition.runs_for_each_item(sampler.node)
         function = self._model.scopes.function_around(node)
         is_elsewhere = function is not self._model.scopes.function_around(sampler.node)
         callers = self._model.calls.callers(function) if function and is_elsewhere else []

@@ -10,7 +10,6 @@ import libcst as cst
 from torchlint.semantic.reach import Reached
 from torchlint.semantic.repetition import Loop
 from torchlint.semantic.training import Act, Action
-from torchlint.syntax import shapes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -19,8 +18,11 @@ _DEEPEST_CALLER = 2
 
 
 class Switch(NamedTuple):
+    name: str
+    """The model, as the loop calls it."""
     action: Action
-    reached: Reached
+    site: cst.Call
+    """The `eval()`, or the loop's call of the helper that has it."""
 
 
 class TrainMode:
@@ -30,17 +32,19 @@ class TrainMode:
 
     def left_in_eval(self, backward: Action) -> Iterator[Switch]:
         """The calls of `eval()` that follow a backward pass in a loop, and are still in force when it runs again."""
-        training, repetition = self._model.training, self._model.repetition
-        for site in (
-            self._sites(backward.call, 0) if self._tree.mentions("eval") or self._tree.mentions("train") else ()
-        ):
-            for loop in repetition.loops_around(site):
-                reached = self._model.reach.within(loop.body)
-                for action, each in training.among(reached, Act.EVAL):
-                    name = self._model.reach.name(action.subject, each.arguments)
-                    is_after = repetition.common_loop(site, each.site) is loop and repetition.follows(site, each.site)
-                    if name and is_after and self._lasts(name, each, site, loop) and self._is_trained(name, site, loop):
-                        yield Switch(action, each)
+        if self._tree.mentions("eval") or self._tree.mentions("train"):
+            for site in self._sites(backward.call, 0):
+                for loop in self._model.repetition.loops_around(site):
+                    yield from self._left_by(site, loop)
+
+    def _left_by(self, site: cst.Call, loop: Loop) -> Iterator[Switch]:
+        reach, repetition = self._model.reach, self._model.repetition
+        for action, each in self._model.training.among(reach.within(loop.body), Act.EVAL):
+            name = reach.name(action.subject, each.arguments)
+            if name and repetition.common_loop(site, each.site) is loop and repetition.follows(site, each.site):
+                switch = Switch(name, action, each.site)
+                if self._lasts(switch, site, loop) and self._is_trained(switch, site, loop):
+                    yield switch
 
     def _sites(self, call: cst.Call, depth: int) -> Iterator[cst.Call]:
         """A call, and the calls of the helpers that make it."""
@@ -49,7 +53,8 @@ class TrainMode:
         for caller, _ in self._model.calls.callers(function) if function and depth < _DEEPEST_CALLER else ():
             yield from self._sites(caller, depth + 1)
 
-    def _lasts(self, name: str, switch: Reached, site: cst.Call, loop: Loop) -> bool:
+    def _lasts(self, switch: Switch, site: cst.Call, loop: Loop) -> bool:
+        name = switch.name
         training, repetition, reach = self._model.training, self._model.repetition, self._model.reach
         scope = self._model.scopes.around(site)
         rebound = [each.node for bound in scope.bindings if _is_part(name, bound) for each in scope.bindings[bound]]
@@ -86,22 +91,33 @@ class TrainMode:
         ]
         return earlier[-1:] == [Act.EVAL]
 
-    def _is_trained(self, name: str, site: cst.Call, loop: Loop) -> bool:
+    def _is_trained(self, switch: Switch, site: cst.Call, loop: Loop) -> bool:
+        name = switch.name
         training, gradients, reach = self._model.training, self._model.gradients, self._model.reach
         reached = reach.within(loop.body)
-        steps = training.among(reached, Act.STEP)
-        trained = [each.rpartition(".")[2] for step, _ in steps for each in training.trained_by(step.subject)]
-        runs = [each for each in reached if reach.name(_module_of(each.call), each.arguments) == name]
-        own_names = {name.rpartition(".")[2], *(shapes.last_name(_module_of(each.call)) for each in runs)}
-        is_whole = bool(set(trained) & {*own_names, *name.split(".")[:-1]})
-        if not steps or (trained and not is_whole and all(training.trained_by(step.subject) for step, _ in steps)):
+        optimized = [training.names_trained_by(step.subject) for step, _ in training.among(reached, Act.STEP)]
+        runs = [
+            each
+            for each in reached
+            if reach.name(_module_of(each.call), each.arguments) == name
+            and not gradients.is_off_at(each.call)
+            and not self._model.flow.is_written_before(site, each.site)
+        ]
+        # An optimizer is often made in another function, where the model has another name.
+        spellings = {name, *(reach.name(_module_of(each.call)) for each in runs)}
+        if any(not spellings.isdisjoint(each) for each in optimized):
+            return True
+        if all(optimized) or self._may_be_frozen(switch, site):
             return False
-        return any(
-            not gradients.is_off_at(each.call)
-            and (each.site is site or not self._model.flow.is_written_before(site, each.site))
-            and (is_whole or any(map(gradients.backward_of, gradients.onward(each.call, gradients.is_target))))
-            for each in runs
-        )
+        return any(any(map(gradients.backward_of, gradients.onward(each.call, gradients.is_target))) for each in runs)
+
+    def _may_be_frozen(self, switch: Switch, site: cst.Call) -> bool:
+        """Whether it is a part of a module, or only other modules are ever put in training mode."""
+        training, subject = self._model.training, switch.action.subject
+        if isinstance(subject, cst.Attribute) and training.is_used_as_module(subject.value):
+            return True
+        woken = {self._model.reach.name(each.subject) for each in training.beside(site, Act.TRAIN)}
+        return bool(woken) and switch.name not in woken
 
 
 def _is_part(name: str, whole: str) -> bool:

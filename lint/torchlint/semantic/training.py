@@ -12,14 +12,19 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from torchlint.knowledge import training
+from torchlint.knowledge.tables import names
 from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.reach import Reached
-from torchlint.semantic.values import Instance, Proof
+from torchlint.semantic.values import Instance
 from torchlint.syntax import shapes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
 
+# Actions are compared in pairs, so a generated function with more than this is left alone.
+_MOST_ACTIONS = 200
+_METHODS = names("backward manual_backward step zero_grad unscale_ eval train")
+_FUNCTIONS = training.CLIPS | names("backward grad", "torch.autograd.")
 _INFINITIES = ("math.inf", "numpy.inf", "torch.inf")
 
 
@@ -27,6 +32,7 @@ class Act(Enum):
     """What an action does. The comment names its subject."""
 
     BACKWARD = auto()  # The loss.
+    DIFFERENTIATE = auto()  # The output, whose gradients are returned and not stored.
     STEP = auto()  # An optimizer, or something that may be one.
     ZERO_GRAD = auto()  # An optimizer or a module.
     CLIP = auto()  # The parameters.
@@ -49,8 +55,7 @@ class Training:
     def __init__(self, model: SemanticModel) -> None:
         self._model = model
         self._tree = model.tree
-        self._actions: dict[int, Action | None] = {}
-        self._by_graph: dict[object, list[Action]] = {}
+        self._by_function: dict[int, dict[int, Action]] = {}
 
     @cached_property
     def is_torch(self) -> bool:
@@ -58,20 +63,12 @@ class Training:
         return self._tree.mentions("zero_grad") or self._model.uses_torch
 
     def action(self, call: cst.Call) -> Action | None:
-        if id(call) not in self._actions:
-            self._actions[id(call)] = self._read(call)
-        return self._actions[id(call)]
+        is_candidate = shapes.last_name(call.func) in _METHODS or self._model.call_to(call, _FUNCTIONS)
+        return self._actions_beside(call).get(id(call)) if is_candidate else None
 
     def beside(self, node: cst.CSTNode, act: Act) -> list[Action]:
         """The actions of a kind in the function that holds `node`, or at the top level, in written order."""
-        graph = self._model.flow.step(node)[0]
-        if graph not in self._by_graph:
-            owner = self._model.scopes.function_around(node)
-            while isinstance(owner, cst.Lambda):
-                owner = self._model.scopes.function_around(owner)
-            calls = self._tree.walk(owner.body if owner else self._tree.module, cst.Call, nested=False)
-            self._by_graph[graph] = list(filter(None, map(self.action, calls)))
-        return [each for each in self._by_graph[graph] if each.act is act]
+        return [each for each in self._actions_beside(node).values() if each.act is act]
 
     def among(self, reached: Iterable[Reached], *acts: Act) -> list[tuple[Action, Reached]]:
         """The actions of these kinds among the calls that some code reaches."""
@@ -102,23 +99,29 @@ class Training:
         found = [each.creation for each in instances if each.creation and training.is_optimizer(each.name)]
         return found if len(found) == len(instances) else []
 
-    def trained_by(self, optimizer: cst.BaseExpression) -> list[str]:
-        """The names of the modules and tensors that an optimizer of this file was given."""
-        found: list[str] = []
+    def trained_by(self, optimizer: cst.BaseExpression) -> list[cst.BaseExpression]:
+        """The modules and tensors that an optimizer of this file was given."""
+        found: list[cst.BaseExpression] = []
 
         def note(part: cst.BaseExpression) -> bool:
             method = self._model.holders.method_call_on(part)
             is_listed = isinstance(self._tree.parent(part), cst.Element)
-            if (is_listed or (method and method[0] in training.PARAMETER_ITERATORS)) and (
-                name := self._model.reach.name(part)
-            ):
-                found.append(name)
+            if shapes.dotted(part) and (is_listed or (method and method[0] in training.PARAMETER_ITERATORS)):
+                found.append(part)
             return False
 
         for creation in self.optimizer_creations(optimizer):
             if parameters := CallSite(creation).value("params", 0):
                 self._model.guards.mentions(parameters, note)
         return found
+
+    def names_trained_by(self, optimizer: cst.BaseExpression) -> set[str]:
+        """What those are called, also as the attributes that they are stored in."""
+        holders = self._model.holders
+        given = self.trained_by(optimizer)
+        reads = (read for each in given for binding in self._model.bindings(each) for read in holders.reads(binding))
+        stored = (each for read in reads for each in holders.of_module(read) if isinstance(each, cst.Attribute))
+        return set(filter(None, map(self._model.reach.name, (*given, *stored))))
 
     def is_used_as_module(self, node: cst.BaseExpression) -> bool:
         """Whether it is known to be a module, or its function calls methods on it that only a module has."""
@@ -150,6 +153,14 @@ class Training:
         """Whether anything in the file calls `zero_grad`, or may write to a `.grad`."""
         return self._tree.mentions("zero_grad") or any(map(self._may_be_written, self._tree.attributes_named("grad")))
 
+    def _actions_beside(self, node: cst.CSTNode) -> dict[int, Action]:
+        function = self._model.scopes.function_around(node)
+        if id(function) not in self._by_function:
+            calls = self._tree.walk(function.body if function else self._tree.module, cst.Call, nested=False)
+            found = {id(action.call): action for action in map(self._read, calls) if action}
+            self._by_function[id(function)] = found if len(found) <= _MOST_ACTIONS else {}
+        return self._by_function[id(function)]
+
     def _may_be_written(self, gradient: cst.BaseExpression) -> bool:
         if self._model.names.qualified(gradient):
             return False
@@ -173,9 +184,12 @@ class Training:
         if name in training.CLIPS:
             parameters = site.value("parameters", 0)
             return Action(Act.CLIP, call, parameters) if parameters else None
-        if name in training.DIFFERENTIATORS:
-            loss = site.value("tensors", 0) or site.value("outputs")
-            return Action(Act.BACKWARD, call, loss, is_delegated=True) if loss else None
+        if name == "torch.autograd.backward":
+            loss = site.value("tensors", 0)
+            return Action(Act.BACKWARD, call, loss) if loss else None
+        if name == "torch.autograd.grad":
+            output = site.value("outputs", 0)
+            return Action(Act.DIFFERENTIATE, call, output) if output else None
         if not isinstance(call.func, cst.Attribute):
             return None
         receiver, first = call.func.value, site.value("optimizer", 0)
@@ -197,9 +211,13 @@ class Training:
                 return Action(Act.EVAL if is_off else Act.TRAIN, call, receiver)
         return None
 
-    def _backward(self, call: cst.Call, receiver: cst.BaseExpression, first: cst.BaseExpression | None) -> Action:
-        if first and shapes.dotted(receiver) and not self._model.values.of(receiver).is_tensor(Proof.LIKELY):
-            return Action(Act.BACKWARD, call, first, is_delegated=True)
+    def _backward(
+        self, call: cst.Call, receiver: cst.BaseExpression, first: cst.BaseExpression | None
+    ) -> Action | None:
+        if first and shapes.dotted(receiver) and not self._model.gradients.may_have_graph(receiver):
+            # A hand-written layer's `backward` returns something.
+            is_for_effect = isinstance(self._tree.parent(call), cst.Expr)
+            return Action(Act.BACKWARD, call, first, is_delegated=True) if is_for_effect else None
         binding = self._model.flow.only_binding(receiver)
         match (binding and binding.assigned) or receiver:
             case cst.Call(func=cst.Attribute(value=scaler, attr=cst.Name(value="scale")), args=[loss]):
@@ -207,8 +225,8 @@ class Training:
         return Action(Act.BACKWARD, call, receiver)
 
     def _is_other_stepper(self, node: cst.BaseExpression) -> bool:
-        names = [each.name for each in self._model.values.of(node).every(Instance)]
-        return bool(names) and all(name.startswith("torch.") and not training.is_optimizer(name) for name in names)
+        classes = [each.name for each in self._model.values.of(node).every(Instance)]
+        return bool(classes) and all(name.startswith("torch.") and not training.is_optimizer(name) for name in classes)
 
     def _is_scaler(self, node: cst.BaseExpression) -> bool:
         if any(each.name in training.SCALERS for each in self._model.values.of(node).each(Instance)):

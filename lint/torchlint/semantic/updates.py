@@ -54,9 +54,15 @@ class Updates:
         """The step whose gradients are always cleared before it."""
         training, follows = self._model.training, self._model.repetition.follows
         backward, call = update.backward.call, zero_grad.call
-        for step in update.steps if follows(backward, call) else ():
-            is_its_own = training.are_same(zero_grad.subject, step.subject)
-            if is_its_own or training.trained_by(step.subject) == [self._model.reach.name(zero_grad.subject)]:
+        # After a first step, the others may be meant to see none, as a proximal step is.
+        if not follows(backward, call) or follows(update.step.call, call):
+            return None
+        for step in update.steps:
+            trained = training.trained_by(step.subject)
+            if any(
+                training.are_same(zero_grad.subject, each)
+                for each in (step.subject, *(trained if len(trained) == 1 else ()))
+            ):
                 is_between = follows(call, step.call) and not follows(backward, step.call, avoiding=[call])
                 return step if is_between and not self._may_set_gradients(call, step.call) else None
         return None

@@ -2,6 +2,9 @@ import libcst as cst
 
 from torchlint.api import Binding, Consumption, Fix, Rule, training, triggers
 
+# Uses are compared in pairs.
+_MOST_USES = 30
+
 
 class ExhaustedParameterIterator(Rule):
     """An iterator over a model's parameters that is used more than once.
@@ -70,7 +73,7 @@ class ExhaustedParameterIterator(Rule):
         if binding is None:
             return
         taken = {read: self.model.iterators.consumption(read) for read in self.model.holders.reads(binding)}
-        drains = [read for read, amount in taken.items() if amount is Consumption.ALL]
+        drains = [read for read, amount in taken.items() if amount is Consumption.ALL][:_MOST_USES]
         late = next((second for first in drains for second in drains if self._follows(first, second, binding)), None)
         if late:
             needs_iterator = any(
@@ -90,6 +93,8 @@ class ExhaustedParameterIterator(Rule):
         if any(flow.step(each)[1] is step for each in rebindings):
             return False
         if first is second:
+            if repetition.runs_for_each_item(first):
+                return True
             loops = repetition.loops_around(first)
             is_repeated = bool(loops) and flow.leads_to(first, first, rebindings)
             return is_repeated and not repetition.may_run_once(first, loops[0])

@@ -70,7 +70,7 @@ class MissingZeroGrad(Rule):
             return False
         if self.model.repetition.is_bound_in(step.subject, loop) or any(self.tree.walk(loop, cst.Yield, nested=False)):
             return False
-        names = [reach.name(step.subject) or "", *training.trained_by(step.subject)]
+        names = [reach.name(step.subject) or "", *training.names_trained_by(step.subject)]
         function = self.model.scopes.function_around(loop)
         return not any(
             reach.exposes(each, name)

@@ -53,13 +53,13 @@ class SamplerMissingSetEpoch(Rule):
         sampler = self.model.call_to(node, training.DISTRIBUTED_SAMPLER)
         if sampler is None or self.tree.mentions("set_epoch") or not self._shuffles(sampler):
             return
-        for loop in self.model.samplers.repeated_passes(sampler):
-            if not self._only_evaluates(loop):
+        for iterable, block in self.model.samplers.repeated_passes(sampler):
+            if not self._only_evaluates(block):
                 self.report(
                     node,
                     f"`{sampler.name}` is never told the epoch, so every pass has the same order",
                     None,
-                    self.related(loop.iter, "this pass is repeated"),
+                    self.related(iterable, "this pass is repeated"),
                 )
                 return
 
@@ -69,11 +69,11 @@ class SamplerMissingSetEpoch(Rule):
             return sampler.omits("shuffle", 3)
         return all(shapes.literal(origin) is True for origin in self.model.origins(flag))
 
-    def _only_evaluates(self, loop: cst.For | cst.CompFor) -> bool:
+    def _only_evaluates(self, block: cst.CSTNode) -> bool:
         """The order of an evaluation doesn't matter."""
         model = self.model
-        reached = model.reach.within(loop)
+        reached = model.reach.within(block)
         if model.training.among(reached, Act.BACKWARD):
             return False
-        is_off = model.gradients.is_off_at(loop) or any(model.gradients.is_off_at(each.call) for each in reached)
+        is_off = model.gradients.is_off_at(block) or any(model.gradients.is_off_at(each.call) for each in reached)
         return is_off or self.tree.mentions("backward")

@@ -59,7 +59,7 @@ class StuckInEval(Rule):
 
     code = "TL609"
     help = "Call `model.train()` at the start of each epoch, or after evaluating"
-    triggers = ("backward",)
+    triggers = ("backward", "manual_backward")
     severity = Severity.WARNING
 
     def visit_Call(self, node: cst.Call) -> None:
@@ -67,10 +67,9 @@ class StuckInEval(Rule):
         if backward is None or backward.act is not Act.BACKWARD or not self.model.training.is_torch:
             return
         for switch in self.model.train_mode.left_in_eval(backward):
-            name = self.model.reach.name(switch.action.subject, switch.reached.arguments)
             self.report(
-                switch.reached.site,
-                f"`{name}` stays in evaluation mode, so it goes on training with no dropout and frozen statistics",
+                switch.site,
+                f"`{switch.name}` stays in evaluation mode, so it trains on with no dropout and frozen statistics",
                 None,
                 self.related(node, "it is trained again here"),
             )
