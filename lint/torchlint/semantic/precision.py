@@ -59,6 +59,11 @@ class Precision:
                     return is_fixed(origin.expression)
                 case cst.Subscript():
                     return is_fixed(origin.value)
+                case cst.Call() if callee := self._model.calls.target(origin.func):
+                    results = self._model.calls.returns(callee.function)
+                    return bool(results) and all(each is not None and is_fixed(each) for each in results)
+                case cst.Call() if self._model.call_to(origin, "torch.where"):
+                    return any(promotes(each.value) for each in origin.args[1:])
                 case cst.Call():
                     verdict = self._dtype_of_call(origin)
                     return verdict if isinstance(verdict, bool) else is_fixed(verdict)
