@@ -114,6 +114,8 @@ def test_reported(body):
         "return x + torch.ones(3).cuda(x.device)",
         "return x * torch.tensor(2.0, device='cpu')",
         "return x.cuda()",
+        "m = torch.ones(3)\nm.data = m.data.to(x.device)\nreturn x + m",
+        "last = torch.empty(0)\nfor step in range(2):\n    last = last + x if step else x",
     ],
 )
 def test_not_reported(body):
@@ -122,6 +124,28 @@ def test_not_reported(body):
 
 def test_number_arguments_are_no_partners():
     check(module("return (torch.arange(size) / size + offset).to(x)", "size, x, offset=0"), "TL202")
+
+
+@pytest.mark.parametrize(
+    ("body", "signature", "repair"),
+    [
+        ("return y + torch.ones(3)", "x, y", "device=y.device"),
+        ("return torch.arange(size) * x", "size, x", "device=x.device"),
+        ("return batch.x + torch.ones(3)", "batch", "device=batch.x.device"),
+        ("return views[0] + torch.ones(3)", "views", "device=views[0].device"),
+        ("return [view + torch.ones(3) for view in views]", "views", "device=view.device"),
+    ],
+)
+def test_argument_without_signs_counts_when_nothing_is_moved(body, signature, repair):
+    source = module(body, signature)
+    assert fix(source, "TL202", unsafe=False) == source
+    assert repair in fix(source, "TL202")
+
+
+def test_legacy_type_chosen_at_import():
+    top = "Made = torch.cuda.FloatTensor if torch.cuda.is_available() else torch.FloatTensor"
+    (found,) = check(module("return x + Made([1])  # expect: TL201", top=top), "TL201")
+    assert found.severity == "warning"
 
 
 def test_code_that_forward_does_not_reach():

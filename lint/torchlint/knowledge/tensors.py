@@ -107,7 +107,7 @@ ELEMENTWISE_BINARY = names(
 )
 _SAME = """argsort bernoulli bitwise_not cauchy clone conj contiguous cumprod cumsum detach dropout dropout#d
     exponential fill fill_diagonal flip fliplr flipud interpolate inverse isfinite isinf isnan log_softmax logical_not
-    movedim nan_to_num narrow normal normalize pad permute random requires_grad roll rot90 softmax swapaxes t
+    movedim nan_to_num narrow normalize pad permute random requires_grad roll rot90 softmax swapaxes t
     transpose tril triu uniform zero avg_pool#d max_pool#d adaptive_avg_pool#d adaptive_max_pool#d pixel_shuffle"""
 
 OPERATIONS: dict[str, Operation] = {
@@ -120,6 +120,8 @@ OPERATIONS: dict[str, Operation] = {
         (Result.SAME, "input _ index src?", "scatter scatter_add scatter_reduce"),
         (Result.SAME, "input _ index source", "index_add index_copy"),
         (Result.SAME, "input _ weight bias", "layer_norm group_norm rms_norm"),
+        (Result.SAME, "input running_mean running_var weight bias", "batch_norm instance_norm"),
+        (Result.SOME, "input _ _ _ window", "stft istft"),
         (Result.SAME, "input grid", "grid_sample"),
         (Result.SAME, "input weight bias", "linear conv#d conv_transpose#d prelu"),
         (Result.SAME, "query key value attn_mask", "scaled_dot_product_attention"),
@@ -129,6 +131,7 @@ OPERATIONS: dict[str, Operation] = {
         (Result.BROADCAST, "condition input? other?", "where"),
         (Result.BROADCAST, "input end weight?", "lerp"),
         (Result.BROADCAST, "input tensor1 tensor2", "addcmul addcdiv"),
+        (Result.BROADCAST, "mean? std?", "normal"),
         (Result.BROADCAST, "real imag", "complex polar"),
         (Result.BROADCAST, "*tensors", "cat concat concatenate"),
         (Result.RESHAPED, "input", "view reshape expand repeat broadcast_to resize"),
@@ -143,7 +146,7 @@ OPERATIONS: dict[str, Operation] = {
         (Result.SOME, "input", "flatten ravel unflatten tile diag diagonal unfold nonzero multinomial unique bincount"),
         (Result.SOME, "input", "expand_as view_as reshape_as rearrange diff"),
         (Result.SOME, "input repeats?", "repeat_interleave"),
-        (Result.SOME, "input other", "matmul mm bmm mv spmm outer ger cross kron cdist bucketize searchsorted"),
+        (Result.SOME, "input other", "matmul mm bmm mv spmm outer ger cross kron cdist solve bucketize searchsorted"),
         (Result.SOME, "input weight", "embedding"),
         (Result.SOME, "input mask", "masked_select"),
         (Result.SOME, "input indices", "take_along_dim take"),

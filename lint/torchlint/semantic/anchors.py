@@ -44,7 +44,8 @@ class Anchors:
         """The best tensor that is bound, and not None, at `place`."""
         unsure = None
         for source in self._sources(meeting) if meeting else ():
-            anchor = self._usable(source, place)
+            is_partner = meeting is not None and source is meeting.partner
+            anchor = self._usable(source, place, Proof.POSSIBLE if is_partner else Proof.LIKELY)
             if anchor and anchor.is_sure:
                 return anchor
             unsure = unsure or anchor
@@ -102,7 +103,7 @@ class Anchors:
         is_method = isinstance(node.func, cst.Attribute) and self._model.values.of(node.func.value).tensor
         return [node.func] if is_method else [*arguments, node.func]
 
-    def _usable(self, source: cst.BaseExpression, place: cst.CSTNode) -> Anchor | None:
+    def _usable(self, source: cst.BaseExpression, place: cst.CSTNode, proof: Proof = Proof.LIKELY) -> Anchor | None:
         root = shapes.root_name(source)
         if root is None or not self._model.scopes.is_read(root) or not _is_plain_path(source):
             return None
@@ -113,13 +114,17 @@ class Anchors:
             return None
         if source is root:
             values = Values.union(map(self._model.values.of_binding, here.bindings))
+            if not values.is_tensor() and any(map(self._model.values.evidence.may_be_container, here.bindings)):
+                return None
         else:
             values = self._model.values.of(source)
             if Plain.NONE in values or not self._runs_with(source, place):
                 return None
+            if isinstance(source, cst.Subscript) and self._model.values.of(source.value).is_tensor():
+                return None
         if _has_weight_attribute(values):
             return Anchor(f"{self._tree.text(source)}.weight", True)
-        if values.is_tensor(Proof.LIKELY) and all(each.home is Home.MODEL for each in values.each(Tensor)):
+        if values.is_tensor(proof) and all(each.home is Home.MODEL for each in values.each(Tensor)):
             return Anchor(self._tree.text(source), values.is_tensor())
         return None
 
@@ -172,6 +177,8 @@ def _is_plain_path(node: cst.BaseExpression) -> bool:
     """Whether reading it twice is harmless: `a.b["c"]`."""
     if isinstance(node, cst.Subscript):
         index = node.slice[0].slice
-        is_key = len(node.slice) == 1 and isinstance(index, cst.Index) and shapes.string_value(index.value) is not None
+        is_key = (
+            len(node.slice) == 1 and isinstance(index, cst.Index) and shapes.literal(index.value) not in (..., None)
+        )
         return is_key and _is_plain_path(node.value)
     return _is_plain_path(node.value) if isinstance(node, cst.Attribute) else isinstance(node, cst.Name)

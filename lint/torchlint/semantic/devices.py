@@ -14,7 +14,7 @@ from torchlint.knowledge.tables import names
 from torchlint.knowledge.tensors import Size
 from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.guards import Condition
-from torchlint.semantic.values import Home, Tensor
+from torchlint.semantic.values import SOME, Home, Tensor
 from torchlint.syntax import shapes
 
 if TYPE_CHECKING:
@@ -66,8 +66,7 @@ class Devices:
         if len({device.name for device in devices}) == 1:
             return devices[0]
         accelerators = [device for device in devices if device.home is Home.ACCELERATOR]
-        tests = [each.test for origin in origins for each in self._model.guards.around(origin, early_exits=False)]
-        if accelerators and any(map(self._asks_availability, tests)) and not any(map(self._reads_flag, tests)):
+        if accelerators and self._follow_availability(origins):
             return replace(accelerators[0], by_availability=True)
         return None
 
@@ -85,7 +84,7 @@ class Devices:
     def pin(self, call: cst.Call) -> Pin | None:
         """`call` as a pin, if it is one and `forward` reaches it."""
         name = shapes.last_name(call.func) or ""
-        site = self.creation(call)
+        site = self.creation(call) or self._legacy_type_by_availability(call)
         source: cst.BaseExpression = call
         if site is None and isinstance(call.func, cst.Attribute) and name in ("cuda", "to", "type"):
             site, source = CallSite(call), call.func.value
@@ -97,13 +96,14 @@ class Devices:
         if source is not call:
             device = self._target_of(name, argument)
         elif site.qualified.startswith("torch.cuda."):
-            device = None if argument else LiteralDevice(Home.ACCELERATOR, "cuda")
+            device = None if argument else LiteralDevice(Home.ACCELERATOR, "cuda", not self.creation(call))
         else:
             device = self.literal(argument) if argument else None
         if not device or device.home is Home.UNKNOWN or not self._model.calls.in_forward(call):
             return None
-        values = self._model.values.of(source)
-        made = [each for each in values.each(Tensor) if each.is_fresh or source is call]
+        made = [each for each in self._model.values.of(source).each(Tensor) if each.is_fresh or source is call]
+        if site.qualified.startswith("torch.cuda."):
+            made = [Tensor(Home.ACCELERATOR, SOME, is_fresh=True)]
         if not made:
             return None
         if any(self._asks_availability(each.test) and each.holds for each in self._model.guards.around(call)):
@@ -111,6 +111,19 @@ class Devices:
         if device.by_availability and argument and self._also_places_modules(argument):
             return None
         return Pin(site, device, made[0], argument)
+
+    def _legacy_type_by_availability(self, call: cst.Call) -> CallSite | None:
+        """A call to `T`, after `T = torch.cuda.FloatTensor if torch.cuda.is_available() else torch.FloatTensor`."""
+        if not isinstance(call.func, cst.Name) or len(self._model.names.last_parts(call.func)) != 2:
+            return None
+        host, cuda = sorted(name or "" for name in [*self._model.names.candidates(call.func), "", ""][:2])
+        is_pair = cuda in tensors.FACTORIES and cuda.replace(".cuda.", ".") == host
+        return CallSite(call, cuda) if is_pair and self._follow_availability(self._model.origins(call.func)) else None
+
+    def _follow_availability(self, choices: list[cst.BaseExpression]) -> bool:
+        """Whether the machine's accelerators, and nothing else, decide between these."""
+        tests = [each.test for choice in choices for each in self._model.guards.around(choice, early_exits=False)]
+        return any(map(self._asks_availability, tests)) and not any(map(self._reads_flag, tests))
 
     def _also_places_modules(self, device: cst.BaseExpression) -> bool:
         """Whether `forward` sends its own layers to the device in this variable, so that the two agree."""

@@ -62,6 +62,7 @@ _LONGEST_QUOTED_ANNOTATION = 200
 class _Signs:
     proof: Proof | None = None
     other: Plain | None = None
+    is_taken_apart: bool = False
     is_in_doubt: bool = False
     """Whether its type is tested, or it is used as no tensor can be: a batch of graphs has `size()` too."""
 
@@ -122,6 +123,11 @@ class Evidence:
     def is_used_as_array(self, binding: Binding) -> bool:
         return self._signs_of(binding).proof is not None
 
+    def may_be_container(self, binding: Binding) -> bool:
+        """Whether it is indexed, unpacked or looped over, or has fields, and is never used as only an array can be."""
+        signs = self._signs_of(binding)
+        return signs.is_taken_apart and signs.proof is None
+
     def _signs_of(self, binding: Binding) -> _Signs:
         if binding not in self._signs:
             self._signs[binding] = self._read_signs(binding)
@@ -161,6 +167,7 @@ class Evidence:
                 proof = Proof.LIKELY
             elif isinstance(parent, cst.Arg) and not parent.star:
                 proof = self._read_argument(parent, signs)
+            signs.is_taken_apart |= _takes_apart(parent)
             if proof:
                 signs.proof = max(proof, signs.proof or proof)
         return signs
@@ -215,6 +222,14 @@ def as_input(values: Values) -> Values:
         return FROM_INPUT if value is Plain.UNKNOWN else Values.of(value)
 
     return values.map(convert)
+
+
+def _takes_apart(user: cst.CSTNode | None) -> bool:
+    if isinstance(user, cst.Attribute):
+        return user.attr.value not in tensor_attributes()
+    if isinstance(user, cst.Assign):
+        return isinstance(user.targets[0].target, cst.Tuple | cst.List)
+    return isinstance(user, cst.Subscript | cst.For | cst.CompFor | cst.StarredElement)
 
 
 def _is_unsure(value: Value) -> bool:

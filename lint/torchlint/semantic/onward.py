@@ -126,7 +126,8 @@ class Onward:
                 self._bind(binding, use.frame, self._model.values.bound_by(binding, use.operand))
 
     def _bind(self, binding: Binding, frame: Frame | None, values: Values, after: cst.CSTNode | None = None) -> None:
-        if not values.is_followed:
+        # `x.data = x.data.to(device)` moves it in place.
+        if not values.is_followed or f"{binding.name}.data" in binding.scope.bindings:
             return
         flow = self._model.flow
         for use in flow.uses(binding):

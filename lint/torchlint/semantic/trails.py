@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
 
 _MOST_FILES = 2
+_DEEPEST_UNPACKING = 4
 _NEED_THE_HOST = names("numpy pin_memory pack_padded_sequence PackedSequence tensor_split")
 _IDENTITY_TESTS = (cst.Is, cst.IsNot, cst.In, cst.NotIn)
 
@@ -55,7 +56,13 @@ class Trails:
 
     def follow(self, start: cst.BaseExpression, tensor: Tensor) -> Trail:
         """What happens to the tensor that `start` gives, were it on the CPU, until it is moved."""
-        tensor = replace(tensor, home=Home.DEFAULT)
+        trail = self._follow(start, replace(tensor, home=Home.DEFAULT))
+        if isinstance(start, cst.Call) and _is_empty(start):
+            # It only holds a variable's place until the real value comes, unless that is appended to it.
+            trail.meetings = [each for each in trail.meetings if _is_concatenation(each.operation)]
+        return trail
+
+    def _follow(self, start: cst.BaseExpression, tensor: Tensor) -> Trail:
         trail = self._walk(Onward(self._model).from_expression(start, tensor), _MOST_FILES)
         if trail.meetings and trail.movers:
             # A helper that moves its argument on some paths is trusted to do so on those that matter.
@@ -63,17 +70,45 @@ class Trails:
         return trail
 
     def _walk(self, uses: Onward, files_left: int) -> Trail:
+        """An argument of `forward` that shows no sign of being a tensor counts as one if nothing is ever moved."""
         trail = Trail()
+        doubtful: Meeting | None = None
+        is_moved = is_returned = False
         for use in uses:
             if meeting := self._meeting(use) or self._meeting_abroad(use, trail, files_left):
                 use.is_last = True
                 if not self._model.devices.is_guarded(use.node):
                     trail.meetings.append(meeting)
-            elif use.frame and self._moves(use):
-                trail.movers.append(use.frame.callee.function)
+            elif self._moves(use):
+                is_moved = True
+                trail.movers += [use.frame.callee.function] if use.frame else []
             elif use.result is None:
                 self._note_host_use(use, trail)
+                doubtful = doubtful or self._meeting_with_argument(use)
+                is_returned |= doubtful is not None and self._leaves_forward(use)
+        if doubtful and is_returned and not (trail.meetings or is_moved or trail.needs_host):
+            trail.meetings.append(doubtful)
         return trail
+
+    def _leaves_forward(self, use: Use) -> bool:
+        function = self._model.scopes.function_around(use.node) if isinstance(use.node, cst.Return) else None
+        return function is not None and self._model.calls.is_entry(function)
+
+    def _meeting_with_argument(self, use: Use) -> Meeting | None:
+        """A meeting with an argument of `forward`, or with an item or field of one, whatever that may be."""
+        meeting = self._meeting(use, Proof.POSSIBLE)
+        node = meeting.partner if meeting and not self._model.devices.is_guarded(use.node) else None
+        for _ in range(_DEEPEST_UNPACKING):
+            while isinstance(node, cst.Subscript | cst.Attribute):
+                node = node.value
+            if (binding := self._model.flow.only_binding(node)) is None:
+                return None
+            if isinstance(binding.node, cst.Param):
+                function = binding.scope.node
+                is_input = isinstance(function, cst.FunctionDef) and self._model.calls.is_entry(function)
+                return meeting if is_input else None
+            node = binding.value
+        return None
 
     def _meeting_abroad(self, use: Use, trail: Trail, files_left: int) -> Meeting | None:
         """Follow the tensor through a call into another file."""
@@ -97,7 +132,7 @@ class Trails:
         trail.may_need_host |= abroad.may_need_host
         return Meeting(call, use.carrier, None, use.frame, False) if abroad.meetings and not abroad.movers else None
 
-    def _meeting(self, use: Use) -> Meeting | None:
+    def _meeting(self, use: Use, proof: Proof = Proof.LIKELY) -> Meeting | None:
         node = use.node
         if isinstance(node, cst.Call) and self._is_weighted_layer(node.func, use):
             own = self._own_part(use)
@@ -110,7 +145,7 @@ class Trails:
         for slot, values in slots:
             others = Values(each for each in values.each(Tensor) if not each.is_followed)
             partner = others.tensor
-            if partner and partner.home in (Home.MODEL, Home.ACCELERATOR) and partner.proof > Proof.POSSIBLE:
+            if partner and partner.home in (Home.MODEL, Home.ACCELERATOR) and partner.proof >= proof:
                 is_written = own_slot is slots[0][0] and _works_in_place(node)
                 can_move = not is_written and bool(use.operand(own_slot.node).every(Tensor))
                 return Meeting(node, own_slot.node, slot.node, use.frame, can_move)
@@ -199,6 +234,17 @@ class Trails:
             tensor = use.operand(other).flattened().tensor
             if tensor and not tensor.is_followed and tensor.home.is_host and tensor.rank != 0:
                 trail.may_need_host = True
+
+
+def _is_empty(factory: cst.Call) -> bool:
+    match shapes.last_name(factory.func), [argument.value for argument in factory.args if not argument.keyword]:
+        case ("empty" | "zeros", [cst.Integer(value="0")]) | (_, [cst.List(elements=())]) | ("Tensor", []):
+            return True
+    return False
+
+
+def _is_concatenation(operation: cst.CSTNode) -> bool:
+    return isinstance(operation, cst.Call) and shapes.last_name(operation.func) in ("cat", "concat", "concatenate")
 
 
 def _works_in_place(operation: cst.CSTNode) -> bool:

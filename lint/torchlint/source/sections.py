@@ -15,7 +15,9 @@ _TABLE = re.compile(r"(\w+)\s*=\s*[\w.]*[\[{(]")
 _SHORTEST_TABLE = 200
 _IMPORT_ALIAS = re.compile(r"\b(\w+)[\s\\]+as[\s\\]+(\w+)")
 _IMPORTED = re.compile(r"import\b(?<!\wimport)[ \t]*(\([^)]*|(?:\\\r?\n|[^\r\n;])*)")
-_ASSIGNED_ALIAS = re.compile(r"(\w+)\s*(?::[^=]*)?=[\s(]*[\w.]*\b(\w+)[\s)]*")
+_ASSIGNED_ALIAS = re.compile(
+    r"(\w+)\s*(?::[^=]*)?=[\s(]*[\w.]*\b(\w+)(?:\s+if\b.*\belse\s+[\w.]*\b(\w+))?[\s)]*", re.DOTALL
+)
 
 
 @dataclass(eq=False)
@@ -118,4 +120,4 @@ def _aliases_in(code: str, line: LogicalLine) -> Iterator[tuple[str, str]]:
     if "import" in text:
         yield from ((alias, original) for original, alias in _IMPORT_ALIAS.findall(text))
     elif len(text) < _SHORTEST_TABLE and (assigned := _ASSIGNED_ALIAS.fullmatch(text)):
-        yield assigned.group(1), assigned.group(2)
+        yield from ((assigned.group(1), original) for original in assigned.groups()[1:] if original)

@@ -18,7 +18,7 @@ def may_pin(section: Section) -> bool:
     """Whether a device may be spelled out, or come from a variable that is neither a parameter nor a tensor's."""
     if _PLACERS.isdisjoint(section.words) or _is_initialiser(section):
         return False
-    if not section.name or "cuda" in section.words:
+    if not section.name or "cuda" in section.words or section.has_alias_of(_PLACERS):
         return True
     arguments = _DEVICE_ARGUMENT.findall(section.code)
     given = {word for word, _ in arguments} - {"", "torch", "None", "self"}
