@@ -227,6 +227,8 @@ EPOCH = "for epoch in data: | >for x in data: | >>ZERO | >>BACK | >>STEP"
         "SGD | for x in data: | >model.head(model.body(x)).backward() | >STEP | >model.body.eval()",
         "model.train() | for x in data: | >model(other(x)).backward() | >STEP | >other.eval()",
         f"def score(model): | >model.eval() | >model(x) | SGD | {EPOCH} | >score(other)",
+        "SGD | m = nn.DataParallel(model) | for x in data: | >m.train() | >m(x).backward() | >STEP | >model.eval()",
+        "SGD | for x in data: | >other.train() | >other(model(x)).backward() | >STEP | >model.eval()!",
         "for model in other: | >BACK | >STEP | >model.eval()",
         "SGD | for x in data: | >model(other(x)).backward() | >STEP | >other.eval()",
         "for x in data: | >F.l1_loss(model(x), other(x)).backward() | >STEP | >other.eval()",

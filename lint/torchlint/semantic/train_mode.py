@@ -75,7 +75,10 @@ class TrainMode:
         other = reach.name(action.subject, place.arguments)
         if other is None or _is_part(name, other) or _is_part(other, name):
             return True
-        wraps_it = self._model.guards.mentions(action.subject, lambda part: reach.name(part, place.arguments) == name)
+        wraps_it = any(
+            self._model.guards.mentions(origin, lambda part: reach.name(part, place.arguments) == name)
+            for origin in self._model.origins(action.subject)
+        )
         return wraps_it or not any(reach.name(each.call.func, each.arguments) == other for each in reached)
 
     def _is_in_eval_already(self, name: str, site: cst.Call) -> bool:
