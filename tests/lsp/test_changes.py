@@ -30,6 +30,14 @@ async def test_new_settings_apply_even_if_the_editor_does_not_tell(editor, proje
     await editor.comes_to_show(uri, "TL202")
 
 
+async def test_a_change_that_a_code_action_met_first_is_still_shown(editor, project):
+    uri = editor.open(project / "a.py", STRING_IDENTITY)
+    await editor.comes_to_show(uri, "TL401")
+    (project / "torchlint.toml").write_text('select = ["TL202"]\n')
+    assert await editor.actions(uri) == []
+    await editor.comes_to_show(uri)
+
+
 async def test_a_new_baseline_applies(editor, project):
     (project / "torchlint.toml").write_text('baseline = "accepted.json"\n')
     (project / "accepted.json").write_text('{"version": 1, "findings": []}')

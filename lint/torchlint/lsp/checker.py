@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -53,32 +52,20 @@ class Checker:
         """For a change that the inputs of an analysis don't show, such as a new module."""
         self._doubted.update(self._documents.snapshots)
 
-    def expire(self, uri: str) -> None:
-        """Check it afresh when asked, and until then don't list it as outdated."""
-        if checked := self._checked.get(uri):
-            self._checked[uri] = checked._replace(snapshot=replace(checked.snapshot))
-
     def forget(self, uri: str) -> None:
         self._checked.pop(uri, None)
         self._doubted.discard(uri)
 
-    async def outdated(self) -> list[Snapshot]:
-        """The documents whose findings have aged although their text has not."""
-        return [
-            checked.snapshot
-            for checked in list(self._checked.values())
-            if self._documents.is_latest(checked.snapshot) and await self._has_aged(checked)
-        ]
-
-    async def _has_aged(self, checked: Checked) -> bool:
-        if checked.snapshot.uri in self._doubted:
+    async def has_aged(self, checked: Checked) -> bool:
+        """Whether something besides its own text has changed."""
+        if checked is not self._checked.get(checked.snapshot.uri) or checked.snapshot.uri in self._doubted:
             return True
         return await asyncio.to_thread(any_changed, checked.analysis.inputs, self._documents.open_files())
 
     async def _check(self, snapshot: Snapshot) -> Checked | None:
         async with self._one_at_a_time:
             previous = self._checked.get(snapshot.uri)
-            if previous and previous.snapshot is snapshot and not await self._has_aged(previous):
+            if previous and previous.snapshot is snapshot and not await self.has_aged(previous):
                 return previous
             if not self._documents.is_latest(snapshot):
                 return None

@@ -10,7 +10,7 @@ from pygls.lsp.server import LanguageServer
 
 from torchlint.lsp.checker import Checked, Checker
 from torchlint.lsp.diagnostics import diagnostics_in
-from torchlint.lsp.documents import Documents, Snapshot
+from torchlint.lsp.documents import Documents
 
 DEBOUNCE_SECONDS = 0.15
 _SECONDS_OF_QUIET = 0.5
@@ -25,6 +25,8 @@ class Delivery(ABC):
         self._checker = checker
         self._last_keystroke = float("-inf")
         self._updates: dict[str, asyncio.Task[None]] = {}
+        self._delivered: dict[str, Checked] = {}
+        """What the editor shows. The checker may be ahead of it, since code actions use it too."""
         self._should_look = asyncio.Event()
         self._watcher = asyncio.create_task(self._watch())
 
@@ -48,7 +50,7 @@ class Delivery(ABC):
     async def _update(self, uri: str) -> None: ...
 
     @abstractmethod
-    async def _renew(self, outdated: list[Snapshot]) -> None: ...
+    async def _renew(self, uris: list[str]) -> None: ...
 
     async def _pause_of(self, seconds: float) -> None:
         while (left := self._last_keystroke + seconds - time.monotonic()) > 0:
@@ -61,6 +63,7 @@ class Delivery(ABC):
             if (snapshot := self._documents.holding(uri)) is None:
                 return None
             if checked := await self._checker.check(snapshot):
+                self._delivered[uri] = checked
                 return checked
 
     async def _watch(self) -> None:
@@ -70,8 +73,16 @@ class Delivery(ABC):
                 await asyncio.wait_for(self._should_look.wait(), _SECONDS_BETWEEN_LOOKS)
             await self._pause_of(_SECONDS_OF_QUIET)
             self._should_look.clear()
-            if outdated := await self._checker.outdated():
+            if outdated := await self._take_outdated():
                 await self._renew(outdated)
+
+    async def _take_outdated(self) -> list[str]:
+        """Those whose text has changed are left out, since that brings an update of its own."""
+        self._delivered = {uri: one for uri, one in self._delivered.items() if self._documents.is_latest(one.snapshot)}
+        outdated = [uri for uri, checked in list(self._delivered.items()) if await self._checker.has_aged(checked)]
+        for uri in outdated:
+            del self._delivered[uri]
+        return outdated
 
 
 class Push(Delivery):
@@ -92,10 +103,10 @@ class Push(Delivery):
                 params = types.PublishDiagnosticsParams(buffer.uri, diagnostics_in(checked, cell), buffer.version)
                 self._client.text_document_publish_diagnostics(params)
 
-    async def _renew(self, outdated: list[Snapshot]) -> None:
-        for snapshot in outdated:
+    async def _renew(self, uris: list[str]) -> None:
+        for uri in uris:
             await self._pause_of(_SECONDS_OF_QUIET)
-            await self._update(snapshot.uri)
+            await self._update(uri)
 
 
 class Pull(Delivery):
@@ -111,7 +122,5 @@ class Pull(Delivery):
         if (snapshot := self._documents.snapshots.get(uri)) and None not in snapshot.buffers:
             self._client.workspace_diagnostic_refresh(None)
 
-    async def _renew(self, outdated: list[Snapshot]) -> None:
-        for snapshot in outdated:
-            self._checker.expire(snapshot.uri)
+    async def _renew(self, uris: list[str]) -> None:
         self._client.workspace_diagnostic_refresh(None)
