@@ -1,5 +1,6 @@
 """The messages that the server understands."""
 
+import logging
 from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any, BinaryIO
@@ -36,6 +37,7 @@ class Server(LanguageServer):
 
     def serve(self, requests: BinaryIO, responses: BinaryIO) -> int:
         """Returns the exit status."""
+        logging.getLogger("pygls").setLevel(logging.ERROR)  # It warns of each cancellation that comes too late.
         self.start_io(requests, responses)
         return self._status
 
