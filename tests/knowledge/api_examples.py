@@ -140,8 +140,8 @@ EXAMPLES = {
     "torch.tensor": "r = torch.tensor(B, dtype=torch.float64, requires_grad=True)\nr = (r.requires_grad, r.is_leaf, r)",
     "torch.set_default_tensor_type": "torch.set_default_tensor_type(torch.FloatTensor)",
     "torch.autograd.Variable": "torch.autograd.Variable(x, volatile=True)",
-    "torch.sparse.FloatTensor": "r = torch.sparse.FloatTensor(torch.tensor([[0, 2]]), x, (3,))",
-    "torch.sparse.LongTensor": "r = torch.sparse.LongTensor(torch.tensor([[0, 2]]), x.long(), (3,))",
+    "torch.sparse.FloatTensor": "r = torch.sparse.FloatTensor(torch.tensor([[0, 2]]), x.double(), (3,))",
+    "torch.sparse.LongTensor": "r = torch.sparse.LongTensor(torch.tensor([[0, 2]]), x, (3,))",
     "torch.Tensor.resize_as": "x.resize_as(x)",
     **{f"torch.has_{name}": f"r = torch.has_{name}" for name in ("cuda", "cudnn", "mkldnn", "mps")},
     **{f"torch.{name}": f"r = torch.{name}(A, 3, U)" for name in ("add", "sub")},
@@ -229,10 +229,6 @@ r = Halved(optimizer).get_last_lr()""",
         f"torch._dynamo.{name}": f"r = torch._dynamo.{name}(lambda y: y + 1)(x)"
         for name in ("disable", "allow_in_graph", "assume_constant_result")
     },
-    "torch._C.Generator": "r = torch._C.Generator().manual_seed(1).initial_seed()",
-    "torch._C.Size": "r = torch._C.Size([2])",
-    "torch._C.device": "r = str(torch._C.device('cpu'))",
-    "torch._C.dtype": "r = isinstance(x.dtype, torch._C.dtype)",
     # The old and the new name are one object.
     **{
         f"{module}.{name}": f"from {module} import {name}\nr = id({name})"

@@ -4,7 +4,8 @@ import textwrap
 import pytest
 
 from tests.linting import check, fix, lint, snippet
-from torchlint.knowledge import vision
+from torchlint.api import Status, mentions_api, vision
+from torchlint.syntax.tree import SyntaxTree
 
 TABLE_RULES = "TL701,TL702,TL704,TL707"
 
@@ -78,6 +79,7 @@ def test_removed(code):
         "def f():\n    return nn.MSELoss(False)  # !",
         "def f(x: torch.Tensor):\n    return torch.tensor(x + 1)  # !",
         "def f(x: torch.Tensor, y):\n    return torch.tensor(y), torch.tensor(x.shape), torch.tensor([x.sum()])",
+        "def f(mean: torch.Tensor):\n    return torch.tensor(mean)",
         "from torch.autograd import Variable\ndef f(x):\n    return Variable(x, volatile=True)  # !",
         "from torch.autograd import Variable\ndef f(x):\n    return Variable(x, volatile=False), torch.sigmoid(x)",
         "def f(s: torch.cuda.amp.GradScaler):\n    return isinstance(s, (int, torch.cuda.amp.GradScaler))",
@@ -102,6 +104,17 @@ def test_private_and_discouraged():
         def f(x): ...
     """
     check(code, TABLE_RULES)
+
+
+def test_common_words_cause_no_parse():
+    code = """
+        def f(self, x: torch.LongTensor, seen):
+            for i in range(3):
+                seen.add(self.norm(x).grad, )
+            return F.mse_loss(x, torch.tensor([i])), random.uniform(0, 1), torch.meshgrid(x, indexing="ij")
+    """
+    section = SyntaxTree(snippet(code)).sections.parts[0]
+    assert not any(mentions_api(status)(section) for status in Status)
 
 
 @pytest.mark.parametrize(
@@ -168,6 +181,9 @@ def test_only_the_old_arm_of_a_check_is_left_alone(prelude, is_new):
         f"try:\n    s = {NEW}\nexcept Exception:\n    s = {OLD}",
         f"def f():\n    try:\n        return {NEW}\n    except AttributeError:\n        pass\n    return {OLD}",
         f"def old():\n    return {OLD}\nif torch.__version__ < '2.3':\n    old()",
+        "S = torch.cuda.amp.GradScaler\nif hasattr(torch.amp, 'GradScaler'):\n    S = torch.amp.GradScaler",
+        "S = torch.cuda.amp.GradScaler  # expect: TL702\nif wanted:\n    S = Other",
+        "PATCHED = {'normal': nn.init.normal, 'normal_': nn.init.normal_}",
         "S = getattr(torch.amp, 'GradScaler', torch.cuda.amp.GradScaler)",
         "try:\n    from torch._six import inf\nexcept ImportError:\n    from math import inf\nprint(inf)",
         "if torch.__version__ < '1.9':\n    from torch._six import int_classes\ndef f():\n    return int_classes",
@@ -249,7 +265,8 @@ def test_safe_fixes(before, after):
     ("before", "after"),
     [
         ("from torch import ger, nn", "from torch import nn"),
-        ("torch.range(0, n - 1, dtype=t)", "torch.arange(0, n - 1 + 1, dtype=t)"),
+        ("torch.range(0, n - 1, dtype=t)", "torch.arange(0, n, dtype=t)"),
+        ("torch.range(9, n - 1, -1, dtype=t)", "torch.arange(9, n - 1 - 1, -1, dtype=t)"),
         ("torch.chain_matmul(*ms)", "torch.linalg.multi_dot([*ms])"),
         ("a.add_(f(), g())", "a.add_(g(), alpha=f())"),
         ("torch.solve(b, a).solution.t()", "torch.linalg.solve(a, b).t()"),
@@ -273,6 +290,7 @@ def test_unsafe_fixes(before, after):
         "torch.range(0, 4, step)",
         "torch.range(0, 1, 0.25)",
         "torch.chain_matmul(a)",
+        "torch.sparse.FloatTensor(2, 3, 4)",
         "torch.cholesky(*args)",
         "torch.qr(a, **options)",
         "torch.qr(some=False, input=a)",

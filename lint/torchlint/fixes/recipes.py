@@ -7,6 +7,7 @@ import libcst as cst
 
 from torchlint.findings import Edit
 from torchlint.fixes.call_rewrite import CallRewrite, Declined, require
+from torchlint.semantic.values import Plain
 from torchlint.source.text import Span
 from torchlint.syntax import shapes
 
@@ -95,16 +96,26 @@ def _range(rewrite: CallRewrite) -> None:
             parts = (kind for origin in model.origins(limit) for kind in model.tree.walk(origin, cst.CSTNode))  # type: ignore[type-abstract]
             require(not any(isinstance(getattr(part, "operator", part), cst.Float | cst.Divide) for part in parts))
             rewrite.is_safe = False
-    number, beyond = shapes.number_value(end.value), 1 if step > 0 else -1
-    is_sum = isinstance(end.value, cst.BinaryOperation) and isinstance(end.value.operator, cst.Add | cst.Subtract)
-    operand = rewrite.arguments.text(end) if is_sum else rewrite.expressions.atom_text(end.value)
-    text = f"{operand} {'+' if step > 0 else '-'} 1" if number is None else str(number + beyond)
+    text = _moved(rewrite, end, 1 if step > 0 else -1)
     rewrite.changed[end] = f"end={text}" if end.keyword else text
     require("dtype" not in bound or not shapes.is_none(bound["dtype"].value))
     if "dtype" not in bound and "out" not in bound:
         rewrite.last.append(rewrite.code("dtype=torch.get_default_dtype()"))
         # TorchScript can't compile that call.
         rewrite.is_safe &= not model.tree.mentions("jit")
+
+
+def _moved(rewrite: CallRewrite, argument: cst.Arg, by: int) -> str:
+    """The argument's value, plus or minus one."""
+    value, sign = argument.value, "+" if by > 0 else "-"
+    if (number := shapes.number_value(value)) is not None:
+        return str(number + by)
+    if not isinstance(value, cst.BinaryOperation) or not isinstance(value.operator, cst.Add | cst.Subtract):
+        return f"{rewrite.expressions.atom_text(value)} {sign} 1"
+    cancels = shapes.number_value(value.right) == 1 and isinstance(value.operator, cst.Subtract) == (by > 0)
+    if cancels and not rewrite.expressions.has_comment(value):
+        return rewrite.model.tree.outer_text(value.left)
+    return f"{rewrite.arguments.text(argument)} {sign} 1"
 
 
 def _reduction(rewrite: CallRewrite) -> None:
@@ -133,6 +144,11 @@ def _clone(rewrite: CallRewrite) -> None:
     # Unlike the old call, it fails for a list or a number that a caller passes in place of the tensor.
     rewrite.is_safe = False
     rewrite.title = "Use `.detach().clone()`"
+
+
+def _sparse(rewrite: CallRewrite) -> None:
+    """Whatever its name, the old constructor keeps the dtype of its values. Three numbers are a shape."""
+    require(not any(rewrite.model.values.of(each.value).is_just(Plain.NUMBER) for each in rewrite.call.positional))
 
 
 def _bool_mask(rewrite: CallRewrite) -> None:
@@ -193,6 +209,7 @@ RECIPES: dict[str, Callable[[CallRewrite], None]] = {
     "range": _range,
     "reduction": _reduction,
     "solve": _solve,
+    "sparse": _sparse,
     "string_classes": _string_classes,
     "symeig": _symeig,
 }

@@ -1,11 +1,14 @@
 """Tells from a section's text whether it may use something in the table of torch's API."""
 
+import re
 from collections.abc import Callable
 
 from torchlint.knowledge.torch_api import Fact, Status, facts_by_word
 from torchlint.semantic.elements import BYTE_WORDS
 from torchlint.source.mentions import Mention, mentions_of
 from torchlint.source.sections import Section
+
+_DISPLAY_OR_NUMBER = re.compile(r"\s*(?:\[.*\]|-?[\d.]+)\s*", re.DOTALL)
 
 
 def mentions_api(status: Status) -> Callable[[Section], bool]:
@@ -44,6 +47,8 @@ def _may_fit(fact: Fact, mention: Mention, section: Section) -> bool:
             return not is_given(parameter)
         case [count, "positional"]:
             return mention.positional == int(count)
+        case ["tensor", _]:
+            return not _DISPLAY_OR_NUMBER.fullmatch(mention.first)
         case ["uint8", _]:
             return not BYTE_WORDS.isdisjoint(section.words)
     return True

@@ -11,7 +11,7 @@ from torchlint.knowledge.aliases import canonical
 from torchlint.knowledge.torch_api import METHOD, Fact, Status, Version, facts_by_word
 from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.scopes import BindingKind, imported_module
-from torchlint.semantic.values import Instance, Plain, Proof
+from torchlint.semantic.values import Instance, Proof
 from torchlint.syntax import shapes
 
 if TYPE_CHECKING:
@@ -164,11 +164,19 @@ class ApiUses:
             case [count, "positional"]:
                 return len(call.positional) == int(count) and not call.has_star_args
             case ["tensor", parameter] if given := value(parameter):
-                values = self._model.values.of(given)
-                return values.is_tensor() and Plain.NONE not in values
+                return self._is_made_tensor(given)
             case ["uint8", parameter] if given := value(parameter):
                 return self._model.elements.are_bytes(given)
         return use.fact.when == "called"
+
+    def _is_made_tensor(self, node: cst.BaseExpression) -> bool:
+        """Code converts what may not be a tensor, so an annotation or a later use is no proof here."""
+        origins = self._model.origins(node, through_attributes=False)
+        is_made = all(isinstance(each, cst.Call | cst.BinaryOperation) for each in origins)
+        if not is_made or not all(self._model.values.of(each).is_tensor() for each in origins):
+            return False
+        tests = (condition.test for condition in self._model.guards.around(node))
+        return not any(self._model.call_to(test, ("builtins.isinstance", "torch.is_tensor")) for test in tests)
 
     def _is_set(self, node: cst.BaseExpression) -> bool:
         """Whether it is a literal flag, or a parameter that defaults to one. A string is a misplaced argument."""
@@ -199,12 +207,18 @@ class ApiUses:
         if any(compatibility.is_fallback(place, newer) for place in (use.node, *imports)):
             return True
         if fact.status != Status.REMOVED.value:
-            return False
+            return use.call is None and self._is_listed_with(use.node, fact.replacement)
         is_patched = not fact.is_method and any(
             not self._is_loaded(each) and self._model.names.as_imported(each) in fact.paths
             for each in self._tree.attributes_named(word)
         )
         return is_patched or any(compatibility.has_fallback(place, word, newer) for place in (use.node, *imports))
+
+    def _is_listed_with(self, node: cst.BaseExpression, other: str) -> bool:
+        """Whether a table has both the old and the new, as one that patches or recognises either does."""
+        item = self._tree.parent(node)
+        table = self._tree.parent(item) if isinstance(item, cst.Element | cst.DictElement) else None
+        return any(self._model.names.refers_to(each.value, other) for each in getattr(table, "elements", ()))
 
 
 def _facts_at(path: str | None, status: Status) -> list[Fact]:

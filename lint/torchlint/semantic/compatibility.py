@@ -77,7 +77,21 @@ class Compatibility:
             return bool(_caught(child) & _MISSING_ERRORS) or self._has_word(parent.body, newer)
         if lookup := self._model.call_to(parent, "builtins.getattr"):
             return lookup.find(None, 2) is child
+        if isinstance(parent, cst.Assign) and child is parent.value:
+            return self._is_overridden(parent)
         return isinstance(parent, cst.IndentedBlock) and self._follows_attempt(child, parent, newer)
+
+    def _is_overridden(self, assignment: cst.Assign) -> bool:
+        """Whether it sets a default that a later check replaces: `f = old`, then `if hasattr(...): f = new`."""
+        default = self._model.scopes.binding_at(assignment.targets[0].target)
+        if default is None or not shapes.dotted(assignment.value):
+            return False
+        bindings = default.scope.bindings[default.name]
+        return any(
+            self._reading(Condition(test, not holds)) == _FALLBACK and not self._tree.precedes(test, assignment)
+            for later in bindings[bindings.index(default) + 1 :][:_MOST_STEPS]
+            for test, holds in self._model.guards.around(later.node, early_exits=False)
+        )
 
     def _follows_attempt(self, statement: cst.CSTNode, block: cst.IndentedBlock, newer: str) -> bool:
         """Whether it comes after `try: return newer()`, and so runs only if that failed."""

@@ -9,6 +9,7 @@ from torchlint.source.sections import Section
 from torchlint.source.triggers import ARGUMENT
 
 _OWNER = re.compile(r"(\w*)[\s)\\]*\.[\s\\]*\Z")
+_NEVER_ALIASES = ("torch", "self")
 _LONGEST_OWNER = 120
 _OPENING = re.compile(r"\s*\(")
 _KEYWORD = re.compile(r"\s*(\w+)\s*=(?!=)")
@@ -20,6 +21,8 @@ class Mention(NamedTuple):
     is_called: bool = False
     positional: int = 0
     keywords: frozenset[str] = frozenset()
+    first: str = ""
+    """The code of its first argument."""
 
     def may_be_imported(self, section: Section, word: str, owners: Collection[str]) -> bool:
         """Whether it may be the `word` of a module whose name ends in one of `owners`."""
@@ -34,8 +37,9 @@ def mentions_of(section: Section, word: str) -> Iterator[Mention]:
         dotted = _OWNER.search(before) if before.rstrip(" \t\r\n\\").endswith(".") else None
         owner = dotted.group(1) if dotted else None
         if opening := _OPENING.match(code, found.end()):
-            arguments = [_KEYWORD.match(each) for each in _arguments(code, opening.end())]
-            yield Mention(owner, True, arguments.count(None), frozenset(each.group(1) for each in arguments if each))
+            arguments = list(_arguments(code, opening.end()))
+            keywords = [each.group(1) for each in map(_KEYWORD.match, arguments) if each]
+            yield Mention(owner, True, len(arguments) - len(keywords), frozenset(keywords), "".join(arguments[:1]))
         else:
             yield Mention(owner)
 

@@ -26,6 +26,9 @@ class UnstableMath(Rule):
     `exp(x) - 1` loses the same digits. `exp` overflows from 89 in float32 and from 12 in float16, so the sum becomes
     `inf` and the gradient `nan`. There is no error, only a wrong number.
 
+    The rule can't tell how small or large `x` gets. In most released code the loss is far too slight to matter, which
+    is why it is opt-in.
+
     ## Example
 
     ```python
@@ -52,6 +55,7 @@ class UnstableMath(Rule):
     code = "TL706"
     help = "Use `log1p`, `expm1` or `logsumexp`"
     severity = Severity.WARNING
+    opt_in = True
     aliases = ("TOR106", "TOR107", "TOR108")
     triggers = staticmethod(_may_fire)
 
