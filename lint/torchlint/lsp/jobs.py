@@ -17,7 +17,8 @@ from torchlint.workspace.baseline import Baseline, Entry, new_findings
 from torchlint.workspace.discovery import is_excluded
 from torchlint.workspace.settings_lookup import SettingsLookup
 
-_SETTINGS_FILES = ("torchlint.toml", "pyproject.toml")
+# The last two may declare the oldest torch.
+_SETTINGS_FILES = ("torchlint.toml", "pyproject.toml", "setup.cfg", "requirements.txt")
 
 _project: EditorProject | None = None
 
