@@ -26,8 +26,9 @@ class Mention(NamedTuple):
 
     def may_be_imported(self, section: Section, word: str, owners: Collection[str]) -> bool:
         """Whether it may be the `word` of a module whose name ends in one of `owners`."""
-        imported = section.file.imported
-        return self.owner in owners or (word if self.owner is None else self.owner) in imported or "*" in imported
+        if self.owner in owners or self.owner in _NEVER_ALIASES:
+            return self.owner in owners
+        return not section.file.imported.isdisjoint(("*", word if self.owner is None else self.owner))
 
 
 def mentions_of(section: Section, word: str) -> Iterator[Mention]:
