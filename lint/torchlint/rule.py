@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from functools import cached_property
 from typing import ClassVar
 
 import libcst as cst
@@ -31,6 +32,8 @@ class Rule(cst.CSTVisitor):
     qualified name the last part counts, and the user's aliases are seen through. A pattern is searched for in the
     masked code: see `source.masking`. A test is a `staticmethod`, asked of the whole file and then of each function.
     """
+    needs_modules: ClassVar[bool] = False
+    """Whether it can fire only in a file that defines a module or an `autograd.Function`."""
     severity: ClassVar[Severity] = Severity.ERROR
     opt_in: ClassVar[bool] = False
     aliases: ClassVar[tuple[str, ...]] = ()
@@ -40,8 +43,11 @@ class Rule(cst.CSTVisitor):
         super().__init__()
         self.model = model
         self.tree = model.tree
-        self.edit = Editor(model)
         self.findings: list[Finding] = []
+
+    @cached_property
+    def edit(self) -> Editor:
+        return Editor(self.model)
 
     @classmethod
     def rule_name(cls) -> str:

@@ -60,6 +60,8 @@ def _run(plan: _Plan, model: SemanticModel, skip_untriggered: bool) -> list[Find
     if skip_untriggered and not plan.is_triggered_by(model.tree.sections.whole):
         return []
     try:
+        if skip_untriggered and plan.rule.needs_modules and not model.defines_modules:
+            return []
         rule = plan.rule(model)
         for region in model.tree.regions:
             if not skip_untriggered or plan.is_triggered_by(region.section):
@@ -88,7 +90,7 @@ def _trigger_test(rule: type[Rule]) -> Callable[[Section], bool]:
     if callable(triggers):
         return triggers
     if isinstance(triggers, re.Pattern):
-        return lambda section: triggers.search(section.outline.code, *section.span) is not None
+        return lambda section: triggers.search(section.code) is not None
     words = frozenset(name.rpartition(".")[2] for name in triggers)
     return lambda section: not words.isdisjoint(section.words)
 

@@ -146,8 +146,13 @@ class SemanticModel:
     @cached_property
     def uses_torch(self) -> bool:
         """Whether the file names torch, or defines a module."""
-        classes = self.tree.nodes_near("class", cst.ClassDef)
-        return self.tree.mentions("torch") or any(self.classes.of(node).is_module for node in classes)
+        return self.tree.mentions("torch") or self.defines_modules
+
+    @cached_property
+    def defines_modules(self) -> bool:
+        """An `autograd.Function` counts too."""
+        classes = map(self.classes.of, self.tree.nodes_near("class", cst.ClassDef))
+        return any(each.is_module or each.is_autograd_function for each in classes)
 
     def imported_constant(self, node: cst.CSTNode) -> tuple[SemanticModel, cst.BaseExpression] | None:
         """For a name from another of the project's files: the one value that it is given, with that file's model."""

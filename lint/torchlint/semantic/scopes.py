@@ -71,6 +71,7 @@ class Scopes:
     def __init__(self, tree: SyntaxTree) -> None:
         self._tree = tree
         self._scopes: dict[int, Scope] = {}
+        self._owners: dict[int, cst.CSTNode] = {}
         self._by_target: dict[int, Binding] = {}
         self._walruses: dict[Region, dict[int, list[cst.NamedExpr]]] = {}
         self._distant_writes: dict[tuple[Scope, str], list[Binding]] | None = None
@@ -148,19 +149,19 @@ class Scopes:
         return binding is None or binding.kind is BindingKind.AUGMENTED
 
     def _owner(self, node: cst.CSTNode) -> cst.CSTNode:
-        grandchild = None
-        for child, parent in self._tree.lineage(node):
-            kind = type(child)
-            if kind is cst.IndentedBlock or kind is cst.SimpleStatementSuite:
-                if isinstance(parent, cst.FunctionDef | cst.ClassDef):
-                    return parent
-            elif type(parent) is cst.Lambda:
-                if parent.body is child:
-                    return parent
-            elif type(parent) in _COMPREHENSIONS and not (type(child) is cst.CompFor and child.iter is grandchild):
-                return parent
-            grandchild = child
-        return self._tree.module
+        owner = self._owners.get(id(node))
+        if owner is None:
+            parent = self._tree.parent(node)
+            if parent is None:
+                owner = node
+            elif type(parent) is cst.CompFor and parent.iter is node:
+                # A comprehension's first iterable is evaluated outside it.
+                holder = self._tree.parent(parent)
+                owner = self._owner(holder if type(holder) in _COMPREHENSIONS and holder else parent)
+            else:
+                owner = parent if _opens_scope_for(parent, node) else self._owner(parent)
+            self._owners[id(node)] = owner
+        return owner
 
     def _walruses_in(self, owner: cst.CSTNode) -> list[cst.NamedExpr]:
         region = self._tree.region_of(owner)
@@ -306,6 +307,12 @@ class _Assignment(Binding):
     @property
     def is_table(self) -> bool:
         return type(self._assignment) is not cst.Assign
+
+
+def _opens_scope_for(parent: cst.CSTNode, child: cst.CSTNode) -> bool:
+    if type(child) is cst.IndentedBlock or type(child) is cst.SimpleStatementSuite:
+        return isinstance(parent, cst.FunctionDef | cst.ClassDef)
+    return parent.body is child if type(parent) is cst.Lambda else type(parent) in _COMPREHENSIONS
 
 
 def imported_module(node: cst.ImportFrom) -> str:

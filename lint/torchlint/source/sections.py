@@ -10,6 +10,8 @@ from torchlint.source.text import Span
 
 _WORD = re.compile(r"\w+")
 _ATTRIBUTE = re.compile(r"\.(?<![^.\w]self\.)[\s\\]*(\w+)")
+_LONGEST_STRING = 16
+_LONG_STRING = re.compile('"' * _LONGEST_STRING + '"+')
 _FUNCTION = re.compile(r"(?:async\s+)?def\s+(\w+)")
 _TABLE = re.compile(r"(\w+)\s*=\s*[\w.]*[\[{(]")
 _SHORTEST_TABLE = 200
@@ -39,8 +41,8 @@ class Section:
 
     @cached_property
     def code(self) -> str:
-        """Its masked code."""
-        return self.outline.code[self.span.start : self.span.end]
+        """Its masked code, with long strings cut short: they are a third of the text that patterns would search."""
+        return _LONG_STRING.sub('"' * _LONGEST_STRING, self.outline.code[self.span.start : self.span.end])
 
     @cached_property
     def words(self) -> frozenset[str]:

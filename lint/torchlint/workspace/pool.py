@@ -43,6 +43,7 @@ def _run_all(tasks: Sequence[Task], jobs: int | None, on_done: Callable[[], None
     for index, outcome in _in_workers(tasks, sizes, workers) if workers > 1 else enumerate(map(run_task, tasks)):
         outcomes[index] = outcome
         on_done()
+    gc.freeze()  # Or Python would search the last trees for garbage, and free them one by one, as it exits.
     return [outcomes[index] for index in range(len(tasks))]
 
 

@@ -47,6 +47,7 @@ class Fp16MaskOverflow(Rule):
 
     code = "TL204"
     help = "Take the limit from the dtype, as in `torch.finfo(x.dtype).min`"
+    needs_modules = True
     severity = Severity.WARNING
     opt_in = True
     triggers = frozenset({*_FUNCTIONS, *_METHODS})

@@ -47,6 +47,7 @@ class HardCodedDevice(Rule):
 
     code = "TL201"
     help = "Take the device from an input, as in `device=x.device`"
+    needs_modules = True
     triggers = staticmethod(may_pin)
 
     def visit_Call(self, node: cst.Call) -> None:

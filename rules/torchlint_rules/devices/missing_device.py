@@ -53,6 +53,7 @@ class MissingDevice(Rule):
 
     code = "TL202"
     help = "Make it on the device of the tensor that it meets, as in `device=x.device`"
+    needs_modules = True
     triggers = staticmethod(may_omit_device)
 
     def visit_Call(self, node: cst.Call) -> None:

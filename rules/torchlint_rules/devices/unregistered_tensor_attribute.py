@@ -53,6 +53,7 @@ class UnregisteredTensorAttribute(Rule):
 
     code = "TL203"
     help = "Register it with `self.register_buffer(name, tensor, persistent=False)`"
+    needs_modules = True
     triggers = staticmethod(may_store_tensor)
 
     def visit_Assign(self, node: cst.Assign) -> None:

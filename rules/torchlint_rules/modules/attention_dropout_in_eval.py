@@ -42,6 +42,7 @@ class AttentionDropoutInEval(Rule):
 
     code = "TL506"
     help = "Pass `dropout_p=rate if self.training else 0.0`"
+    needs_modules = True
     triggers = frozenset({_ATTENTION})
 
     def visit_Call(self, node: cst.Call) -> None:

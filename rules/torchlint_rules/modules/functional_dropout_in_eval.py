@@ -44,6 +44,7 @@ class FunctionalDropoutInEval(Rule):
 
     code = "TL505"
     help = "Pass `training=self.training`, or `training=True` if it is meant to stay on"
+    needs_modules = True
     triggers = triggers.shaped(_DROPOUTS, _CALL_WITHOUT_FLAG, _LOCAL_ALIAS)
 
     def visit_Call(self, node: cst.Call) -> None:

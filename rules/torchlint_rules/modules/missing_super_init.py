@@ -2,11 +2,9 @@ import re
 
 import libcst as cst
 
-from torchlint.api import Class, Fix, Rule, Section, layers, patterns, shapes
+from torchlint.api import Class, Fix, Rule, layers, shapes
 
-_LATE_OR_NO_SUPER = re.compile(
-    rf"def\s+__init__\s*\({patterns.BALANCED}\)[^:]*:(?!\s*(?:[rRuU]?\"+\s*)?super\([^()]*\)\.__init__\()"
-)
+_SELF = re.compile(r"def\s+__init__\s*\(\s*(\w*)")
 
 
 class MissingSuperInit(Rule):
@@ -50,16 +48,14 @@ class MissingSuperInit(Rule):
 
     code = "TL509"
     help = "Call `super().__init__()` first"
-
-    @staticmethod
-    def triggers(section: Section) -> bool:
-        # Only classes are visited, so an initialiser is parsed only if it is a module's and looks wrong.
-        return "class" in section.words and _LATE_OR_NO_SUPER.search(section.code) is not None
+    needs_modules = True
+    # Only classes are visited, so an initialiser is parsed only if it is a module's and looks wrong.
+    triggers = ("class",)
 
     def visit_ClassDef(self, node: cst.ClassDef) -> None:
         found = self.model.scopes.inside(node).bindings.get("__init__") if node.bases and not node.keywords else None
         function = found[-1].node if found else None
-        if not isinstance(function, cst.FunctionDef) or not _LATE_OR_NO_SUPER.search(self.tree.masked(function)):
+        if not isinstance(function, cst.FunctionDef) or _starts_with_base(self.tree.masked(function)):
             return
         cls, initialisers = self.model.classes.of(node), self.model.initialisers
         if not initialisers.is_needed(cls) or function.decorators or not self.model.calls.returns(function):
@@ -99,3 +95,14 @@ class MissingSuperInit(Rule):
         else:
             edits.append((lines.insert_after if shapes.is_docstring(first) else lines.insert_before)(first, code))
         return Fix.safe(f"Call `{code}` first", *filter(None, edits)) if all(edits) else None
+
+
+def _starts_with_base(code: str) -> bool:
+    """Whether it calls an initialiser before it first touches an attribute of `self`."""
+    header, call = _SELF.search(code), code.find(".__init__(")
+    return (
+        header is not None
+        and call >= 0
+        and f"{header.group(1)}." not in code[:call]
+        and "def " not in code[header.end() : call]
+    )

@@ -51,6 +51,7 @@ class ParameterLostByOp(Rule):
 
     code = "TL502"
     help = "Do the operation first, and wrap its result in `nn.Parameter`"
+    needs_modules = True
     triggers = frozenset({"Parameter"})
 
     def visit_Call(self, node: cst.Call) -> None:

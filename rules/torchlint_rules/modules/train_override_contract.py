@@ -55,6 +55,7 @@ class TrainOverrideContract(Rule):
 
     code = "TL508"
     help = "Take `mode=True`, pass it to `super().train(mode)`, and return `self`"
+    needs_modules = True
     triggers = re.compile(r"def\s+train\b")
 
     def visit_FunctionDef(self, node: cst.FunctionDef) -> None:

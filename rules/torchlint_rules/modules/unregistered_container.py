@@ -59,6 +59,7 @@ class UnregisteredContainer(Rule):
 
     code = "TL501"
     help = "Use `nn.ModuleList`, `nn.ModuleDict`, `nn.ParameterList` or `nn.ParameterDict`"
+    needs_modules = True
 
     @staticmethod
     def triggers(section: Section) -> bool:

@@ -1,8 +1,6 @@
-import re
-
 import libcst as cst
 
-from torchlint.api import Rule, Severity, fate_of
+from torchlint.api import Rule, Section, Severity, fate_of
 
 _COPY_HOOKS = ("__getstate__", "__reduce__", "__reduce_ex__")
 
@@ -55,8 +53,12 @@ class LambdaOnModule(Rule):
 
     code = "TL103"
     help = "Use a method, a module, or a `functools.partial` of a module-level function"
+    needs_modules = True
     severity = Severity.WARNING
-    triggers = re.compile(r"\bdef\s+__init__\b.*?\b(?:lambda|def)\b", re.DOTALL)
+
+    @staticmethod
+    def triggers(section: Section) -> bool:
+        return "__init__" in section.words and ("lambda" in section.words or section.code.count("def ") > 1)
 
     def visit_Lambda(self, node: cst.Lambda) -> None:
         self._check(node, node, "a lambda")

@@ -1,9 +1,20 @@
+import re
+
 import libcst as cst
 
-from torchlint.api import Fix, Rule, shapes, triggers
+from torchlint.api import Fix, Rule, Section, shapes
 
-# Strings are masked, but keep their length: that of "cpu" up to that of "cuda:10".
-_SHORT_STRING = r'"{5,9}(?!")'
+_DEVICE = r"""['"](?:cpu|cuda|meta|mps|[xnh]pu|xla)\b"""
+# Searched for in the unmasked text. Apart they are faster, since each starts with a fixed letter.
+_SIGNS = [
+    re.compile(pattern)
+    for pattern in (
+        r"device\)?\s*(?:[=!]=|in\b|not in)",
+        rf"=(?<=[=!]=)(?<!type [=!]=)\s*(?:[\w.]*device\b|{_DEVICE})",
+        rf"in\s*[(\[{{]\s*{_DEVICE}",
+        rf"{_DEVICE}[:\d]*.\s*[=!]=",
+    )
+]
 
 
 class DeviceComparedToString(Rule):
@@ -41,12 +52,11 @@ class DeviceComparedToString(Rule):
 
     code = "TL409"
     help = 'Compare its type, as in `device.type == "cuda"`'
-    triggers = triggers.any_of(
-        r"device\)?\s*(?:[=!]=|in\b|not in)",
-        rf'=(?<=[=!]=)(?:\s*[\w.]*device\b|\s*{_SHORT_STRING}|(?<=" ..)|(?<="..))',
-        rf"in\s*[(\[{{]\s*{_SHORT_STRING}",
-        in_files_with="device",
-    )
+
+    @staticmethod
+    def triggers(section: Section) -> bool:
+        text = section.outline.text
+        return "device" in section.file.whole.words and any(each.search(text, *section.span) for each in _SIGNS)
 
     def visit_Comparison(self, node: cst.Comparison) -> None:
         if len(node.comparisons) > 1:

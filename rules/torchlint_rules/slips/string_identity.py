@@ -43,7 +43,7 @@ class StringIdentity(Rule):
 
     code = "TL401"
     help = "Compare strings with `==` or `!=`"
-    triggers = re.compile(r"\bis\b(?!\s+(?:not\s+)?(?:None|True|False)\b)")
+    triggers = re.compile(r"is\b(?<!\wis)(?!\s+(?:not\s+)?(?:None|True|False)\b)")
 
     def visit_Comparison(self, node: cst.Comparison) -> None:
         lefts = (node.left, *(link.comparator for link in node.comparisons))
