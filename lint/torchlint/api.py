@@ -17,6 +17,7 @@ from torchlint.semantic.gradients import Provenance
 from torchlint.semantic.guards import Condition
 from torchlint.semantic.iterators import Consumption
 from torchlint.semantic.keeping import fate_of
+from torchlint.semantic.model import SemanticModel
 from torchlint.semantic.outputs import feeds_output
 from torchlint.semantic.recorded_devices import recorded_device
 from torchlint.semantic.scopes import Binding, BindingKind
@@ -63,6 +64,7 @@ __all__ = [
     "Related",
     "Rule",
     "Section",
+    "SemanticModel",
     "Severity",
     "Snapshot",
     "Source",

@@ -54,6 +54,11 @@ class Rule(cst.CSTVisitor):
         return cls.__module__.rpartition(".")[2].replace("_", "-")
 
     @classmethod
+    def applies_to(cls, model: SemanticModel) -> bool:
+        """Whether it can fire in this file at all, asked before any function is parsed for it."""
+        return not cls.needs_modules or model.defines_modules
+
+    @classmethod
     def triggers_from(cls, options: LintOptions) -> frozenset[str]:
         """More words that trigger it, for a rule whose reach a setting widens."""
         return frozenset()

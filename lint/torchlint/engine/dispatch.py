@@ -60,7 +60,7 @@ def _run(plan: _Plan, model: SemanticModel, skip_untriggered: bool) -> list[Find
     if skip_untriggered and not plan.is_triggered_by(model.tree.sections.whole):
         return []
     try:
-        if skip_untriggered and plan.rule.needs_modules and not model.defines_modules:
+        if not plan.rule.applies_to(model):
             return []
         rule = plan.rule(model)
         for region in model.tree.regions:

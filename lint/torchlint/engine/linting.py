@@ -44,7 +44,7 @@ def _lint(document: Document, path: str, options: LintOptions, project: Project)
 def _analyse(
     document: Document, program: Program, path: str, options: LintOptions, project: Project, *, is_whole: bool
 ) -> tuple[list[Diagnostic], list[str]]:
-    tree = SyntaxTree(program.code)
+    tree = project.parse(path, program.code)
     faults = []
     findings: list[Finding] | None = None
     while findings is None:

@@ -85,6 +85,9 @@ class EditorProject:
     def tree(self, path: str) -> SyntaxTree | None:
         return self._reader_of(path).tree(path)
 
+    def parse(self, path: str, text: str) -> SyntaxTree:
+        return self._fresh.parse(path, text)
+
     def read(self, path: str) -> str | None:
         return self._fresh.read(path)
 

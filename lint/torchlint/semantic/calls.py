@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import libcst as cst
 
+from torchlint.knowledge.tensors import ARRAY_ATTRIBUTES, CASTS, TENSOR_ONLY_ATTRIBUTES
 from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.classes import Class, Method
 from torchlint.semantic.names import IN_FILE
@@ -20,6 +21,9 @@ from torchlint.syntax import shapes
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
 
+_TENSOR_METHODS = (
+    TENSOR_ONLY_ATTRIBUTES - {"sigmoid", "softmax", "log_softmax"} | ARRAY_ATTRIBUTES | CASTS | {"size", "to"}
+)
 _DEFINITION = re.compile(r"def\s+(\w+)")
 
 
@@ -63,7 +67,7 @@ class Calls:
                 return Callee(binding.assigned)
         if isinstance(expression, cst.Attribute) and (method := self._method_target(expression)):
             return method
-        cls = self._class_of_instance(expression)
+        cls = None if self._is_tensor_method(expression) else self._class_of_instance(expression)
         function = self._classes.find_method(cls, "forward" if cls.is_module else "__call__") if cls else None
         return Callee(function, 1) if function else None
 
@@ -236,6 +240,11 @@ class Calls:
     @cached_property
     def _function_names(self) -> frozenset[str]:
         return frozenset(_DEFINITION.findall(self._tree.source.code))
+
+    def _is_tensor_method(self, expression: cst.CSTNode) -> bool:
+        """`x.view` is no layer, whatever `x` is. That spares working out `x`."""
+        is_named_so = isinstance(expression, cst.Attribute) and expression.attr.value in _TENSOR_METHODS
+        return is_named_so and self._classes.own_attribute(expression) is None
 
     def _local_class(self, expression: cst.CSTNode) -> Class | None:
         binding = self._model.flow.only_binding(expression) if isinstance(expression, cst.Name) else None

@@ -84,15 +84,18 @@ class Criteria:
             return self._returned(call, self._model, callee.function, depth)
         if name.removeprefix("torch.") in training.REARRANGEMENTS and first:
             return self.probabilities(first, depth)
+        if isinstance(call.func, cst.Attribute) and not name and self._is_rearrangement(call.func):
+            return self.probabilities(call.func.value, depth)
         if instances := self._model.values.of(call.func).every(Instance):
             return self._of_module(call, instances, depth)
         if isinstance(call.func, cst.Attribute) and not name:
             method, receiver = call.func.attr.value, call.func.value
             if method in training.ACTIVATION_METHODS and not self._model.values.of(receiver).every(Instance):
                 return Probabilities(training.ACTIVATION_METHODS[method], call, receiver)
-            if method in training.REARRANGEMENTS:
-                return self.probabilities(receiver, depth)
         return None
+
+    def _is_rearrangement(self, method: cst.Attribute) -> bool:
+        return method.attr.value in training.REARRANGEMENTS and not self._model.classes.own_attribute(method)
 
     def _of_module(self, call: cst.Call, instances: list[Instance], depth: int) -> Probabilities | None:
         module = instances[0]

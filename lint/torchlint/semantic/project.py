@@ -16,6 +16,9 @@ class Project(Protocol):
     def tree(self, path: str) -> SyntaxTree | None:
         """For the rare question that a summary doesn't answer."""
 
+    def parse(self, path: str, text: str) -> SyntaxTree:
+        """The tree of a text that is being linted, which an importer may have needed already. Raises `SourceError`."""
+
 
 class NoProject:
     """For a text that stands alone."""
@@ -28,3 +31,6 @@ class NoProject:
 
     def tree(self, path: str) -> None:
         return None
+
+    def parse(self, path: str, text: str) -> SyntaxTree:
+        return SyntaxTree(text)

@@ -9,7 +9,6 @@ from torchlint.source.masking import mask
 from torchlint.source.text import SourceText, Span
 
 _PHYSICAL_LINE = re.compile(r"([ \t\f]*)([^\r\n]*)(?:\r\n|\r|\n|\Z)")
-_ROUND_BRACKETS = str.maketrans("[{]}", "(())")
 
 
 class LogicalLine(NamedTuple):
@@ -35,7 +34,7 @@ class Outline(SourceText):
         pieces: list[tuple[int, int]] = []
         depth = indent = 0
         continued = False
-        for physical in _PHYSICAL_LINE.finditer(self.code.translate(_ROUND_BRACKETS)):
+        for physical in _PHYSICAL_LINE.finditer(_with_round_brackets(self.code)):
             margin, code = physical.groups()
             code = code.rstrip(" \t\f")
             if not pieces and not (continued and indent):
@@ -69,3 +68,8 @@ class Outline(SourceText):
     def has_comment(self, span: Span) -> bool:
         index = bisect_right(self.comments, (span.start, span.start))
         return index < len(self.comments) and self.comments[index].start < span.end
+
+
+def _with_round_brackets(code: str) -> str:
+    # `str.translate` is twenty times slower on text that is not all ASCII.
+    return code.replace("[", "(").replace("{", "(").replace("]", ")").replace("}", ")")

@@ -75,7 +75,7 @@ def given_by_position(positions: Mapping[str, int], start: str = r"[^\s)*]") -> 
 
 def shaped(names: Collection[str], *patterns: str) -> SectionTest:
     """A trigger for code that has one of `names` and matches one of `patterns`, or that has an alias of a name."""
-    words, compiled = last_parts(names), [re.compile(pattern) for pattern in patterns]
+    words = last_parts(names)
 
     def test(section: Section) -> bool:
         if words.isdisjoint(section.words):
@@ -84,7 +84,7 @@ def shaped(names: Collection[str], *patterns: str) -> SectionTest:
         if is_whole_file or section.has_alias_of(words):
             return True
         code = section.code
-        return any(pattern.search(code) for pattern in compiled)
+        return any(re.search(pattern, code) for pattern in patterns)
 
     return staticmethod(test)
 

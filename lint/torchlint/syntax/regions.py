@@ -8,6 +8,7 @@ can't tell the difference.
 import dataclasses
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +16,7 @@ import libcst as cst
 
 from torchlint.source.outline import LogicalLine
 from torchlint.source.sections import Section
+from torchlint.syntax import validation
 from torchlint.syntax.children import children
 from torchlint.syntax.parsing import parse_lines
 from torchlint.syntax.spans import SpanFinder
@@ -105,7 +107,8 @@ class Skeleton(Region):
         self.parts = [Part(section, links) for section in parts]
         markers = {section.span.start: f"{_MARKER}{number}" for number, section in enumerate(parts)}
         self._marked = dict(zip(markers.values(), self.parts, strict=True))
-        self.root, self._lost = parse_lines(whole.outline, lines, markers, margin=0)
+        with validation.skipped() if parts else nullcontext():
+            self.root, self._lost = parse_lines(whole.outline, lines, markers, margin=0)
         links.regions[id(self.root)] = self
         _ = self.nodes
 
@@ -150,7 +153,8 @@ class Part(Region):
 
     def _parse(self) -> None:
         lines = self.section.lines
-        module, self._lost = parse_lines(self.section.outline, lines, {}, margin=lines[0].indent)
+        with validation.skipped():  # Only a file that Python accepts is split into parts.
+            module, self._lost = parse_lines(self.section.outline, lines, {}, margin=lines[0].indent)
         parsed: cst.CSTNode = module.body[0]
         if isinstance(self.root, cst.Assign):
             statement = cst.ensure_type(parsed, cst.SimpleStatementLine).body[0]

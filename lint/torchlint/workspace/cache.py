@@ -96,6 +96,9 @@ class Recorder:
         self.files.add(path)
         return self._project.tree(path)
 
+    def parse(self, path: str, text: str) -> SyntaxTree:
+        return self._project.parse(path, text)
+
 
 @cache
 def _spelled(options: LintOptions) -> str:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 
 _BYTES_WORTH_A_WORKER = {"fork": 100_000, "spawn": 500_000}
-_ALLOCATIONS_BETWEEN_COLLECTIONS = 400_000
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 700_000
 
 
 def run_tasks(tasks: Sequence[Task], jobs: int | None, on_done: Callable[[], None] = lambda: None) -> list[Outcome]:
@@ -49,7 +49,7 @@ def _run_all(tasks: Sequence[Task], jobs: int | None, on_done: Callable[[], None
 
 def _load_engine() -> None:
     # Looking for garbage among millions of nodes as often as Python does would cost a fifth of the time.
-    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS, 2, 2)
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS, 4, 2)
     registry.rules()
     gc.freeze()
 

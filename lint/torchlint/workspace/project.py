@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections import OrderedDict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,7 +16,8 @@ from torchlint.workspace.modules import ModuleFinder
 if TYPE_CHECKING:
     from torchlint.syntax.tree import SyntaxTree
 
-_MOST_TREES = 32
+_MOST_TREES = 64
+_MOST_TEXT = 1_500_000
 _LARGEST_FILE = 4 << 20
 
 
@@ -27,7 +27,7 @@ class DiskProject:
     def __init__(self, src: Sequence[Path] = ()) -> None:
         self.modules = ModuleFinder(src)
         self._summaries: dict[str, ModuleSummary | None] = {}
-        self._trees: OrderedDict[str, SyntaxTree | None] = OrderedDict()
+        self._trees: dict[str, SyntaxTree] = {}  # The least recently used first.
 
     def find_module(self, importer: str, module: str) -> str | None:
         return self.modules.find(os.path.dirname(importer), module)
@@ -38,18 +38,24 @@ class DiskProject:
         return self._summaries[path]
 
     def tree(self, path: str) -> SyntaxTree | None:
+        text = self.read(path)
+        try:
+            return None if text is None else self.parse(path, text)
+        except SourceError:
+            return None
+
+    def parse(self, path: str, text: str) -> SyntaxTree:
         from torchlint.syntax.tree import SyntaxTree
 
-        if path not in self._trees:
-            text = self.read(path)
-            try:
-                self._trees[path] = None if text is None else SyntaxTree(text)
-            except SourceError:
-                self._trees[path] = None
-            if len(self._trees) > _MOST_TREES:
-                self._trees.popitem(last=False)
-        self._trees.move_to_end(path)
-        return self._trees[path]
+        tree = self._trees.pop(path, None)
+        if tree is None or tree.source.text != text:
+            tree = SyntaxTree(text)
+        while (
+            sum(len(each.source.text) for each in self._trees.values()) > _MOST_TEXT or len(self._trees) > _MOST_TREES
+        ):
+            del self._trees[next(iter(self._trees))]
+        self._trees[path] = tree
+        return tree
 
     def read(self, path: str) -> str | None:
         data = self._read_bytes(path)

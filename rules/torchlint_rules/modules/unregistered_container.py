@@ -63,6 +63,8 @@ class UnregisteredContainer(Rule):
 
     @staticmethod
     def triggers(section: Section) -> bool:
+        if not section.is_function:
+            return not section.name
         code = section.code
         if _STORES_DISPLAY.search(code) or _STORES_TUPLE.search(code) or _STORES_PAIR.search(code):
             return True

@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Fix, Rule, Section, Severity, names_member
+from torchlint.api import Fix, Rule, Section, SemanticModel, Severity, names_member
 
 _HAS_WEIGHTS_ONLY = (1, 13)
 _SAFE_BY_DEFAULT = (2, 6)
@@ -53,9 +53,11 @@ class UnsafeLoad(Rule):
     aliases = ("TOR102",)
     triggers = staticmethod(_may_fire)
 
+    @classmethod
+    def applies_to(cls, model: SemanticModel) -> bool:
+        return (model.options.target_torch or _SAFE_BY_DEFAULT) < _SAFE_BY_DEFAULT
+
     def visit_Call(self, node: cst.Call) -> None:
-        if (self.model.options.target_torch or _SAFE_BY_DEFAULT) >= _SAFE_BY_DEFAULT:
-            return
         call = self.model.call_to(node, ("torch.load", "torch.serialization.load"))
         if call is None or not call.omits("weights_only") or call.find("pickle_module", 2):
             return
