@@ -153,8 +153,15 @@ class Calls:
         return False
 
     def _users(self, function: Function) -> Iterator[Function]:
+        if isinstance(function, cst.FunctionDef) and not self._may_serve_forward(function):
+            return
         places = [function] if isinstance(function, cst.Lambda) else self.references(function)
         yield from filter(None, map(self._model.scopes.function_around, places))
+
+    def _may_serve_forward(self, function: cst.FunctionDef) -> bool:
+        """From the text alone, since finding its users means parsing them."""
+        name = function.name.value
+        return name != "__init__" and name in self._tree.sections.named_by_methods
 
     def _serves_a_module(self, method: Method) -> bool:
         """A mixin's method does, when a module in this file inherits it."""

@@ -111,7 +111,7 @@ class Classes:
         self._methods: dict[int, Method | None] = {}
         self._regions: dict[Class, list[Region]] = {}
         self._by_class: dict[tuple[Region, str], dict[Class | None, list[cst.Attribute]]] = {}
-        self._mentions: dict[tuple[Class, str], list[cst.Attribute]] = {}
+        self._mentions: dict[tuple[Class, str, bool], list[cst.Attribute]] = {}
 
     def of(self, node: cst.ClassDef) -> Class:
         found = self._by_node.get(id(node))
@@ -204,19 +204,20 @@ class Classes:
 
     def stores(self, cls: Class, attribute: str) -> list[Binding]:
         """This file's assignments to `self.attribute` in the methods of `cls`, its ancestors and its subclasses."""
-        return list(filter(None, map(self._model.scopes.binding_at, self.mentions(cls, attribute))))
+        return list(filter(None, map(self._model.scopes.binding_at, self.mentions(cls, attribute, as_target=True))))
 
     def reads(self, cls: Class, attribute: str) -> list[cst.Attribute]:
         """This file's reads of `self.attribute` in the methods of `cls`, its ancestors and its subclasses."""
         return list(filter(self._model.scopes.is_read, self.mentions(cls, attribute)))
 
-    def mentions(self, cls: Class, attribute: str) -> list[cst.Attribute]:
-        """Each `self.attribute` in the nearest relatives of `cls` in this file."""
-        if (cls, attribute) not in self._mentions:
+    def mentions(self, cls: Class, attribute: str, *, as_target: bool = False) -> list[cst.Attribute]:
+        """Each `self.attribute` in the nearest relatives of `cls` in this file. `as_target` may leave reads out."""
+        key = (cls, attribute, as_target)
+        if key not in self._mentions:
             ancestors = islice((each for each in cls.lineage() if each.node), _MOST_RELATIVES)
             family = (*ancestors, *islice(self.subclasses(cls), _MOST_RELATIVES)) if cls.node else ()
-            self._mentions[cls, attribute] = [node for each in family for node in self._mentions_in(each, attribute)]
-        return self._mentions[cls, attribute]
+            self._mentions[key] = [node for each in family for node in self._mentions_in(each, attribute, as_target)]
+        return self._mentions[key]
 
     def subclasses(self, cls: Class) -> Iterator[Class]:
         """Those in this file, the nearest first."""
@@ -237,7 +238,7 @@ class Classes:
                     heirs.setdefault(id(binding.node), []).append(node)
         return heirs
 
-    def _mentions_in(self, cls: Class, attribute: str) -> Iterator[cst.Attribute]:
+    def _mentions_in(self, cls: Class, attribute: str, as_target: bool) -> Iterator[cst.Attribute]:
         """Parses only the class's own methods that have the word."""
         assert cls.node is not None
         if cls not in self._regions:
@@ -245,7 +246,8 @@ class Classes:
             methods = (member for member in members if isinstance(member, cst.FunctionDef))
             self._regions[cls] = list(dict.fromkeys(map(self._tree.region_of, methods)))
         for region in self._regions[cls]:
-            if attribute in region.section.words:
+            section = region.section
+            if attribute in section.words and not (as_target and section.name and not section.may_assign(attribute)):
                 if (region, attribute) not in self._by_class:
                     by_class = self._by_class[region, attribute] = {}
                     for node in self._tree.attributes_in(region, attribute):

@@ -185,7 +185,8 @@ class Inference:
             return self._passed(frame.given.get(param, UNKNOWN), declared)
         if frame and (argument := frame.callee.argument_for(param, frame.call)):
             return self._passed(self.of(argument, frame.caller), declared)
-        callers = self._model.calls.callers(function)[:_MOST_CALLERS]
+        # The calls of `__init__` that can be seen are only those of subclasses.
+        callers = [] if method and method.name == "__init__" else self._model.calls.callers(function)[:_MOST_CALLERS]
         arguments = (callee.argument_for(param, call) for call, callee in callers)
         passed = Values.union(self.of(argument) if argument else UNKNOWN for argument in arguments)
         if is_entry:

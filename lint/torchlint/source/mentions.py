@@ -28,6 +28,8 @@ class Mention(NamedTuple):
         """Whether it may be the `word` of a module whose name ends in one of `owners`."""
         if self.owner in owners or self.owner in _NEVER_ALIASES:
             return self.owner in owners
+        if self.owner in section.file.other_libraries:
+            return False
         return not section.file.imported.isdisjoint(("*", word if self.owner is None else self.owner))
 
 

@@ -12,6 +12,8 @@ _WORD = re.compile(r"\w+")
 _ATTRIBUTE = re.compile(r"\.(?<![^.\w]self\.)[\s\\]*(\w+)")
 _LONGEST_STRING = 16
 _LONG_STRING = re.compile('"' * _LONGEST_STRING + '"+')
+_AFTER_TARGET = re.compile(r"(?!\w)(?:\s*:|\s+in\b|(?:\s*[,)\]][\w\s.,()\[\]*]*?|\s*[-+*/%@&|^<>]*)=(?!=))")
+_OTHER_LIBRARIES = frozenset({"numpy", "tensorflow"})
 _FUNCTION = re.compile(r"(?:async\s+)?def\s+(\w+)")
 _TABLE = re.compile(r"(\w+)\s*=\s*[\w.]*[\[{(]")
 _SHORTEST_TABLE = 200
@@ -41,8 +43,11 @@ class Section:
 
     @cached_property
     def code(self) -> str:
-        """Its masked code, with long strings cut short: they are a third of the text that patterns would search."""
-        return _LONG_STRING.sub('"' * _LONGEST_STRING, self.outline.code[self.span.start : self.span.end])
+        """Its masked code, less what would slow patterns down or fool them: long strings, `.zeros` in `np.zeros`."""
+        code = _LONG_STRING.sub('"' * _LONGEST_STRING, self.outline.code[self.span.start : self.span.end])
+        for library in self.file.other_libraries:
+            code = re.sub(rf"{library}(?<![\w.]{library})(?:\.\w+)+", library, code)
+        return code
 
     @cached_property
     def words(self) -> frozenset[str]:
@@ -61,6 +66,10 @@ class Section:
     def attributes(self) -> frozenset[str]:
         """The attributes that it takes of anything but `self`."""
         return frozenset(_ATTRIBUTE.findall(self.outline.code, *self.span))
+
+    def may_assign(self, attribute: str) -> bool:
+        """Whether `anything.attribute` may be a target in it."""
+        return any(_AFTER_TARGET.match(rest) for rest in self.code.split(f".{attribute}")[1:])
 
     def has_alias_of(self, names: Collection[str]) -> bool:
         """Whether its code calls one of `names` something else, which a pattern would miss."""
@@ -90,6 +99,28 @@ class Sections:
     def imported(self) -> frozenset[str]:
         """The words, and any `*`, that follow `import` anywhere in the file, and the aliases assigned at its top."""
         return frozenset(re.findall(r"\w+|\*", " ".join(_IMPORTED.findall(self.outline.code)))).union(self.aliases)
+
+    @cached_property
+    def other_libraries(self) -> frozenset[str]:
+        """Its aliases of libraries that share many of torch's names."""
+        return frozenset(alias for alias, originals in self.aliases.items() if originals <= _OTHER_LIBRARIES)
+
+    @cached_property
+    def named_by_methods(self) -> frozenset[str]:
+        """The words of its methods, of the functions that those name, and so on."""
+        functions: dict[str, list[Section]] = {part.name: [] for part in self.parts}
+        words: set[str] = set()
+        for part in self.parts:
+            if part.lines[0].indent or "class" in part.words:
+                words |= part.words
+            else:
+                functions[part.name].append(part)
+        pending = list(words)
+        while pending:
+            for part in functions.pop(pending.pop(), ()):
+                pending += part.words - words
+                words |= part.words
+        return frozenset(words)
 
     @cached_property
     def outer_words(self) -> frozenset[str]:

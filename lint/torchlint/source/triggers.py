@@ -28,7 +28,7 @@ class Call(NamedTuple):
     """A call in masked code."""
 
     owner: str | None
-    """The word before its dot, seen through an alias."""
+    """The word before its dot."""
     name: str
     arguments: str
     """Without what inner brackets hold."""
@@ -45,8 +45,8 @@ def calls(section: Section, names: frozenset[str]) -> Iterator[Call]:
             arguments, end = _arguments(code, opening.end(), min(line.end, opening.end() + _LONGEST_CONTEXT))
             before = code[max(line.start, opening.start() - _LONGEST_CONTEXT) : opening.start()]
             owner = dotted.group(1)[::-1] if (dotted := _OWNER_BACKWARDS.match(before[::-1])) else None
-            original = min(section.aliases.get(owner or "", ()), default=owner)
-            yield Call(original, name, arguments, before, code[end : min(line.end, end + _LONGEST_CONTEXT)])
+            if owner not in section.file.other_libraries:
+                yield Call(owner, name, arguments, before, code[end : min(line.end, end + _LONGEST_CONTEXT)])
 
 
 def _arguments(code: str, start: int, limit: int) -> tuple[str, int]:

@@ -54,6 +54,6 @@ def _has_any(section: Section, calls: Iterator[object]) -> bool:
 
 def _on_the_cpu(section: Section) -> Iterator[triggers.Call]:
     for call in triggers.calls(section, _FACTORIES):
-        is_torchs = call.name != "range" if call.owner is None else call.owner not in ("numpy", "tensorflow")
+        is_torchs = call.owner is not None or call.name != "range"
         if is_torchs and not _HAS_DEVICE.search(call.arguments) and not _IS_MOVED.match(call.after):
             yield call
