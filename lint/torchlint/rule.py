@@ -3,15 +3,17 @@
 import re
 from collections.abc import Collection
 from functools import cached_property
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import libcst as cst
 
 from torchlint.config.options import LintOptions
 from torchlint.findings import Finding, Fix, Related, Severity
-from torchlint.fixes.editor import Editor
 from torchlint.semantic.model import SemanticModel
 from torchlint.source.text import Span
+
+if TYPE_CHECKING:
+    from torchlint.fixes.editor import Editor
 from torchlint.source.triggers import SectionTest
 
 
@@ -46,7 +48,9 @@ class Rule(cst.CSTVisitor):
         self.findings: list[Finding] = []
 
     @cached_property
-    def edit(self) -> Editor:
+    def edit(self) -> "Editor":
+        from torchlint.fixes.editor import Editor  # Most runs find nothing to fix.
+
         return Editor(self.model)
 
     @classmethod

@@ -67,6 +67,13 @@ class Section:
         """The attributes that it takes of anything but `self`."""
         return frozenset(_ATTRIBUTE.findall(self.outline.code, *self.span))
 
+    @property
+    def may_serve_forward(self) -> bool:
+        """Whether it may be or hold a `forward`, or something that one calls."""
+        if not self.name or "forward" in self.words or "class" in self.words:
+            return True
+        return self.name != "__init__" and self.name in self.file.named_by_methods
+
     def may_assign(self, attribute: str) -> bool:
         """Whether `anything.attribute` may be a target in it."""
         return any(_AFTER_TARGET.match(rest) for rest in self.code.split(f".{attribute}")[1:])

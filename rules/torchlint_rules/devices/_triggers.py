@@ -16,7 +16,7 @@ _ASSIGNMENT = re.compile(r"\n[ \t]*([\w ,]+)(?::[^=\n]*)?=(?!=)(?![^\n]*\.(?:dev
 
 def may_pin(section: Section) -> bool:
     """Whether a device may be spelled out, or come from a variable that is neither a parameter nor a tensor's."""
-    if _PLACERS.isdisjoint(section.words) or _is_initialiser(section):
+    if _PLACERS.isdisjoint(section.words) or not section.may_serve_forward:
         return False
     if not section.name or "cuda" in section.words or section.has_alias_of(_PLACERS):
         return True
@@ -31,7 +31,7 @@ def may_pin(section: Section) -> bool:
 
 
 def may_omit_device(section: Section) -> bool:
-    return not _is_initialiser(section) and _has_any(section, _on_the_cpu(section))
+    return section.may_serve_forward and _has_any(section, _on_the_cpu(section))
 
 
 def may_store_tensor(section: Section) -> bool:
@@ -40,10 +40,6 @@ def may_store_tensor(section: Section) -> bool:
     is_trainable = not section.words.isdisjoint(("requires_grad", "requires_grad_"))
     unregistered = (call for call in _on_the_cpu(section) if not _IS_REGISTERED.search(call.before))
     return _has_any(section, iter([True]) if is_trainable else unregistered)
-
-
-def _is_initialiser(section: Section) -> bool:
-    return section.name == "__init__" and "forward" not in section.words
 
 
 def _has_any(section: Section, calls: Iterator[object]) -> bool:

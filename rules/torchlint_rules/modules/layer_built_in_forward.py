@@ -62,8 +62,8 @@ class LayerBuiltInForward(Rule):
 
     @staticmethod
     def triggers(section: Section) -> bool:
-        if section.name in ("", "__init__"):
-            return not section.name and "class" in section.words
+        if not section.name or not section.may_serve_forward:
+            return not section.name
         code = section.code
         if any(sign in code for sign in _CALLED_AT_ONCE) or _LIST_OF_LAYERS.search(code):
             return True

@@ -59,7 +59,7 @@ class ExhaustedParameterIterator(Rule):
 
     code = "TL605"
     help = "Keep a list: `list(model.parameters())`"
-    triggers = triggers.shaped(training.PARAMETER_ITERATORS, r"\.\s*(?:named_)?parameters\s*\((?!\):)")
+    triggers = triggers.shaped(training.PARAMETER_ITERATORS, r"\.(?<!next\(self\.)\s*(?:named_)?parameters\s*\((?!\):)")
 
     def visit_Assign(self, node: cst.Assign) -> None:
         self._check(node.targets[0].target, node.value)

@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import CallSite, Fix, Plain, Provenance, Rule, names, shapes, triggers
+from torchlint.api import CallSite, Fix, Plain, Provenance, Rule, SemanticModel, names, shapes, triggers
 
 _COPY = "torch.tensor"
 _CONSTRUCTORS = names("tensor as_tensor Tensor FloatTensor", "torch.")
@@ -53,6 +53,10 @@ class TensorRewrapCutsGraph(Rule):
     code = "TL607"
     help = "Use the tensor itself, or `torch.stack` for a list of them"
     triggers = triggers.shaped(_CONSTRUCTORS, rf"\b{triggers.one_of(_CONSTRUCTORS)}\s*\({_UP_TO_A_VARIABLE}")
+
+    @classmethod
+    def applies_to(cls, model: SemanticModel) -> bool:
+        return model.tree.mentions("backward") or model.tree.mentions("manual_backward") or model.defines_modules
 
     def visit_Call(self, node: cst.Call) -> None:
         call = self.model.call_to(node, _CONSTRUCTORS)
