@@ -33,11 +33,14 @@ def _row(rule: RuleInfo) -> str:
 
 
 def main() -> None:
+    # The old pages go last, so that a rule that fails to load costs none of them.
+    texts = pages()
     FOLDER.mkdir(parents=True, exist_ok=True)
-    for old in FOLDER.glob("*.md"):
-        old.unlink()
-    for name, text in pages().items():
+    for name, text in texts.items():
         (FOLDER / name).write_text(text, encoding="utf-8", newline="\n")
+    for old in FOLDER.glob("*.md"):
+        if old.name not in texts:
+            old.unlink()
 
 
 if __name__ == "__main__":
