@@ -24,6 +24,7 @@ from torchlint.semantic.scopes import Binding, BindingKind
 from torchlint.semantic.scripting import scripted_by
 from torchlint.semantic.snapshots import LiveView, Snapshot, live_views
 from torchlint.semantic.stored import Stored
+from torchlint.semantic.totals import Total
 from torchlint.semantic.traced import Traced, TracedForm, untraceable
 from torchlint.semantic.training import Act, Action
 from torchlint.semantic.updates import Update
@@ -72,6 +73,7 @@ __all__ = [
     "Status",
     "Stored",
     "Tensor",
+    "Total",
     "Traced",
     "TracedForm",
     "Update",

@@ -482,3 +482,7 @@ def test_super_fix(old, new):
 )
 def test_no_super_fix(source):
     assert [each.fix for each in checked("TL509", source)] == [None]
+
+
+def test_an_unbound_super_initialises_nothing():
+    assert [each.fix for each in checked("TL509", initialiser("super(A).__init__()", mark=" @"))] == [None]

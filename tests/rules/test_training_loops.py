@@ -321,3 +321,16 @@ def test_a_model_is_known_by_its_attribute(last, code):
                     {last}
         """
     check(trainer, code)
+
+
+@pytest.mark.parametrize(
+    ("code", "outline"),
+    [
+        ("TL603", "BACK | ZERO! | other.append(x) | other.info('done') | STEP"),
+        ("TL603", "BACK | ZERO | other.project(x) | STEP"),
+        ("TL605", "p = model.parameters()! | grads = torch.autograd.grad(x, p) | pairs = list(zip(grads, p))"),
+        ("TL605", "p = model.parameters() | pairs = list(zip(data, p)) | rest = list(p)"),
+    ],
+)
+def test_what_stands_between_the_calls(code, outline):
+    check(program(outline, code), code)

@@ -193,3 +193,26 @@ def test_rewrap_fix(before, after):
     source = snippet(module(f"return {before}  # expect: TL607"))
     check(source, "TL607")
     assert fix(source, "TL607") == source.replace(before, after or before)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "if not isinstance(loss, torch.Tensor):\n    loss = torch.tensor(loss)\nloss.backward()",
+        "if isinstance(loss, float):\n    loss = torch.tensor(loss)\nloss.backward()",
+        "(loss if torch.is_tensor(loss) else torch.tensor(loss)).backward()",
+        "if torch.is_tensor(loss):\n    torch.tensor(loss).backward()  # expect: TL607",
+        "(loss / torch.tensor(loss)).backward()",
+        "weights = torch.tensor([loss, loss]).softmax(0)\n(weights[0] * loss).backward()",
+        "(torch.tensor(loss) * 2).backward()  # expect: TL607",
+        "F.cross_entropy(torch.tensor(model(x)), y).backward()  # expect: TL607",
+        "F.mse_loss(torch.tensor(model(x)), y).backward()",
+    ],
+)
+def test_a_copy_that_converts_or_weighs_is_no_cut(body):
+    check(function(f"loss = F.l1_loss(x, y)\n{body}"), "TL607")
+
+
+def test_a_total_that_is_added_to_in_place():
+    check(loop("total.add_(loss)  # expect: TL602", before="total = torch.zeros(())"), "TL602")
+    check(loop("total.data.add_(loss)", before="total = torch.zeros(())"), "TL602")

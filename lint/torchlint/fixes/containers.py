@@ -33,7 +33,8 @@ class ContainerFixes:
         is_empty = next(self._model.containers.entries(container), None) is None
         # `ParameterDict` sorts the dict that it is made from.
         is_reordered = name == "ParameterDict" and not is_empty
-        if not all(self._serves(name, use, is_reordered) for use in uses) or self._is_added_to_later(container):
+        aliases = (alias for use in uses for alias in self._model.holders.of(use, self._slices))
+        if not all(self._serves(name, use, is_reordered) for use in aliases) or self._is_added_to_later(container):
             return None
         spelling = self._imports.spell(f"torch.nn.{name}", container)
         if spelling is None:
@@ -74,11 +75,27 @@ class ContainerFixes:
         def is_refused(part: cst.BaseExpression) -> bool:
             if isinstance(part, cst.FormattedString):
                 return any("." in each.value for each in part.parts if isinstance(each, cst.FormattedStringText))
+            if isinstance(part, cst.Float):
+                return True
             text = shapes.string_value(part)
             return text is not None and ("." in text or text in MODULE_ATTRIBUTES or (not text and part is key))
 
-        sources = [key, *filter(None, (binding.value for binding in self._model.bindings(key)))]
+        variables = (key, *self._tree.walk(key, cst.Name))
+        bindings = [binding for each in variables for binding in self._model.bindings(each)]
+        sources = [key, *filter(None, (each.value or getattr(each.node, "default", None) for each in bindings))]
         return not any(self._model.guards.mentions(source, is_refused) for source in sources)
+
+    def _slices(self, use: cst.BaseExpression) -> list[cst.BaseExpression]:
+        """A slice of one of torch's lists is another of the same kind."""
+        user = self._tree.parent(use)
+        is_slice = isinstance(user, cst.Subscript) and user.value is use and isinstance(user.slice[0].slice, cst.Slice)
+        return [user] if is_slice and isinstance(user, cst.Subscript) else []
+
+    def _needs_plain_list(self, name: str, call: cst.Call | None) -> bool:
+        """Operations such as `torch.cat` take nothing but a list or a tuple."""
+        callee = (self._model.names.qualified(call.func) if call else None) or ""
+        is_operation = callee.startswith("torch.") and not callee.startswith(("torch.optim.", "torch.nn.utils."))
+        return callee == "builtins.isinstance" or (is_operation and name == "ParameterList")
 
     def _serves(self, name: str, use: cst.BaseExpression, is_reordered: bool) -> bool:
         user = self._tree.parent(use)
@@ -90,7 +107,7 @@ class ContainerFixes:
             case cst.Subscript():
                 return not isinstance(self._tree.parent(user), cst.Del) or name != "ParameterList"
             case cst.Arg():
-                return not self._model.call_to(self._tree.parent(user), "builtins.isinstance") and not is_reordered
+                return not self._needs_plain_list(name, self._model.holders.call_given(use)) and not is_reordered
             case cst.ComparisonTarget():
                 return isinstance(user.operator, cst.In | cst.NotIn)
             case cst.Comparison():

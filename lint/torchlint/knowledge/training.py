@@ -20,6 +20,8 @@ MODULE_METHODS = layers.MODULE_TRANSFORMS | names(
     "forward parameters named_parameters buffers named_buffers state_dict load_state_dict zero_grad no_sync"
 )
 """Methods that every module has."""
+RECORDERS = names("append debug info warning write log add_scalar add_scalars set_description set_postfix")
+"""Methods of lists, loggers and progress bars, which only keep or show what they are given."""
 PARAMETER_ITERATORS = names("parameters named_parameters")
 
 
@@ -49,6 +51,7 @@ CRITERIA: dict[str, tuple[Activation, Expects]] = {
     for name in (_F + function, f"torch.nn.{layer}")
 }
 """The activation that each loss must not be given the result of, and what it wants instead."""
+CLASSIFICATION_LOSSES = frozenset(name for name in CRITERIA if "kl" not in name.lower())
 LOSS_FUNCTIONS = names(
     """binary_cross_entropy binary_cross_entropy_with_logits cosine_embedding_loss cross_entropy ctc_loss
     gaussian_nll_loss hinge_embedding_loss huber_loss kl_div l1_loss margin_ranking_loss mse_loss multi_margin_loss

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 
 import libcst as cst
 
-from torchlint.knowledge.training import is_optimizer
+from torchlint.knowledge.training import CLASSIFICATION_LOSSES, is_optimizer
+from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.gradients import Provenance
-from torchlint.semantic.values import Plain
+from torchlint.semantic.values import Instance, Plain
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -27,7 +28,9 @@ class Cuts:
 
         def is_deliberate(node: cst.BaseExpression) -> bool:
             if source is Provenance.CALLABLE:
-                return self._meets_other_values(node)
+                return self._meets_other_values(node) and not self._is_prediction(node)
+            if source is Provenance.LOSS and self._weighs_a_loss(node):
+                return True
             return self._is_beside_a_graph(node) or (source is Provenance.OUTPUT and gradients.is_target(node))
 
         for node in gradients.onward(cut, is_deliberate):
@@ -63,6 +66,25 @@ class Cuts:
         if not isinstance(outer, cst.Tuple | cst.Dict) or not isinstance(self._tree.parent(outer), cst.Return):
             return False
         return any(gradients.source(each) > Provenance.NONE for each in gradients.operands(outer) if each is not node)
+
+    def _weighs_a_loss(self, node: cst.BaseExpression) -> bool:
+        """Losses are balanced by their own sizes, which are then meant to be constants."""
+        match self._tree.parent(node):
+            case cst.BinaryOperation(operator=cst.Multiply() | cst.Divide(), left=left, right=right):
+                return self._model.gradients.source(right if node is left else left) is Provenance.LOSS
+        return False
+
+    def _is_prediction(self, node: cst.BaseExpression) -> bool:
+        """Whether a classification loss compares it with labels, so that nothing else gives that loss a graph."""
+        call = self._model.holders.call_given(node)
+        if call is None or CallSite(call).value("input", 0) is not node:
+            return False
+        callees = [each.name for each in self._model.values.of(call.func).every(Instance)]
+        losses = set(callees or [self._model.names.qualified(call.func) or ""])
+        others = (each.value for each in call.args if each.value is not node)
+        return losses <= CLASSIFICATION_LOSSES and all(
+            self._model.gradients.source(each) is Provenance.NONE for each in others
+        )
 
     def _meets_other_values(self, node: cst.BaseExpression) -> bool:
         """Whether what is computed from it could have a graph for another reason."""

@@ -82,6 +82,18 @@ class Gradients:
     def may_have_graph(self, node: cst.BaseExpression) -> bool:
         return self._model.values.of(node).is_tensor(Proof.LIKELY) or self.source(node) > Provenance.NONE
 
+    def type_tests_around(self, node: cst.CSTNode, variable: cst.BaseExpression) -> list[bool]:
+        """For each test of the variable's type that guards `node`, whether it says that this is a tensor."""
+        found = []
+        for test, holds in self._model.guards.around(node):
+            site = self._model.call_to(test, ("builtins.isinstance", "torch.is_tensor"))
+            if site and self._model.training.are_same(site.value(None, 0), variable):
+                types = site.value(None, 1)
+                words = {name.value for name in self._tree.walk(types, cst.Name)} if types else {"Tensor"}
+                if "Tensor" in words or holds:
+                    found.append(holds and "Tensor" in words)
+        return found
+
     def is_scalar(self, node: cst.BaseExpression) -> bool:
         """Whether it is surely of zero dimensions, as a reduced loss is."""
         return all(map(self._is_reduced, self._model.origins(node, through_attributes=False)))

@@ -38,12 +38,12 @@ class Initialisers:
         return [call for call in self._tree.walk(function.body, cst.Call) if self._may_initialise(call, 0)]
 
     def may_be_done_otherwise(self, owner: cst.ClassDef, function: cst.FunctionDef) -> bool:
-        """By taking another module's state, by a decorator, or by a subclass that then calls this one by name."""
+        """By taking another module's state, by a decorator, or by a subclass that then calls this one."""
         if any(name.value in _RAW_STATE for name in self._tree.walk(function.body, cst.Name)):
             return True
         decorators = (getattr(each.decorator, "func", each.decorator) for each in owner.decorators)
         known = ((self._model.names.qualified(each) or "").startswith(("torch.", "typing.")) for each in decorators)
-        return not all(known) or owner.name.value in self._called_by_name
+        return not all(known) or owner.name.value in self._called_by_name or self._has_eager_subclass(owner)
 
     def first_registration(self, node: cst.CSTNode) -> cst.CSTNode | None:
         """The first statement within `node` that surely gives `self` a layer, a parameter or a buffer."""
@@ -60,6 +60,21 @@ class Initialisers:
     def _called_by_name(self) -> frozenset[str]:
         return frozenset(_CALLED_BY_NAME.findall(self._tree.source.code))
 
+    def _has_eager_subclass(self, owner: cst.ClassDef) -> bool:
+        """One that calls two initialisers. Running `Module.__init__` a second time would drop its layers."""
+        headers = (self._tree.parent(name) for name in self._tree.named(owner.name.value))
+        heirs = (self._tree.parent(each) for each in headers if isinstance(each, cst.Arg))
+        functions = (
+            self._classes.function_in(self._classes.of(heir), "__init__")
+            for heir in heirs
+            if isinstance(heir, cst.ClassDef)
+        )
+        return any(
+            sum(shapes.last_name(call.func) == "__init__" for call in self.calls_in(function)) > 1
+            for function in functions
+            if function
+        )
+
     def _registers(self, attribute: cst.Attribute) -> bool:
         own = self._classes.own_attribute(attribute)
         if own is None or own[0].defines("__setattr__"):
@@ -72,7 +87,7 @@ class Initialisers:
 
     def _may_initialise(self, call: cst.Call, depth: int) -> bool:
         if shapes.last_name(call.func) == "__init__":
-            return True
+            return not _is_on_unbound_super(call)
         receiver = call.func.value if isinstance(call.func, cst.Attribute) else call.func
         is_inherited = isinstance(receiver, cst.Call) and shapes.dotted(receiver.func) == "super"
         if not is_inherited and not any(map(self._classes.class_of_self, (receiver, *(a.value for a in call.args)))):
@@ -83,3 +98,9 @@ class Initialisers:
         if own := self._classes.own_attribute(call.func):
             return own[0].defines(own[1]) or (own[0].has_unknown_base and own[1] not in _REGISTRARS)
         return not (self._model.names.qualified(call.func) or "").startswith(("builtins.", "torch."))
+
+
+def _is_on_unbound_super(call: cst.Call) -> bool:
+    """`super(Net).__init__()` initialises the `super` object, not the module."""
+    receiver = getattr(call.func, "value", None)
+    return isinstance(receiver, cst.Call) and shapes.dotted(receiver.func) == "super" and len(receiver.args) == 1

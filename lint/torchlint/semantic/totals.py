@@ -9,6 +9,7 @@ import libcst as cst
 
 from torchlint.semantic.repetition import Loop
 from torchlint.semantic.scopes import Binding
+from torchlint.semantic.training import Act
 from torchlint.syntax import shapes
 
 if TYPE_CHECKING:
@@ -77,6 +78,24 @@ class Totals:
             if shapes.dotted(read) == name and ("." in name or self._model.scopes.function_around(read) is scope)
         )
 
+    def is_spent_before_use(self, total: Total) -> bool:
+        """Whether the addend has always been through a backward pass by the time that anything reads the total."""
+        model, addend = self._model, total.addend
+        origins = model.flow.bindings(addend) if isinstance(addend, cst.Name | cst.Attribute) else ()
+        backwards = [
+            each.call
+            for each in model.training.beside(addend, Act.BACKWARD)
+            if set(origins) <= set(model.gradients.losses(each))
+        ]
+        if not any(model.flow.leads_to(each.node, addend, backwards) for each in origins):
+            return True
+        if not backwards or model.flow.leads_to(addend, addend, backwards):
+            return False
+        between, name = model.repetition.written_between, shapes.dotted(total.owner)
+        exits = (between(addend, backwards[-1], kind) for kind in (cst.Break, cst.Return, cst.Yield))
+        reads = between(addend, backwards[-1], type(total.owner))
+        return not any(exits) and all(shapes.dotted(each) != name for each in reads)
+
     def _target_of(self, addend: cst.BaseExpression, siblings: list[cst.BaseExpression]) -> cst.BaseExpression | None:
         match self._tree.parent(addend):
             case cst.AugAssign(operator=cst.AddAssign() | cst.SubtractAssign(), target=target, value=value):
@@ -87,6 +106,8 @@ class Totals:
         match self._model.holders.call_given(addend):
             case cst.Call(func=cst.Attribute(value=owner, attr=cst.Name(value=method))) if method in _COLLECTORS:
                 return None if self._is_no_list(owner) else owner
+            case cst.Call(func=cst.Attribute(value=owner, attr=cst.Name(value="add_"))):
+                return owner if shapes.last_name(owner) != "data" else None
         return None
 
     def _is_no_list(self, owner: cst.BaseExpression) -> bool:

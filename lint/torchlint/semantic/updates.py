@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 
 import libcst as cst
 
+from torchlint.knowledge.training import RECORDERS
 from torchlint.semantic.training import Act, Action
+from torchlint.syntax import shapes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -107,6 +109,7 @@ class Updates:
             isinstance(self._tree.parent(call), cst.Expr)
             and not self._model.training.action(call)
             and not self._model.call_to(call, "builtins.print")
+            and shapes.last_name(call.func) not in RECORDERS
             for call in between(first, second, cst.Call)
         )
 

@@ -5,6 +5,7 @@ import libcst as cst
 from torchlint.api import Class, Fix, Rule, layers, shapes
 
 _SELF = re.compile(r"def\s+__init__\s*\(\s*(\w*)")
+_UNBOUND_SUPER = re.compile(r"super\(\w+\)\.__init__")
 
 
 class MissingSuperInit(Rule):
@@ -78,6 +79,8 @@ class MissingSuperInit(Rule):
         statements = shapes.statements(function.body)
         if bases != [layers.MODULE] or not shapes.positional_parameters(function):
             return None
+        if _UNBOUND_SUPER.search(self.tree.masked(function)):
+            return None
         code, lines = "super().__init__()", self.edit.statements
         edits = []
         if late:
@@ -103,6 +106,7 @@ def _starts_with_base(code: str) -> bool:
     return (
         header is not None
         and call >= 0
+        and not _UNBOUND_SUPER.search(code)
         and f"{header.group(1)}." not in code[:call]
         and "def " not in code[header.end() : call]
     )

@@ -49,8 +49,9 @@ class TrainOverrideContract(Rule):
 
     ## Fix safety
 
-    Adding `return self` is safe. There is no fix for a wrong signature, or for a training routine: that needs another
-    name, which its callers must use too.
+    Adding `return self` is safe if the method has a boolean default or sets a mode: otherwise it may only share the
+    name. There is no fix for a wrong signature, or for a training routine: that needs another name, which its callers
+    must use too.
     """
 
     code = "TL508"
@@ -85,6 +86,12 @@ class TrainOverrideContract(Rule):
         called = {shapes.last_name(call.func) for call in self.tree.walk(node.body, cst.Call)}
         return not called.isdisjoint({"backward", "step", "zero_grad", "fit"})
 
+    def _is_plainly_an_override(self, node: cst.FunctionDef) -> bool:
+        """It has a switch for a parameter, or sets a mode. Otherwise it may only share the name."""
+        defaults = (shapes.literal(param.default) for param in shapes.positional_parameters(node))
+        members = {each.attr.value for each in self.tree.walk(node.body, cst.Attribute)}
+        return any(isinstance(each, bool) for each in defaults) or not members.isdisjoint({"train", "training"})
+
     def _fix(self, node: cst.FunctionDef, self_name: str) -> Fix | None:
         code = f"return {self_name}"
         edits: list[Edit | None] = [
@@ -106,7 +113,8 @@ class TrainOverrideContract(Rule):
             and (owner := self.tree.enclosing(node, cst.ClassDef))
         ):
             edits.append(self.edit.replace(node.returns.annotation, f'"{owner.name.value}"'))
-        return Fix.safe(f"Return `{self_name}`", *filter(None, edits)) if all(edits) else None
+        make = Fix.safe if self._is_plainly_an_override(node) else Fix.unsafe
+        return make(f"Return `{self_name}`", *filter(None, edits)) if all(edits) else None
 
 
 def _takes_mode(node: cst.FunctionDef) -> bool:

@@ -1,3 +1,5 @@
+import itertools
+
 import libcst as cst
 
 from torchlint.api import Binding, Consumption, Fix, Rule, training, triggers
@@ -74,15 +76,14 @@ class ExhaustedParameterIterator(Rule):
             return
         taken = {read: self.model.iterators.consumption(read) for read in self.model.holders.reads(binding)}
         drains = [read for read, amount in taken.items() if amount is Consumption.ALL][:_MOST_USES]
-        late = next((second for first in drains for second in drains if self._follows(first, second, binding)), None)
-        if late:
-            needs_iterator = any(
-                self.model.call_to(self.model.holders.call_given(each), "builtins.next") for each in taken
-            )
+        stepped = [read for read in taken if self.model.call_to(self.model.holders.call_given(read), "builtins.next")]
+        uses = [read for read, amount in taken.items() if amount > Consumption.NONE and read not in stepped]
+        pairs = itertools.product(drains, uses[:_MOST_USES])
+        if late := next((second for first, second in pairs if self._follows(first, second, binding)), None):
             self.report(
                 value,
                 f"`{binding.name}` is an iterator, so it is empty after its first use",
-                None if needs_iterator else self._make_list(value),
+                None if stepped else self._make_list(value),
                 self.related(late, "it is used again here"),
             )
 

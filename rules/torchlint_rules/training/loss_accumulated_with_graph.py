@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Act, Action, Binding, CallSite, Fix, Plain, Rule, Severity, shapes, training
+from torchlint.api import Act, Action, Binding, CallSite, Fix, Plain, Rule, Severity, Total, shapes, training
 
 
 class LossAccumulatedWithGraph(Rule):
@@ -52,7 +52,8 @@ class LossAccumulatedWithGraph(Rule):
     ## Fix safety
 
     The fix adds `.detach()`, which keeps the total a tensor with the same value and, unlike `.item()`, doesn't wait for
-    the device. It is safe unless the backward pass retains the graph: then other code could backpropagate the total.
+    the device. It is safe unless the backward pass retains the graph, may be skipped, or comes after a read of the
+    total: then other code could backpropagate the total.
     """
 
     code = "TL602"
@@ -82,16 +83,20 @@ class LossAccumulatedWithGraph(Rule):
             return
         if self.model.totals.outlives(total, loop) and not self.model.totals.is_backpropagated(total):
             message = f"`{binding.name}` goes into `{shapes.dotted(total.owner)}` with its graph, which leaks memory"
-            self.report(use, message, self._detach(use, losses, backward))
+            self.report(use, message, self._detach(total, losses, backward))
 
-    def _detach(self, use: cst.BaseExpression, losses: list[Binding], backward: Action) -> Fix | None:
+    def _detach(self, total: Total, losses: list[Binding], backward: Action) -> Fix | None:
+        use = total.addend
         backwards = self.model.training.beside(use, Act.BACKWARD)
         is_loss = all(binding in losses for binding in self.model.bindings(use))
-        may_be_number = Plain.NUMBER in self.model.values.of(use)
+        may_be_number = Plain.NUMBER in self.model.values.of(use) or self.model.gradients.type_tests_around(
+            backward.call, use
+        )
         needed = {each.key() for each in self.model.guards.around(backward.call, early_exits=False)}
         if not is_loss or (may_be_number and not needed <= {each.key() for each in self.model.guards.around(use)}):
             return None
-        is_freed = not any(_may_pass(each, keyword) for each in backwards for keyword in training.GRAPH_KEEPERS)
+        is_kept = any(_may_pass(each, keyword) for each in backwards for keyword in training.GRAPH_KEEPERS)
+        is_freed = not is_kept and self.model.totals.is_spent_before_use(total)
         surely = self.model.gradients.losses(backward, guessing=False)
         is_tensor = self.model.values.of(use).is_tensor() or all(each in surely for each in self.model.bindings(use))
         make = Fix.safe if is_freed and is_tensor else Fix.unsafe

@@ -41,8 +41,8 @@ class TensorRewrapCutsGraph(Rule):
 
     Numbers, shapes, and what has been through `.item()` or `.detach()`; `torch.as_tensor(t)` and `torch.Tensor(t)` of
     one tensor, which keep the graph; a result that reaches neither `backward()` nor the return of `forward`; metrics
-    that are returned beside the loss; a copy that serves as a target; and a new leaf that is optimized or whose `.grad`
-    is read.
+    that are returned beside the loss; a copy that serves as a target, or as the weight of a loss; a value that has been
+    tested not to be a tensor; and a new leaf that is optimized or whose `.grad` is read.
 
     ## Fix safety
 
@@ -65,7 +65,7 @@ class TensorRewrapCutsGraph(Rule):
             return
         gradients = self.model.gradients
         items = gradients.items(data)
-        if items is None and call.qualified != _COPY:
+        if items is None and (call.qualified != _COPY or not all(gradients.type_tests_around(node, data))):
             return
         source = gradients.source(data)
         if source > Provenance.NONE and (end := self.model.cuts.needed_at(node, source)):
