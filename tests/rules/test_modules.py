@@ -486,3 +486,8 @@ def test_no_super_fix(source):
 
 def test_an_unbound_super_initialises_nothing():
     assert [each.fix for each in checked("TL509", initialiser("super(A).__init__()", mark=" @"))] == [None]
+
+
+def test_a_list_of_layers_whose_class_is_imported_by_name():
+    forward = "for layer in [Linear(4, 4) for _ in range(2)]: @\n    x = layer(x)"
+    checked("TL504", "from torch.nn import Linear\n" + net(forward=forward))

@@ -88,8 +88,7 @@ class ContainerFixes:
     def _slices(self, use: cst.BaseExpression) -> list[cst.BaseExpression]:
         """A slice of one of torch's lists is another of the same kind."""
         user = self._tree.parent(use)
-        is_slice = isinstance(user, cst.Subscript) and user.value is use and isinstance(user.slice[0].slice, cst.Slice)
-        return [user] if is_slice and isinstance(user, cst.Subscript) else []
+        return [user] if isinstance(user, cst.Subscript) and isinstance(user.slice[0].slice, cst.Slice) else []
 
     def _needs_plain_list(self, name: str, call: cst.Call | None) -> bool:
         """Operations such as `torch.cat` take nothing but a list or a tuple."""

@@ -20,6 +20,7 @@ MODULE_METHODS = layers.MODULE_TRANSFORMS | names(
     "forward parameters named_parameters buffers named_buffers state_dict load_state_dict zero_grad no_sync"
 )
 """Methods that every module has."""
+COLLECTORS = names("append extend")
 RECORDERS = names("append debug info warning write log add_scalar add_scalars set_description set_postfix")
 """Methods of lists, loggers and progress bars, which only keep or show what they are given."""
 PARAMETER_ITERATORS = names("parameters named_parameters")

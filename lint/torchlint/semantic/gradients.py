@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 _MOST_SOURCES = 100
 _GATHERERS = ("builtins.sum", "builtins.list", "builtins.tuple", "builtins.abs")
-_COLLECTORS = ("append", "extend")
 
 
 class Provenance(IntEnum):
@@ -211,7 +210,7 @@ class Gradients:
     def _collected(self, binding: Binding) -> list[cst.BaseExpression]:
         uses = self._model.flow.uses(binding) if isinstance(binding.assigned, cst.List) else ()
         methods = filter(None, map(self._model.holders.method_call_on, uses))
-        return [call.args[0].value for name, call in methods if name in _COLLECTORS and call.args]
+        return [call.args[0].value for name, call in methods if name in training.COLLECTORS and call.args]
 
     def _with_graph(self, operands: list[cst.BaseExpression], guessing: bool) -> list[cst.BaseExpression]:
         """Of the operands of something that has a graph, those that have one too."""
@@ -243,7 +242,7 @@ class Gradients:
             bindings = (self._model.scopes.binding_at(element.value) for element in targets.elements)
             return [read for binding in bindings if binding for read in holders.reads(binding)]
         if call := holders.call_given(node):
-            if isinstance(call.func, cst.Attribute) and call.func.attr.value in _COLLECTORS:
+            if isinstance(call.func, cst.Attribute) and call.func.attr.value in training.COLLECTORS:
                 return [read for binding in self._model.bindings(call.func.value) for read in holders.reads(binding)]
             if self._source_of_call(call) > Provenance.NONE:
                 return [call]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import libcst as cst
 
+from torchlint.knowledge.training import COLLECTORS
 from torchlint.semantic.repetition import Loop
 from torchlint.semantic.scopes import Binding
 from torchlint.semantic.training import Act
@@ -15,7 +16,6 @@ from torchlint.syntax import shapes
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
 
-_COLLECTORS = ("append", "extend")
 _EMPTIERS = ("clear", "pop", "popleft", "detach_")
 
 
@@ -104,7 +104,7 @@ class Totals:
                 terms = (term for sibling in siblings for term in self._terms(sibling))
                 return only.target if any(self._is_spelled_alike(each, only.target) for each in terms) else None
         match self._model.holders.call_given(addend):
-            case cst.Call(func=cst.Attribute(value=owner, attr=cst.Name(value=method))) if method in _COLLECTORS:
+            case cst.Call(func=cst.Attribute(value=owner, attr=cst.Name(value=method))) if method in COLLECTORS:
                 return None if self._is_no_list(owner) else owner
             case cst.Call(func=cst.Attribute(value=owner, attr=cst.Name(value="add_"))):
                 return owner if shapes.last_name(owner) != "data" else None

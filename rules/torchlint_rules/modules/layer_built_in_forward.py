@@ -9,7 +9,7 @@ _MAKER = r"(?:[\w.]*\.(?:[A-Z]\w*|\w+_norm)|(?:self\.)?\w+)(?<!Loss)(?<!getattr)
 _ASSIGNED = re.compile(rf"[\n:;][ \t]*(?:\w+\.)?(\w+) *(?::[^=\n]+)?= *(?:\(\s*)?{_MAKER}")
 _CALLED = re.compile(r"\b(\w+)(?:\.forward|\[[^][]*\])?\(")
 _CALLED_AT_ONCE = (")(", ").forward(", "ModuleList(")
-_LIST_OF_LAYERS = re.compile(r"\[\s*[\w.]*\.[A-Z][a-z]\w*\(")
+_LIST_OF_LAYERS = re.compile(r"\[\s*(?:[\w.]*\.)?[A-Z][a-z]\w*\(")
 _FUNCTIONS = {
     "torch.nn.AlphaDropout": "alpha_dropout",
     "torch.nn.FeatureAlphaDropout": "feature_alpha_dropout",

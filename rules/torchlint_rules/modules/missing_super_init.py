@@ -5,7 +5,7 @@ import libcst as cst
 from torchlint.api import Class, Fix, Rule, layers, shapes
 
 _SELF = re.compile(r"def\s+__init__\s*\(\s*(\w*)")
-_UNBOUND_SUPER = re.compile(r"super\(\w+\)\.__init__")
+_UNBOUND_SUPER = re.compile(r"super\(\s*\w+\s*\)\.__init__")
 
 
 class MissingSuperInit(Rule):
