@@ -335,3 +335,35 @@ def test_fix_spells_out_an_assigned_method():
 def test_no_fix_where_none_is_known_to_be_right(source):
     (found,) = lint(source, CODES)
     assert found.fix is None
+
+
+def test_a_stand_in_that_only_raises_is_no_proxy():
+    check(
+        """
+        class Missing:
+            def __init__(self, error):
+                self.error = error
+            def __getattr__(self, name):
+                raise self.error
+        """,
+        CODES,
+    )
+
+
+def test_a_chain_of_scopes_is_found_and_repaired():
+    source = textwrap.dedent(
+        """
+        class P:
+            def __init__(self, data, parent=None):
+                self.data, self.parent = data, parent
+            def __getattr__(self, name):
+                scope = self
+                while scope is not None:
+                    if name in scope.data:
+                        return scope.data[name]
+                    scope = scope.parent
+                raise AttributeError(name)
+        """
+    )
+    assert failure_of(source + WITNESS)
+    assert failure_of(fix(source, CODES) + WITNESS) is None

@@ -94,3 +94,8 @@ def test_no_fix_where_a_module_would_not_do(source):
 def test_fix_is_unsafe_where_children_are_counted():
     source = model("self.f = lambda x: x", below="def last(self): return list(self.children())[-1]")
     assert not lint(source, "TL103")[0].fix.is_safe
+
+
+def test_a_table_is_reported_once_for_each_consequence():
+    table = "self.ops = [lambda x: x + 1, lambda x: x + 2, lambda x: self.a(x), lambda x: self.b(x)]"
+    assert [found.severity for found in lint(model(table), "TL103")] == ["warning", "error"]

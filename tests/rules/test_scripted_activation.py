@@ -198,3 +198,22 @@ def test_function_from_another_file(tmp_path):
     (tmp_path / "plain.py").write_text("def swish(x):\n    return x * x.sigmoid()\n")
     source = "import torch\nimport plain\nswish = torch.jit.script(plain.swish)\n"
     assert fix(source, "TL101", tmp_path / "fast.py").endswith("\nswish = plain.swish\n")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return x.view(x.size() + [1])",
+        "size = x.size()\n    size.append(1)\n    return x.view(size)",
+        "size = x.shape\n    size[0] = -1\n    return x.view(size)",
+        "return x * (x.shape == [2])",
+    ],
+)
+def test_no_fix_where_a_shape_is_used_as_a_list(body):
+    source = model("self.f = centre", function=f"@torch.jit.script\ndef centre(x):\n    {body}\n")
+    assert [found.fix for found in lint(source, "TL101")] == [None]
+
+
+def test_no_fix_where_pickle_could_not_find_the_plain_function():
+    source = model("self.f = fast", "fast = torch.jit.script(centre)\ndel centre", function=PLAIN)
+    assert [found.fix for found in lint(source, "TL101")] == [None]

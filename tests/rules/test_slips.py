@@ -444,3 +444,7 @@ def test_device_of_a_framework_or_of_the_class_itself():
 
 def test_identity_fix_suits_a_device_that_may_be_a_string():
     assert "str(y.device).partition(\":\")[0] == 'cuda'" in fix(function("y = y.device is 'cuda'"), "TL401")
+
+
+def test_a_method_that_takes_inplace_is_no_tensors():
+    check("def clip(boxes):\n    boxes.clamp(0, 1, inplace=True)\n    return boxes", "TL404")

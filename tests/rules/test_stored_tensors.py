@@ -94,3 +94,23 @@ def test_no_buffer_for_a_mangled_name_or_a_tensor_that_numpy_reads():
         module("self.t = torch.ones(n)", "x + self.t, self.t.numpy()"),
     ):
         assert [each.fix for each in lint(source, "TL203")] == [None]
+
+
+OPTIONAL_WEIGHT = (
+    "self.on = n > 1\nif self.on:\n    self.t = nn.Parameter(torch.ones(3))\nelse:\n    self.t = torch.zeros(3)"
+)
+
+
+@pytest.mark.parametrize(
+    ("forward", "count"),
+    [
+        ("x + self.t", 1),
+        ("x if self.on else x + self.t", 1),
+        ("x + self.t if self.on else x", 0),
+        ("x + self.t if self.t.requires_grad else x", 0),
+        ("shift(x, self.t)", 0),
+    ],
+)
+def test_a_stand_in_for_an_optional_weight_counts_only_where_it_is_used(forward, count):
+    helper = "def shift(x, bias):\n    if bias.requires_grad:\n        return x + bias\n    return x"
+    assert len(lint(module(OPTIONAL_WEIGHT, forward, helper), "TL203")) == count

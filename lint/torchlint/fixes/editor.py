@@ -34,4 +34,4 @@ class Editor(ExpressionEdits):
         self.parameters = ParameterFixes(model, self)
         self.arguments = ArgumentEdits(model.tree, self)
         self.migration = MigrationFixes(model, self, self.arguments, self.imports, self.statements)
-        self.placement = PlacementFixes(model, self, self.imports)
+        self.placement = PlacementFixes(model, self, self.statements, self.imports)

@@ -5,6 +5,7 @@ import libcst as cst
 from torchlint.findings import Edit, Fix
 from torchlint.fixes.expressions import ExpressionEdits
 from torchlint.fixes.imports import ImportEdits
+from torchlint.fixes.statements import StatementEdits
 from torchlint.knowledge.tensors import FACTORIES, LEGACY_DTYPES, Size
 from torchlint.semantic.anchors import Anchor
 from torchlint.semantic.arguments import CallSite
@@ -19,7 +20,10 @@ _HOST_KEYWORDS = ("generator", "pin_memory")
 
 
 class PlacementFixes:
-    def __init__(self, model: SemanticModel, expressions: ExpressionEdits, imports: ImportEdits) -> None:
+    def __init__(
+        self, model: SemanticModel, expressions: ExpressionEdits, statements: StatementEdits, imports: ImportEdits
+    ) -> None:
+        self._statements = statements
         self._model = model
         self._edit = expressions
         self._imports = imports
@@ -37,6 +41,8 @@ class PlacementFixes:
         is_on_host = pin.device.home is Home.CPU
         anchor = self._model.anchors.at(pin.site.node, trail.meetings[0] if trail.meetings else None)
         edits = self._repin(pin, anchor) if anchor and not (is_on_host and trail.needs_host) else None
+        if anchor and (branch := self._model.devices.branch_for_moves(pin)):
+            edits = self._lift(branch, anchor) or edits
         fix = _fix(anchor, edits, is_sure=not trail.may_need_host) if anchor and edits else None
         return self._safest(fix, trail) if is_on_host else fix
 
@@ -94,6 +100,16 @@ class PlacementFixes:
                 return renamed, self._edit.insert(opening, f"{target}, " if site.node.args else target)
             return (renamed, self._edit.replace(pin.argument, target)) if len(site.positional) < 2 else None
         return (self._edit.replace(pin.argument, anchor.device),) if pin.argument else None
+
+    def _lift(self, branch: cst.If, anchor: Anchor) -> tuple[Edit, ...] | None:
+        """Make the moves of `if torch.cuda.is_available():` on every machine: the model may be on another kind."""
+        tree, statements = self._model.tree, shapes.statements(branch.body)
+        if self._edit.has_comment(branch) or self._statements.insert_before(branch, "") is None:
+            return None
+        span = tree.outer_span(branch)
+        targets = (tree.text(cst.ensure_type(each, cst.Assign).targets[0].target) for each in statements)
+        separator = tree.source.line_end_near(span.start) + self._statements.indentation(branch)
+        return (Edit(span, separator.join(f"{name} = {name}.to({anchor.device})" for name in targets)),)
 
     def _move_target(self, pin: Pin, anchor: Anchor) -> str | None:
         """The arguments of `.to()` that do what `.type(torch.cuda.LongTensor)` did."""

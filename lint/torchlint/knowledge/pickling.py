@@ -15,6 +15,11 @@ DICTS = FILLING_DICTS | names("builtins.dict typing.Dict collections.OrderedDict
 CONTAINERS = DICTS | names("list tuple set frozenset str", "builtins.") | names("List Tuple NamedTuple", "typing.")
 """Those whose instances need have no attributes, in which case `__setstate__` is not asked for."""
 
+DATA_HOLDERS = names(
+    "Subset ConcatDataset ChainDataset TensorDataset StackDataset DataLoader BatchSampler", "torch.utils.data."
+)
+"""Those whose own `__init__` gives instances attributes."""
+
 REBUILT_BY_CONSTRUCTOR = FILLING_DICTS | names(
     "collections.OrderedDict typing.OrderedDict collections.deque builtins.set builtins.frozenset"
 )

@@ -108,7 +108,8 @@ ELEMENTWISE_BINARY = names(
 _SAME = """argsort bernoulli bitwise_not cauchy clone conj contiguous cumprod cumsum detach dropout dropout#d
     exponential fill fill_diagonal flip fliplr flipud interpolate inverse isfinite isinf isnan log_softmax logical_not
     movedim nan_to_num narrow normalize pad permute random requires_grad roll rot90 softmax swapaxes t
-    transpose tril triu uniform zero avg_pool#d max_pool#d adaptive_avg_pool#d adaptive_max_pool#d pixel_shuffle"""
+    transpose tril triu uniform zero avg_pool#d max_pool#d adaptive_avg_pool#d adaptive_max_pool#d pixel_shuffle
+    to_sparse to_dense coalesce"""
 
 OPERATIONS: dict[str, Operation] = {
     name: Operation(result, tuple(operands.split()))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -12,6 +12,7 @@ import libcst as cst
 from torchlint.knowledge import layers, tensors
 from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.inference import Frame
+from torchlint.semantic.scopes import Binding
 from torchlint.semantic.trails import Meeting
 from torchlint.semantic.values import Home, Instance, Plain, Proof, Tensor, Values
 from torchlint.syntax import shapes
@@ -113,6 +114,8 @@ class Anchors:
         if not self._model.guards.is_set_at(root.value, place):
             return None
         if source is root:
+            if not self._is_ready(root, here.bindings, place):
+                return None
             values = Values.union(map(self._model.values.of_binding, here.bindings))
             if not values.is_tensor() and any(map(self._model.values.evidence.may_be_container, here.bindings)):
                 return None
@@ -127,6 +130,17 @@ class Anchors:
         if values.is_tensor(proof) and all(each.home is Home.MODEL for each in values.each(Tensor)):
             return Anchor(self._tree.text(source), values.is_tensor())
         return None
+
+    def _is_ready(self, variable: cst.Name, here: Collection[Binding], place: cst.CSTNode) -> bool:
+        """Whether what `variable` is where it stands can be trusted at `place`, where it has the bindings `here`."""
+        flow, evidence = self._model.flow, self._model.values.evidence
+        # It is yet to be unpacked or converted, as by `if isinstance(x, list): x = x[0]`.
+        may_differ = set(flow.bindings(variable)) - set(here) or not self._runs_with(variable, place)
+        if may_differ and any(map(evidence.is_in_doubt, here)):
+            return False
+        # An argument that only some branches use may be None on the others.
+        untyped = (each for each in here if isinstance(each.node, cst.Param) and each.node.annotation is None)
+        return all(any(self._runs_with(use, place) for use in flow.uses(each)) for each in untyped)
 
     def _runs_with(self, source: cst.CSTNode, place: cst.CSTNode) -> bool:
         """Whether `source` is evaluated under no condition that `place` lacks, so that `self.x` exists there."""

@@ -112,6 +112,20 @@ class Devices:
             return None
         return Pin(site, device, made[0], argument)
 
+    def branch_for_moves(self, pin: Pin) -> cst.If | None:
+        """The `if torch.cuda.is_available():` around a pin, if all it does is `name = name.cuda()` for new tensors."""
+        branch = self._tree.enclosing(pin.site.node, cst.If)
+        if branch is None or branch.orelse or not self._is_availability(branch.test):
+            return None
+        for statement in shapes.statements(branch.body):
+            match statement:
+                case cst.Assign(targets=[_], value=cst.Call(args=[]) as move) if _only_moves(statement):
+                    if self.pin(move) is None:
+                        return None
+                case _:
+                    return None
+        return branch
+
     def _legacy_type_by_availability(self, call: cst.Call) -> CallSite | None:
         """A call to `T`, after `T = torch.cuda.FloatTensor if torch.cuda.is_available() else torch.FloatTensor`."""
         if not isinstance(call.func, cst.Name) or len(self._model.names.last_parts(call.func)) != 2:

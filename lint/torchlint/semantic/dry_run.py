@@ -8,7 +8,7 @@ from __future__ import annotations
 import builtins
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any
@@ -337,8 +337,8 @@ class DryRun(ABC):
                 self._statement(node.orelse, frame)
             case cst.If() | cst.Else() | cst.Finally():
                 self._block(node.body, frame)
-            case cst.For():
-                self._for(node, frame)
+            case cst.For() | cst.While():
+                self._loop(node, frame)
             case cst.Try():
                 try:
                     self._try(node, frame)
@@ -361,10 +361,17 @@ class DryRun(ABC):
             return value
         return Raised(*_exception_kinds(node.exc.func if isinstance(node.exc, cst.Call) else node.exc, frame))
 
-    def _for(self, node: cst.For, frame: Frame) -> None:
-        iterable = self.evaluate(node.iter, frame)
-        for element in iterable if isinstance(iterable, tuple) else self.elements(iterable):
-            self._assign(node.target, element, frame)
+    def _rounds(self, node: cst.For | cst.While, frame: Frame) -> Iterator[object]:
+        if isinstance(node, cst.While):
+            while self.is_true(self.evaluate(node.test, frame)):
+                yield None
+        else:
+            iterable = self.evaluate(node.iter, frame)
+            for element in iterable if isinstance(iterable, tuple) else self.elements(iterable):
+                yield self._assign(node.target, element, frame)
+
+    def _loop(self, node: cst.For | cst.While, frame: Frame) -> None:
+        for _ in self._rounds(node, frame):
             try:
                 self._block(node.body, frame)
             except _Jump as jump:

@@ -123,6 +123,9 @@ class Evidence:
     def is_used_as_array(self, binding: Binding) -> bool:
         return self._signs_of(binding).proof is not None
 
+    def is_in_doubt(self, binding: Binding) -> bool:
+        return self._signs_of(binding).is_in_doubt
+
     def may_be_container(self, binding: Binding) -> bool:
         """Whether it is indexed, unpacked or looped over, or has fields, and is never used as only an array can be."""
         signs = self._signs_of(binding)

@@ -87,7 +87,7 @@ class Layout:
     @cached_property
     def has_state(self) -> bool:
         """Whether an instance has attributes of its own. A mixin's, and a bare container's, don't."""
-        if self.derives_from(pickling.DICT_WRAPPERS) or self.cls.defines(pickling.GETSTATE):
+        if self.derives_from({*pickling.DICT_WRAPPERS, *pickling.DATA_HOLDERS}) or self.cls.defines(pickling.GETSTATE):
             return True
         if not self.derives_from(pickling.CONTAINERS):
             return self.cls.defines("__init__", "__slots__") or self._assigns_attributes()

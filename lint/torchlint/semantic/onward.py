@@ -139,7 +139,8 @@ class Onward:
         if own and not any(self._may_move(binding, store) for store in later):
             for read in self._model.classes.reads(*own):
                 is_elsewhere = self._model.scopes.around(read) is not binding.scope
-                if is_elsewhere and not flow.reaching(shapes.dotted(read) or "", read).complete:
+                is_live = is_elsewhere and not flow.reaching(shapes.dotted(read) or "", read).complete
+                if is_live and not self._is_ruled_out(binding, read):
                     self._visit(read, None, values)
 
     def _may_move(self, binding: Binding, store: Binding) -> bool:
@@ -160,7 +161,19 @@ class Onward:
                 is_later = isinstance(binding.node, cst.Param) or flow.is_written_before(binding.node, other.node)
                 if is_later and (self._may_move(binding, other) or guards.is_implied(other.node, by=use)):
                     return True
-        return guards.exclude_each_other(binding.node, use)
+        return guards.exclude_each_other(binding.node, use) or self._is_only_for_parameters(use)
+
+    def _is_ruled_out(self, store: Binding, read: cst.Attribute) -> bool:
+        """Whether it is a stand-in for an optional weight, which another method reads only when there is a real one."""
+        method = self._model.classes.method_around(store.node)
+        is_fixed = method is not None and method.name == "__init__"
+        is_switched_off = is_fixed and self._model.guards.exclude_each_other(store.node, read)
+        return is_switched_off or self._is_only_for_parameters(read)
+
+    def _is_only_for_parameters(self, use: cst.Name | cst.Attribute) -> bool:
+        """Whether it stands under `if use.requires_grad`."""
+        test = f"{shapes.dotted(use)}.requires_grad"
+        return any(each.holds and shapes.dotted(each.test) == test for each in self._model.guards.around(use))
 
     def _return(self, function: Function, frame: Frame | None, values: Values) -> None:
         if function in self._dead_ends:
@@ -169,6 +182,9 @@ class Onward:
             self.returned = Values.union([self.returned, values])
         elif frame and frame.callee.function is function:
             self._visit(frame.call, frame.caller, values)
+        elif isinstance(function, cst.FunctionDef) and self._model.classes.is_property(function):
+            for read in self._model.calls.references(function):
+                self._visit(read, None, values)
         else:
             for call, _ in self._model.calls.callers(function):
                 self._visit(call, None, values)

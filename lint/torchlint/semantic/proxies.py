@@ -134,7 +134,7 @@ class Proxies:
 
     def _find(self, node: cst.ClassDef) -> Proxy | None:
         bindings = self._model.scopes.inside(node).bindings.get("__getattr__")
-        if not bindings or self._is_for_typing(bindings[-1]):
+        if not bindings or self._is_for_typing(bindings[-1]) or self._only_raises(bindings[-1]):
             return None
         cls = self._model.classes.of(node)
         layout = Layout(self._model, cls)
@@ -151,6 +151,10 @@ class Proxies:
             layouts.insert(0, layout)
         proxies = [Proxy(bindings[-1], node.name.value, each) for each in layouts]
         return next((proxy for proxy in proxies if proxy.failures), proxies[0])
+
+    def _only_raises(self, binding: Binding) -> bool:
+        """Whether it is a stand-in for something missing, which is meant to fail however it is used."""
+        return isinstance(binding.node, cst.FunctionDef) and not self._model.calls.returns(binding.node)
 
     def _is_for_typing(self, binding: Binding) -> bool:
         conditions = self._model.guards.around(binding.node, early_exits=False)

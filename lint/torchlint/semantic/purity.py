@@ -37,7 +37,8 @@ class Purity:
             if home in tensors.FUNCTION_HOMES and function in effects.PURE_FUNCTIONS:
                 return None if _may_write(site, function) else self._with_subject(function, site.value("input", 0))
         if isinstance(node.func, cst.Attribute) and name in effects.PURE_METHODS and self._is_tensors(node.func):
-            return self._with_subject(name, node.func.value)
+            # No tensor method takes `inplace`, so that is a look-alike's.
+            return None if site.find("inplace") else self._with_subject(name, node.func.value)
         return None
 
     def can_take_result(self, subject: cst.BaseExpression, statement: cst.Expr) -> bool:

@@ -15,6 +15,7 @@ from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.definitions import definition_of
 from torchlint.semantic.keeping import Fate, fate_of, fate_of_argument
 from torchlint.semantic.scopes import BindingKind
+from torchlint.semantic.values import Plain
 from torchlint.syntax import shapes
 
 if TYPE_CHECKING:
@@ -78,9 +79,14 @@ class Scripted:
     @property
     def must_stay_scripted(self) -> bool:
         """Whether something needs the compiled object, or the body would compute something else as plain Python."""
-        return any(map(self._needs_script, self.fate.places)) or any(
-            _tests_for_scripting(model, function) or _mutates_a_list(model, function)
-            for model, function in self._bodies
+        return (
+            self._is_name_deleted
+            or any(map(self._needs_script, self.fate.places))
+            or any(
+                differs(model, function)
+                for model, function in self._bodies
+                for differs in (_tests_for_scripting, _mutates_a_list, _takes_a_shape_for_a_list)
+            )
         )
 
     @property
@@ -101,6 +107,13 @@ class Scripted:
                 if any(isinstance(shapes.number_value(value), int) for value in (param.default, *sites)):
                     return True
         return False
+
+    @property
+    def _is_name_deleted(self) -> bool:
+        """pickle finds the plain function by its name."""
+        tree = self.home.tree
+        mentions = tree.named(self.function.name.value) if tree.mentions("del") else ()
+        return any(isinstance(tree.statement_of(each), cst.Del) for each in mentions)
 
     @cached_property
     def _bodies(self) -> list[_Definition]:
@@ -285,7 +298,30 @@ def _mutates_a_list(model: SemanticModel, function: cst.FunctionDef) -> bool:
                 is_target = isinstance(statement, cst.AugAssign | cst.Del) and model.tree.is_inside(
                     use, statement.target
                 )
-                is_set = isinstance(parent, cst.Subscript) and isinstance(model.tree.parent(parent), cst.AssignTarget)
-                if is_target or is_set or shapes.last_name(parent) in _LIST_MUTATORS:
+                if is_target or _is_assigned_to(model, parent) or shapes.last_name(parent) in _LIST_MUTATORS:
                     return True
     return False
+
+
+def _takes_a_shape_for_a_list(model: SemanticModel, function: cst.FunctionDef) -> bool:
+    """In TorchScript `x.size()` is a list. In Python it is a tuple, which can't be changed, and equals no list."""
+    for node in model.tree.walk(function.body, cst.BaseExpression):  # type: ignore[type-abstract]
+        match node:
+            case cst.Attribute(value=shape) if node.attr.value in _LIST_MUTATORS:
+                pass
+            case cst.Subscript(value=shape) if _is_assigned_to(model, node):
+                pass
+            case cst.BinaryOperation(left=cst.List(), right=shape) | cst.BinaryOperation(left=shape, right=cst.List()):
+                pass
+            case cst.Comparison(left=shape, comparisons=[cst.ComparisonTarget(comparator=cst.List())]):
+                pass
+            case _:
+                continue
+        if Plain.SHAPE in model.values.of(shape):
+            return True
+    return False
+
+
+def _is_assigned_to(model: SemanticModel, item: cst.CSTNode | None) -> bool:
+    parent = model.tree.parent(item) if isinstance(item, cst.Subscript) else None
+    return isinstance(parent, cst.AssignTarget | cst.AugAssign | cst.Del) and parent.target is item

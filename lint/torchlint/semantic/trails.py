@@ -138,6 +138,8 @@ class Trails:
             own = self._own_part(use)
             if _followed(use.operand(own).flattened()):
                 return Meeting(node, own, node.func, use.frame, bool(use.operand(own).every(Tensor)))
+        if isinstance(node, cst.Call) and (meeting := self._meeting_in_criterion(node, use)):
+            return meeting
         slots = [(slot, slot_value(slot, use.operand)) for slot in self._slots(use)]
         own_slot = next((slot for slot, values in slots if _followed(values)), None)
         if own_slot is None:
@@ -149,6 +151,23 @@ class Trails:
                 is_written = own_slot is slots[0][0] and _works_in_place(node)
                 can_move = not is_written and bool(use.operand(own_slot.node).every(Tensor))
                 return Meeting(node, own_slot.node, slot.node, use.frame, can_move)
+        return None
+
+    def _meeting_in_criterion(self, creation: cst.Call, use: Use) -> Meeting | None:
+        """The class weights of a loss that is built on the spot, and only ever called, meet what it is called on."""
+        tree, site = self._model.tree, self._model.call_to(creation, layers.LOSS_LAYERS)
+        if site is None or use.carrier not in (site.value("weight", 0), site.value("pos_weight")):
+            return None
+        holder = tree.parent(creation)
+        target = holder.targets[0].target if isinstance(holder, cst.Assign) else None
+        binding = self._model.scopes.binding_at(target) if isinstance(target, cst.Name) else None
+        users = [tree.parent(each) for each in self._model.flow.uses(binding)] if binding else [holder]
+        calls = [each for each in users if isinstance(each, cst.Call) and each.args]
+        for call in calls if len(calls) == len(users) and _followed(use.operand(use.carrier)) else ():
+            given = use.operand(call.args[0].value).tensor
+            if given and given.home is Home.MODEL:
+                can_move = bool(use.operand(use.carrier).every(Tensor))
+                return Meeting(call, use.carrier, call.args[0].value, use.frame, can_move)
         return None
 
     def _moves(self, use: Use) -> bool:

@@ -1,3 +1,5 @@
+from functools import cached_property
+
 import libcst as cst
 
 from torchlint.api import Rule, Section, Severity, fate_of
@@ -83,13 +85,22 @@ class LambdaOnModule(Rule):
             message = f"{holder}, so `{init.owner.short_name}` can't be pickled"
         statement = self.tree.statement_of(target)
         is_in_place = self.tree.is_inside(function, statement)
+        fix = self.edit.identity.for_lambda(function) if isinstance(function, cst.Lambda) else None
+        # A table of lambdas is one mistake.
+        if fix is None and (target, uses_self) in self._reported:
+            return
+        self._reported.add((target, uses_self))
         self.report(
             function if is_in_place else statement,
             message,
-            self.edit.identity.for_lambda(function) if isinstance(function, cst.Lambda) else None,
+            fix,
             *([] if is_in_place else [self.related(place, "it is defined here")]),
             severity=Severity.ERROR if uses_self else None,
         )
+
+    @cached_property
+    def _reported(self) -> set[tuple[cst.Attribute, bool]]:
+        return set()
 
     def _is_overwritten(self, target: cst.Attribute) -> bool:
         flow, binding = self.model.flow, self.model.scopes.binding_at(target)
