@@ -20,6 +20,12 @@ WEIGHTED_LAYERS = names(
 """Those that have parameters unless told otherwise."""
 ALWAYS_WEIGHTED = names("Bilinear Conv#d ConvTranspose#d Embedding EmbeddingBag Linear PReLU", _NN)
 """Those whose `.weight` is always a tensor."""
+OTHER_WEIGHTS = {
+    **dict.fromkeys(names("RNN GRU LSTM", _NN), "weight_ih_l0"),
+    **dict.fromkeys(names("RNNCell GRUCell LSTMCell", _NN), "weight_ih"),
+    f"{_NN}MultiheadAttention": "out_proj.weight",
+}
+"""A weight that each of these always has, though none is called `weight`."""
 PAIR_LAYERS = names("GRU LSTM LSTMCell RNN MultiheadAttention AdaptiveLogSoftmaxWithLoss", _NN)
 """Those that return a pair."""
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 import libcst as cst
@@ -54,6 +55,7 @@ class Anchors:
             return unsure
         guess = self._first_proven(self._tree.walk(place, cst.Name, nested=False), place)
         guess = guess or self._weight(place) or self._first_proven(self._argument_reads(place), place)
+        guess = guess or self._buried_weight(place)
         return Anchor(guess.tensor, False) if guess else None
 
     def _sources(self, meeting: Meeting) -> Iterator[cst.BaseExpression]:
@@ -135,8 +137,9 @@ class Anchors:
         """Whether what `variable` is where it stands can be trusted at `place`, where it has the bindings `here`."""
         flow, evidence = self._model.flow, self._model.values.evidence
         # It is yet to be unpacked or converted, as by `if isinstance(x, list): x = x[0]`.
-        may_differ = set(flow.bindings(variable)) - set(here) or not self._runs_with(variable, place)
-        if may_differ and any(map(evidence.is_in_doubt, here)):
+        doubtful = [use for each in here if evidence.is_in_doubt(each) for use in flow.uses(each)]
+        is_converted = any(set(flow.bindings(use)) - set(here) for use in doubtful)
+        if is_converted or (doubtful and not self._runs_with(variable, place)):
             return False
         # An argument that only some branches use may be None on the others.
         untyped = (each for each in here if isinstance(each.node, cst.Param) and each.node.annotation is None)
@@ -149,23 +152,49 @@ class Anchors:
 
     def _weight(self, place: cst.CSTNode) -> Anchor | None:
         method = self._model.classes.module_method_around(place)
-        initialiser = self._model.classes.find_method(method.owner, "__init__") if method else None
-        if method is None or method.node is initialiser:
-            return None
-        if not method.owner.outside_bases.isdisjoint(layers.ALWAYS_WEIGHTED):
+        if method and method.name != "__init__" and not method.owner.outside_bases.isdisjoint(layers.ALWAYS_WEIGHTED):
             return Anchor(f"{method.self_name}.weight", False)
-        if initialiser is None:
+        for attribute, values in self._own_attributes(place):
+            if _has_weight_attribute(values):
+                return Anchor(f"{attribute}.weight", False)
+            if all(isinstance(each, Tensor) and each.is_parameter for each in values):
+                return Anchor(attribute, False)
+        return None
+
+    def _buried_weight(self, place: cst.CSTNode) -> Anchor | None:
+        """The last resort, since it reads worse than an input."""
+        for attribute, values in self._own_attributes(place):
+            if path := self._path_to_weight(values):
+                return Anchor(attribute + path, False)
+        return None
+
+    def _path_to_weight(self, values: Values) -> str | None:
+        layer = values.only(Instance)
+        if layer is None or Plain.NONE in values:
             return None
+        if _has_weight_attribute(values):
+            return ".weight"
+        if layer.name in layers.OTHER_WEIGHTS:
+            return f".{layers.OTHER_WEIGHTS[layer.name]}"
+        arguments = layer.creation.args if layer.creation and layer.name == "torch.nn.Sequential" else ()
+        for index, argument in enumerate(takewhile(lambda each: not each.star, arguments)):
+            if isinstance(argument.value, cst.Call) and (
+                path := self._path_to_weight(self._model.values.of(argument.value))
+            ):
+                return f"[{index}]{path}"
+        return None
+
+    def _own_attributes(self, place: cst.CSTNode) -> Iterator[tuple[str, Values]]:
+        """Those that `__init__` always sets on the module that `place` is in a later method of, as written there."""
+        method = self._model.classes.module_method_around(place)
+        initialiser = self._model.classes.find_method(method.owner, "__init__") if method else None
+        if method is None or initialiser is None or method.node is initialiser:
+            return
         scope = self._model.scopes.inside(initialiser)
         for name, bindings in scope.bindings.items():
             own = self._model.classes.own_attribute(bindings[0].node)
             if own and self._model.flow.at_end(scope, name).complete:
-                values = self._model.values.attributes.in_class(method.owner, own[1])
-                if _has_weight_attribute(values):
-                    return Anchor(f"{method.self_name}.{own[1]}.weight", False)
-                if all(isinstance(each, Tensor) and each.is_parameter for each in values):
-                    return Anchor(f"{method.self_name}.{own[1]}", False)
-        return None
+                yield f"{method.self_name}.{own[1]}", self._model.values.attributes.in_class(method.owner, own[1])
 
     def _first_proven(self, reads: Iterable[cst.BaseExpression], place: cst.CSTNode) -> Anchor | None:
         """Having a `.shape` or the like is proof enough. Being the first argument is not."""

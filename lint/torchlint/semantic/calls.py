@@ -13,7 +13,7 @@ import libcst as cst
 from torchlint.knowledge.tensors import ARRAY_ATTRIBUTES, CASTS, TENSOR_ONLY_ATTRIBUTES
 from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.classes import Class, Method
-from torchlint.semantic.names import IN_FILE
+from torchlint.semantic.definitions import global_named_by
 from torchlint.semantic.scopes import Function
 from torchlint.semantic.values import Instance
 from torchlint.syntax import shapes
@@ -73,11 +73,9 @@ class Calls:
 
     def foreign_target(self, expression: cst.BaseExpression) -> tuple[SemanticModel, Callee] | None:
         """Like `target`, for a function in another of the project's files, with that file's model."""
-        path, _, name = (self._model.names.qualified(expression) or "").rpartition(IN_FILE)
-        if path and path != self._model.path and (other := self._model.of_file(path)):
-            functions = [binding.node for binding in other.scopes.module.bindings.get(name, ())]
-            is_plain = len(functions) == 1 and isinstance(functions[0], cst.FunctionDef)
-            return (other, Callee(cst.ensure_type(functions[0], cst.FunctionDef))) if is_plain else None
+        if (found := global_named_by(self._model, expression)) and found[0] is not self._model:
+            other, binding = found
+            return (other, Callee(binding.node)) if isinstance(binding.node, cst.FunctionDef) else None
         cls, name = self._class_of_instance(expression), "forward"
         if cls is None and isinstance(expression, cst.Attribute):
             cls, name = self._class_of_instance(expression.value), expression.attr.value

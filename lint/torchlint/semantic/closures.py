@@ -167,7 +167,9 @@ class Closure:
                 if id(source) not in seen:
                     seen.add(id(source))
                     pending.append(source)
-                    if isinstance(source, cst.Attribute) and self._model.calls.target(source):
+                    if isinstance(source, cst.Attribute) and (
+                        source.attr.value == "forward" or self._model.calls.target(source)
+                    ):
                         yield source
 
     def _follow(self, node: cst.BaseExpression, held: Held) -> None:

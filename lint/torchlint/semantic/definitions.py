@@ -18,6 +18,11 @@ def definition_of(model: SemanticModel, node: cst.CSTNode) -> tuple[SemanticMode
     binding = model.flow.only_binding(node) if isinstance(node, cst.Name) else None
     if binding and binding.kind is not BindingKind.IMPORT:
         return model, binding
+    return global_named_by(model, node)
+
+
+def global_named_by(model: SemanticModel, node: cst.CSTNode) -> tuple[SemanticModel, Binding] | None:
+    """The one top-level binding, in any of the project's files, that a qualified name leads to."""
     path, _, name = (model.names.qualified(node) or "").rpartition(IN_FILE)
     other = model.of_file(path) if path else None
     bindings = other.scopes.module.bindings.get(name, []) if other else []

@@ -9,7 +9,7 @@ import builtins
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any
 
@@ -219,6 +219,10 @@ class DryRun(ABC):
                 return Table(tuple(shapes.literal(getattr(element, "key", None)) for element in node.elements))
             case cst.Lambda():
                 return Routine(frame.model, node, frame.owner)
+            case cst.ListComp(for_in=cst.CompFor(ifs=[], inner_for_in=None)):
+                inner = replace(frame, variables=dict(frame.variables))
+                for _ in self._rounds(node.for_in, inner):
+                    self.evaluate(node.elt, inner)
             case cst.ListComp() | cst.SetComp() | cst.DictComp() | cst.GeneratorExp():
                 self.evaluate(node.for_in.iter, frame)
             case _:
@@ -361,7 +365,7 @@ class DryRun(ABC):
             return value
         return Raised(*_exception_kinds(node.exc.func if isinstance(node.exc, cst.Call) else node.exc, frame))
 
-    def _rounds(self, node: cst.For | cst.While, frame: Frame) -> Iterator[object]:
+    def _rounds(self, node: cst.For | cst.CompFor | cst.While, frame: Frame) -> Iterator[object]:
         if isinstance(node, cst.While):
             while self.is_true(self.evaluate(node.test, frame)):
                 yield None

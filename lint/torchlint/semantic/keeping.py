@@ -102,6 +102,8 @@ class _Follower:
                 self._assigned_to(parent.target)
                 if self._is_field(parent):
                     self.fate.stores.append(parent.target)
+            case cst.AugAssign() if parent.value is node:
+                self._put_into(parent.target, parent.target)
             case cst.For() | cst.CompFor() if parent.iter is node:
                 self._assigned_to(parent.target)
             case cst.Param():

@@ -41,7 +41,7 @@ class Repetition:
         loop = self.common_loop(first, second)
         return (
             self._model.flow.is_written_before(first, second)
-            and self._model.flow.leads_to(first, second, [*avoiding, _start_of(loop)] if loop else avoiding)
+            and self._model.flow.leads_to(first, second, [*avoiding, start_of(loop)] if loop else avoiding)
             and not self._model.guards.exclude_each_other(first, second)
         )
 
@@ -52,7 +52,7 @@ class Repetition:
 
     def repeats(self, node: cst.CSTNode, loop: Loop, avoiding: Collection[cst.CSTNode]) -> bool:
         """Whether `node` can run again in the next iteration of `loop`, with none of `avoiding` in between."""
-        start = _start_of(loop)
+        start = start_of(loop)
         is_avoided = any(self._model.flow.step(each)[1] is self._model.flow.step(start)[1] for each in avoiding)
         legs = ((node, start), (start, node))
         return not is_avoided and all(self._leads_within(loop, first, second, avoiding) for first, second in legs)
@@ -90,10 +90,10 @@ class Repetition:
     def _leads_within(
         self, loop: Loop, first: cst.CSTNode, second: cst.CSTNode, avoiding: Collection[cst.CSTNode]
     ) -> bool:
-        return self._model.flow.leads_to(first, second, [*avoiding, *map(_start_of, self.loops_around(loop))])
+        return self._model.flow.leads_to(first, second, [*avoiding, *map(start_of, self.loops_around(loop))])
 
 
-def _start_of(loop: Loop) -> cst.CSTNode:
+def start_of(loop: Loop) -> cst.CSTNode:
     """What runs at the start of each iteration."""
     return loop.target if isinstance(loop, cst.For) else loop
 

@@ -10,6 +10,7 @@ import libcst as cst
 
 from torchlint.knowledge.tables import names
 from torchlint.semantic.flow import Variable
+from torchlint.semantic.repetition import start_of
 from torchlint.semantic.scopes import Binding, BindingKind
 from torchlint.semantic.values import Instance
 from torchlint.syntax import shapes
@@ -155,13 +156,7 @@ class Snapshot:
     @cached_property
     def _loops(self) -> list[cst.CSTNode]:
         """Where each round starts, for each loop of its function that is around it."""
-        scope = self._model.scopes.around(self._target)
-        loops = (each for each in self._tree.ancestors(self._target) if isinstance(each, cst.For | cst.While))
-        return [
-            each.target if isinstance(each, cst.For) else each
-            for each in loops
-            if self._model.scopes.around(each) is scope
-        ]
+        return list(map(start_of, self._model.repetition.loops_around(self._target)))
 
     @cached_property
     def _rebuilds(self) -> list[Binding]:

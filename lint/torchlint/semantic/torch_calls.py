@@ -164,7 +164,7 @@ class TorchCalls:
         if name in tensors.NEW_FACTORIES:
             made = tensor.with_rank(factory_rank(tensors.NEW_FACTORIES[name], site, operand))
             return Values.of(self._placed(replace(made, is_followed=False), site, operand))
-        if name == "copy_":
+        if name in ("copy_", "pin_memory"):
             return Values.of(tensor)
         if name == "unbind":
             return sequence_of(Values.of(tensor.with_rank(None)))
