@@ -97,7 +97,7 @@ def test_no_buffer_for_a_mangled_name_or_a_tensor_that_numpy_reads():
 
 
 OPTIONAL_WEIGHT = (
-    "self.on = n > 1\nif self.on:\n    self.t = nn.Parameter(torch.ones(3))\nelse:\n    self.t = torch.zeros(3)"
+    "self.on = on = n > 1\nif self.on:\n    self.t = nn.Parameter(torch.ones(3))\nelse:\n    self.t = torch.zeros(3)"
 )
 
 

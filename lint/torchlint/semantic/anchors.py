@@ -51,12 +51,23 @@ class Anchors:
             if anchor and anchor.is_sure:
                 return anchor
             unsure = unsure or anchor
-        if unsure:
+        if unsure and not (meeting and self._may_be_a_number(meeting.partner)):
             return unsure
         guess = self._first_proven(self._tree.walk(place, cst.Name, nested=False), place)
         guess = guess or self._weight(place) or self._first_proven(self._argument_reads(place), place)
         guess = guess or self._buried_weight(place)
-        return Anchor(guess.tensor, False) if guess else None
+        return Anchor(guess.tensor, False) if guess else unsure
+
+    def _may_be_a_number(self, partner: cst.BaseExpression | None) -> bool:
+        """Whether it is the first of several arguments, so only presumed a tensor, and only ever scales something."""
+        binding = self._model.flow.only_binding(partner)
+        function = binding.scope.node if binding and isinstance(binding.node, cst.Param) else None
+        if binding is None or not isinstance(function, cst.FunctionDef):
+            return False
+        required = [each for each in shapes.positional_parameters(function)[1:] if each.default is None]
+        operators = (getattr(self._tree.parent(use), "operator", None) for use in self._model.flow.uses(binding))
+        is_first = len(required) > 1 and required[0] is binding.node
+        return is_first and all(isinstance(each, cst.Multiply | cst.Divide) for each in operators)
 
     def _sources(self, meeting: Meeting) -> Iterator[cst.BaseExpression]:
         """The partner, then what it takes its device from."""

@@ -113,13 +113,15 @@ class Devices:
         return Pin(site, device, made[0], argument)
 
     def branch_for_moves(self, pin: Pin) -> cst.If | None:
-        """The `if torch.cuda.is_available():` around a pin, if all it does is `name = name.cuda()` for new tensors."""
+        """The `if torch.cuda.is_available():` around a pin, if all that it does is move new tensors."""
         branch = self._tree.enclosing(pin.site.node, cst.If)
-        if branch is None or branch.orelse or not self._is_availability(branch.test):
+        if branch is None or branch.orelse or not all(map(self._is_availability, self._model.origins(branch.test))):
             return None
         for statement in shapes.statements(branch.body):
             match statement:
-                case cst.Assign(targets=[_], value=cst.Call(args=[]) as move) if _only_moves(statement):
+                case cst.Assign(targets=[_], value=cst.Call(args=[] | [cst.Arg(keyword=None)]) as move) if _only_moves(
+                    statement
+                ):
                     if self.pin(move) is None:
                         return None
                 case _:

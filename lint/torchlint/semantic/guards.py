@@ -202,7 +202,11 @@ class Guards:
     def _reads_the_same(self, first: cst.BaseExpression, second: cst.BaseExpression) -> bool:
         pairs = zip(self._tree.walk(first, cst.Name), self._tree.walk(second, cst.Name), strict=False)
         bindings, is_self = self._model.flow.bindings, self._model.classes.class_of_self
-        return all(bindings(one) == bindings(other) or (is_self(one) and is_self(other)) for one, other in pairs)
+        return all(
+            bindings(one) == bindings(other) or (is_self(one) and is_self(other))
+            for one, other in pairs
+            if self._model.scopes.is_read(one)
+        )
 
     def _exits_in(self, block: cst.IndentedBlock) -> list[tuple[int, Condition]]:
         if id(block) not in self._early_exits:

@@ -10,7 +10,9 @@ _PLACERS = _FACTORIES | tensors.LIKE_FACTORIES | tensors.NEW_FACTORIES.keys() | 
 _HAS_DEVICE = re.compile(r"\bdevice\s*=(?!\s*None)|(?:^|,)\s*\*\*")
 _IS_MOVED = re.compile(r"\s*\.(?:to\([^()]*device|type_as\(|cuda\()")
 _IS_REGISTERED = re.compile(r"(?:Parameter|register_buffer)\(")
-_DEVICE_ARGUMENT = re.compile(r"(?:device\s*[=(](?!=)|\.to\s*\((?!\s*\w+\s*=)|\.type\s*\()[\s(]*(\"|\w*)(\.)?")
+_DEVICE_ARGUMENT = re.compile(
+    r"(?:device\s*[=(](?!=)(?:\s*type\s*=)?|\.to\s*\((?!\s*\w+\s*=)|\.type\s*\()[\s(]*(\"|\w*)(\.)?"
+)
 _ASSIGNMENT = re.compile(r"\n[ \t]*([\w ,]+)(?::[^=\n]*)?=(?!=)(?![^\n]*\.(?:device|dtype)\b)")
 
 

@@ -43,7 +43,8 @@ class UnregisteredTensorAttribute(Rule):
 
     A tensor that is moved where it is used, has no dimensions, serves only as an index or through `.item()`, or is
     assigned again by a method; one in a class that overrides `to` or `_apply`; and one whose gradient the code handles
-    itself, by giving it to an optimizer or reading `.grad`.
+    itself, by giving it to an optimizer or reading `.grad`. A stand-in for an optional weight, which is read only when
+    the weight is there.
 
     ## Fix safety
 

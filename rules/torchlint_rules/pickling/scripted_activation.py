@@ -53,8 +53,8 @@ class ScriptedActivation(Rule):
 
     It is safe for an error. It is unsafe for a warning, since working code loses its fused kernels, and when an int is
     passed for a `float` parameter. There is none when the file needs the scripted object (`.graph`, `.code`, `.save`),
-    when it is a class attribute and would become a method, or when the body tests `is_scripting()` or changes a list
-    that it is given.
+    when it is a class attribute and would become a method, or when the body tests `is_scripting()`, changes a list that
+    it is given, or uses a shape as a list.
     """
 
     code = "TL101"

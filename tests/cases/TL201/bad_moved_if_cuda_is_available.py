@@ -8,8 +8,9 @@ class Net(nn.Module):
         shift = torch.zeros(3)
         if torch.cuda.is_available():
             scale = scale.cuda()  # expect: TL201
-        if torch.cuda.is_available():
-            shift = shift.cuda()  # expect: TL201
+        has_cuda = torch.cuda.is_available()
+        if has_cuda:
+            shift = shift.to("cuda")  # expect: TL201
         return x * scale + shift
 # --- witness ---
 Net().to("meta")(torch.ones(2, 3, device="meta"))
