@@ -4,7 +4,6 @@ import os
 import re
 import runpy
 import signal
-import sys
 import tempfile
 import textwrap
 import traceback
@@ -85,7 +84,6 @@ def failure_of(program):
         if (child := os.fork()) == 0:
             signal.signal(signal.SIGALRM, signal.SIG_DFL)
             signal.alarm(120)
-            sys.setrecursionlimit(1000)
             try:
                 os.chdir(scratch)
                 runpy.run_path(str(script), run_name="__main__")

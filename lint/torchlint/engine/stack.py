@@ -12,11 +12,10 @@ _STACK_BYTES = 255 << 20  # Reserved, not used. Windows allows less than 256 MB.
 _RECURSION_LIMIT = 100_000
 
 _this_thread = threading.local()
-_starting = threading.Lock()
 
 
 def on_deep_stack(work: Callable[[], T]) -> T:
-    """Call `work` on a thread with a deep stack: this one, if it has one."""
+    """Call `work` on a thread with a deep stack: this one, if it has one. A process analyses one thing at a time."""
     if getattr(_this_thread, "is_deep", False):
         return work()
     outcome: Future[T] = Future()
@@ -28,11 +27,13 @@ def on_deep_stack(work: Callable[[], T]) -> T:
         except BaseException as error:
             outcome.set_exception(error)
 
-    with _starting:
-        sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
-        usual_size = threading.stack_size(_STACK_BYTES)
-        try:
-            threading.Thread(target=run, daemon=True).start()
-        finally:
-            threading.stack_size(usual_size)
-    return outcome.result()
+    usual_limit, usual_size = sys.getrecursionlimit(), threading.stack_size(_STACK_BYTES)
+    sys.setrecursionlimit(_RECURSION_LIMIT)
+    try:
+        threading.Thread(target=run, daemon=True).start()
+        return outcome.result()
+    finally:
+        threading.stack_size(usual_size)
+        # The limit holds for all threads, and would let the others overflow their stacks.
+        if outcome.done():
+            sys.setrecursionlimit(usual_limit)
