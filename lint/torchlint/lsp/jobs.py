@@ -11,7 +11,7 @@ from torchlint.config.options import LintOptions
 from torchlint.config.selection import NOT_ANALYSED
 from torchlint.engine.results import Diagnostic, not_analysed
 from torchlint.lsp.differences import replacements_between
-from torchlint.lsp.project import EditorProject, OpenFiles, Stamp, identity, stamp
+from torchlint.lsp.project import BufferedProject, EditorProject, OpenFiles, Stamp, identity, stamp
 from torchlint.source.documents import Document, Replacement
 from torchlint.workspace.baseline import Baseline, Entry, new_findings
 from torchlint.workspace.discovery import is_excluded
@@ -20,7 +20,8 @@ from torchlint.workspace.settings_lookup import SettingsLookup
 # The last two may declare the oldest torch.
 _SETTINGS_FILES = ("torchlint.toml", "pyproject.toml", "setup.cfg", "requirements.txt")
 
-_project: EditorProject | None = None
+# Not the whole project: its tree of the buffer would outlive the collection that follows each job.
+_lasting: BufferedProject | None = None
 
 
 class Job(NamedTuple):
@@ -119,6 +120,7 @@ def _size(document: Document) -> int:
 
 
 def _project_for(job: Job, setup: _Setup) -> EditorProject:
-    global _project
-    _project = EditorProject(job.path, setup.src, job.open_files, _project)
-    return _project
+    global _lasting
+    project = EditorProject(job.path, setup.src, job.open_files, _lasting)
+    _lasting = project.lasting
+    return project

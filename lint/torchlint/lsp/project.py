@@ -47,7 +47,7 @@ def any_changed(stamps: Mapping[str, Stamp], open_files: OpenFiles) -> bool:
     return any(stamp(file, open_files) != old for file, old in stamps.items())
 
 
-class _BufferedProject(DiskProject):
+class BufferedProject(DiskProject):
     def __init__(self, src: Sequence[Path], open_files: OpenFiles) -> None:
         super().__init__(src)
         self.src = src
@@ -61,18 +61,18 @@ class _BufferedProject(DiskProject):
 
 
 class EditorProject:
-    """Serves the lint of one file. It takes over what the `previous` one parsed, unless some of that has changed."""
+    """Serves one lint. `previous` is the last one's `lasting`, and is kept unless a file in it has changed."""
 
-    def __init__(self, path: str, src: Sequence[Path], open_files: OpenFiles, previous: EditorProject | None) -> None:
+    def __init__(self, path: str, src: Sequence[Path], open_files: OpenFiles, previous: BufferedProject | None) -> None:
         self._file = identity(path)
         # For the file itself, which changes with each keystroke, and for the search, since files come and go.
-        self._fresh = _BufferedProject(src, open_files)
-        self._lasting: _BufferedProject = _BufferedProject(src, open_files)
-        if previous and previous._lasting.src == src:
-            others = {file: old for file, old in previous._lasting.was_read.items() if file != self._file}
+        self._fresh = BufferedProject(src, open_files)
+        self.lasting = BufferedProject(src, open_files)
+        if previous and previous.src == src:
+            others = {file: old for file, old in previous.was_read.items() if file != self._file}
             if not any_changed(others, open_files):
-                self._lasting = previous._lasting
-                self._lasting.open_files = open_files
+                self.lasting = previous
+                self.lasting.open_files = open_files
         self.dependencies: dict[str, Stamp] = {}
         """The other files that imports have led to."""
 
@@ -95,5 +95,5 @@ class EditorProject:
         if (file := identity(path)) == self._file:
             return self._fresh
         if file not in self.dependencies:
-            self.dependencies[file] = self._lasting.was_read.get(file) or stamp(file, self._lasting.open_files)
-        return self._lasting
+            self.dependencies[file] = self.lasting.was_read.get(file) or stamp(file, self.lasting.open_files)
+        return self.lasting
