@@ -6,28 +6,28 @@ from torchlint.knowledge import capture, effects, layers, signatures, tensors, t
 from torchlint.knowledge.tables import names
 from torchlint.knowledge.torch_api import Status
 from torchlint.rule import Rule
-from torchlint.semantic.api_triggers import mentions_api
 from torchlint.semantic.arguments import CallSite
-from torchlint.semantic.captured import CapturedFunction
+from torchlint.semantic.building.constructions import Built
+from torchlint.semantic.building.fates import Fate
+from torchlint.semantic.capture.captured import CapturedFunction
+from torchlint.semantic.capture.contents import Contents, Source
+from torchlint.semantic.capture.outputs import feeds_output
+from torchlint.semantic.capture.recorded_devices import recorded_device
+from torchlint.semantic.capture.traced import Traced, TracedForm, untraceable
 from torchlint.semantic.classes import Class
-from torchlint.semantic.constructions import Built
-from torchlint.semantic.contents import Contents, Source
-from torchlint.semantic.fates import Fate
-from torchlint.semantic.gradients import Provenance
 from torchlint.semantic.guards import Condition
-from torchlint.semantic.iterators import Consumption
-from torchlint.semantic.keeping import fate_of
 from torchlint.semantic.model import SemanticModel
-from torchlint.semantic.outputs import feeds_output
-from torchlint.semantic.recorded_devices import recorded_device
+from torchlint.semantic.pickling.keeping import fate_of
+from torchlint.semantic.pickling.scripting import scripted_by
+from torchlint.semantic.pickling.snapshots import LiveView, Snapshot, live_views
+from torchlint.semantic.placement.stored import Stored
 from torchlint.semantic.scopes import Binding, BindingKind
-from torchlint.semantic.scripting import scripted_by
-from torchlint.semantic.snapshots import LiveView, Snapshot, live_views
-from torchlint.semantic.stored import Stored
-from torchlint.semantic.totals import Total
-from torchlint.semantic.traced import Traced, TracedForm, untraceable
-from torchlint.semantic.training import Act, Action
-from torchlint.semantic.updates import Update
+from torchlint.semantic.torch_api.triggers import mentions_api
+from torchlint.semantic.training.actions import Act, Action
+from torchlint.semantic.training.gradients import Provenance
+from torchlint.semantic.training.iterators import Consumption
+from torchlint.semantic.training.totals import Total
+from torchlint.semantic.training.updates import Update
 from torchlint.semantic.values import SOME, Device, Home, Instance, Items, Plain, Proof, Tensor
 from torchlint.source import patterns, triggers
 from torchlint.source.mentions import names_member

@@ -8,9 +8,9 @@ from torchlint.findings import Edit
 from torchlint.fixes.arguments import ArgumentEdits
 from torchlint.fixes.expressions import ExpressionEdits
 from torchlint.fixes.imports import ImportEdits
-from torchlint.semantic.api_uses import ApiUse
 from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.model import SemanticModel
+from torchlint.semantic.torch_api.uses import ApiUse
 from torchlint.syntax import shapes
 
 

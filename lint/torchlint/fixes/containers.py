@@ -8,7 +8,7 @@ from torchlint.findings import Fix
 from torchlint.fixes.expressions import ExpressionEdits
 from torchlint.fixes.imports import ImportEdits
 from torchlint.knowledge.layers import CONTAINER_METHODS, MODULE_ATTRIBUTES
-from torchlint.semantic.containers import Entry
+from torchlint.semantic.building.containers import Entry
 from torchlint.semantic.model import SemanticModel
 from torchlint.semantic.values import Instance, Plain, Tensor, Values
 from torchlint.syntax import shapes

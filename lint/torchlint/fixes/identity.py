@@ -7,8 +7,8 @@ from torchlint.fixes.expressions import ExpressionEdits
 from torchlint.fixes.imports import ImportEdits
 from torchlint.knowledge import layers
 from torchlint.semantic.graph import Step
-from torchlint.semantic.keeping import fate_of
 from torchlint.semantic.model import SemanticModel
+from torchlint.semantic.pickling.keeping import fate_of
 from torchlint.semantic.scopes import Binding
 from torchlint.semantic.values import Plain
 from torchlint.syntax import shapes

@@ -8,9 +8,9 @@ from torchlint.fixes.imports import ImportEdits, Spelling
 from torchlint.fixes.statements import StatementEdits
 from torchlint.knowledge.training import Expects
 from torchlint.semantic.arguments import CallSite
-from torchlint.semantic.criteria import Probabilities
 from torchlint.semantic.flow import Variable
 from torchlint.semantic.model import SemanticModel
+from torchlint.semantic.training.criteria import Probabilities
 from torchlint.semantic.values import Instance
 from torchlint.syntax import shapes
 

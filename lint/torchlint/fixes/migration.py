@@ -10,8 +10,8 @@ from torchlint.fixes.imports import ImportEdits, Spelling
 from torchlint.fixes.recipes import RECIPES
 from torchlint.fixes.statements import StatementEdits
 from torchlint.knowledge.torch_api import METHOD, Fact
-from torchlint.semantic.api_uses import ApiUse
 from torchlint.semantic.model import SemanticModel
+from torchlint.semantic.torch_api.uses import ApiUse
 from torchlint.semantic.values import Proof
 from torchlint.syntax import shapes
 

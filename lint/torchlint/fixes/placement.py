@@ -7,11 +7,11 @@ from torchlint.fixes.expressions import ExpressionEdits
 from torchlint.fixes.imports import ImportEdits
 from torchlint.fixes.statements import StatementEdits
 from torchlint.knowledge.tensors import FACTORIES, LEGACY_DTYPES, Size
-from torchlint.semantic.anchors import Anchor
 from torchlint.semantic.arguments import CallSite
-from torchlint.semantic.devices import Pin
 from torchlint.semantic.model import SemanticModel
-from torchlint.semantic.trails import Trail
+from torchlint.semantic.placement.anchors import Anchor
+from torchlint.semantic.placement.devices import Pin
+from torchlint.semantic.placement.trails import Trail
 from torchlint.semantic.values import Home, Proof
 from torchlint.syntax import shapes
 

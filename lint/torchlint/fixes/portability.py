@@ -8,8 +8,8 @@ from torchlint.fixes.imports import ImportEdits
 from torchlint.knowledge.tables import names
 from torchlint.knowledge.tensors import LIKE_FACTORIES, NEW_FACTORIES
 from torchlint.semantic.arguments import CallSite
+from torchlint.semantic.capture.recorded_devices import RecordedDevice
 from torchlint.semantic.model import SemanticModel
-from torchlint.semantic.recorded_devices import RecordedDevice
 from torchlint.semantic.values import Instance, Plain
 from torchlint.syntax import shapes
 

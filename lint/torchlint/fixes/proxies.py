@@ -5,9 +5,9 @@ import libcst as cst
 from torchlint.findings import Edit, Fix
 from torchlint.fixes.expressions import ExpressionEdits
 from torchlint.fixes.statements import StatementEdits
-from torchlint.semantic.lookups import Patch
 from torchlint.semantic.model import SemanticModel
-from torchlint.semantic.proxies import Proxy
+from torchlint.semantic.pickling.lookups import Patch
+from torchlint.semantic.pickling.proxies import Proxy
 from torchlint.source.text import LINE_END
 from torchlint.syntax import shapes
 

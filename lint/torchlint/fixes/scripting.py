@@ -7,7 +7,7 @@ from torchlint.fixes.expressions import ExpressionEdits
 from torchlint.fixes.imports import ImportEdits
 from torchlint.fixes.statements import StatementEdits
 from torchlint.semantic.model import SemanticModel
-from torchlint.semantic.scripting import Scripted
+from torchlint.semantic.pickling.scripting import Scripted
 from torchlint.syntax import shapes
 
 _IF_TRACING = "torch.jit.script_if_tracing"

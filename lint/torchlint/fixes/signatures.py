@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import libcst as cst
 
+from torchlint.semantic.capture.traced import Traced
 from torchlint.semantic.model import SemanticModel
-from torchlint.semantic.traced import Traced
 from torchlint.syntax import shapes
 
 

@@ -13,9 +13,9 @@ from torchlint.fixes.imports import ImportEdits, Spelling
 from torchlint.fixes.signatures import Signature, forwarding_signature
 from torchlint.fixes.statements import StatementEdits
 from torchlint.knowledge.capture import MODULE_METHODS
-from torchlint.semantic.closures import Held
+from torchlint.semantic.capture.closures import Held
+from torchlint.semantic.capture.traced import Traced, TracedForm
 from torchlint.semantic.model import SemanticModel
-from torchlint.semantic.traced import Traced, TracedForm
 from torchlint.semantic.values import Instance, Items, Plain
 from torchlint.syntax import shapes
 

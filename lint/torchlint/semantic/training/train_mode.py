@@ -9,7 +9,7 @@ import libcst as cst
 
 from torchlint.semantic.reach import Reached
 from torchlint.semantic.repetition import Loop
-from torchlint.semantic.training import Act, Action
+from torchlint.semantic.training.actions import Act, Action
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel

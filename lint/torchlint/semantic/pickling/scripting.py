@@ -13,7 +13,7 @@ from torchlint.knowledge import pickling, tensors
 from torchlint.knowledge.tables import names
 from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.definitions import definition_of
-from torchlint.semantic.keeping import Fate, fate_of, fate_of_argument
+from torchlint.semantic.pickling.keeping import Fate, fate_of, fate_of_argument
 from torchlint.semantic.scopes import BindingKind
 from torchlint.semantic.values import Plain
 from torchlint.syntax import shapes

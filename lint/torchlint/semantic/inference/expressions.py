@@ -11,8 +11,8 @@ import libcst as cst
 from torchlint.knowledge import layers
 from torchlint.knowledge.tables import names
 from torchlint.knowledge.tensors import DTYPES, NUMPY_FACTORIES, TENSOR_VIEWS
-from torchlint.semantic.operations import combine, indexed
-from torchlint.semantic.torch_calls import TorchCalls
+from torchlint.semantic.inference.operations import combine, indexed
+from torchlint.semantic.inference.torch_calls import TorchCalls
 from torchlint.semantic.values import (
     FROM_INPUT,
     NOTHING,

@@ -10,7 +10,7 @@ import libcst as cst
 from torchlint.knowledge.training import COLLECTORS
 from torchlint.semantic.repetition import Loop
 from torchlint.semantic.scopes import Binding
-from torchlint.semantic.training import Act
+from torchlint.semantic.training.actions import Act
 from torchlint.syntax import shapes
 
 if TYPE_CHECKING:

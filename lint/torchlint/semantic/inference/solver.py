@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 
 import libcst as cst
 
-from torchlint.semantic.attributes import Attributes
 from torchlint.semantic.calls import Callee
-from torchlint.semantic.evidence import Evidence, as_input
-from torchlint.semantic.expressions import Expressions, iterated, unpacked
-from torchlint.semantic.fixpoint import Fixpoint
-from torchlint.semantic.operations import Application
+from torchlint.semantic.inference.attributes import Attributes
+from torchlint.semantic.inference.evidence import Evidence, as_input
+from torchlint.semantic.inference.expressions import Expressions, iterated, unpacked
+from torchlint.semantic.inference.fixpoint import Fixpoint
+from torchlint.semantic.inference.operations import Application
 from torchlint.semantic.scopes import Binding, BindingKind, Function
 from torchlint.semantic.values import (
     FROM_INPUT,

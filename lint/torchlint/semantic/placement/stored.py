@@ -12,7 +12,7 @@ from torchlint.knowledge import layers, tensors
 from torchlint.knowledge.tables import names
 from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.classes import Method
-from torchlint.semantic.onward import Onward
+from torchlint.semantic.placement.onward import Onward
 from torchlint.semantic.scopes import Binding
 from torchlint.semantic.values import Home, Plain
 from torchlint.syntax import shapes

@@ -12,9 +12,9 @@ import libcst as cst
 
 from torchlint.knowledge import layers, tensors
 from torchlint.semantic.arguments import CallSite
-from torchlint.semantic.inference import Frame
+from torchlint.semantic.inference.solver import Frame
+from torchlint.semantic.placement.trails import Meeting
 from torchlint.semantic.scopes import Binding
-from torchlint.semantic.trails import Meeting
 from torchlint.semantic.values import Home, Instance, Plain, Proof, Tensor, Values
 from torchlint.syntax import shapes
 from torchlint.syntax.children import children

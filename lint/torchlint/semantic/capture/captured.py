@@ -13,7 +13,7 @@ import libcst as cst
 from torchlint.config.options import CaptureTarget
 from torchlint.knowledge import capture
 from torchlint.semantic.callees import Run, method_of, runs_in_file, runs_of
-from torchlint.semantic.captures import Capture, Targets
+from torchlint.semantic.capture.captures import Capture, Targets
 from torchlint.semantic.scopes import Binding, Function
 from torchlint.semantic.values import NONE, Values
 from torchlint.syntax import shapes

@@ -8,7 +8,7 @@ import libcst as cst
 
 from torchlint.knowledge.training import CLASSIFICATION_LOSSES, is_optimizer
 from torchlint.semantic.arguments import CallSite
-from torchlint.semantic.gradients import Provenance
+from torchlint.semantic.training.gradients import Provenance
 from torchlint.semantic.values import Instance, Plain
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ import libcst as cst
 from torchlint.knowledge import layers
 from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.classes import Class
-from torchlint.semantic.fixpoint import Fixpoint
+from torchlint.semantic.inference.fixpoint import Fixpoint
 from torchlint.semantic.values import (
     NONE,
     NUMBER,

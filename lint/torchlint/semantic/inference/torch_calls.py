@@ -10,7 +10,7 @@ import libcst as cst
 from torchlint.knowledge import layers, tensors
 from torchlint.knowledge.tensors import Size
 from torchlint.semantic.arguments import CallSite
-from torchlint.semantic.operations import Application, combine, factory_rank
+from torchlint.semantic.inference.operations import Application, combine, factory_rank
 from torchlint.semantic.values import (
     FROM_INPUT,
     NOTHING,

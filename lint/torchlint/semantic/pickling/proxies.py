@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import libcst as cst
 
 from torchlint.knowledge import pickling
-from torchlint.semantic.dry_run import Opaque
-from torchlint.semantic.instances import Layout
-from torchlint.semantic.lookups import Outcome, Patch, Question, outcomes
+from torchlint.semantic.pickling.dry_run import Opaque
+from torchlint.semantic.pickling.instances import Layout
+from torchlint.semantic.pickling.lookups import Outcome, Patch, Question, outcomes
 from torchlint.semantic.scopes import Binding
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ import libcst as cst
 from torchlint.knowledge import layers, training
 from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.scopes import Binding, BindingKind
-from torchlint.semantic.training import Act, Action
+from torchlint.semantic.training.actions import Act, Action
 from torchlint.semantic.values import Instance, Plain, Proof
 from torchlint.syntax import shapes
 

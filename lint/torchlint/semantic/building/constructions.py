@@ -11,8 +11,8 @@ import libcst as cst
 from torchlint.knowledge import layers
 from torchlint.knowledge.tables import names
 from torchlint.semantic.arguments import CallSite
+from torchlint.semantic.building.fates import Fate
 from torchlint.semantic.classes import Class
-from torchlint.semantic.fates import Fate
 from torchlint.semantic.names import IN_FILE
 from torchlint.semantic.scopes import BindingKind, Function
 from torchlint.semantic.values import Instance

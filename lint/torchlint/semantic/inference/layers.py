@@ -10,7 +10,7 @@ import libcst as cst
 from torchlint.knowledge import layers
 from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.classes import Class
-from torchlint.semantic.expressions import iterated
+from torchlint.semantic.inference.expressions import iterated
 from torchlint.semantic.scopes import Function
 from torchlint.semantic.values import Home, Instance, Items, Operand, Plain, Tensor, Value, Values
 from torchlint.syntax import shapes

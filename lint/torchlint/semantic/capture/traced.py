@@ -11,8 +11,8 @@ import libcst as cst
 from torchlint.knowledge import capture
 from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.calls import Callee
-from torchlint.semantic.captures import Capture
-from torchlint.semantic.closures import Closure, Held
+from torchlint.semantic.capture.captures import Capture
+from torchlint.semantic.capture.closures import Closure, Held
 from torchlint.semantic.values import Instance
 from torchlint.syntax import shapes
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import libcst as cst
 
-from torchlint.semantic.expressions import iterated
-from torchlint.semantic.inference import Frame
+from torchlint.semantic.inference.expressions import iterated
+from torchlint.semantic.inference.solver import Frame
 from torchlint.semantic.scopes import Binding, BindingKind, Function
 from torchlint.semantic.values import NOTHING, Home, Operand, Tensor, Values, sequence_of
 from torchlint.syntax import shapes

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from torchlint.knowledge.training import RECORDERS
-from torchlint.semantic.training import Act, Action
+from torchlint.semantic.training.actions import Act, Action
 from torchlint.syntax import shapes
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ import libcst as cst
 from torchlint.knowledge import tensors
 from torchlint.knowledge.tables import names
 from torchlint.knowledge.tensors import Result
-from torchlint.semantic.captured import CapturedFunction
+from torchlint.semantic.capture.captured import CapturedFunction
 from torchlint.semantic.scopes import Binding, BindingKind
 from torchlint.semantic.values import Instance, Plain, Proof, Values
 from torchlint.syntax import shapes

@@ -10,8 +10,8 @@ import libcst as cst
 from torchlint.knowledge import tensors
 from torchlint.knowledge.tensors import Size
 from torchlint.semantic.arguments import CallSite
-from torchlint.semantic.contents import Contents
-from torchlint.semantic.onward import Onward
+from torchlint.semantic.capture.contents import Contents
+from torchlint.semantic.placement.onward import Onward
 from torchlint.semantic.values import SOME, Device, Home, Instance, Proof, Tensor
 from torchlint.syntax import shapes
 

@@ -10,8 +10,18 @@ import libcst as cst
 
 from torchlint.knowledge import pickling
 from torchlint.semantic.classes import Class
-from torchlint.semantic.dry_run import DryRun, Frame, Named, Opaque, Raised, Routine, Table, Unsure, is_constant
-from torchlint.semantic.instances import Layout
+from torchlint.semantic.pickling.dry_run import (
+    DryRun,
+    Frame,
+    Named,
+    Opaque,
+    Raised,
+    Routine,
+    Table,
+    Unsure,
+    is_constant,
+)
+from torchlint.semantic.pickling.instances import Layout
 
 _MOST_PATHS = 32
 _MOST_NESTED_LOOKUPS = 6

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from torchlint.knowledge.torch_api import Fact, Status, facts_by_word
-from torchlint.semantic.elements import BYTE_WORDS
+from torchlint.semantic.inference.elements import BYTE_WORDS
 from torchlint.source.mentions import Mention, mentions_of
 from torchlint.source.sections import Section
 

@@ -9,9 +9,9 @@ import libcst as cst
 
 from torchlint.knowledge import layers
 from torchlint.knowledge.tables import names
-from torchlint.semantic.inference import Frame
-from torchlint.semantic.onward import Onward, Use
-from torchlint.semantic.operations import Application, Slot, slot_value
+from torchlint.semantic.inference.operations import Application, Slot, slot_value
+from torchlint.semantic.inference.solver import Frame
+from torchlint.semantic.placement.onward import Onward, Use
 from torchlint.semantic.scopes import Function
 from torchlint.semantic.values import UNKNOWN, Home, Instance, Items, Proof, Tensor, Values
 from torchlint.syntax import shapes

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import libcst as cst
 
-from torchlint.semantic.training import Act, Action
+from torchlint.semantic.training.actions import Act, Action
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel

@@ -1,0 +1,1 @@
+"""How a module comes to own its layers, and how it switches mode."""

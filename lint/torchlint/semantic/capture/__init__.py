@@ -1,0 +1,1 @@
+"""What runs under trace, export and compile, and what they record."""

@@ -1,0 +1,1 @@
+"""What pickling, copying and checkpoints do with an object."""

@@ -1,0 +1,1 @@
+"""Which device a tensor is on, its precision, and where it goes."""

@@ -1,0 +1,1 @@
+"""Statements that look as if they changed a tensor, and don't."""

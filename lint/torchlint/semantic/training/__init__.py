@@ -1,0 +1,1 @@
+"""Losses, gradients, optimizers and the loops around them."""
