@@ -3,7 +3,6 @@
 Run it from the repository's root: `python -m scripts.corpus`.
 """
 
-import csv
 import json
 import shutil
 import subprocess
@@ -15,13 +14,13 @@ from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import click
 
+from scripts.verdicts import CORPUS, UNREAD, Pointer, accuracy_table, read_verdicts, write_verdicts
 from scripts.wheels import unpacked
 from torchlint import registry
-from torchlint.catalog import catalog
 from torchlint.config.options import LintOptions
 from torchlint.engine.dispatch import run_rules
 from torchlint.engine.stack import on_deep_stack
@@ -29,22 +28,8 @@ from torchlint.source.text import SourceError
 from torchlint.syntax.tree import SyntaxTree
 from torchlint.workspace.project import DiskProject
 
-CORPUS = Path(__file__).parent.parent / "corpus"
-VERDICTS = CORPUS / "verdicts.tsv"
-HEADER = "# Model-labelled. A verdict is `real`, `false` or `unread`. docs/accuracy.md has the method.\n"
-UNREAD = ("unread", "")
 # TL105 reports nothing for the newest torch.
 SELECTIONS = (("--select", "ALL"), ("--select", "TL105", "--target-torch", "2.4"))
-
-
-class Pointer(NamedTuple):
-    requirement: str
-    path: str
-    line: int
-    code: str
-
-
-Verdicts = dict[Pointer, tuple[str, str]]
 
 
 def report(tool: str, root: Path, *arguments: str) -> list[dict[str, Any]]:
@@ -62,36 +47,6 @@ def findings_in(requirement: str) -> Iterator[Pointer]:
         for found in report("torchlint", root, "--no-respect-gitignore", *selection):
             path = Path(found["filename"]).relative_to(root).as_posix()
             yield Pointer(requirement, path, found["location"]["row"], found["code"])
-
-
-def read_verdicts() -> Verdicts:
-    lines = (line for line in VERDICTS.read_text(encoding="utf-8").splitlines() if not line.startswith("#"))
-    rows = csv.reader(lines, delimiter="\t", quoting=csv.QUOTE_NONE)
-    return {Pointer(name, path, int(line), code): (verdict, why) for name, path, line, code, verdict, why in rows}
-
-
-def write_verdicts(verdicts: Verdicts) -> None:
-    rows = ("\t".join(map(str, (*pointer, *verdicts[pointer]))) + "\n" for pointer in sorted(verdicts))
-    VERDICTS.write_text(HEADER + "".join(rows), encoding="utf-8")
-
-
-def accuracy_table(verdicts: Verdicts) -> str:
-    """The table in docs/accuracy.md."""
-    tally = Counter((pointer.code, verdict) for pointer, (verdict, _) in verdicts.items())
-    rows = ["| Rule | Findings | Read | Real | Share real |", "|---|--:|--:|--:|--:|"]
-    totals: Counter[str] = Counter()
-
-    def row(title: str, counts: Counter[str]) -> str:
-        read = counts["real"] + counts["false"]
-        share = f"{counts['real'] / read:.0%}" if read else "-"
-        return f"| {title} | {counts.total()} | {read} | {counts['real']} | {share} |"
-
-    for code, rule in catalog().rules.items():
-        counts = Counter({verdict: tally[code, verdict] for verdict in ("real", "false", "unread")})
-        if code not in ("TL001", "TL002"):
-            rows.append(row(f"{code} {rule.name}{' (opt-in)' * rule.opt_in}", counts))
-            totals += Counter() if rule.opt_in else counts
-    return "\n".join([*rows, row("**All default rules**", totals)])
 
 
 def damage_by_fixes(requirement: str) -> Iterator[str]:
