@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
+from functools import lru_cache
+from operator import itemgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 import libcst as cst
@@ -16,6 +19,10 @@ if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
 
 _MOST_MENTIONS = 40
+# Of a block's early exits, only this many of the first and of the nearest count. That keeps a long function linear.
+_EXITS_AT_EACH_END = 16
+_COMPREHENSIONS = (cst.ListComp, cst.SetComp, cst.GeneratorExp, cst.DictComp)
+_MAY_GUARD = frozenset({cst.If, cst.IfExp, cst.While, cst.BooleanOperation, cst.IndentedBlock, *_COMPREHENSIONS})
 _PRINTER = cst.Module([])
 
 
@@ -64,11 +71,14 @@ class Guards:
         self._tree = model.tree
         self._early_exits: dict[int, list[tuple[int, Condition]]] = {}
         self._positions: dict[int, int] = {}
+        self._optional: dict[Binding, bool] = {}
 
     def around(self, node: cst.CSTNode, *, early_exits: bool = True) -> list[Condition]:
         """What is known to hold at `node`, from the branches around it and from earlier `return`s and `raise`s."""
         found: list[Condition] = []
         for child, parent in self._tree.lineage(node):
+            if type(parent) not in _MAY_GUARD:  # Many times faster than failing each case below.
+                continue
             match parent:
                 case cst.If() | cst.IfExp() if child is not parent.test:
                     found += Condition(parent.test, child is parent.body).parts()
@@ -79,8 +89,7 @@ class Guards:
                 case cst.ListComp() | cst.SetComp() | cst.GeneratorExp() | cst.DictComp() if child is not parent.for_in:
                     found += (part for clause in parent.for_in.ifs for part in Condition(clause.test, True).parts())
                 case cst.IndentedBlock() if early_exits:
-                    exits = self._exits_in(parent)
-                    found += (condition for index, condition in exits if index < self._positions[id(child)])
+                    found += self._exits_before(child, parent)
         return found
 
     def any_around(self, node: cst.CSTNode, accepts: Callable[[Condition], bool]) -> bool:
@@ -160,11 +169,13 @@ class Guards:
 
     def _may_be_none(self, binding: Binding) -> bool:
         """Code that tests for None expects it."""
-        tests = (self._tree.parent(use) for use in self._model.flow.uses(binding))
-        is_tested = any(isinstance(test, cst.Comparison) and Condition(test, True).none_test() for test in tests)
-        values = self._model.values.of_binding(binding)
-        is_made = binding.assigned is not None and values.is_tensor() and isinstance(binding.assigned, cst.Call)
-        return Plain.NONE in values or (is_tested and not is_made)
+        if binding not in self._optional:
+            tests = (self._tree.parent(use) for use in self._model.flow.uses(binding))
+            is_tested = any(isinstance(test, cst.Comparison) and Condition(test, True).none_test() for test in tests)
+            values = self._model.values.of_binding(binding)
+            is_made = binding.assigned is not None and values.is_tensor() and isinstance(binding.assigned, cst.Call)
+            self._optional[binding] = Plain.NONE in values or (is_tested and not is_made)
+        return self._optional[binding]
 
     def _rules_out_none(self, name: str, condition: Condition) -> bool:
         if none_test := condition.none_test():
@@ -208,6 +219,12 @@ class Guards:
             if self._model.scopes.is_read(one)
         )
 
+    def _exits_before(self, statement: cst.CSTNode, block: cst.IndentedBlock) -> list[Condition]:
+        exits = self._exits_in(block)
+        end = bisect_left(exits, self._positions[id(statement)], key=itemgetter(0)) if exits else 0
+        first = min(end, _EXITS_AT_EACH_END)
+        return [condition for _, condition in exits[:first] + exits[max(first, end - _EXITS_AT_EACH_END) : end]]
+
     def _exits_in(self, block: cst.IndentedBlock) -> list[tuple[int, Condition]]:
         if id(block) not in self._early_exits:
             self._positions.update({id(statement): index for index, statement in enumerate(block.body)})
@@ -220,6 +237,7 @@ class Guards:
         return self._early_exits[id(block)]
 
 
+@lru_cache(maxsize=256)
 def _spelling(node: cst.CSTNode) -> str:
     return shapes.dotted(node) or _PRINTER.code_for_node(node)
 

@@ -1,4 +1,5 @@
 import re
+from itertools import islice
 
 import libcst as cst
 
@@ -10,6 +11,7 @@ _STORES_TUPLE = re.compile(r"\.\w+ *(?::[^=\n]+)?= *(?:\(\s*[\w.]+\([^\n]*\),|[\
 _STORES_PAIR = re.compile(r"\.\w+ *= *[\w.]+\([^()]*\),")
 _LOCAL_CONTAINER = re.compile(rf"\n[ \t]+(\w+) *(?::[^=\n]+)?= *{_VALUE}")
 _STORED_LOCAL = re.compile(r"\.\w+ *(?::[^=\n]+)?= *(\w+)[ \t]*(?![^\r\n])")
+_MOST_LAYERS = 32
 _MOST_STORES = 32
 _OWN_BOOKKEEPING = ("parameters", "named_parameters", "state_dict")
 
@@ -97,7 +99,8 @@ class UnregisteredContainer(Rule):
         weighted = (
             built for entry in entries for built in model.constructions.within(entry.value) if built.has_weights
         )
-        lost = next((built for built in weighted if Fate.OWNED not in model.fates.of(built.call)), None)
+        unowned = (built for built in islice(weighted, _MOST_LAYERS) if Fate.OWNED not in model.fates.of(built.call))
+        lost = next(unowned, None)
         if lost is None or model.calls.in_forward(store.node):
             return
         is_refused = self._is_too_early(store) or any(self._replaces(other, store) for other in others)
