@@ -25,6 +25,7 @@ def model(init, above="", below="", base="nn.Module", first="super().__init__()"
         (model("f = lambda x: x + 1\nself.f = f"), "warning"),
         (model("def f(x):\n    return x\nself.f = f"), "warning"),
         (model("self.fs = {'a': lambda x: x}"), "warning"),
+        (model("rows = {'a': (lambda x: x, 8), 'b': (F.relu, 4)}\nself.f = rows['a'][0]"), "warning"),
         (model("self.fs = []\nself.fs.append(lambda x: x)"), "warning"),
         (model("self.f = functools.partial(lambda x, y: x, 1)"), "warning"),
         (model("self.seen = collections.defaultdict(lambda: 0)"), "warning"),
@@ -45,6 +46,9 @@ def test_kept_function_is_reported(source, severity):
         model("self.n = functools.reduce(lambda a, b: a * b, [1, 2])"),
         model("self.f = lambda x: x\nself.f = F.relu"),
         model("self.n = (lambda: 1)()"),
+        model("rows = {'a': (lambda x: x, 8), 'b': (F.relu, 4)}\nself.n = rows['a'][1]"),
+        model("rows = {'a': (lambda x: x, 8), 'b': (F.relu, 4)}\nf, self.n = rows['a']"),
+        model("rows = {'a': (lambda x: x, 8), 'b': (F.relu, 4)}\nf, n = rows['a']\nself.n = n"),
         model("def make():\n    return nn.ReLU()\nself.a = make()"),
         model("self.child = Apply(lambda: nn.ReLU())", CALLER),
         model("self.f = lambda x: x", below="def __reduce__(self): return Model, ()"),
@@ -58,6 +62,12 @@ def test_picklable_module_is_not_reported(source):
 
 def test_other_classes_are_not_reported():
     assert not lint(model("self.f = lambda x: x", base="object"), "TL103")
+
+
+@pytest.mark.parametrize(("base", "count"), [("Network", 1), ("Trainer", 0)])
+def test_a_trainer_with_a_forward_is_no_module(base, count):
+    forward = "def forward(self, x): return torch.relu(x)"
+    assert len(lint(model("self.f = lambda x: x", f"from outside import {base}", forward, base), "TL103")) == count
 
 
 @pytest.mark.parametrize(

@@ -122,7 +122,8 @@ class Classes:
             )
             self._derive(found, [each for base in node.bases for each in self._candidates(base_expression(base))])
             if not found.is_module and "forward" in members and found.has_unknown_base:
-                found.is_module = not found.is_autograd_function and self._uses_torch(node)
+                is_trainer = any(base.endswith("Trainer") for base in found.outside_bases)
+                found.is_module = not found.is_autograd_function and not is_trainer and self._uses_torch(node)
         return found
 
     def resolve(self, expression: cst.CSTNode) -> Class | None:

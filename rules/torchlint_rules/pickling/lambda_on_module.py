@@ -79,10 +79,11 @@ class LambdaOnModule(Rule):
         if target is None:
             return
         holder = f"`{self.tree.text(target)}` holds {subject}"
+        failure = f"so `{init.owner.short_name}` can't be pickled"
         if uses_self := any(map(self.model.classes.class_of_self, self.tree.walk(function, cst.Name))):
-            message = f"{holder} that uses `{init.self_name}`, so a copy of the module still runs the original"
+            message = f"{holder} that uses `{init.self_name}`, {failure}, and a copy still reads the original"
         else:
-            message = f"{holder}, so `{init.owner.short_name}` can't be pickled"
+            message = f"{holder}, {failure}"
         statement = self.tree.statement_of(target)
         is_in_place = self.tree.is_inside(function, statement)
         fix = self.edit.identity.for_lambda(function) if isinstance(function, cst.Lambda) else None

@@ -11,12 +11,15 @@ import libcst as cst
 from torchlint.knowledge import pickling
 from torchlint.semantic.calls import Callee
 from torchlint.semantic.scopes import Binding, BindingKind
+from torchlint.semantic.values import Plain
 from torchlint.syntax import shapes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
 
 _MOST_PLACES = 500
+# What is taken from a row of a table may be the function's neighbour.
+_DATA = (Plain.NUMBER, Plain.STRING, Plain.NONE)
 _READERS = ("get", "pop", "setdefault", "values", "items", "copy")
 _WRITERS = ("append", "extend", "insert", "add", "update", "setdefault")
 
@@ -88,7 +91,8 @@ class _Follower:
             case cst.BooleanOperation() | cst.BinaryOperation():
                 self.follow(parent)
             case cst.Subscript() if parent.value is node and not isinstance(outer, cst.AssignTarget):
-                self.follow(parent)
+                if not self._model.values.of(parent).is_just(*_DATA):
+                    self.follow(parent)
             case cst.Attribute() if parent.attr.value in _READERS and isinstance(outer, cst.Call):
                 self.follow(outer)
             case cst.BaseElement() | cst.BaseDictElement() if outer and parent.value is node:
@@ -146,7 +150,9 @@ class _Follower:
                 self.variable(self._model.scopes.binding_at(target))
             case cst.Tuple() | cst.List():
                 for element in target.elements:
-                    self._assigned_to(element.value)
+                    binding = self._model.scopes.binding_at(element.value)
+                    if binding is None or not self._model.values.of_binding(binding).is_just(*_DATA):
+                        self._assigned_to(element.value)
             case cst.Subscript():
                 self._put_into(target.value, target)
             case cst.Attribute() if not self._is_namespace(target.value):
