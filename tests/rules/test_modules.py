@@ -114,6 +114,8 @@ def assert_fix(code, source, old, new):
         "self.a = [Block().eval().requires_grad_(False)]",
         f"self.a = [{L}.out_features]",
         f"self.a = [{L}(given)]",
+        f"self.a = [{L}]\nfor k, w in zip('wb', (self.a[0].weight, self.a[0].bias)):\n    setattr(self, k, w)",
+        f"self.a = [{L}] @\nself.sizes = (self.a[0].weight.shape, self.a[0].bias.shape)",
     ],
 )
 def test_unregistered_container(init):
@@ -215,6 +217,7 @@ def test_a_move_is_a_warning():
         ("[conv(), layer] * n", "[layer_ for _ in range(n) for layer_ in [conv(), layer]]"),
         (f"[{L}] * n * 2", f"[layer for __ in range(2) for layer in [{L} for _ in range(n)]]"),
         (f"[{L}] * (yield)", None),
+        ("nn.Sequential(*([conv()] * n))", "nn.Sequential(*[conv() for _ in range(n)])"),
         (f"[Block(a := {L})] * n", None),
     ],
 )
@@ -311,6 +314,8 @@ def test_fresh_dropout_fix(old, new):
         "if self.training:\n    self.noise(x)\n--\ndef noise(self, x):\n    return F.dropout(x)",
         "self.noise(x, 0.1 if self.training else 0)\n--\ndef noise(self, x, p):\n    return F.dropout(x, p)",
         "pass\n--\ndef noise(self, x, on):\n    if on:\n        return F.dropout(x)",
+        "x, on = x\nif self.rate > 0 and on:\n    return F.dropout(x)",
+        "x, on = self.settings\nif on:\n    return F.dropout(x) @",
         "pass\n--\ndef training_step(self, x):\n    self.noise(x)\ndef noise(self, x):\n    return F.dropout(x)",
         "pass\n--\n@staticmethod\ndef noise(x):\n    return F.dropout(x)",
         "'''Applies dropout even at inference.'''\nreturn F.dropout(x)",
@@ -451,6 +456,8 @@ def initialiser(body, header="class A(nn.Module):", mark=""):
         initialiser("raise NotImplementedError"),
         initialiser("self.n = n", "class A(Unknown):"),
         initialiser("self.n = n", "class A(nn.Module, metaclass=Meta):"),
+        initialiser("self.n = n", "class Base(nn.Module, metaclass=Meta): pass\nclass A(Base):"),
+        initialiser("self.n = n", "class Base(nn.Module, metaclass=abc.ABCMeta): pass\nclass A(Base):", " @"),
         initialiser("self.n = n", "@initialised\nclass A(nn.Module):"),
         initialiser("self.n = n", "from fastai.torch_core import Module\nclass A(Module):"),
         initialiser("self.n = n") + "\nclass B(A):\n  def __init__(s):\n    nn.Module.__init__(s)\n    A.__init__(s)",

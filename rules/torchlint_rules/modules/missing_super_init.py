@@ -54,7 +54,7 @@ class MissingSuperInit(Rule):
     triggers = ("class",)
 
     def visit_ClassDef(self, node: cst.ClassDef) -> None:
-        found = self.model.scopes.inside(node).bindings.get("__init__") if node.bases and not node.keywords else None
+        found = self.model.scopes.inside(node).bindings.get("__init__") if node.bases else None
         function = found[-1].node if found else None
         if not isinstance(function, cst.FunctionDef) or _starts_with_base(self.tree.masked(function)):
             return

@@ -94,4 +94,14 @@ class RepeatedLayerAlias(Rule):
         else:
             opening, closing = ("tuple(", ")") if isinstance(items, cst.Tuple) else ("[", "]")
             edits = [*self.edit.wrap(items, f"{opening}{each}{loop} for {each} in ", closing)]
-        return Fix.unsafe("Build a new one each time", Edit(rest, ""), *edits) if edits else None
+        if not edits:
+            return None
+        return Fix.unsafe("Build a new one each time", Edit(rest, ""), *edits, *self._unwrap_starred(node))
+
+    def _unwrap_starred(self, node: cst.BinaryOperation) -> list[Edit]:
+        """A comprehension doesn't need the parentheses of `*([layer] * n)`."""
+        inner, outer = self.tree.span(node), self.tree.outer_span(node)
+        parentheses = Span(outer.start, inner.start), Span(inner.end, outer.end)
+        is_tight = "".join(map(self.tree.source.slice, parentheses)) == "()"
+        is_starred = getattr(self.tree.parent(node), "star", "") == "*"
+        return [Edit(each, "") for each in parentheses] if is_tight and is_starred else []

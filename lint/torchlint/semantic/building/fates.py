@@ -159,6 +159,9 @@ class Fates:
             call = next(uses, None)
             if call is None or shapes.last_name(call.func) not in _RANDOM_FILLS:
                 yield Fate.TENDED
+        # A module that lists a layer's parameters may register those, and not the layer.
+        if name.startswith(("weight", "bias")) and isinstance(user, cst.Element):
+            yield member, 0
 
     def _passed(self, argument: cst.Arg, call: cst.Call, depth: int) -> _Steps:
         method, name = shapes.last_name(call.func), self._model.names.qualified(call.func) or ""

@@ -31,7 +31,7 @@ class Initialisers:
         """Whether `cls` surely is a module, and no base initialises it behind its back as fastai's does."""
         bases = [ancestor.name for ancestor in cls.lineage() if ancestor.is_outside and ancestor.is_module]
         is_automatic = any(base.startswith("fastai.") for base in bases) or cls.defines("__new__", "__init_subclass__")
-        return bool(bases) and not is_automatic
+        return bool(bases) and not is_automatic and not self._has_metaclass(cls)
 
     def calls_in(self, function: cst.FunctionDef) -> list[cst.Call]:
         """The calls that may run a base's initialiser, directly or through helpers."""
@@ -55,6 +55,11 @@ class Initialisers:
         """Some classes inherit from `Module` and use nothing of it."""
         inherits_forward = not cls.outside_bases.isdisjoint(layers.TORCH_MODULES - {layers.MODULE})
         return inherits_forward or cls.defines("forward") or bool(cls.node and self.first_registration(cls.node))
+
+    def _has_metaclass(self, cls: Class) -> bool:
+        """One that may wrap `__init__`. It is inherited."""
+        keywords = (keyword for _, node in self._classes.definitions(cls) for keyword in node.keywords)
+        return any(shapes.last_name(keyword.value) != "ABCMeta" for keyword in keywords)
 
     @cached_property
     def _called_by_name(self) -> frozenset[str]:

@@ -69,18 +69,24 @@ class Modes:
             # `training or sampling` chooses the mode. Getting past `if training and skip: return` does not.
             sides = (part for side in (test.left, test.right) for part in Condition(side, holds).parts())
             return any(self._selects_mode(side) for side in sides if side.holds or not shapes.dotted(side.test))
-        binding = self._model.flow.only_binding(test)
-        if binding and isinstance(binding.node, cst.Param) and self._is_switch_argument(binding):
+        if isinstance(test, cst.Name) and any(map(self._is_switch_argument, self._model.flow.bindings(test))):
             return True
         is_flag = shapes.dotted(test) or isinstance(test, cst.Comparison | cst.Call)
         return bool(is_flag) and self.depends_on_mode(test)
 
     def _is_switch_argument(self, binding: Binding) -> bool:
-        """A parameter that is only ever tested leaves the choice to the caller, as in `forward(x, train)`."""
-        users = (self._tree.parent(use) for use in self._model.flow.uses(binding))
-        is_only_tested = all(isinstance(user, cst.If | cst.IfExp | cst.UnaryOperation) for user in users)
-        default = getattr(binding.node, "default", None)
-        return is_only_tested or isinstance(shapes.literal(default), bool)
+        """An argument that is only ever tested leaves the choice to the caller, as in `forward(x, train)`."""
+        source = self._model.flow.only_binding(binding.value) if binding.path and binding.value else binding
+        if source is None or not isinstance(source.node, cst.Param):
+            return False
+        is_only_tested = all(map(self._is_tested, self._model.flow.uses(binding)))
+        return is_only_tested or isinstance(shapes.literal(source.node.default), bool)
+
+    def _is_tested(self, node: cst.CSTNode) -> bool:
+        user = self._tree.parent(node)
+        if isinstance(user, cst.BooleanOperation):
+            return self._is_tested(user)
+        return isinstance(user, cst.If | cst.IfExp | cst.UnaryOperation)
 
     def _serves_only_training(self, function: cst.FunctionDef, seen: set[int]) -> bool:
         if function.name.value in _TRAINING_HOOKS or id(function) in seen:
