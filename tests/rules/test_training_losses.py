@@ -117,6 +117,9 @@ def test_logits_fix(before, after):
         loop("total += y", backward="(loss * y).backward()"),
         loop("total += y", backward="loss.backward(y)"),
         loop("total = loss"),
+        loop("total += loss.item() if isinstance(loss, torch.Tensor) else loss"),
+        loop("total += loss\nif model.syncs:\n    optimizer.step()\n    total = 0"),
+        loop("total += loss  # expect: TL602\noptimizer.step()\nif model.logs:\n    total = 0"),
         "import chainer\n" + loop("total += loss"),
     ],
 )

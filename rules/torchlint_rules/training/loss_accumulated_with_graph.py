@@ -47,7 +47,7 @@ class LossAccumulatedWithGraph(Rule):
     ## Not reported
 
     A loss that goes through `.item()`, `.detach()`, `.data` or `float()`, a total that is itself backpropagated or is
-    reset in every iteration, code under `no_grad`, and a backward pass with `create_graph`.
+    reset in every iteration or at every update, code under `no_grad`, and a backward pass with `create_graph`.
 
     ## Fix safety
 
@@ -80,6 +80,8 @@ class LossAccumulatedWithGraph(Rule):
         if total is None or loop is None or not self.tree.is_inside(binding.node, loop):
             return
         if self.model.gradients.is_off_at(use) or self.model.guards.exclude_each_other(backward.call, use):
+            return
+        if False in self.model.gradients.type_tests_around(use, use):
             return
         if self.model.totals.outlives(total, loop) and not self.model.totals.is_backpropagated(total):
             message = f"`{binding.name}` goes into `{shapes.dotted(total.owner)}` with its graph, which leaks memory"

@@ -61,7 +61,8 @@ class Totals:
             if isinstance(call.func, cst.Attribute) and call.func.attr.value in _EMPTIERS
             if shapes.dotted(call.func.value) == name
         )
-        return self._model.repetition.repeats(statement, loop, resets)
+        is_emptied = any(self._comes_with_update(reset, loop) for reset in resets)
+        return not is_emptied and self._model.repetition.repeats(statement, loop, resets)
 
     def is_backpropagated(self, total: Total) -> bool:
         gradients = self._model.gradients
@@ -95,6 +96,18 @@ class Totals:
         exits = (between(addend, backwards[-1], kind) for kind in (cst.Break, cst.Return, cst.Yield))
         reads = between(addend, backwards[-1], type(total.owner))
         return not any(exits) and all(shapes.dotted(each) != name for each in reads)
+
+    def _comes_with_update(self, reset: cst.CSTNode, loop: Loop) -> bool:
+        """Under gradient accumulation, what is reset at each update holds only that update's few losses."""
+        if not self._tree.is_inside(reset, loop.body):
+            return False
+        conditions = self._conditions_within(loop, reset)
+        updates = (each.call for act in (Act.STEP, Act.CLIP) for each in self._model.training.beside(reset, act))
+        return bool(conditions) and any(self._conditions_within(loop, call) == conditions for call in updates)
+
+    def _conditions_within(self, loop: Loop, node: cst.CSTNode) -> set[tuple[str, bool]]:
+        conditions = self._model.guards.around(node, early_exits=False)
+        return {each.key() for each in conditions if self._tree.is_inside(each.test, loop.body)}
 
     def _target_of(self, addend: cst.BaseExpression, siblings: list[cst.BaseExpression]) -> cst.BaseExpression | None:
         match self._tree.parent(addend):
