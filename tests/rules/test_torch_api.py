@@ -188,6 +188,9 @@ def test_only_the_old_arm_of_a_check_is_left_alone(prelude, is_new):
         "try:\n    from torch._six import inf\nexcept ImportError:\n    from math import inf\nprint(inf)",
         "if torch.__version__ < '1.9':\n    from torch._six import int_classes\ndef f():\n    return int_classes",
         "if hasattr(torch, 'rfft'):\n    torch.rfft(x)",
+        "def f(new_torch):\n    return torch.meshgrid(a, indexing='ij') if new_torch else torch.meshgrid(a)",
+        "if not has_version(2):\n    torch.symeig(a)\nelse:\n    torch.linalg.eigh(a)",
+        "if fast:\n    torch.symeig(a)  # expect: TL701\nelse:\n    torch.linalg.eigh(a)",
         "try:\n    torch.symeig(a)\nexcept RuntimeError:\n    torch.linalg.eigh(a)",
         "try:\n    import yaml\n    torch.symeig(a)  # expect: TL701\nexcept ImportError:\n    pass",
         f"try:\n    run()\nexcept ValueError:\n    {OLD}  # expect: TL702",
@@ -255,6 +258,7 @@ def test_a_check_may_be_in_another_file(tmp_path):
         ("F.nll_loss(a, b, reduce=False, ignore_index=0)", 'F.nll_loss(a, b, reduction="none", ignore_index=0)'),
         ("a.mul_(b).addcmul_(1 - b, g, g)", "a.mul_(b).addcmul_(g, g, value=1 - b)"),
         ("not torch.has_mps", "not torch.backends.mps.is_built()"),
+        ("from torch._six import int_classes as whole\nf(whole)", "whole = int\nf(whole)"),
     ],
 )
 def test_safe_fixes(before, after):
@@ -265,6 +269,14 @@ def test_safe_fixes(before, after):
     ("before", "after"),
     [
         ("from torch import ger, nn", "from torch import nn"),
+        (
+            "from torch.optim.lr_scheduler import _LRScheduler\nclass A(_LRScheduler): pass\nB = _LRScheduler",
+            "from torch.optim.lr_scheduler import LRScheduler\nclass A(LRScheduler): pass\nB = LRScheduler",
+        ),
+        (
+            "from torch.optim.lr_scheduler import (\n    StepLR,\n    _LRScheduler,\n)\nB = _LRScheduler",
+            "from torch.optim.lr_scheduler import (\n    StepLR,\n    LRScheduler,\n)\nB = LRScheduler",
+        ),
         ("torch.range(0, n - 1, dtype=t)", "torch.arange(0, n, dtype=t)"),
         ("torch.range(9, n - 1, -1, dtype=t)", "torch.arange(9, n - 1 - 1, -1, dtype=t)"),
         ("torch.chain_matmul(*ms)", "torch.linalg.multi_dot([*ms])"),

@@ -58,7 +58,7 @@ class ImportEdits:
             path = self._model.names.as_imported(owner)
             if path and qualified.startswith(f"{path}.") and len(path) >= len(module or ""):
                 return Spelling(self._tree.outer_text(owner) + qualified.removeprefix(path))
-        return self.spell(qualified, node, module=module)
+        return self._import_beside(node, qualified) or self.spell(qualified, node, module=module)
 
     def remove_if_unused(self, uses: Collection[cst.CSTNode]) -> tuple[Edit, ...]:
         """Remove the import behind the first of `uses`, if a fix takes away all that read it."""
@@ -77,6 +77,20 @@ class ImportEdits:
         if len(statement.names) > 1:
             return self._expressions.remove_item(list(statement.names), binding.node)
         return tuple(filter(None, [self._statements.delete(statement)]))
+
+    def _import_beside(self, node: cst.BaseExpression, qualified: str) -> Spelling | None:
+        """For a name that comes from the same submodule as `qualified`: import that from there too."""
+        binding = self._model.flow.only_binding(node) if isinstance(node, cst.Name) else None
+        module, _, name = qualified.rpartition(".")
+        if binding is None or not isinstance(binding.node, cst.ImportAlias) or "." not in module:
+            return None
+        statement = self._tree.statement_of(binding.node)
+        if shapes.dotted(getattr(statement, "module", None)) != module or self._tree.mentions(name):
+            return None
+        span, source = self._tree.span(binding.node), self._tree.source
+        margin = source.text[source.line_span(source.position(span.start).row).start : span.start]
+        gap = " " if margin.strip() else source.line_end_near(span.start) + margin
+        return Spelling(name, (self._expressions.insert(span.start, f"{name},{gap}"),))
 
     def _may_be_exported(self, binding: Binding) -> bool:
         is_quoted = any(f"{quote}{binding.name}" in self._tree.source.text for quote in "'\"")

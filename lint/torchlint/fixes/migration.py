@@ -71,10 +71,14 @@ class MigrationFixes:
         renamed = self._expressions.replace(alias.name, name)
         if module == shapes.dotted(statement.module):
             return (renamed,)
-        if len(statement.names) == 1:
+        bound = shapes.dotted(alias.asname.name) if alias.asname else None
+        is_builtin = module == "builtins" and bound and self._imports.spell(replacement, statement)
+        if len(statement.names) == 1 and (not is_builtin or self._expressions.has_comment(statement)):
             return self._expressions.replace(statement.module, module), renamed
-        bound_name = f" as {shapes.dotted(alias.asname.name)}" if alias.asname else ""
-        added = self._statements.insert_after(statement, f"from {module} import {name}{bound_name}")
+        code = f"{bound} = {name}" if is_builtin else f"from {module} import {name}{f' as {bound}' if bound else ''}"
+        if len(statement.names) == 1:
+            return (self._expressions.replace(statement, code),)
+        added = self._statements.insert_after(statement, code)
         if added is None:
             raise Declined
         return *self._expressions.remove_item(list(statement.names), alias), added

@@ -26,6 +26,7 @@ _PROBES = names("builtins.hasattr builtins.getattr builtins.dir inspect.signatur
 _VERSION_READERS = names("importlib.metadata.version importlib_metadata.version pkg_resources.get_distribution")
 # transformers, diffusers, accelerate, Lightning and mmengine all export such flags and functions.
 _OUTSIDE_CHECK = re.compile(r"\.\w*torch_?(?:vision_)?(?:version|greater|less|equal|\d)\w*$", re.IGNORECASE)
+_ABOUT_VERSIONS = re.compile(r"torch(?!\.)|version", re.IGNORECASE)
 _RELEASE = re.compile(r"""["'](\d+)\.(\d+)|\((\d+), *(\d+)""")
 _IMPORT_ERRORS = names("ImportError ModuleNotFoundError")
 _MISSING_ERRORS = _IMPORT_ERRORS | {"AttributeError"}
@@ -75,6 +76,12 @@ class Compatibility:
     def _stands_in_for(self, newer: str, child: cst.CSTNode, parent: cst.CSTNode) -> bool:
         if isinstance(parent, cst.Try) and isinstance(child, cst.ExceptHandler):
             return bool(_caught(child) & _MISSING_ERRORS) or self._has_word(parent.body, newer)
+        if isinstance(parent, cst.If | cst.IfExp) and child is not parent.test:
+            # A check that can't be read shows its old arm by having the newer way in the other.
+            other = parent.orelse if child is parent.body else parent.body
+            if other is None or not _ABOUT_VERSIONS.search(self._tree.text(parent.test)):
+                return False
+            return self._has_word(other, newer) and not self._has_word(child, newer)
         if lookup := self._model.call_to(parent, "builtins.getattr"):
             return lookup.find(None, 2) is child
         if isinstance(parent, cst.Assign) and child is parent.value:
