@@ -73,10 +73,11 @@ class StringIdentity(Rule):
     ) -> list[Edit]:
         edits = [self.edit.replace(operator, new)]
         if self.model.uses_torch and self.model.strings.may_be_device(other):
-            if ":" in (shapes.string_value(string) or ":"):
-                edits += self.edit.wrap(other, "str(", ")")
-            elif self.model.strings.is_device(other):
+            wanted = shapes.string_value(string) or ":"
+            if ":" not in wanted and self.model.strings.is_device(other):
                 edits += self.edit.append(other, ".type")
+            elif ":" in wanted or wanted == "cpu":  # Nobody numbers the CPU.
+                edits += self.edit.wrap(other, "str(", ")")
             else:
                 edits += self.edit.wrap(other, "str(", ').partition(":")[0]')
         return [] if self.edit.has_comment(operator) else edits
