@@ -316,6 +316,7 @@ def test_fresh_dropout_fix(old, new):
         "pass\n--\ndef noise(self, x, on):\n    if on:\n        return F.dropout(x)",
         "x, on = x\nif self.rate > 0 and on:\n    return F.dropout(x)",
         "x, on = self.settings\nif on:\n    return F.dropout(x) @",
+        "if self.noisy is True:\n    return F.dropout(x)\n--\ndef calm(self):\n    self.noisy = False",
         "pass\n--\ndef training_step(self, x):\n    self.noise(x)\ndef noise(self, x):\n    return F.dropout(x)",
         "pass\n--\n@staticmethod\ndef noise(x):\n    return F.dropout(x)",
         "'''Applies dropout even at inference.'''\nreturn F.dropout(x)",

@@ -33,9 +33,10 @@ class FunctionalDropoutInEval(Rule):
 
     ## Not reported
 
-    A call that is reached only under a test of the mode, or of a flag that the caller passes. A rate that is zero or
-    depends on the mode. `training_step` and its helpers. Functions outside a module class, which have no mode to read.
-    A class or method whose docstring speaks of Monte Carlo dropout, or says that dropout applies even in evaluation.
+    A call that is reached only under a test of the mode, of a flag that the caller passes, or of one that the module's
+    methods switch. A rate that is zero or depends on the mode. `training_step` and its helpers. Functions outside a
+    module class, which have no mode to read. A class or method whose docstring speaks of Monte Carlo dropout, or says
+    that dropout applies even in evaluation.
 
     ## Fix safety
 

@@ -71,6 +71,8 @@ class Modes:
             return any(self._selects_mode(side) for side in sides if side.holds or not shapes.dotted(side.test))
         if isinstance(test, cst.Name) and any(map(self._is_switch_argument, self._model.flow.bindings(test))):
             return True
+        if self._is_toggled(test):
+            return True
         is_flag = shapes.dotted(test) or isinstance(test, cst.Comparison | cst.Call)
         return bool(is_flag) and self.depends_on_mode(test)
 
@@ -81,6 +83,17 @@ class Modes:
             return False
         is_only_tested = all(map(self._is_tested, self._model.flow.uses(binding)))
         return is_only_tested or isinstance(shapes.literal(source.node.default), bool)
+
+    def _is_toggled(self, test: cst.BaseExpression) -> bool:
+        """Whether it tests a flag of the module's that is set again after `__init__`: a mode of the author's own."""
+        if isinstance(test, cst.Comparison) and isinstance(shapes.literal(test.comparisons[0].comparator), bool):
+            test = test.left
+        own = self._model.classes.own_attribute(test)
+        return own is not None and any(
+            shapes.last_name(getattr(store.scope.node, "name", None)) != "__init__"
+            for model, node in self._model.classes.definitions(own[0])
+            for store in model.classes.stores(model.classes.of(node), own[1])
+        )
 
     def _is_tested(self, node: cst.CSTNode) -> bool:
         user = self._tree.parent(node)
