@@ -109,3 +109,14 @@ def test_fix_is_unsafe_where_children_are_counted():
 def test_a_table_is_reported_once_for_each_consequence():
     table = "self.ops = [lambda x: x + 1, lambda x: x + 2, lambda x: self.a(x), lambda x: self.b(x)]"
     assert [found.severity for found in lint(model(table), "TL103")] == ["warning", "error"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("(lambda x: x) if n else None", "nn.Identity() if n else None"),
+        ("None or(lambda x: x)", "None or(nn.Identity())"),
+    ],
+)
+def test_the_lambdas_parentheses_go_with_it(old, new):
+    assert fix(model(f"self.f = {old}"), "TL103") == model(f"self.f = {new}")

@@ -258,6 +258,7 @@ def test_a_check_may_be_in_another_file(tmp_path):
         ("F.nll_loss(a, b, reduce=False, ignore_index=0)", 'F.nll_loss(a, b, reduction="none", ignore_index=0)'),
         ("a.mul_(b).addcmul_(1 - b, g, g)", "a.mul_(b).addcmul_(g, g, value=1 - b)"),
         ("not torch.has_mps", "not torch.backends.mps.is_built()"),
+        ("x.masked_fill((1 - m).byte(), 0)", "x.masked_fill((1 - m).bool(), 0)"),
         ("from torch._six import int_classes as whole\nf(whole)", "whole = int\nf(whole)"),
     ],
 )

@@ -334,3 +334,11 @@ def test_a_model_is_known_by_its_attribute(last, code):
 )
 def test_what_stands_between_the_calls(code, outline):
     check(program(outline, code), code)
+
+
+def test_a_moved_paragraph_leaves_one_blank_line():
+    head = "def f(model, data):\n    opt = torch.optim.SGD(model.parameters())\n    for x in data:\n"
+    backward, step, rest = "        model(x).backward()\n", "        opt.step()\n", "\n        opt.zero_grad()\n"
+    clip = "        nn.utils.clip_grad_norm_(model.parameters(), 1)\n"
+    before = snippet(f"{head}{backward}{step}\n{clip}{rest}")
+    assert fix(before, "TL603") == snippet(f"{head}{backward}{clip}{step}{rest}")

@@ -2,7 +2,7 @@
 
 import libcst as cst
 
-from torchlint.findings import Fix
+from torchlint.findings import Edit, Fix
 from torchlint.fixes.expressions import ExpressionEdits
 from torchlint.fixes.imports import ImportEdits
 from torchlint.knowledge import layers
@@ -30,7 +30,12 @@ class IdentityFixes:
         if identity is None:
             return None
         make = Fix.unsafe if any(map(self._tree.mentions, _CHILD_LISTS)) else Fix.safe
-        return make(f"Use `{identity.text}()`", self._edit.replace(function, f"{identity.text}()"), *identity.edits)
+        # A call needs no parentheses, unless they hold it on a line of its own.
+        is_tight = self._tree.outer_text(function) == f"({self._tree.text(function)})"
+        outer, text = self._tree.outer_span(function), self._tree.source.text
+        is_spaced = not (text[outer.start - 1].isalpha() or text[outer.end : outer.end + 1].isalpha())
+        span = outer if is_tight and is_spaced else self._tree.span(function)
+        return make(f"Use `{identity.text}()`", Edit(span, f"{identity.text}()"), *identity.edits)
 
     def _can_be_a_child(self, function: cst.Lambda) -> bool:
         """`nn.Module` treats an attribute that holds a module differently from any other."""

@@ -63,8 +63,15 @@ class MoveEdits:
         if has_long_string or any(line.strip() and not line.startswith(margin) for line in lines):
             return None
         line_end = LINE_END.match(self._source.text, span.end)
-        removal = Edit(Span(span.start, line_end.end() if line_end else span.end), "")
+        removal = Edit(self._with_spare_blank_line(Span(span.start, line_end.end() if line_end else span.end)), "")
         return removal, "\n".join(line.removeprefix(margin) for line in lines)
+
+    def _with_spare_blank_line(self, lines: Span) -> Span:
+        """Taking away a paragraph would leave two blank lines in a row."""
+        row = self._source.position(lines.start).row
+        is_after_blank = row > 1 and not self._source.slice(self._source.line_span(row - 1)).strip()
+        blank = LINE_END.match(self._source.text, lines.end) if is_after_blank else None
+        return lines._replace(end=blank.end()) if blank else lines
 
     def _means_the_same(self, statement: cst.CSTNode, anchor: cst.CSTNode) -> bool:
         """Whether the anchor is under all the statement's conditions, and sees the same variables."""

@@ -158,7 +158,11 @@ def _bool_mask(rewrite: CallRewrite) -> None:
     ]
     # `~` turns a uint8 1 into 254, which is still true.
     require(not any(isinstance(each.operator, cst.BitInvert) for each in inverted))
-    rewrite.edits += rewrite.expressions.append(mask, ".bool()")
+    match mask:
+        case cst.Call(func=cst.Attribute(attr=cst.Name("byte") as cast), args=()):
+            rewrite.edits.append(rewrite.expressions.replace(cast, "bool"))
+        case _:
+            rewrite.edits += rewrite.expressions.append(mask, ".bool()")
     rewrite.title = "Convert the mask to bool"
 
 
