@@ -3,7 +3,6 @@
 import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -18,22 +17,27 @@ def on_deep_stack(work: Callable[[], T]) -> T:
     """Call `work` on a thread with a deep stack: this one, if it has one. A process analyses one thing at a time."""
     if getattr(_this_thread, "is_deep", False):
         return work()
-    outcome: Future[T] = Future()
+    results: list[T] = []
+    errors: list[BaseException] = []
 
     def run() -> None:
         _this_thread.is_deep = True
         try:
-            outcome.set_result(work())
+            results.append(work())
         except BaseException as error:
-            outcome.set_exception(error)
+            errors.append(error)
 
     usual_limit, usual_size = sys.getrecursionlimit(), threading.stack_size(_STACK_BYTES)
     sys.setrecursionlimit(_RECURSION_LIMIT)
     try:
-        threading.Thread(target=run, daemon=True).start()
-        return outcome.result()
+        thread = threading.Thread(target=run, daemon=True)
+        thread.start()
+        thread.join()
     finally:
         threading.stack_size(usual_size)
         # The limit holds for all threads, and would let the others overflow their stacks.
-        if outcome.done():
+        if results or errors:
             sys.setrecursionlimit(usual_limit)
+    if errors:
+        raise errors.pop()
+    return results[0]

@@ -8,8 +8,8 @@ from torchlint.source.patterns import BALANCED
 from torchlint.source.sections import Section
 
 BRACKETED = rf"[(\[{{]{BALANCED}[)\]}}]"
-STATEMENT_START = r"(?:\A|[\n\r;:](?<![,(\[{][\n\r])(?<![,(\[{]\r\n))[ \t\f]*(?=\S)"
-"""Where a statement may start. A line after a comma or an opening bracket is taken to continue one."""
+STATEMENT_START = r"[\n\r;:](?<![,(\[{][\n\r])(?<![,(\[{]\r\n)[ \t\f]*(?=\S)"
+"""Where a statement in a function may start. A line after a comma or an opening bracket is taken to continue one."""
 STATEMENT_OWNER = rf"{STATEMENT_START}\(*(?:\w*(?:\.|{BRACKETED}))*"
 """The start of an expression statement, up to any name in its chain: `a.b(c).` in `a.b(c).d()`."""
 

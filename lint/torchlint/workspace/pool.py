@@ -7,12 +7,13 @@ import gc
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from torchlint import registry
+from torchlint.engine.stack import on_deep_stack
 from torchlint.workspace.tasks import Outcome, Task, failure, run_task, stored_outcome
 
 if TYPE_CHECKING:
@@ -40,9 +41,16 @@ def _run_all(tasks: Sequence[Task], jobs: int | None, on_done: Callable[[], None
     workers = min(jobs or min(usable_cpus(), sum(sizes) // _BYTES_WORTH_A_WORKER[START_METHOD]), len(tasks))
     _load_engine()
     outcomes = {}
-    for index, outcome in _in_workers(tasks, sizes, workers) if workers > 1 else enumerate(map(run_task, tasks)):
-        outcomes[index] = outcome
-        on_done()
+
+    def collect(finished: Iterable[tuple[int, Outcome]]) -> None:
+        for index, outcome in finished:
+            outcomes[index] = outcome
+            on_done()
+
+    if workers > 1:
+        collect(_in_workers(tasks, sizes, workers))
+    else:
+        on_deep_stack(lambda: collect(enumerate(map(run_task, tasks))))  # One thread for all the files.
     gc.freeze()  # Or Python would search the last trees for garbage, and free them one by one, as it exits.
     return [outcomes[index] for index in range(len(tasks))]
 
@@ -116,8 +124,6 @@ class _Worker:
 
 
 def _serve(connection: "Connection", parents_end: "Connection") -> None:
-    from torchlint.engine.stack import on_deep_stack
-
     def serve() -> None:
         with suppress(EOFError, OSError):  # The parent has gone.
             while True:

@@ -50,10 +50,9 @@ class DiskProject:
         tree = self._trees.pop(path, None)
         if tree is None or tree.source.text != text:
             tree = SyntaxTree(text)
-        while (
-            sum(len(each.source.text) for each in self._trees.values()) > _MOST_TEXT or len(self._trees) > _MOST_TREES
-        ):
-            del self._trees[next(iter(self._trees))]
+        kept = sum(len(each.source.text) for each in self._trees.values())
+        while kept > _MOST_TEXT or len(self._trees) > _MOST_TREES:
+            kept -= len(self._trees.pop(next(iter(self._trees))).source.text)
         self._trees[path] = tree
         return tree
 

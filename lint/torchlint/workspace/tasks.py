@@ -8,6 +8,7 @@ from typing import NamedTuple
 from torchlint.config.options import LintOptions
 from torchlint.config.selection import NOT_ANALYSED
 from torchlint.engine.results import Result, not_analysed
+from torchlint.engine.stack import on_deep_stack
 from torchlint.source.documents import Place, Unreadable
 from torchlint.source.encodings import ScriptFile
 from torchlint.source.notebooks import NotebookFile
@@ -61,8 +62,6 @@ def stored_outcome(task: Task) -> Outcome | None:
 
 def run_task(task: Task) -> Outcome:
     """Never raises: a fault costs only this file."""
-    from torchlint.engine.stack import on_deep_stack
-
     try:
         return on_deep_stack(lambda: _run(task))
     except Unreadable as error:

@@ -37,11 +37,16 @@ def may_omit_device(section: Section) -> bool:
 
 
 def may_store_tensor(section: Section) -> bool:
-    if section.name == "forward":
+    if section.name == "forward" or not _may_serve_a_method(section):
         return False
     is_trainable = not section.words.isdisjoint(("requires_grad", "requires_grad_"))
     unregistered = (call for call in _on_the_cpu(section) if not _IS_REGISTERED.search(call.before))
     return _has_any(section, iter([True]) if is_trainable else unregistered)
+
+
+def _may_serve_a_method(section: Section) -> bool:
+    is_plain_function = section.is_function and not section.lines[0].indent and "class" not in section.words
+    return not is_plain_function or section.name in section.file.named_by_methods
 
 
 def _has_any(section: Section, calls: Iterator[object]) -> bool:

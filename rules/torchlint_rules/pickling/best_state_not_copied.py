@@ -1,8 +1,8 @@
-import re
-
 import libcst as cst
 
-from torchlint.api import Fix, LiveView, Rule, Snapshot, live_views
+from torchlint.api import Fix, LiveView, Rule, Section, Snapshot, live_views, triggers
+
+_STATE_DICT = frozenset({"state_dict"})
 
 
 class BestStateNotCopied(Rule):
@@ -46,7 +46,11 @@ class BestStateNotCopied(Rule):
 
     code = "TL104"
     help = "Keep `copy.deepcopy(model.state_dict())`"
-    triggers = re.compile(r"\.\s*state_dict\s*\(")
+
+    @staticmethod
+    def triggers(section: Section) -> bool:
+        assigned = (call for call in triggers.calls(section, _STATE_DICT) if "=" in call.before)
+        return "if" in section.words and next(assigned, None) is not None
 
     def visit_Assign(self, node: cst.Assign) -> None:
         target, value = node.targets[0].target, node.value
@@ -62,9 +66,10 @@ class BestStateNotCopied(Rule):
 
     def _check(self, target: cst.BaseExpression, value: cst.BaseExpression) -> None:
         views = list(live_views(self.model, value))
-        snapshot = Snapshot(self.model, target, views[0].source) if views else None
-        read = snapshot.later_read() if snapshot and snapshot.comparisons else None
-        if read:
+        if not views or not Snapshot(self.model, target, views[0].source).comparisons:
+            return
+        views = [view for view in views if view.shares_storage(self.model)]
+        if views and (read := Snapshot(self.model, target, views[0].source).later_read()):
             self.report(
                 views[0].expression,
                 f"`{self.tree.text(target)}` shares its tensors with `{self.tree.text(views[0].source)}`, "

@@ -31,9 +31,18 @@ class LiveView(NamedTuple):
     source: cst.BaseExpression
     """The object whose `state_dict()` it is."""
 
+    def shares_storage(self, model: SemanticModel) -> bool:
+        """A module's and an optimizer's state does. A scheduler's is numbers, and a class's own method may copy."""
+        instance = model.values.of(self.source).only(Instance)
+        if instance is None or instance.cls is None:
+            return True
+        is_optimizer = instance.name.startswith("torch.optim.") and "lr_scheduler" not in instance.name
+        is_stateless = instance.name.startswith("torch.") and not (instance.is_module or is_optimizer)
+        return not is_stateless and not instance.cls.defines("state_dict")
+
 
 def live_views(model: SemanticModel, node: cst.BaseExpression, depth: int = 0) -> Iterator[LiveView]:
-    """The state dicts in a value whose tensors are the model's own."""
+    """The state dicts in a value whose entries have not been copied."""
 
     def within(part: cst.BaseExpression) -> Iterator[LiveView]:
         return live_views(model, part, depth + 1) if depth < _DEEPEST else iter(())
@@ -43,8 +52,7 @@ def live_views(model: SemanticModel, node: cst.BaseExpression, depth: int = 0) -
 
     match node:
         case cst.Call(func=cst.Attribute(value=source, attr=cst.Name(value="state_dict"))):
-            if _shares_storage(model, source):
-                yield LiveView(node, node, source)
+            yield LiveView(node, node, source)
         case cst.Call(func=cst.Attribute(value=inner, attr=cst.Name(value="copy" | "items")), args=[]):
             yield from copied(inner)
         case cst.Call(args=[cst.Arg(value=inner, keyword=None)]) if model.call_to(node, _SHALLOW_COPIES):
@@ -61,16 +69,6 @@ def live_views(model: SemanticModel, node: cst.BaseExpression, depth: int = 0) -
             is_local = binding.scope is model.scopes.around(node)
             if is_local and not _is_refilled(model, binding) and (view := next(within(binding.assigned), None)):
                 yield LiveView(node, node, view.source)
-
-
-def _shares_storage(model: SemanticModel, source: cst.BaseExpression) -> bool:
-    """A module's and an optimizer's state does. A scheduler's is numbers, and a class's own method may copy."""
-    instance = model.values.of(source).only(Instance)
-    if instance is None or instance.cls is None:
-        return True
-    is_optimizer = instance.name.startswith("torch.optim.") and "lr_scheduler" not in instance.name
-    is_stateless = instance.name.startswith("torch.") and not (instance.is_module or is_optimizer)
-    return not is_stateless and not instance.cls.defines("state_dict")
 
 
 def _keeps_the_tensors(node: cst.DictComp) -> bool:

@@ -80,7 +80,7 @@ class Trails:
                 if not self._model.devices.is_guarded(use.node):
                     trail.meetings.append(meeting)
             elif self._moves(use):
-                is_moved = True
+                use.is_last = is_moved = True
                 trail.movers += [use.frame.callee.function] if use.frame else []
             elif use.result is None:
                 self._note_host_use(use, trail)
@@ -174,8 +174,11 @@ class Trails:
         call = use.node
         if not (isinstance(call, cst.Call) and isinstance(call.func, cst.Attribute) and call.func.value is use.carrier):
             return False
-        is_conversion = call.func.attr.value in ("to", "cuda", "type", "type_as")
-        return is_conversion and not self._model.values.expressions.evaluate(call, use.operand).is_followed
+        if call.func.attr.value not in ("to", "cuda", "type", "type_as"):
+            return False
+        # Which device it is doesn't matter, and finding out can mean reading all of a function's callers.
+        names_a_device = any(shapes.last_name(each.keyword or each.value) == "device" for each in call.args)
+        return names_a_device or not self._model.values.expressions.evaluate(call, use.operand).is_followed
 
     def _own_part(self, use: Use) -> cst.BaseExpression:
         """The carrier, or the element of a literal tuple that makes it one: `h` in `(h, c)`."""
