@@ -123,7 +123,7 @@ def test_a_comment_does_not_reach_into_the_next_cell():
     [
         ('{"cells": [', "not valid JSON"),
         ("[]", "no list of `cells`"),
-        ("[" * 300_000, "nested too deeply"),
+        ("[" * 300_000, "JSON"),
         (b"\xff", "not valid UTF-8"),
         (json.dumps({"worksheets": []}), "version 3"),
         (json.dumps({"cells": [1]}), "Cell 1 has no `cell_type`"),

@@ -1,5 +1,6 @@
 """However a file is saved or spelt, the findings are the same and a fix changes no other byte."""
 
+import sys
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ from torchlint.source.depth import MAX_DEPTH
 
 pytestmark = pytest.mark.usefixtures("scratch")
 
+UP_TO_3_11 = pytest.mark.skipif(sys.version_info >= (3, 12), reason="later Pythons reject it")
 SOURCE = 'def f(a):\n    if a:\n        return "é", a is "b"\n'
 
 
@@ -70,8 +72,8 @@ def test_encodings_and_line_ends(header, encoding, line_end):
         "\uff58 = é = @\n",
         "(x): int = 1\ny = @\n",
         "class A(c=1, *d):\n    y = @\n",
-        "def f():\n    x = f'{a for a in b}'\n    return @\n",
-        "def f():\n    if f'{a for a in b}':\n        return @\n",
+        pytest.param("def f():\n    x = f'{a for a in b}'\n    return @\n", marks=UP_TO_3_11),
+        pytest.param("def f():\n    if f'{a for a in b}':\n        return @\n", marks=UP_TO_3_11),
         "x = t'a' t'b'\ny = @\n",
     ],
 )
