@@ -20,7 +20,9 @@ from torchlint.semantic.model import SemanticModel
 from torchlint.semantic.pickling.keeping import fate_of
 from torchlint.semantic.pickling.scripting import scripted_by
 from torchlint.semantic.pickling.snapshots import LiveView, Snapshot, live_views
+from torchlint.semantic.placement.devices import LiteralDevice
 from torchlint.semantic.placement.stored import Stored
+from torchlint.semantic.placement.trails import Trail
 from torchlint.semantic.scopes import Binding, BindingKind
 from torchlint.semantic.torch_api.triggers import mentions_api
 from torchlint.semantic.training.actions import Act, Action
@@ -58,6 +60,7 @@ __all__ = [
     "Instance",
     "Items",
     "LintOptions",
+    "LiteralDevice",
     "LiveView",
     "Plain",
     "Proof",
@@ -76,6 +79,7 @@ __all__ = [
     "Total",
     "Traced",
     "TracedForm",
+    "Trail",
     "Update",
     "capture",
     "effects",

@@ -11,6 +11,7 @@ from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.model import SemanticModel
 from torchlint.semantic.placement.anchors import Anchor
 from torchlint.semantic.placement.devices import Pin
+from torchlint.semantic.placement.relays import Relay
 from torchlint.semantic.placement.trails import Trail
 from torchlint.semantic.values import Home, Proof
 from torchlint.syntax import shapes
@@ -46,6 +47,16 @@ class PlacementFixes:
         fix = _fix(anchor, edits, is_sure=not trail.may_need_host) if anchor and edits else None
         return self._safest(fix, trail) if is_on_host else fix
 
+    def for_relay(self, relay: Relay, trail: Trail) -> Fix | None:
+        anchor = self._model.anchors.at(relay.site.node, trail.meetings[0] if trail.meetings else None)
+        if anchor is None or trail.needs_host:
+            return None
+        if relay.argument:
+            edits: tuple[Edit, ...] = (self._edit.replace(relay.argument, anchor.device),)
+        else:
+            edits = self._edit.add_keyword(relay.site.node, relay.param.name.value, anchor.device)
+        return _fix(anchor, edits, is_sure=not trail.may_need_host)
+
     def _converts_a_tensor(self, site: CallSite) -> bool:
         """`FloatTensor(x)` rejects an `x` on another device before anything could move the result."""
         data = site.value(None, 0) if FACTORIES.get(site.qualified) is Size.LEGACY else None
@@ -76,7 +87,9 @@ class PlacementFixes:
         return (Fix.safe if is_sure else Fix.unsafe)(f"Move it to `{anchors[0].device}` where it is used", *edits)
 
     def _make_on(self, site: CallSite, anchor: Anchor) -> tuple[Edit, ...]:
-        if FACTORIES[site.qualified] in (Size.LEGACY, Size.ARRAY) or any(map(site.find, _HOST_KEYWORDS)):
+        if FACTORIES.get(site.qualified, Size.ARRAY) in (Size.LEGACY, Size.ARRAY) or any(
+            map(site.find, _HOST_KEYWORDS)
+        ):
             return self._edit.append(site.node, f".to({anchor.device})")
         return self._edit.add_keyword(site.node, "device", anchor.device)
 

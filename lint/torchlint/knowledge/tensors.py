@@ -1,5 +1,6 @@
 """How torch's functions and tensor methods treat devices and dimensions."""
 
+import re
 from enum import Enum, auto
 from functools import cache
 from importlib import resources
@@ -62,6 +63,7 @@ NUMPY_FACTORIES = names(
     "array asarray arange zeros ones empty full eye linspace stack concatenate triu tril", "numpy."
 ) | names("rand randn permutation", "numpy.random.")
 ACCELERATORS = names("cuda mps xpu npu hpu xla mtia")
+QUOTED_DEVICE = re.compile(rf"""["'](?:cpu|{"|".join(sorted(ACCELERATORS))})["':]""")
 DTYPES = names(
     """bool uint8 int8 int16 int32 int64 short int long float16 bfloat16 float32 float64 half float double complex64
     complex128 cfloat cdouble""",
@@ -103,13 +105,14 @@ ELEMENTWISE_UNARY = names(
 ELEMENTWISE_BINARY = names(
     """add sub subtract mul multiply div divide true_divide floor_divide remainder fmod atan2 eq ne lt le gt ge greater
     less maximum minimum fmax fmin logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor logaddexp
-    hypot xlogy isclose"""
+    hypot xlogy isclose heaviside copysign"""
 )
 _SAME = """argsort bernoulli bitwise_not cauchy clone conj contiguous cumprod cumsum detach dropout dropout#d
     exponential fill fill_diagonal flip fliplr flipud interpolate inverse isfinite isinf isnan log_softmax logical_not
     movedim nan_to_num narrow normalize pad permute random requires_grad roll rot90 softmax swapaxes t
     transpose tril triu uniform zero avg_pool#d max_pool#d adaptive_avg_pool#d adaptive_max_pool#d pixel_shuffle
-    to_sparse to_dense coalesce"""
+    to_sparse to_dense coalesce fft fft2 fftn fftshift ifft ifft2 ifftn ifftshift irfft irfft2 irfftn rfft rfft2 rfftn
+    angle deg2rad rad2deg logcumsumexp gumbel_softmax inv pinv cholesky"""
 
 OPERATIONS: dict[str, Operation] = {
     name: Operation(result, tuple(operands.split()))
@@ -152,7 +155,7 @@ OPERATIONS: dict[str, Operation] = {
         (Result.SOME, "input mask", "masked_select"),
         (Result.SOME, "input indices", "take_along_dim take"),
         (Result.SOME, "input mat1 mat2", "addmm baddbmm"),
-        (Result.SOME, "*tensors", "hstack vstack dstack column_stack"),
+        (Result.SOME, "*tensors", "hstack vstack dstack column_stack block_diag cartesian_prod pad_sequence"),
         (Result.SOME, "_ *operands", "einsum"),
         (Result.ANY, "input", "squeeze norm trace det select view_as_complex"),
         (Result.ANY, "input other", "dot tensordot cosine_similarity pairwise_distance"),
@@ -165,7 +168,7 @@ OPERATIONS: dict[str, Operation] = {
     ]
     for name in names(words)
 }
-FUNCTION_HOMES = names("torch torch.nn.functional torch.linalg torch.special torch.sparse")
+FUNCTION_HOMES = names("nn.functional nn.utils.rnn fft linalg special sparse", "torch.") | {"torch"}
 """The modules in which a name from `OPERATIONS` means that operation."""
 
 NUMBER_METHODS = names("item dim ndimension numel nelement element_size get_device")

@@ -34,6 +34,7 @@ from torchlint.semantic.pickling.proxies import Proxies
 from torchlint.semantic.placement.anchors import Anchors
 from torchlint.semantic.placement.devices import Devices
 from torchlint.semantic.placement.precision import Precision
+from torchlint.semantic.placement.relays import Relays
 from torchlint.semantic.placement.stored import StoredTensors
 from torchlint.semantic.placement.trails import Trails
 from torchlint.semantic.project import Project
@@ -109,6 +110,7 @@ class SemanticModel:
         self.discards = Discards(self)
         self.precision = Precision(self)
         self.purity = Purity(self)
+        self.relays = Relays(self)
         self.stored = StoredTensors(self)
 
         self.criteria = Criteria(self)

@@ -94,6 +94,8 @@ class Instance:
     """Known when it was made. `Layers.has_weights` has the whole answer."""
     members: Values | None = None
     """What a `Sequential`, `ModuleList` or other container of torch's holds."""
+    parameters: Tensor | None = None
+    """A distribution's, as one."""
 
     @property
     def name(self) -> str:
@@ -108,6 +110,8 @@ class Items:
     is_exact: bool = False
     """Whether there is one entry for each item, in order."""
     is_mapping: bool = False
+    keys: tuple[str | None, ...] = ()
+    """Of a dict whose entries are told apart, as `mappings.key_of` spells them."""
 
     @property
     def any_item(self) -> Values:
@@ -195,8 +199,14 @@ class Values(tuple[Value, ...]):
         return bool(instances) and all(each.is_module for each in instances)
 
     def flattened(self) -> Values:
-        """With each container replaced by what is in it."""
-        return self.map(lambda value: value.any_item.flattened() if isinstance(value, Items) else (value,))
+        """With each container replaced by what is in it, and each distribution by its parameters."""
+
+        def opened(value: Value) -> Iterable[Value]:
+            if isinstance(value, Items):
+                return value.any_item.flattened()
+            return (value.parameters if isinstance(value, Instance) and value.parameters else value,)
+
+        return self.map(opened)
 
     def portable(self) -> Values:
         """Without what ties them to one file's tree."""

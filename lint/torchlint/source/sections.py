@@ -130,6 +130,15 @@ class Sections:
         return frozenset(words)
 
     @cached_property
+    def named_by_forward(self) -> frozenset[str]:
+        """Like `named_by_methods`, from the methods called `forward` alone."""
+        words, pending = {"forward"}, self.parts
+        while reached := [part for part in pending if part.name in words]:
+            pending = [part for part in pending if part.name not in words]
+            words.update(*(part.words for part in reached if part.name != "__init__"))
+        return frozenset(words)
+
+    @cached_property
     def outer_words(self) -> frozenset[str]:
         """The words outside its parts."""
         starts = {part.span.start for part in self.parts}

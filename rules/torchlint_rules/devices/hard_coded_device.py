@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import SOME, Home, Rule, Severity
+from torchlint.api import SOME, Fix, Home, LiteralDevice, Rule, Severity, Trail
 from torchlint_rules.devices._triggers import may_pin
 
 
@@ -19,6 +19,8 @@ class HardCodedDevice(Rule):
 
     A device chosen by `torch.cuda.is_available()` is a warning: it fails when the model runs on the CPU, or on a second
     GPU, of a machine that has one.
+
+    A literal that reaches the factory through a helper's parameter, or as its default, is reported at the call.
 
     ## Example
 
@@ -51,15 +53,19 @@ class HardCodedDevice(Rule):
     triggers = staticmethod(may_pin)
 
     def visit_Call(self, node: cst.Call) -> None:
+        for relay in self.model.relays.to(node):
+            if relay.device and _is_harmful(relay.device, trail := self.model.relays.trail(relay)):
+                self._report(relay.site.node, relay.device, trail, self.edit.placement.for_relay(relay, trail))
         pin = self.model.devices.pin(node)
         if pin is None or self.model.devices.is_guarded(node):
             return
-        device, is_on_cpu = pin.device, pin.device.home is Home.CPU
         # A scalar on the CPU mixes with any device. One on an accelerator doesn't.
-        tensor = pin.tensor if is_on_cpu else pin.tensor.with_rank(pin.tensor.rank or SOME)
+        tensor = pin.tensor if pin.device.home is Home.CPU else pin.tensor.with_rank(pin.tensor.rank or SOME)
         trail = self.model.trails.follow(node, tensor)
-        if is_on_cpu and not trail.meetings:
-            return
+        if _is_harmful(pin.device, trail):
+            self._report(node, pin.device, trail, self.edit.placement.for_pin(pin, trail))
+
+    def _report(self, node: cst.Call, device: LiteralDevice, trail: Trail, fix: Fix | None) -> None:
         if device.by_availability:
             message = f"This tensor is put on `{device.name}` whenever there is one, even if the model is elsewhere"
         else:
@@ -67,7 +73,11 @@ class HardCodedDevice(Rule):
         self.report(
             node,
             message,
-            self.edit.placement.for_pin(pin, trail),
+            fix,
             *(self.related(each.operation, "it meets the model's tensors here") for each in trail.meetings[:1]),
             severity=Severity.WARNING if device.by_availability else None,
         )
+
+
+def _is_harmful(device: LiteralDevice, trail: Trail) -> bool:
+    return device.home is not Home.CPU or bool(trail.meetings)

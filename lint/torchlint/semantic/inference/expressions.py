@@ -10,7 +10,9 @@ import libcst as cst
 
 from torchlint.knowledge import layers
 from torchlint.knowledge.tables import names
-from torchlint.knowledge.tensors import DTYPES, NUMPY_FACTORIES, TENSOR_VIEWS
+from torchlint.knowledge.tensors import DTYPES, ELEMENTWISE_UNARY, NUMPY_FACTORIES, TENSOR_VIEWS
+from torchlint.semantic.arguments import CallSite
+from torchlint.semantic.inference.mappings import key_of, looked_up, mapping_of
 from torchlint.semantic.inference.operations import combine, indexed
 from torchlint.semantic.inference.torch_calls import TorchCalls
 from torchlint.semantic.values import (
@@ -92,10 +94,10 @@ class Expressions:
             case cst.ListComp() | cst.GeneratorExp():
                 return sequence_of(operand(node.elt))
             case cst.Dict():
-                entries = (
-                    operand(each.value) if isinstance(each, cst.DictElement) else UNKNOWN for each in node.elements
+                return mapping_of(
+                    (key_of(each.key), operand(each.value)) if isinstance(each, cst.DictElement) else (None, UNKNOWN)
+                    for each in node.elements
                 )
-                return Values.of(Items((Values.union(entries) or UNKNOWN,), is_mapping=True))
             case cst.DictComp():
                 return Values.of(Items((operand(node.value),), is_mapping=True))
         return UNKNOWN
@@ -108,6 +110,8 @@ class Expressions:
     def arithmetic(self, operands: Sequence[Values]) -> Values:
         if not all(operands):
             return NOTHING
+        if any(each.is_mapping for values in operands for each in values.every(Items)):
+            return UNKNOWN
         if any(values.every(Items) for values in operands):
             joined = (each.any_item for values in operands for each in values.each(Items))
             others = (values for values in operands if not values.every(Items) and not values.is_just(Plain.NUMBER))
@@ -143,6 +147,8 @@ class Expressions:
                 return sequence_of(owner.any_item)
             return NOTHING if owner is Plain.NONE else Values.of(owner)
         position = shapes.number_value(index.value)
+        if isinstance(owner, Items) and owner.is_mapping:
+            return looked_up(owner, key_of(node)) or UNKNOWN
         if isinstance(owner, Items):
             return owner.at(position if isinstance(position, int) else None) or UNKNOWN
         return (owner.members or UNKNOWN) if isinstance(owner, Instance) else iterated(Values.of(owner))
@@ -153,7 +159,7 @@ class Expressions:
             return NUMBER
         if name.startswith("builtins."):
             return self._builtin(name, node, operand)
-        if name in NUMPY_FACTORIES:
+        if name.startswith("numpy.") and _gives_array(name, CallSite(node), operand):
             return Values.of(Plain.ARRAY)
         if name in layers.MODULE_DECORATORS and node.args:
             return operand(node.args[0].value)
@@ -166,6 +172,8 @@ class Expressions:
             return sequence_of(NUMBER)
         if name == "builtins.str":
             return STRING
+        if name == "builtins.dict" and node.args and all(each.keyword for each in node.args):
+            return mapping_of((repr(each.keyword.value), operand(each.value)) for each in node.args if each.keyword)
         given = [operand(argument.value) for argument in node.args if not argument.keyword and not argument.star]
         if not given or len(given) < sum(argument.keyword is None for argument in node.args):
             return UNKNOWN
@@ -186,6 +194,14 @@ class Expressions:
             case "sum" if items[0].is_tensor(Proof.LIKELY) or items[0].is_just(Plain.NUMBER):
                 return self.arithmetic(items[:1])
         return UNKNOWN
+
+
+def _gives_array(name: str, site: CallSite, operand: Operand) -> bool:
+    if name.startswith("numpy.random.") and (size := site.value("size")):
+        return not shapes.is_none(size)
+    if name.removeprefix("numpy.") in ELEMENTWISE_UNARY and (first := site.value(None, 0)):
+        return operand(first).is_just(Plain.ARRAY)
+    return name in NUMPY_FACTORIES
 
 
 def _may_be_container(tensor: Tensor) -> bool:

@@ -105,6 +105,14 @@ class Layers:
         return made is not None and self.has_weights(made)
 
 
+def with_members(container: Instance, added: list[Values]) -> Instance:
+    """A `ModuleList` after these have been appended to it."""
+    given = container.creation.args if container.creation else ()
+    is_empty = not given or (isinstance(given[0].value, cst.List) and not given[0].value.elements)
+    held = [] if is_empty or container.members is None else [container.members]
+    return replace(container, members=Values.union([*held, *(_members(each, False) for each in added)]) or None)
+
+
 def _members(given: Values, is_starred: bool) -> Values:
     if is_starred:
         given = iterated(given)

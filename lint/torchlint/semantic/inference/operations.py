@@ -57,7 +57,7 @@ class Application:
         for position, parameter in enumerate(self.operation.operands):
             if parameter[0] == "*":
                 rest = [each.value for each in self.site.node.args if each.keyword is None][position:]
-                is_variadic = self.name in ("einsum", "meshgrid", "broadcast_tensors")
+                is_variadic = self.name in ("einsum", "meshgrid", "broadcast_tensors", "block_diag", "cartesian_prod")
                 given = rest if is_variadic else filter(None, [self.argument(parameter[1:], position)])
                 found += [Slot(node, True) for each in given for node in _unpacked(each)]
             elif parameter != "_" and (node := self.argument(parameter.rstrip("?"), position)):

@@ -15,6 +15,7 @@ from torchlint.semantic.inference.attributes import Attributes
 from torchlint.semantic.inference.evidence import Evidence, as_input
 from torchlint.semantic.inference.expressions import Expressions, iterated, unpacked
 from torchlint.semantic.inference.fixpoint import Fixpoint
+from torchlint.semantic.inference.layers import with_members
 from torchlint.semantic.inference.operations import Application
 from torchlint.semantic.scopes import Binding, BindingKind, Function
 from torchlint.semantic.values import (
@@ -70,6 +71,7 @@ class Inference:
         self.evidence = Evidence(model)
         self.attributes = Attributes(model, self._fixpoint)
         self.expressions = Expressions(model)
+        self.distributions = self.expressions.torch.distributions
 
     def of(self, node: cst.BaseExpression, frame: Frame | None = None) -> Values:
         return self._fixpoint.solve((id(node), frame), partial(self._evaluate, node, frame))
@@ -157,6 +159,10 @@ class Inference:
             values = self.bound_by(binding, partial(self.of, frame=frame))
             if isinstance(binding.assigned, cst.List) and (added := self._appended(binding, frame)):
                 values = sequence_of(Values.union([iterated(values), *added]))
+            elif (made := values.only(Instance)) and made.name == "torch.nn.ModuleList":
+                is_here = made.creation is binding.assigned
+                added = self._appended(binding, frame) if is_here else []
+                values = Values.of(with_members(made, added)) if added else values
         return self.evidence.sharpen(binding, values)
 
     def _appended(self, binding: Binding, frame: Frame | None) -> list[Values]:

@@ -10,9 +10,12 @@ import libcst as cst
 from torchlint.knowledge import layers, tensors
 from torchlint.knowledge.tensors import Size
 from torchlint.semantic.arguments import CallSite
+from torchlint.semantic.inference.distributions import SAMPLERS, Distributions
+from torchlint.semantic.inference.mappings import key_of, looked_up
 from torchlint.semantic.inference.operations import Application, combine, factory_rank
 from torchlint.semantic.values import (
     FROM_INPUT,
+    NONE,
     NOTHING,
     NUMBER,
     SOME,
@@ -45,6 +48,7 @@ _MODULE_ITEMS = {"parameters": _PARAMETER, "children": _SUBMODULE, "modules": _S
 class TorchCalls:
     def __init__(self, model: SemanticModel) -> None:
         self._model = model
+        self.distributions = Distributions(model)
 
     def function_application(self, call: cst.Call) -> Application | None:
         """`call` as one of torch's known functions."""
@@ -59,7 +63,7 @@ class TorchCalls:
         if name.startswith(("torch.", "einops.")) and (values := self._function(call, name, operand)) is not None:
             return values
         if made := self._model.layers.constructed(call, operand):
-            return Values.of(made)
+            return Values.of(self.distributions.with_parameters(made, call, operand))
         if isinstance(call.func, cst.Attribute) and not name:
             method = call.func
             receivers = operand(method.value)
@@ -86,6 +90,8 @@ class TorchCalls:
         values = operand(device)
         if values.is_just(Plain.DTYPE, Plain.NONE):
             return None
+        if values.is_just(Plain.STRING):
+            return Home.UNKNOWN
         homes = {each.home for each in values if isinstance(each, Device | Tensor)} - {Home.UNKNOWN}
         if len(homes) > 1:
             return Home.UNKNOWN
@@ -135,8 +141,18 @@ class TorchCalls:
             if (source := values.tensor) and source.proof > Proof.POSSIBLE:
                 made = source.with_rank(source.rank)
             elif (size is Size.DATA or is_sparse) and (source or Plain.UNKNOWN in values or values.every(Instance)):
-                made = replace(made, home=Home.UNKNOWN)
+                made = (
+                    made if source is None and self._copies_a_setting(site, data) else replace(made, home=Home.UNKNOWN)
+                )
         return self._placed(made, site, operand)
+
+    def _copies_a_setting(self, site: CallSite, data: cst.BaseExpression) -> bool:
+        """`torch.tensor(mean)` in an initialiser. torch warns when that is given a tensor, so it is a list."""
+        binding = self._model.flow.only_binding(data) if site.qualified == "torch.tensor" else None
+        if binding is None or not isinstance(binding.node, cst.Param):
+            return False
+        method = self._model.classes.method_around(data)
+        return method is not None and method.name == "__init__" and not self._model.values.evidence.is_in_doubt(binding)
 
     def _placed(self, tensor: Tensor, site: CallSite, operand: Operand) -> Tensor:
         device = site.value("device")
@@ -204,8 +220,13 @@ class TorchCalls:
         name = method.attr.value
         if receiver is Plain.NONE:
             return NOTHING
+        if isinstance(receiver, Items) and receiver.is_mapping and name in ("get", "pop") and call.args:
+            defaults = [operand(each.value) for each in call.args[1:]] or [NONE if name == "get" else NOTHING]
+            return Values.union([looked_up(receiver, key_of(call.args[0].value)), *defaults])
         if isinstance(receiver, Items):
             return _container_method(receiver, name)
+        if isinstance(receiver, Instance) and receiver.parameters and name in SAMPLERS:
+            return self.distributions.sample(receiver, call, operand)
         if isinstance(receiver, Instance) and (receiver.is_module or receiver.is_pretrained):
             if name in layers.MODULE_TRANSFORMS:
                 return Values.of(replace(receiver, is_module=True))
@@ -278,7 +299,7 @@ def _untyped_method(name: str, call: cst.Call) -> Values | None:
 
 
 def _container_method(container: Items, name: str) -> Values:
-    items = container.any_item
+    items = looked_up(container, None) if container.is_mapping else container.any_item
     if name in ("pop", "get"):
         return Values.union([items, [Plain.NONE] if name == "get" else []])
     if name in ("values", "items") and container.is_mapping:

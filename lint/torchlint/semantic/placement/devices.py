@@ -108,7 +108,7 @@ class Devices:
             return None
         if any(self._asks_availability(each.test) and each.holds for each in self._model.guards.around(call)):
             device = replace(device, by_availability=True)
-        if device.by_availability and argument and self._also_places_modules(argument):
+        if device.by_availability and argument and self.also_places_modules(argument):
             return None
         return Pin(site, device, made[0], argument)
 
@@ -141,7 +141,7 @@ class Devices:
         tests = [each.test for choice in choices for each in self._model.guards.around(choice, early_exits=False)]
         return any(map(self._asks_availability, tests)) and not any(map(self._reads_flag, tests))
 
-    def _also_places_modules(self, device: cst.BaseExpression) -> bool:
+    def also_places_modules(self, device: cst.BaseExpression) -> bool:
         """Whether `forward` sends its own layers to the device in this variable, so that the two agree."""
         for binding in self._model.flow.bindings(device) if isinstance(device, cst.Name) else ():
             for use in self._model.flow.uses(binding):
@@ -216,10 +216,22 @@ class Devices:
         return self._model.guards.mentions(test, self._names_a_device) or self._switches_device(test)
 
     def _names_a_device(self, node: cst.BaseExpression) -> bool:
-        if isinstance(node, cst.Attribute) and node.attr.value in _DEVICE_ATTRIBUTES:
-            return True
         word = node.value if isinstance(node, cst.Name) else shapes.string_value(node)
-        return word is not None and _DEVICE_FLAG.search(word) is not None
+        is_named = isinstance(node, cst.Attribute) and node.attr.value in _DEVICE_ATTRIBUTES
+        return (is_named or _DEVICE_FLAG.search(word or "") is not None) and not self._only_places(node)
+
+    def _only_places(self, node: cst.BaseExpression) -> bool:
+        """Whether it says where a tensor goes, so that a test of that tensor's value is no test of a device."""
+        for part, parent in self._tree.lineage(node):
+            if isinstance(parent, cst.Attribute) and part is parent.attr and part.value in ("cpu", "cuda"):
+                call = self._tree.parent(parent)
+                return isinstance(call, cst.Call) and call.func is parent
+            if isinstance(parent, cst.Call) and isinstance(part, cst.Arg):
+                name = shapes.last_name(parent.func)
+                is_placer = name in tensors.LIKE_FACTORIES or name in tensors.NEW_FACTORIES or name == "to"
+                if is_placer or self.creation(parent):
+                    return name == "to" or part is CallSite(parent).find("device")
+        return False
 
     def _switches_device(self, test: cst.BaseExpression) -> bool:
         """Whether all that the branch on `test` decides is the device: it only moves, or its arms differ in a move."""

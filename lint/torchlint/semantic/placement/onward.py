@@ -9,17 +9,20 @@ from typing import TYPE_CHECKING
 
 import libcst as cst
 
+from torchlint.semantic.calls import Callee
 from torchlint.semantic.inference.expressions import iterated
+from torchlint.semantic.inference.mappings import key_of, mapping_of
 from torchlint.semantic.inference.solver import Frame
+from torchlint.semantic.placement.entries import may_change, reads_after_store, until_changed
 from torchlint.semantic.scopes import Binding, BindingKind, Function
-from torchlint.semantic.values import NOTHING, Home, Operand, Tensor, Values, sequence_of
+from torchlint.semantic.values import NOTHING, UNKNOWN, Home, Items, Operand, Tensor, Values, sequence_of
 from torchlint.syntax import shapes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
 
 _MOST_PLACES = 400
-_WRAPPERS = (cst.Arg, cst.BaseElement, cst.ComparisonTarget, cst.Index, cst.SubscriptElement)
+_WRAPPERS = (cst.Arg, cst.BaseElement, cst.ComparisonTarget, cst.DictElement, cst.Index, cst.SubscriptElement)
 
 
 @dataclass
@@ -51,8 +54,8 @@ class Onward:
         self._pending: deque[tuple[cst.BaseExpression, Frame | None, Values]] = deque()
         self._seen: set[tuple[int, Frame | None]] = set()
 
-    def from_expression(self, start: cst.BaseExpression, tensor: Tensor) -> Onward:
-        self._visit(start, None, Values.of(replace(tensor, is_followed=True)))
+    def from_expression(self, start: cst.BaseExpression, tensor: Tensor, frame: Frame | None = None) -> Onward:
+        self._visit(start, frame, Values.of(replace(tensor, is_followed=True)))
         return self
 
     def from_foreign_call(self, frame: Frame) -> Onward:
@@ -112,32 +115,61 @@ class Onward:
             case cst.Return() | cst.Lambda():
                 if function := self._model.scopes.function_around(use.carrier):
                     self._return(function, use.frame, values)
+            case cst.IfExp():
+                return self._is_moved_in_other_arm(node, use)
             case cst.Call():
                 return self._pass(node, use, values)
             case _:
                 return False
         return True
 
+    def _is_moved_in_other_arm(self, choice: cst.IfExp, use: Use) -> bool:
+        """`t.to(device) if torch.is_tensor(t) else t` is trusted to move it when that matters."""
+        other = choice.orelse if use.carrier is choice.body else choice.body
+        name = shapes.dotted(use.carrier)
+        if not (
+            name
+            and isinstance(other, cst.Call)
+            and shapes.dotted(other.func) in (f"{name}.to", f"{name}.cuda", f"{name}.type_as")
+        ):
+            return False
+        tensor = self._model.values.of(other, use.frame).tensor
+        return tensor is None or not tensor.home.is_host
+
     def _bind_targets(self, targets: list[cst.BaseExpression], use: Use) -> None:
         for target in targets:
             if isinstance(target, cst.Tuple | cst.List):
                 self._bind_targets([element.value for element in target.elements], use)
+            elif isinstance(target, cst.Subscript):
+                self._store_entry(target, use)
             elif binding := self._model.scopes.binding_at(target):
                 self._bind(binding, use.frame, self._model.values.bound_by(binding, use.operand))
+
+    def _store_entry(self, target: cst.Subscript, use: Use) -> None:
+        is_whole = isinstance(use.node, cst.Assign) and isinstance(self._tree.parent(target), cst.AssignTarget)
+        if (
+            is_whole
+            and (key := key_of(target))
+            and any(each.is_mapping for each in use.operand(target.value).every(Items))
+        ):
+            held = mapping_of([(None, UNKNOWN), (key, use.operand(use.carrier))])
+            for read in until_changed(self._model, list(reads_after_store(self._model, target)), held):
+                self._visit(read, use.frame, held)
 
     def _bind(self, binding: Binding, frame: Frame | None, values: Values, after: cst.CSTNode | None = None) -> None:
         # `x.data = x.data.to(device)` moves it in place.
         if not values.is_followed or f"{binding.name}.data" in binding.scope.bindings:
             return
         flow = self._model.flow
-        for use in flow.uses(binding):
+        for use in until_changed(self._model, flow.uses(binding), values):
             if (after is None or flow.leads_to(after, use)) and not self._is_cut_off(binding, use):
                 self._visit(use, frame, values)
         own = self._model.classes.own_attribute(binding.node)
         stores = self._model.classes.stores(*own) if own else ()
         later = (each for each in stores if each is not binding and not flow.is_written_before(each.node, binding.node))
         if own and not any(self._may_move(binding, store) for store in later):
-            for read in self._model.classes.reads(*own):
+            reads = self._model.classes.reads(*own)
+            for read in () if any(may_change(self._model, each, values) for each in reads) else reads:
                 is_elsewhere = self._model.scopes.around(read) is not binding.scope
                 is_live = is_elsewhere and not flow.reaching(shapes.dotted(read) or "", read).complete
                 if is_live and not self._is_ruled_out(binding, read):
@@ -158,8 +190,10 @@ class Onward:
         guards, flow = self._model.guards, self._model.flow
         for other in flow.bindings(use):
             if other is not binding and flow.is_written_before(other.node, use):
-                is_later = isinstance(binding.node, cst.Param) or flow.is_written_before(binding.node, other.node)
-                if is_later and (self._may_move(binding, other) or guards.is_implied(other.node, by=use)):
+                is_param = isinstance(binding.node, cst.Param)
+                is_later = is_param or flow.is_written_before(binding.node, other.node)
+                may_replace = is_later and (self._may_move(binding, other) or guards.is_implied(other.node, by=use))
+                if may_replace and (is_param or flow.leads_to(binding.node, other.node)):
                     return True
         return guards.exclude_each_other(binding.node, use) or self._is_only_for_parameters(use)
 
@@ -193,13 +227,14 @@ class Onward:
         argument = self._tree.parent(use.carrier)
         if not isinstance(argument, cst.Arg):
             return False
-        if isinstance(call.func, cst.Attribute) and call.func.attr.value == "append":
+        if isinstance(call.func, cst.Attribute) and call.func.attr.value in ("append", "insert", "extend"):
             for binding in self._model.flow.bindings(call.func.value) if isinstance(call.func.value, cst.Name) else ():
                 held = iterated(self._model.values.of_binding(binding, use.frame)).each(Tensor)
-                items = Values.union([values, (each for each in held if each.home is Home.MODEL)])
+                added = iterated(values) if call.func.attr.value == "extend" else values
+                items = Values.union([added, (each for each in held if each.home is Home.MODEL)])
                 self._bind(binding, use.frame, sequence_of(items), after=call)
             return True
-        callee = self._model.calls.target(call.func)
+        callee = self._model.calls.target(call.func) or self._checkpointed(call)
         if callee is None:
             return False
         param = callee.parameter_for(argument, call)
@@ -207,3 +242,9 @@ class Onward:
         if receiver and (frame := self._model.values.enter(call, callee, use.frame)):
             self._bind(receiver, frame, values)
         return True
+
+    def _checkpointed(self, call: cst.Call) -> Callee | None:
+        """The method or module in `checkpoint(self.block, x)`, which stands where its `self` would."""
+        site = self._model.call_to(call, "torch.utils.checkpoint.checkpoint")
+        callee = self._model.calls.target(site.positional[0].value) if site and site.positional else None
+        return Callee(callee.function) if callee and callee.implicit else None

@@ -12,7 +12,7 @@ from torchlint.knowledge import layers, tensors
 from torchlint.knowledge.tables import names
 from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.classes import Method
-from torchlint.semantic.placement.onward import Onward
+from torchlint.semantic.placement.onward import Onward, Use
 from torchlint.semantic.scopes import Binding
 from torchlint.semantic.values import Home, Plain
 from torchlint.syntax import shapes
@@ -54,6 +54,24 @@ class StoredTensors:
             case _:
                 return None
         assert isinstance(statement, cst.Assign | cst.AnnAssign)
+        return self._stored(statement, target, value)
+
+    def _among_several(self, use: Use) -> Stored | None:
+        """One part of `self.mean, self.std = mean, std`."""
+        statement = self._tree.parent(use.node)
+        match statement:
+            case cst.Assign(
+                targets=[cst.AssignTarget(target=cst.Tuple(elements=targets))], value=cst.Tuple(elements=values)
+            ):
+                assert isinstance(statement, cst.Assign)
+                for target, value in zip(targets, values, strict=False) if len(targets) == len(values) else ():
+                    if value.value is use.carrier and isinstance(target.value, cst.Attribute):
+                        return self._stored(statement, target.value, value.value)
+        return None
+
+    def _stored(
+        self, statement: cst.Assign | cst.AnnAssign, target: cst.Attribute, value: cst.BaseExpression
+    ) -> Stored | None:
         method = self._model.classes.module_method_around(statement)
         if method is None or not self._model.classes.own_attribute(target) or not self._initialises(method):
             return None
@@ -68,7 +86,7 @@ class StoredTensors:
             return
         made = self._model.values.of(factory).tensor
         for use in Onward(self._model).from_expression(factory, made) if made and made.home is Home.DEFAULT else ():
-            if stored := self.at(use.node):
+            if stored := self.at(use.node) or self._among_several(use):
                 use.is_last = True
                 if self._stays_on_cpu(stored):
                     yield stored
@@ -106,6 +124,8 @@ class StoredTensors:
     def can_register(self, stored: Stored, *, as_parameter: bool) -> bool:
         """Whether torch would accept the attribute as a buffer or a parameter at this statement."""
         flow, owner = self._model.flow, stored.method.owner
+        if stored.value is not stored.statement.value:
+            return False
         if stored.name.startswith("__") or owner.defines(stored.name) or self._precedes_base_initialiser(stored):
             return False
         others = [

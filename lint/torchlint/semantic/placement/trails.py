@@ -12,6 +12,7 @@ from torchlint.knowledge.tables import names
 from torchlint.semantic.inference.operations import Application, Slot, slot_value
 from torchlint.semantic.inference.solver import Frame
 from torchlint.semantic.placement.onward import Onward, Use
+from torchlint.semantic.placement.receivers import is_some_torch_layer, may_reach_any, receivers_of
 from torchlint.semantic.scopes import Function
 from torchlint.semantic.values import UNKNOWN, Home, Instance, Items, Proof, Tensor, Values
 from torchlint.syntax import shapes
@@ -33,7 +34,7 @@ class Meeting:
     own: cst.BaseExpression
     """The operand that the followed tensor became."""
     partner: cst.BaseExpression | None
-    """A tensor that lives with the model, or a layer. None if `operation` is a call that takes it to another file."""
+    """A tensor that lives with the model, or a layer. None if `operation` is a call that takes it out of sight."""
     frame: Frame | None
     can_move_here: bool
     """Whether `own` is one tensor that is only read, so that it could be moved on the spot."""
@@ -54,19 +55,19 @@ class Trails:
     def __init__(self, model: SemanticModel) -> None:
         self._model = model
 
-    def follow(self, start: cst.BaseExpression, tensor: Tensor) -> Trail:
+    def follow(self, start: cst.BaseExpression, tensor: Tensor, frame: Frame | None = None) -> Trail:
         """What happens to the tensor that `start` gives, were it on the CPU, until it is moved."""
-        trail = self._follow(start, replace(tensor, home=Home.DEFAULT))
+        trail = self._follow(start, replace(tensor, home=Home.DEFAULT), frame)
         if isinstance(start, cst.Call) and _is_empty(start):
             # It only holds a variable's place until the real value comes, unless that is appended to it.
             trail.meetings = [each for each in trail.meetings if _is_concatenation(each.operation)]
         return trail
 
-    def _follow(self, start: cst.BaseExpression, tensor: Tensor) -> Trail:
-        trail = self._walk(Onward(self._model).from_expression(start, tensor), _MOST_FILES)
+    def _follow(self, start: cst.BaseExpression, tensor: Tensor, frame: Frame | None) -> Trail:
+        trail = self._walk(Onward(self._model).from_expression(start, tensor, frame), _MOST_FILES)
         if trail.meetings and trail.movers:
             # A helper that moves its argument on some paths is trusted to do so on those that matter.
-            return self._walk(Onward(self._model, trail.movers).from_expression(start, tensor), _MOST_FILES)
+            return self._walk(Onward(self._model, trail.movers).from_expression(start, tensor, frame), _MOST_FILES)
         return trail
 
     def _walk(self, uses: Onward, files_left: int) -> Trail:
@@ -111,26 +112,31 @@ class Trails:
         return None
 
     def _meeting_abroad(self, use: Use, trail: Trail, files_left: int) -> Meeting | None:
-        """Follow the tensor through a call into another file."""
+        """Follow the tensor through a call into another file, or into a layer that may be of several classes."""
         call = use.node
-        if not (
-            files_left and isinstance(call, cst.Call) and isinstance(self._model.tree.parent(use.carrier), cst.Arg)
-        ):
+        is_argument = isinstance(self._model.tree.parent(use.carrier), cst.Arg)
+        if not (files_left and is_argument and isinstance(call, cst.Call)):
             return None
-        target = None if self._model.calls.target(call.func) else self._model.calls.foreign_target(call.func)
-        if target is None:
+        if not (receivers := receivers_of(self._model, call)):
             return None
-        other, callee = target
-        given = {}
-        for param in shapes.parameters(callee.function):
-            if (argument := callee.argument_for(param, call)) and not param.star:
-                given[param] = (other.values.of if argument is param.default else use.operand)(argument).portable()
-        uses = Onward(other).from_foreign_call(Frame(call, callee, None, given))
-        abroad = other.trails._walk(uses, files_left - 1)
-        use.result = UNKNOWN if abroad.movers else uses.returned.portable() or UNKNOWN
-        trail.needs_host |= abroad.needs_host
-        trail.may_need_host |= abroad.may_need_host
-        return Meeting(call, use.carrier, None, use.frame, False) if abroad.meetings and not abroad.movers else None
+        trails, results = [], []
+        for other, callee in receivers:
+            given = {}
+            for param in shapes.parameters(callee.function):
+                if (argument := callee.argument_for(param, call)) and not param.star:
+                    given[param] = (other.values.of if argument is param.default else use.operand)(argument).portable()
+            uses = Onward(other).from_foreign_call(Frame(call, callee, None, given))
+            trails.append(other.trails._walk(uses, files_left - 1))
+            results.append(uses.returned.portable() or UNKNOWN)
+        is_moved = any(each.movers for each in trails)
+        use.result = UNKNOWN if is_moved or not all(each.is_followed for each in results) else Values.union(results)
+        trail.needs_host |= any(each.needs_host for each in trails)
+        trail.may_need_host |= any(each.may_need_host for each in trails)
+        met = [bool(each.meetings) for each in trails]
+        if is_moved or not (all(met) or (any(met) and may_reach_any(self._model, call))):
+            return None
+        trail.may_need_host |= not all(met)
+        return Meeting(call, use.carrier, None, use.frame, False)
 
     def _meeting(self, use: Use, proof: Proof = Proof.LIKELY) -> Meeting | None:
         node = use.node
@@ -211,9 +217,10 @@ class Trails:
         if application:
             return application.slots
         losses = use.operand(call.func).every(Instance)
-        if losses and all(each.name in layers.LOSS_LAYERS - {"torch.nn.CTCLoss"} for each in losses):
+        is_loss = bool(losses) and all(each.name in layers.LOSS_LAYERS - {"torch.nn.CTCLoss"} for each in losses)
+        if is_loss or (len(call.args) == 2 and is_some_torch_layer(self._model, call.func)):
             return [Slot(argument.value, True) for argument in call.args if not argument.star]
-        return []
+        return self._model.values.distributions.slots(call, use.operand)
 
     def _is_weighted_layer(self, callee: cst.BaseExpression, use: Use) -> bool:
         """Whether it is a layer of torch's that the module owns, and that uses its weights on all that it is given."""

@@ -1,0 +1,104 @@
+"""The objects of `torch.distributions`, which live where their parameters do and never move."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import libcst as cst
+
+from torchlint.knowledge.tables import names
+from torchlint.semantic.arguments import CallSite
+from torchlint.semantic.inference.operations import Slot, combine
+from torchlint.semantic.values import SOME, UNKNOWN, Home, Instance, Items, Operand, Plain, Proof, Tensor, Values
+from torchlint.syntax import shapes
+
+if TYPE_CHECKING:
+    from torchlint.semantic.model import SemanticModel
+
+SAMPLERS = names("sample rsample")
+
+_ELEMENTWISE = names("Bernoulli Beta Cauchy Exponential Gamma Gumbel Laplace LogNormal Normal Poisson StudentT Uniform")
+_KINDS = _ELEMENTWISE | names("Categorical Dirichlet MultivariateNormal OneHotCategorical")
+_PARAMETERS = names("loc scale low high probs logits rate concentration")
+
+
+class Distributions:
+    def __init__(self, model: SemanticModel) -> None:
+        self._model = model
+
+    def with_parameters(self, made: Instance, call: cst.Call, operand: Operand) -> Instance:
+        """`made`, knowing where it lives if it is a distribution."""
+        if not _is_distribution(made.name) or any(each.star for each in call.args) or self._is_moved_by_hand():
+            return made
+        given = [UNKNOWN if self._may_be_given_a_tensor(each, operand) else operand(each) for each in _parameters(call)]
+        if all(each.is_just(Plain.NUMBER) for each in given):
+            is_default = not self._model.devices.default_may_differ(call)
+            return replace(made, parameters=Tensor(Home.DEFAULT, 0, is_fresh=True)) if is_default else made
+        tensor = combine(given)
+        is_known = all(each.is_tensor() or each.is_just(Plain.NUMBER) for each in given)
+        if tensor is None or (tensor.home.is_host and not is_known):
+            return made
+        return replace(made, parameters=replace(tensor, proof=Proof.PROVEN))
+
+    def sample(self, distribution: Instance, call: cst.Call, operand: Operand) -> Values:
+        tensor = distribution.parameters
+        assert tensor is not None
+        rank = tensor.rank if distribution.name.rpartition(".")[2] in _ELEMENTWISE else None
+        shape = CallSite(call).value("sample_shape", 0)
+        return Values.of(tensor.with_rank(SOME if shape and _has_dimensions(shape, operand) else rank))
+
+    def slots(self, call: cst.Call, operand: Operand) -> list[Slot]:
+        """The operands that must share a device, if `call` makes a distribution or measures something with one."""
+        name = self._model.names.qualified(call.func) or ""
+        if _is_distribution(name) or (name.startswith("torch.distributions.") and name.endswith(".kl_divergence")):
+            return [Slot(each, False) for each in _parameters(call)]
+        if isinstance(call.func, cst.Attribute) and call.func.attr.value in ("log_prob", "cdf", "icdf"):
+            owners = operand(call.func.value).every(Instance)
+            if owners and all(each.parameters for each in owners):
+                return [Slot(call.func.value, False), *(Slot(each, True) for each in _parameters(call))]
+        return []
+
+    def unplaced_sample(self, call: cst.Call) -> CallSite | None:
+        """`call` as a draw that no factory in `forward` is behind, so that it is the first to make a tensor there."""
+        if not isinstance(call.func, cst.Attribute) or call.func.attr.value not in SAMPLERS:
+            return None
+        values = self._model.values
+        owners = values.of(call.func.value).every(Instance) if self._model.tree.mentions("distributions") else []
+        for owner in owners:
+            if owner.parameters is None or owner.creation is None:
+                return None
+            has_tensors = any(values.of(each).tensor for each in _parameters(owner.creation))
+            if has_tensors and self._model.calls.in_forward(owner.creation):
+                return None
+        return CallSite(call) if owners else None
+
+    def _may_be_given_a_tensor(self, node: cst.BaseExpression, operand: Operand) -> bool:
+        """An argument such as `mean=0.0` passes for a number, whatever its callers give."""
+        method = self._model.classes.method_around(node)
+        if (method and method.name == "__init__") or not operand(node).is_just(Plain.NUMBER):
+            return False
+        variables = (each for each in self._model.tree.walk(node, cst.Name) if self._model.scopes.is_read(each))
+        bindings = (binding for each in variables for binding in self._model.flow.bindings(each))
+        return any(isinstance(each.node, cst.Param) and each.node.default for each in bindings)
+
+    def _is_moved_by_hand(self) -> bool:
+        """As by `self.noise.loc = self.noise.loc.cuda()`."""
+        tree = self._model.tree
+        fields = (each for name in _PARAMETERS for each in tree.attributes_of_others(name))
+        return any(isinstance(tree.parent(each), cst.AssignTarget | cst.Element) for each in fields)
+
+
+def _is_distribution(name: str) -> bool:
+    return name.startswith("torch.distributions.") and name.rpartition(".")[2] in _KINDS
+
+
+def _has_dimensions(shape: cst.BaseExpression, operand: Operand) -> bool:
+    if isinstance(shape, cst.Call) and shapes.last_name(shape.func) == "Size":
+        return bool(shape.args) and _has_dimensions(shape.args[0].value, operand)
+    values = operand(shape)
+    return values.is_just(Plain.SHAPE) or (bool(values.every(Items)) and all(each.items for each in values.each(Items)))
+
+
+def _parameters(call: cst.Call) -> list[cst.BaseExpression]:
+    return [each.value for each in call.args if not each.keyword or each.keyword.value != "validate_args"]

@@ -1,0 +1,76 @@
+"""The functions that a call may run, where `Calls.target` can't name one in this file."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import libcst as cst
+
+from torchlint.knowledge import layers
+from torchlint.semantic.calls import Callee
+from torchlint.semantic.classes import Class
+from torchlint.semantic.scopes import BindingKind
+from torchlint.semantic.values import Instance
+from torchlint.syntax import shapes
+
+if TYPE_CHECKING:
+    from torchlint.semantic.model import SemanticModel
+
+_MOST_CLASSES = 4
+
+
+def receivers_of(model: SemanticModel, call: cst.Call) -> list[tuple[SemanticModel, Callee]]:
+    """A function in another file, or the `forward` of each class that a layer may have. Empty unless all are known."""
+    if model.calls.target(call.func):
+        return []
+    if target := model.calls.foreign_target(call.func):
+        return [target]
+    if isinstance(call.func, cst.Attribute) and model.call_to(call.func.value, "builtins.super"):
+        name, around = call.func.attr.value, model.classes.method_around(call)
+        found = [_method(model, around.owner.inherited_owner_of(name) if around else None, name)]
+    else:
+        classes = dict.fromkeys(each.cls for each in model.values.of(call.func).every(Instance))
+        if len(classes) > _MOST_CLASSES or not all(cls and cls.is_module for cls in classes):
+            return []
+        found = [_method(model, cls and cls.owner_of("forward"), "forward") for cls in classes]
+    return [] if None in found else [each for each in found if each and _accepts(each[1], call)]
+
+
+def may_reach_any(model: SemanticModel, call: cst.Call) -> bool:
+    """Whether nothing at the call, such as an index or a test, picks among the classes that its layer may have."""
+    if not all(each.none_test() for each in model.guards.around(call)):
+        return False
+    binding = model.flow.only_binding(call.func)
+    if binding and binding.kind is BindingKind.ITERATION:
+        source = binding.value
+        if site := model.call_to(source, "builtins.enumerate"):
+            return len(binding.path) == 1 and shapes.dotted(site.value("iterable", 0)) is not None
+        return not binding.path and shapes.dotted(source) is not None
+    return all(isinstance(each, cst.Call) or shapes.is_none(each) for each in model.origins(call.func))
+
+
+def is_some_torch_layer(model: SemanticModel, callee: cst.BaseExpression) -> bool:
+    """Whether it is built from a class that is chosen as the code runs: `getattr(nn, kind)`, or one of two RNNs."""
+    creations = model.origins(callee) if model.classes.own_attribute(callee) else [callee]
+    if not all(isinstance(each, cst.Call) for each in creations):
+        return False
+    for cls in (cls for each in creations for cls in model.origins(cst.ensure_type(each, cst.Call).func)):
+        site = model.call_to(cls, "builtins.getattr")
+        name = model.names.qualified(site.positional[0].value if site and site.positional else cls)
+        if not (name == "torch.nn" if site else name in layers.WEIGHTED_LAYERS):
+            return False
+    return bool(creations)
+
+
+def _method(model: SemanticModel, owner: Class | None, name: str) -> tuple[SemanticModel, Callee] | None:
+    definition = model.classes.definition(owner) if owner else None
+    if definition is None:
+        return None
+    home, node = definition
+    method = home.classes.method(home.classes.function_in(home.classes.of(node), name))
+    return (home, Callee(method.node, 1)) if method and method.self_name else None
+
+
+def _accepts(callee: Callee, call: cst.Call) -> bool:
+    is_variadic = any(param.star for param in shapes.parameters(callee.function))
+    return is_variadic or all(argument.star or callee.parameter_for(argument, call) for argument in call.args)

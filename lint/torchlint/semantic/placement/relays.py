@@ -1,0 +1,122 @@
+"""Calls that tell a helper, by an argument or by its default, where to make a tensor."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import libcst as cst
+
+from torchlint.knowledge import tensors
+from torchlint.semantic.arguments import CallSite
+from torchlint.semantic.inference.solver import Frame
+from torchlint.semantic.placement.devices import LiteralDevice
+from torchlint.semantic.placement.trails import Trail
+from torchlint.semantic.values import SOME, Home
+from torchlint.syntax import shapes
+
+if TYPE_CHECKING:
+    from torchlint.semantic.model import SemanticModel
+
+
+@dataclass(frozen=True)
+class Relay:
+    """A call in `forward` that leaves a helper's device None, or gives it a literal."""
+
+    site: CallSite
+    param: cst.Param
+    argument: cst.BaseExpression | None
+    """None if the default is used."""
+    device: LiteralDevice | None
+    makers: tuple[cst.Call, ...]
+    """The calls in the helper that put a new tensor on that device."""
+    frame: Frame
+
+
+class Relays:
+    def __init__(self, model: SemanticModel) -> None:
+        self._model = model
+        self._tree = model.tree
+
+    def to(self, maker: cst.Call) -> Iterator[Relay]:
+        """The relays to the helper around `maker`, if that is the first of its calls to use the device."""
+        model = self._model
+        binding = model.flow.only_binding(_device_of(maker)) if self._may_be_relayed_to(maker) else None
+        if binding is None or not isinstance(binding.node, cst.Param) or binding.node.star:
+            return
+        function = binding.scope.node
+        if (
+            not isinstance(function, cst.FunctionDef)
+            or model.calls.is_entry(function)
+            or function.params.posonly_params
+        ):
+            return
+        # A helper that does anything else with it may choose a device itself, or need it to be a string.
+        uses = model.flow.uses(binding)
+        users = [call for use in uses if (call := self._tree.enclosing(use, cst.Call)) and _device_of(call) is use]
+        if len(users) < len(uses) or users[0] is not maker or len(binding.scope.bindings[binding.name]) > 1:
+            return
+        for call, callee in model.calls.callers(function):
+            argument = callee.argument_for(binding.node, call)
+            device = self._literal(argument) if argument else None
+            if device is None and not (shapes.is_none(argument) and shapes.is_none(binding.node.default)):
+                continue
+            frame = model.values.enter(call, callee, None) if model.calls.in_forward(call) else None
+            makers = tuple(each for each in users if frame and self._makes_a_tensor(each, frame, device))
+            if frame and makers and not self._is_excused(call, argument, device):
+                given = None if argument is binding.node.default else argument
+                yield Relay(CallSite(call), binding.node, given, device, makers, frame)
+
+    def trail(self, relay: Relay) -> Trail:
+        """Where the helper's tensors go, were they on the CPU."""
+        whole = Trail()
+        is_on_host = relay.device is None or relay.device.home is Home.CPU
+        for maker in relay.makers:
+            tensor = self._model.values.of(maker, relay.frame).tensor
+            if tensor and (relay.device or tensor.home is Home.DEFAULT):
+                tensor = tensor if is_on_host else tensor.with_rank(tensor.rank or SOME)
+                trail = self._model.trails.follow(maker, tensor, relay.frame)
+                whole.meetings += trail.meetings
+                whole.needs_host |= trail.needs_host
+                whole.may_need_host |= trail.may_need_host or CallSite(maker).find("generator") is not None
+        return whole
+
+    def _may_be_relayed_to(self, maker: cst.Call) -> bool:
+        """A cheap test that spares finding the callers of all other functions."""
+        device = _device_of(maker)
+        function = self._model.scopes.function_around(maker) if isinstance(device, cst.Name) else None
+        if not isinstance(function, cst.FunctionDef) or function.name.value == "__init__":
+            return False
+        named = (each for each in shapes.parameters(function) if each.name.value == shapes.dotted(device))
+        is_open = any(shapes.is_none(each.default) or self._quotes_a_device for each in named)
+        return is_open and function.name.value in self._tree.sections.named_by_forward
+
+    @cached_property
+    def _quotes_a_device(self) -> bool:
+        """Only then do the rules' triggers let a helper be parsed for the sake of a literal."""
+        return tensors.QUOTED_DEVICE.search(self._tree.source.text) is not None
+
+    def _literal(self, argument: cst.BaseExpression) -> LiteralDevice | None:
+        device = self._model.devices.literal(argument)
+        is_known = device and device.home is not Home.UNKNOWN
+        return device if is_known and self._quotes_a_device else None
+
+    def _makes_a_tensor(self, call: cst.Call, frame: Frame, device: LiteralDevice | None) -> bool:
+        if self._model.devices.is_guarded(call):
+            return False
+        if self._model.devices.creation(call):
+            return True
+        moved = call.func.value if isinstance(call.func, cst.Attribute) and call.func.attr.value == "to" else None
+        tensor = self._model.values.of(moved, frame).tensor if moved and device else None
+        return tensor is not None and tensor.is_fresh
+
+    def _is_excused(self, call: cst.Call, argument: cst.BaseExpression | None, device: LiteralDevice | None) -> bool:
+        devices = self._model.devices
+        is_shared = device and argument and device.by_availability and devices.also_places_modules(argument)
+        return bool(is_shared) or devices.is_guarded(call)
+
+
+def _device_of(call: cst.Call) -> cst.BaseExpression | None:
+    return CallSite(call).value("device", 0 if shapes.last_name(call.func) == "to" else None)
