@@ -1,5 +1,7 @@
 """Projects that grow in one direction each. Each function gives the files of a project of some size."""
 
+from functools import partial
+
 _IMPORTS = "import torch\nimport torch.nn.functional as F\nfrom torch import nn\n"
 
 
@@ -30,12 +32,20 @@ def file_length(size: int) -> dict[str, str]:
     return {"model.py": _IMPORTS + "".join(_module(f"Net{number}") for number in range(size))}
 
 
-def function_length(size: int) -> dict[str, str]:
-    step = """
+_BRANCH = """
         mask{0} = torch.ones(x.size(1))
         if x.size(0) > {0}:
             x = x * mask{0}
         x = F.relu(x) + torch.zeros(3).to(x.device)"""
+_EARLY_RETURN = """
+        if x.size(0) == {0}:
+            return x + torch.ones(3)"""
+_LOOP = """
+        for step in range({0}):
+            x = x + torch.zeros(step)"""
+
+
+def function_length(step: str, size: int) -> dict[str, str]:
     body = "".join(step.format(number) for number in range(size))
     return {"model.py": f"{_IMPORTS}class Net(nn.Module):\n    def forward(self, x):{body}\n        return x\n"}
 
@@ -56,7 +66,9 @@ def inheritance_across_files(size: int) -> dict[str, str]:
 SHAPES = {
     "files": (files, 200),
     "file length": (file_length, 200),
-    "function length": (function_length, 200),
+    "function length, branches": (partial(function_length, _BRANCH), 200),
+    "function length, early returns": (partial(function_length, _EARLY_RETURN), 200),
+    "function length, loops": (partial(function_length, _LOOP), 200),
     "depth of inheritance, one file": (inheritance_in_a_file, 30),
     "depth of inheritance, a file each": (inheritance_across_files, 30),
 }

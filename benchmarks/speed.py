@@ -3,6 +3,7 @@
 Run it from the repository's root, on a quiet machine: `python -m benchmarks.speed`. It needs Linux or macOS.
 """
 
+import compileall
 import shutil
 import subprocess
 import sys
@@ -47,8 +48,8 @@ class Bench:
 
     def workers(self) -> None:
         root = self._copy(LARGE)
-        one = show(f"{LARGE}, cold, one process", self._cold(root, "--jobs", "1", runs=1))
-        two = show(f"{LARGE}, cold, two workers", self._cold(root, "--jobs", "2", runs=1))
+        one = show(f"{LARGE}, cold, one process", self._cold(root, "--jobs", "1"))
+        two = show(f"{LARGE}, cold, two workers", self._cold(root, "--jobs", "2"))
         ratio("speed of two workers against one", one.wall / two.wall)
 
     def warm(self) -> None:
@@ -77,16 +78,16 @@ class Bench:
                 root = Path(tempfile.mkdtemp(dir=self._scratch))
                 for name, text in make(each).items():
                     (root / name).write_text(text, encoding="utf-8")
-                costs.append(show(f"{title}: {each}", self._cold(root, "--jobs", "1", runs=1)).cpu)
+                costs.append(show(f"{title}: {each}", self._cold(root, "--jobs", "1")).cpu)
             ratio("CPU time for ten times the size", costs[1] / costs[0])
 
-    def _cold(self, root: Path, *options: str, runs: int | None = None) -> Measure:
+    def _cold(self, root: Path, *options: str) -> Measure:
         """With an empty cache, which it fills."""
 
         def empty() -> None:
             shutil.rmtree(root / ".torchlint_cache", ignore_errors=True)
 
-        return measure((*TORCHLINT, *options), root, runs or self._runs, empty)
+        return measure((*TORCHLINT, *options), root, self._runs, empty)
 
     def _copy(self, requirement: str) -> Path:
         root = self._scratch / requirement
@@ -125,8 +126,11 @@ PARTS = ("cold", "workers", "warm", "one-file", "growth")
 
 @click.command(help=__doc__)
 @click.argument("parts", nargs=-1, type=click.Choice(PARTS))
-@click.option("--runs", default=3, help="Take the quickest of this many runs. The slowest commands run once.")
+@click.option("--runs", default=3, help="Take the quickest of this many runs. TorchFix runs once.")
 def main(parts: tuple[str, ...], runs: int) -> None:
+    # pip compiles what it installs, but not an editable checkout, and Python may be told to keep no bytecode.
+    for sources in ("lint", "rules"):
+        compileall.compile_dir(Path(__file__).parent.parent / sources, quiet=1)
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(Path(scratch), runs)
         for part in parts or PARTS:
