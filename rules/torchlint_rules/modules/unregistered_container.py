@@ -103,19 +103,12 @@ class UnregisteredContainer(Rule):
         lost = next(unowned, None)
         if lost is None or model.calls.in_forward(store.node):
             return
-        is_refused = self._is_too_early(store) or any(self._replaces(other, store) for other in others)
+        is_refused = model.initialisers.comes_after(store.node) or any(self._replaces(other, store) for other in others)
         self.report(
             container,
             f"`{store.name}` is a plain {kind}, so the weights in it are never trained, saved or moved",
             None if is_refused else self.edit.containers.register(container, entries, uses),
             *([] if self.tree.is_inside(lost.call, container) else [self.related(lost.call, "this goes into it")]),
-        )
-
-    def _is_too_early(self, store: Binding) -> bool:
-        """A list may be stored before `super().__init__()`, and a module may not."""
-        calls = (self.tree.parent(name) for name in self.tree.region_of(store.node).names.get("__init__", ()))
-        return any(
-            isinstance(each, cst.Attribute) and self.model.flow.is_written_before(store.node, each) for each in calls
         )
 
     def _replaces(self, other: Binding, store: Binding) -> bool:

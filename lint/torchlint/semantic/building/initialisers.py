@@ -37,6 +37,12 @@ class Initialisers:
         """The calls that may run a base's initialiser, directly or through helpers."""
         return [call for call in self._tree.walk(function.body, cst.Call) if self._may_initialise(call, 0)]
 
+    def comes_after(self, store: cst.CSTNode) -> bool:
+        """Whether its function calls a base's `__init__` later. Only a plain attribute may be set that early."""
+        calls = self._tree.attributes_in(self._tree.region_of(store), "__init__")
+        is_before = self._model.flow.is_written_before
+        return any(is_before(store, each) for each in calls)
+
     def may_be_done_otherwise(self, owner: cst.ClassDef, function: cst.FunctionDef) -> bool:
         """By taking another module's state, by a decorator, or by a subclass that then calls this one."""
         if any(name.value in _RAW_STATE for name in self._tree.walk(function.body, cst.Name)):

@@ -75,7 +75,9 @@ class Anchors:
         if meeting.partner:
             pending.append((meeting.partner, meeting.frame))
         seen: set[int] = set()
-        while pending and len(seen) < _MOST_SOURCES:
+        for _ in range(_MOST_SOURCES):
+            if not pending:
+                return
             node, frame = pending.popleft()
             if id(node) not in seen:
                 seen.add(id(node))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 import libcst as cst
@@ -49,6 +49,7 @@ class Devices:
     def __init__(self, model: SemanticModel) -> None:
         self._model = model
         self._tree = model.tree
+        self._is_about_devices = cache(self._concerns_devices)
 
     def literal(self, node: cst.BaseExpression) -> LiteralDevice | None:
         """The device that an expression always names: a literal, or a variable that holds one."""
@@ -208,7 +209,7 @@ class Devices:
             self._model.classes.class_of_self(name) for name in self._tree.walk(test, cst.Name)
         )
 
-    def _is_about_devices(self, condition: Condition) -> bool:
+    def _concerns_devices(self, condition: Condition) -> bool:
         test = condition.test
         if self._asks_availability(test) and not self._reads_flag(test):
             # Where there is no accelerator, everything is on the CPU.

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
 
 _MOST_PLACES = 400
+# Hundreds of tensors that flow into one long chain would each follow all of it.
+_PLACES_IN_A_FILE, _MOST_PLACES_AFTER_THAT = 10_000, 20
 _WRAPPERS = (cst.Arg, cst.BaseElement, cst.ComparisonTarget, cst.DictElement, cst.Index, cst.SubscriptElement)
 
 
@@ -53,6 +55,7 @@ class Onward:
         self._tree = model.tree
         self._pending: deque[tuple[cst.BaseExpression, Frame | None, Values]] = deque()
         self._seen: set[tuple[int, Frame | None]] = set()
+        self._most = _MOST_PLACES if model.trails.places_followed < _PLACES_IN_A_FILE else _MOST_PLACES_AFTER_THAT
 
     def from_expression(self, start: cst.BaseExpression, tensor: Tensor, frame: Frame | None = None) -> Onward:
         self._visit(start, frame, Values.of(replace(tensor, is_followed=True)))
@@ -69,7 +72,8 @@ class Onward:
             yield from self._climb(*self._pending.popleft())
 
     def _visit(self, node: cst.BaseExpression, frame: Frame | None, values: Values) -> None:
-        if (id(node), frame) not in self._seen and len(self._seen) < _MOST_PLACES and values.is_followed:
+        if (id(node), frame) not in self._seen and len(self._seen) < self._most and values.is_followed:
+            self._model.trails.places_followed += 1
             self._seen.add((id(node), frame))
             self._pending.append((node, frame, values))
 

@@ -126,7 +126,11 @@ class StoredTensors:
         flow, owner = self._model.flow, stored.method.owner
         if stored.value is not stored.statement.value:
             return False
-        if stored.name.startswith("__") or owner.defines(stored.name) or self._precedes_base_initialiser(stored):
+        if (
+            stored.name.startswith("__")
+            or owner.defines(stored.name)
+            or self._model.initialisers.comes_after(stored.target)
+        ):
             return False
         others = [
             each.node for each in self._model.classes.stores(owner, stored.name) if each.node is not stored.target
@@ -218,11 +222,6 @@ class StoredTensors:
         if isinstance(holder, cst.Call) and isinstance(parent, cst.Arg):
             return shapes.last_name(holder.func) in _MANAGE_GRADIENTS
         return isinstance(parent, cst.Yield) or shapes.last_name(parent) in ("grad", "register_hook")
-
-    def _precedes_base_initialiser(self, stored: Stored) -> bool:
-        calls = self._tree.walk(stored.method.node.body, cst.Call, nested=False)
-        initialisers = [call for call in calls if shapes.last_name(call.func) == "__init__"]
-        return bool(initialisers) and self._model.flow.is_written_before(stored.target, initialisers[0])
 
 
 def _switches_on(site: CallSite) -> bool:

@@ -54,6 +54,7 @@ class Trail:
 class Trails:
     def __init__(self, model: SemanticModel) -> None:
         self._model = model
+        self.places_followed = 0
 
     def follow(self, start: cst.BaseExpression, tensor: Tensor, frame: Frame | None = None) -> Trail:
         """What happens to the tensor that `start` gives, were it on the CPU, until it is moved."""
