@@ -72,6 +72,7 @@ BEHAVIOUR = [
     ),
     ("return x * 2 if x.shape[0] > 1 and x.dim() == 1 and mask is None and self.width else x", "", ""),
     ("return torch.where(x.sum() > 0, x * 2, x * 3)", "", ""),
+    ("return x * 2 if x.float() == None else x", "", ""),
     ("return x * x.sum().item()", "TL304", "trace"),
     ("return x * x.long().tolist()[0]", "TL304", "trace"),
     ("return x * float(x.sum())", "TL304", "trace export"),

@@ -83,6 +83,8 @@ def test_removed(code):
         "from torch.autograd import Variable\ndef f(x):\n    return Variable(x, volatile=True)  # !",
         "from torch.autograd import Variable\ndef f(x):\n    return Variable(x, volatile=False), torch.sigmoid(x)",
         "def f(s: torch.cuda.amp.GradScaler):\n    return isinstance(s, (int, torch.cuda.amp.GradScaler))",
+        "torch.tensor(1 / nn.init._calculate_correct_fan(w, mode)), torch.tensor(nn.init.calculate_gain(kind))",
+        "def f(x: torch.Tensor):\n    return torch.tensor(x.transpose(2, 0, 1))",
         "from torch.nn.utils.weight_norm import WeightNorm",
         "def f(n):\n    return [torch.ones(i) for i in range(n)]",
     ],

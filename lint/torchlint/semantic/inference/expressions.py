@@ -80,6 +80,8 @@ class Expressions:
             case cst.Comparison():
                 if any(isinstance(link.operator, _NO_ARITHMETIC) for link in node.comparisons):
                     return NUMBER
+                if shapes.is_none(node.left) or shapes.is_none(node.comparisons[0].comparator):
+                    return NUMBER
                 compared = self.arithmetic([operand(node.left), operand(node.comparisons[0].comparator)])
                 return compared if compared.tensor or compared in (UNKNOWN, NOTHING) else NUMBER
             case cst.IfExp():

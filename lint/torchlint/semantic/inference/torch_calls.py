@@ -112,6 +112,10 @@ class TorchCalls:
         if name in layers.PARAMETERS or name == "torch.nn.Buffer":
             source = (operand(first).tensor if first else None) or Tensor(Home.UNKNOWN)
             return Values.of(Tensor(Home.MODEL, source.rank, is_parameter=name in layers.PARAMETERS))
+        if name.startswith("torch.nn.init.") and "calculate" in name:
+            return UNKNOWN if name.endswith("fan_out") else NUMBER
+        if name.endswith("shape_as_tensor"):
+            return Values.of(Tensor(Home.CPU, 1))
         if first and (name == "torch.autograd.Variable" or name.startswith("torch.nn.init.")):
             return Values.of(replace(operand(first).tensor or Tensor(Home.UNKNOWN), proof=Proof.PROVEN))
         if name == "torch.device":
@@ -173,6 +177,8 @@ class TorchCalls:
             tensor = replace(tensor, proof=Proof.PROVEN)
         if name in ("to", "type", "type_as", *_MOVES):
             return self._converted(tensor, name, site, operand)
+        if name == "transpose" and len(call.args) != 2 and not site.has_star_args:
+            return Values.of(Plain.ARRAY)
         # `text.split()` is no sign of a tensor.
         is_plausible = tensor.proof > Proof.POSSIBLE or name in tensors.ARRAY_ATTRIBUTES or name in tensors.CASTS
         if is_plausible and (application := Application.of(name, call, method.value)):
