@@ -2,7 +2,7 @@ import textwrap
 
 import pytest
 
-from tests.linting import check, fix, lint, snippet
+from tests.linting import check, failure_of, fix, lint, snippet
 
 
 def module(body, signature="x: torch.Tensor", top=""):
@@ -31,6 +31,9 @@ class Net(nn.Module):
     "body",
     [
         "return x @ torch.eye(3)  # expect: TL202",
+        "m = torch.ones(3)  # expect: TL202\nif self.option:\n    return x + m.to(x.device)\nreturn x + m",
+        "m = torch.ones(3)  # expect: TL202\nreturn x + (m.to(x.dtype) if self.option else m)",
+        "with torch.cuda.device(0):\n    return x + torch.ones(3, device='cuda')  # expect: TL201",
         "return self.scale * torch.rand(3)  # expect: TL202",
         "return self.proj(torch.ones(3))  # expect: TL202",
         "return self.proj.weight + torch.from_numpy(np.ones(3))  # expect: TL202",
@@ -114,6 +117,11 @@ def test_reported(body):
         "return x + torch.ones(3).cuda(x.device)",
         "return x * torch.tensor(2.0, device='cpu')",
         "return x.cuda()",
+        "m = torch.ones(3)\nm = m.cuda() if self.option else m\nreturn x + m",
+        "def state():\n    h = torch.ones(3)\n"
+        "    if self.use_gpu:\n        return h.cuda()\n    return h\nreturn x + state()",
+        "with torch.cuda.device(x.device):\n    return x + torch.ones(3, device='cuda')",
+        "return torch.cat((torch.tensor([-1]), torch.onnx.operators.shape_as_tensor(x)[1].view(1)))",
         "m = torch.ones(3)\nm.data = m.data.to(x.device)\nreturn x + m",
         "last = torch.empty(0)\nfor step in range(2):\n    last = last + x if step else x",
     ],
@@ -227,6 +235,10 @@ def test_tensor_that_a_submodule_returns():
         ),
         ("return x + torch.cuda.LongTensor([1])", "return x + torch.LongTensor([1]).to(x.device)"),
         (
+            "return x + torch.cuda.IntTensor(2, 3).zero_()",
+            "return x + torch.empty(2, 3, dtype=torch.int32, device=x.device).zero_()",
+        ),
+        (
             "return x + torch.ones(3).type(torch.cuda.HalfTensor)",
             "return x + torch.ones(3).to(x.device, torch.float16)",
         ),
@@ -246,3 +258,57 @@ def test_fix_that_guesses_is_unsafe():
     source = module("return torch.ones(3).cuda()", "count: int")
     assert fix(source, "TL201", unsafe=False) == source
     assert "torch.ones(3).to(self.proj.weight.device)" in fix(source, "TL201")
+
+
+HAS = "torch.cuda.is_available()"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (f"m = torch.ones(3).cuda() if {HAS} else torch.ones(3)", "m = torch.ones(3).to(x.device)"),
+        (f"m = torch.ones(3)\nm = m.cuda() if {HAS} else m", "m = torch.ones(3)\nm = m.to(x.device)"),
+        (
+            f"if not {HAS}:\n    m = torch.FloatTensor([1])\nelse:\n    m = torch.cuda.FloatTensor([1])",
+            "m = torch.FloatTensor([1]).to(x.device)",
+        ),
+        (
+            f"if {HAS}:\n    a = torch.ones(\n        3).to('cuda:0')\n    m = torch.ones(3, device='cuda')\n"
+            "else:\n    a = torch.ones(3)\n    m = torch.ones(3)\nx = x + a",
+            "a = torch.ones(\n    3).to(x.device)\nm = torch.ones(3, device=x.device)\nx = x + a",
+        ),
+    ],
+)
+def test_arms_that_differ_only_in_their_device_become_one(before, after):
+    fixed = fix(module(f"{before}\nreturn x + m"), "TL201,TL202")
+    assert fixed == module(f"{after}\nreturn x + m")
+    assert failure_of(f"{fixed}Net(0).to('meta')(torch.ones(3, device='meta'))") is None
+
+
+@pytest.mark.parametrize("other", ["m = torch.zeros(3)", "m = torch.ones(3)  # why"])
+def test_an_arm_that_says_more_is_kept(other):
+    body = f"if {HAS}:\n    m = torch.ones(3).cuda()\nelse:\n    {other}\nreturn x + m"
+    assert fix(module(body), "TL201") == module(body.replace(".cuda()", ".to(x.device)"))
+
+
+@pytest.mark.parametrize(
+    ("body", "signature"),
+    [
+        ("return torch.arange(3, device='cuda') + step", "step"),
+        ("return (torch.arange(3) + offset) * x", "offset, x"),
+        ("image = load(name)\nrows = image.shape[0]\nreturn torch.from_numpy(image.copy()).cuda()", "name"),
+        ("return [torch.ones_like(each['label']).cuda() for each in batch]", "batch"),
+    ],
+)
+def test_a_weight_is_preferred_to_what_may_be_a_number_or_on_the_cpu(body, signature):
+    assert "self.proj.weight.device" in fix(module(body, signature), "TL201,TL202")
+
+
+def test_a_first_argument_that_only_scales_is_never_asked_for_its_device():
+    source = snippet("class A(nn.Module):\n    def forward(self, scale, x):\n        return torch.ones(3) * scale + x")
+    assert fix(source, "TL202") == source
+
+
+def test_an_outside_function_may_not_keep_the_device():
+    source = module("return torch.cat((torch.ones(1), sizes(x).view(1)))", top="from outside import sizes")
+    assert fix(source, "TL202", unsafe=False) == source

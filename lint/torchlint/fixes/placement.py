@@ -1,5 +1,7 @@
 """Fixes that put a new tensor on the device of the one that it meets."""
 
+import re
+
 import libcst as cst
 
 from torchlint.findings import Edit, Fix
@@ -10,10 +12,11 @@ from torchlint.knowledge.tensors import FACTORIES, LEGACY_DTYPES, Size
 from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.model import SemanticModel
 from torchlint.semantic.placement.anchors import Anchor
-from torchlint.semantic.placement.devices import Pin
+from torchlint.semantic.placement.devices import Pin, TwinArms
 from torchlint.semantic.placement.relays import Relay
 from torchlint.semantic.placement.trails import Trail
 from torchlint.semantic.values import Home, Proof
+from torchlint.source.text import Span
 from torchlint.syntax import shapes
 
 # With these, a factory must run on the CPU.
@@ -44,6 +47,10 @@ class PlacementFixes:
         edits = self._repin(pin, anchor) if anchor and not (is_on_host and trail.needs_host) else None
         if anchor and (branch := self._model.devices.branch_for_moves(pin)):
             edits = self._lift(branch, anchor) or edits
+        twins = self._model.devices.twin_arms(pin)
+        if anchor and twins and (merged := self._merge(twins, anchor)):
+            # The anchor was found for this pin, and the others may meet other tensors.
+            return _fix(anchor, merged, is_sure=not trail.may_need_host and len(twins.pins) == 1)
         fix = _fix(anchor, edits, is_sure=not trail.may_need_host) if anchor and edits else None
         return self._safest(fix, trail) if is_on_host else fix
 
@@ -97,6 +104,8 @@ class PlacementFixes:
         site, callee = pin.site, pin.site.node.func
         name = shapes.last_name(callee)
         if site.qualified.startswith("torch.cuda."):
+            if edits := self._make_empty(site, anchor):
+                return edits
             host_type = self._imports.spell(site.qualified.replace(".cuda.", "."), callee)
             if host_type is None or site.find("device"):
                 return None
@@ -123,6 +132,41 @@ class PlacementFixes:
         targets = (tree.text(cst.ensure_type(each, cst.Assign).targets[0].target) for each in statements)
         separator = tree.source.line_end_near(span.start) + self._statements.indentation(branch)
         return (Edit(span, separator.join(f"{name} = {name}.to({anchor.device})" for name in targets)),)
+
+    def _merge(self, twins: TwinArms, anchor: Anchor) -> tuple[Edit, ...] | None:
+        """Keep one of two arms that differ only in their device, and put its tensors with the model's."""
+        tree, branch, parts = self._model.tree, twins.branch, twins.parts
+        repins = [self._repin(each, anchor) for each in twins.pins]
+        is_elif = isinstance(branch, cst.If) and self._statements.insert_before(branch, "") is None
+        kept = Span(tree.outer_span(parts[0]).start, tree.outer_span(parts[-1]).end)
+        code = tree.source.slice(kept)
+        whole = tree.outer_span(branch)
+        last_line = tree.source.line_span(tree.source.position(whole.end).row)
+        has_comment = tree.source.has_comment(Span(whole.start, last_line.end) if isinstance(branch, cst.If) else whole)
+        if None in repins or is_elif or has_comment or '"""' in code or "'''" in code:
+            return None
+        for edit in sorted(
+            (edit for edits in repins for edit in edits or ()), key=lambda edit: edit.span, reverse=True
+        ):
+            start, end = (offset - kept.start for offset in edit.span)
+            if start < 0:  # It adds an import.
+                return None
+            code = code[:start] + edit.content + code[end:]
+        if isinstance(branch, cst.If):
+            inner, outer = map(self._statements.indentation, (parts[0], branch))
+            code = re.sub(rf"(?<=[\r\n]){inner}", outer, code)
+        return (self._edit.replace(branch, code),)
+
+    def _make_empty(self, site: CallSite, anchor: Anchor) -> tuple[Edit, ...] | None:
+        """`torch.cuda.FloatTensor(rows, columns)` needs no copy from the CPU."""
+        callee, sizes = site.node.func, site.node.args
+        is_shape = len(sizes) > 1 or any(shapes.number_value(size.value) is not None for size in sizes)
+        dtype = LEGACY_DTYPES[site.qualified.rpartition(".")[2]]
+        empty, kind = (self._imports.spell(f"torch.{name}", callee) for name in ("empty", dtype))
+        if not is_shape or len(site.positional) < len(sizes) or not empty or not kind or empty.edits or kind.edits:
+            return None
+        keywords = self._edit.add_keyword(site.node, "dtype", f"{kind.text}, device={anchor.device}")
+        return self._edit.replace(callee, empty.text), *keywords
 
     def _move_target(self, pin: Pin, anchor: Anchor) -> str | None:
         """The arguments of `.to()` that do what `.type(torch.cuda.LongTensor)` did."""

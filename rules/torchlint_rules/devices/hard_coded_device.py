@@ -39,12 +39,14 @@ class HardCodedDevice(Rule):
     ## Not reported
 
     Code under a test of a tensor's device or of the model's own switch (`x.is_cuda`, `self.use_cuda`), a computed
-    `cuda:N`, `"meta"`, and a tensor on `"cpu"` that never meets an input or a parameter.
+    `cuda:N`, a bare `cuda` under `with torch.cuda.device(x.device)`, `"meta"`, and a tensor on `"cpu"` that never meets
+    an input or a parameter.
 
     ## Fix safety
 
     The fix reads the device from the tensor that the new one meets, and keeps the dtype. It is safe when that is proven
-    to be a tensor, bound and not None. It is unsafe when it falls back on another input or on a weight.
+    to be a tensor, bound and not None. It is unsafe when it falls back on another input or on a weight. Two arms of a
+    test of `torch.cuda.is_available()` that differ only in their device become one.
     """
 
     code = "TL201"

@@ -13,6 +13,7 @@ import libcst as cst
 from torchlint.knowledge import layers, tensors
 from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.inference.solver import Frame
+from torchlint.semantic.names import IN_FILE
 from torchlint.semantic.placement.trails import Meeting
 from torchlint.semantic.scopes import Binding
 from torchlint.semantic.values import Home, Instance, Plain, Proof, Tensor, Values
@@ -45,45 +46,73 @@ class Anchors:
     def at(self, place: cst.BaseExpression, meeting: Meeting | None) -> Anchor | None:
         """The best tensor that is bound, and not None, at `place`."""
         unsure = None
-        for source in self._sources(meeting) if meeting else ():
+        for source, is_certain in self._sources(meeting) if meeting else ():
             is_partner = meeting is not None and source is meeting.partner
             anchor = self._usable(source, place, Proof.POSSIBLE if is_partner else Proof.LIKELY)
-            if anchor and anchor.is_sure:
+            if anchor and anchor.is_sure and is_certain:
                 return anchor
-            unsure = unsure or anchor
-        if unsure and not (meeting and self._may_be_a_number(meeting.partner)):
+            unsure = unsure or (anchor and Anchor(anchor.tensor, False))
+        operators = self._arithmetic_on(meeting.partner) if meeting else []
+        if unsure and not operators:
             return unsure
-        guess = self._first_proven(self._tree.walk(place, cst.Name, nested=False), place)
+        guess = self._first_proven(self._shape_givers(place), place)
         guess = guess or self._weight(place) or self._first_proven(self._argument_reads(place), place)
         guess = guess or self._buried_weight(place)
-        return Anchor(guess.tensor, False) if guess else unsure
+        if guess:
+            return Anchor(guess.tensor, False)
+        return None if meeting and self._only_scales_the_next(meeting.partner, operators) else unsure
 
-    def _may_be_a_number(self, partner: cst.BaseExpression | None) -> bool:
-        """Whether it is the first of several arguments, so only presumed a tensor, and only ever scales something."""
+    def _arithmetic_on(self, partner: cst.BaseExpression | None) -> list[cst.CSTNode]:
+        """The operators on a first argument, which is only presumed a tensor, if a number would do in all its uses."""
         binding = self._model.flow.only_binding(partner)
-        function = binding.scope.node if binding and isinstance(binding.node, cst.Param) else None
-        if binding is None or not isinstance(function, cst.FunctionDef):
-            return False
-        required = [each for each in shapes.positional_parameters(function)[1:] if each.default is None]
-        operators = (getattr(self._tree.parent(use), "operator", None) for use in self._model.flow.uses(binding))
-        is_first = len(required) > 1 and required[0] is binding.node
-        return is_first and all(isinstance(each, cst.Multiply | cst.Divide) for each in operators)
+        if binding is None or not isinstance(binding.node, cst.Param) or binding.node.annotation:
+            return []
+        function = binding.scope.node
+        is_first = isinstance(function, cst.FunctionDef) and binding.node in shapes.positional_parameters(function)[1:2]
+        users = [self._tree.parent(use) for use in self._model.flow.uses(binding)] if is_first else []
+        operators = [user.operator for user in users if isinstance(user, cst.BinaryOperation | cst.AugAssign)]
+        is_plain = not any(isinstance(each, cst.MatrixMultiply) for each in operators)
+        return list(operators) if is_plain and len(operators) == len(users) else []
 
-    def _sources(self, meeting: Meeting) -> Iterator[cst.BaseExpression]:
-        """The partner, then what it takes its device from."""
-        pending: deque[tuple[cst.CSTNode, Frame | None]] = deque()
+    def _only_scales_the_next(self, partner: cst.BaseExpression | None, operators: list[cst.CSTNode]) -> bool:
+        """As the first argument of `forward(scale, x)` does."""
+        function = self._model.scopes.function_around(partner) if partner and operators else None
+        required = [each for each in shapes.positional_parameters(function)[1:] if not each.default] if function else []
+        return len(required) > 1 and all(isinstance(each, cst.Multiply | cst.Divide) for each in operators)
+
+    def _shape_givers(self, place: cst.BaseExpression) -> Iterator[cst.Name]:
+        """The variables in `place`, but not those that hold what it moves: they are somewhere else."""
+        source = place
+        while isinstance(source, cst.Call) and isinstance(source.func, cst.Attribute):
+            if self._model.names.qualified(source.func):
+                break
+            source = source.func.value
+        name = shapes.last_name(source.func) if isinstance(source, cst.Call) else None
+        holds_data = not isinstance(source, cst.Call) or name == "from_numpy" or name in tensors.LIKE_FACTORIES
+        names = self._tree.walk(place, cst.Name, nested=False)
+        return (each for each in names if not (holds_data and (each is source or self._tree.is_inside(each, source))))
+
+    def _sources(self, meeting: Meeting) -> Iterator[tuple[cst.BaseExpression, bool]]:
+        """The partner, then what it takes its device from, each with whether that is certain."""
+        pending: deque[tuple[cst.CSTNode, Frame | None, bool]] = deque()
         if meeting.partner:
-            pending.append((meeting.partner, meeting.frame))
+            pending.append((meeting.partner, meeting.frame, True))
         seen: set[int] = set()
         for _ in range(_MOST_SOURCES):
             if not pending:
                 return
-            node, frame = pending.popleft()
+            node, frame, is_certain = pending.popleft()
             if id(node) not in seen:
                 seen.add(id(node))
                 if isinstance(node, cst.Name | cst.Attribute | cst.Subscript):
-                    yield node
-                pending += self._behind(node, frame)
+                    yield node, is_certain
+                is_certain = is_certain and not self._is_outside_call(node)
+                pending += ((part, home, is_certain) for part, home in self._behind(node, frame))
+
+    def _is_outside_call(self, node: cst.CSTNode) -> bool:
+        """A function that is neither torch's nor readable may put its result anywhere, as `lengths_of(x)` does."""
+        name = self._model.names.qualified(node.func) if isinstance(node, cst.Call) else None
+        return name is not None and IN_FILE not in name and not name.startswith(("torch.", "einops.", "builtins."))
 
     def _behind(self, node: cst.CSTNode, frame: Frame | None) -> Iterator[tuple[cst.CSTNode, Frame | None]]:
         if isinstance(node, cst.Name):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
@@ -24,6 +25,10 @@ _DEVICE_STRING = re.compile(r"([a-z]+)(?::\d+)?")
 _DEVICE_ATTRIBUTES = names("device is_cuda is_cpu is_mps is_xpu is_xla is_meta get_device")
 # A flag's wording only ever buys silence: `self.use_cuda` is an ordinary bool, with nothing else to tell it by.
 _DEVICE_FLAG = re.compile(r"cuda|gpu|cpu|device", re.IGNORECASE)
+_GPU_CONTEXTS = names("torch.cuda.device torch.cuda.device_of")
+_BRANCHES = (cst.If, cst.IfExp)
+_CUDA = r"""["']cuda(?::\d+)?["']"""
+_PLACEMENTS = re.compile(rf"\.cuda\(\d*\)|\.to\({_CUDA}\)|,device={_CUDA}|\.cuda(?=\.\w+Tensor\()")
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,16 @@ class Pin:
     tensor: Tensor
     argument: cst.BaseExpression | None
     """What names the device, unless the callee does, as in `.cuda()`."""
+
+
+@dataclass(frozen=True)
+class TwinArms:
+    """A test of `torch.cuda.is_available()` whose two arms do the same, one on the GPU and one on the CPU."""
+
+    branch: cst.If | cst.IfExp
+    parts: list[cst.CSTNode]
+    """The statements, or the expression, of the GPU's arm."""
+    pins: list[Pin]
 
 
 class Devices:
@@ -102,6 +117,8 @@ class Devices:
             device = self.literal(argument) if argument else None
         if not device or device.home is Home.UNKNOWN or not self._model.calls.in_forward(call):
             return None
+        if device.name == "cuda" and self._follows_current_gpu(call):
+            return None
         made = [each for each in self._model.values.of(source).each(Tensor) if each.is_fresh or source is call]
         if site.qualified.startswith("torch.cuda."):
             made = [Tensor(Home.ACCELERATOR, SOME, is_fresh=True)]
@@ -128,6 +145,40 @@ class Devices:
                 case _:
                     return None
         return branch
+
+    def twin_arms(self, pin: Pin) -> TwinArms | None:
+        """Those of the branch around `pin`, if it is the first in its arm."""
+        branch = next((each for each in self._tree.ancestors(pin.site.node) if isinstance(each, _BRANCHES)), None)
+        if branch is None or branch.orelse is None or isinstance(branch.orelse, cst.If):
+            return None
+        (test, holds), *others = Condition(branch.test, True).parts()
+        if others or not all(map(self._is_availability, self._model.origins(test))):
+            return None
+        arms = branch.body, branch.orelse.body if isinstance(branch.orelse, cst.Else) else branch.orelse
+        own, other = arms if holds else arms[::-1]
+        if _PLACEMENTS.sub("", self._code_of(own)) != self._code_of(other):
+            return None
+        pins = list(filter(None, map(self.pin, self._tree.walk(own, cst.Call))))
+        return TwinArms(branch, _parts_of(own), pins) if pins and pins[0].site.node is pin.site.node else None
+
+    def is_unmoved_arm(self, use: cst.BaseExpression, siblings: Iterable[cst.BaseExpression]) -> bool:
+        """Whether a variable is read as it is because the model is on the CPU, and is moved otherwise."""
+        guards = self._model.guards
+        switches = {
+            Condition(each.test, not each.holds).key() for each in guards.around(use) if self._is_about_devices(each)
+        }
+        calls = (self._tree.parent(self._tree.parent(each) or each) for each in siblings) if switches else ()
+        moves = (call for call in calls if call and _is_move_of(shapes.dotted(use), call))
+        return any(each.key() in switches for move in moves for each in guards.around(move))
+
+    def _code_of(self, arm: cst.CSTNode) -> str:
+        return ";".join("".join(self._tree.text(part).split()) for part in _parts_of(arm))
+
+    def _follows_current_gpu(self, node: cst.CSTNode) -> bool:
+        """In `with torch.cuda.device(x.device):`, a bare `cuda` is that device."""
+        items = (item.item for outer in self._tree.ancestors(node) if type(outer) is cst.With for item in outer.items)
+        sites = filter(None, (self._model.call_to(item, _GPU_CONTEXTS) for item in items))
+        return any(not self.literal(argument.value) for site in sites for argument in site.node.args)
 
     def _legacy_type_by_availability(self, call: cst.Call) -> CallSite | None:
         """A call to `T`, after `T = torch.cuda.FloatTensor if torch.cuda.is_available() else torch.FloatTensor`."""
@@ -241,6 +292,10 @@ class Devices:
             return False
         if isinstance(branch, cst.If) and branch.orelse is None:
             return all(map(_only_moves, shapes.statements(branch.body)))
+        if isinstance(branch, cst.IfExp):
+            arms = (branch.body, branch.orelse), (branch.orelse, branch.body)
+            if any(_is_move_of(shapes.dotted(kept), moved) and self._uses_accelerator(moved) for kept, moved in arms):
+                return True
         first, second = (self._made_in(arm) for arm in (branch.body, branch.orelse))
         return bool(first[0]) and first[0] == second[0] and first[1] != second[1]
 
@@ -248,8 +303,15 @@ class Devices:
         """The factories that an arm calls, and whether it uses an accelerator."""
         calls = list(self._tree.walk(arm, cst.Call)) if arm else []
         factories = [shapes.last_name(call.func) for call in calls if self.creation(call)]
-        results = (self._model.values.of(call).tensor for call in calls) if factories else ()
-        return factories, any(tensor and tensor.home is Home.ACCELERATOR for tensor in results)
+        return factories, bool(factories) and any(map(self._uses_accelerator, calls))
+
+    def _uses_accelerator(self, node: cst.BaseExpression) -> bool:
+        tensor = self._model.values.of(node).tensor
+        return tensor is not None and tensor.home is Home.ACCELERATOR
+
+
+def _parts_of(arm: cst.CSTNode) -> list[cst.CSTNode]:
+    return list(shapes.statements(arm)) if isinstance(arm, cst.BaseSuite) else [arm]
 
 
 def _only_moves(statement: cst.CSTNode) -> bool:
@@ -260,7 +322,8 @@ def _only_moves(statement: cst.CSTNode) -> bool:
     pairs: list[tuple[cst.BaseExpression, cst.BaseExpression]] = [(target, value)]
     if isinstance(target, cst.Tuple) and isinstance(value, cst.Tuple):
         pairs = [(left.value, right.value) for left, right in zip(target.elements, value.elements, strict=False)]
-    return all(
-        isinstance(moved, cst.Call) and shapes.dotted(moved.func) in (f"{name}.cuda", f"{name}.to")
-        for name, moved in ((shapes.dotted(left), right) for left, right in pairs)
-    )
+    return all(_is_move_of(shapes.dotted(left), right) for left, right in pairs)
+
+
+def _is_move_of(name: str | None, node: cst.CSTNode) -> bool:
+    return isinstance(node, cst.Call) and shapes.dotted(node.func) in (f"{name}.cuda", f"{name}.to")

@@ -199,7 +199,11 @@ class Onward:
                 may_replace = is_later and (self._may_move(binding, other) or guards.is_implied(other.node, by=use))
                 if may_replace and (is_param or flow.leads_to(binding.node, other.node)):
                     return True
-        return guards.exclude_each_other(binding.node, use) or self._is_only_for_parameters(use)
+        return (
+            guards.exclude_each_other(binding.node, use)
+            or self._is_only_for_parameters(use)
+            or self._model.devices.is_unmoved_arm(use, flow.uses(binding))
+        )
 
     def _is_ruled_out(self, store: Binding, read: cst.Attribute) -> bool:
         """Whether it is a stand-in for an optional weight, which another method reads only when there is a real one."""
