@@ -189,6 +189,9 @@ class Gradients:
         origins = self._model.bindings(call.func)
         if not origins or self._model.calls.target(call.func) or self._model.names.qualified(call.func):
             return Provenance.NONE
+        # A layer takes a tensor. What is called with numbers alone is a table or the like.
+        if call.args and all(self._model.values.of(each.value).is_just(Plain.NUMBER) for each in call.args):
+            return Provenance.NONE
         own = self._model.classes.own_attribute(call.func)
         is_layer = (own and own[0].is_module) or self._model.training.is_used_as_module(call.func)
         return Provenance.OUTPUT if is_layer else Provenance.CALLABLE

@@ -102,6 +102,8 @@ class Totals:
         if not self._tree.is_inside(reset, loop.body):
             return False
         conditions = self._conditions_within(loop, reset)
+        if any(text.endswith(".sync_gradients") and holds for text, holds in conditions):  # Accelerate's flag.
+            return True
         updates = (each.call for act in (Act.STEP, Act.CLIP) for each in self._model.training.beside(reset, act))
         return bool(conditions) and any(self._conditions_within(loop, call) == conditions for call in updates)
 
