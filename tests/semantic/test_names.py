@@ -67,6 +67,14 @@ def test_import_cycle_is_unknown(tmp_path):
     assert last_callee("from a import x\nx()", tmp_path / "net.py") is None
 
 
+def test_a_package_that_gathers_hundreds_of_modules_is_not_read(tmp_path):
+    (tmp_path / "zoo.py").write_text("".join(f"from m{number} import *\n" for number in range(300)))
+    for number in range(300):
+        (tmp_path / f"m{number}.py").write_text("def range(): ...\ndef build(): ...\n")
+    assert last_callee("from zoo import *\nrange(3)", tmp_path / "net.py") == "builtins.range"
+    assert last_callee("from zoo import build\nbuild()", tmp_path / "net.py") is None
+
+
 def test_star_exports_match_torch():
     scope = {}
     exec("from torch.nn import *", scope)

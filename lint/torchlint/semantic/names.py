@@ -21,6 +21,8 @@ UNKNOWN_REFERENCE = ""
 
 _BUILTINS = frozenset(vars(builtins))
 _LONGEST_CHAIN = 20
+# A package that gathers hundreds of others would have to be read whole, even to learn that `range` is the builtin.
+_MOST_STARS = 100
 # Standard modules export nothing that torch does, apart from these.
 _HARMLESS_STARS = sys.stdlib_module_names - {"math", "cmath", "random", "operator", "statistics"}
 
@@ -169,6 +171,8 @@ class Names:
 
     def _from_stars(self, stars: list[str], attributes: str, importer: str, depth: int) -> list[str | None]:
         """Empty if no star import has the name, and `[None]` if one that can't be read may have it."""
+        if len(stars) > _MOST_STARS:
+            return [None]
         first = attributes.partition(".")[0]
         for module in reversed(stars):
             if module.partition(".")[0] == "torch":

@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import CallSite, Edit, Fix, Rule, Span, Stored
+from torchlint.api import CallSite, Edit, Fix, Rule, Span, Stored, layers
 from torchlint_rules.devices._triggers import may_store_tensor
 
 
@@ -81,6 +81,8 @@ class UnregisteredTensorAttribute(Rule):
 
     def _check_trainable(self, node: cst.Assign | cst.AnnAssign) -> None:
         if not (self.tree.mentions("requires_grad") or self.tree.mentions("requires_grad_")):
+            return
+        if self.model.call_to(node.value, layers.PARAMETERS):
             return
         stored = self.model.stored.at(node)
         if stored and self.model.stored.is_meant_to_train(stored):

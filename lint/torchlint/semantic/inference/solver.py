@@ -209,6 +209,8 @@ class Inference:
 
     def _is_applied_to_modules(self, function: Function) -> bool:
         """Whether it is handed to a module's `apply`."""
+        if not self._tree.mentions("apply"):
+            return False
         arguments = (self._tree.parent(each) for each in self._model.calls.references(function))
         calls = (self._tree.parent(each) for each in arguments if isinstance(each, cst.Arg))
         methods = (call.func for call in calls if isinstance(call, cst.Call) and len(call.args) == 1)
