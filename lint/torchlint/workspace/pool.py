@@ -7,8 +7,10 @@ import gc
 import os
 import signal
 import sys
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,8 +39,8 @@ def run_tasks(tasks: Sequence[Task], jobs: int | None, on_done: Callable[[], Non
 
 
 def _run_all(tasks: Sequence[Task], jobs: int | None, on_done: Callable[[], None]) -> list[Outcome]:
-    sizes = [_size(task) for task in tasks]
-    workers = min(jobs or min(usable_cpus(), sum(sizes) // _BYTES_WORTH_A_WORKER[START_METHOD]), len(tasks))
+    size = sum(map(_size, tasks))
+    workers = min(jobs or min(usable_cpus(), size // _BYTES_WORTH_A_WORKER[START_METHOD]), len(tasks))
     _load_engine()
     outcomes = {}
 
@@ -48,7 +50,7 @@ def _run_all(tasks: Sequence[Task], jobs: int | None, on_done: Callable[[], None
             on_done()
 
     if workers > 1:
-        collect(_in_workers(tasks, sizes, workers))
+        collect(_in_workers(tasks, workers))
     else:
         on_deep_stack(lambda: collect(enumerate(map(run_task, tasks))))  # One thread for all the files.
     gc.freeze()  # Or Python would search the last trees for garbage, and free them one by one, as it exits.
@@ -78,29 +80,39 @@ def _size(task: Task) -> int:
         return 0
 
 
-def _in_workers(tasks: Sequence[Task], sizes: Sequence[int], count: int) -> Iterator[tuple[int, Outcome]]:
+def _in_workers(tasks: Sequence[Task], count: int) -> Iterator[tuple[int, Outcome]]:
+    """Each worker has a run of neighbouring files, since those import each other and it keeps their trees."""
     from multiprocessing.connection import wait
 
-    waiting = sorted(range(len(tasks)), key=sizes.__getitem__)  # The largest go first, so that all end together.
-    busy: dict[Any, tuple[_Worker, int]] = {}
-    idle: list[_Worker] = []
+    bounds = [len(tasks) * number // count for number in range(count + 1)]
+    shares = [deque(range(start, end)) for start, end in pairwise(bounds)]
+    workers: dict[int, _Worker] = {}
+    busy: dict[Any, tuple[int, int]] = {}
+
+    def keep_busy(number: int) -> None:
+        longest = max(shares, key=len)
+        if longest:
+            index = shares[number].popleft() if shares[number] else longest.pop()
+            worker = workers[number] = workers.get(number) or _Worker()
+            busy[worker.connection] = number, index
+            with suppress(OSError):  # A dead worker shows when it is read from.
+                worker.connection.send(tasks[index])
+
     try:
-        while waiting or busy:
-            while waiting and len(busy) < count:
-                worker, index = idle.pop() if idle else _Worker(), waiting.pop()
-                busy[worker.connection] = worker, index
-                with suppress(OSError):  # A dead worker shows when it is read from.
-                    worker.connection.send(tasks[index])
+        for number in range(count):
+            keep_busy(number)
+        while busy:
             for connection in wait(list(busy)):
-                worker, index = busy.pop(connection)
+                number, index = busy.pop(connection)
                 try:
-                    outcome = worker.connection.recv()
-                    idle.append(worker)
+                    outcome = workers[number].connection.recv()
                 except (EOFError, OSError):
-                    outcome = failure(tasks[index], f"the process that analysed this file died ({worker.stop()})")
+                    ending = workers.pop(number).stop()
+                    outcome = failure(tasks[index], f"the process that analysed this file died ({ending})")
+                keep_busy(number)
                 yield index, outcome
     finally:
-        for worker in (*idle, *(worker for worker, _ in busy.values())):
+        for worker in workers.values():
             worker.stop()
 
 
