@@ -15,6 +15,7 @@ from torchlint.semantic.model import SemanticModel
 from torchlint.semantic.project import Project
 from torchlint.source.sections import Section
 from torchlint.source.text import SourceError, Span
+from torchlint.source.triggers import last_parts
 from torchlint.syntax.tree import SyntaxTree
 
 
@@ -91,7 +92,7 @@ def _trigger_test(rule: type[Rule]) -> Callable[[Section], bool]:
         return triggers
     if isinstance(triggers, re.Pattern):
         return lambda section: triggers.search(section.code) is not None
-    words = frozenset(name.rpartition(".")[2] for name in triggers)
+    words = last_parts(triggers)
     return lambda section: not words.isdisjoint(section.words)
 
 

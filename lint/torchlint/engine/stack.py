@@ -17,6 +17,7 @@ def on_deep_stack(work: Callable[[], T]) -> T:
     """Call `work` on a thread with a deep stack: this one, if it has one. A process analyses one thing at a time."""
     if getattr(_this_thread, "is_deep", False):
         return work()
+    # Not a `Future`: a warm run imports this module, and `concurrent.futures` would bring `logging` with it.
     results: list[T] = []
     errors: list[BaseException] = []
 

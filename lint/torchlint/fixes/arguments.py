@@ -39,17 +39,17 @@ class ArgumentEdits:
         edits: list[Edit] = []
         last = list(last)
         for argument, text in changed.items():
-            span = self._span(argument)
+            span = self._expressions.argument_span(argument)
             if text is None and not last:
                 edits += self._expressions.remove_argument(call, argument)
             elif text != self._source.slice(span):
                 edits.append(Edit(span, text or last.pop(0)))
         if first:
-            start = self._span(call.args[0]).start
+            start = self._expressions.argument_span(call.args[0]).start
             separator = self._separator_at(start)
             edits.append(self._expressions.insert(start, separator.join(first) + separator))
         if last:
-            separator = self._separator_at(self._span(call.args[-1]).start)
+            separator = self._separator_at(self._expressions.argument_span(call.args[-1]).start)
             keyword, _, rest = separator.join(last).partition("=")
             edits += self._expressions.add_keyword(call, keyword, rest)
         return edits
@@ -64,9 +64,6 @@ class ArgumentEdits:
             return None
         separator = "" if not has_more else "," if self._source.code[opening].isspace() else ", "
         return [self._expressions.insert(receiver.start, f"{function}("), Edit(gap, separator)]
-
-    def _span(self, argument: cst.Arg) -> Span:
-        return Span(self._tree.outer_span(argument).start, self._tree.outer_span(argument.value).end)
 
     def _separator_at(self, offset: int) -> str:
         """What follows an argument that is laid out like the one at `offset`."""

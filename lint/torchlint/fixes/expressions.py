@@ -59,7 +59,7 @@ class ExpressionEdits:
         last = call.args[-1]
         if isinstance(last.value, cst.GeneratorExp) and not last.value.lpar:
             return self.wrap(last.value, "(", f"), {text}")
-        span = self._argument_span(last)
+        span = self.argument_span(last)
         line = self._source.line_span(self._source.position(span.start).row)
         margin = self._source.text[line.start : span.start]
         line_end = LINE_END.search(self._source.code, self._tree.outer_span(last).end, closing)
@@ -90,7 +90,7 @@ class ExpressionEdits:
                 return (Edit(Span(comma, end - (text[end - 1] == ",")), ""),)
         return (Edit(Span(start, end), ""),)
 
-    def _argument_span(self, argument: cst.Arg) -> Span:
+    def argument_span(self, argument: cst.Arg) -> Span:
         return Span(self._tree.outer_span(argument).start, self._tree.outer_span(argument.value).end)
 
 

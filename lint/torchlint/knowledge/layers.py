@@ -8,6 +8,7 @@ _NN = "torch.nn."
 
 MODULE = "torch.nn.Module"
 AUTOGRAD_FUNCTIONS = names("Function InplaceFunction", "torch.autograd.")
+REGISTRARS = ("register_buffer", "register_parameter", "add_module", "register_module")
 PARAMETERS = names("Parameter UninitializedParameter", _NN)
 
 WEIGHTED_LAYERS = names(

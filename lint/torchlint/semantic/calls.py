@@ -80,7 +80,11 @@ class Calls:
         if cls is None and isinstance(expression, cst.Attribute):
             cls, name = self._class_of_instance(expression.value), expression.attr.value
         owner = cls.owner_of(name) if cls else None
-        definition = self._classes.definition(owner) if owner and owner.path else None
+        return self.method_of(owner, name) if owner and owner.path else None
+
+    def method_of(self, owner: Class | None, name: str) -> tuple[SemanticModel, Callee] | None:
+        """An instance method that `owner` itself defines, with the model of its file."""
+        definition = self._classes.definition(owner) if owner else None
         if definition is None:
             return None
         other, node = definition

@@ -57,6 +57,7 @@ from torchlint.semantic.training.totals import Totals
 from torchlint.semantic.training.train_mode import TrainMode
 from torchlint.semantic.training.updates import Updates
 from torchlint.source.text import Span
+from torchlint.source.triggers import last_parts
 from torchlint.syntax.tree import SyntaxTree
 
 
@@ -187,4 +188,4 @@ class SemanticModel:
 
 @cache
 def _last_parts(names: str | tuple[str, ...] | frozenset[str]) -> frozenset[str]:
-    return frozenset(name.rpartition(".")[2] for name in ([names] if isinstance(names, str) else names))
+    return last_parts([names] if isinstance(names, str) else names)

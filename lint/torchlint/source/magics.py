@@ -6,7 +6,7 @@ import warnings
 from typing import NamedTuple
 
 from torchlint.source.masking import mask
-from torchlint.source.text import Span
+from torchlint.source.text import PHYSICAL_LINE, Span
 
 _PYTHON_CELL_MAGICS = frozenset(
     {"capture", "debug", "ipytest", "prun", "pypy", "python", "python3", "time", "timeit"},
@@ -15,7 +15,6 @@ _CELL_MAGIC = re.compile(r"\s*%%(\w*)[^\r\n]*")
 _FIRST_PROMPT = re.compile(r"\s*(?:>>>|In \[\d+\]:)\s")
 _PROMPT = re.compile(r"(?<![^\r\n])[ \t]*(?:>>>|\.\.\.:?|In \[\d+\]:)(?: |(?=[\r\n]|\Z))")
 _INDENTED = re.compile(r"(?:[ \t]*(?:#[^\r\n]*)?[\r\n])*[ \t]+[^\s#]")
-_LINE = re.compile(r"([ \t\f]*)([^\r\n]*)(?:\r\n|\r|\n|\Z)")
 _CONTINUED_LINE = re.compile(r"(?:[^\r\n]*\\(?:\r\n|\r|\n))*[^\r\n]*")
 _NOT_LINE_END = re.compile(r"[^\r\n]")
 
@@ -58,7 +57,7 @@ def _hide_line_magics(text: str, frozen: list[Span]) -> str:
     copied = position = depth = 0
     continued = False
     code, code_start = mask(text).code, 0
-    while position < len(text) and (line := _LINE.match(code, position - code_start)):
+    while position < len(text) and (line := PHYSICAL_LINE.match(code, position - code_start)):
         start, position = code_start + line.start(2), code_start + line.end()
         if line.group(2) and depth <= 0 and not continued and (magic := _magic_at(text, start, line.group(2))):
             span, stand_in = magic

@@ -1,14 +1,11 @@
 """A file's logical lines and comments, found without parsing it."""
 
-import re
 from bisect import bisect_right
 from functools import cached_property
 from typing import NamedTuple
 
 from torchlint.source.masking import mask
-from torchlint.source.text import SourceText, Span
-
-_PHYSICAL_LINE = re.compile(r"([ \t\f]*)([^\r\n]*)(?:\r\n|\r|\n|\Z)")
+from torchlint.source.text import PHYSICAL_LINE, SourceText, Span
 
 
 class LogicalLine(NamedTuple):
@@ -34,7 +31,7 @@ class Outline(SourceText):
         pieces: list[tuple[int, int]] = []
         depth = indent = 0
         continued = False
-        for physical in _PHYSICAL_LINE.finditer(_with_round_brackets(self.code)):
+        for physical in PHYSICAL_LINE.finditer(_with_round_brackets(self.code)):
             margin, code = physical.groups()
             code = code.rstrip(" \t\f")
             if not pieces and not (continued and indent):

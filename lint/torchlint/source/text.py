@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 # Not `str.splitlines`: form feed and U+2028 don't end a line of Python.
 LINE_END = re.compile(r"\r\n|\r|\n")
+PHYSICAL_LINE = re.compile(r"([ \t\f]*)([^\r\n]*)(?:\r\n|\r|\n|\Z)")
+"""Its margin, and the rest up to its line end."""
 
 
 class Span(NamedTuple):

@@ -1,8 +1,6 @@
-from functools import cached_property
-
 import libcst as cst
 
-from torchlint.api import Class, Fix, Rule, layers, shapes
+from torchlint.api import Fix, Rule, shapes
 
 _ATTENTION = "torch.nn.functional.scaled_dot_product_attention"
 
@@ -51,8 +49,7 @@ class AttentionDropoutInEval(Rule):
         method = self.model.classes.module_method_around(node) if rate else None
         if rate is None or method is None:
             return
-        origins = self.model.origins(rate, through_attributes=False)
-        if not all(map(self._is_fixed, origins)) or all(map(self._is_idle_layer_rate, origins)):
+        if not self.model.modes.is_fixed_rate(rate):
             return
         if self.model.modes.is_off_in_eval(rate) or self.model.modes.is_chosen_by_mode(node):
             return
@@ -69,36 +66,3 @@ class AttentionDropoutInEval(Rule):
             f"{name} doesn't depend on the mode, so attention dropout stays on after `eval()`",
             Fix.unsafe("Make the rate zero in evaluation", *edits),
         )
-
-    def _is_fixed(self, rate: cst.BaseExpression) -> bool:
-        """A number, or a chain from `self` that nothing changes after `__init__`."""
-        if shapes.number_value(rate) is not None:
-            return True
-        classes = self.model.classes
-        if not isinstance(rate, cst.Attribute) or not shapes.dotted(rate):
-            return False
-        own = next(filter(None, map(classes.own_attribute, self.tree.walk(rate, cst.Attribute))), None)
-        if own is None or (own[0].defines(own[1]) and not self._is_class_constant(rate)):
-            return False
-        key = (own[0], rate.attr.value)
-        if key not in self._is_changed:
-            targets = filter(self.model.scopes.binding_at, self.tree.attributes_named(rate.attr.value))
-            foreign = [each for each in targets if not classes.own_attribute(each)]
-            methods = map(classes.method_around, (*foreign, *(store.node for store in classes.stores(*key))))
-            self._is_changed[key] = any(method is None or method.name != "__init__" for method in methods)
-        return not self._is_changed[key]
-
-    @cached_property
-    def _is_changed(self) -> dict[tuple[Class, str], bool]:
-        return {}
-
-    def _is_class_constant(self, rate: cst.Attribute) -> bool:
-        bindings = self.model.bindings(rate)
-        return bool(bindings) and all(binding.assigned for binding in bindings)
-
-    def _is_idle_layer_rate(self, rate: cst.BaseExpression) -> bool:
-        """`self.drop.p`, where that layer is always built with a rate of zero."""
-        if not isinstance(rate, cst.Attribute) or rate.attr.value != "p":
-            return False
-        made = [self.model.call_to(each, layers.DROPOUT_LAYERS) for each in self.model.origins(rate.value)]
-        return all(site and (given := site.value("p", 0)) and self.model.modes.is_off_in_eval(given) for site in made)

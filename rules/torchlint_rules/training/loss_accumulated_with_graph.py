@@ -62,8 +62,8 @@ class LossAccumulatedWithGraph(Rule):
     severity = Severity.WARNING
 
     def visit_Call(self, node: cst.Call) -> None:
-        backward = self.model.training.action(node)
-        if backward is None or backward.act is not Act.BACKWARD or not self.model.training.is_torch:
+        backward = self.model.training.backward_pass(node)
+        if backward is None:
             return
         if not self.model.repetition.loops_around(node) or _may_pass(backward, "create_graph"):
             return

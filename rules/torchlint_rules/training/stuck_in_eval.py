@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Act, Rule, Severity
+from torchlint.api import Rule, Severity
 
 
 class StuckInEval(Rule):
@@ -63,8 +63,8 @@ class StuckInEval(Rule):
     severity = Severity.WARNING
 
     def visit_Call(self, node: cst.Call) -> None:
-        backward = self.model.training.action(node)
-        if backward is None or backward.act is not Act.BACKWARD or not self.model.training.is_torch:
+        backward = self.model.training.backward_pass(node)
+        if backward is None:
             return
         for switch in self.model.train_mode.left_in_eval(backward):
             self.report(

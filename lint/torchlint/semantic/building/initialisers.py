@@ -15,7 +15,6 @@ from torchlint.syntax import shapes
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
 
-_REGISTRARS = ("register_buffer", "register_parameter", "add_module", "register_module")
 _RAW_STATE = ("__dict__", "__setstate__", "__class__", "vars")
 _CALLED_BY_NAME = re.compile(r"\b(\w+)\.__init__\(")
 _DEEPEST_HELPER = 3
@@ -92,7 +91,7 @@ class Initialisers:
             return False
         binding = self._model.scopes.binding_at(attribute)
         if binding is None or binding.assigned is None:
-            return own[1] in _REGISTRARS
+            return own[1] in layers.REGISTRARS
         values = self._model.values.of(binding.assigned)
         return values.is_module or bool(values.tensor and values.tensor.is_parameter)
 
@@ -107,7 +106,7 @@ class Initialisers:
             inner = self._tree.walk(callee.function.body, cst.Call)
             return depth == _DEEPEST_HELPER or any(self._may_initialise(each, depth + 1) for each in inner)
         if own := self._classes.own_attribute(call.func):
-            return own[0].defines(own[1]) or (own[0].has_unknown_base and own[1] not in _REGISTRARS)
+            return own[0].defines(own[1]) or (own[0].has_unknown_base and own[1] not in layers.REGISTRARS)
         return not (self._model.names.qualified(call.func) or "").startswith(("builtins.", "torch."))
 
 

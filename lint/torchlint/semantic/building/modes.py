@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 import libcst as cst
 
+from torchlint.knowledge import layers
+from torchlint.semantic.classes import Class
 from torchlint.semantic.guards import Condition
 from torchlint.semantic.scopes import Binding
 from torchlint.syntax import shapes
@@ -28,6 +30,7 @@ class Modes:
     def __init__(self, model: SemanticModel) -> None:
         self._model = model
         self._tree = model.tree
+        self._is_changed: dict[tuple[Class, str], bool] = {}
 
     def is_chosen_by_mode(self, node: cst.CSTNode) -> bool:
         """Whether the author has decided in which mode `node` runs: by a test, or by who calls it."""
@@ -35,6 +38,11 @@ class Modes:
         if method and self._serves_only_training(method.node, set()):
             return True
         return self._model.guards.any_around(node, self._selects_mode)
+
+    def is_fixed_rate(self, rate: cst.BaseExpression) -> bool:
+        """Whether a dropout rate is settled once `__init__` has run, and is not that of a layer which never drops."""
+        origins = self._model.origins(rate, through_attributes=False)
+        return all(map(self._is_fixed, origins)) and not all(map(self._is_idle_layer_rate, origins))
 
     def is_documented_as_always_on(self, node: cst.CSTNode) -> bool:
         """Whether the docstring of the method or class around `node` says that its dropout is for evaluation too."""
@@ -75,6 +83,35 @@ class Modes:
             return True
         is_flag = shapes.dotted(test) or isinstance(test, cst.Comparison | cst.Call)
         return bool(is_flag) and self.depends_on_mode(test)
+
+    def _is_fixed(self, rate: cst.BaseExpression) -> bool:
+        """A number, or a chain from `self` that nothing changes after `__init__`."""
+        if shapes.number_value(rate) is not None:
+            return True
+        classes = self._model.classes
+        if not isinstance(rate, cst.Attribute) or not shapes.dotted(rate):
+            return False
+        own = next(filter(None, map(classes.own_attribute, self._tree.walk(rate, cst.Attribute))), None)
+        if own is None or (own[0].defines(own[1]) and not self._is_class_constant(rate)):
+            return False
+        key = (own[0], rate.attr.value)
+        if key not in self._is_changed:
+            targets = filter(self._model.scopes.binding_at, self._tree.attributes_named(rate.attr.value))
+            foreign = [each for each in targets if not classes.own_attribute(each)]
+            methods = map(classes.method_around, (*foreign, *(store.node for store in classes.stores(*key))))
+            self._is_changed[key] = any(method is None or method.name != "__init__" for method in methods)
+        return not self._is_changed[key]
+
+    def _is_class_constant(self, rate: cst.Attribute) -> bool:
+        bindings = self._model.bindings(rate)
+        return bool(bindings) and all(binding.assigned for binding in bindings)
+
+    def _is_idle_layer_rate(self, rate: cst.BaseExpression) -> bool:
+        """`self.drop.p`, where that layer is always built with a rate of zero."""
+        if not isinstance(rate, cst.Attribute) or rate.attr.value != "p":
+            return False
+        made = [self._model.call_to(each, layers.DROPOUT_LAYERS) for each in self._model.origins(rate.value)]
+        return all(site and (given := site.value("p", 0)) and self.is_off_in_eval(given) for site in made)
 
     def _is_switch_argument(self, binding: Binding) -> bool:
         """An argument that is only ever tested leaves the choice to the caller, as in `forward(x, train)`."""

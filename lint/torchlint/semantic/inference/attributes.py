@@ -31,7 +31,6 @@ from torchlint.syntax import shapes
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
 
-_REGISTRARS = ("register_buffer", "register_parameter", "add_module", "register_module")
 _WEIGHT = Tensor(Home.MODEL, SOME, is_parameter=True)
 
 
@@ -64,7 +63,7 @@ class Attributes:
         """This file's `self.register_buffer("name", ...)` and the like, in `cls` and its relatives."""
         if cls not in self._registrations:
             by_name = self._registrations[cls] = {}
-            for registrar in _REGISTRARS:
+            for registrar in layers.REGISTRARS:
                 for method in self._model.classes.mentions(cls, registrar):
                     call = self._model.tree.parent(method)
                     if isinstance(call, cst.Call) and call.func is method:

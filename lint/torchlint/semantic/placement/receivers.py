@@ -8,7 +8,6 @@ import libcst as cst
 
 from torchlint.knowledge import layers
 from torchlint.semantic.calls import Callee
-from torchlint.semantic.classes import Class
 from torchlint.semantic.scopes import BindingKind
 from torchlint.semantic.values import Instance
 from torchlint.syntax import shapes
@@ -27,12 +26,12 @@ def receivers_of(model: SemanticModel, call: cst.Call) -> list[tuple[SemanticMod
         return [target]
     if isinstance(call.func, cst.Attribute) and model.call_to(call.func.value, "builtins.super"):
         name, around = call.func.attr.value, model.classes.method_around(call)
-        found = [_method(model, around.owner.inherited_owner_of(name) if around else None, name)]
+        found = [model.calls.method_of(around.owner.inherited_owner_of(name) if around else None, name)]
     else:
         classes = dict.fromkeys(each.cls for each in model.values.of(call.func).every(Instance))
         if len(classes) > _MOST_CLASSES or not all(cls and cls.is_module for cls in classes):
             return []
-        found = [_method(model, cls and cls.owner_of("forward"), "forward") for cls in classes]
+        found = [model.calls.method_of(cls and cls.owner_of("forward"), "forward") for cls in classes]
     return [] if None in found else [each for each in found if each and _accepts(each[1], call)]
 
 
@@ -60,15 +59,6 @@ def is_some_torch_layer(model: SemanticModel, callee: cst.BaseExpression) -> boo
         if not (name == "torch.nn" if site else name in layers.WEIGHTED_LAYERS):
             return False
     return bool(creations)
-
-
-def _method(model: SemanticModel, owner: Class | None, name: str) -> tuple[SemanticModel, Callee] | None:
-    definition = model.classes.definition(owner) if owner else None
-    if definition is None:
-        return None
-    home, node = definition
-    method = home.classes.method(home.classes.function_in(home.classes.of(node), name))
-    return (home, Callee(method.node, 1)) if method and method.self_name else None
 
 
 def _accepts(callee: Callee, call: cst.Call) -> bool:

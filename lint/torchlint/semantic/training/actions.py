@@ -66,6 +66,11 @@ class Training:
         is_candidate = shapes.last_name(call.func) in _METHODS or self._model.call_to(call, _FUNCTIONS)
         return self._actions_beside(call).get(id(call)) if is_candidate else None
 
+    def backward_pass(self, call: cst.Call) -> Action | None:
+        """`call` as one, in PyTorch code: other libraries have a `backward` too."""
+        action = self.action(call)
+        return action if action and action.act is Act.BACKWARD and self.is_torch else None
+
     def beside(self, node: cst.CSTNode, act: Act) -> list[Action]:
         """The actions of a kind in the function that holds `node`, or at the top level, in written order."""
         return [each for each in self._actions_beside(node).values() if each.act is act]
