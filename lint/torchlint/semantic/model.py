@@ -12,6 +12,7 @@ from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.building.constructions import Constructions
 from torchlint.semantic.building.containers import Containers
 from torchlint.semantic.building.fates import Fates
+from torchlint.semantic.building.grad_flags import GradFlags
 from torchlint.semantic.building.initialisers import Initialisers
 from torchlint.semantic.building.modes import Modes
 from torchlint.semantic.calls import Calls
@@ -95,6 +96,7 @@ class SemanticModel:
         self.constructions = Constructions(self)
         self.containers = Containers(self)
         self.fates = Fates(self)
+        self.grad_flags = GradFlags(self)
         self.initialisers = Initialisers(self)
         self.modes = Modes(self)
         self.devices = Devices(self)

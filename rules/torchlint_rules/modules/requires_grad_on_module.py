@@ -1,6 +1,4 @@
 import re
-from collections.abc import Iterator
-from functools import cached_property
 
 import libcst as cst
 
@@ -85,58 +83,14 @@ class RequiresGradOnModule(Rule):
         if not values.is_module or self.model.classes.class_of_self(module):
             return
         instances = values.every(Instance)
-        if any(map(self._has_own_flag, instances)) or all(each.name in layers.STATELESS_LAYERS for each in instances):
+        if any(map(self.model.grad_flags.has_own_flag, instances)) or all(
+            each.name in layers.STATELESS_LAYERS for each in instances
+        ):
             return
-        if self._is_set_properly(node, module):
+        if self.model.grad_flags.is_set_properly(node, module):
             return
         name = f"`{shapes.dotted(module)}`" if shapes.dotted(module) else "This"
         self.report(target, f"{name} is a module, so setting its `requires_grad` does nothing", self._fix(node, target))
-
-    def _has_own_flag(self, instance: Instance) -> bool:
-        cls = instance.cls
-        if cls is None or cls.is_outside:
-            return False
-        classes = self.model.classes
-        return cls.defines(_FLAG, "__setattr__") or any(
-            other.classes.reads(other.classes.of(node), _FLAG) for other, node in classes.definitions(cls)
-        )
-
-    def _is_set_properly(self, node: cst.Assign, module: cst.BaseExpression) -> bool:
-        """Whether the same function gives the same flag to the parameters of the module, or of what holds it."""
-        sources = (binding.value for binding in self.model.bindings(module) if isinstance(module, cst.Name))
-        paths = [self.tree.text(each).replace("[", ".[") for each in (module, *sources) if each]
-        owners = {".".join(path.split(".")[:length]) for path in paths for length in range(1, path.count(".") + 2)}
-        scope = self.model.scopes.around(node).node
-        if id(scope) not in self._settings:
-            self._settings[id(scope)] = set(self._proper_settings(scope))
-        return any((owner, self.tree.text(node.value)) in self._settings[id(scope)] for owner in owners)
-
-    @cached_property
-    def _settings(self) -> dict[int, set[tuple[str, str]]]:
-        return {}
-
-    def _proper_settings(self, scope: cst.CSTNode) -> Iterator[tuple[str, str]]:
-        """The text of each module whose parameters really get a flag, with that of the flag."""
-        for member in self.tree.walk(scope, cst.Attribute, nested=False):
-            call = self.tree.parent(member)
-            if member.attr.value == "requires_grad_" and isinstance(call, cst.Call):
-                yield self._owner(member.value), self.tree.text(call.args[0].value) if call.args else "True"
-            store = self.model.scopes.binding_at(member) if member.attr.value == _FLAG else None
-            if store and store.value and not self.model.values.of(member.value).is_module:
-                yield self._owner(member.value), self.tree.text(store.value)
-
-    def _owner(self, receiver: cst.BaseExpression) -> str:
-        """The text of `m`, for `m`, `m.weight` and a loop's variable over `m.parameters()`."""
-        binding = self.model.flow.only_binding(receiver)
-        member = binding.value.func if binding and isinstance(binding.value, cst.Call) else receiver
-        is_member = isinstance(member, cst.Attribute) and member.attr.value in (
-            "weight",
-            "parameters",
-            "named_parameters",
-        )
-        return self.tree.text(member.value if is_member and isinstance(member, cst.Attribute) else receiver).replace(
-            "[", ".["
-        )
 
     def _fix(self, node: cst.Assign, target: cst.Attribute) -> Fix | None:
         gap = Span(self.tree.span(target).end, self.tree.outer_span(node.value).start)
