@@ -17,8 +17,10 @@ class LintOptions:
     codes: frozenset[str]
     """The rules that are on for this file."""
     target_torch: TorchVersion | None = None
-    """The oldest torch that the project supports. None means the newest known."""
+    """The oldest torch that the project supports. None if nothing says: the newest known is then assumed."""
     module_bases: frozenset[str] = frozenset()
     capture_targets: frozenset[CaptureTarget] = frozenset()
     unfixable: frozenset[str] = frozenset()
     """The rules whose findings carry no fix."""
+    newest_torch: TorchVersion | None = None
+    """The newest torch that the project allows, if a pin or an upper bound sets one."""

@@ -43,6 +43,9 @@ class Settings:
     cache_dir: Path | None = None
     src: tuple[Path, ...] = ()
     target_torch: TorchVersion | None = None
+    newest_torch: TorchVersion | None = None
+    torch_source: str | None = None
+    """The file that declares the project's torch, if no setting names one."""
     module_bases: frozenset[str] = frozenset()
     capture_targets: frozenset[CaptureTarget] = frozenset()
 
@@ -71,4 +74,6 @@ class Settings:
 
     @cached_property
     def _options(self) -> LintOptions:
-        return LintOptions(self.codes, self.target_torch, self.module_bases, self.capture_targets, self.unfixable)
+        return LintOptions(
+            self.codes, self.target_torch, self.module_bases, self.capture_targets, self.unfixable, self.newest_torch
+        )
