@@ -24,6 +24,7 @@ from torchlint.semantic.placement.devices import LiteralDevice
 from torchlint.semantic.placement.stored import Stored
 from torchlint.semantic.placement.trails import Trail
 from torchlint.semantic.scopes import Binding, BindingKind
+from torchlint.semantic.torch_api.compatibility import Availability
 from torchlint.semantic.torch_api.triggers import mentions_api
 from torchlint.semantic.training.actions import Act, Action
 from torchlint.semantic.training.gradients import Provenance
@@ -41,6 +42,7 @@ __all__ = [
     "SOME",
     "Act",
     "Action",
+    "Availability",
     "Binding",
     "BindingKind",
     "Built",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from enum import Enum
 from typing import TYPE_CHECKING
 
 import libcst as cst
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 # What a condition says of torch's version: nothing, a lower bound, or that this is the arm for an old one.
 _ANY: Version = (0, 0)
 _FALLBACK: Version = (-1, 0)
+# The tables begin here, so every project is taken to have at least this.
+_OLDEST: Version = (1, 0)
 
 _MOST_STEPS = 4
 _VERSIONS = names("torch.__version__ torch.version.__version__ torchvision.__version__")
@@ -43,6 +46,14 @@ _OPERATORS: dict[type, str] = {
 }
 
 
+class Availability(Enum):
+    """Whether the project's torch has an API. A fix that writes the API is then safe, unsafe, or not offered."""
+
+    SURE = "sure"
+    ASSUMED = "assumed"
+    MISSING = "missing"
+
+
 class Compatibility:
     def __init__(self, model: SemanticModel) -> None:
         self._model = model
@@ -51,8 +62,17 @@ class Compatibility:
 
     def target_at(self, node: cst.CSTNode) -> Version:
         """The oldest torch that runs `node`: the project's, or a newer one that a version check insists on."""
-        target = self._model.options.target_torch or NEWEST_TORCH
-        return max([target, *map(self._reading, self._model.guards.around(node))])
+        options = self._model.options
+        return max(options.target_torch or options.newest_torch or NEWEST_TORCH, self._checked_at(node))
+
+    def availability(self, since: Version, node: cst.CSTNode, *, needed: Version = _ANY) -> Availability:
+        """Whether an API that came with torch `since` is there at `node`, where the code already needs `needed`."""
+        if since <= max(self._model.options.target_torch or _OLDEST, self._checked_at(node), needed):
+            return Availability.SURE
+        return Availability.ASSUMED if since <= self.target_at(node) else Availability.MISSING
+
+    def _checked_at(self, node: cst.CSTNode) -> Version:
+        return max([_ANY, *map(self._reading, self._model.guards.around(node))])
 
     def is_fallback(self, node: cst.CSTNode, newer: str = "") -> bool:
         """Whether `node` is there for when the newer way is missing. `newer` is a word of that way."""
