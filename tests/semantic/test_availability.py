@@ -1,7 +1,7 @@
 import libcst as cst
 import pytest
-from linting import model_of
 
+from tests.linting import model_of
 from torchlint.semantic.torch_api.compatibility import Availability
 
 
