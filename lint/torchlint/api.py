@@ -24,6 +24,7 @@ from torchlint.semantic.placement.devices import LiteralDevice
 from torchlint.semantic.placement.stored import Stored
 from torchlint.semantic.placement.trails import Trail
 from torchlint.semantic.scopes import Binding, BindingKind
+from torchlint.semantic.slips.compared import is_built_at_run_time, may_be_array
 from torchlint.semantic.torch_api.compatibility import Availability
 from torchlint.semantic.torch_api.triggers import mentions_api
 from torchlint.semantic.training.actions import Act, Action
@@ -87,8 +88,10 @@ __all__ = [
     "effects",
     "fate_of",
     "feeds_output",
+    "is_built_at_run_time",
     "layers",
     "live_views",
+    "may_be_array",
     "mentions_api",
     "names",
     "names_member",

@@ -10,10 +10,10 @@ from tests.linting import check, fix, lint, snippet
         ("a is  not f'{b}'", "a != f'{b}'", True),
         ("a < b is 'x' is not None", "a < b == 'x' is not None", True),
         ("a is('x')", "a ==('x')", True),
-        ("torch.eye(1).device is 'cpu'", "torch.eye(1).device.type == 'cpu'", True),
-        ("args.device is 'cpu'", "str(args.device) == 'cpu'", True),
-        ("args.device is 'cuda'", "str(args.device).partition(\":\")[0] == 'cuda'", True),
-        ("a.device is not 'cuda:0'", "str(a.device) != 'cuda:0'", True),
+        ("torch.eye(1).device is 'cpu'", "torch.eye(1).device.type == 'cpu'", False),
+        ("args.device is 'cpu'", "str(args.device) == 'cpu'", False),
+        ("args.device is 'cuda'", "str(args.device).partition(\":\")[0] == 'cuda'", False),
+        ("a.device is not 'cuda:0'", "str(a.device) != 'cuda:0'", False),
         ("a is 'x' + 'y'", "a == 'x' + 'y'", True),
         ("MODE = 'x'\ndef f(a): return a is MODE", "MODE = 'x'\ndef f(a): return a == MODE", False),
         ("class K:\n A = 'x'\nb is K.A", "class K:\n A = 'x'\nb == K.A", False),
@@ -43,3 +43,38 @@ def test_fix(before, after, is_safe):
 )
 def test_not_reported(code):
     check(code, "TL401")
+
+
+@pytest.mark.parametrize(
+    ("test", "rest", "after"),
+    [
+        ("w is 'auto'", "print(w, f'{w}')", "w == 'auto'"),
+        ("w is 'auto'", "load(w.lower(), w)", "w == 'auto'"),
+        ("w.mode is 'auto'", "load(w)", "w.mode == 'auto'"),
+        ("w is 'auto'", "w * 2", "isinstance(w, str) and w == 'auto'"),
+        ("w is b'auto'", "w[0]", "isinstance(w, bytes) and w == b'auto'"),
+        ("'auto' is not w", "load(w)", "not isinstance(w, str) or 'auto' != w"),
+        ("not w.scale is 'auto'", "w.scale.sum()", "not (isinstance(w.scale, str) and w.scale == 'auto')"),
+        ("w['k'] is 'auto'", "v = w['k']; v.sum()", "isinstance(w['k'], str) and w['k'] == 'auto'"),
+        ("w() is 'auto'", "w().sum()", "w() is 'auto'"),
+    ],
+)
+def test_a_value_that_may_be_an_array_is_compared_only_if_it_is_a_string(test, rest, after):
+    template = "def f(w):\n    same = {}\n    " + rest.replace("{", "{{").replace("}", "}}")
+    assert fix(snippet(template.format(test)), "TL401", unsafe=False) == snippet(template.format(after))
+
+
+@pytest.mark.parametrize(
+    ("code", "severity"),
+    [
+        ("def f(label): return label is 'neg'", "warning"),
+        ("def f(line): return line.strip() is '_'", "warning"),
+        ("def f(line): return line.strip() is 'neg'", "error"),
+        ("def f(line):\n    label = line.split()[0]\n    return label is 'neg'", "error"),
+        ("args = parser.parse_args()\nargs.mode is 'train'", "error"),
+        ("def f(a, b): return a is f'{b}_id'", "error"),
+        ("torch.eye(1).device.type is 'cpu'", "error"),
+    ],
+)
+def test_it_is_an_error_when_a_string_is_seen_to_be_made_at_run_time(code, severity):
+    assert [found.severity for found in lint(snippet(code), "TL401")] == [severity]

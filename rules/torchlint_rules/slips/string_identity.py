@@ -1,8 +1,11 @@
 import re
+from collections.abc import Sequence
 
 import libcst as cst
 
-from torchlint.api import Edit, Fix, Rule, shapes
+from torchlint.api import Edit, Fix, Rule, Severity, is_built_at_run_time, may_be_array, shapes
+
+_PLAIN_LOOKUP = re.compile(r"""[\w.\[\]'"-]+""")
 
 
 class StringIdentity(Rule):
@@ -17,6 +20,8 @@ class StringIdentity(Rule):
     ```text
     SyntaxWarning: "is" with a literal. Did you mean "=="?
     ```
+
+    It is an error when one side is seen to be read, parsed or put together at run time, and a warning elsewhere.
 
     ## Example
 
@@ -37,12 +42,16 @@ class StringIdentity(Rule):
 
     ## Fix safety
 
-    Safe for literals and f-strings. Unsafe for a name, which may be meant as a sentinel. A tensor's `.device` never
-    equals a string, so there the fix compares `.device.type`.
+    Safe for literals and f-strings. Unsafe for a name, which may be meant as a sentinel. `==` compares an array element
+    by element, so where the code may also use the value as one, the fix tests `isinstance(value, str)` first.
+
+    A tensor's `.device` never equals a string, so there the fix compares `.device.type`. That is unsafe: the other
+    branch starts to run.
     """
 
     code = "TL401"
     help = "Compare strings with `==` or `!=`"
+    severity = Severity.WARNING
     triggers = re.compile(r"is\b(?<!\wis)(?!\s+(?:not\s+)?(?:None|True|False)\b)")
 
     def visit_Comparison(self, node: cst.Comparison) -> None:
@@ -62,22 +71,57 @@ class StringIdentity(Rule):
         is_literal = strings.is_literal(string)
         if shapes.is_none(other) or not (is_literal or strings.is_compared_by_value(string, other)):
             return
-        old, new = ("is", "==") if isinstance(operator, cst.Is) else ("is not", "!=")
+        old = "is" if isinstance(operator, cst.Is) else "is not"
         name = "a string" if is_literal else f"the string `{self.tree.text(string)}`"
-        edits = self._edits(operator, new, string, other)
-        fix = edits and (Fix.safe if is_literal else Fix.unsafe)(f"Use `{new}`", *edits)
-        self.report(node, f"`{old}` compares identity with {name}, so an equal string may not match", fix or None)
+        is_device = self.model.uses_torch and strings.may_be_device(other)
+        # Python keeps one object for each string of one character.
+        is_shared = len(shapes.string_value(string) or "..") < 2
+        if is_device and strings.is_device(other):
+            consequence, severity = "which a device never is", Severity.ERROR
+        elif not is_shared and any(is_built_at_run_time(self.model, side) for side in (string, other)):
+            consequence, severity = "so an equal string that is made at run time doesn't match", Severity.ERROR
+        else:
+            consequence, severity = "so an equal string may not match", Severity.WARNING
+        fix = None if self.edit.has_comment(operator) else self._fix(node, operator, string, other, is_device=is_device)
+        self.report(node, f"`{old}` compares identity with {name}, {consequence}", fix, severity=severity)
 
-    def _edits(
-        self, operator: cst.CSTNode, new: str, string: cst.BaseExpression, other: cst.BaseExpression
-    ) -> list[Edit]:
+    def _fix(
+        self,
+        node: cst.Comparison,
+        operator: cst.Is | cst.IsNot,
+        string: cst.BaseExpression,
+        other: cst.BaseExpression,
+        *,
+        is_device: bool,
+    ) -> Fix | None:
+        new = "==" if isinstance(operator, cst.Is) else "!="
         edits = [self.edit.replace(operator, new)]
-        if self.model.uses_torch and self.model.strings.may_be_device(other):
-            wanted = shapes.string_value(string) or ":"
-            if ":" not in wanted and self.model.strings.is_device(other):
-                edits += self.edit.append(other, ".type")
-            elif ":" in wanted or wanted == "cpu":  # Nobody numbers the CPU.
-                edits += self.edit.wrap(other, "str(", ")")
-            else:
-                edits += self.edit.wrap(other, "str(", ').partition(":")[0]')
-        return [] if self.edit.has_comment(operator) else edits
+        if is_device:
+            return Fix.unsafe(f"Use `{new}`", *edits, *self._as_string(other, shapes.string_value(string) or ":"))
+        make = Fix.safe if self.model.strings.is_literal(string) else Fix.unsafe
+        if not may_be_array(self.model, other):
+            return make(f"Use `{new}`", *edits)
+        guard = self._type_guard(node, string, other)
+        return make(f"Use `{new}` if it is a string", *edits, *guard) if guard else None
+
+    def _as_string(self, device: cst.BaseExpression, wanted: str) -> Sequence[Edit]:
+        if ":" not in wanted and self.model.strings.is_device(device):
+            return self.edit.append(device, ".type")
+        if ":" in wanted or wanted == "cpu":  # Nobody numbers the CPU.
+            return self.edit.wrap(device, "str(", ")")
+        return self.edit.wrap(device, "str(", ').partition(":")[0]')
+
+    def _type_guard(self, node: cst.Comparison, string: cst.BaseExpression, other: cst.BaseExpression) -> list[Edit]:
+        """Put `isinstance(other, str)` in front, if `other` can be evaluated twice."""
+        kind = "bytes" if isinstance(shapes.literal(string), bytes) else "str"
+        text = self.tree.text(other)
+        is_repeatable = shapes.dotted(other) or (isinstance(other, cst.Subscript) and _PLAIN_LOOKUP.fullmatch(text))
+        is_shadowed = not all(self.edit.imports.spell(f"builtins.{name}", node) for name in ("isinstance", kind))
+        if len(node.comparisons) > 1 or not is_repeatable or is_shadowed:
+            return []
+        test = f"isinstance({text}, {kind})"
+        guard = f"{test} and " if isinstance(node.comparisons[0].operator, cst.Is) else f"not {test} or "
+        start, end = self.tree.span(node)
+        if node.lpar or not isinstance(self.tree.parent(node), cst.BooleanOperation | cst.UnaryOperation):
+            return [self.edit.insert(start, guard)]
+        return [self.edit.insert(start, f"({guard}"), self.edit.insert(end, ")")]
