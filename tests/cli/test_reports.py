@@ -90,7 +90,7 @@ def test_json(scratch):
     assert finding == {
         "code": "TL401",
         "name": "string-identity",
-        "severity": "error",
+        "severity": "warning",
         "filename": str(scratch / "a.py"),
         "cell": None,
         "location": {"row": 1, "column": 13},
@@ -112,7 +112,7 @@ def test_control_characters_stay_text(output_format):
 def test_colour(monkeypatch):
     write({"a.py": BUG})
     monkeypatch.setenv("FORCE_COLOR", "1")
-    assert "\x1b[31m" in torchlint().out
+    assert "\x1b[33m" in torchlint().out
     monkeypatch.setenv("NO_COLOR", "1")
     assert "\x1b" not in torchlint().out
 
@@ -122,7 +122,7 @@ def test_github_paths_start_at_the_top_of_the_repository(monkeypatch):
     monkeypatch.chdir("p")
     first, second = torchlint("--output-format", "github").out.splitlines()
     assert first.startswith(
-        "::error title=torchlint (TL401),file=p/a%2Cb%3A%25.py,line=1,endLine=1,col=8,endColumn=22::a,b:%25.py:1:8: "
+        "::warning title=torchlint (TL401),file=p/a%2Cb%3A%25.py,line=1,endLine=1,col=8,endColumn=22::a,b:%25.py:1:8: "
     )
     assert "file=p/c.py,line=1,endLine=2::" in second
 
@@ -136,7 +136,7 @@ def test_gitlab_fingerprints_differ_and_survive_moved_lines():
     assert [one["fingerprint"] for one in before] == [one["fingerprint"] for one in after]
     assert before[0]["fingerprint"] != before[1]["fingerprint"]
     assert after[0]["location"] == {"path": "p/a.py", "lines": {"begin": 2, "end": 2}}
-    assert (after[0]["check_name"], after[0]["severity"]) == ("TL401", "major")
+    assert (after[0]["check_name"], after[0]["severity"]) == ("TL401", "minor")
 
 
 def sarif():
