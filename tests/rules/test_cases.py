@@ -1,42 +1,11 @@
-"""Runs the programs in `tests/cases/CODE/` under real torch.
-
-Above `# --- witness ---` stands a user's code, which is linted and fixed. Below it stands a check that is appended and
-run, with `meta` as the second device.
-
-- `bad_*.py`: `# expect: CODE` marks the statement to report. The witness fails until the fix is applied. Where there is
-  no automatic fix, a `.fixed` file holds a repair.
-- `ok_*.py`: a look-alike that the rule must not report.
-- `keep_*.py`: working code whose witness still passes after the safe fixes of every rule.
-
-A line such as `# options: target_torch=(2, 4)` sets fields of `LintOptions`.
-"""
+"""Runs the programs in `tests/cases/CODE/` under real torch. `tests/case_files.py` describes them."""
 
 import ast
 import re
 import warnings
-from pathlib import Path
 
-import pytest
-
+from tests.case_files import cases, read, safely_fixed
 from tests.linting import EXPECT, failure_of, fix, lint
-from torchlint import registry
-from torchlint.config.options import CaptureTarget
-
-CASES = Path(__file__).parent.parent / "cases"
-
-
-def cases(kind):
-    found = sorted(CASES.glob(f"*/{kind}_*.py"))
-    return pytest.mark.parametrize("case", found, ids=[f"{case.parent.name}/{case.stem}" for case in found])
-
-
-def read(case):
-    user, witness = case.read_text(encoding="utf-8").split("# --- witness ---\n")
-    given = re.search(r"^# options: (.*)", user, re.MULTILINE)
-    options = ast.parse(f"f({given.group(1) if given else ''})", mode="eval").body.keywords
-    options = {option.arg: ast.literal_eval(option.value) for option in options}
-    options["capture_targets"] = frozenset(map(CaptureTarget, options.get("capture_targets", ())))
-    return user, witness, options
 
 
 def statement_row(source, row):
@@ -76,5 +45,8 @@ def test_look_alike_works_and_is_not_reported(case):
 def test_safe_fixes_keep_working_code_working(case):
     user, witness, options = read(case)
     assert failure_of(user + witness) is None
-    rewritten = fix(user, ",".join(registry.rules()), unsafe=False, **options)
+    rewritten = safely_fixed(user, options)
     assert rewritten == user or failure_of(f"{rewritten}\n{witness}") is None, rewritten
+    marker = re.search(r"^# rewritten: (yes|no)$", user, re.MULTILINE)
+    assert marker, "add a line `# rewritten: yes` or `# rewritten: no`"
+    assert (rewritten != user) == (marker.group(1) == "yes"), rewritten

@@ -1,4 +1,5 @@
 """The caller relies on the KeyError, so translating it is not a safe fix."""
+# rewritten: no
 class Settings(dict):
     def __getattr__(self, name):
         return self[name]

@@ -1,3 +1,4 @@
+# rewritten: yes
 import torch
 a = torch.eye(2)
 with torch.autocast("cpu", torch.float16), torch.cpu.amp.autocast():

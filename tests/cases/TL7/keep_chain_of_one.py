@@ -1,3 +1,4 @@
+# rewritten: no
 import torch
 def product(matrices):
     return torch.chain_matmul(*matrices)

@@ -1,3 +1,4 @@
+# rewritten: no
 import torch
 def steps(end):
     return torch.range(0, end)
