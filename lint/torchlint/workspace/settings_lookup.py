@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -22,10 +22,16 @@ class SettingsLookup:
     """Reads each settings file once. Paths are absolute, and any method may raise `SettingsError`.
 
     `command_line` has the keys and values of a settings file, and wins over it. `config` replaces the search.
+    `on_read` hears of each file and folder that the search consults, whether or not it exists.
     """
 
     def __init__(
-        self, command_line: Mapping[str, object] | None = None, config: Path | None = None, *, isolated: bool = False
+        self,
+        command_line: Mapping[str, object] | None = None,
+        config: Path | None = None,
+        *,
+        isolated: bool = False,
+        on_read: Callable[[str], None] = lambda path: None,
     ) -> None:
         cwd = str(Path.cwd())
         self._command_line = read_layer(command_line or {}, cwd, catalog(), lambda key: f"--{key}")
@@ -35,7 +41,8 @@ class SettingsLookup:
         self._fallback = self._settings(cwd, layer)
         self._searches = not isolated and config is None
         self._by_folder: dict[str, Settings] = {}
-        self._declared = None if isolated else DeclaredTorch()
+        self._declared = None if isolated else DeclaredTorch(on_read)
+        self._on_read = on_read
         self._with_target: dict[str, Settings] = {}
 
     def for_file(self, path: str) -> Settings:
@@ -43,8 +50,10 @@ class SettingsLookup:
         folder = os.path.dirname(path)
         if folder not in self._with_target:
             settings = self.for_folder(folder)
-            if settings.target_torch is None and self._declared and (declared := self._declared.for_folder(folder)):
-                settings = replace(settings, target_torch=declared)
+            if settings.target_torch is None and self._declared:
+                oldest, newest, source = self._declared.for_folder(folder)
+                if source:
+                    settings = replace(settings, target_torch=oldest, newest_torch=newest, torch_source=source)
             self._with_target[folder] = settings
         return self._with_target[folder]
 
@@ -58,6 +67,7 @@ class SettingsLookup:
     def _search(self, folder: str) -> Settings:
         for name in _FILE_NAMES:
             path = os.path.join(folder, name)
+            self._on_read(path)
             if os.path.isfile(path) and (layer := _read(Path(path), folder)) is not None:
                 return self._settings(folder, layer)
         parent = os.path.dirname(folder)
