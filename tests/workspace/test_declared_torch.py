@@ -158,6 +158,7 @@ def test_a_setup_script(script):
         ("painter.yaml", "dependencies: [pytorch=2.4]"),
         ("envs/gpu.yml", "dependencies: [pytorch=2.4]"),
         ("recipe/meta.yaml", '{% set v = "2.4" %}\nname: {{ name }}\nrequirements:\n  run:\n    - pytorch {{ v }}'),
+        ("cog.yaml", "build:\n  python_packages: [torch==2.4.0]"),
         ("uv.lock", UV_LOCK),
         ("pdm.lock", UV_LOCK.replace("\n", "\r\n")),
         ("pylock.toml", UV_LOCK.replace("package", "packages")),

@@ -1,4 +1,4 @@
-"""conda's environment files and recipes."""
+"""conda's environment files and recipes, and Cog's description of an image."""
 
 import os
 import re
@@ -8,9 +8,9 @@ from torchlint.workspace.declared_torch.pip_lists import of_lines
 from torchlint.workspace.declared_torch.ranges import of_requirements
 from torchlint.workspace.declared_torch.roles import Requirements, Role, unless_for_development
 
-_USUAL_NAME = re.compile(r"env|conda|requirement|dep|meta|recipe|torch", re.IGNORECASE)
+_USUAL_NAME = re.compile(r"env|conda|requirement|dep|meta|recipe|torch|cog\.", re.IGNORECASE)
 _MAIN_NAME = re.compile(r"(?:environment|env|conda)\.ya?ml")
-_TOP_KEY = re.compile(r"^(?:dependencies|requirements) *:", re.MULTILINE)
+_TOP_KEY = re.compile(r"^(?:dependencies|requirements|build) *:", re.MULTILINE)
 _JINJA_VARIABLE = re.compile(r"""\{%-? *set +(\w+) *= *["']([^"'\n]*)["'] *-?%\}""")
 _JINJA = re.compile(r"\{%[^\n]{0,500}?%\}|\$?\{\{([^\n]{0,500}?)\}\}")
 
@@ -34,6 +34,7 @@ def _in_file(folder: Folder, name: str) -> Requirements:
     except (yaml.YAMLError, ValueError, RecursionError):
         return
     yield Role.VARIANT, of_requirements(at(document, "requirements", "run"), source)
+    yield Role.VARIANT, of_requirements(at(document, "build", "python_packages"), source)
     if isinstance(dependencies := at(document, "dependencies"), list):
         sections = [section for entry in dependencies if isinstance(section := at(entry, "pip"), list)]
         from_pip = of_lines(folder, [line for section in sections for line in section if isinstance(line, str)], source)

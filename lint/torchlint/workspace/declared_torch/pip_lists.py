@@ -8,7 +8,7 @@ from torchlint.workspace.declared_torch.folder import Folder
 from torchlint.workspace.declared_torch.ranges import TorchRange, covering, of_requirements
 from torchlint.workspace.declared_torch.roles import Requirements, Role, unless_for_development
 
-_LIST = re.compile(r"(?:.*requirement.*|reqs\b.*|.*constraints.*)\.(?:txt|in|pip)", re.IGNORECASE)
+_LIST = re.compile(r"(?:.*require?ment.*|reqs\b.*|.*constraints.*)\.(?:txt|in|pip)", re.IGNORECASE)
 _MAIN_LIST = re.compile(r"requirements(?:/(?:base|common|core|default|main|prod|requirements|runtime))?\.\w+", re.I)
 _INCLUDE = re.compile(r"""(-r|--requirement|-c|--constraint)[\s=]*(?:file:)?(?:"([^"]+)"|'([^']+)'|(\S+))""")
 _COMMENT_OR_OPTION = re.compile(r"(?:^|\s)(?:#|--|-f\s|-i\s).*")
