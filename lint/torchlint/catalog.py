@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from torchlint import registry
-from torchlint.config.selection import NOT_ANALYSED, UNUSED_SUPPRESSION, Catalog, RuleInfo
+from torchlint.config.selection import NOT_ANALYSED, STALE_ENTRY, UNUSED_SUPPRESSION, Catalog, RuleInfo
 
 _CODE = re.compile(r'\n    code = "(TL\d+)"')
 _METHOD = re.compile(r"\n    (?:def |@)")
@@ -21,6 +21,9 @@ too deeply, with the cause and its position. The other files, and the other cell
 ## Why it matters
 
 No other rule has seen this code, so silence would look like a clean result.
+
+It is an error for a file that Python or Jupyter would refuse too. It is a warning for a notebook cell, which is often
+a blank for the reader to fill in, and for a file that was only skipped: too large, too deep or not readable.
 
 ## Example
 
@@ -62,6 +65,26 @@ The fix removes the unused codes, and the comment with the last of them. It is u
 A misspelt comment gets no fix.
 """
 
+_STALE_ENTRY_PAGE = """An entry in the baseline that matches no finding.
+
+## What it does
+
+Reports, at its line in the baseline, each entry whose finding has been repaired or whose file is gone. It leaves alone
+the entries of rules that are off, of files outside this run, and of files that could not be analysed whole.
+
+## Why it matters
+
+The entry would accept the same bug if it came back.
+
+## Example
+
+```json
+{"path": "data.py", "code": "TL401", "scope": "label", "source": "label is 'neg'"}
+```
+
+Once `data.py` says `label == 'neg'`, remove the entry with `torchlint --prune-baseline`.
+"""
+
 
 @cache
 def catalog() -> Catalog:
@@ -74,6 +97,7 @@ def describe_rules() -> list[RuleInfo]:
     return [
         _info(NOT_ANALYSED, "not-analysed", _NOT_ANALYSED_PAGE, "error", False),
         _info(UNUSED_SUPPRESSION, "unused-suppression", _UNUSED_SUPPRESSION_PAGE, "warning", True),
+        _info(STALE_ENTRY, "stale-baseline-entry", _STALE_ENTRY_PAGE, "warning", True),
         *sorted(found),
     ]
 

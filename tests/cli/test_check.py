@@ -100,7 +100,9 @@ def test_unsafe_fixes_must_be_asked_for():
     write({"a.py": BUG + UNSAFE_BUG})
     done = torchlint("--select", "ALL", "a.py", "--fix")
     assert (done.status, read("a.py")) == (1, FIXED + UNSAFE_BUG)
-    assert done.out.endswith("Found 2 problems (1 fixed, 1 remaining).\n1 fixable with `--fix --unsafe-fixes`.\n")
+    assert done.out.endswith(
+        "Found 2 problems (1 fixed, 1 remaining: 1 warning).\n1 fixable with `--fix --unsafe-fixes`.\n"
+    )
     assert torchlint("--select", "ALL", "--fix", "--unsafe-fixes").status == 0
     assert read("a.py") == FIXED + "x = 1\n"
 

@@ -98,7 +98,7 @@ def test_a_worker_that_dies_costs_only_its_file(monkeypatch):
     )
     names = ["a.py", "fatal1.py", "fatal2.py", "fatal3.py", "z.py"]
     write(dict.fromkeys(names, BUG))
-    done = call("--fix", "--jobs", "2")
+    done = call("--fix", "--jobs", "2", "--output-format", "concise")
     assert done.status == 1
-    assert done.out.count("TL001 The process that analysed this file died (signal 9)") == 3
+    assert done.out.count("TL001 warning: The process that analysed this file died (signal 9)") == 3
     assert [read(name) for name in names] == [FIXED, BUG, BUG, BUG, FIXED]

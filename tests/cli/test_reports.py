@@ -38,7 +38,7 @@ def drawn(text, where, *notes):
 def test_full_marks_the_span_and_related_places():
     notes = Note("used here", place(3, 1, 3, 2)), Note("defined here", place(7, 1, 7, 2), "b.py")
     assert drawn('\tx = "漢e\u0301" + f(y)\n?\nx\n', place(1, 14, 1, 18), *notes) == [
-        "TL999 Message",
+        "TL999 error: Message",
         " --> a.py:1:14",
         "  |",
         '1 |     x = "漢e\u0301" + f(y)',
@@ -74,7 +74,7 @@ def test_concise_statistics_and_output_file():
     write({"a.py": BUG * 2, "b.py": "def"})
     lines = torchlint("--output-format", "concise").out.splitlines()
     assert lines[0].startswith("a.py:1:8: TL401 [*] ")
-    assert lines[3:] == ["Found 3 problems.", "[*] 2 fixable with `--fix`."]
+    assert lines[3:] == ["Found 1 error and 2 warnings.", "[*] 2 fixable with `--fix`."]
     assert torchlint("--statistics", "-q").out == "2\tTL401\t[*] string-identity\n1\tTL001\t[ ] not-analysed\n"
     assert [(row["code"], row["count"]) for row in findings("--statistics")] == [("TL401", 2), ("TL001", 1)]
     assert torchlint("--output-file", "out/report.txt") == (1, b"", "")

@@ -42,7 +42,7 @@ def test_a_read_only_file_is_left_and_still_reported():
     Path("a.py").chmod(0o444)
     done = torchlint("--fix")
     assert (done.status, done.err) == (2, "error: cannot write a.py: it is read-only\n")
-    assert "(1 fixed, 1 remaining)" in done.out
+    assert "(1 fixed, 1 remaining: 1 warning)" in done.out
     assert (read("a.py"), read("b.py")) == (BUG, FIXED)
 
 

@@ -2,6 +2,9 @@
 
 import importlib
 import os
+import sys
+from collections.abc import Sequence
+from typing import Any
 
 import click
 
@@ -20,6 +23,13 @@ _INTERRUPTED = 130
 
 
 class _Commands(click.Group):
+    def main(self, args: Sequence[str] | None = None, *more: Any, **options: Any) -> Any:
+        """On Windows click would expand wildcards in every argument, patterns too. `check` expands its paths itself."""
+        if args is None and os.name == "nt":
+            args = [os.path.expandvars(os.path.expanduser(arg)) for arg in sys.argv[1:]]
+        options["windows_expand_args"] = False
+        return super().main(args, *more, **options)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 

@@ -9,7 +9,7 @@ from typing import Any
 from torchlint.config.options import CaptureTarget, TorchVersion
 from torchlint.config.patterns import Patterns
 from torchlint.config.selection import Catalog, Selector, closest_match
-from torchlint.config.settings import FileIgnore, Layer
+from torchlint.config.settings import SEVERITIES, FileIgnore, Layer
 
 _VERSION = re.compile(r"(?:v|>=\s*)?(\d{1,3})(?:\.(\d{1,3})(?:\.\d+\w*)?)?(?:\+[\w.]+)?")
 _SIZE = re.compile(r"(\d{1,15}(?:\.\d+)?)\s*(?:([kmg])i?)?b?", re.IGNORECASE)
@@ -58,6 +58,7 @@ class _Readers:
             "respect-gitignore": _boolean,
             "unsafe-fixes": _boolean,
             "unfixable": self._codes,
+            "fail-on": _severity,
             "baseline": self._path,
             "max-file-size": _size,
             "cache-dir": self._path,
@@ -119,6 +120,12 @@ def _boolean(value: object) -> bool:
     if not isinstance(value, bool):
         raise ValueError(f"expected true or false without quotes, not {value!r}")
     return value
+
+
+def _severity(value: object) -> str:
+    if not isinstance(value, str) or value.lower() not in SEVERITIES:
+        raise ValueError(f'expected "error" or "warning", not {value!r}')
+    return value.lower()
 
 
 def _size(value: object) -> int:

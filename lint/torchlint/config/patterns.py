@@ -14,8 +14,9 @@ class Patterns:
 
     def __init__(self, patterns: Iterable[str], root: str) -> None:
         self._root = root.rstrip(os.sep) + os.sep
+        self.written = tuple(patterns)
         names, paths = [], []
-        for pattern in (plain for written in patterns for plain in _expanded(written.strip().replace("\\", "/"))):
+        for pattern in (plain for written in self.written for plain in _expanded(written.strip().replace("\\", "/"))):
             if "/" not in pattern.rstrip("/"):
                 names.append(pattern.rstrip("/"))
             paths.append(os.path.normpath(Path(re.sub(r"[][*?]", r"[\g<0>]", root), pattern)))

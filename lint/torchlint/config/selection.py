@@ -5,8 +5,12 @@ from typing import NamedTuple
 
 NOT_ANALYSED = "TL001"
 UNUSED_SUPPRESSION = "TL002"
+STALE_ENTRY = "TL003"
 
-_ALIASES_WITHOUT_RULE = ("TOR203", "TOR901")
+REMOVED_OR_DEPRECATED = frozenset({"TL701", "TL702"})
+"""One use of an API moves between these as torch releases appear, and as the project's torch changes."""
+
+_ALIASES_WITHOUT_RULE = ("TOR203", "TOR3", "TOR901")
 _EXACT = 100
 
 
@@ -80,6 +84,11 @@ class Catalog:
 
     def unknown(self, word: str) -> str:
         return f"unknown rule `{word}`{closest_match(word, [*self.rules, *self._names, 'ALL'])}"
+
+
+def interchangeable(code: str) -> frozenset[str]:
+    """The codes under which a comment or a baseline may know a finding of `code`."""
+    return REMOVED_OR_DEPRECATED if code in REMOVED_OR_DEPRECATED else frozenset({code})
 
 
 def closest_match(word: str, known: Iterable[str]) -> str:

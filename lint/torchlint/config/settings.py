@@ -17,6 +17,8 @@ DEFAULT_EXCLUDE = (
     "venv",
 )
 
+SEVERITIES = ("error", "warning")
+
 Layer = Mapping[str, Any]
 """Checked values by key, with `_` for `-`: see `config.keys`."""
 
@@ -33,11 +35,14 @@ class Settings:
     """The folder of the settings file, or the working directory."""
     codes: frozenset[str]
     exclude: Patterns
+    file: Path | None = None
+    """The settings file, if there is one."""
     extend_exclude: Sequence[Patterns] = ()
     per_file_ignores: Sequence[FileIgnore] = ()
     respect_gitignore: bool = True
     unsafe_fixes: bool = False
     unfixable: frozenset[str] = frozenset()
+    fail_on: str = "warning"
     baseline: Path | None = None
     max_file_size: int = 4 << 20
     cache_dir: Path | None = None
@@ -50,8 +55,8 @@ class Settings:
     capture_targets: frozenset[CaptureTarget] = frozenset()
 
     @classmethod
-    def default(cls, root: str, catalog: Catalog) -> "Settings":
-        return cls(root, catalog.default_codes, Patterns(DEFAULT_EXCLUDE, root))
+    def default(cls, root: str, catalog: Catalog, file: Path | None = None) -> "Settings":
+        return cls(root, catalog.default_codes, Patterns(DEFAULT_EXCLUDE, root), file)
 
     def overlaid(self, layer: Layer) -> "Settings":
         values = dict(layer)
@@ -67,6 +72,9 @@ class Settings:
     def excludes(self, path: str) -> bool:
         """Whether a pattern matches this very file or folder. `path` is absolute."""
         return self.exclude.match(path) or any(patterns.match(path) for patterns in self.extend_exclude)
+
+    def fails_on(self, severity: str) -> bool:
+        return severity in ("error", self.fail_on)
 
     def options_for(self, path: str) -> LintOptions:
         ignored = [one.codes for one in self.per_file_ignores if one.patterns.match_within(path) != one.is_negated]

@@ -14,7 +14,7 @@ from torchlint.rule import Rule
 from torchlint.semantic.model import SemanticModel
 from torchlint.semantic.project import Project
 from torchlint.source.sections import Section
-from torchlint.source.text import SourceError, Span
+from torchlint.source.text import SourceError, Span, TooDeep
 from torchlint.source.triggers import last_parts
 from torchlint.syntax.tree import SyntaxTree
 
@@ -73,7 +73,7 @@ def _run(plan: _Plan, model: SemanticModel, skip_untriggered: bool) -> list[Find
     except SourceError:
         raise
     except RecursionError:
-        raise SourceError("code is nested too deeply") from None
+        raise TooDeep("code is nested too deeply") from None
     except Exception as error:
         raise RuleCrash(plan.rule.code, f"{type(error).__name__}: {error}") from error
     return rule.findings

@@ -53,7 +53,7 @@ def _fix(original: Document, check: Callable[[Document], Result], unsafe: bool, 
         chosen = _compatible(candidates)
         if not chosen:
             left = [one._replace(fix=None) if _key(one) in broken else one for one in result.diagnostics]
-            return Fixed(document, fixed, before, Result(left, list(faults)))
+            return Fixed(document, fixed, before, Result(left, list(faults), result.has_gaps))
         if (edited := _applied(document, chosen)) is None:
             culprits = [one for one in chosen if _applied(document, [one]) is None]
             for culprit in culprits:

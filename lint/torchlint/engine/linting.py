@@ -14,7 +14,7 @@ from torchlint.engine.unused_suppressions import unused_suppressions
 from torchlint.findings import Finding
 from torchlint.semantic.project import Project
 from torchlint.source.documents import Cell, Document, Program
-from torchlint.source.text import SourceError, Span
+from torchlint.source.text import SourceError, Span, TooDeep
 from torchlint.syntax.tree import SyntaxTree
 
 
@@ -38,7 +38,7 @@ def _lint(document: Document, path: str, options: LintOptions, project: Project)
         failures.append(_failure(document, program, error))
     if NOT_ANALYSED in options.codes:
         diagnostics += failures
-    return Result(sorted(diagnostics, key=lambda one: (one.place, one.code, one.message)), faults)
+    return Result(sorted(diagnostics, key=lambda one: (one.place, one.code, one.message)), faults, bool(failures))
 
 
 def _analyse(
@@ -75,4 +75,5 @@ def _failure_alone(document: Document, cell: Cell) -> Diagnostic | None:
 
 def _failure(document: Document, program: Program, error: SourceError) -> Diagnostic:
     place = program.place(Span(error.offset, error.offset))
-    return not_analysed(error.cause, place)._replace(excerpt=excerpt(document, place))
+    failure = not_analysed(error.cause, place, is_broken=not isinstance(error, TooDeep))
+    return failure._replace(excerpt=excerpt(document, place))

@@ -72,14 +72,18 @@ class Result(NamedTuple):
     """In order of position."""
     faults: Sequence[str] = ()
     """Failures of torchlint itself."""
+    has_gaps: bool = False
+    """Whether some of its code, or a file that it relies on, could not be analysed, so that findings may be missing."""
 
 
-def not_analysed(cause: str, place: Place | None = None) -> Diagnostic:
+def not_analysed(cause: str, place: Place | None = None, *, is_broken: bool = False) -> Diagnostic:
+    """An error only for a file that `is_broken`. A cell that doesn't parse is often a blank left for the reader."""
+    severity = "error" if is_broken else "warning"
     remedy = "Repair the file, or leave it out with `extend-exclude`"
     if place is not None and place.cell is not None:
-        remedy = "Repair the cell; the other cells were analysed without it"
+        severity, remedy = "warning", "Repair the cell; the other cells were analysed without it"
     message = cause[:1].upper() + cause[1:]
-    return Diagnostic(NOT_ANALYSED, "not-analysed", "error", message, remedy, place or START_OF_FILE)
+    return Diagnostic(NOT_ANALYSED, "not-analysed", severity, message, remedy, place or START_OF_FILE)
 
 
 def _place(fields: Sequence[Any]) -> Place:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from typing import NamedTuple
 
-from torchlint.config.selection import Catalog
+from torchlint.config.selection import Catalog, interchangeable
 from torchlint.findings import Finding, Fix
 from torchlint.source.outline import Outline
 from torchlint.source.text import LINE_END, Span
@@ -15,7 +15,8 @@ from torchlint.source.text import LINE_END, Span
 _DIRECTIVE = re.compile(
     r"""\#\s*(?:
         torchlint\s*:\s*(?:(?P<verb>(?:file[-_])?ignore)(?:\s*\[(?P<rules>[^]\[\#]*)\]|(?=\s*(?:\#|\Z))))?
-      | (?P<noqa>noqa)(?![\w-])(?:\s*:\s*(?P<codes>[a-z]+\d+(?:[\s,]+[a-z]+\d+\b)*)?)?
+      | (?:(?P<tool>flake8|ruff)\s*[:=]\s*)?(?P<noqa>noqa)(?![\w-])
+        (?P<list>\s*:\s*(?P<codes>[a-z]+\d+(?:[\s,]+[a-z]+\d+\b)*)?)?
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
@@ -26,7 +27,17 @@ class Form(Enum):
     IGNORE = "ignore"
     FILE_IGNORE = "file-ignore"
     NOQA = "noqa"
+    FILE_NOQA = "file-noqa"
     MALFORMED = "malformed"
+
+    @property
+    def is_file_wide(self) -> bool:
+        return self in (Form.FILE_IGNORE, Form.FILE_NOQA)
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether other tools read it too."""
+        return self in (Form.NOQA, Form.FILE_NOQA)
 
 
 class Entry(NamedTuple):
@@ -49,7 +60,8 @@ class Directive:
     """The index of the first logical line of the statement that it covers."""
 
     def covers(self, code: str) -> bool:
-        return self.entries is None or any(entry.codes and code in entry.codes for entry in self.entries)
+        codes = interchangeable(code)
+        return self.entries is None or any(entry.codes and entry.codes & codes for entry in self.entries)
 
 
 class Suppressions:
@@ -62,7 +74,7 @@ class Suppressions:
         self.directives = [directive for comment in outline.comments for directive in self._read(comment)]
         self.silenced: dict[Directive, set[str]] = defaultdict(set)
         """The codes of the findings that each directive has silenced."""
-        self._file_wide = [directive for directive in self.directives if directive.form is Form.FILE_IGNORE]
+        self._file_wide = [directive for directive in self.directives if directive.form.is_file_wide]
         self._by_statement: dict[int | None, list[Directive]] = defaultdict(list)
         for directive in self.directives:
             if directive.form in (Form.IGNORE, Form.NOQA):
@@ -74,7 +86,7 @@ class Suppressions:
             nearby = self._by_statement.get(self.statement_at(finding.span.start), ())
             silencing = [directive for directive in (*self._file_wide, *nearby) if directive.covers(finding.code)]
             for directive in silencing:
-                self.silenced[directive].add(finding.code)
+                self.silenced[directive].update(interchangeable(finding.code))
             if not silencing:
                 kept.append(finding)
         return [replace(one, fix=None) if one.fix and self._detaches_a_comment(one.fix) else one for one in kept]
@@ -101,12 +113,20 @@ class Suppressions:
         for match in _DIRECTIVE.finditer(self.outline.text, *comment):
             verb = (match["verb"] or match["noqa"] or "malformed").lower().replace("_", "-")
             form, listed = Form(verb), "codes" if match["noqa"] else "rules"
+            if match["tool"]:
+                if not self._stands_alone(match.start()):  # flake8 and ruff pass over it too.
+                    continue
+                form = Form.FILE_NOQA
             entries: tuple[Entry, ...] | None = None
             if match[listed] is not None:
                 entries = tuple(self._entry(word) for word in _WORD.finditer(match.string, *match.span(listed)))
-            elif form is Form.NOQA and ":" in match.group():  # A list that belongs to another tool.
+            elif match["list"] or (match["tool"] or "").lower() == "ruff":  # It is meant for another tool.
                 entries = ()
             yield Directive(form, Span(*match.span()), comment, entries, self._covered_statement(comment, form))
+
+    def _stands_alone(self, offset: int) -> bool:
+        line_start = self.outline.line_starts[self.outline.position(offset).row - 1]
+        return not self.outline.text[line_start:offset].strip()
 
     def _entry(self, word: re.Match[str]) -> Entry:
         selector = self._catalog.selector(word.group())

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from torchlint.config.selection import UNUSED_SUPPRESSION, Catalog
+from torchlint.config.selection import STALE_ENTRY, UNUSED_SUPPRESSION, Catalog, interchangeable
 from torchlint.engine.suppression import Directive, Entry, Form, Suppressions
 from torchlint.findings import Edit, Finding, Fix, Severity
 from torchlint.source.outline import Outline
@@ -15,7 +15,7 @@ _SPELLING = "Write `# torchlint: ignore[CODE]` or `# torchlint: file-ignore[CODE
 def unused_suppressions(suppressions: Suppressions, checked: frozenset[str], catalog: Catalog) -> Iterator[Finding]:
     """`checked` are the rules that ran. Call it after the others' findings have been filtered."""
     name = catalog.rules[UNUSED_SUPPRESSION].name
-    if any(one.form is Form.FILE_IGNORE and one.covers(UNUSED_SUPPRESSION) for one in suppressions.directives):
+    if any(one.form.is_file_wide and one.covers(UNUSED_SUPPRESSION) for one in suppressions.directives):
         return
     for directive in suppressions.directives:
         for span, message, remedy, fix in _complaints(suppressions, directive, checked, catalog):
@@ -26,23 +26,27 @@ def _complaints(
     suppressions: Suppressions, directive: Directive, checked: frozenset[str], catalog: Catalog
 ) -> Iterator[tuple[Span, str, str, Fix | None]]:
     silenced = suppressions.silenced.get(directive, set())
-    if directive.form is Form.MALFORMED or (directive.entries == () and directive.form is not Form.NOQA):
+    if directive.form is Form.MALFORMED or (directive.entries == () and not directive.form.is_shared):
         yield Span(directive.span.start, directive.comment.end), "This comment suppresses nothing", _SPELLING, None
     elif directive.entries is None:
-        if directive.form is not Form.NOQA and not silenced and checked >= catalog.rules.keys():
+        if not directive.form.is_shared and not silenced and checked >= catalog.rules.keys() - {STALE_ENTRY}:
             yield directive.span, "Unused suppression", _REMEDY, _removal(suppressions.outline, directive)
     elif not directive.covers(UNUSED_SUPPRESSION):
         # In a `noqa`, a TorchFix code may still be there for TorchFix.
-        ours = [one for one in directive.entries if directive.form is not Form.NOQA or one.word.upper()[:2] == "TL"]
+        ours = [one for one in directive.entries if not directive.form.is_shared or one.word.upper()[:2] == "TL"]
         for entry in ours:
             if entry.codes is None:
                 unknown = catalog.unknown(entry.word)
                 yield entry.span, f"Suppression of an {unknown}", "`torchlint rule` lists the rules", None
-        unused = [one for one in ours if one.codes and one.codes <= checked and one.codes.isdisjoint(silenced)]
+        unused = [entry for entry in ours if entry.codes and _is_unused(entry.codes, checked, silenced)]
         if unused:
             words = ", ".join(f"`{entry.word}`" for entry in unused)
             fix = _pruning(suppressions.outline, directive, unused)
             yield directive.span, f"Unused suppression of {words}", _REMEDY, fix
+
+
+def _is_unused(codes: frozenset[str], checked: frozenset[str], silenced: set[str]) -> bool:
+    return codes.isdisjoint(silenced) and all(interchangeable(code) <= checked for code in codes)
 
 
 def _pruning(outline: Outline, directive: Directive, unused: Sequence[Entry]) -> Fix | None:

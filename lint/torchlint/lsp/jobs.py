@@ -13,8 +13,9 @@ from torchlint.engine.results import Diagnostic, not_analysed
 from torchlint.lsp.differences import replacements_between
 from torchlint.lsp.project import BufferedProject, EditorProject, OpenFiles, Stamp, identity, stamp
 from torchlint.source.documents import Document, Replacement
-from torchlint.workspace.baseline import Baseline, Entry, new_findings
+from torchlint.workspace.baseline import Baseline
 from torchlint.workspace.discovery import is_excluded
+from torchlint.workspace.matching import Entry, new_findings
 from torchlint.workspace.settings_lookup import SettingsLookup
 
 # The last two may declare the oldest torch.

@@ -67,7 +67,8 @@ def _result(root: str, path: str, diagnostic: Diagnostic, rule_index: int) -> Js
 
 
 def _message(text: str) -> Json:
-    """`layers[0](x)` would be read as a link."""
+    """`{0}` would be read as a placeholder, and `layers[0](x)` as a link."""
+    text = text.replace("{", "{{").replace("}", "}}")
     return {"text": text.replace("[", r"\[").replace("]", r"\]") if "](" in text else text}
 
 

@@ -1,18 +1,31 @@
 """The reports for people: `full`, `concise`, `--statistics`, and the summary under them."""
 
 import json
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 
 from torchlint.engine.results import Diagnostic
 from torchlint.reporters.report import FileReport, Report, location
 from torchlint.reporters.snippet import Snippet
 from torchlint.reporters.terminal import SEVERITY_COLOURS, Paint, count, printable
 
+Found = tuple[FileReport, Diagnostic]
+
 
 def full(report: Report) -> str:
+    """Warnings first, each once with the places that repeat it. Errors last, where the terminal stops."""
+    warnings: dict[tuple[str, str, str], list[Found]] = defaultdict(list)
+    errors = []
+    for file, diagnostic in report.findings():
+        if diagnostic.severity == "error":
+            errors.append([(file, diagnostic)])
+        else:
+            warnings[diagnostic.code, diagnostic.message, diagnostic.help].append((file, diagnostic))
     paint = Paint(report.colour)
-    return "".join(f"{line}\n" for file, diagnostic in report.findings() for line in _full(file, diagnostic, paint))
+    groups = (*warnings.values(), *errors)
+    return "".join(
+        f"{line}\n" for first, *rest in groups for line in (*_full(*first, paint), *_repeats(rest, paint), "")
+    )
 
 
 def _full(file: FileReport, diagnostic: Diagnostic, paint: Paint) -> Iterator[str]:
@@ -26,7 +39,13 @@ def _full(file: FileReport, diagnostic: Diagnostic, paint: Paint) -> Iterator[st
     yield f"{paint('help', 'cyan')}: {printable(diagnostic.help)}"
     if (fix := diagnostic.fix) and (fix.message != diagnostic.help or not fix.is_safe):
         yield f"{paint('fix' if fix.is_safe else 'unsafe fix', 'cyan')}: {printable(fix.message)}"
-    yield ""
+
+
+def _repeats(repeats: Sequence[Found], paint: Paint) -> Iterator[str]:
+    if repeats:
+        yield f"{paint('also', 'cyan')} in {count(len(repeats), 'more place')}:"
+    for file, diagnostic in repeats:
+        yield f"  {printable(location(file.path, diagnostic.place))}{_fix_mark(file, diagnostic, paint)}"
 
 
 def concise(report: Report) -> str:
@@ -38,8 +57,12 @@ def concise(report: Report) -> str:
 
 
 def _label(file: FileReport, diagnostic: Diagnostic, paint: Paint) -> str:
-    code = paint(diagnostic.code, SEVERITY_COLOURS[diagnostic.severity])
-    return f"{code} [{paint('*', 'cyan')}]" if diagnostic.is_fixable(file.unsafe_fixes) else code
+    colour = SEVERITY_COLOURS[diagnostic.severity]
+    return f"{paint(diagnostic.code, colour)}{_fix_mark(file, diagnostic, paint)} {paint(diagnostic.severity, colour)}:"
+
+
+def _fix_mark(file: FileReport, diagnostic: Diagnostic, paint: Paint) -> str:
+    return f" [{paint('*', 'cyan')}]" if diagnostic.is_fixable(file.unsafe_fixes) else ""
 
 
 def statistics(report: Report, *, as_json: bool) -> str:
@@ -69,10 +92,12 @@ def summary(report: Report, fixed: int, baselined: int) -> str:
     left = len(findings)
     fixable = sum(diagnostic.is_fixable(file.unsafe_fixes) for file, diagnostic in findings)
     hidden = sum(diagnostic.fix is not None for _, diagnostic in findings) - fixable
+    severities = Counter(diagnostic.severity for _, diagnostic in findings)
+    tally = " and ".join(count(number, severity) for severity, number in sorted(severities.items()))
     if fixed:
-        lines = [f"Found {count(fixed + left, 'problem')} ({fixed} fixed, {left} remaining)."]
+        lines = [f"Found {count(fixed + left, 'problem')} ({fixed} fixed, {left} remaining{tally and ': '}{tally})."]
     else:
-        lines = [f"Found {count(left, 'problem')}." if left else "All checks passed!"]
+        lines = [f"Found {tally}." if left else "All checks passed!"]
     if baselined:
         lines[0] += f" The baseline hides {baselined}{' more' if fixed or left else ''}."
     if fixable:

@@ -3,7 +3,7 @@
 import re
 
 from torchlint.source.outline import LogicalLine, Outline
-from torchlint.source.text import SourceError
+from torchlint.source.text import TooDeep
 
 MAX_DEPTH = 2000
 
@@ -27,7 +27,7 @@ def check_depth(outline: Outline) -> None:
         blocks.append((line.indent, depth))
         room = MAX_DEPTH - depth
         if line.end - line.start > room and _is_deeper(outline.code, line, room):
-            raise SourceError(f"code is nested more than {MAX_DEPTH} levels deep", line.start)
+            raise TooDeep(f"code is nested more than {MAX_DEPTH} levels deep", line.start)
 
 
 def _continues_word(code: str, offset: int) -> bool:

@@ -42,6 +42,10 @@ class Unreadable(Exception):
         self.place = place
 
 
+class Skipped(Unreadable):
+    """Nothing is known to be wrong with the file: it is past a limit, or out of reach."""
+
+
 class Cell(SourceText):
     """A script is one cell without a number."""
 

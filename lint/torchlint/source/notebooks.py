@@ -4,7 +4,7 @@ import codecs
 import json
 from typing import Any
 
-from torchlint.source.documents import Document, Place, Unreadable
+from torchlint.source.documents import Document, Place, Skipped, Unreadable
 from torchlint.source.json_text import members, respell
 from torchlint.source.text import Position
 
@@ -25,7 +25,7 @@ class NotebookFile:
             position = Position(error.lineno, error.colno)
             raise Unreadable(f"the notebook is not valid JSON: {error.msg}", Place(None, position, position)) from None
         except (ValueError, RecursionError):
-            raise Unreadable("the notebook's JSON is nested too deeply or has too long a number") from None
+            raise Skipped("the notebook's JSON is nested too deeply or has too long a number") from None
         self.document = Document.notebook(_python_cells(notebook))
 
     def encode(self, document: Document) -> bytes:
@@ -41,7 +41,7 @@ class NotebookFile:
 
 def _python_cells(notebook: object) -> dict[int, str]:
     if _field(notebook, "worksheets") is not None:
-        raise Unreadable("the notebook has format version 3; open and save it in Jupyter to upgrade it")
+        raise Skipped("the notebook has format version 3; open and save it in Jupyter to upgrade it")
     if not isinstance(cells := _field(notebook, "cells"), list):
         raise Unreadable("the notebook has no list of `cells`")
     metadata = _field(notebook, "metadata")

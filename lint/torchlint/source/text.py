@@ -37,6 +37,10 @@ class SourceError(Exception):
         self.offset = offset
 
 
+class TooDeep(SourceError):
+    """The code may well be valid."""
+
+
 class SourceText:
     """A text that converts between offsets and positions."""
 

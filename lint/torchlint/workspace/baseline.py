@@ -2,48 +2,48 @@
 
 import json
 import os
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from torchlint.config.keys import SettingsError
-from torchlint.engine.results import Diagnostic
+from torchlint.source.text import SourceText
+from torchlint.workspace.matching import Entry
 from torchlint.workspace.writing import write_file
 
 _VERSION = 1
+_PATH_KEY = re.compile(r'"path"\s*:')
 
 
-class Entry(NamedTuple):
-    """One accepted finding. It has no line number, so it survives edits around it."""
+class Record(NamedTuple):
+    """An entry as the file has it."""
 
-    code: str
-    scope: str
-    source: str
-
-    @classmethod
-    def of(cls, diagnostic: Diagnostic) -> "Entry":
-        return cls(diagnostic.code, diagnostic.scope, diagnostic.source)
-
-    def unformatted(self) -> "Entry":
-        """Without what a formatter may change."""
-        return self._replace(source=self.source.translate(_LAYOUT))
-
-
-_LAYOUT = str.maketrans("'", '"', " ,()")
+    name: str
+    """The path of the source file, from the baseline's folder."""
+    entry: Entry
+    row: int = 1
 
 
 class Baseline:
-    def __init__(self, path: Path, entries: Mapping[str, Sequence[Entry]] | None = None) -> None:
-        self._path = path
+    """Source files are absolute paths. Any that lead to one file through links have the same entries."""
+
+    def __init__(self, path: Path, records: Iterable[Record] = ()) -> None:
+        self.path = path
+        self._real_folder = cache(os.path.realpath)
         self._folder = os.path.realpath(path.parent)
-        self._entries = dict(entries or {})
+        self._records: dict[str, list[Record]] = defaultdict(list)
+        real_path = cache(lambda name: self._real(self.file_named(name)))
+        for record in records:
+            self._records[real_path(record.name)].append(record)
 
     @classmethod
     def read(cls, path: Path) -> "Baseline":
         """Raises `SettingsError`."""
         try:
-            return cls(path, _parse(json.loads(path.read_bytes())))
+            return cls(path, _parse(path.read_bytes()))
         except FileNotFoundError:
             raise SettingsError(f"{path}: there is no such baseline; make it with --write-baseline") from None
         except OSError as error:
@@ -51,66 +51,66 @@ class Baseline:
         except (ValueError, RecursionError) as error:
             raise SettingsError(f"{path}: not a baseline that this torchlint can read: {error}") from None
 
-    def entries_for(self, file: str) -> Sequence[Entry]:
-        return self._entries.get(self._name(file), ())
+    def records_for(self, file: str) -> Sequence[Record]:
+        return self._records.get(self._real(file), ())
 
-    def accept(self, file: str, diagnostics: Sequence[Diagnostic]) -> None:
-        self._entries[self._name(file)] = [Entry.of(diagnostic) for diagnostic in diagnostics]
+    def entries_for(self, file: str) -> Sequence[Entry]:
+        return [record.entry for record in self.records_for(file)]
+
+    def file_named(self, name: str) -> str:
+        return os.path.normpath(os.path.join(self._folder, name))
+
+    def of_missing_files(self) -> list[Record]:
+        return [record for file, records in self._records.items() if _is_gone(file) for record in records]
+
+    def replace(self, file: str, entries: Iterable[Entry]) -> None:
+        name = self._name(file)
+        self._records[self._real(file)] = [Record(name, entry) for entry in entries]
+
+    def remove(self, stale: Iterable[Record]) -> None:
+        for record in stale:
+            self._records[self._real(self.file_named(record.name))].remove(record)
 
     def write(self) -> None:
-        """One finding a line, in order, without the files that are gone. Raises `WriteError`."""
-        lines = [
-            json.dumps({"path": name, **entry._asdict()})
-            for name, entries in sorted(self._entries.items())
-            if os.path.lexists(os.path.normpath(Path(self._folder, name)))
-            for entry in sorted(entries)
-        ]
+        """One finding a line, in order. Raises `WriteError`."""
+        records = sorted(record for records in self._records.values() for record in records)
+        lines = [json.dumps({"path": name, **entry._asdict()}) for name, entry, _ in records]
         findings = "[\n    " + ",\n    ".join(lines) + "\n  ]" if lines else "[]"
-        write_file(self._path, f'{{\n  "version": {_VERSION},\n  "findings": {findings}\n}}\n'.encode())
+        write_file(self.path, f'{{\n  "version": {_VERSION},\n  "findings": {findings}\n}}\n'.encode())
+
+    def _real(self, file: str) -> str:
+        folder, name = os.path.split(file)
+        return os.path.realpath(file) if os.path.islink(file) else os.path.join(self._real_folder(folder), name)
 
     def _name(self, file: str) -> str:
-        name = file.removeprefix(self._folder + os.sep)
-        return (os.path.relpath(os.path.realpath(file), self._folder) if name == file else name).replace(os.sep, "/")
+        """Links are resolved, except one that leads out of the folder: where it leads differs between machines."""
+        real, inside = self._real(file), os.path.join(self._folder, "")
+        path = file if file.startswith(inside) and not real.startswith(inside) else real
+        return os.path.relpath(path, self._folder).replace(os.sep, "/")
 
 
-def _parse(document: object) -> dict[str, list[Entry]]:
+def _is_gone(file: str) -> bool:
+    """One in a folder that is closed to us may still be there."""
+    try:
+        os.lstat(file)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError | NotADirectoryError)
+    return False
+
+
+def _parse(data: bytes) -> list[Record]:
+    source = SourceText(data.decode(json.detect_encoding(data)))
+    document = json.loads(source.text)
     if not isinstance(document, dict) or not isinstance(document.get("findings"), list):
         raise ValueError("it has no list of `findings`")
     if document.get("version") != _VERSION:
         raise ValueError(f"its version is {document.get('version')!r}, not {_VERSION}")
-    entries = defaultdict(list)
+    rows = (source.position(key.start()).row for key in _PATH_KEY.finditer(source.text))
+    records = []
     for number, finding in enumerate(document["findings"], 1):
         fields = [finding.get(key) for key in ("path", *Entry._fields)] if isinstance(finding, dict) else [None]
         path, *rest = strings = [field for field in fields if isinstance(field, str)] or [""]
         if strings != fields:
             raise ValueError(f"finding {number} needs a `path`, a `code`, a `scope` and a `source`")
-        entries[path].append(Entry(*rest))
-    return entries
-
-
-def new_findings(diagnostics: Sequence[Diagnostic], accepted: Sequence[Entry]) -> Sequence[Diagnostic]:
-    """Those that `accepted` doesn't cover, without the fixes that might touch one that it does."""
-    if not accepted:
-        return diagnostics
-    keys = [Entry.of(diagnostic).unformatted() for diagnostic in diagnostics]
-    spare = Counter(entry.unformatted() for entry in accepted)
-    old: set[int] = set()
-    _match(keys, spare, old)
-    # An entry that is left over still covers the same code in a function that was renamed, or that it moved to.
-    _match([key._replace(scope="") for key in keys], Counter(one._replace(scope="") for one in spare.elements()), old)
-    old_keys = {keys[index] for index in old}
-    old_places = [diagnostics[index].place for index in old]
-
-    def may_touch_old(index: int, diagnostic: Diagnostic) -> bool:
-        edits = diagnostic.fix.edits if diagnostic.fix else ()
-        return keys[index] in old_keys or any(edit.place.overlaps(place) for edit in edits for place in old_places)
-
-    new = [(index, diagnostic) for index, diagnostic in enumerate(diagnostics) if index not in old]
-    return [one._replace(fix=None) if may_touch_old(index, one) else one for index, one in new]
-
-
-def _match(keys: Sequence[Entry], spare: Counter[Entry], matched: set[int]) -> None:
-    for index, key in enumerate(keys):
-        if index not in matched and spare[key] > 0:
-            spare[key] -= 1
-            matched.add(index)
+        records.append(Record(path, Entry(*rest), next(rows, 1)))
+    return records

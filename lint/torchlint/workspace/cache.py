@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import fields
 from functools import cache
 from pathlib import Path
@@ -33,15 +34,15 @@ class CachedProject(DiskProject):
 
     def stored_result(self, path: str, options: LintOptions, size_limit: int) -> Result | None:
         """The last result for a file, if neither it nor anything that it consulted has changed."""
-        entry = self._store.get(self._slot(path, options, size_limit), self.digest_of(path))
+        entry = self._store.get(self._slot(path, options, size_limit), self._digest_up_to(path, size_limit))
         if entry is None:
             return None
-        modules, files, diagnostics = entry
+        modules, files, diagnostics, has_gaps = entry
         if any(self.modules.find(folder, module) != found for folder, module, found in modules):
             return None
         if any(self.digest_of(file) != seen for file, seen in files.items()):
             return None
-        return Result([Diagnostic.from_json(each) for each in diagnostics])
+        return Result([Diagnostic.from_json(stored) for stored in diagnostics], has_gaps=has_gaps)
 
     def store_result(
         self, path: str, options: LintOptions, size_limit: int, data: bytes, result: Result, consulted: Recorder
@@ -49,12 +50,21 @@ class CachedProject(DiskProject):
         files = {file: self.digest_of(file) for file in consulted.files}
         if not result.faults and _CHANGING not in files.values():
             modules = [(*lookup, found) for lookup, found in consulted.modules.items()]
-            self._store.put(self._slot(path, options, size_limit), digest(data), (modules, files, result.diagnostics))
+            entry = modules, files, result.diagnostics, result.has_gaps
+            self._store.put(self._slot(path, options, size_limit), digest(data), entry)
 
     def digest_of(self, path: str) -> str:
         if path not in self._digests:
             self._read_bytes(path)
         return self._digests[path]
+
+    def _digest_up_to(self, path: str, size_limit: int) -> str:
+        """A file that is linted may be larger than any that is read for an import."""
+        if (seen := self.digest_of(path)) == _UNREADABLE:
+            with suppress(OSError):
+                if os.path.isfile(path) and os.path.getsize(path) <= size_limit:
+                    return digest(Path(path).read_bytes())
+        return seen
 
     def _slot(self, path: str, options: LintOptions, size_limit: int) -> str:
         return f"result {path} {self._src} {size_limit} {_spelled(options)}"
@@ -83,6 +93,8 @@ class Recorder:
         self._project = project
         self.modules: dict[tuple[str, str], str | None] = {}
         self.files: set[str] = set()
+        self.has_gaps = False
+        """Whether one of `files` could not be read or parsed."""
 
     def find_module(self, importer: str, module: str) -> str | None:
         found = self.modules[os.path.dirname(importer), module] = self._project.find_module(importer, module)
@@ -90,11 +102,15 @@ class Recorder:
 
     def summary(self, path: str) -> ModuleSummary | None:
         self.files.add(path)
-        return self._project.summary(path)
+        summary = self._project.summary(path)
+        self.has_gaps |= summary is None
+        return summary
 
     def tree(self, path: str) -> SyntaxTree | None:
         self.files.add(path)
-        return self._project.tree(path)
+        tree = self._project.tree(path)
+        self.has_gaps |= tree is None
+        return tree
 
     def parse(self, path: str, text: str) -> SyntaxTree:
         return self._project.parse(path, text)

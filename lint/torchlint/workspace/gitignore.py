@@ -2,10 +2,29 @@
 
 import os
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+
+_POSIX_CLASS = re.compile(r"\[:(\w*):\]")
+_ESCAPE_OR_SET = re.compile(r"\\.|\[[!^]?\]?(?:\[:\w*:\]|[^]])*\]")
+# No range starts with `!` or `^`, which would negate the set, and none holds a slash.
+_POSIX_RANGES = {
+    "alnum": "0-9A-Za-z",
+    "alpha": "A-Za-z",
+    "blank": " \t",
+    "cntrl": "\x01-\x1f\x7f",
+    "digit": "0-9",
+    "graph": "0-~!-.",
+    "lower": "a-z",
+    "print": "0-~ -.",
+    "punct": ":-@!-.[-`{-~",
+    "space": " \t\n\r",
+    "upper": "A-Z",
+    "xdigit": "0-9A-Fa-f",
+}
 
 
 class _Line(NamedTuple):
@@ -81,7 +100,17 @@ def _translated(text: str) -> Iterator[tuple[_Line, bool]]:
 
             is_for_folders = line.rstrip().endswith("/")
             glob = line.rstrip()[:-1] if is_for_folders else line
-            with suppress(ValueError, re.error):  # git skips a malformed line.
-                for pattern in GitIgnoreSpec.from_lines([glob]).patterns:
-                    if pattern.regex is not None and pattern.include is not None:
-                        yield _Line(pattern.regex, pattern.include, "/" not in glob), is_for_folders
+            try:
+                with warnings.catch_warnings():
+                    warnings.simplefilter("ignore", FutureWarning)  # `re` warns of sets such as `[[]` and `[a&&b]`.
+                    patterns = GitIgnoreSpec.from_lines([_ESCAPE_OR_SET.sub(_without_classes, glob)]).patterns
+            except (KeyError, ValueError, re.error):  # git skips a malformed line.
+                continue
+            for pattern in patterns:
+                if pattern.regex is not None and pattern.include is not None:
+                    yield _Line(pattern.regex, pattern.include, "/" not in glob), is_for_folders
+
+
+def _without_classes(part: re.Match[str]) -> str:
+    """pathspec doesn't know `[[:digit:]]`. Raises `KeyError` for a class that git doesn't know either."""
+    return part[0][0] + _POSIX_CLASS.sub(lambda name: _POSIX_RANGES[name[1]], part[0][1:])

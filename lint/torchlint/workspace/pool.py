@@ -122,8 +122,14 @@ class _Worker:
 
         context: Any = multiprocessing.get_context(START_METHOD)
         self.connection, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(theirs, self.connection), daemon=True)
-        self._process.start()
+        folder = os.getcwd()
+        self._process = context.Process(target=_serve, args=(theirs, self.connection, folder), daemon=True)
+        # A spawned Python imports from its working directory first, and would run the project's `signal.py`.
+        os.chdir(os.path.dirname(os.__file__))
+        try:
+            self._process.start()
+        finally:
+            os.chdir(folder)
         theirs.close()
 
     def stop(self) -> str:
@@ -135,13 +141,14 @@ class _Worker:
         return f"signal {-status}" if status < 0 else f"status {status}"
 
 
-def _serve(connection: "Connection", parents_end: "Connection") -> None:
+def _serve(connection: "Connection", parents_end: "Connection", folder: str) -> None:
     def serve() -> None:
         with suppress(EOFError, OSError):  # The parent has gone.
             while True:
                 connection.send(run_task(connection.recv()))
 
     parents_end.close()
+    os.chdir(folder)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
     _load_engine()
     on_deep_stack(serve)

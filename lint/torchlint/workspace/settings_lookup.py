@@ -38,7 +38,7 @@ class SettingsLookup:
         layer = _read(config, cwd) if config else {}
         if layer is None:
             raise SettingsError(f"{config}: there is no [tool.torchlint] table")
-        self._fallback = self._settings(cwd, layer)
+        self._fallback = self._settings(cwd, layer, config)
         self._searches = not isolated and config is None
         self._by_folder: dict[str, Settings] = {}
         self._declared = None if isolated else DeclaredTorch(on_read)
@@ -69,12 +69,12 @@ class SettingsLookup:
             path = os.path.join(folder, name)
             self._on_read(path)
             if os.path.isfile(path) and (layer := _read(Path(path), folder)) is not None:
-                return self._settings(folder, layer)
+                return self._settings(folder, layer, Path(path))
         parent = os.path.dirname(folder)
         return self._fallback if parent == folder else self.for_folder(parent)
 
-    def _settings(self, root: str, layer: Layer) -> Settings:
-        return Settings.default(root, catalog()).overlaid(layer).overlaid(self._command_line)
+    def _settings(self, root: str, layer: Layer, file: Path | None) -> Settings:
+        return Settings.default(root, catalog(), file).overlaid(layer).overlaid(self._command_line)
 
 
 def _read(path: Path, root: str) -> Layer | None:

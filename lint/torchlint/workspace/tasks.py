@@ -9,11 +9,11 @@ from torchlint.config.options import LintOptions
 from torchlint.config.selection import NOT_ANALYSED
 from torchlint.engine.results import Result, not_analysed
 from torchlint.engine.stack import on_deep_stack
-from torchlint.source.documents import Place, Unreadable
+from torchlint.source.documents import Place, Skipped, Unreadable
 from torchlint.source.encodings import ScriptFile
 from torchlint.source.notebooks import NotebookFile
-from torchlint.workspace.baseline import Entry, new_findings
 from torchlint.workspace.cache import CachedProject, Recorder
+from torchlint.workspace.matching import Entry, new_findings
 from torchlint.workspace.project import DiskProject
 
 # Outputs make a notebook large without making it slow, so `max-file-size` counts its code, and this the rest.
@@ -54,7 +54,7 @@ def stored_outcome(task: Task) -> Outcome | None:
     project = project_for(task.src, task.cache_dir)
     if not isinstance(project, CachedProject) or task.data is not None:
         return None
-    result = project.stored_result(task.path, task.options, task.max_file_size)
+    result = project.stored_result(task.path, task.options, _size_limit(task))
     if result is None or (task.fix and any(each.is_fixable(task.unsafe_fixes) for each in result.diagnostics)):
         return None
     return Outcome(result)
@@ -65,15 +65,16 @@ def run_task(task: Task) -> Outcome:
     try:
         return on_deep_stack(lambda: _run(task))
     except Unreadable as error:
-        return failure(task, error.cause, error.place)
+        return failure(task, error.cause, error.place, is_broken=not isinstance(error, Skipped))
     except MemoryError:
         return failure(task, "there is not enough memory for this file")
     except Exception as error:
         return Outcome(Result(faults=[f"torchlint crashed: {type(error).__name__}: {error}"]))
 
 
-def failure(task: Task, cause: str, place: Place | None = None) -> Outcome:
-    return Outcome(Result([not_analysed(cause, place)] if NOT_ANALYSED in task.options.codes else []))
+def failure(task: Task, cause: str, place: Place | None = None, *, is_broken: bool = False) -> Outcome:
+    diagnostic = not_analysed(cause, place, is_broken=is_broken)
+    return Outcome(Result([diagnostic] if NOT_ANALYSED in task.options.codes else [], has_gaps=True))
 
 
 def is_notebook(path: str) -> bool:
@@ -91,8 +92,11 @@ def _run(task: Task) -> Outcome:
     project = project_for(task.src, task.cache_dir)
     consulted = Recorder(project)
     outcome = _analyse(task, data, file, consulted)
+    if consulted.has_gaps:
+        change = outcome.change and outcome.change._replace(result=outcome.change.result._replace(has_gaps=True))
+        outcome = Outcome(outcome.result._replace(has_gaps=True), change)
     if isinstance(project, CachedProject) and task.data is None:
-        project.store_result(task.path, task.options, task.max_file_size, data, outcome.result, consulted)
+        project.store_result(task.path, task.options, _size_limit(task), data, outcome.result, consulted)
     return outcome
 
 
@@ -117,14 +121,18 @@ def _without_fixes(result: Result) -> Result:
     return result._replace(diagnostics=[diagnostic._replace(fix=None) for diagnostic in result.diagnostics])
 
 
+def _size_limit(task: Task) -> int:
+    return task.max_file_size + _NOTEBOOK_ALLOWANCE * is_notebook(task.path)
+
+
 def _load(task: Task) -> tuple[bytes, ScriptFile | NotebookFile]:
-    limit = task.max_file_size + _NOTEBOOK_ALLOWANCE * is_notebook(task.path)
+    limit = _size_limit(task)
     data = _read(task.path, limit) if task.data is None else task.data
     if len(data) <= limit:
         file = NotebookFile(data) if is_notebook(task.path) else ScriptFile(data)
         if sum(len(cell.text) for cell in file.document.cells.values()) <= task.max_file_size:
             return data, file
-    raise Unreadable(f"the file is larger than `max-file-size` ({task.max_file_size:,} bytes)")
+    raise Skipped(f"the file is larger than `max-file-size` ({task.max_file_size:,} bytes)")
 
 
 def _read(path: str, limit: int) -> bytes:
@@ -135,5 +143,5 @@ def _read(path: str, limit: int) -> bytes:
             while len(data) <= limit and (chunk := file.read(1 << 20)):
                 data += chunk
     except OSError as error:
-        raise Unreadable(f"cannot be read: {error.strerror}") from None
+        raise Skipped(f"cannot be read: {error.strerror}") from None
     return bytes(data)

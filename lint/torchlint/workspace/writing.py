@@ -4,17 +4,23 @@ import errno
 import os
 import stat
 from contextlib import suppress
+from io import FileIO
 from pathlib import Path
+
+_MOST_LINKS = 40
 
 
 class WriteError(Exception):
-    """The file is as it was."""
+    """The file is as it was, unless the message says where its content is."""
 
 
 def write_file(path: str | Path, data: bytes, *, expected: bytes | None = None) -> None:
     """Keeps links, mode and owner. With `expected`, a file that no longer holds those bytes is left alone."""
     try:
-        if expected is None and not Path(path).exists():
+        if expected is None and (descriptor := _descriptor(Path(path))) is not None:
+            with open(descriptor, "wb", closefd=False) as stream:
+                stream.write(data)
+        elif expected is None and not Path(path).exists():
             Path(path).parent.mkdir(parents=True, exist_ok=True)
             _replace(Path(path).resolve(), data, None, None)
         elif expected is None and not Path(path).is_file():  # A device or a pipe.
@@ -25,6 +31,17 @@ def write_file(path: str | Path, data: bytes, *, expected: bytes | None = None) 
         raise WriteError(f"cannot write {path}: {error.strerror or error}") from None
 
 
+def _descriptor(path: Path) -> int | None:
+    """The open stream that a name such as `/dev/stdout` stands for. Behind it may be a log that others share."""
+    for _ in range(_MOST_LINKS):
+        if path.name.isdecimal() and os.path.realpath(path.parent) == os.path.realpath("/dev/fd"):
+            return int(path.name)
+        if not path.is_symlink():
+            break
+        path = path.parent / path.readlink()
+    return None
+
+
 def _rewrite(path: Path, data: bytes, expected: bytes | None) -> None:
     status = path.stat()
     if not status.st_mode & 0o222 or not os.access(path, os.W_OK):  # The mode counts for root too.
@@ -33,7 +50,7 @@ def _rewrite(path: Path, data: bytes, expected: bytes | None) -> None:
         with suppress(PermissionError):  # The folder is closed to us, or the file belongs to someone else.
             return _replace(path, data, status, expected)
     if _needs_writing(path, data, expected):
-        _overwrite(path, data, status.st_size)
+        _overwrite(path, data)
     return None
 
 
@@ -71,22 +88,51 @@ def _copy_metadata(path: Path, old: os.stat_result, draft: Path) -> None:
     os.utime(draft)
 
 
-def _overwrite(path: Path, data: bytes, old_size: int) -> None:
+def _overwrite(path: Path, data: bytes) -> None:
     """For a file that a rename would cut off from its hard links or its owner.
 
-    The room is claimed first and the content changes in one call, so at worst a kill leaves blank lines at the end.
+    A write that fails is undone. A copy of the old content outlives a kill, or an undoing that fails too.
     """
+    old = path.read_bytes()
     with path.open("r+b", buffering=0) as file:
+        backup = _back_up(path.name, old)
         try:
-            file.seek(old_size)
-            while (missing := len(data) - file.tell()) > 0:
-                file.write(b"\n" * missing)
-            os.fsync(file.fileno())
+            _write_in_place(file, data, len(old))
         except BaseException:
-            file.truncate(old_size)
+            try:
+                _write_in_place(file, old, len(old))
+            except OSError as error:
+                if path.read_bytes() != old:
+                    raise OSError(error.errno, f"{error.strerror}. It is damaged; restore it from {backup}") from None
+            backup.unlink()
             raise
-        file.seek(0)
-        padded = data.ljust(old_size, b"\n")
-        while file.tell() < len(padded):
-            file.write(padded[file.tell() :])
-        file.truncate(len(data))
+        backup.unlink()
+
+
+def _back_up(name: str, content: bytes) -> Path:
+    import tempfile
+
+    descriptor, backup = tempfile.mkstemp(prefix=f"torchlint-{name[:50]}-", suffix=".bak")
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+    except BaseException:
+        os.unlink(backup)
+        raise
+    return Path(backup)
+
+
+def _write_in_place(file: FileIO, data: bytes, old_size: int) -> None:
+    """The room is claimed first and the content changes in one call, so a kill seldom leaves more than blank lines."""
+    file.seek(old_size)
+    while (missing := len(data) - file.tell()) > 0:
+        file.write(b"\n" * missing)
+    os.fsync(file.fileno())
+    file.seek(0)
+    padded = data.ljust(old_size, b"\n")
+    while file.tell() < len(padded):
+        file.write(padded[file.tell() :])
+    file.truncate(len(data))
+    os.fsync(file.fileno())
