@@ -5,11 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from tests.command import BUG, EXECUTABLE, FIXED, findings, found, read, torchlint, write
+from tests.command import BUG, EXECUTABLE, FIXED, findings, found, notebook, read, torchlint, write
 from torchlint import registry
 from torchlint.catalog import describe_rules
+from torchlint.config.options import LintOptions
 from torchlint.engine import linting
 from torchlint.workspace import store
+from torchlint.workspace.tasks import Task, run_task, stored_outcome
 
 pytestmark = pytest.mark.usefixtures("scratch")
 
@@ -164,8 +166,21 @@ def test_clean_removes_nested_caches_and_nothing_else():
 
 
 def test_catalog_agrees_with_the_rules_themselves():
-    described = [(each.code, each.name, each.severity, each.opt_in, each.aliases) for each in describe_rules()[2:]]
+    described = [(each.code, each.name, each.severity, each.opt_in, each.aliases) for each in describe_rules()[3:]]
     rules = registry.rules().values()
     assert described == [
         (each.code, each.rule_name(), each.severity.value, each.opt_in, each.aliases) for each in rules
     ]
+
+
+def test_a_large_notebook_is_cached_until_it_changes():
+    def store(code):
+        write({"large.ipynb": notebook(code, picture="x" * 5_000_000)})
+        return Task(
+            str(Path("large.ipynb").absolute()), LintOptions(frozenset({"TL401"})), (), 4 << 20, cache_dir=Path("c")
+        )
+
+    task = store(BUG)
+    outcome = run_task(task)
+    assert stored_outcome(task).result.diagnostics == outcome.result.diagnostics != []
+    assert stored_outcome(store(BUG.replace("is", "=="))) is None

@@ -84,6 +84,7 @@ def test_rule_lists_and_explains():
         ("--select ALL", "TL401 TL002 TL001"),
         ("--select TL2", "TL001"),
         ("--select TOR203,TOR9", "TL001"),
+        ("--ignore TOR3,TOR4,TOR9", "TL401 TL001"),
         ("--select tl2,string-identity", "TL401 TL001"),
         ("--extend-select TL0", "TL401 TL002 TL001"),
         ("--ignore TL4 --ignore TL001", ""),

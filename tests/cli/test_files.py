@@ -1,7 +1,10 @@
 import os
 import subprocess
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
+import click
 import pytest
 
 from tests.command import (
@@ -10,6 +13,7 @@ from tests.command import (
     torchlint,
     write,
 )
+from torchlint.cli import main
 
 pytestmark = pytest.mark.usefixtures("scratch")
 
@@ -84,3 +88,33 @@ def test_no_files_is_a_warning():
     done = torchlint()
     assert done.status == 0
     assert "no Python files" in done.err
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "members",
+    [
+        *(f"[:{name}:]" for name in ("alnum", "alpha", "blank", "cntrl", "digit", "graph", "lower", "print", "punct")),
+        *("[:space:]", "[:upper:]", "[:xdigit:]", "![:digit:]", "_[:digit:][:upper:]", "[:nothing:]", ":digit:", "["),
+    ],
+)
+def test_character_classes_agree_with_git(members):
+    subprocess.run(["git", "init", "-q"], check=True)
+    touch(*(f"run{character}.py" for character in "1afgZ_ !-[]^~:"))
+    write({".gitignore": f"run[{members}].py\n"})
+    untracked = subprocess.check_output(["git", "ls-files", "-oz", "--exclude-standard", "*.py"], text=True)
+    assert shown() == sorted(untracked.split("\0")[:-1])
+
+
+def test_on_windows_wildcards_expand_in_paths_but_not_in_patterns(monkeypatch, capsys):
+    touch("gen/a.py", "gen/b.py", "src/c.py", "src/d.py", "e.py")
+    monkeypatch.setattr(click.core, "os", SimpleNamespace(**vars(os) | {"name": "nt"}))
+    monkeypatch.setattr(sys, "argv", ["torchlint", "--show-files", "--extend-exclude", "gen/*", "gen", "src/*.py"])
+    with pytest.raises(SystemExit):
+        main()
+    assert list(map(os.path.relpath, capsys.readouterr().out.splitlines())) == ["src/c.py", "src/d.py"]
+
+
+def test_a_file_named_like_a_wildcard_is_itself():
+    touch("[ab].py", "a.py")
+    assert shown("[ab].py") == ["[ab].py"]

@@ -102,3 +102,18 @@ def test_a_worker_that_dies_costs_only_its_file(monkeypatch):
     assert done.status == 1
     assert done.out.count("TL001 warning: The process that analysed this file died (signal 9)") == 3
     assert [read(name) for name in names] == [FIXED, BUG, BUG, BUG, FIXED]
+
+
+SHADOWS = dict.fromkeys(("signal.py", "click.py", "pickle.py", "json.py"), "open(__file__ + '.ran', 'w').close()\n")
+
+
+def test_spawned_workers_import_nothing_from_the_project(monkeypatch):
+    monkeypatch.setattr(pool, "START_METHOD", "spawn")
+    write(SHADOWS | {"types.py": SHADOWS["signal.py"]})
+    assert (call("--jobs", "2").status, list(Path().glob("*.ran"))) == (0, [])
+
+
+def test_the_module_imports_nothing_from_the_project():
+    write(SHADOWS)
+    subprocess.run([sys.executable, "-m", "torchlint", "--jobs", "2"], check=True, capture_output=True)
+    assert not list(Path().glob("*.ran"))

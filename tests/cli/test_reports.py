@@ -168,3 +168,9 @@ def test_sarif_fits_the_schema():
     with tarfile.open(next(Path().glob("*.tgz"))) as package:
         schema = json.load(package.extractfile("package/lib/schemas/sarif-2.1.0-rtm.5.json"))
     jsonschema.validate(sarif(), schema)
+
+
+def test_sarif_doubles_the_braces_in_a_message():
+    write({"a.py": "table = {"})
+    (result,) = json.loads(torchlint("--output-format", "sarif").out)["runs"][0]["results"]
+    assert "'{{'" in result["message"]["text"]

@@ -1,17 +1,23 @@
+import errno
 import os
+import resource
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
 
 from tests.command import (
     BUG,
+    EXECUTABLE,
     FIXED,
     read,
+    spawn,
     torchlint,
     write,
 )
+from torchlint.workspace import writing
 from torchlint.workspace.writing import WriteError, write_file
 
 pytestmark = pytest.mark.usefixtures("scratch")
@@ -64,3 +70,65 @@ def test_a_kill_while_writing_leaves_the_old_file():
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == -9
     assert read("a.py") == "old"
+
+
+@pytest.mark.parametrize("can_undo", [True, False])
+def test_a_write_in_place_that_stops_half_way_loses_nothing(can_undo, monkeypatch, tmp_path_factory):
+    backups = tmp_path_factory.mktemp("backups")
+    monkeypatch.setattr(tempfile, "tempdir", str(backups))
+    write({"a.py": "old content"})
+    os.link("a.py", "twin.py")
+    write_in_place = writing._write_in_place
+
+    def fill_the_disk(file, data, old_size):
+        if can_undo and data == b"old content":
+            return write_in_place(file, data, old_size)
+        file.write(b"new")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(writing, "_write_in_place", fill_the_disk)
+    with pytest.raises(WriteError, match="No space") as failure:
+        write_file("a.py", b"new and longer content", expected=b"old content")
+    assert read("twin.py" if can_undo else str(failure.value).partition("restore it from ")[2]) == "old content"
+    assert len(list(backups.iterdir())) == (not can_undo)
+
+
+def test_a_size_limit_leaves_a_linked_file_whole():
+    old = "x = a is not 'b'\n" + "".join(f"v{number} = {number}\n" for number in range(1000))
+    write({"a.py": old})
+    os.link("a.py", "a.bak")
+    done = spawn("--fix", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096)))
+    assert (done.status, read("a.py")) == (2, old)
+
+
+@pytest.mark.parametrize("device", ["/dev/stdout", "/dev/fd/1"])
+@pytest.mark.parametrize("mode", ["w", "a"])
+def test_a_report_to_standard_output_joins_a_redirected_log(device, mode):
+    write({"a.py": BUG})
+    with Path("job.log").open(mode, buffering=1) as log:
+        log.write("before\n")
+        subprocess.run([EXECUTABLE, "--output-file", device], stdout=log, check=False)
+        log.write("after\n")
+    assert read("job.log") == f"before\n{torchlint().out}after\n"
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["other.py", "n.ipynb", "pyproject.toml", "requirements.txt", "train", "old.json", "own.conf", "soft", "hard"],
+)
+def test_a_report_never_replaces_a_source(name):
+    write({"a.py": BUG, "other.py": "", "n.ipynb": "{}", "pyproject.toml": "", "requirements.txt": "", "own.conf": ""})
+    write({"train": "#!/usr/bin/env python\n", "old.json": '{\n  "version": 1,\n  "findings": []\n}\n'})
+    Path("soft").symlink_to("other.py")
+    os.link("a.py", "hard")
+    before = read(name)
+    done = torchlint("--config", "own.conf", "--fix", "-o", name, "a.py")
+    assert (done.status, read(name), read("a.py")) == (2, before, BUG)
+    assert f"would overwrite {name}" in done.err
+
+
+def test_a_report_replaces_the_last_one_and_a_baseline_spares_an_empty_source():
+    write({"a.py": BUG, "__init__.py": "", "report.json": "[]"})
+    assert torchlint("-o", "report.json").status == torchlint("-o", os.devnull).status == 1
+    assert "TL401" in read("report.json")
+    assert (torchlint("--write-baseline", "__init__.py").status, read("__init__.py")) == (2, "")

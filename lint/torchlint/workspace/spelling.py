@@ -3,7 +3,7 @@
 import re
 
 # The code may be cut off anywhere, which `tokenize` doesn't take.
-_STRING = re.compile(r"""(?:\b([rbuft]{1,2}))?("{3}|'{3}|"|')((?:\\.|[^\\])*?)\2""", re.IGNORECASE)
+_STRING = re.compile(r"""(?:(?<![\w"'])([rbuft]{1,2}))?("{3}|'{3}|"|')((?:\\.|[^\\])*?)\2""", re.IGNORECASE)
 _NUMBER = re.compile(r"(?<![\w.])(?:(0[box]\w+)|(?=\.?\d)([\d_]*)(\.[\d_]*)?(e[-+]?[\d_]+)?(j?))", re.IGNORECASE)
 _STRINGS_OR_NUMBER = re.compile(rf"(?:{_STRING.pattern}\s*)+|{_NUMBER.pattern}", re.IGNORECASE)
 _ESCAPED_QUOTE = re.compile(r"""\\+(?=["'])""")
