@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
@@ -68,8 +68,11 @@ class Baseline:
         self._records[self._real(file)] = [Record(name, entry) for entry in entries]
 
     def remove(self, stale: Iterable[Record]) -> None:
-        for record in stale:
-            self._records[self._real(self.file_named(record.name))].remove(record)
+        unwanted = Counter(stale)
+        for file, records in self._records.items():
+            self._records[file] = [
+                record for record, copies in Counter(records).items() for _ in range(copies - unwanted[record])
+            ]
 
     def write(self) -> None:
         """One finding a line, in order. Raises `WriteError`."""

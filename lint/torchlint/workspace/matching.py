@@ -16,6 +16,8 @@ from torchlint.workspace.spelling import unformatted
 _LONG_SOURCE = 200
 _KEPT_OF_LONG_SOURCE = 80
 
+_Key = tuple[str, str, str]
+
 
 class Entry(NamedTuple):
     """One accepted finding. It has no line number, so it survives edits around it."""
@@ -28,14 +30,13 @@ class Entry(NamedTuple):
     def of(cls, diagnostic: Diagnostic) -> "Entry":
         return cls(diagnostic.code, diagnostic.scope, diagnostic.source)
 
-    def match_keys(self) -> tuple["Entry", ...]:
+    def match_keys(self) -> tuple[_Key, ...]:
         """What is compared, from the strictest to the loosest."""
-        key = Entry(min(interchangeable(self.code)), self.scope, unformatted(self.source))
-        # A function may have been renamed, or the code may have moved to another.
-        anywhere = key._replace(scope="")
+        code, source = min(interchangeable(self.code)), unformatted(self.source)
         # Very long code is cut off, at a point that depends on its layout.
-        start = anywhere.source[:_KEPT_OF_LONG_SOURCE] if len(self.source) > _LONG_SOURCE else anywhere.source
-        return key, anywhere, anywhere._replace(source=start)
+        start = source[:_KEPT_OF_LONG_SOURCE] if len(self.source) > _LONG_SOURCE else source
+        # A function may have been renamed, or the code may have moved to another.
+        return (code, self.scope, source), (code, "", source), (code, "", start)
 
 
 def new_findings(diagnostics: Sequence[Diagnostic], accepted: Sequence[Entry]) -> Sequence[Diagnostic]:
@@ -86,13 +87,13 @@ def _was_tested(entry: Entry, result: Result, codes: frozenset[str]) -> bool:
     return all(interchangeable(code) <= codes for code in needed)
 
 
-def _pairs(findings: Sequence[Sequence[Entry]], accepted: Sequence[Entry]) -> dict[int, int]:
+def _pairs(findings: Sequence[Sequence[_Key]], accepted: Sequence[Entry]) -> dict[int, int]:
     """The index of its entry, by the index of each finding that has one. `findings` are their keys."""
     pairs: dict[int, int] = {}
     entries = [entry.match_keys() for entry in accepted]
     for looseness in range(len(entries[0])):
         taken = set(pairs.values())
-        spare: dict[Entry, deque[int]] = defaultdict(deque)
+        spare: dict[_Key, deque[int]] = defaultdict(deque)
         for index, keys in enumerate(entries):
             if index not in taken:
                 spare[keys[looseness]].append(index)

@@ -1,6 +1,7 @@
 """One spelling for all the ways in which a formatter may write a piece of code."""
 
 import re
+from functools import lru_cache
 
 # The code may be cut off anywhere, which `tokenize` doesn't take.
 _STRING = re.compile(r"""(?:(?<![\w"'])([rbuft]{1,2}))?("{3}|'{3}|"|')((?:\\.|[^\\])*?)\2""", re.IGNORECASE)
@@ -11,6 +12,7 @@ _CHARACTER_ESCAPE = re.compile(r"\\(?:x\w{2}|u\w{4}|U\w{8}|N\{[^}]*\})")
 _LAYOUT = str.maketrans("'", '"', " ,;()")
 
 
+@lru_cache(maxsize=1 << 14)
 def unformatted(source: str) -> str:
     """`source` is on one line. The result is for comparing, and need not be Python."""
     return _STRINGS_OR_NUMBER.sub(_respelled, source).translate(_LAYOUT)
