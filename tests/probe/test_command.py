@@ -140,14 +140,25 @@ def test_the_time_limit_names_the_line_and_ends_grandchildren():
 
 @pytest.mark.skipif(os.name == "nt", reason="needs process groups")
 def test_the_worker_does_not_outlive_the_command():
-    Path("model.py").write_text(HANGS.replace("ESCAPE", "False"))
+    Path("model.py").write_text(HANGS.replace("ESCAPE", str(sys.platform == "linux")))
     with subprocess.Popen([sys.executable, "-m", "torchlint", "probe", "model.py:make"]) as command:
         while not Path("pids").exists() and command.poll() is None:
             time.sleep(0.05)
         family = psutil.Process(command.pid).children(recursive=True)
         command.kill()
-    assert len(family) == 3
+    assert len(family) >= 3
     assert all(has_ended(member.pid) for member in family)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux hands orphans to an ancestor")
+@pytest.mark.parametrize("ending", ["os._exit(3)", "return torch.nn.ReLU(), (torch.ones(2),)"])
+def test_a_detached_service_is_ended_and_a_bystander_is_not(ending):
+    start = "os.system('env -i setsid sleep 600 >/dev/null 2>&1 & echo $! > pid')"
+    Path("model.py").write_text(f"import os, torch\ndef make():\n    {start}\n    {ending}\n")
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as bystander:
+        run("model.py:make", "--checks", "eval")
+        assert has_ended(int(Path("pid").read_text()))
+        assert bystander.poll() is None
 
 
 def test_a_factory_that_kills_its_process():

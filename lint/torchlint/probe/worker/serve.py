@@ -2,8 +2,6 @@
 
 import faulthandler
 import json
-import os
-import signal
 import sys
 import threading
 import warnings
@@ -12,6 +10,7 @@ from pathlib import Path
 from typing import TextIO
 
 from ..records import Check, ProbeError, Request, Step, Target
+from .lifetime import end_with_parent
 
 _OLDEST_TORCH = "2.4"
 
@@ -33,7 +32,7 @@ class Channel:
 
 def serve() -> None:
     request = Request(**json.loads(sys.argv.pop()))
-    _end_with_parent()
+    end_with_parent()
     warnings.simplefilter("ignore")
     with Path(request.events_file).open("a") as events, Path(request.stack_file).open("a") as stacks:
         faulthandler.enable(stacks, all_threads=False)
@@ -80,17 +79,3 @@ def _import_torch() -> None:
         raise ProbeError(
             f"the probe needs torch {_OLDEST_TORCH} or later, and {sys.executable} has {torch.__version__}"
         )
-
-
-def _end_with_parent() -> None:
-    """Standard input closes when the parent dies, however it dies. The user's code gets an empty one instead."""
-    lifeline = os.dup(0)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-
-    def watch() -> None:
-        os.read(lifeline, 1)
-        if sys.platform != "win32":
-            os.killpg(os.getpid(), signal.SIGKILL)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
