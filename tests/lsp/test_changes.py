@@ -30,6 +30,18 @@ async def test_new_settings_apply_even_if_the_editor_does_not_tell(editor, proje
     await editor.comes_to_show(uri, "TL202")
 
 
+async def test_every_file_that_declares_torch_is_watched(editor, project):
+    (project / "torchlint.toml").write_text('select = ["TL105"]\n')
+    (project / "requirements.txt").write_text("-r base.txt\n")
+    (project / "base.txt").write_text("torch>=2.1\n")
+    uri = editor.open(project / "a.py", "import torch\nstate = torch.load(path)\n")
+    await editor.comes_to_show(uri, "TL105")
+    (project / "base.txt").write_text("torch>=2.7\n")
+    await editor.comes_to_show(uri)
+    (project / "environment.yml").write_text("dependencies: [pytorch=2.1]\n")
+    await editor.comes_to_show(uri, "TL105")
+
+
 async def test_a_change_that_a_code_action_met_first_is_still_shown(editor, project):
     uri = editor.open(project / "a.py", STRING_IDENTITY)
     await editor.comes_to_show(uri, "TL401")

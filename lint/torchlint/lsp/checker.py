@@ -60,7 +60,10 @@ class Checker:
         """Whether something besides its own text has changed."""
         if checked is not self._checked.get(checked.snapshot.uri) or checked.snapshot.uri in self._doubted:
             return True
-        return await asyncio.to_thread(any_changed, checked.analysis.inputs, self._documents.open_files())
+        analysis, open_files = checked.analysis, self._documents.open_files()
+        return await asyncio.to_thread(
+            lambda: any_changed(analysis.inputs, open_files) or any_changed(analysis.settings_files, {})
+        )
 
     async def _check(self, snapshot: Snapshot) -> Checked | None:
         async with self._one_at_a_time:

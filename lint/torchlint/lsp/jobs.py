@@ -1,7 +1,7 @@
 """What the worker process does for the server. libcst is imported late, so that the server's process never loads it."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -17,9 +17,6 @@ from torchlint.workspace.baseline import Baseline
 from torchlint.workspace.discovery import is_excluded
 from torchlint.workspace.matching import Entry, new_findings
 from torchlint.workspace.settings_lookup import SettingsLookup
-
-# The last two may declare the oldest torch.
-_SETTINGS_FILES = ("torchlint.toml", "pyproject.toml", "setup.cfg", "requirements.txt")
 
 # Not the whole project: its tree of the buffer would outlive the collection that follows each job.
 _lasting: BufferedProject | None = None
@@ -38,7 +35,9 @@ class Analysis(NamedTuple):
     other_texts: Mapping[str, str] = {}
     """Of the files that related locations point into, by path."""
     inputs: Mapping[str, Stamp] = {}
-    """The other files on which the findings depend."""
+    """The other modules on which the findings depend."""
+    settings_files: Mapping[str, Stamp] = {}
+    """The same for settings, the baseline and what declares torch. They count as saved, even while they are open."""
     settings_error: str | None = None
     faults: Sequence[str] = ()
 
@@ -51,25 +50,28 @@ class _Setup(NamedTuple):
 
 
 def analyse(job: Job) -> Analysis:
+    settings_files: dict[str, Stamp] = {}
+    try:
+        setup = _setup(job, settings_files)
+    except SettingsError as error:
+        return Analysis(settings_files=settings_files, settings_error=str(error))
+    return (_analyse(job, setup) if setup else Analysis())._replace(settings_files=settings_files)
+
+
+def _analyse(job: Job, setup: _Setup) -> Analysis:
     from torchlint.engine.linting import lint
 
-    inputs = {file: stamp(file, {}) for file in _places_for_settings(job.path)}
-    try:
-        setup = _setup(job, inputs)
-    except SettingsError as error:
-        return Analysis(inputs=inputs, settings_error=str(error))
-    if setup is None:
-        return Analysis(inputs=inputs)
     if _size(job.document) > setup.max_file_size:
         too_large = not_analysed(f"the file is larger than `max-file-size` ({setup.max_file_size:,} bytes)")
         is_reported = NOT_ANALYSED in setup.options.codes
-        return Analysis(new_findings([too_large], setup.accepted) if is_reported else (), inputs=inputs)
+        return Analysis(new_findings([too_large], setup.accepted) if is_reported else ())
     project = _project_for(job, setup)
     result = lint(job.document, job.path, setup.options, project)
     findings = new_findings(result.diagnostics, setup.accepted)
     others = {note.path for finding in findings for note in finding.related if note.path}
-    inputs.update(project.dependencies)
-    return Analysis(findings, {path: project.read(path) or "" for path in others}, inputs, faults=result.faults)
+    return Analysis(
+        findings, {path: project.read(path) or "" for path in others}, project.dependencies, faults=result.faults
+    )
 
 
 def fix_all(job: Job, only_cell: int | None) -> list[Replacement]:
@@ -91,24 +93,23 @@ def fix_all(job: Job, only_cell: int | None) -> list[Replacement]:
     return [edit for key, old in job.document.cells.items() for edit in replacements_between(old, fixed.cells[key])]
 
 
-def _setup(job: Job, inputs: dict[str, Stamp]) -> _Setup | None:
+def _setup(job: Job, consulted: dict[str, Stamp]) -> _Setup | None:
     """None for an excluded file. Settings are cheap to read, so they are read each time."""
+
+    def note(path: str) -> None:
+        consulted.setdefault(path, stamp(path, {}))
+
     os.chdir(job.root if Path(job.root).is_dir() else os.sep)
-    lookup = SettingsLookup()
+    lookup = SettingsLookup(on_read=note)
     if is_excluded(job.path, lookup):
         return None
     settings = lookup.for_file(job.path)
     accepted: Sequence[Entry] = ()
     if settings.baseline:
         file = identity(str(settings.baseline))
-        inputs[file] = stamp(file, {})
-        accepted = _baseline(settings.baseline, inputs[file]).entries_for(job.path)
+        note(file)
+        accepted = _baseline(settings.baseline, consulted[file]).entries_for(job.path)
     return _Setup(settings.options_for(job.path), settings.src, settings.max_file_size, accepted)
-
-
-def _places_for_settings(path: str) -> Iterator[str]:
-    for folder in Path(path).parents:
-        yield from (str(folder / name) for name in _SETTINGS_FILES)
 
 
 @lru_cache(maxsize=4)

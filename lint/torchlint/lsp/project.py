@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import os
+import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from stat import S_ISDIR
 from typing import TYPE_CHECKING, NamedTuple
 
 from torchlint.summaries import ModuleSummary
+from torchlint.workspace.declared_torch import may_declare
 from torchlint.workspace.project import DiskProject
 
 if TYPE_CHECKING:
@@ -24,7 +27,7 @@ OpenFiles = Mapping[str, OpenFile]
 """By `identity`."""
 
 Stamp = tuple[int, ...]
-"""Changes when a file does."""
+"""Changes when a file does, or when a folder gains or loses a file that may declare torch."""
 
 
 def identity(path: str) -> str:
@@ -38,6 +41,9 @@ def stamp(file: str, open_files: OpenFiles) -> Stamp:
         return (open_files[file].revision,)
     try:
         status = Path(file).stat()
+        if S_ISDIR(status.st_mode):  # Not its times, which each file that is saved in it would change.
+            names = sorted(filter(may_declare, os.listdir(file)))  # noqa: PTH208
+            return (zlib.crc32(os.fsencode("/".join(names))),)
     except (OSError, ValueError):
         return ()
     return status.st_mtime_ns, status.st_ctime_ns, status.st_size

@@ -15,9 +15,10 @@ from torchlint.lsp.checker import Checker
 from torchlint.lsp.comments import rules_named_at
 from torchlint.lsp.delivery import Delivery, Pull, Push
 from torchlint.lsp.documents import Documents
+from torchlint.lsp.hover import describe
 from torchlint.lsp.process import Worker
 from torchlint.lsp.project import stamp
-from torchlint.reporters.manual import page
+from torchlint.lsp.protocol import Protocol
 
 _PYTHON_NOTEBOOKS = types.NotebookDocumentSyncOptions(
     [types.NotebookDocumentFilterWithNotebook("*", [types.NotebookCellLanguage("python")])]
@@ -29,7 +30,9 @@ _NEW_AND_LOST_MODULES = types.DidChangeWatchedFilesRegistrationOptions(
 
 class Server(LanguageServer):
     def __init__(self, worker: Worker) -> None:
-        super().__init__("torchlint", __version__, types.TextDocumentSyncKind.Full, _PYTHON_NOTEBOOKS)
+        super().__init__(
+            "torchlint", __version__, types.TextDocumentSyncKind.Full, _PYTHON_NOTEBOOKS, protocol_cls=Protocol
+        )
         self._worker = worker
         self._status = 1
         self._not_on_disk: set[str] = set()
@@ -47,9 +50,12 @@ class Server(LanguageServer):
     def _on(self, method: str, handler: Callable[[Any], object], options: object = None) -> None:
         self.feature(method, options)(partial(handler))  # pygls sets attributes, which a bound method refuses.
 
-    def _can(self, capability: str) -> bool:
+    def _capability(self, path: str) -> Any:
         capabilities: object = self.client_capabilities
-        return bool(reduce(lambda outer, name: getattr(outer, name, None), capability.split("."), capabilities))
+        return reduce(lambda outer, name: getattr(outer, name, None), path.split("."), capabilities)
+
+    def _can(self, capability: str) -> bool:
+        return bool(self._capability(capability))
 
     def _initialize(self, params: types.InitializeParams) -> None:
         folders = [folder.uri for folder in params.workspace_folders or ()] or filter(None, [self.workspace.root_uri])
@@ -160,8 +166,7 @@ class Server(LanguageServer):
         if (named := await self._checker.run(snapshot, rules_named_at, cell, position)) is None:
             return None
         place, rules = named
-        text = page(rules[0]) if len(rules) == 1 else "".join(f"- **{one.code}** {one.summary}\n" for one in rules)
-        return types.Hover(types.MarkupContent(types.MarkupKind.Markdown, text), buffer.range(place))
+        return types.Hover(describe(rules, self._capability("text_document.hover.content_format")), buffer.range(place))
 
     def _tell(self, message: str) -> None:
         self.window_show_message(types.ShowMessageParams(types.MessageType.Error, f"torchlint: {message}"))
