@@ -1,11 +1,13 @@
 """Lints one document."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from torchlint.catalog import catalog
 from torchlint.config.options import LintOptions
 from torchlint.config.selection import NOT_ANALYSED, UNUSED_SUPPRESSION
 from torchlint.engine.dispatch import RuleCrash, run_rules
+from torchlint.engine.namespaces import findings_in
 from torchlint.engine.resolving import Resolver, excerpt
 from torchlint.engine.results import Diagnostic, Result, not_analysed
 from torchlint.engine.stack import on_deep_stack
@@ -14,8 +16,12 @@ from torchlint.engine.unused_suppressions import unused_suppressions
 from torchlint.findings import Finding
 from torchlint.semantic.project import Project
 from torchlint.source.documents import Cell, Document, Program
+from torchlint.source.outline import Outline
 from torchlint.source.text import SourceError, Span, TooDeep
 from torchlint.syntax.tree import SyntaxTree
+
+_FOR_STUBS = ("TL0", "TL4", "TL7")
+"""The other families reason from what functions do and fail to do, which a stub leaves out."""
 
 
 def lint(document: Document, path: str, options: LintOptions, project: Project) -> Result:
@@ -44,22 +50,30 @@ def _lint(document: Document, path: str, options: LintOptions, project: Project)
 def _analyse(
     document: Document, program: Program, path: str, options: LintOptions, project: Project, *, is_whole: bool
 ) -> tuple[list[Diagnostic], list[str]]:
-    tree = project.parse(path, program.code)
+    if path.endswith(".pyi"):
+        options = replace(options, codes=frozenset(code for code in options.codes if code.startswith(_FOR_STUBS)))
+    trees: dict[str, SyntaxTree] = {}
+
+    def run(code: str, cells: Sequence[Span]) -> list[Finding]:
+        trees[code] = project.parse(path, code)
+        return run_rules(trees[code], path, options, project, cells)
+
     faults = []
     findings: list[Finding] | None = None
     while findings is None:
         try:
-            findings = run_rules(tree, path, options, project, program.cell_spans)
+            findings = findings_in(program, run)
         except RuleCrash as crash:
             faults.append(f"rule {crash.code} ({catalog().rules[crash.code].name}) crashed: {crash.cause}")
             options = replace(options, codes=options.codes - {crash.code})
+    outline = trees[program.code].source if program.code in trees else Outline(program.code)
     checks_comments = UNUSED_SUPPRESSION in options.codes and is_whole
     if findings or checks_comments:
-        suppressions = Suppressions(tree.source, catalog(), program.cell_spans)
+        suppressions = Suppressions(outline, catalog(), program.cell_spans)
         findings = suppressions.filter(findings)
         if checks_comments:
             findings += unused_suppressions(suppressions, options.codes, catalog())
-    resolver = Resolver(document, program, tree.source)
+    resolver = Resolver(document, program, outline)
     findings = [replace(one, fix=None) if one.code in options.unfixable else one for one in findings]
     return [resolver.diagnostic(finding) for finding in findings], faults
 

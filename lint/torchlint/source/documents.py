@@ -3,11 +3,11 @@
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from torchlint.source.magics import Python, hide_magics
+from torchlint.source.magics import Namespace, Python, blank, hide_magics
 from torchlint.source.text import Position, SourceText, Span
 
 UNDECODED = re.compile("[\ud800-\udfff]")
@@ -123,6 +123,17 @@ class Program:
         """Empty for a script."""
         cells = zip(self._starts, self._cells, strict=True)
         return [Span(start, start + len(cell.text)) for start, (cell, _) in cells if cell.number is not None]
+
+    def cells_in(self, namespace: Namespace) -> list[Span]:
+        spans = zip(self.cell_spans, self._cells, strict=False)
+        return [span for span, (_, python) in spans if python.namespace is namespace]
+
+    def code_of(self, cells: Collection[Span]) -> str:
+        """A notebook's `code` with the other cells blanked, so that offsets stay as they are."""
+        wanted = set(cells)
+        pieces = (python.prelude + python.code + _CELL_END for _, python in self._cells)
+        spans = zip(self.cell_spans, pieces, strict=True)
+        return "".join(piece if span in wanted else blank(piece) for span, piece in spans)
 
     def place(self, span: Span) -> Place:
         """Where `span` is, cut to the cell in which it starts."""

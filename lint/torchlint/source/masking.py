@@ -11,6 +11,7 @@ from torchlint.source.text import Span
 STRING_FILLER = '"'
 
 _OPENING = re.compile(r"""#[^\r\n]*|\"\"\"|'''|"|'""")
+_OPENING_OR_LINE_END = re.compile(_OPENING.pattern + r"|[\r\n]")
 _TEMPLATE_PREFIX = re.compile(r"(?<!\w)(?:[ft]r?|r[ft])\Z", re.IGNORECASE)
 _FIELD_TOKEN = re.compile(_OPENING.pattern + r"|[][(){}:]")
 _QUOTES = ('"', "'", '"""', "'''")
@@ -45,7 +46,19 @@ def mask(text: str) -> Masked:
             position = masker.literal(token)
         except RecursionError:
             break
-    return masker.result()
+    return masker.result(0, len(text))
+
+
+def mask_line(text: str, start: int) -> str:
+    """The masked code from `start` up to the first line end that is outside a string."""
+    masker = _Masker(text)
+    position = start
+    while (token := _OPENING_OR_LINE_END.search(text, position)) and token.group() not in "\r\n":
+        try:
+            position = masker.literal(token)
+        except RecursionError:
+            return masker.result(start, len(text)).code
+    return masker.result(start, token.start() if token else len(text)).code
 
 
 class _Masker:
@@ -55,15 +68,15 @@ class _Masker:
         self._text = text
         self._hidden: list[tuple[int, int, str]] = []
 
-    def result(self) -> Masked:
+    def result(self, position: int, limit: int) -> Masked:
         pieces: list[str] = []
-        comments, position = [], 0
+        comments = []
         for start, end, filler in self._hidden:
             pieces += (self._text[position:start], filler * (end - start))
             position = end
             if filler == " ":
                 comments.append(Span(start, end))
-        pieces.append(self._text[position:])
+        pieces.append(self._text[position:limit])
         return Masked("".join(pieces), comments)
 
     def literal(self, token: re.Match[str]) -> int:

@@ -2,11 +2,26 @@
 
 import codecs
 import json
+import re
 from typing import Any
 
 from torchlint.source.documents import Document, Place, Skipped, Unreadable
 from torchlint.source.json_text import members, respell
 from torchlint.source.text import Position
+
+_LANGUAGE_FIELDS = (
+    ("kernelspec", "language"),
+    ("language_info", "name"),
+    ("jupytext", "main_language"),
+    ("application/vnd.databricks.v1+notebook", "language"),
+)
+# A Python kernel is named after its environment, so it is the others that are listed.
+_OTHER_KERNEL = re.compile(
+    r"(?:ir|r|ark|xr|julia|bash|zsh|powershell|octave|matlab|jupyter_matlab_kernel|scala|almond|spylon-kernel"
+    r"|sparkr?kernel|apache_toree_\w+|java|kotlin|groovy|clojupyter|javascript|tslab|jslab|deno|rust|gonb"
+    r"|xcpp|xsql|xsqlite|sql|ruby|haskell|swift|stata|nbstata|sas|itorch|lua|wolframlanguage|\.net-\w+)[-_.\d]*",
+    re.IGNORECASE,
+)
 
 
 class NotebookFile:
@@ -32,11 +47,14 @@ class NotebookFile:
         """Loading and saving would respell escapes and numbers, so this changes only the characters that differ."""
         text = self._text
         cells = members(text, members(text, 0)["cells"].start)
-        for number, cell in reversed(document.cells.items()):
+        pieces: list[str] = []
+        copied = 0
+        for number, cell in document.cells.items():
             if number is not None and cell.text != self.document.cells[number].text:
                 start, end = members(text, cells[number - 1].start)["source"]
-                text = text[:start] + respell(text[start:end], cell.text) + text[end:]
-        return text.encode(self._encoding)
+                pieces += (text[copied:start], respell(text[start:end], cell.text))
+                copied = end
+        return "".join([*pieces, text[copied:]]).encode(self._encoding)
 
 
 def _python_cells(notebook: object) -> dict[int, str]:
@@ -44,8 +62,7 @@ def _python_cells(notebook: object) -> dict[int, str]:
         raise Skipped("the notebook has format version 3; open and save it in Jupyter to upgrade it")
     if not isinstance(cells := _field(notebook, "cells"), list):
         raise Unreadable("the notebook has no list of `cells`")
-    metadata = _field(notebook, "metadata")
-    if not _is_python(_field(metadata, "kernelspec", "language") or _field(metadata, "language_info", "name")):
+    if not _has_python_kernel(_field(notebook, "metadata")):
         return {}
     sources = {}
     for number, cell in enumerate(cells, 1):
@@ -58,6 +75,15 @@ def _python_cells(notebook: object) -> dict[int, str]:
                 raise Unreadable(f"the `source` of cell {number} is not text")
             sources[number] = "".join(items)
     return sources
+
+
+def _has_python_kernel(metadata: object) -> bool:
+    for keys in _LANGUAGE_FIELDS:
+        if language := _field(metadata, *keys):
+            return _is_python(language)
+    if extension := _field(metadata, "language_info", "file_extension"):
+        return bool(extension == ".py")
+    return not _OTHER_KERNEL.fullmatch(str(_field(metadata, "kernelspec", "name")))
 
 
 def _is_python(language: object) -> bool:
