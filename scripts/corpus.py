@@ -3,9 +3,7 @@
 Run it from the repository's root: `python -m scripts.corpus`.
 """
 
-import json
 import shutil
-import subprocess
 import sys
 import tempfile
 import warnings
@@ -13,12 +11,14 @@ from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
+from itertools import product
 from pathlib import Path
-from typing import Any
 
 import click
 
-from scripts.verdicts import CORPUS, UNREAD, Pointer, accuracy_table, read_verdicts, write_verdicts
+from scripts.figures import write_pages
+from scripts.linting import report, severities
+from scripts.verdicts import CORPUS, GONE, PINNED, Label, Verdicts, read_verdicts, write_verdicts
 from scripts.wheels import unpacked
 from torchlint import registry
 from torchlint.config.options import LintOptions
@@ -29,24 +29,28 @@ from torchlint.syntax.tree import SyntaxTree
 from torchlint.workspace.project import DiskProject
 
 # TL105 reports nothing for the newest torch.
-SELECTIONS = (("--select", "ALL"), ("--select", "TL105", "--target-torch", "2.4"))
+SELECTIONS = (("--isolated", "--select", "ALL"), ("--isolated", "--select", "TL105", "--target-torch", "2.4"))
 
 
-def report(tool: str, root: Path, *arguments: str) -> list[dict[str, Any]]:
-    command = [sys.executable, "-m", tool, "check", "--isolated", "--no-cache", "--output-format", "json", *arguments]
-    done = subprocess.run(command, cwd=root, capture_output=True, text=True, check=False)
-    if done.returncode > 1:
-        raise click.ClickException(f"{tool} failed in {root}:\n{done.stderr}")
-    findings: list[dict[str, Any]] = json.loads(done.stdout)
-    return findings
+def pinned() -> list[str]:
+    return (CORPUS / "packages.txt").read_text(encoding="utf-8").split()
 
 
-def findings_in(requirement: str) -> Iterator[Pointer]:
-    root = unpacked(requirement)
-    for selection in SELECTIONS:
-        for found in report("torchlint", root, "--no-respect-gitignore", *selection):
-            path = Path(found["filename"]).relative_to(root).as_posix()
-            yield Pointer(requirement, path, found["location"]["row"], found["code"])
+def measured(verdicts: Verdicts, requirements: list[str]) -> Verdicts:
+    """The verdicts with today's severities in these packages, and their new findings as unread."""
+    current = {
+        pointer: label._replace(severity=GONE) if pointer.source in requirements else label
+        for pointer, label in verdicts.items()
+    }
+    for requirement, selection in product(requirements, SELECTIONS):
+        found = severities(requirement, unpacked(requirement), "--no-respect-gitignore", *selection)
+        for pointer, severity in found.items():
+            current[pointer] = verdicts.get(pointer, Label(severity))._replace(severity=severity)
+    return current
+
+
+def without_gone(verdicts: Verdicts) -> Verdicts:
+    return {pointer: label for pointer, label in verdicts.items() if label.severity != GONE}
 
 
 def damage_by_fixes(requirement: str) -> Iterator[str]:
@@ -70,7 +74,7 @@ def damage_by_fixes(requirement: str) -> Iterator[str]:
                 yield f"{name} no longer compiles: {error}"
         files = list(map(str, fixed))
         before, after = (
-            Counter(found["message"] for found in report("ruff", root, "--select", "F821", *files))
+            Counter(found["message"] for found in report("ruff", root, "--isolated", "--select", "F821", *files))
             for root in (original, copy)
         )
         yield from (f"{requirement}: {message}" for message in after - before)
@@ -110,26 +114,24 @@ def changes_by_skipping(requirement: str) -> Iterator[str]:
 
 
 def changed_findings(requirements: list[str], update: bool) -> Iterator[str]:
-    verdicts = read_verdicts()
-    known = {pointer for pointer in verdicts if pointer.requirement in requirements}
-    found = {pointer for requirement in requirements for pointer in findings_in(requirement)}
-    for pointer in sorted(found ^ known):
-        sign, verdict = "+" if pointer in found else "-", verdicts.get(pointer, ("new",))[0]
-        yield f"{sign} {pointer.code} {pointer.requirement} {pointer.path}:{pointer.line} ({verdict})"
-    kept = {pointer: verdicts.get(pointer, UNREAD) for pointer in (verdicts.keys() - known) | found}
+    recorded = read_verdicts(PINNED)
+    current = measured(recorded, requirements)
+    for pointer, label in sorted(current.items()):
+        before = recorded[pointer].severity if pointer in recorded else "new"
+        if before != label.severity:
+            yield f"{pointer}: {before} -> {label.severity} ({label.verdict})"
     if update:
-        write_verdicts(kept)
-    click.echo(accuracy_table(kept))
+        write_verdicts(PINNED, without_gone(current))
+        write_pages()
 
 
 @click.command(help=__doc__)
 @click.argument("packages", nargs=-1)
-@click.option("--update", is_flag=True, help="Drop vanished findings from the verdicts, and add new ones as unread.")
+@click.option("--update", is_flag=True, help="Store the changes, with new findings as unread, and update the docs.")
 @click.option("--fixes", is_flag=True, help="Instead, check what --fix --unsafe-fixes does to copies.")
 @click.option("--skipping", is_flag=True, help="Instead, check that skipping code changes no finding.")
 def main(packages: tuple[str, ...], update: bool, fixes: bool, skipping: bool) -> None:
-    pinned = (CORPUS / "packages.txt").read_text(encoding="utf-8").split()
-    requirements = [each for each in pinned if not packages or each.partition("==")[0] in packages]
+    requirements = [pin for pin in pinned() if not packages or pin.partition("==")[0] in packages]
     if fixes or skipping:
         checks = [damage_by_fixes] * fixes + [changes_by_skipping] * skipping
         problems = [problem for check in checks for requirement in requirements for problem in check(requirement)]

@@ -1,54 +1,63 @@
-"""The model-labelled verdicts on findings in released packages, and the table that docs/accuracy.md makes of them."""
+"""Reads and writes the model-labelled verdicts in `corpus/`. docs/accuracy.md has the method."""
 
-import csv
-from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from torchlint.catalog import catalog
-
 CORPUS = Path(__file__).parent.parent / "corpus"
-VERDICTS = CORPUS / "verdicts.tsv"
-READ = ("real", "harmless", "false")
-UNREAD = ("unread", "")
-_HEADER = "# Model-labelled. A verdict is `real`, `harmless`, `false` or `unread`. docs/accuracy.md has the method.\n"
+PINNED = CORPUS / "verdicts.tsv"
+HELD_OUT = CORPUS / "held-out.tsv"
+REPOSITORIES = CORPUS / "repositories.tsv"
+
+UNREAD = "unread"
+GONE = "gone"
+_HEADER = """\
+# Model-labelled. Real: a maintainer would merge the fix. A warning from torch alone is harmless. See docs/accuracy.md.
+# source\tpath\tline\tcode\tseverity (error, warning or gone)\tverdict (real, harmless, false or unread)\treason
+"""
 
 
 class Pointer(NamedTuple):
-    requirement: str
+    """Stands for all findings of one rule on one line."""
+
+    source: str
+    """`name==version` for a wheel, `owner/name@commit` for a repository."""
     path: str
+    cell: int
+    """0 outside a notebook."""
     line: int
     code: str
 
+    @property
+    def position(self) -> str:
+        return f"cell {self.cell}:{self.line}" if self.cell else str(self.line)
 
-Verdicts = dict[Pointer, tuple[str, str]]
-"""Each with its reason."""
-
-
-def read_verdicts(file: Path = VERDICTS) -> Verdicts:
-    lines = (line for line in file.read_text(encoding="utf-8").splitlines() if not line.startswith("#"))
-    rows = csv.reader(lines, delimiter="\t", quoting=csv.QUOTE_NONE)
-    return {Pointer(name, path, int(line), code): (verdict, why) for name, path, line, code, verdict, why in rows}
+    def __str__(self) -> str:
+        return f"{self.code} {self.source.partition('@')[0]} {self.path}:{self.position}"
 
 
-def write_verdicts(verdicts: Verdicts) -> None:
-    rows = ("\t".join(map(str, (*pointer, *verdicts[pointer]))) + "\n" for pointer in sorted(verdicts))
-    VERDICTS.write_text(_HEADER + "".join(rows), encoding="utf-8")
+class Label(NamedTuple):
+    severity: str
+    """As it was last measured, or GONE if the finding wasn't reported."""
+    verdict: str = UNREAD
+    reason: str = ""
 
 
-def accuracy_table(verdicts: Verdicts) -> str:
-    """Rules without findings are left out."""
-    rows = ["| Rule | Findings | Read | Real | Harmless | False | Correct | Share real |", "|---" + "|--:" * 7 + "|"]
-    by_default: Counter[str] = Counter()
-    for code, rule in catalog().rules.items():
-        if counts := Counter(verdict for pointer, (verdict, _) in verdicts.items() if pointer.code == code):
-            rows.append(_row(f"[{code}](rules/{rule.name}.md){' (opt-in)' * rule.opt_in}", counts))
-            by_default += Counter() if rule.opt_in else counts
-    return "\n".join([*rows, _row("**All default rules**", by_default)])
+Verdicts = dict[Pointer, Label]
 
 
-def _row(title: str, counts: Counter[str]) -> str:
-    real, harmless, false = (counts[verdict] for verdict in READ)
-    read = real + harmless + false
-    shares = (f"{part / read:.0%}" if read else "-" for part in (real + harmless, real))
-    return f"| {' | '.join(map(str, (title, counts.total(), read, real, harmless, false, *shares)))} |"
+def read_verdicts(file: Path) -> Verdicts:
+    verdicts = {}
+    for row in file.read_text(encoding="utf-8").splitlines():
+        if not row.startswith("#"):
+            source, path, position, code, *label = row.split("\t")
+            cell, _, line = position.removeprefix("cell ").rpartition(":")
+            verdicts[Pointer(source, path, int(cell or 0), int(line), code)] = Label(*label)
+    return verdicts
+
+
+def write_verdicts(file: Path, verdicts: Verdicts) -> None:
+    rows = (
+        "\t".join((pointer.source, pointer.path, pointer.position, pointer.code, *label)) + "\n"
+        for pointer, label in sorted(verdicts.items())
+    )
+    file.write_text(_HEADER + "".join(rows), encoding="utf-8")

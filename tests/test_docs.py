@@ -8,7 +8,6 @@ import pytest
 import yaml
 
 from scripts import rule_pages
-from scripts.verdicts import accuracy_table, read_verdicts
 from tests.command import BUG, REPOSITORY, findings, torchlint, write
 from torchlint.cli.check import check
 from torchlint.config.settings import DEFAULT_EXCLUDE
@@ -28,10 +27,6 @@ def snippets(language, *names):
 def test_the_rule_pages_are_current():
     on_disk = {path.name: path.read_text(encoding="utf-8") for path in rule_pages.FOLDER.glob("*.md")}
     assert on_disk == rule_pages.pages(), "run `python scripts/rule_pages.py`"
-
-
-def test_the_table_of_accuracy_is_that_of_the_verdicts():
-    assert accuracy_table(read_verdicts()) in (REPOSITORY / "docs/accuracy.md").read_text(encoding="utf-8")
 
 
 def test_every_option_and_default_exclude_is_documented():
