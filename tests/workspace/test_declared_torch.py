@@ -219,3 +219,13 @@ def test_the_settings_hold_both_ends_and_the_file():
     assert (settings.target_torch, settings.newest_torch) == ((1, 12), (2, 0))
     assert settings.torch_source == str(Path("pins.txt").absolute())
     assert settings.torch_source in consulted
+
+
+@pytest.mark.parametrize(("listed", "oldest"), [('["torch==1.12"]', (1, 12)), ('["torch"]', (2, 4)), ("[", (2, 4))])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_a_script_speaks_for_itself_alone(listed, oldest, line_end):
+    script = f"#!/usr/bin/env python\n# /// script\n#\n# dependencies = {listed}\n# ///\n".replace("\n", line_end)
+    write({".git/HEAD": "", "requirements.txt": "torch>=2.4", "script.py": script, "model.py": ""})
+    lookup = SettingsLookup()
+    targets = [lookup.for_file(str(Path(name).absolute())).target_torch for name in ("script.py", "model.py")]
+    assert targets == [oldest, (2, 4)]

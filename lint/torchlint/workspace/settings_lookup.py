@@ -11,7 +11,7 @@ from torchlint.catalog import catalog
 from torchlint.config.keys import SettingsError, read_layer
 from torchlint.config.settings import Layer, Settings
 from torchlint.source.encodings import decode_settings
-from torchlint.workspace.declared_torch import DeclaredTorch
+from torchlint.workspace.declared_torch import DeclaredTorch, TorchRange
 
 _PYPROJECT = "pyproject.toml"
 _FILE_NAMES = ("torchlint.toml", _PYPROJECT)
@@ -43,19 +43,22 @@ class SettingsLookup:
         self._by_folder: dict[str, Settings] = {}
         self._declared = None if isolated else DeclaredTorch(on_read)
         self._on_read = on_read
-        self._with_target: dict[str, Settings] = {}
+        self._with_target: dict[tuple[str, TorchRange], Settings] = {}
+        self._by_file: dict[str, Settings] = {}
 
     def for_file(self, path: str) -> Settings:
         """With the torch that the project declares, if no setting names one."""
-        folder = os.path.dirname(path)
-        if folder not in self._with_target:
+        if path not in self._by_file:
+            folder = os.path.dirname(path)
             settings = self.for_folder(folder)
-            if settings.target_torch is None and self._declared:
-                oldest, newest, source = self._declared.for_folder(folder)
-                if source:
-                    settings = replace(settings, target_torch=oldest, newest_torch=newest, torch_source=source)
-            self._with_target[folder] = settings
-        return self._with_target[folder]
+            if settings.target_torch is None and self._declared and (declared := self._declared.for_file(path)).source:
+                oldest, newest, source = declared
+                if (folder, declared) not in self._with_target:
+                    targeted = replace(settings, target_torch=oldest, newest_torch=newest, torch_source=source)
+                    self._with_target[folder, declared] = targeted
+                settings = self._with_target[folder, declared]
+            self._by_file[path] = settings
+        return self._by_file[path]
 
     def for_folder(self, folder: str) -> Settings:
         if not self._searches:

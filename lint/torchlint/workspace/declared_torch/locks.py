@@ -8,7 +8,7 @@ from torchlint.workspace.declared_torch.roles import Requirements, Role
 
 _VERSION_BY_FILE = {
     r"(?:uv|poetry|pdm)\.lock|pylock(?:\.[^.]+)?\.toml": (
-        r"""\nname = ["']torch["']\n(?:[\w-]+ = .*\n){0,9}?version = ["']([^"'\n]+)"""
+        r"""\nname = ["']torch["'] *\n(?:[\w-]+ = .*\n){0,9}?version = ["']([^"'\n]+)"""
     ),
     r"Pipfile\.lock": r'"torch":\s*\{[^{}]*?"version":\s*"([^"]+)',
     r"pixi\.lock|.*conda.*lock(?:\.ya?ml)?": rf"/{NAME}-(\d+\.\d+)",

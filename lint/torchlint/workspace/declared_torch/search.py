@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 
 from torchlint.workspace.declared_torch.conda import in_conda_files
 from torchlint.workspace.declared_torch.folder import Folder
+from torchlint.workspace.declared_torch.inline import in_script
 from torchlint.workspace.declared_torch.locks import in_locks
 from torchlint.workspace.declared_torch.manifests import in_pipfile, in_pixi_toml, in_pyproject, in_setup_cfg
 from torchlint.workspace.declared_torch.pip_lists import in_lists
@@ -22,6 +23,14 @@ class DeclaredTorch:
     def __init__(self, on_read: Callable[[str], None] = lambda path: None) -> None:
         self._on_read = on_read
         self._by_folder: dict[str, TorchRange] = {}
+
+    def for_file(self, path: str) -> TorchRange:
+        """What a script says of itself comes first."""
+        own = TorchRange()
+        if path.endswith(".py"):
+            self._on_read(path)
+            own = in_script(path)
+        return own if own.oldest else own.narrowed(self.for_folder(os.path.dirname(path)))
 
     def for_folder(self, folder: str) -> TorchRange:
         if folder not in self._by_folder:
