@@ -3,6 +3,7 @@
 from torchlint.config.options import CaptureTarget, LintOptions
 from torchlint.findings import Edit, Elsewhere, Fix, Related, Severity
 from torchlint.knowledge import capture, effects, layers, signatures, tensors, training, vision
+from torchlint.knowledge.pickling import Copy
 from torchlint.knowledge.tables import names
 from torchlint.knowledge.torch_api import Status
 from torchlint.rule import Rule
@@ -17,6 +18,7 @@ from torchlint.semantic.capture.traced import Traced, TracedForm, untraceable
 from torchlint.semantic.classes import Class
 from torchlint.semantic.guards import Condition
 from torchlint.semantic.model import SemanticModel
+from torchlint.semantic.pickling.copying import copying_call
 from torchlint.semantic.pickling.keeping import fate_of
 from torchlint.semantic.pickling.scripting import scripted_by
 from torchlint.semantic.pickling.snapshots import LiveView, Snapshot, live_views
@@ -54,6 +56,7 @@ __all__ = [
     "Condition",
     "Consumption",
     "Contents",
+    "Copy",
     "Device",
     "Edit",
     "Elsewhere",
@@ -85,6 +88,7 @@ __all__ = [
     "Trail",
     "Update",
     "capture",
+    "copying_call",
     "effects",
     "fate_of",
     "feeds_output",

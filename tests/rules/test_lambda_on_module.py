@@ -18,7 +18,7 @@ def model(init, above="", below="", base="nn.Module", first="super().__init__()"
 
 
 @pytest.mark.parametrize(
-    ("source", "severity"),
+    ("source", "severity"),  # That when the model is deep-copied.
     [
         (model("self.f = lambda x: x + 1"), "warning"),
         (model("self.f: object = None or (lambda x: x + 1)"), "warning"),
@@ -35,7 +35,9 @@ def model(init, above="", below="", base="nn.Module", first="super().__init__()"
     ],
 )
 def test_kept_function_is_reported(source, severity):
-    assert [each.severity for each in lint(source, "TL103")] == [severity]
+    assert [found.severity for found in lint(source, "TL103")] == ["warning"]
+    assert [found.severity for found in lint(source + WITNESS, "TL103")] == ["error"]
+    assert [found.severity for found in lint(f"{source}import copy\ncopy.deepcopy(Model())", "TL103")] == [severity]
     assert "local object" in failure_of(source + WITNESS)
 
 
@@ -108,7 +110,7 @@ def test_fix_is_unsafe_where_children_are_counted():
 
 def test_a_table_is_reported_once_for_each_consequence():
     table = "self.ops = [lambda x: x + 1, lambda x: x + 2, lambda x: self.a(x), lambda x: self.b(x)]"
-    assert [found.severity for found in lint(model(table), "TL103")] == ["warning", "error"]
+    assert ["uses `self`" in found.message for found in lint(model(table), "TL103")] == [False, True]
 
 
 @pytest.mark.parametrize(

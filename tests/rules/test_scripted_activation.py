@@ -69,9 +69,10 @@ def table(rows):
 
 
 @table(STORED)
-def test_stored_function_is_an_error(source):
+def test_stored_function_is_an_error_once_its_holder_is_copied(source):
     (found,) = lint(source, "TL101")
-    assert found.severity == "error" and found.related
+    assert found.severity == "warning" and found.related
+    assert [found.severity for found in lint(source + WITNESS, "TL101")] == ["error"]
     assert "ScriptFunction cannot be pickled" in failure_of(source + WITNESS)
     assert failure_of(fix(source, "TL101") + WITNESS) is None
 
@@ -173,7 +174,7 @@ def test_no_fix_where_the_scripted_object_is_needed(source):
     ],
 )
 def test_choice_of_fix(source, is_kept_for_tracing, is_safe):
-    assert lint(source, "TL101")[0].fix.is_safe == is_safe
+    assert lint(source, "TL101", target_torch=(2, 0))[0].fix.is_safe == is_safe
     assert ("script_if_tracing" in fix(source, "TL101")) == is_kept_for_tracing
 
 

@@ -6,6 +6,8 @@ from torchlint.findings import Edit, Fix
 from torchlint.fixes.expressions import ExpressionEdits
 from torchlint.fixes.imports import ImportEdits
 from torchlint.knowledge import layers
+from torchlint.knowledge.tables import names
+from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.graph import Step
 from torchlint.semantic.model import SemanticModel
 from torchlint.semantic.pickling.keeping import fate_of
@@ -14,6 +16,8 @@ from torchlint.semantic.values import Plain
 from torchlint.syntax import shapes
 
 _CHILD_LISTS = ("children", "named_children", "_modules")
+_DESCENDANT_LISTS = ("modules", "named_modules")
+_INSPECTORS = names("isinstance type hasattr getattr", "builtins.") | names("isfunction signature", "inspect.")
 
 
 class IdentityFixes:
@@ -29,13 +33,27 @@ class IdentityFixes:
         identity = self._imports.spell("torch.nn.Identity", function)
         if identity is None:
             return None
-        make = Fix.unsafe if any(map(self._tree.mentions, _CHILD_LISTS)) else Fix.safe
+        make = Fix.unsafe if self._walks_over_children() or self._is_inspected(function) else Fix.safe
         # A call needs no parentheses, unless they hold it on a line of its own.
         is_tight = self._tree.outer_text(function) == f"({self._tree.text(function)})"
         outer, text = self._tree.outer_span(function), self._tree.source.text
         is_spaced = not (text[outer.start - 1].isalpha() or text[outer.end : outer.end + 1].isalpha())
         span = outer if is_tight and is_spaced else self._tree.span(function)
         return make(f"Use `{identity.text}()`", Edit(span, f"{identity.text}()"), *identity.edits)
+
+    def _walks_over_children(self) -> bool:
+        """A walk over all descendants that picks them by type passes a new one by."""
+        walks = (use for word in _DESCENDANT_LISTS for use in self._tree.attributes_named(word))
+        statements = (self._tree.statement_of(walk) for walk in walks if self._model.holders.call_of(walk))
+        is_blind = any("isinstance" not in self._tree.masked(statement) for statement in statements)
+        return is_blind or any(map(self._tree.mentions, _CHILD_LISTS))
+
+    def _is_inspected(self, function: cst.Lambda) -> bool:
+        return any(
+            isinstance(self._tree.parent(place), cst.Attribute)
+            or self._model.call_to(self._model.holders.call_given(place), _INSPECTORS)
+            for place in fate_of(self._model, function).places
+        )
 
     def _can_be_a_child(self, function: cst.Lambda) -> bool:
         """`nn.Module` treats an attribute that holds a module differently from any other."""
@@ -50,12 +68,19 @@ class IdentityFixes:
                 return False
         if own is None or own[0].defines(own[1]) or not own[0].outside_bases.isdisjoint(layers.MODULE_CONTAINERS):
             return False
-        calls = fate_of(self._model, function).calls
+        on_others = self._tree.attributes_of_others(own[1])
+        outside_stores = filter(None, map(self._model.scopes.binding_at, on_others))
+        calls = [*fate_of(self._model, function).calls, *filter(None, map(self._model.holders.call_of, on_others))]
         return (
             self._model.flow.always_preceded(target, self._initialises)
             and not any(argument.keyword for call in calls for argument in call.args)
-            and all(self._may_follow_a_module(store, target) for store in classes.stores(*own))
+            and all(self._may_follow_a_module(store, target) for store in (*classes.stores(*own), *outside_stores))
+            and not any(self._is_set_by_name(word, own[1]) for word in self._tree.named("setattr"))
         )
+
+    def _is_set_by_name(self, setter: cst.Name, attribute: str) -> bool:
+        call = self._model.holders.call_of(setter)
+        return call is not None and shapes.string_value(CallSite(call).value(None, 1)) == attribute
 
     def _initialises(self, step: Step) -> bool:
         call = step.node.value if isinstance(step.node, cst.Expr) else None

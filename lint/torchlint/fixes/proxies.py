@@ -5,7 +5,9 @@ import libcst as cst
 from torchlint.findings import Edit, Fix
 from torchlint.fixes.expressions import ExpressionEdits
 from torchlint.fixes.statements import StatementEdits
+from torchlint.knowledge.pickling import DEEPCOPY
 from torchlint.semantic.model import SemanticModel
+from torchlint.semantic.pickling.handlers import expects_key_error
 from torchlint.semantic.pickling.lookups import Patch
 from torchlint.semantic.pickling.proxies import Proxy
 from torchlint.source.text import LINE_END
@@ -29,7 +31,9 @@ class ProxyFixes:
             return None
         refusal = f"for {', '.join(f'`{name}`' for name in patch.refused)}" if patch.refused else ""
         title = " and ".join(filter(None, [refusal, "for a missing key" if patch.translated else ""]))
-        is_relied_on = patch.translated and any(map(self._expects_key_error, self._tree.named("KeyError")))
+        is_relied_on = (DEEPCOPY in patch.refused and proxy.may_forward_deep_copies) or (
+            patch.translated and expects_key_error(self._model, proxy.layout.cls, node)
+        )
         return (Fix.unsafe if is_relied_on else Fix.safe)(f"Raise AttributeError {title}", *edits)
 
     def _amend(self, function: cst.FunctionDef, patch: Patch) -> list[Edit] | None:
@@ -115,18 +119,6 @@ class ProxyFixes:
         margin = self._statements.indentation(header) + self._statements.indent_unit(header)
         line_end = self._tree.source.line_end_near(self._tree.span(header).start)
         return "".join(line_end + margin + line for line in lines)
-
-    def _expects_key_error(self, word: cst.Name) -> bool:
-        """Whether a handler or `raises` block seems to wait for the KeyError of an attribute."""
-        holder = self._tree.statement_of(word)
-        if not isinstance(holder, cst.Try | cst.With):
-            return False
-        parts = list(self._tree.walk(holder.body, cst.CSTNode))  # type: ignore[type-abstract]
-        return not any(isinstance(part, cst.Subscript) for part in parts) and any(
-            shapes.dotted(part) == "getattr"
-            or (isinstance(part, cst.Attribute) and not isinstance(self._tree.parent(part), cst.Call | cst.Attribute))
-            for part in parts
-        )
 
 
 def _asked_name(function: cst.FunctionDef) -> str | None:

@@ -6,8 +6,10 @@ from torchlint.findings import Edit, Fix
 from torchlint.fixes.expressions import ExpressionEdits
 from torchlint.fixes.imports import ImportEdits
 from torchlint.fixes.statements import StatementEdits
+from torchlint.knowledge.pickling import SCRIPT_IF_TRACING_SINCE
 from torchlint.semantic.model import SemanticModel
 from torchlint.semantic.pickling.scripting import Scripted
+from torchlint.semantic.torch_api.compatibility import Availability
 from torchlint.syntax import shapes
 
 _IF_TRACING = "torch.jit.script_if_tracing"
@@ -23,17 +25,20 @@ class ScriptingFixes:
         self._statements = statements
         self._imports = imports
 
-    def unscript(self, scripted: Scripted, *, is_failing: bool) -> Fix | None:
-        """Without `is_failing`, the code may be working, and would only lose its fused kernels."""
+    def unscript(self, scripted: Scripted, *, is_stored: bool) -> Fix | None:
+        """Without `is_stored`, nothing may be gained for the fused kernels that are lost."""
         if scripted.must_stay_scripted or (scripted.is_traced and scripted.is_frozen_by_trace):
             return None
-        is_safe = is_failing and not scripted.is_traced and not scripted.converts_an_int
+        is_safe = is_stored and not scripted.is_traced and not scripted.may_need_scripting
+        availability = self._model.compatibility.availability(SCRIPT_IF_TRACING_SINCE, scripted.site)
         if not scripted.is_frozen_by_trace:
             title, edits = "Use the plain function", self._removal(scripted)
+        elif availability is Availability.MISSING:
+            return None
         elif isinstance(scripted.site, cst.Decorator) or self._is_rebinding(scripted):
             title, edits = "Script it only while tracing", self._replacement(scripted)
             # In a `try`, compiling may be expected to fail, and would now do so later.
-            is_safe &= self._tree.enclosing(scripted.site, cst.Try) is None
+            is_safe &= self._tree.enclosing(scripted.site, cst.Try) is None and availability is Availability.SURE
         else:
             title, edits, is_safe = "Script it only while tracing", self._decoration(scripted), False
         if not edits:

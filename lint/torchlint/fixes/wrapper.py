@@ -16,6 +16,8 @@ from torchlint.knowledge.capture import MODULE_METHODS
 from torchlint.semantic.capture.closures import Held
 from torchlint.semantic.capture.traced import Traced, TracedForm
 from torchlint.semantic.model import SemanticModel
+from torchlint.semantic.pickling.keeping import fate_of
+from torchlint.semantic.slips.discards import expects_failure
 from torchlint.semantic.values import Instance, Items, Plain
 from torchlint.syntax import shapes
 
@@ -58,7 +60,23 @@ class WrapperFixes:
             body = f"self.{kept}({signature.arguments})"
         code = self._class(name, base.text, traced, members, signature, body, place)
         definition = self._statements.insert_definition(place, code)
-        return Fix.safe(f"Trace a module, `{name}`", definition, *call, *base.edits) if definition else None
+        make = Fix.safe if self._changes_nothing_that_works(traced) else Fix.unsafe
+        return make(f"Trace a module, `{name}`", definition, *call, *base.edits) if definition else None
+
+    def _changes_nothing_that_works(self, traced: Traced) -> bool:
+        """A traced module, unlike a traced function, adds `state_dict` keys to the module that stores it."""
+        call = traced.capture.site.node
+        for child, parent in self._tree.lineage(call):
+            if isinstance(parent, cst.Try) and parent.handlers and child is parent.body:
+                return False
+            if isinstance(parent, cst.With) and any(expects_failure(item.item) for item in parent.items):
+                return False
+        blamed = traced.blamed
+        if traced.form not in (TracedForm.FUNCTION, TracedForm.MODULE) or blamed is None or blamed.is_scripted:
+            return True
+        fate = fate_of(self._model, call)
+        is_kept = fate.stores or fate.handovers or fate.is_returned
+        return not (is_kept and self._model.freezing.may_be_frozen_unseen(blamed.node))
 
     def _site(self, call: cst.Call) -> tuple[cst.CSTNode, Spelling] | None:
         """The statement above which the class goes. It stays local where torch may be missing at the top level."""

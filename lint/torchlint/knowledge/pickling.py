@@ -1,6 +1,28 @@
 """What pickle and copy ask of an object, and what well-known base classes answer."""
 
+from enum import Enum, auto
+
 from torchlint.knowledge.tables import names
+
+
+class Copy(Enum):
+    PICKLE = auto()
+    DEEP = auto()
+    SHALLOW = auto()
+
+
+COPIERS: dict[str, tuple[Copy, str, int]] = {
+    **dict.fromkeys(names("pickle.dump pickle.dumps torch.save"), (Copy.PICKLE, "obj", 0)),
+    "joblib.dump": (Copy.PICKLE, "value", 0),
+    "torch.multiprocessing.spawn": (Copy.PICKLE, "args", 1),
+    "copy.copy": (Copy.SHALLOW, "x", 0),
+    "copy.deepcopy": (Copy.DEEP, "x", 0),
+    "torch.optim.swa_utils.AveragedModel": (Copy.DEEP, "model", 0),
+    "torch.nn.TransformerEncoder": (Copy.DEEP, "encoder_layer", 0),
+    "torch.nn.TransformerDecoder": (Copy.DEEP, "decoder_layer", 0),
+}
+"""Callables that copy an argument, with its keyword and position."""
+LOADER = "torch.utils.data.DataLoader"
 
 DEEPCOPY, GETSTATE, SETSTATE = "__deepcopy__", "__getstate__", "__setstate__"
 INSTANCE_HOOKS = (GETSTATE, SETSTATE, DEEPCOPY)
@@ -52,5 +74,8 @@ SCRIPT_ONLY_ATTRIBUTES = names(
     "graph inlined_graph graph_for code schema save save_to_buffer name qualified_name get_debug_state"
 )
 """What a scripted function has and a plain one lacks."""
+TENSOR_BUILTINS = names("sum round any all", "builtins.")
+"""Those that TorchScript turns into torch's operation of the same name."""
+SCRIPT_IF_TRACING_SINCE = (1, 8)
 KEEPING_CLASSES = names("torch.utils.data.DataLoader torchvision.transforms.Lambda torchvision.transforms.Compose")
 """Outside classes, other than modules, that store the callables that they are given and are sent to workers."""

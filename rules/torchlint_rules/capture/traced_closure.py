@@ -61,14 +61,18 @@ class TracedClosure(Rule):
 
     ## Not reported
 
-    A module or its `forward`, `trace_module`, a model that is frozen with `requires_grad_(False)` or in a loop, one
-    without parameters or of which nothing is known, and a function that reads only settings, a dtype or a device.
+    A module or its `forward`, `trace_module`, a model that is frozen with `requires_grad_(False)`, in a loop or
+    through `apply`, one without parameters or of which nothing is known, and a function that reads only settings, a
+    dtype or a device.
 
     ## Fix safety
 
     The fix adds a small module that registers what the callable uses and has its signature, and traces that. It is
     safe, since the call failed before, and it never freezes the model. The result is a `ScriptModule`, whose
     `state_dict` keys start with the name of the attribute.
+
+    It is unsafe where the code catches the failure. It is also unsafe when the result is stored or returned and the
+    model may have been frozen out of sight: that trace worked, and a module in its place adds keys to checkpoints.
 
     There is no fix for a tensor that requires grad but is no `nn.Parameter`, or for a model that can't be named where
     the trace is made.

@@ -57,7 +57,7 @@ class GetattrRaisesKeyError(Rule):
 
     ## Fix safety
 
-    Safe, and the same as TL102's. It is unsafe when the file seems to catch the KeyError of an attribute.
+    Safe, and the same as TL102's. It is unsafe when the file may catch the KeyError of an attribute.
     """
 
     code = "TL106"

@@ -2,7 +2,7 @@ from functools import cached_property
 
 import libcst as cst
 
-from torchlint.api import Rule, Section, Severity, fate_of
+from torchlint.api import Copy, Rule, Section, Severity, copying_call, fate_of
 
 _COPY_HOOKS = ("__getstate__", "__reduce__", "__reduce_ex__")
 
@@ -20,8 +20,10 @@ class LambdaOnModule(Rule):
     AttributeError: Can't get local object 'Block.__init__.<locals>.<lambda>'
     ```
 
-    That is a warning. If the function uses `self`, it is an error: `copy.deepcopy` shares functions, so a copy of the
-    model, such as a moving average or a target network, silently runs the original's weights.
+    It is worse if the function uses `self`: `copy.deepcopy` shares functions, so a copy of the model, such as a moving
+    average or a target network, silently runs the original's weights.
+
+    It is an error when the file is seen to pickle the module, or to make such a copy, and a warning elsewhere.
 
     ## Example
 
@@ -50,7 +52,8 @@ class LambdaOnModule(Rule):
     ## Fix safety
 
     `lambda x: x` becomes `nn.Identity()`, which adds no key to checkpoints. That is safe, unless the file walks over
-    modules' children, of which there is then one more. Other functions have no fix.
+    modules' children, of which there is then one more, or inspects the function. There is no fix where the attribute is
+    later given another function, which torch refuses in the place of a module. Other functions have no fix.
     """
 
     code = "TL103"
@@ -91,12 +94,14 @@ class LambdaOnModule(Rule):
         if fix is None and (target, uses_self) in self._reported:
             return
         self._reported.add((target, uses_self))
+        copying = copying_call(self.model, init.owner, (Copy.PICKLE, Copy.DEEP) if uses_self else (Copy.PICKLE,))
         self.report(
             function if is_in_place else statement,
             message,
             fix,
             *([] if is_in_place else [self.related(place, "it is defined here")]),
-            severity=Severity.ERROR if uses_self else None,
+            *([self.related(copying, "the module is pickled or copied here")] if copying else []),
+            severity=Severity.ERROR if copying else None,
         )
 
     @cached_property

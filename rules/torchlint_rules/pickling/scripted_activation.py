@@ -17,9 +17,10 @@ class ScriptedActivation(Rule):
     TypeError: can't pickle torch._C.ScriptFunction objects
     ```
 
-    It is an error when the file stores the function: on an instance, in a table, or through a default or a
-    constructor's argument. That goes for a traced function too. It is a warning when the file offers a scripted
-    activation to others, because the table that holds it is often in another file.
+    It is reported when the file stores the function: on an instance, in a table, or through a default or a
+    constructor's argument. That goes for a traced function too. So is a scripted activation that the file offers to
+    others, because the table that holds it is often in another file. It is an error when the file is seen to pickle or
+    copy an object that holds the function, and a warning elsewhere.
 
     ## Example
 
@@ -51,15 +52,19 @@ class ScriptedActivation(Rule):
     The fix removes the scripting; scripted callers still compile the function. If a trace would freeze something in
     the body, such as a branch on a tensor's value, it uses `torch.jit.script_if_tracing` instead.
 
-    It is safe for an error. It is unsafe for a warning, since working code loses its fused kernels, and when an int is
-    passed for a `float` parameter. There is none when the file needs the scripted object (`.graph`, `.code`, `.save`),
-    when it is a class attribute and would become a method, or when the body tests `is_scripting()`, changes a list that
-    it is given, or uses a shape as a list.
+    It is safe for a function that the file stores. It is unsafe for one that is only offered, which loses its fused
+    kernels for nothing; when an int is passed for a `float` parameter; and when it needs `script_if_tracing` but the
+    project isn't known to have torch 1.8.
+
+    There is none when the file needs the scripted object (`.graph`, `.code`, `.save`), when it is a class attribute and
+    would become a method, or when the body works only as TorchScript: it tests `is_scripting()`, changes a list that it
+    is given, uses a shape as a list or a dtype as a number, or has the likes of `torch.sqrt(2.0)` or `math.tanh(x)`.
     """
 
     code = "TL101"
     help = "Store the plain function, and script the whole model when you export it"
     triggers = ("torch.jit.script", "torch.jit.trace")
+    severity = Severity.WARNING
 
     def visit_Decorator(self, node: cst.Decorator) -> None:
         self._check(node)
@@ -74,16 +79,18 @@ class ScriptedActivation(Rule):
             return
         subject = f"`{scripted.function.name.value}` is {'traced' if scripted.is_traced else 'scripted'}"
         if keeper := scripted.fate.keeper:
+            copying = scripted.copied_at
             self.report(
                 site,
                 f"{subject}, so a model that holds it can't be pickled or copied",
-                self.edit.scripting.unscript(scripted, is_failing=True),
+                self.edit.scripting.unscript(scripted, is_stored=True),
                 self.related(keeper, "it is stored here"),
+                *([self.related(copying, "and copied here")] if copying else []),
+                severity=Severity.ERROR if copying else None,
             )
         elif scripted.is_offered_as_activation:
             self.report(
                 site,
                 f"{subject}, so any model that stores this activation can't be pickled or copied",
-                self.edit.scripting.unscript(scripted, is_failing=False),
-                severity=Severity.WARNING,
+                self.edit.scripting.unscript(scripted, is_stored=False),
             )

@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Rule, Severity
+from torchlint.api import Copy, Rule, Severity, copying_call
 
 
 class UnpicklableGetattrProxy(Rule):
@@ -21,6 +21,9 @@ class UnpicklableGetattrProxy(Rule):
     ```
 
     Catching KeyError doesn't stop the recursion, and nor does `name in self.data` or `hasattr(self.inner, name)`.
+
+    It is an error when the file is seen to pickle or copy an instance, or to pass one to or from a loader's workers.
+    Elsewhere it is a warning, as it is for a class that fails only up to Python 3.10.
 
     ## Example
 
@@ -56,19 +59,20 @@ class UnpicklableGetattrProxy(Rule):
     recursion that an unknown base may prevent is not reported, and nor is a stub that answers every name alike, or a
     wrapper of a file.
 
-    A class that fails only up to Python 3.10 gets a warning.
-
     ## Fix safety
 
     Safe. The fix turns KeyError into AttributeError and refuses as few names as it can. A wrapper also refuses the
     three hooks, or `deepcopy` would return the wrapped object. It keeps all of the instance's state, which a
-    `__reduce__` that calls the constructor does not. It is unsafe when the file seems to catch the KeyError of an
-    attribute.
+    `__reduce__` that calls the constructor does not.
+
+    It is unsafe when the file may catch the KeyError of an attribute. It is also unsafe for a wrapper of what may be a
+    tensor or an array: a deep copy of that works already, and is a bare tensor or array until the fix.
     """
 
     code = "TL102"
     help = "Raise AttributeError for a missing name and for the store's own name, or define `__reduce__`"
     triggers = ("__getattr__",)
+    severity = Severity.WARNING
 
     def visit_ClassDef(self, node: cst.ClassDef) -> None:
         proxy = self.model.proxies.of(node)
@@ -79,12 +83,20 @@ class UnpicklableGetattrProxy(Rule):
             cause = f"calls itself without end to find `{store}`" if store else "calls itself without end"
         else:
             cause = f"raises {error} for `{hook}`" if error else f"returns a default for `{hook}`"
-        is_old_python = hook == "__getstate__"
-        effect = "deep-copied" if proxy.failures[-1].hook == "__deepcopy__" else "pickled or copied"
-        when = " before Python 3.11" if is_old_python else ""
+        broken = proxy.broken_copies
+        copying = copying_call(self.model, proxy.layout.cls, broken)
         self.report(
             proxy.place,
-            f"`{proxy.name}.__getattr__` {cause}, so instances can't be {effect}{when}",
+            f"`{proxy.name}.__getattr__` {cause}, so instances can't be {_effect(broken)}",
             self.edit.proxies.repair(proxy),
-            severity=Severity.WARNING if is_old_python else None,
+            *([self.related(copying, "an instance is pickled or copied here")] if copying else []),
+            severity=Severity.ERROR if copying else None,
         )
+
+
+def _effect(broken: list[Copy]) -> str:
+    if not broken:
+        return "pickled or copied before Python 3.11"
+    if Copy.PICKLE not in broken:
+        return "deep-copied"
+    return "pickled or copied" if Copy.DEEP in broken else "pickled"

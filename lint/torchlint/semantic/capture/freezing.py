@@ -66,6 +66,18 @@ class Freezing:
             return False
         return any(self._trains(value, paths, switches) for value in self._model.objects.values(node).flattened())
 
+    def may_be_frozen_unseen(self, node: cst.BaseExpression) -> bool:
+        """Whether code that wasn't followed may have frozen it: it comes from a caller, or is handed to a function."""
+        root = shapes.root_name(node)
+        bindings = self._model.flow.bindings(root) if root else ()
+        if _FREEZER.search(self._tree.source.text) or not bindings or any(b.assigned is None for b in bindings):
+            return True
+        holders = self._model.holders
+        uses = (
+            use for binding in bindings for read in self._model.flow.uses(binding) for use in holders.of_module(read)
+        )
+        return any(holders.call_given(use) or shapes.last_name(self._tree.parent(use)) == "apply" for use in uses)
+
     def _trains(self, value: Value | None, paths: set[_Path], switches: list[_Switch], depth: int = 0) -> bool:
         """`value` is None for a layer's own weight."""
         covering = [index for index, each in enumerate(switches) if _covers(each, paths)]
@@ -209,6 +221,7 @@ class Freezing:
         yield from self._model.objects.sources(node)
         match node:
             case cst.Name():
+                yield from self._applied_to(node)
                 looped = (each.value for each in self._model.flow.bindings(node) if each.kind is BindingKind.ITERATION)
                 yield from filter(None, looped)
             case cst.Call(func=cst.Attribute(value=receiver, attr=name)) if name.value in _ITERATORS:
@@ -222,6 +235,15 @@ class Freezing:
                 yield from (each.value for each in node.elements)
             case cst.BinaryOperation(operator=cst.Add()) if not through_copies:
                 yield from (node.left, node.right)
+
+    def _applied_to(self, variable: cst.Name) -> Iterator[cst.BaseExpression]:
+        """For the parameter of a function that is given to `module.apply`: that module."""
+        for binding in self._model.flow.bindings(variable):
+            function = binding.scope.node
+            if isinstance(binding.node, cst.Param) and isinstance(function, cst.FunctionDef | cst.Lambda):
+                for call in map(self._model.holders.call_given, self._model.calls.references(function)):
+                    if call and isinstance(call.func, cst.Attribute) and call.func.attr.value == "apply":
+                        yield call.func.value
 
 
 def _covers(switch: _Switch, paths: set[_Path]) -> bool:

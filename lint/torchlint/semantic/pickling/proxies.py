@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, NamedTuple
 import libcst as cst
 
 from torchlint.knowledge import pickling
+from torchlint.knowledge.pickling import Copy
 from torchlint.semantic.pickling.dry_run import Opaque
 from torchlint.semantic.pickling.instances import Layout
 from torchlint.semantic.pickling.lookups import Outcome, Patch, Question, outcomes
 from torchlint.semantic.scopes import Binding
+from torchlint.semantic.values import Instance, Items, Plain, Value
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -62,6 +64,23 @@ class Proxy:
         """Whether a missing name raises KeyError."""
         return all(each.raises(KeyError) and not each.is_inherited for each in self._run(_ANY_MISSING_NAME))
 
+    @property
+    def may_forward_deep_copies(self) -> bool:
+        """Whether `deepcopy` may work through the wrapped object's hook, as for a tensor, and give that object."""
+        if not self._is_wrapper or self.layout.has_hook(pickling.DEEPCOPY):
+            return False
+        ends = self._run(Question(pickling.DEEPCOPY))
+        stores = {outcome.first_read or "" for outcome in ends if outcome.is_forwarded}
+        return any(not self._holds_no_deep_copy_hook(store) for store in stores)
+
+    @property
+    def broken_copies(self) -> list[Copy]:
+        """The ways of copying that fail on every Python."""
+        hooks = {failure.hook for failure in self.failures}
+        kinds = [Copy.PICKLE, Copy.SHALLOW] if pickling.SETSTATE in hooks else []
+        is_deep_broken = pickling.DEEPCOPY in hooks or (kinds and not self.may_forward_deep_copies)
+        return [*kinds, Copy.DEEP] if is_deep_broken else kinds
+
     def remedy(self) -> Patch | None:
         """None if a missing name would still raise anything but AttributeError."""
         patch = self._translations(Patch())
@@ -79,6 +98,21 @@ class Proxy:
     @property
     def _is_wrapper(self) -> bool:
         return any(each.is_forwarded for each in self._run(_ANY_MISSING_NAME))
+
+    def _holds_no_deep_copy_hook(self, store: str) -> bool:
+        def lacks_hook(model: SemanticModel, value: Value) -> bool:
+            if isinstance(value, Instance) and value.cls and not value.is_scripted:
+                layout = Layout(model, value.cls)
+                is_known = not value.cls.is_outside or value.creation is not None
+                may_answer = layout.has_hook(pickling.DEEPCOPY) or value.cls.defines("__getattr__")
+                return is_known and not may_answer and not layout.may_have_unseen_hooks
+            return isinstance(value, Items) or value in (Plain.NONE, Plain.STRING, Plain.NUMBER)
+
+        stored = list(self.layout.stored_values(store))
+        return bool(stored) and all(
+            node is not None and all(lacks_hook(model, value) for value in model.values.of(node))
+            for model, node in stored
+        )
 
     def _questions(self) -> Iterator[Question]:
         is_blank = not self.layout.derives_from(pickling.REBUILT_BY_CONSTRUCTOR)

@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from torchlint.knowledge import pickling, tensors
+from torchlint.knowledge.pickling import Copy
 from torchlint.knowledge.tables import names
 from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.definitions import definition_of
+from torchlint.semantic.pickling.copying import copying_call
+from torchlint.semantic.pickling.eager import differs_in_eager_mode, may_differ_in_eager_mode
 from torchlint.semantic.pickling.keeping import Fate, fate_of, fate_of_argument
 from torchlint.semantic.scopes import BindingKind
-from torchlint.semantic.values import Plain
 from torchlint.syntax import shapes
 
 if TYPE_CHECKING:
@@ -35,7 +37,6 @@ _ELEMENTWISE = (
 )
 _SCALARS = names("int float bool str", "builtins.")
 _FROZEN_BY_TRACE = names("item tolist device")
-_LIST_MUTATORS = names("append extend insert pop remove clear sort reverse update setdefault")
 
 
 @dataclass
@@ -82,12 +83,25 @@ class Scripted:
         return (
             self._is_name_deleted
             or any(map(self._needs_script, self.fate.places))
-            or any(
-                differs(model, function)
-                for model, function in self._bodies
-                for differs in (_tests_for_scripting, _mutates_a_list, _takes_a_shape_for_a_list)
-            )
+            or any(differs_in_eager_mode(model, function) for model, function in self._bodies)
         )
+
+    @property
+    def may_need_scripting(self) -> bool:
+        """Whether the plain function can't be shown to compute the same."""
+        return self._converts_an_int or any(may_differ_in_eager_mode(*body) for body in self._bodies)
+
+    @property
+    def copied_at(self) -> cst.Call | None:
+        """A call that pickles or deep-copies an object that stores it."""
+        classes = self.model.classes
+        for store in (*self.fate.stores, *self.fate.handovers):
+            method = classes.method_around(store)
+            built = classes.resolve(store.func) if isinstance(store, cst.Call) else None
+            for holder in filter(None, (built, method.owner if method else None)):
+                if call := copying_call(self.model, holder, (Copy.PICKLE, Copy.DEEP)):
+                    return call
+        return None
 
     @property
     def is_frozen_by_trace(self) -> bool:
@@ -99,7 +113,7 @@ class Scripted:
         )
 
     @property
-    def converts_an_int(self) -> bool:
+    def _converts_an_int(self) -> bool:
         """Whether an int is given for a `float` parameter, which only the scripted function converts."""
         for position, param in enumerate(shapes.positional_parameters(self.function)):
             if param.annotation and self.home.names.refers_to(param.annotation.annotation, "builtins.float"):
@@ -282,46 +296,3 @@ def _is_setting(model: SemanticModel, name: cst.Name) -> bool:
         )
         for binding in model.flow.bindings(name)
     )
-
-
-def _tests_for_scripting(model: SemanticModel, function: cst.FunctionDef) -> bool:
-    return any(model.call_to(call, "torch.jit.is_scripting") for call in model.tree.walk(function.body, cst.Call))
-
-
-def _mutates_a_list(model: SemanticModel, function: cst.FunctionDef) -> bool:
-    """A scripted function works on a copy of the list or dict that Python passes it."""
-    for param in shapes.parameters(function):
-        binding = model.scopes.binding_at(param)
-        if binding and param.annotation and isinstance(param.annotation.annotation, cst.Subscript):
-            for use in model.flow.uses(binding):
-                parent, statement = model.tree.parent(use), model.tree.statement_of(use)
-                is_target = isinstance(statement, cst.AugAssign | cst.Del) and model.tree.is_inside(
-                    use, statement.target
-                )
-                if is_target or _is_assigned_to(model, parent) or shapes.last_name(parent) in _LIST_MUTATORS:
-                    return True
-    return False
-
-
-def _takes_a_shape_for_a_list(model: SemanticModel, function: cst.FunctionDef) -> bool:
-    """In TorchScript `x.size()` is a list. In Python it is a tuple, which can't be changed, and equals no list."""
-    for node in model.tree.walk(function.body, cst.BaseExpression):  # type: ignore[type-abstract]
-        match node:
-            case cst.Attribute(value=shape) if node.attr.value in _LIST_MUTATORS:
-                pass
-            case cst.Subscript(value=shape) if _is_assigned_to(model, node):
-                pass
-            case cst.BinaryOperation(left=cst.List(), right=shape) | cst.BinaryOperation(left=shape, right=cst.List()):
-                pass
-            case cst.Comparison(left=shape, comparisons=[cst.ComparisonTarget(comparator=cst.List())]):
-                pass
-            case _:
-                continue
-        if Plain.SHAPE in model.values.of(shape):
-            return True
-    return False
-
-
-def _is_assigned_to(model: SemanticModel, item: cst.CSTNode | None) -> bool:
-    parent = model.tree.parent(item) if isinstance(item, cst.Subscript) else None
-    return isinstance(parent, cst.AssignTarget | cst.AugAssign | cst.Del) and parent.target is item

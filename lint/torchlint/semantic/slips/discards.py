@@ -38,7 +38,7 @@ class Discards:
                 catches = any(shapes.last_name(each.type) != "KeyboardInterrupt" for each in parent.handlers)
                 if catches and self._is_tried(statement, parent):
                     return True
-            elif isinstance(parent, cst.With) and any(_is_worded(each.item, _EXPECTS_FAILURE) for each in parent.items):
+            elif isinstance(parent, cst.With) and any(expects_failure(item.item) for item in parent.items):
                 return True
         return False
 
@@ -139,6 +139,11 @@ class Discards:
             if isinstance(parent, cst.Call) and self._is_measured(parent):
                 return True
         return False
+
+
+def expects_failure(context: cst.BaseExpression) -> bool:
+    """Whether a context manager is the likes of `pytest.raises` or `suppress`."""
+    return _is_worded(context, _EXPECTS_FAILURE)
 
 
 def _is_worded(call: cst.BaseExpression, wording: re.Pattern[str]) -> bool:

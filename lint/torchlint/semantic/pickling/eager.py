@@ -1,0 +1,128 @@
+"""What TorchScript accepts that plain Python refuses, or computes differently."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import libcst as cst
+
+from torchlint.knowledge import pickling, tensors
+from torchlint.knowledge.tables import names
+from torchlint.semantic.arguments import CallSite
+from torchlint.semantic.values import Items, Plain
+from torchlint.syntax import shapes
+
+if TYPE_CHECKING:
+    from torchlint.semantic.model import SemanticModel
+
+_LIST_MUTATORS = names("append extend insert pop remove clear sort reverse update setdefault")
+_TYPE_COMMENT_WITH_NUMBER = re.compile(r"#\s*type:.*\b(?:int|float)\b")
+
+
+def differs_in_eager_mode(model: SemanticModel, function: cst.FunctionDef) -> bool:
+    """Whether the function is seen to fail, or to compute something else, unless it is scripted."""
+    nodes = model.tree.walk(function.body, cst.BaseExpression)  # type: ignore[type-abstract]
+    return _mutates_a_list(model, function) or any(
+        _takes_a_shape_for_a_list(model, node)
+        or _takes_a_dtype_for_a_number(model, node)
+        or (isinstance(node, cst.Call) and _needs_torchscript(model, node))
+        for node in nodes
+    )
+
+
+def may_differ_in_eager_mode(model: SemanticModel, function: cst.FunctionDef) -> bool:
+    """Whether it can't be told: a type comment hides which values are numbers, or a global is bound again."""
+    calls = list(model.tree.walk(function.body, cst.Call))
+    if _TYPE_COMMENT_WITH_NUMBER.search(model.tree.text(function)) and calls:
+        return True
+    # TorchScript looks a helper up once, and Python at each call.
+    helpers = (model.scopes.module.bindings.get(shapes.dotted(call.func) or "", []) for call in calls)
+    return any(_operands_may_be_numbers(model, call) for call in calls) or any(
+        isinstance(binding.node, cst.FunctionDef) and model.tree.precedes(function, binding.node)
+        for bindings in helpers
+        for binding in bindings
+    )
+
+
+def _needs_torchscript(model: SemanticModel, call: cst.Call) -> bool:
+    name, site = model.names.qualified(call.func) or "", CallSite(call)
+    if name == "torch.jit.is_scripting" or (name.startswith("torch.") and site.find("self")):
+        return True
+    if name == "builtins.isinstance":
+        return any(any(model.tree.walk(argument.value, cst.Subscript)) for argument in call.args[1:])
+    if name.startswith("math.") or name in pickling.TENSOR_BUILTINS:
+        return any(_is_whole_tensor(model, argument.value, name) for argument in call.args)
+    operands = list(_tensor_operands(model, call))
+    return bool(operands) and all(_is_made_of_numbers(model, operand) for operand in operands)
+
+
+def _is_whole_tensor(model: SemanticModel, node: cst.BaseExpression, function: str) -> bool:
+    """For the argument of a function that TorchScript applies to each element, and Python doesn't."""
+    values = model.values.of(node)
+    return not values.is_just(Plain.NUMBER) and (function.startswith("math.") or not values.every(Items))
+
+
+def _tensor_operands(model: SemanticModel, call: cst.Call) -> Iterator[cst.BaseExpression]:
+    """The arguments of one of torch's operations, of which eager mode needs at least one to be a tensor."""
+    home, _, name = (model.names.qualified(call.func) or "").rpartition(".")
+    if home in tensors.FUNCTION_HOMES and name in tensors.OPERATIONS and name != "normal":
+        yield from (argument.value for argument in call.args)
+
+
+def _is_made_of_numbers(model: SemanticModel, node: cst.BaseExpression) -> bool:
+    return model.values.of(node).flattened().is_just(Plain.NUMBER, Plain.SHAPE)
+
+
+def _operands_may_be_numbers(model: SemanticModel, call: cst.Call) -> bool:
+    """As in a helper that is called both with tensors and with numbers."""
+    operands = list(_tensor_operands(model, call))
+    return bool(operands) and all(Plain.NUMBER in model.values.of(operand) for operand in operands)
+
+
+def _takes_a_dtype_for_a_number(model: SemanticModel, node: cst.BaseExpression) -> bool:
+    """In TorchScript a dtype is an int."""
+    match node:
+        case cst.Comparison(left=left, comparisons=[cst.ComparisonTarget(comparator=right)]):
+            return "dtype" in map(shapes.last_name, (left, right)) and cst.Integer in (type(left), type(right))
+        case cst.Call():
+            given = CallSite(node).value("dtype", 0 if shapes.last_name(node.func) == "to" else None)
+            return given is not None and model.values.of(given).is_just(Plain.NUMBER)
+    return False
+
+
+def _mutates_a_list(model: SemanticModel, function: cst.FunctionDef) -> bool:
+    """A scripted function works on a copy of the list or dict that Python passes it."""
+    for param in shapes.parameters(function):
+        binding = model.scopes.binding_at(param)
+        if binding and param.annotation and isinstance(param.annotation.annotation, cst.Subscript):
+            for use in model.flow.uses(binding):
+                parent, statement = model.tree.parent(use), model.tree.statement_of(use)
+                is_target = isinstance(statement, cst.AugAssign | cst.Del) and model.tree.is_inside(
+                    use, statement.target
+                )
+                if is_target or _is_assigned_to(model, parent) or shapes.last_name(parent) in _LIST_MUTATORS:
+                    return True
+    return False
+
+
+def _takes_a_shape_for_a_list(model: SemanticModel, node: cst.BaseExpression) -> bool:
+    """In TorchScript `x.size()` is a list. In Python it is a tuple, which can't be changed, and equals no list."""
+    match node:
+        case cst.Attribute(value=shape) if node.attr.value in _LIST_MUTATORS:
+            pass
+        case cst.Subscript(value=shape) if _is_assigned_to(model, node):
+            pass
+        case cst.BinaryOperation(left=cst.List(), right=shape) | cst.BinaryOperation(left=shape, right=cst.List()):
+            pass
+        case cst.Comparison(left=shape, comparisons=[cst.ComparisonTarget(comparator=cst.List())]):
+            pass
+        case _:
+            return False
+    return Plain.SHAPE in model.values.of(shape)
+
+
+def _is_assigned_to(model: SemanticModel, item: cst.CSTNode | None) -> bool:
+    parent = model.tree.parent(item) if isinstance(item, cst.Subscript) else None
+    return isinstance(parent, cst.AssignTarget | cst.AugAssign | cst.Del) and parent.target is item
