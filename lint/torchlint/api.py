@@ -9,7 +9,9 @@ from torchlint.knowledge.torch_api import Status
 from torchlint.rule import Rule
 from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.building.constructions import Built
+from torchlint.semantic.building.conversions import is_redundant
 from torchlint.semantic.building.fates import Fate
+from torchlint.semantic.building.parts import holds_instance
 from torchlint.semantic.capture.captured import CapturedFunction
 from torchlint.semantic.capture.contents import Contents, Source
 from torchlint.semantic.capture.outputs import feeds_output
@@ -26,7 +28,9 @@ from torchlint.semantic.placement.devices import LiteralDevice
 from torchlint.semantic.placement.stored import Stored
 from torchlint.semantic.placement.trails import Trail
 from torchlint.semantic.scopes import Binding, BindingKind
+from torchlint.semantic.slips.axes import is_elementwise_layer, meant_axis
 from torchlint.semantic.slips.compared import is_built_at_run_time, may_be_array
+from torchlint.semantic.slips.intent import Intent, intent_of
 from torchlint.semantic.torch_api.compatibility import Availability
 from torchlint.semantic.torch_api.triggers import mentions_api
 from torchlint.semantic.training.actions import Act, Action
@@ -64,6 +68,7 @@ __all__ = [
     "Fix",
     "Home",
     "Instance",
+    "Intent",
     "Items",
     "LintOptions",
     "LiteralDevice",
@@ -92,10 +97,15 @@ __all__ = [
     "effects",
     "fate_of",
     "feeds_output",
+    "holds_instance",
+    "intent_of",
     "is_built_at_run_time",
+    "is_elementwise_layer",
+    "is_redundant",
     "layers",
     "live_views",
     "may_be_array",
+    "meant_axis",
     "mentions_api",
     "names",
     "names_member",

@@ -66,7 +66,8 @@ def test_a_container_is_replaced_only_if_torchs_would_serve(container, use, expe
     [
         ("def train(self, mode):\n        super().train(mode)", "safe"),
         ("def train(self, mode=True):\n        pass", "safe"),
-        ("def train(self, data):\n        self.size = len(data)", "unsafe"),
+        ("def train(self, data):\n        self.size = len(data)", None),
+        ("def train(self, verbose=False):\n        self.learn(verbose)", None),
     ],
 )
 def test_train_safely_returns_self_only_if_it_is_plainly_an_override(method, expected):

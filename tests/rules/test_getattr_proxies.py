@@ -193,9 +193,10 @@ def failure_without_torch(source):
 
 def assert_found_and_repaired(source, code):
     (found,) = lint(source, CODES)
-    assert found.code == code and found.fix.is_safe
+    is_wrapper = WRAP in source  # Of an unknown object, which may be deep-copied through its own hook.
+    assert found.code == code and found.fix.is_safe is not is_wrapper
     assert failure_without_torch(source)
-    repaired = fix(source, CODES, unsafe=False)
+    repaired = fix(source, CODES, unsafe=is_wrapper)
     assert not lint(repaired, CODES)
     assert failure_without_torch(repaired) is None, repaired
     assert re.findall("#.*", repaired) == re.findall("#.*", source)

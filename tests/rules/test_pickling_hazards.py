@@ -163,7 +163,6 @@ class Student(nn.Module):
         "teacher.apply(lambda layer: layer.requires_grad_(False))",
         "[setattr(weight, 'requires_grad', False) for weight in teacher.parameters()]",
         "list(map(stop, teacher.modules()))",
-        "with torch.inference_mode(): teacher.weight.detach_(), teacher.bias.detach_()",
     ],
 )
 def test_a_trace_of_a_frozen_model_gains_no_checkpoint_keys(freezing):

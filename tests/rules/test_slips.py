@@ -222,7 +222,7 @@ test_discarded_result_look_alike = quiet(
 test_discarded_result_fix = fixed(
     "TL404",
     ("x.float().to(y)", "x = x.float().to(y)"),
-    ("if y: x.squeeze(); pass", "if y: x = x.squeeze(); pass"),
+    ("if y: x.abs(); pass", "if y: x = x.abs(); pass"),
     ("(x\n  .clamp(0)  # why\n)", "x = (x\n  .clamp(0)  # why\n)"),
     ("F.relu(x.float())", "x = F.relu(x.float())"),
     ("x[0].clamp(0)", None),

@@ -1,5 +1,6 @@
 """Spells a qualified name with the user's own imports, and adds or removes an import when that is needed."""
 
+import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
@@ -67,6 +68,18 @@ class ImportEdits:
         if binding is None or not isinstance(binding.node, cst.ImportAlias):
             return ()
         return () if any(use not in roots for use in self._model.flow.uses(binding)) else self.remove(binding)
+
+    def left_unused_by(self, edits: Collection[Edit], use: cst.BaseExpression) -> tuple[Edit, ...]:
+        """Remove the import behind `use`, if `edits` take away its last reader and write no new one."""
+        root = shapes.root_name(use)
+        # Files import torch for its side effects too.
+        if root is None or self._model.names.refers_to(root, "torch"):
+            return ()
+        if any(re.search(rf"(?<![\w.]){root.value}\b", edit.content) for edit in edits):
+            return ()
+        span = self._tree.span(root)
+        is_removed = any(edit.span.start <= span.start and span.end <= edit.span.end for edit in edits)
+        return self.remove_if_unused([root]) if is_removed else ()
 
     def remove(self, binding: Binding) -> tuple[Edit, ...]:
         """Remove an import, unless the file seems to offer it to others."""

@@ -41,7 +41,7 @@ class LogitFixes:
         else:
             edits = self._as_logarithm(found.call, found.logits, self._edit.atom_text(found.logits), found.call)
         title = "Pass the logits" if expects is Expects.LOGITS else "Use `log_softmax`"
-        return Fix.unsafe(title, *edits) if edits else None
+        return Fix.unsafe(title, *edits, *self._imports.left_unused_by(edits, found.call.func)) if edits else None
 
     def _without_activation(self, found: Probabilities, logits: cst.BaseExpression) -> list[Edit]:
         text = self._edit.atom_text(logits)

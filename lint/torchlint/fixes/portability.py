@@ -88,7 +88,8 @@ class PortabilityFixes:
         else:
             edits = self._edit.add_keyword(site.node, "dtype", default)
         method = f"{anchor}.new_{site.qualified.removeprefix('torch.')}"
-        return Fix.unsafe(f"Use `{method}`", self._edit.replace(site.node.func, method), *edits, *others)
+        edits = (self._edit.replace(site.node.func, method), *edits, *others)
+        return Fix.unsafe(f"Use `{method}`", *edits, *self._imports.left_unused_by(edits, site.node.func))
 
     def _default_dtype(self, site: CallSite) -> str | None:
         fill = shapes.literal(site.value("fill_value", 1)) if site.qualified == "torch.full" else 0.0

@@ -43,9 +43,7 @@ class ScriptingFixes:
             title, edits, is_safe = "Script it only while tracing", self._decoration(scripted), False
         if not edits:
             return None
-        # Files import torch for its side effects too.
-        if not self._model.names.refers_to(shapes.root_name(scripted.callee) or scripted.callee, "torch"):
-            edits += self._unused_import(scripted, edits)
+        edits += self._imports.left_unused_by(edits, scripted.callee)
         return (Fix.safe if is_safe else Fix.unsafe)(title, *edits)
 
     def _removal(self, scripted: Scripted) -> list[Edit]:
@@ -102,11 +100,6 @@ class ScriptingFixes:
         start = self._tree.span(function).start
         line_end = self._tree.source.line_end_near(start) + self._statements.indentation(function)
         return [*spelling.edits, self._edit.insert(start, f"@{spelling.text}{line_end}"), *removal]
-
-    def _unused_import(self, scripted: Scripted, edits: list[Edit]) -> tuple[Edit, ...]:
-        root = shapes.root_name(scripted.callee)
-        is_reused = root and any(edit.content.lstrip("@").startswith(f"{root.value}.") for edit in edits)
-        return () if is_reused else self._imports.remove_if_unused([scripted.callee])
 
     def _is_rebinding(self, scripted: Scripted) -> bool:
         """Whether it is `f = script(f)`, in the file and scope that define `f`."""

@@ -49,6 +49,12 @@ PURE_ON_ANY_RECEIVER = names(
 """Methods that hardly anything but a tensor has."""
 PURE_ON_ANY_ARRAY = names("flatten repeat reshape transpose view")
 
+RESHAPES = names(
+    """view reshape expand repeat broadcast_to squeeze unsqueeze flatten unflatten expand_as view_as reshape_as tile
+    repeat_interleave permute transpose t movedim swapaxes"""
+)
+"""Operations that change a shape or the order of the axes, and no value."""
+
 TRANSFORMS = (
     CONVERSIONS
     | {name for name, each in OPERATIONS.items() if each.result in (Result.SAME, Result.RESHAPED)}

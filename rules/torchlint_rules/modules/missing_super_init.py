@@ -40,11 +40,14 @@ class MissingSuperInit(Rule):
 
     A call through the base's name, as in `nn.Module.__init__(self)`, or through a helper. Plain values that are
     assigned first. A class that a subclass, a decorator or a metaclass may initialise, as fastai's `Module` does.
-    A class with neither a `forward` nor a layer, which uses nothing of `Module`.
+    A class with neither a `forward` nor a layer, which uses nothing of `Module`. An outline, which has `...` in its
+    `__init__` or no code in any method.
 
     ## Fix safety
 
-    Safe. There is a fix only when the base is `nn.Module` itself, since other bases need arguments.
+    Safe, except in a class with no `forward` whose `__init__` makes no layer: a subclass may initialise that already.
+    There is a fix only when the base is `nn.Module` itself and no subclass has a second base, since other bases need
+    arguments.
     """
 
     code = "TL509"
@@ -60,6 +63,8 @@ class MissingSuperInit(Rule):
             return
         cls, initialisers = self.model.classes.of(node), self.model.initialisers
         if not initialisers.is_needed(cls) or function.decorators or not self.model.calls.returns(function):
+            return
+        if initialisers.is_outline(node, function):
             return
         calls, first_use = initialisers.calls_in(function), initialisers.first_registration(function)
         if not calls:
@@ -79,7 +84,7 @@ class MissingSuperInit(Rule):
         statements = shapes.statements(function.body)
         if bases != [layers.MODULE] or not shapes.positional_parameters(function):
             return None
-        if _UNBOUND_SUPER.search(self.tree.masked(function)):
+        if _UNBOUND_SUPER.search(self.tree.masked(function)) or (not late and self.model.initialisers.is_mixed_in(cls)):
             return None
         code, lines = "super().__init__()", self.edit.statements
         edits = []
@@ -97,7 +102,10 @@ class MissingSuperInit(Rule):
             edits.append(self.edit.replace(first, code))
         else:
             edits.append((lines.insert_after if shapes.is_docstring(first) else lines.insert_before)(first, code))
-        return Fix.safe(f"Call `{code}` first", *filter(None, edits)) if all(edits) else None
+        # With no layer to assign, it may be working today: under a subclass in another file that initialises it.
+        is_base = not self.model.initialisers.first_registration(function) and not cls.defines("forward")
+        make = Fix.unsafe if is_base else Fix.safe
+        return make(f"Call `{code}` first", *filter(None, edits)) if all(edits) else None
 
 
 def _starts_with_base(code: str) -> bool:

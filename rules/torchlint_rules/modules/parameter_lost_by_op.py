@@ -1,13 +1,12 @@
 import libcst as cst
 
-from torchlint.api import CallSite, Class, Rule, Severity, layers, names, shapes
+from torchlint.api import Class, Rule, Severity, is_redundant, layers, names, shapes
 
 _MAY_DO_NOTHING = names("to cuda xpu type type_as float")
 _MAKE_A_TENSOR = _MAY_DO_NOTHING | names(
     """half double bfloat16 view view_as reshape squeeze unsqueeze repeat expand expand_as t T transpose permute clone
     mul div add sub neg abs exp log sqrt pow clamp sigmoid softmax"""
 )
-_FLOAT_FACTORIES = names("zeros ones empty rand randn eye linspace Tensor FloatTensor", "torch.")
 
 
 class ParameterLostByOp(Rule):
@@ -40,8 +39,8 @@ class ParameterLostByOp(Rule):
 
     ## Not reported
 
-    Operations inside the parentheses, methods that work in place, `.cpu()`, `.float()` on what is `float32` already,
-    and `.to()` on a layer, which returns the layer.
+    Operations inside the parentheses, methods that work in place, `.cpu()`, a move or a cast to what the data has
+    already, and `.to()` on a layer, which returns the layer.
 
     ## Fix safety
 
@@ -61,7 +60,7 @@ class ParameterLostByOp(Rule):
             return
         site = self.model.call_to(node, layers.PARAMETERS)
         steps = self._operations(node) if site else []
-        losses = [(step, name) for step, name in steps if site and self._loses_it(site, step, name)]
+        losses = [(step, name) for step, name in steps if self._loses_it(step, name)]
         target = self._target(steps[-1][0]) if losses else None
         own = self.model.classes.own_attribute(target) if target else None
         if site is None or target is None or own is None or not own[0].is_module:
@@ -69,11 +68,12 @@ class ParameterLostByOp(Rule):
         if self._is_wrapped_again(*own):
             return
         is_sure = any(name not in _MAY_DO_NOTHING for _, name in losses)
+        is_frozen = shapes.literal(site.value("requires_grad", 1)) is False
         what = f"`.{losses[0][1]}`" if losses[0][1] else "This operation"
         self.report(
             steps[-1][0],
             f"{what} {'turns' if is_sure else 'can turn'} the parameter into a plain tensor, "
-            f"so `{shapes.dotted(target)}` is never trained or saved",
+            f"so `{shapes.dotted(target)}` is never {'saved or moved' if is_frozen else 'trained or saved'}",
             self.edit.parameters.wrap_last(site, losses[-1][0], own),
             severity=None if is_sure else Severity.WARNING,
         )
@@ -88,10 +88,9 @@ class ParameterLostByOp(Rule):
             return []
         return [(parent, name), *self._operations(parent)] if isinstance(parent, cst.BaseExpression) else []
 
-    def _loses_it(self, site: CallSite, step: cst.BaseExpression, name: str) -> bool:
-        if name == "float":
-            data = self.model.call_to(site.value("data", 0), _FLOAT_FACTORIES)
-            return data is None or not data.omits("dtype")
+    def _loses_it(self, step: cst.BaseExpression, name: str) -> bool:
+        if is_redundant(self.model, step):
+            return False
         if name == "to" and isinstance(step, cst.Call) and len(step.args) == 1:
             device = self.model.devices.literal(step.args[0].value)
             return device is None or device.name != "cpu"

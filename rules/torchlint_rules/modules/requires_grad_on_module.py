@@ -2,7 +2,7 @@ import re
 
 import libcst as cst
 
-from torchlint.api import Edit, Fix, Instance, Proof, Rule, Span, layers, shapes
+from torchlint.api import Edit, Fix, Instance, Proof, Rule, Severity, Span, layers, shapes
 
 _FLAG = "requires_grad"
 
@@ -14,7 +14,7 @@ class RequiresGradOnModule(Rule):
 
     Only tensors have the flag. On a module the assignment makes a new attribute that nothing reads. `.data` and
     `.detach()` make a temporary tensor, and the flag is lost with it. Nothing is raised, and what was meant to be
-    frozen goes on training.
+    frozen goes on training. Setting a module's flag to `True` is a warning, since its weights may be training already.
 
     ## Example
 
@@ -90,7 +90,12 @@ class RequiresGradOnModule(Rule):
         if self.model.grad_flags.is_set_properly(node, module):
             return
         name = f"`{shapes.dotted(module)}`" if shapes.dotted(module) else "This"
-        self.report(target, f"{name} is a module, so setting its `requires_grad` does nothing", self._fix(node, target))
+        self.report(
+            target,
+            f"{name} is a module, so setting its `requires_grad` does nothing",
+            self._fix(node, target),
+            severity=Severity.WARNING if shapes.literal(node.value) is True else None,
+        )
 
     def _fix(self, node: cst.Assign, target: cst.Attribute) -> Fix | None:
         gap = Span(self.tree.span(target).end, self.tree.outer_span(node.value).start)

@@ -2,7 +2,7 @@ import re
 
 import libcst as cst
 
-from torchlint.api import Edit, Fix, Rule, Severity, shapes
+from torchlint.api import Class, Edit, Fix, Rule, Severity, holds_instance, shapes
 
 _PLAIN_DECORATORS = ("no_grad", "inference_mode", "override", "overrides", "final")
 _RENAME = "Give a training routine another name, such as `fit`"
@@ -20,7 +20,8 @@ class TrainOverrideContract(Rule):
     TypeError: Model.train() takes 1 positional argument but 2 were given
     ```
 
-    An override that returns nothing is a warning. It fails in the common `model = Model().eval()`:
+    That is an error when the file is seen to call `eval()` on the module or its parent, and a warning elsewhere. An
+    override that returns nothing is a warning too. It fails in the common `model = Model().eval()`:
 
     ```text
     TypeError: 'NoneType' object is not callable
@@ -49,14 +50,15 @@ class TrainOverrideContract(Rule):
 
     ## Fix safety
 
-    Adding `return self` is safe if the method has a boolean default or sets a mode: otherwise it may only share the
-    name. There is no fix for a wrong signature, or for a training routine: that needs another name, which its callers
+    Safe: the fix adds `return self` to a method that takes a `mode` or sets one. There is no fix for a wrong signature,
+    or for a method that only shares the name, such as a training routine: that needs another name, which its callers
     must use too.
     """
 
     code = "TL508"
     help = "Take `mode=True`, pass it to `super().train(mode)`, and return `self`"
     needs_modules = True
+    severity = Severity.WARNING
     triggers = re.compile(r"def\s+train\b")
 
     def visit_FunctionDef(self, node: cst.FunctionDef) -> None:
@@ -72,25 +74,37 @@ class TrainOverrideContract(Rule):
         name = f"{method.owner.short_name}.train"
         remedy = _RENAME if self._is_routine(node) else None
         if not _takes_mode(node):
-            self.report(node.name, f"`{name}` can't be called as `train(mode)`, so `eval()` fails", help=remedy)
+            switch = self._eval_call(method.owner)
+            self.report(
+                node.name,
+                f"`{name}` can't be called as `train(mode)`, so `eval()` fails",
+                None,
+                *([self.related(switch, "it is called here")] if switch else []),
+                severity=Severity.ERROR if switch else None,
+                help=remedy,
+            )
         elif all(each is None or shapes.is_none(each) for each in results) and not self.model.calls.is_generator(node):
             self.report(
                 node.name,
                 f"`{name}` returns nothing, so `model.eval()` and `model.train()` give `None`",
-                None if remedy else self._fix(node, method.self_name),
-                severity=Severity.WARNING,
+                self._fix(node, method.self_name) if not remedy and self._is_plainly_an_override(node) else None,
                 help=remedy or "End it with `return self`",
             )
+
+    def _eval_call(self, cls: Class) -> cst.Attribute | None:
+        """An `.eval()` of an instance, or of a module that holds one."""
+        calls = (method for method in self.tree.attributes_named("eval") if self.model.holders.call_of(method))
+        return next((method for method in calls if holds_instance(self.model, method.value, cls)), None)
 
     def _is_routine(self, node: cst.FunctionDef) -> bool:
         called = {shapes.last_name(call.func) for call in self.tree.walk(node.body, cst.Call)}
         return not called.isdisjoint({"backward", "step", "zero_grad", "fit"})
 
     def _is_plainly_an_override(self, node: cst.FunctionDef) -> bool:
-        """It has a switch for a parameter, or sets a mode. Otherwise it may only share the name."""
-        defaults = (shapes.literal(param.default) for param in shapes.positional_parameters(node))
+        """It takes a mode, or sets one. Otherwise it may only share the name."""
+        takes_mode = any(param.name.value == "mode" for param in shapes.positional_parameters(node))
         members = {each.attr.value for each in self.tree.walk(node.body, cst.Attribute)}
-        return any(isinstance(each, bool) for each in defaults) or not members.isdisjoint({"train", "training"})
+        return takes_mode or not members.isdisjoint({"train", "training", "eval"})
 
     def _fix(self, node: cst.FunctionDef, self_name: str) -> Fix | None:
         code = f"return {self_name}"
@@ -113,8 +127,7 @@ class TrainOverrideContract(Rule):
             and (owner := self.tree.enclosing(node, cst.ClassDef))
         ):
             edits.append(self.edit.replace(node.returns.annotation, f'"{owner.name.value}"'))
-        make = Fix.safe if self._is_plainly_an_override(node) else Fix.unsafe
-        return make(f"Return `{self_name}`", *filter(None, edits)) if all(edits) else None
+        return Fix.safe(f"Return `{self_name}`", *filter(None, edits)) if all(edits) else None
 
 
 def _takes_mode(node: cst.FunctionDef) -> bool:

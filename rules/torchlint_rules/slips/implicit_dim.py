@@ -1,11 +1,11 @@
-from itertools import pairwise
+import re
 
 import libcst as cst
 
-from torchlint.api import CallSite, Fix, Instance, Rule, Severity, names, shapes, signatures, triggers
+from torchlint.api import CallSite, Fix, Rule, Severity, is_elementwise_layer, meant_axis, shapes, signatures, triggers
 
 _POSITIONS = signatures.IMPLICIT_DIM_POSITIONS
-_CONVOLUTIONS = names("Conv#d ConvTranspose#d", "torch.nn.")
+_PRODUCT = re.compile(r"@|\b(?:matmul|einsum)\b")
 
 
 class ImplicitDim(Rule):
@@ -43,8 +43,9 @@ class ImplicitDim(Rule):
 
     ## Fix safety
 
-    The fix passes `dim=-1`. It is unsafe: for more than two dimensions the axis changes. There is none straight after a
-    convolution, where the channels, axis 1, are probably meant.
+    The fix passes `dim=-1`. It is unsafe: for more than two dimensions the axis changes. Where the code has just
+    put a chosen axis in a fixed place, as `x.transpose(axis, 0)` does, the fix names that place. There is none after
+    any other change of the axes' order, or for an image or a convolution's output, where the channels may be meant.
     """
 
     code = "TL406"
@@ -68,28 +69,36 @@ class ImplicitDim(Rule):
         dim = call.value("dim", position)
         if not call.omits("dim", position) and not shapes.is_none(dim):
             return
-        edits = (self.edit.replace(dim, "-1"),) if dim else self.edit.add_keyword(call.node, "dim", "-1")
-        fix = None if source and self._is_convolved(source) else Fix.unsafe("Pass `dim=-1`", *edits)
+        axis, fix = meant_axis(self.model, source), None
         tensor = self.model.values.of(source).tensor if source else None
-        is_wrong = tensor is not None and tensor.rank == 3 and call.qualified != "torch.cross"
-        if call.qualified == "torch.cross":
-            consequence = "takes the first axis of size 3, which may be the batch"
+        rank = tensor.rank if tensor else None
+        # For images, torch's guess is the channels, which may be what is meant.
+        is_image = rank is not None and rank > 3 and axis == -1 and not self._is_product(source)
+        if axis is not None and not is_image:
+            edits = (self.edit.replace(dim, str(axis)),) if dim else self.edit.add_keyword(call.node, "dim", str(axis))
+            fix = Fix.unsafe(f"Pass `dim={axis}`", *edits)
+        is_cross = call.qualified == "torch.cross"
+        if is_cross:
+            consequence = "it takes the first axis of size 3, which may be the batch"
+        elif rank is not None and rank > 2:
+            consequence = f"it normalises this {rank}-D input over axis {0 if rank == 3 else 1}"
         else:
-            consequence = f"normalises {'this' if is_wrong else 'any'} 3-D input over its first axis"
+            consequence = "torch warns, and guesses the axis from the number of dimensions"
         self.report(
             call.node,
-            f"`{call.name}` has no `dim`, so it {consequence}",
+            f"`{call.name}` has no `dim`, so {consequence}",
             fix,
-            severity=Severity.ERROR if is_wrong else None,
+            severity=Severity.ERROR if rank == 3 and axis != 0 and not is_cross else None,
         )
 
     def _layer_before(self, layer: cst.Call) -> cst.BaseExpression | None:
+        """The nearest one in a `Sequential` that decides what the axes are."""
         stack = self.model.call_to(self.tree.enclosing(layer, cst.Call), "torch.nn.Sequential")
-        layers = [each.value for each in stack.positional] if stack else []
-        return next((before for before, each in pairwise(layers) if each is layer), None)
+        layers = [argument.value for argument in stack.positional] if stack else []
+        earlier = layers[: layers.index(layer)] if layer in layers else []
+        return next((before for before in reversed(earlier) if not is_elementwise_layer(self.model, before)), None)
 
-    def _is_convolved(self, source: cst.BaseExpression) -> bool:
-        """Whether it is a convolution layer, or what one returned."""
-        calls = [each for each in self.model.origins(source) if isinstance(each, cst.Call)]
-        values = (self.model.values.of(part) for call in calls for part in (call, call.func))
-        return any(layer.name in _CONVOLUTIONS for each in values for layer in each.each(Instance))
+    def _is_product(self, source: cst.BaseExpression | None) -> bool:
+        """Whether it comes from a matrix product, as attention scores do."""
+        origins = self.model.origins(source) if source else []
+        return any(_PRODUCT.search(self.tree.masked(origin)) for origin in origins)

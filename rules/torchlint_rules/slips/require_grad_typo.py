@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Edit, Fix, Instance, Plain, Rule, Span, Tensor, names, shapes
+from torchlint.api import Edit, Fix, Instance, Plain, Rule, Severity, Span, Tensor, names, shapes
 
 _TYPOS = names("require_grad required_grad require_grads requires_grads")
 _TENSOR_CLASSES = names("Tensor nn.Parameter", "torch.")
@@ -17,6 +17,9 @@ class RequireGradTypo(Rule):
     ```text
     RuntimeError: element 0 of tensors does not require grad and does not have a grad_fn
     ```
+
+    It is an error on a weight that is to be frozen, and on a new tensor that is to get a gradient. Elsewhere the flag
+    may have the right value already, and it is a warning.
 
     ## Example
 
@@ -44,13 +47,23 @@ class RequireGradTypo(Rule):
 
     code = "TL408"
     help = "Spell it `requires_grad`"
+    severity = Severity.WARNING
     aliases = ("TOR002",)
     triggers = _TYPOS
 
     def visit_Attribute(self, node: cst.Attribute) -> None:
         if node.attr.value in _TYPOS and self._is_assigned(node) and self._is_torchs(node):
             message = f"`{node.attr.value}` is not `requires_grad`, so this assignment changes no gradient"
-            self.report(node.attr, message, self._fix(node))
+            self.report(node.attr, message, self._fix(node), severity=Severity.ERROR if self._matters(node) else None)
+
+    def _matters(self, node: cst.Attribute) -> bool:
+        """Whether the flag is seen to have another value than the one that is meant for it."""
+        wanted = shapes.literal(getattr(self.tree.statement_of(node), "value", None))
+        owners = self.model.values.of(node.value)
+        tensor = owners.tensor
+        if owners.is_module or (tensor and tensor.is_parameter):
+            return wanted is not True
+        return wanted is True and tensor is not None and tensor.is_fresh
 
     def _is_assigned(self, node: cst.Attribute) -> bool:
         parent = self.tree.parent(node)

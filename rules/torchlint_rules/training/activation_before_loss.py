@@ -1,3 +1,5 @@
+from functools import cached_property
+
 import libcst as cst
 
 from torchlint.api import CallSite, Rule, shapes, training
@@ -55,12 +57,21 @@ class ActivationBeforeLoss(Rule):
             prediction = call.value("input", 0)
             found = self.model.criteria.probabilities(prediction) if prediction else None
             if found and found.activation is activation:
+                # A statement may call one model twice, and the model's softmax is one mistake.
+                source = self.tree.text(found.call.func) if found.logits is None else found.call
+                if (mistake := (self.tree.statement_of(call.node), source)) in self._reported:
+                    continue
+                self._reported.add(mistake)
                 self.report(
                     call.node,
                     f"`{call.name}` expects {expects.value} but is given a {activation.value}, so the loss is wrong",
                     self.edit.logits.instead_of(found, expects),
                     self.related(found.call, f"the {activation.value} comes from here"),
                 )
+
+    @cached_property
+    def _reported(self) -> set[tuple[cst.CSTNode, str | cst.Call]]:
+        return set()
 
     def _picks_probabilities(self, loss: CallSite) -> bool:
         return "nll" in loss.qualified.lower() and shapes.string_value(loss.value("reduction")) == "none"

@@ -47,13 +47,16 @@ class LossAccumulatedWithGraph(Rule):
     ## Not reported
 
     A loss that goes through `.item()`, `.detach()`, `.data` or `float()`, a total that is itself backpropagated or is
-    reset in every iteration or at every update, code under `no_grad`, and a backward pass with `create_graph`.
+    reset in every iteration or at every update, code under `no_grad`, and a backward pass with `create_graph`. The
+    branch of a conditional that is there for when the loss is still a number. A class of the file's own that has a
+    `backward`, as lessons on autograd do.
 
     ## Fix safety
 
     The fix adds `.detach()`, which keeps the total a tensor with the same value and, unlike `.item()`, doesn't wait for
     the device. It is safe unless the backward pass retains the graph, may be skipped, or comes after a read of the
-    total: then other code could backpropagate the total.
+    total: then other code could backpropagate the total. It is also unsafe where nothing shows that the value is one of
+    torch's tensors, and there is none where it may be a number.
     """
 
     code = "TL602"
@@ -83,6 +86,8 @@ class LossAccumulatedWithGraph(Rule):
             return
         if False in self.model.gradients.type_tests_around(use, use):
             return
+        if self.model.totals.is_number_there(use) or self.model.totals.is_torchs(use) is False:
+            return
         if self.model.totals.outlives(total, loop) and not self.model.totals.is_backpropagated(total):
             message = f"`{binding.name}` goes into `{shapes.dotted(total.owner)}` with its graph, which leaks memory"
             self.report(use, message, self._detach(total, losses, backward))
@@ -91,18 +96,33 @@ class LossAccumulatedWithGraph(Rule):
         use = total.addend
         backwards = self.model.training.beside(use, Act.BACKWARD)
         is_loss = all(binding in losses for binding in self.model.bindings(use))
-        may_be_number = Plain.NUMBER in self.model.values.of(use) or self.model.gradients.type_tests_around(
-            backward.call, use
-        )
-        needed = {each.key() for each in self.model.guards.around(backward.call, early_exits=False)}
-        if not is_loss or (may_be_number and not needed <= {each.key() for each in self.model.guards.around(use)}):
+        surely = self.model.gradients.losses(backward, guessing=False)
+        is_backpropagated = all(binding in surely for binding in self.model.bindings(use))
+        if not is_loss or self._may_be_number(use, backward, is_backpropagated=is_backpropagated):
             return None
         is_kept = any(_may_pass(each, keyword) for each in backwards for keyword in training.GRAPH_KEEPERS)
         is_freed = not is_kept and self.model.totals.is_spent_before_use(total)
-        surely = self.model.gradients.losses(backward, guessing=False)
-        is_tensor = self.model.values.of(use).is_tensor() or all(each in surely for each in self.model.bindings(use))
-        make = Fix.safe if is_freed and is_tensor else Fix.unsafe
+        is_tensor = self.model.values.of(use).is_tensor() or (is_backpropagated and self.model.totals.is_torchs(use))
+        is_inspected = any(map(self.tree.mentions, ("grad_fn", "retain_grad")))
+        make = Fix.safe if is_freed and is_tensor and not is_inspected else Fix.unsafe
         return make("Detach it", *self.edit.append(use, ".detach()"))
+
+    def _may_be_number(self, use: cst.BaseExpression, backward: Action, *, is_backpropagated: bool) -> bool:
+        """Unless its own `backward()` is sure to run too, which a number would not survive."""
+        model, name = self.model, shapes.dotted(use)
+        if model.values.of(use).is_tensor() or True in model.gradients.type_tests_around(use, use):
+            return False
+        shared = {condition.key() for condition in model.guards.around(use)}
+        tests = [test for test in model.guards.around(backward.call, early_exits=False) if test.key() not in shared]
+        if Plain.NUMBER in model.values.of(use):
+            return bool(tests) or not is_backpropagated or self.tree.enclosing(backward.call, cst.Try) is not None
+        reads = (read for condition in tests for read in self.tree.walk(condition.test, type(use)))
+        return any(shapes.dotted(read) == name and not self._needs_tensor(read) for read in reads)
+
+    def _needs_tensor(self, read: cst.BaseExpression) -> bool:
+        call = self.model.holders.call_given(read)
+        callee = self.model.names.qualified(call.func) or "" if call else ""
+        return isinstance(self.tree.parent(read), cst.Attribute) or callee in ("torch.isnan", "torch.isfinite")
 
 
 def _may_pass(backward: Action, keyword: str) -> bool:

@@ -48,9 +48,9 @@ class StuckInEval(Rule):
 
     ## Not reported
 
-    A model that the loop hands to code in another file, which may switch it back; `eval()` on another model or on a
-    part of this one; a model that is put in evaluation mode before it is trained; and an `eval()` that may run only in
-    the last iteration.
+    A model that the loop hands to code in another file, which may switch it back; `eval()` on another model, a copy
+    or a part of this one; a model that is put in evaluation mode before it is trained; and an `eval()` that may run
+    only in the last iteration.
 
     ## Fix safety
 

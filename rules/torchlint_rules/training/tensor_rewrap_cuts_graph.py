@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import CallSite, Fix, Plain, Provenance, Rule, SemanticModel, names, shapes, triggers
+from torchlint.api import CallSite, Edit, Fix, Plain, Provenance, Rule, SemanticModel, names, shapes, triggers
 
 _COPY = "torch.tensor"
 _CONSTRUCTORS = names("tensor as_tensor Tensor FloatTensor", "torch.")
@@ -87,14 +87,17 @@ class TensorRewrapCutsGraph(Rule):
         if items is None:
             is_sequence = self.model.values.of(data).flattened() != self.model.values.of(data)
             edit = self.edit.replace(call.node, f"{self.edit.atom_text(data)}.clone(){moved}")
-            return None if is_sequence else Fix.unsafe("Use `.clone()`", edit)
+            return None if is_sequence else self._replacing(call, "Use `.clone()`", edit)
         stack = self.edit.imports.spell("torch.stack", call.node)
         if stack is None or not all(map(self._is_one_tensor, items)):
             return None
         # The constructor reads a tensor of one element as a number, whatever its shape.
         flat = "" if all(map(gradients.is_scalar, items)) else ".flatten()"
         edit = self.edit.replace(call.node, f"{stack.text}({self.tree.outer_text(data)}){flat}{moved}")
-        return Fix.unsafe("Use `torch.stack`", edit, *stack.edits)
+        return self._replacing(call, "Use `torch.stack`", edit, *stack.edits)
+
+    def _replacing(self, call: CallSite, title: str, *edits: Edit) -> Fix:
+        return Fix.unsafe(title, *edits, *self.edit.imports.left_unused_by(edits, call.node.func))
 
     def _is_one_tensor(self, item: cst.BaseExpression) -> bool:
         gradients = self.model.gradients

@@ -61,6 +61,19 @@ class Initialisers:
         inherits_forward = not cls.outside_bases.isdisjoint(layers.TORCH_MODULES - {layers.MODULE})
         return inherits_forward or cls.defines("forward") or bool(cls.node and self.first_registration(cls.node))
 
+    def is_outline(self, owner: cst.ClassDef, function: cst.FunctionDef) -> bool:
+        """Whether the class only sketches one: `...` stands for code of `__init__`, or no method has any code."""
+        steps = self._tree.walk(function.body, cst.Expr)
+        if any(isinstance(step.value, cst.Ellipsis) for step in steps):
+            return True
+        methods = [member for member in shapes.statements(owner.body) if isinstance(member, cst.FunctionDef)]
+        bodies = (shapes.statements(method.body) for method in methods)
+        return len(methods) > 1 and all(_is_placeholder(statement) for body in bodies for statement in body)
+
+    def is_mixed_in(self, cls: Class) -> bool:
+        """Whether a subclass has other bases too, one of which `super().__init__()` may then reach."""
+        return any(len(heir.bases) > 1 for heir in self._classes.subclasses(cls))
+
     def _has_metaclass(self, cls: Class) -> bool:
         """One that may wrap `__init__`. It is inherited."""
         keywords = (keyword for _, node in self._classes.definitions(cls) for keyword in node.keywords)
@@ -108,6 +121,11 @@ class Initialisers:
         if own := self._classes.own_attribute(call.func):
             return own[0].defines(own[1]) or (own[0].has_unknown_base and own[1] not in layers.REGISTRARS)
         return not (self._model.names.qualified(call.func) or "").startswith(("builtins.", "torch."))
+
+
+def _is_placeholder(statement: cst.CSTNode) -> bool:
+    is_ellipsis = isinstance(statement, cst.Expr) and isinstance(statement.value, cst.Ellipsis)
+    return is_ellipsis or isinstance(statement, cst.Pass | cst.Raise) or shapes.is_docstring(statement)
 
 
 def _is_on_unbound_super(call: cst.Call) -> bool:

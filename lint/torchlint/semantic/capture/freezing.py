@@ -73,9 +73,8 @@ class Freezing:
         if _FREEZER.search(self._tree.source.text) or not bindings or any(b.assigned is None for b in bindings):
             return True
         holders = self._model.holders
-        uses = (
-            use for binding in bindings for read in self._model.flow.uses(binding) for use in holders.of_module(read)
-        )
+        reads = (read for binding in bindings for read in self._model.flow.uses(binding))
+        uses = (use for read in reads for use in holders.of_module(read))
         return any(holders.call_given(use) or shapes.last_name(self._tree.parent(use)) == "apply" for use in uses)
 
     def _trains(self, value: Value | None, paths: set[_Path], switches: list[_Switch], depth: int = 0) -> bool:

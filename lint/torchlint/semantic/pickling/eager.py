@@ -42,7 +42,7 @@ def may_differ_in_eager_mode(model: SemanticModel, function: cst.FunctionDef) ->
     return any(_operands_may_be_numbers(model, call) for call in calls) or any(
         isinstance(binding.node, cst.FunctionDef) and model.tree.precedes(function, binding.node)
         for bindings in helpers
-        for binding in bindings
+        for binding in bindings[1:]
     )
 
 

@@ -96,9 +96,9 @@ class Scripted:
         """A call that pickles or deep-copies an object that stores it."""
         classes = self.model.classes
         for store in (*self.fate.stores, *self.fate.handovers):
-            method = classes.method_around(store)
+            around = self.model.tree.enclosing(store, cst.ClassDef)
             built = classes.resolve(store.func) if isinstance(store, cst.Call) else None
-            for holder in filter(None, (built, method.owner if method else None)):
+            for holder in filter(None, (built, classes.of(around) if around else None)):
                 if call := copying_call(self.model, holder, (Copy.PICKLE, Copy.DEEP)):
                     return call
         return None

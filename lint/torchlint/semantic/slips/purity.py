@@ -43,23 +43,24 @@ class Purity:
 
     def can_take_result(self, subject: cst.BaseExpression, statement: cst.Expr) -> bool:
         """Whether assigning to `subject` in place of `statement` would reach the code that is meant to see it."""
-        if not isinstance(subject, cst.Name) or not self.is_read_after(subject, statement):
+        if not isinstance(subject, cst.Name) or not self.reads_after(subject, statement):
             return False
         here = self._model.scopes.around(statement)
         # A leaf that is being trained must stay the same object.
         return subject.value in here.bindings and not self._is_trained(subject)
 
-    def is_read_after(self, subject: cst.BaseExpression, statement: cst.Expr) -> bool:
+    def reads_after(self, subject: cst.BaseExpression, statement: cst.Expr) -> list[cst.BaseExpression]:
         flow, tree = self._model.flow, self._model.tree
         bindings = flow.bindings(subject) if isinstance(subject, cst.Name) else ()
         rebindings = [each.node for each in bindings if not isinstance(each.node, cst.Param)]
         here = self._model.scopes.function_around(statement)
-        return any(
-            self._model.scopes.function_around(use) is not here or flow.leads_to(statement, use, rebindings)
+        return [
+            use
             for binding in bindings
             for use in flow.uses(binding)
             if not tree.is_inside(use, statement)
-        )
+            if self._model.scopes.function_around(use) is not here or flow.leads_to(statement, use, rebindings)
+        ]
 
     def _with_subject(self, name: str, operand: cst.BaseExpression | None) -> PureCall:
         if name not in effects.TRANSFORMS or operand is None:

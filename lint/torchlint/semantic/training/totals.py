@@ -11,12 +11,15 @@ from torchlint.knowledge.training import COLLECTORS
 from torchlint.semantic.repetition import Loop
 from torchlint.semantic.scopes import Binding
 from torchlint.semantic.training.actions import Act
+from torchlint.semantic.training.gradients import Provenance
+from torchlint.semantic.values import Plain
 from torchlint.syntax import shapes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
 
 _EMPTIERS = ("clear", "pop", "popleft", "detach_")
+_UNWRAPPERS = ("item", "detach", "data", "cpu")
 
 
 @dataclass(frozen=True)
@@ -96,6 +99,42 @@ class Totals:
         exits = (between(addend, backwards[-1], kind) for kind in (cst.Break, cst.Return, cst.Yield))
         reads = between(addend, backwards[-1], type(total.owner))
         return not any(exits) and all(shapes.dotted(each) != name for each in reads)
+
+    def is_number_there(self, use: cst.BaseExpression) -> bool:
+        """Whether it is the branch for when the variable holds no tensor, as in `x.item() if warm else x`."""
+        model = self._model
+        bindings = model.bindings(use)
+        computed = [binding for binding in bindings if not model.values.of_binding(binding).is_just(Plain.NUMBER)]
+        if len(computed) == len(bindings) and model.values.of(use).is_tensor():
+            return False
+        if all(model.guards.exclude_each_other(binding.node, use) for binding in computed):
+            return True
+        total = self.that_takes(use)
+        others = (other for binding in computed for other in model.flow.uses(binding) if other is not use)
+        return len(computed) < len(bindings) and any(
+            model.guards.exclude_each_other(other, use)
+            and self._is_unwrapped(other)
+            and total is not None
+            and (shapes.dotted(total.owner) or "") in self._tree.text(self._tree.statement_of(other))
+            for other in others
+        )
+
+    def is_torchs(self, use: cst.BaseExpression) -> bool | None:
+        """Whether a value that has a `backward` is a torch tensor. None if nothing shows either way."""
+        model = self._model
+        if model.values.of(use).is_tensor() or model.gradients.source(use) is Provenance.LOSS:
+            return True
+        methods = (model.classes.method(node) for node in self._tree.nodes_near("backward", cst.FunctionDef))
+        owners = [method.owner for method in methods if method and method.name == "backward"]
+        if any(owner.defines("__add__", "__mul__") and "torch.Tensor" not in owner.outside_bases for owner in owners):
+            return False
+        is_trained = model.gradients.source(use) > Provenance.NONE or model.training.beside(use, Act.STEP)
+        return True if is_trained and model.uses_torch else None
+
+    def _is_unwrapped(self, use: cst.BaseExpression) -> bool:
+        parent = self._tree.parent(use)
+        is_converted = self._model.call_to(self._model.holders.call_given(use), "builtins.float") is not None
+        return is_converted or (isinstance(parent, cst.Attribute) and parent.attr.value in _UNWRAPPERS)
 
     def _comes_with_update(self, reset: cst.CSTNode, loop: Loop) -> bool:
         """Under gradient accumulation, what is reset at each update holds only that update's few losses."""

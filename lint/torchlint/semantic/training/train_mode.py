@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import libcst as cst
 
+from torchlint.knowledge.layers import MODULE_TRANSFORMS
 from torchlint.semantic.reach import Reached
 from torchlint.semantic.repetition import Loop
 from torchlint.semantic.training.actions import Act, Action
@@ -43,8 +44,43 @@ class TrainMode:
             name = reach.name(action.subject, each.arguments)
             if name and repetition.common_loop(site, each.site) is loop and repetition.follows(site, each.site):
                 switch = Switch(name, action, each.site)
-                if self._lasts(switch, site, loop) and self._is_trained(switch, site, loop):
+                if (
+                    not self._is_helpers_own(action.subject, each.site, loop)
+                    and self._lasts(switch, site, loop)
+                    and self._is_trained(switch, site, loop)
+                ):
                     yield switch
+
+    def _is_helpers_own(self, subject: cst.BaseExpression, site: cst.Call, loop: Loop) -> bool:
+        """Whether the helper that `site` calls makes the model itself, whatever it calls it."""
+        model = self._model
+        calls = [reached.call for reached in model.reach.within(loop.body) if reached.site is site]
+        pending, seen = [subject], set()
+        while pending:
+            node = pending.pop()
+            if node in seen:
+                continue
+            seen.add(node)
+            if isinstance(node, cst.Attribute):
+                pending.append(node.value)
+            elif isinstance(node, cst.Call) and isinstance(node.func, cst.Attribute) and self._is_transform(node.func):
+                pending.append(node.func.value)
+            elif isinstance(node, cst.Call):
+                if node is site or node not in calls:
+                    return False
+                if not model.call_to(node, "copy.deepcopy"):
+                    pending += (given.value for given in node.args if model.training.is_used_as_module(given.value))
+            else:
+                sources = model.objects.sources(node)
+                # Of a parameter's arguments, only those that are passed on the way from `site` count.
+                on_the_way = [source for source in sources if model.holders.call_given(source) in (None, *calls)]
+                if not on_the_way:
+                    return False
+                pending += on_the_way
+        return True
+
+    def _is_transform(self, method: cst.Attribute) -> bool:
+        return method.attr.value in MODULE_TRANSFORMS and not self._model.names.qualified(method)
 
     def _sites(self, call: cst.Call, depth: int) -> Iterator[cst.Call]:
         """A call, and the calls of the helpers that make it."""
