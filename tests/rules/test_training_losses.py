@@ -88,7 +88,8 @@ def test_activation_at_the_end_of_an_imported_model(tmp_path):
     ],
 )
 def test_logits_fix(before, after):
-    assert fix(snippet(function(before)), "TL601") == snippet(function(after or before))
+    reader = "print(nn, F)\n"  # Keeps the imports in use.
+    assert fix(snippet(function(before)) + reader, "TL601") == snippet(function(after or before)) + reader
 
 
 @pytest.mark.parametrize(
