@@ -78,7 +78,8 @@ def test_softmax_speaks_of_three_dimensions_only_where_it_sees_them():
         ("TL408", "table = torch.zeros(2)\ntable.require_grad = True", "error"),
         ("TL408", "table = torch.zeros(2)\ntable.require_grad = False", "warning"),
         ("TL501", "self.a = [nn.Linear(1, 1)]", "error"),
-        ("TL501", "self.a = [nn.TransformerEncoder(layer, 2) for layer in other.layers]", "warning"),
+        ("TL501", "self.a = [nn.Linear(width, 1) for width in other.widths]", "error"),
+        ("TL501", "self.a = [nn.TransformerEncoder(other, 2)]", "warning"),
         ("TL507", "other.requires_grad = False", "error"),
         ("TL507", "other.requires_grad = True", "warning"),
     ],
@@ -121,6 +122,12 @@ def test_a_conversion_with_nothing_to_do_keeps_the_parameter(init, is_lost):
         bool(failure_of(f"{source}\nassert Net('cpu', None).state_dict() and Net('meta', None).state_dict()"))
         is is_lost
     )
+
+
+def test_layers_that_are_converted_from_anothers_may_only_be_run():
+    converted = "class Fused(nn.Module):\n    def __init__(self, layer):\n        self.fc = nn.Linear(1, 1)"
+    source = module("self.a = [Fused(layer) for layer in device.layers]", converted)
+    assert [found.severity for found in lint(source, "TL501")] == ["warning"]
 
 
 def test_a_frozen_parameter_is_not_said_to_miss_its_training():

@@ -119,7 +119,8 @@ def with_a_comment_in_every_bracket(source):
 def unused_imports(source):
     nodes = list(ast.walk(ast.parse(source)))
     imported = {(node.asname or node.name).partition(".")[0] for node in nodes if isinstance(node, ast.alias)}
-    return imported - {node.id for node in nodes if isinstance(node, ast.Name)}
+    # Files import torch itself for its side effects too, so that import may stay.
+    return imported - {"torch"} - {node.id for node in nodes if isinstance(node, ast.Name)}
 
 
 def can_offer_a_safe_fix(rule):

@@ -440,7 +440,9 @@ def test_a_training_routine_has_no_fix():
 
 
 def initialiser(body, header="class A(nn.Module):", mark=""):
-    return f"{header}\n  def forward(self): return 1\n  def __init__(self, n=f(1)):{mark}\n{textwrap.indent(body, '    ')}"
+    return (
+        f"{header}\n  def forward(self): return 1\n  def __init__(self, n=f(1)):{mark}\n{textwrap.indent(body, '    ')}"
+    )
 
 
 @pytest.mark.parametrize(
