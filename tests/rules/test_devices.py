@@ -163,7 +163,7 @@ def test_code_that_forward_does_not_reach():
 @pytest.mark.parametrize(
     ("top", "severity"),
     [
-        ("DEVICE = 'cuda'", "error"),
+        ("DEVICE = 'cuda'", "warning"),
         ("DEVICE = torch.device('cuda' if torch.cuda.is_available() else 'cpu')", "warning"),
         ("HAS = torch.cuda.is_available()\nDEVICE = torch.device('cuda:0' if HAS else 'cpu')", "warning"),
         ("if torch.cuda.is_available():\n    DEVICE = 'cuda'\nelse:\n    DEVICE = 'cpu'", "warning"),
@@ -246,7 +246,8 @@ def test_tensor_that_a_submodule_returns():
     ],
 )
 def test_safe_fix(before, after):
-    assert fix(module(before), "TL201,TL202", unsafe=False) == module(after)
+    start = "batch = x.size(0)\n"
+    assert fix(module(start + before), "TL201,TL202", unsafe=False) == module(start + after)
 
 
 def test_fix_does_not_read_the_device_from_before_a_move():

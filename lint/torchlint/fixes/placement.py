@@ -36,7 +36,9 @@ class PlacementFixes:
         if self._converts_a_tensor(site):
             return None
         anchor = None if trail.needs_host else self._model.anchors.at(site.node, trail.meetings[0])
-        at_creation = _fix(anchor, self._make_on(site, anchor), is_sure=not trail.may_need_host) if anchor else None
+        at_creation = (
+            self._fix(anchor, self._make_on(site, anchor), is_sure=not trail.may_need_host) if anchor else None
+        )
         return self._safest(at_creation, trail)
 
     def for_pin(self, pin: Pin, trail: Trail) -> Fix | None:
@@ -45,13 +47,15 @@ class PlacementFixes:
         is_on_host = pin.device.home is Home.CPU
         anchor = self._model.anchors.at(pin.site.node, trail.meetings[0] if trail.meetings else None)
         edits = self._repin(pin, anchor) if anchor and not (is_on_host and trail.needs_host) else None
-        if anchor and (branch := self._model.devices.branch_for_moves(pin)):
-            edits = self._lift(branch, anchor) or edits
+        branch = self._model.devices.branch_for_moves(pin)
+        if anchor and branch and (lifted := self._lift(branch, anchor)):
+            is_alone = len(shapes.statements(branch.body)) == 1
+            return self._fix(anchor, lifted, is_sure=not trail.may_need_host and is_alone)
         twins = self._model.devices.twin_arms(pin)
         if anchor and twins and (merged := self._merge(twins, anchor)):
             # The anchor was found for this pin, and the others may meet other tensors.
-            return _fix(anchor, merged, is_sure=not trail.may_need_host and len(twins.pins) == 1)
-        fix = _fix(anchor, edits, is_sure=not trail.may_need_host) if anchor and edits else None
+            return self._fix(anchor, merged, is_sure=not trail.may_need_host and len(twins.pins) == 1)
+        fix = self._fix(anchor, edits, is_sure=not trail.may_need_host) if anchor and edits else None
         return self._safest(fix, trail) if is_on_host else fix
 
     def for_relay(self, relay: Relay, trail: Trail) -> Fix | None:
@@ -62,7 +66,16 @@ class PlacementFixes:
             edits: tuple[Edit, ...] = (self._edit.replace(relay.argument, anchor.device),)
         else:
             edits = self._edit.add_keyword(relay.site.node, relay.param.name.value, anchor.device)
-        return _fix(anchor, edits, is_sure=not trail.may_need_host)
+        return self._fix(anchor, edits, is_sure=not trail.may_need_host and self._takes_a_device(relay.param))
+
+    def _takes_a_device(self, param: cst.Param) -> bool:
+        """TorchScript holds a call to the annotation, so it refuses a device for a `str`."""
+        return param.annotation is None or "device" in self._model.tree.text(param.annotation.annotation).lower()
+
+    def _fix(self, anchor: Anchor, edits: tuple[Edit, ...], *, is_sure: bool) -> Fix | None:
+        if any(self._model.tree.source.has_comment(edit.span) for edit in edits):
+            return None
+        return (Fix.safe if anchor.is_sure and is_sure else Fix.unsafe)(f"Make it on `{anchor.device}`", *edits)
 
     def _converts_a_tensor(self, site: CallSite) -> bool:
         """`FloatTensor(x)` rejects an `x` on another device before anything could move the result."""
@@ -73,12 +86,14 @@ class PlacementFixes:
         """Making it in the right place saves a copy. Moving it where it is needed disturbs none of its other uses."""
         if at_creation and at_creation.is_safe:
             return at_creation
-        at_meetings = self._move_at_meetings(trail)
+        at_meetings = self.move_at_meetings(trail)
         if at_meetings and (at_meetings.is_safe or at_creation is None or trail.may_need_host):
             return at_meetings
         return at_creation
 
-    def _move_at_meetings(self, trail: Trail) -> Fix | None:
+    def move_at_meetings(self, trail: Trail) -> Fix | None:
+        if trail.is_lost:  # That would silence the finding, and leave the meetings that were not seen.
+            return None
         edits: list[Edit] = []
         anchors = []
         for meeting in trail.meetings:
@@ -174,7 +189,3 @@ class PlacementFixes:
         tensor_type = self._model.names.qualified(pin.argument) or shapes.string_value(pin.argument) or ""
         dtype = self._imports.spell(f"torch.{LEGACY_DTYPES[tensor_type.rpartition('.')[2]]}", pin.argument)
         return f"{anchor.device}, {dtype.text}" if dtype and not dtype.edits else None
-
-
-def _fix(anchor: Anchor, edits: tuple[Edit, ...], *, is_sure: bool) -> Fix:
-    return (Fix.safe if anchor.is_sure and is_sure else Fix.unsafe)(f"Make it on `{anchor.device}`", *edits)

@@ -33,6 +33,7 @@ from torchlint.semantic.objects import Objects
 from torchlint.semantic.origins import bindings_of, origins_of
 from torchlint.semantic.pickling.proxies import Proxies
 from torchlint.semantic.placement.anchors import Anchors
+from torchlint.semantic.placement.deployment import Deployment
 from torchlint.semantic.placement.devices import Devices
 from torchlint.semantic.placement.precision import Precision
 from torchlint.semantic.placement.relays import Relays
@@ -99,6 +100,7 @@ class SemanticModel:
         self.grad_flags = GradFlags(self)
         self.initialisers = Initialisers(self)
         self.modes = Modes(self)
+        self.deployment = Deployment(self)
         self.devices = Devices(self)
         self.freezing = Freezing(self)
         self.objects = Objects(self)

@@ -42,7 +42,8 @@ class Fp16MaskOverflow(Rule):
 
     ## Fix safety
 
-    The fix takes the limit of the tensor's own dtype. It is unsafe: the sum of two such masks overflows to infinity.
+    The fix takes the limit of the tensor's own dtype. It is unsafe: the sum of two such masks overflows to infinity,
+    and TorchScript can't compile `torch.finfo`. A file that scripts anything gets no fix.
     """
 
     code = "TL204"
@@ -83,7 +84,8 @@ class Fp16MaskOverflow(Rule):
         finfo = self.edit.imports.spell("torch.finfo", fill)
         variable = self.model.precision.same_dtype_variable(tensor)
         source = shapes.dotted(dtype) if dtype else variable and f"{self.tree.text(variable)}.dtype"
-        if finfo is None or not source or self.edit.has_comment(fill):
+        is_scripted = any(map(self.tree.mentions, ("script", "script_method", "script_if_tracing", "ScriptModule")))
+        if finfo is None or not source or is_scripted or self.edit.has_comment(fill):
             return None
         text = f"{finfo.text}({source}).{limit}"
         return Fix.unsafe(f"Use `{text}`", *finfo.edits, self.edit.replace(fill, text))

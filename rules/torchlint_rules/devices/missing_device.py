@@ -1,6 +1,7 @@
 import libcst as cst
 
-from torchlint.api import Home, Rule
+from torchlint.api import Fix, Home, Rule, Trail
+from torchlint_rules.devices._severity import consequence, of_cpu_tensor
 from torchlint_rules.devices._triggers import may_omit_device
 
 
@@ -18,6 +19,10 @@ class MissingDevice(Rule):
 
     The bug often hides in a branch that is rarely taken, such as the default for a mask. A helper whose
     `device` is left None makes it too, and so does a sample from `torch.distributions.Normal(0, 1)` and its kin.
+
+    It is an error when the file, or one of the project's files that it imports, deals in devices or uses a framework
+    that moves models. It is a warning in code that is not seen to leave the CPU, and under a private helper's switch
+    that no call sets.
 
     ## Example
 
@@ -45,9 +50,15 @@ class MissingDevice(Rule):
 
     ## Fix safety
 
-    The fix reads the device from the tensor that the new one meets, and keeps the dtype. If the new tensor is also
-    needed on the CPU, the fix moves it only where it meets the other. It is safe when the other is proven to be a
-    tensor, bound and not None. It is unsafe when it falls back on another input or on a weight.
+    The fix reads the device from a tensor that the new one meets, and keeps the dtype. If the new tensor is also needed
+    on the CPU, the fix moves it only where it meets the other.
+
+    It is safe when the device is that of one of the module's buffers, or of a variable that is surely a tensor and has
+    to be on the same device. The code must show that, as `x.size(1)` and `self.linear(x)` do. An annotation doesn't: a
+    number may be passed for a `Tensor`, and a timestep of zero dimensions may stay on the CPU.
+
+    Reading a weight's device is unsafe. A weight is a method once its layer is quantised, is on `meta` when offloaded,
+    is left behind by `weight_norm`, and is gone when an adapter wraps the layer.
 
     `torch.jit.trace` records the device that it sees, so the fix doesn't make a trace portable: see TL302.
     """
@@ -67,20 +78,16 @@ class MissingDevice(Rule):
             return
         trail = self.model.trails.follow(node, tensor)
         if trail.meetings and not self.model.devices.is_guarded(node):
-            self.report(
-                node,
-                f"`{call.name}` makes a tensor on the CPU, which fails once the model is on another device",
-                self.edit.placement.for_missing_device(call, trail),
-                self.related(trail.meetings[0].operation, "it meets the model's tensors here"),
-            )
+            fix = self.edit.placement.for_missing_device(call, trail)
+            self._report(node, f"`{call.name}` makes a tensor on the CPU", trail, fix)
 
     def _check_relays(self, maker: cst.Call) -> None:
         for relay in self.model.relays.to(maker):
             if relay.device is None and (trail := self.model.relays.trail(relay)).meetings:
-                self.report(
-                    relay.site.node,
-                    f"`{relay.site.name}` gets no `{relay.param.name.value}`, so it makes a tensor on the CPU, "
-                    "which fails once the model is on another device",
-                    self.edit.placement.for_relay(relay, trail),
-                    self.related(trail.meetings[0].operation, "it meets the model's tensors here"),
-                )
+                fault = f"`{relay.site.name}` gets no `{relay.param.name.value}`, so it makes a tensor on the CPU"
+                self._report(relay.site.node, fault, trail, self.edit.placement.for_relay(relay, trail))
+
+    def _report(self, node: cst.Call, fault: str, trail: Trail, fix: Fix | None) -> None:
+        severity = of_cpu_tensor(self.model, node)
+        meeting = self.related(trail.meetings[0].operation, "it meets the model's tensors here")
+        self.report(node, f"{fault}, which {consequence(severity)}", fix, meeting, severity=severity)

@@ -1,7 +1,12 @@
 import libcst as cst
 
-from torchlint.api import CallSite, Edit, Fix, Rule, Span, Stored, layers
+from torchlint.api import CallSite, Edit, Fix, Rule, Severity, Span, Stored, Trail, layers, shapes
+from torchlint_rules.devices._severity import of_cpu_tensor
 from torchlint_rules.devices._triggers import may_store_tensor
+
+_IN_A_PRETRAINED_MODEL = (
+    "Move it where it is used, or register a buffer that a transformers model fills in `_init_weights`"
+)
 
 
 class UnregisteredTensorAttribute(Rule):
@@ -17,6 +22,9 @@ class UnregisteredTensorAttribute(Rule):
 
     `requires_grad=True` doesn't make a tensor a parameter either. It is missing from `parameters()` and from the
     checkpoint, so it silently keeps its first value.
+
+    A tensor that never trains is always an error. One that stays on the CPU is a warning in code that is not seen to
+    leave the CPU, as for TL202.
 
     ## Example
 
@@ -50,6 +58,11 @@ class UnregisteredTensorAttribute(Rule):
 
     Both fixes are unsafe. The buffer adds no checkpoint key, but `model.half()` now casts it. The parameter adds a key,
     and starts to train.
+
+    Neither is offered where the file, or one that it imports, uses transformers: `from_pretrained` in transformers 5
+    leaves a new buffer or parameter uninitialised. There, and in any module that takes a `config`, a tensor that stays
+    behind is moved where it is used instead. That is safe when TL202's fix would be. If a transformers model takes the
+    module from a file with none of these signs, fill the buffer in `_init_weights`.
     """
 
     code = "TL203"
@@ -72,12 +85,32 @@ class UnregisteredTensorAttribute(Rule):
                 continue
             trail = self.model.trails.follow(stored.value, tensor)
             if meeting := next((each for each in trail.meetings if self.model.calls.in_forward(each.operation)), None):
-                self.report(
-                    stored.target,
-                    f"`{self.tree.text(stored.target)}` is not a buffer, so it stays on the CPU when the model moves",
-                    None if trail.needs_host else self._as_buffer(stored),
-                    self.related(meeting.operation, "it meets the model's tensors here"),
-                )
+                self._report_left_behind(stored, trail, meeting.operation)
+
+    def _report_left_behind(self, stored: Stored, trail: Trail, meeting: cst.CSTNode) -> None:
+        severity = of_cpu_tensor(self.model, meeting)
+        fate = (
+            "stays on the CPU when the model moves"
+            if severity is Severity.ERROR
+            else "would stay on the CPU if the model moved"
+        )
+        if self._may_be_pretrained(stored):
+            fix, remedy = self.edit.placement.move_at_meetings(trail), _IN_A_PRETRAINED_MODEL
+        else:
+            fix, remedy = None if trail.needs_host else self._as_buffer(stored), None
+        self.report(
+            stored.target,
+            f"`{self.tree.text(stored.target)}` is not a buffer, so it {fate}",
+            fix,
+            self.related(meeting, "it meets the model's tensors here"),
+            severity=severity,
+            help=remedy,
+        )
+
+    def _may_be_pretrained(self, stored: Stored) -> bool:
+        """A `config` is how a transformers model hands its settings to its parts, in whichever file they are."""
+        takes_config = any(param.name.value == "config" for param in shapes.parameters(stored.method.node))
+        return takes_config or self.model.deployment.uses_transformers
 
     def _check_trainable(self, node: cst.Assign | cst.AnnAssign) -> None:
         if not (self.tree.mentions("requires_grad") or self.tree.mentions("requires_grad_")):
@@ -106,6 +139,9 @@ class UnregisteredTensorAttribute(Rule):
     def _as_parameter(self, stored: Stored) -> Fix | None:
         parameter = self.edit.imports.spell("torch.nn.Parameter", stored.value)
         if parameter is None or not self.model.stored.can_register(stored, as_parameter=True):
+            return None
+        # Old checkpoints lack the key, and `from_pretrained` leaves what `_init_weights` doesn't know uninitialised.
+        if self.model.deployment.uses_transformers:
             return None
         edits = [*parameter.edits, *self.edit.wrap(stored.value, f"{parameter.text}(", ")")]
         for call in self.tree.walk(stored.value, cst.Call):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import takewhile
@@ -11,19 +10,18 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from torchlint.knowledge import layers, tensors
-from torchlint.semantic.arguments import CallSite
-from torchlint.semantic.inference.solver import Frame
-from torchlint.semantic.names import IN_FILE
+from torchlint.knowledge.tables import names
+from torchlint.semantic.placement.sources import Source, Sources
 from torchlint.semantic.placement.trails import Meeting
 from torchlint.semantic.scopes import Binding
-from torchlint.semantic.values import Home, Instance, Plain, Proof, Tensor, Values
+from torchlint.semantic.values import SOME, Home, Instance, Plain, Proof, Tensor, Values
 from torchlint.syntax import shapes
-from torchlint.syntax.children import children
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
 
-_MOST_SOURCES = 200
+_WEIGHT_REPLACERS = names("weight_norm spectral_norm quantize_dynamic cpu_offload disk_offload dispatch_model prune")
+"""After these, a layer's `weight` is no tensor, or is not where the layer runs."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +29,7 @@ class Anchor:
     tensor: str
     """Source text."""
     is_sure: bool
-    """Whether it is proven to be a tensor, and to be on the device of what the new tensor meets."""
+    """Whether it is a tensor on the device of what the new one meets, however the model is called or deployed."""
 
     @property
     def device(self) -> str:
@@ -42,25 +40,93 @@ class Anchors:
     def __init__(self, model: SemanticModel) -> None:
         self._model = model
         self._tree = model.tree
+        self._sources = Sources(model)
 
     def at(self, place: cst.BaseExpression, meeting: Meeting | None) -> Anchor | None:
         """The best tensor that is bound, and not None, at `place`."""
-        unsure = None
-        for source, is_certain in self._sources(meeting) if meeting else ():
-            is_partner = meeting is not None and source is meeting.partner
-            anchor = self._usable(source, place, Proof.POSSIBLE if is_partner else Proof.LIKELY)
-            if anchor and anchor.is_sure and is_certain:
-                return anchor
-            unsure = unsure or (anchor and Anchor(anchor.tensor, False))
-        operators = self._arithmetic_on(meeting.partner) if meeting else []
-        if unsure and not operators:
-            return unsure
-        guess = self._first_proven(self._shape_givers(place), place)
+        for source in self._on_the_same_device(place, meeting) if meeting else ():
+            if self._is_sure(source, place):
+                return Anchor(self._tree.text(source.node), True)
+        guess = self._guess(place, meeting)
+        return Anchor(guess, False) if guess else None
+
+    def _on_the_same_device(self, place: cst.BaseExpression, meeting: Meeting) -> Iterator[Source]:
+        """What is behind the partner, then what the result meets next, then the inputs of the model's layers."""
+        sources = list(self._sources.of_partner(meeting))
+        yield from sources
+        if isinstance(meeting.operation, cst.BaseExpression):
+            onward = self._model.trails.follow(meeting.operation, Tensor(Home.DEFAULT, SOME), meeting.frame)
+            for later in onward.meetings if self._keeps_dimensions(meeting) else ():
+                if self._sources.runs_with(later.operation, place):
+                    found = list(self._sources.of_partner(later))
+                    sources += found
+                    yield from found
+        if any(source.is_linked and self._is_weighted(source) for source in sources):
+            yield from self._sources.of_layer_inputs(place)
+
+    def _keeps_dimensions(self, meeting: Meeting) -> bool:
+        operation = meeting.operation
+        return isinstance(operation, cst.BaseExpression) and not self._sources.may_give_a_scalar(operation)
+
+    def _is_weighted(self, source: Source) -> bool:
+        values = self._model.values.of(source.node, source.frame)
+        is_parameter = any(tensor.is_parameter for tensor in values.each(Tensor))
+        return is_parameter or self._model.trails.is_weighted_layer(source.node, self._model.values.of)
+
+    def _is_sure(self, source: Source, place: cst.CSTNode) -> bool:
+        node, sources = source.node, self._sources
+        if not source.is_linked or self._usable(node, place, Proof.POSSIBLE) != self._tree.text(node):
+            return False
+        if not isinstance(node, cst.Name):
+            return self._is_buffer(node) or (source.is_tied and self._is_item_of_an_input(node))
+        flow = self._model.flow
+        here = flow.reaching(node.value, place).bindings
+        if not all(map(sources.is_update, set(here) ^ set(flow.bindings(node)))):
+            return False
+        is_tensor = Values.union(map(self._model.values.of_binding, here)).is_tensor()
+        is_tied = (source.is_tied and sources.runs_with(node, place)) or sources.shows_dimensions(node, place)
+        return is_tied and (is_tensor or sources.feeds_a_layer(node, place))
+
+    def _is_buffer(self, node: cst.BaseExpression) -> bool:
+        """One of the module's own. A weight, or a layer's attribute, may be replaced or computed at each read."""
+        own = self._model.classes.own_attribute(node)
+        registrations = self._model.values.attributes.registrations(*own) if own else []
+        kinds = {shapes.last_name(registration.func) for registration in registrations}
+        return kinds == {"register_buffer"} and self._model.values.of(node).is_tensor()
+
+    def _is_item_of_an_input(self, node: cst.BaseExpression) -> bool:
+        root = shapes.root_name(node)
+        is_own = root is None or self._model.classes.class_of_self(root) or self._model.values.of(root).is_module
+        return not is_own and self._model.values.of(node).is_tensor()
+
+    def _guess(self, place: cst.BaseExpression, meeting: Meeting | None) -> str | None:
+        """What is right for the code as it stands, though not for every way of calling or deploying it."""
+        partner = meeting.partner if meeting else None
+        sources = sorted(self._sources.of_partner(meeting), key=lambda source: not source.is_linked) if meeting else []
+        usable = (
+            self._usable(source.node, place, Proof.POSSIBLE if source.node is partner else Proof.LIKELY)
+            for source in sources
+            if not self._is_given_a_scalar(source.node)
+        )
+        nearest = next(filter(None, usable), None)
+        operators = self._arithmetic_on(partner)
+        if nearest and not operators:
+            return nearest
+        layer_inputs = (source.node for source in self._sources.of_layer_inputs(place) if self._is_sure(source, place))
+        guess = self._first_proven(self._shape_givers(place), place) or next(map(self._tree.text, layer_inputs), None)
         guess = guess or self._weight(place) or self._first_proven(self._argument_reads(place), place)
         guess = guess or self._buried_weight(place)
-        if guess:
-            return Anchor(guess.tensor, False)
-        return None if meeting and self._only_scales_the_next(meeting.partner, operators) else unsure
+        return guess or (None if self._only_scales_the_next(partner, operators) else nearest)
+
+    def _is_given_a_scalar(self, node: cst.BaseExpression) -> bool:
+        """Whether it is a parameter for which a call in this file passes a number, or a tensor of zero dimensions."""
+        binding = self._model.flow.only_binding(node)
+        function = binding.scope.node if binding else None
+        if binding is None or not isinstance(binding.node, cst.Param) or not isinstance(function, cst.FunctionDef):
+            return False
+        arguments = [callee.argument_for(binding.node, call) for call, callee in self._model.calls.callers(function)]
+        given = Values.union(map(self._model.values.of, filter(None, arguments)))
+        return Plain.NUMBER in given or any(tensor.rank == 0 and tensor.home.is_host for tensor in given.each(Tensor))
 
     def _arithmetic_on(self, partner: cst.BaseExpression | None) -> list[cst.CSTNode]:
         """The operators on a first argument, which is only presumed a tensor, if a number would do in all its uses."""
@@ -89,66 +155,10 @@ class Anchors:
             source = source.func.value
         name = shapes.last_name(source.func) if isinstance(source, cst.Call) else None
         holds_data = not isinstance(source, cst.Call) or name == "from_numpy" or name in tensors.LIKE_FACTORIES
-        names = self._tree.walk(place, cst.Name, nested=False)
-        return (each for each in names if not (holds_data and (each is source or self._tree.is_inside(each, source))))
+        reads = self._tree.walk(place, cst.Name, nested=False)
+        return (each for each in reads if not (holds_data and (each is source or self._tree.is_inside(each, source))))
 
-    def _sources(self, meeting: Meeting) -> Iterator[tuple[cst.BaseExpression, bool]]:
-        """The partner, then what it takes its device from, each with whether that is certain."""
-        pending: deque[tuple[cst.CSTNode, Frame | None, bool]] = deque()
-        if meeting.partner:
-            pending.append((meeting.partner, meeting.frame, True))
-        seen: set[int] = set()
-        for _ in range(_MOST_SOURCES):
-            if not pending:
-                return
-            node, frame, is_certain = pending.popleft()
-            if id(node) not in seen:
-                seen.add(id(node))
-                if isinstance(node, cst.Name | cst.Attribute | cst.Subscript):
-                    yield node, is_certain
-                is_certain = is_certain and not self._is_outside_call(node)
-                pending += ((part, home, is_certain) for part, home in self._behind(node, frame))
-
-    def _is_outside_call(self, node: cst.CSTNode) -> bool:
-        """A function that is neither torch's nor readable may put its result anywhere, as `lengths_of(x)` does."""
-        name = self._model.names.qualified(node.func) if isinstance(node, cst.Call) else None
-        return name is not None and IN_FILE not in name and not name.startswith(("torch.", "einops.", "builtins."))
-
-    def _behind(self, node: cst.CSTNode, frame: Frame | None) -> Iterator[tuple[cst.CSTNode, Frame | None]]:
-        if isinstance(node, cst.Name):
-            for binding in self._model.flow.bindings(node):
-                home = self._model.values.frame_of(binding, frame)
-                if isinstance(binding.node, cst.Param) and home:
-                    if argument := home.callee.argument_for(binding.node, home.call):
-                        yield argument, home.caller
-                elif binding.value:
-                    yield binding.value, frame
-            return
-        yield from ((part, frame) for part in self._device_givers(node))
-
-    def _device_givers(self, node: cst.CSTNode) -> list[cst.CSTNode]:
-        if isinstance(node, cst.Attribute):
-            return [] if node.attr.value in ("shape", "dtype", "ndim") else [node.value]
-        if isinstance(node, cst.Subscript):
-            return [node.value]
-        if isinstance(node, cst.IfExp):
-            return [node.body, node.orelse]
-        if not isinstance(node, cst.Call):
-            return children(node)
-        name = shapes.last_name(node.func)
-        arguments: list[cst.CSTNode] = [argument.value for argument in node.args]
-        if device := CallSite(node).value("device"):
-            return [device]
-        if name in ("cuda", "cpu", "size", "len") or name in tensors.NUMBER_METHODS:
-            return []
-        if name in ("to", "type_as") and not all(
-            self._model.values.of(each.value).is_just(Plain.DTYPE) for each in node.args
-        ):
-            return arguments[:1]
-        is_method = isinstance(node.func, cst.Attribute) and self._model.values.of(node.func.value).tensor
-        return [node.func] if is_method else [*arguments, node.func]
-
-    def _usable(self, source: cst.BaseExpression, place: cst.CSTNode, proof: Proof = Proof.LIKELY) -> Anchor | None:
+    def _usable(self, source: cst.BaseExpression, place: cst.CSTNode, proof: Proof = Proof.LIKELY) -> str | None:
         root = shapes.root_name(source)
         if root is None or not self._model.scopes.is_read(root) or not _is_plain_path(source):
             return None
@@ -165,14 +175,14 @@ class Anchors:
                 return None
         else:
             values = self._model.values.of(source)
-            if Plain.NONE in values or not self._runs_with(source, place):
+            if Plain.NONE in values or not self._sources.runs_with(source, place):
                 return None
             if isinstance(source, cst.Subscript) and self._model.values.of(source.value).is_tensor():
                 return None
         if _has_weight_attribute(values):
-            return Anchor(f"{self._tree.text(source)}.weight", True)
+            return f"{self._tree.text(source)}.weight" if self._keeps_its_weight(shapes.last_name(source)) else None
         if values.is_tensor(proof) and all(each.home is Home.MODEL for each in values.each(Tensor)):
-            return Anchor(self._tree.text(source), values.is_tensor())
+            return self._tree.text(source)
         return None
 
     def _is_ready(self, variable: cst.Name, here: Collection[Binding], place: cst.CSTNode) -> bool:
@@ -181,33 +191,34 @@ class Anchors:
         # It is yet to be unpacked or converted, as by `if isinstance(x, list): x = x[0]`.
         doubtful = [use for each in here if evidence.is_in_doubt(each) for use in flow.uses(each)]
         is_converted = any(set(flow.bindings(use)) - set(here) for use in doubtful)
-        if is_converted or (doubtful and not self._runs_with(variable, place)):
+        if is_converted or (doubtful and not self._sources.runs_with(variable, place)):
             return False
         # An argument that only some branches use may be None on the others.
         untyped = (each for each in here if isinstance(each.node, cst.Param) and each.node.annotation is None)
-        return all(any(self._runs_with(use, place) for use in flow.uses(each)) for each in untyped)
+        return all(any(self._sources.runs_with(use, place) for use in flow.uses(each)) for each in untyped)
 
-    def _runs_with(self, source: cst.CSTNode, place: cst.CSTNode) -> bool:
-        """Whether `source` is evaluated under no condition that `place` lacks, so that `self.x` exists there."""
-        guards = self._model.guards
-        return {each.key() for each in guards.around(source)} <= {each.key() for each in guards.around(place)}
+    def _keeps_its_weight(self, layer: str | None) -> bool:
+        """Whether this file is not seen to wrap or replace a layer of this name, or to meddle with weights."""
+        outside = self._tree.attributes_of_others(layer) if layer else []
+        is_replaced = any(map(self._model.scopes.binding_at, outside))
+        return not is_replaced and not any(map(self._tree.mentions, _WEIGHT_REPLACERS))
 
-    def _weight(self, place: cst.CSTNode) -> Anchor | None:
+    def _weight(self, place: cst.CSTNode) -> str | None:
         method = self._model.classes.module_method_around(place)
         if method and method.name != "__init__" and not method.owner.outside_bases.isdisjoint(layers.ALWAYS_WEIGHTED):
-            return Anchor(f"{method.self_name}.weight", False)
+            return f"{method.self_name}.weight"
         for attribute, values in self._own_attributes(place):
-            if _has_weight_attribute(values):
-                return Anchor(f"{attribute}.weight", False)
+            if _has_weight_attribute(values) and self._keeps_its_weight(attribute.partition(".")[2]):
+                return f"{attribute}.weight"
             if all(isinstance(each, Tensor) and each.is_parameter for each in values):
-                return Anchor(attribute, False)
+                return attribute
         return None
 
-    def _buried_weight(self, place: cst.CSTNode) -> Anchor | None:
+    def _buried_weight(self, place: cst.CSTNode) -> str | None:
         """The last resort, since it reads worse than an input."""
         for attribute, values in self._own_attributes(place):
-            if path := self._path_to_weight(values):
-                return Anchor(attribute + path, False)
+            if (path := self._path_to_weight(values)) and self._keeps_its_weight(attribute.partition(".")[2]):
+                return attribute + path
         return None
 
     def _path_to_weight(self, values: Values) -> str | None:
@@ -238,12 +249,13 @@ class Anchors:
             if own and self._model.flow.at_end(scope, name).complete:
                 yield f"{method.self_name}.{own[1]}", self._model.values.attributes.in_class(method.owner, own[1])
 
-    def _first_proven(self, reads: Iterable[cst.BaseExpression], place: cst.CSTNode) -> Anchor | None:
+    def _first_proven(self, reads: Iterable[cst.BaseExpression], place: cst.CSTNode) -> str | None:
         """Having a `.shape` or the like is proof enough. Being the first argument is not."""
         for read in reads:
             anchor = self._usable(read, place)
             bindings = self._model.bindings(read)
-            if anchor and (anchor.is_sure or any(map(self._model.values.evidence.is_used_as_array, bindings))):
+            is_proven = self._model.values.of(read).is_tensor() and not self._is_given_a_scalar(read)
+            if anchor and (is_proven or any(map(self._model.values.evidence.is_used_as_array, bindings))):
                 return anchor
         return None
 

@@ -14,7 +14,7 @@ from torchlint.semantic.inference.solver import Frame
 from torchlint.semantic.placement.onward import Onward, Use
 from torchlint.semantic.placement.receivers import is_some_torch_layer, may_reach_any, receivers_of
 from torchlint.semantic.scopes import Function
-from torchlint.semantic.values import UNKNOWN, Home, Instance, Items, Proof, Tensor, Values
+from torchlint.semantic.values import UNKNOWN, Home, Instance, Items, Operand, Plain, Proof, Tensor, Values
 from torchlint.syntax import shapes
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 _MOST_FILES = 2
 _DEEPEST_UNPACKING = 4
 _NEED_THE_HOST = names("numpy pin_memory pack_padded_sequence PackedSequence tensor_split")
+_LEAVE_TORCH = names("numpy tolist item")
 _IDENTITY_TESTS = (cst.Is, cst.IsNot, cst.In, cst.NotIn)
 
 
@@ -47,6 +48,8 @@ class Trail:
     """Whether it is also used in a way that works only on the CPU."""
     may_need_host: bool = False
     """Whether it also meets other tensors on the CPU, or goes where it can't be followed."""
+    is_lost: bool = False
+    """Whether something is computed from it that can't be followed, so that there may be more meetings."""
     movers: list[Function] = field(default_factory=list)
     """The helpers that it is passed to and that move it."""
 
@@ -86,6 +89,7 @@ class Trails:
                 trail.movers += [use.frame.callee.function] if use.frame else []
             elif use.result is None:
                 self._note_host_use(use, trail)
+                trail.is_lost |= self._loses_track(use)
                 doubtful = doubtful or self._meeting_with_argument(use)
                 is_returned |= doubtful is not None and self._leaves_forward(use)
         if doubtful and is_returned and not (trail.meetings or is_moved or trail.needs_host):
@@ -133,6 +137,7 @@ class Trails:
         use.result = UNKNOWN if is_moved or not all(each.is_followed for each in results) else Values.union(results)
         trail.needs_host |= any(each.needs_host for each in trails)
         trail.may_need_host |= any(each.may_need_host for each in trails)
+        trail.is_lost |= any(abroad.is_lost for abroad in trails)
         met = [bool(each.meetings) for each in trails]
         if is_moved or not (all(met) or (any(met) and may_reach_any(self._model, call))):
             return None
@@ -141,7 +146,7 @@ class Trails:
 
     def _meeting(self, use: Use, proof: Proof = Proof.LIKELY) -> Meeting | None:
         node = use.node
-        if isinstance(node, cst.Call) and self._is_weighted_layer(node.func, use):
+        if isinstance(node, cst.Call) and self.is_weighted_layer(node.func, use.operand):
             own = self._own_part(use)
             if _followed(use.operand(own).flattened()):
                 return Meeting(node, own, node.func, use.frame, bool(use.operand(own).every(Tensor)))
@@ -223,7 +228,7 @@ class Trails:
             return [Slot(argument.value, True) for argument in call.args if not argument.star]
         return self._model.values.distributions.slots(call, use.operand)
 
-    def _is_weighted_layer(self, callee: cst.BaseExpression, use: Use) -> bool:
+    def is_weighted_layer(self, callee: cst.BaseExpression, operand: Operand) -> bool:
         """Whether it is a layer of torch's that the module owns, and that uses its weights on all that it is given."""
         if self._model.calls.target(callee):
             return False
@@ -232,7 +237,7 @@ class Trails:
             if self._model.call_to(callee, "builtins.super") and (method := self._model.classes.method_around(callee)):
                 is_inherited = method.owner.inherited_owner_of("forward") is None
                 return is_inherited and not method.owner.outside_bases.isdisjoint(layers.ALWAYS_WEIGHTED)
-        instances = use.operand(callee).every(Instance)
+        instances = operand(callee).every(Instance)
         return bool(instances) and all(
             self._uses_weights(each) and not (each.creation and self._model.calls.in_forward(each.creation))
             for each in instances
@@ -247,6 +252,19 @@ class Trails:
         if cls is None or cls.defines("forward") or cls.outside_bases.isdisjoint(layers.WEIGHTED_LAYERS):
             return False
         return self._model.layers.has_weights(layer)
+
+    def _loses_track(self, use: Use) -> bool:
+        """Whether a call that is not understood gives a result, which may be a tensor on the same device."""
+        call, model = use.node, self._model
+        if not isinstance(call, cst.Call) or isinstance(model.tree.parent(call), cst.Expr):
+            return False
+        name = model.names.qualified(call.func) or ""
+        gives_no_tensor = name.startswith(("numpy.", "scipy.", "math.")) or shapes.last_name(call.func) in _LEAVE_TORCH
+        if gives_no_tensor or model.calls.target(call.func):
+            return False
+        result = model.values.expressions.evaluate(call, use.operand).flattened()
+        is_unknown = Plain.UNKNOWN in result or any(tensor.home is Home.UNKNOWN for tensor in result.each(Tensor))
+        return is_unknown and not result.is_followed
 
     def _note_host_use(self, use: Use, trail: Trail) -> None:
         node = use.node
