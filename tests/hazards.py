@@ -235,14 +235,13 @@ def _recorded_calls(user, witness):
     """The first calls of each `forward`, and of each function that the witness or the top level calls."""
     calls, counts, last_row = {}, Counter(), user.count("\n")
 
-    def is_users(frame):
-        code = frame.f_code
+    def is_users(code):
         return (
             code.co_filename.endswith("program.py") and code.co_firstlineno <= last_row and code.co_name != "<module>"
         )
 
     def record(frame, event, _):
-        if event != "call" or not is_users(frame):
+        if event != "call" or not is_users(frame.f_code):
             return
         name, given = frame.f_code.co_name, inspect.getargvalues(frame)
         arguments = {argument: given.locals[argument] for argument in given.args}
@@ -250,13 +249,22 @@ def _recorded_calls(user, witness):
             callee = arguments.pop(given.args[0])
             name = type(callee).__name__
         elif inspect.isfunction(callee := frame.f_globals.get(name)) and callee.__code__ is frame.f_code:
-            callee = None if is_users(frame.f_back) else callee
+            callee = None if is_users(frame.f_back.f_code) else callee
         else:
             return
         counts[name] += 1
         if callee is not None and counts[name] <= _CALLS_OF_ONE_FUNCTION:
             with suppress(Exception), torch._C.DisableTorchFunction():
-                calls[f"call {counts[name]} of {name}"] = copy.deepcopy(Call(callee, arguments))
+                calls[f"call {counts[name]} of {name}"] = without_witness_hooks(copy.deepcopy(Call(callee, arguments)))
+
+    def without_witness_hooks(call):
+        """They check the model as it was written, not as a hazard leaves it."""
+        for module in [module for root in call.modules for module in root.modules()]:
+            for hooks in (module._forward_pre_hooks, module._forward_hooks):
+                for key, hook in list(hooks.items()):
+                    if inspect.isfunction(hook) and not is_users(hook.__code__):
+                        del hooks[key]
+        return call
 
     torch.manual_seed(0)
     with OneAccelerator("cpu", instead_of=("cuda", "meta")):

@@ -1,6 +1,8 @@
 """Fixes that put a new tensor on the device of the one that it meets."""
 
 import re
+from collections import defaultdict
+from dataclasses import replace
 
 import libcst as cst
 
@@ -42,6 +44,9 @@ class PlacementFixes:
         return self._safest(at_creation, trail)
 
     def for_pin(self, pin: Pin, trail: Trail) -> Fix | None:
+        return self._without_unused_imports(self._unpin(pin, trail), pin.site.node)
+
+    def _unpin(self, pin: Pin, trail: Trail) -> Fix | None:
         if self._converts_a_tensor(pin.site):
             return None
         is_on_host = pin.device.home is Home.CPU
@@ -66,7 +71,30 @@ class PlacementFixes:
             edits: tuple[Edit, ...] = (self._edit.replace(relay.argument, anchor.device),)
         else:
             edits = self._edit.add_keyword(relay.site.node, relay.param.name.value, anchor.device)
-        return self._fix(anchor, edits, is_sure=not trail.may_need_host and self._takes_a_device(relay.param))
+        fix = self._fix(anchor, edits, is_sure=not trail.may_need_host and self._takes_a_device(relay.param))
+        return self._without_unused_imports(fix, relay.site.node)
+
+    def _without_unused_imports(self, fix: Fix | None, call: cst.Call) -> Fix | None:
+        """`fix`, and the removal of each import whose last reader in `call`, or in a branch around it, it replaces."""
+        if fix is None:
+            return None
+        tree = self._model.tree
+        written = set(re.findall(r"(?<![\w.])\w+", " ".join(edit.content for edit in fix.edits)))
+        spans = [edit.span for edit in fix.edits]
+        replaced = defaultdict(list)
+        for name in tree.walk(tree.enclosing(call, cst.If) or tree.statement_of(call), cst.Name):
+            start, end = tree.span(name)
+            if self._model.scopes.is_read(name) and any(first <= start and end <= last for first, last in spans):
+                replaced[name.value].append(name)
+        unused = (reads for word, reads in replaced.items() if word not in written and self._only_defines(reads[0]))
+        removals = [edit for reads in unused for edit in self._imports.remove_if_unused(reads)]
+        return replace(fix, edits=tuple(sorted({*fix.edits, *removals})))
+
+    def _only_defines(self, name: cst.Name) -> bool:
+        """Whether the import of `name` does nothing else, such as seeding or setting `os.environ`."""
+        if imported := self._model.imported_constant(name):
+            return all(map(_is_definition, shapes.statements(imported[0].tree.module)))
+        return (self._model.names.qualified(name) or "").startswith("torch.")
 
     def _takes_a_device(self, param: cst.Param) -> bool:
         """TorchScript holds a call to the annotation, so it refuses a device for a `str`."""
@@ -189,3 +217,10 @@ class PlacementFixes:
         tensor_type = self._model.names.qualified(pin.argument) or shapes.string_value(pin.argument) or ""
         dtype = self._imports.spell(f"torch.{LEGACY_DTYPES[tensor_type.rpartition('.')[2]]}", pin.argument)
         return f"{anchor.device}, {dtype.text}" if dtype and not dtype.edits else None
+
+
+def _is_definition(statement: cst.CSTNode) -> bool:
+    if isinstance(statement, cst.Assign):
+        return all(isinstance(target.target, cst.Name) for target in statement.targets)
+    kinds = (cst.Import, cst.ImportFrom, cst.AnnAssign, cst.FunctionDef, cst.ClassDef)
+    return isinstance(statement, kinds) or shapes.is_docstring(statement)

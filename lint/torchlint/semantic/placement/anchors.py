@@ -85,7 +85,13 @@ class Anchors:
             return False
         is_tensor = Values.union(map(self._model.values.of_binding, here)).is_tensor()
         is_tied = (source.is_tied and sources.runs_with(node, place)) or sources.shows_dimensions(node, place)
-        return is_tied and (is_tensor or sources.feeds_a_layer(node, place))
+        return (is_tied or self._shapes_a_cpu_tensor(node, place)) and (is_tensor or sources.feeds_a_layer(node, place))
+
+    def _shapes_a_cpu_tensor(self, variable: cst.Name, place: cst.CSTNode) -> bool:
+        """If `std` is a scalar on the CPU, then `torch.randn(std.shape)` is one too, and belongs there."""
+        site = self._model.devices.creation_without_device(place) if isinstance(place, cst.Call) else None
+        size = site.value("size", 0) if site and not site.qualified.startswith("torch.cuda.") else None
+        return size is not None and self._tree.text(size) in (f"{variable.value}.shape", f"{variable.value}.size()")
 
     def _is_buffer(self, node: cst.BaseExpression) -> bool:
         """One of the module's own. A weight, or a layer's attribute, may be replaced or computed at each read."""

@@ -252,14 +252,9 @@ class Sources:
         return bool(self._model.call_to(user, "builtins.len") or self._layer_fed_by(use))
 
     def _reads_sizes(self, shape: cst.BaseExpression) -> bool:
-        """Whether a shape is indexed or unpacked, or is that of a new tensor."""
         parent = self._tree.parent(shape)
-        if isinstance(parent, cst.Assign):
-            return isinstance(parent.targets[0].target, cst.Tuple | cst.List)
-        call = self._tree.parent(parent) if isinstance(parent, cst.Arg) else None
-        return isinstance(parent, cst.Subscript) or (
-            isinstance(call, cst.Call) and bool(self._model.devices.creation(call))
-        )
+        is_unpacked = isinstance(parent, cst.Assign) and isinstance(parent.targets[0].target, cst.Tuple | cst.List)
+        return is_unpacked or isinstance(parent, cst.Subscript)
 
     def _layer_fed_by(self, node: cst.BaseExpression) -> cst.BaseExpression | None:
         """The layer with weights whose first input is `node`."""
