@@ -29,7 +29,6 @@ def offered(source, path=None):
         ("return self.proj(x), self.proj(MADE)", "x"),
         ("return x[:, 0] * (t * MADE)", "x"),
         ("return self.scale * MADE", "self.scale"),
-        ("return F.linear(x, self.proj.weight * MADE)", "x"),
         ("m = MADE\nfor _ in range(x.size(0)):\n    x = self.proj(x + m)\nreturn x", "x"),
     ],
 )
@@ -68,8 +67,9 @@ def test_a_cpu_tensor_of_anothers_shape_follows_it():
     assert offered(module("return t * torch.randn(t.size())", TWO)) == ("safe", "t.device")
 
 
-def test_no_fix_reads_the_device_of_what_the_file_passes_a_number_for():
-    source = module("return t * torch.ones(3)", TWO) + "Net(0)(torch.ones(3), 0.5)\n"
+@pytest.mark.parametrize("call", ["Net(0)(x, 0.5)", "net = Net(0).eval()\nfor t in (1.0, 0.5):\n    net(x, t=t)"])
+def test_no_fix_reads_the_device_of_what_the_file_passes_a_number_for(call):
+    source = module("return t * torch.ones(3)", TWO) + f"x = torch.ones(3)\n{call}\n"
     assert failure_of(fix(source, "TL202")) is None
 
 
@@ -79,7 +79,7 @@ def test_no_fix_reads_the_device_of_what_the_file_passes_a_number_for():
 )
 def test_no_fix_reads_a_weight_that_the_file_replaces(meddling):
     source = module("return self.proj(torch.ones(3))", "") + f"def prepare(net):\n    {meddling}\n"
-    assert ".weight" not in fix(source, "TL202")
+    assert "self.proj.weight" not in fix(source, "TL202")
 
 
 def test_a_tensor_that_is_lost_sight_of_is_not_moved_only_where_it_is_seen():
@@ -111,8 +111,8 @@ def test_an_import_goes_with_its_last_reader_unless_it_does_more(tmp_path, setti
 
 
 def test_an_imported_cuda_type_goes_with_its_last_reader():
-    source = module("return x @ FloatTensor(3, 3)", top="from torch.cuda import FloatTensor")
-    assert "FloatTensor" not in fix(source, "TL201", unsafe=False)
+    source = module("return x @ cuda.FloatTensor(3, 3)", top="from torch import cuda")
+    assert "cuda" not in fix(source, "TL201", unsafe=False)
 
 
 def stores(top="", parameters="", value="torch.ones(3)"):

@@ -11,6 +11,7 @@ import libcst as cst
 
 from torchlint.knowledge import layers, tensors
 from torchlint.knowledge.tables import names
+from torchlint.semantic.calls import Callee
 from torchlint.semantic.placement.sources import Source, Sources
 from torchlint.semantic.placement.trails import Meeting
 from torchlint.semantic.scopes import Binding
@@ -130,9 +131,20 @@ class Anchors:
         function = binding.scope.node if binding else None
         if binding is None or not isinstance(binding.node, cst.Param) or not isinstance(function, cst.FunctionDef):
             return False
-        arguments = [callee.argument_for(binding.node, call) for call, callee in self._model.calls.callers(function)]
+        arguments = [callee.argument_for(binding.node, call) for call, callee in self._calls_of(function)]
         given = Values.union(map(self._model.values.of, filter(None, arguments)))
         return Plain.NUMBER in given or any(tensor.rank == 0 and tensor.home.is_host for tensor in given.each(Tensor))
+
+    def _calls_of(self, function: cst.FunctionDef) -> list[tuple[cst.Call, Callee]]:
+        """For a `forward`, also the calls of an instance in the functions that make one."""
+        model = self._model
+        method = model.classes.method(function) if model.calls.is_entry(function) else None
+        cls = model.scopes.binding_at(method.owner.node) if method and method.owner.node else None
+        makers = dict.fromkeys(model.scopes.around(use).node for use in model.flow.uses(cls)) if cls else {}
+        calls = (call for maker in makers for call in self._tree.walk(maker, cst.Call, nested=False))
+        targets = ((call, model.calls.target(call.func)) for call in calls)
+        on_instances = [(call, callee) for call, callee in targets if callee and callee.function is function]
+        return model.calls.callers(function) + on_instances
 
     def _arithmetic_on(self, partner: cst.BaseExpression | None) -> list[cst.CSTNode]:
         """The operators on a first argument, which is only presumed a tensor, if a number would do in all its uses."""
