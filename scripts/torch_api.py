@@ -1,13 +1,13 @@
-"""Bring the table of torch's API up to date with the installed torch.
+"""Check the table of torch's API against the installed torch, whichever release that is.
 
-It fills in the other paths of each symbol, adds the losses that take `size_average`, and lists the definitions that
-torch marks deprecated and that have no row yet. Versions, replacements and fixes are for a maintainer to write.
+Run it as `python -m scripts.torch_api`. It prints each disagreement, and each definition that torch marks deprecated
+and that has no row. Versions, replacements and fixes are for a maintainer to write.
 """
 
+import argparse
 import ast
 import importlib
 import inspect
-import pkgutil
 import re
 import sys
 from collections.abc import Iterator
@@ -15,7 +15,8 @@ from pathlib import Path
 
 import torch
 
-from torchlint.knowledge.torch_api import TABLE, Fact, Status, facts
+from scripts import torch_api_trials as trials
+from torchlint.knowledge.torch_api import PINNED_TORCH, TABLE, Fact, Status, facts
 
 _DECORATOR = re.compile(r"@[\w.]*deprecated\(")
 # Modules that only forward to the ones that define things, and that nothing else imports.
@@ -50,17 +51,13 @@ def without_row(table: list[Fact]) -> list[str]:
     return [name for name in marked_deprecated() if name not in known]
 
 
-def resolve(path: str) -> object:
-    """What a path gives. A function hides the module of the same name, as it does for users."""
-    owner, _, name = path.rpartition(".")
-    return getattr(pkgutil.resolve_name(owner), name, None) or pkgutil.resolve_name(path)
-
-
 def other_paths(fact: Fact) -> str:
     """The module that defines it, the packages above that one, and the forwarding modules, where they have it."""
     if fact.status != Status.WARNS.value or fact.package != "torch" or fact.is_method or fact.is_about_calls:
         return fact.also
-    thing, name = resolve(fact.symbol), fact.symbol.rpartition(".")[2]
+    if (fact.deprecated_in or PINNED_TORCH) > PINNED_TORCH:
+        return fact.also
+    thing, name = trials.resolve(fact.symbol), fact.symbol.rpartition(".")[2]
     parts = (getattr(thing, "__module__", None) or "torch").split(".")
     homes = [*(".".join(parts[:end]) for end in range(1, len(parts) + 1)), *_FORWARDING]
     paths = {f"{home}.{name}" for home in homes if vars(importlib.import_module(home)).get(name) is thing}
@@ -92,7 +89,21 @@ def updated(table: list[Fact]) -> list[Fact]:
     return sorted([*kept, *losses()], key=lambda fact: (order.index(fact.status), fact.symbol))
 
 
+def main() -> str | None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--update", action="store_true", help="fill in `also` and the losses, on the pinned torch")
+    if parser.parse_args().update:
+        rows = (Fact._fields, *updated(facts()))
+        TABLE.write_text("".join("\t".join(row).rstrip("\t") + "\n" for row in rows), encoding="utf-8")
+        return None
+    checked = list(filter(trials.can_be_run, facts()))
+    with trials.torch_that_always_warns():
+        problems = [f"{fact.symbol}: {problem}" for fact in checked for problem in trials.disagreements(fact)]
+    if trials.INSTALLED >= PINNED_TORCH:
+        problems += [f"{name}: no row" for name in without_row(facts())]
+    print(f"torch {torch.__version__}: {len(checked)} rows run, {len(problems)} disagreements")
+    return "\n".join(problems) or None
+
+
 if __name__ == "__main__":
-    table = updated(facts())
-    TABLE.write_text("".join("\t".join(row).rstrip("\t") + "\n" for row in (Fact._fields, *table)), encoding="utf-8")
-    sys.exit("\n".join(f"no row for {name}" for name in without_row(table)) or None)
+    sys.exit(main())

@@ -9,7 +9,7 @@ run, with `meta` as the second device.
 - `keep_*.py`: working code whose witness still passes after the safe fixes of every rule. A line `# rewritten: yes` or
   `# rewritten: no` says whether they change it, so that making a fix unsafe is no way to pass.
 
-A line such as `# options: target_torch=(2, 4)` sets fields of `LintOptions`.
+A line such as `# options: target_torch=(2, 4)` sets fields of `LintOptions`. The target is otherwise the pinned torch.
 """
 
 import ast
@@ -21,6 +21,7 @@ import pytest
 from tests.linting import fix
 from torchlint import registry
 from torchlint.config.options import CaptureTarget
+from torchlint.knowledge.torch_api import PINNED_TORCH
 
 CASES = Path(__file__).parent / "cases"
 ALL_CODES = ",".join(registry.rules())
@@ -41,6 +42,7 @@ def read(case):
     options = ast.parse(f"f({given.group(1) if given else ''})", mode="eval").body.keywords
     options = {option.arg: ast.literal_eval(option.value) for option in options}
     options["capture_targets"] = frozenset(map(CaptureTarget, options.get("capture_targets", ())))
+    options.setdefault("target_torch", PINNED_TORCH)
     return user, witness, options
 
 

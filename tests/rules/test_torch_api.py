@@ -16,7 +16,8 @@ def marked(code, rule):
 
 
 def fixed(code, codes=TABLE_RULES, **options):
-    """The fixed snippet, without the imports that it was given."""
+    """The fixed snippet, without the imports that it was given. The project declares its torch."""
+    options.setdefault("target_torch", (2, 13))
     source = snippet(code)
     added = source.removesuffix(textwrap.dedent(code).strip("\n") + "\n")
     return fix(source, codes, **options).removeprefix(added).rstrip("\n")
@@ -26,8 +27,8 @@ def fixed(code, codes=TABLE_RULES, **options):
     "code",
     [
         "import torch as th\ndef f(a):\n    return th.symeig(a)  # !",
-        "from torch import symeig as e  # !\ndef f(a):\n    return e(a)  # !",
-        "def f(a):\n    from torch import solve as s  # !\n    return s(a, a)  # !",
+        "from torch import symeig as e  # !\ndef f(a):\n    return e(a)",
+        "def f(a):\n    from torch import solve as s  # !\n    return s(a, a)",
         "def f(a):\n    import torch as t\n    return t.solve(a, a)  # !",
         "solver = torch.solve  # !\ndef f(a):\n    return solver(a, a)",
         "def f(a):\n    return (torch  # !\n        .eig(a))[0]",
@@ -61,11 +62,11 @@ def test_removed(code):
     "code",
     [
         "from torch.cuda import amp\ndef f():\n    return amp.GradScaler()  # !",
-        "from torch.cuda.amp.autocast_mode import autocast  # !\n@autocast()  # !\ndef f(): ...",
+        "from torch.cuda.amp.autocast_mode import autocast  # !\n@autocast()\ndef f(): ...",
         "from torch.nn import init\ndef f(w):\n    init.normal(w)  # !\n    init.normal_(w)",
         "from torch import *\ndef f(a):\n    return qr(a)  # !",
         "def f(a):\n    return f(torch.qr(a))  # !",
-        "from functorch import grad  # !\ndef f(g, x):\n    return grad(g), x.grad  # !",
+        "from functorch import grad  # !\ndef f(g, x):\n    return grad(g), x.grad",
         "def f(m):\n    return torch.quantization.quantize_dynamic(m)  # !",
         "from torchvision.transforms import v2, ToTensor\nv2.ToTensor()  # !\nToTensor()",
         "def f(x):\n    return torch.meshgrid(g(x, indexing=1), x)  # !",
@@ -220,7 +221,7 @@ def test_a_check_may_be_in_another_file(tmp_path):
     [
         ("import torch, torch as th\nth.ger(a, b)", "import torch, torch as th\nth.outer(a, b)"),
         ("from torch import ger as g\ng(a, b)", "from torch import outer as g\ng(a, b)"),
-        ("from torch import ger, nn\nger(a, b)", "import torch\nfrom torch import ger, nn\ntorch.outer(a, b)"),
+        ("from torch import ger, nn\nger(a, b)", "import torch\nfrom torch import nn\ntorch.outer(a, b)"),
         (
             "def f(a):\n    from torch import qr, nn\n    qr(a)",
             "def f(a):\n    from torch import nn\n    torch.linalg.qr(a)",
@@ -231,7 +232,7 @@ def test_a_check_may_be_in_another_file(tmp_path):
         ),
         (
             "from torch.cuda import amp\namp.autocast(False)",
-            'import torch\nfrom torch.cuda import amp\ntorch.amp.autocast("cuda", enabled=False)',
+            'import torch\ntorch.amp.autocast("cuda", enabled=False)',
         ),
         (
             "from torch._six import inf, string_classes\nf(inf, string_classes)",
@@ -254,13 +255,19 @@ def test_a_check_may_be_in_another_file(tmp_path):
             "torch.chain_matmul(\n    a,  # why\n    b,\n    out=c)",
             "torch.linalg.multi_dot(\n    [a,  # why\n    b],\n    out=c)",
         ),
-        ("torch.range(1, len(a) << 1, dtype=t)", "torch.arange(1, (len(a) << 1) + 1, dtype=t)"),
+        ("torch.range(1, len(a) << 1, dtype=t)", "torch.arange(1.0, (len(a) << 1) + 1, dtype=t)"),
         ("torch.range(5, end=0, step=-2, out=r)", "torch.arange(5, end=-1, step=-2, out=r)"),
         ("nn.L1Loss(False, True)", 'nn.L1Loss(reduction="sum")'),
         ("F.nll_loss(a, b, reduce=False, ignore_index=0)", 'F.nll_loss(a, b, reduction="none", ignore_index=0)'),
         ("a.mul_(b).addcmul_(1 - b, g, g)", "a.mul_(b).addcmul_(g, g, value=1 - b)"),
         ("not torch.has_mps", "not torch.backends.mps.is_built()"),
-        ("x.masked_fill((1 - m).byte(), 0)", "x.masked_fill((1 - m).bool(), 0)"),
+        ("x.masked_fill((1 - m).byte(), 0)", "x.masked_fill((1 - m).byte().to(torch.bool), 0)"),
+        ("x.masked_fill((m > 0).byte(), 0)", "x.masked_fill((m > 0).to(torch.bool), 0)"),
+        ("torch.range(len(a), len(b))", "torch.arange(len(a), len(b) + 1, 1.0)"),
+        ("torch.range(len(a), end=len(b))", "torch.arange(len(a), end=len(b) + 1, step=1.0)"),
+        ("torch.range(len(a), 0, -1)", "torch.arange(len(a), -1, -1.0)"),
+        ("torch.range(0, 3, dtype=torch.long)", "torch.arange(0, 4, dtype=torch.long)"),
+        ("on = torch.is_autocast_cpu_enabled()", 'on = torch.is_autocast_enabled("cpu")'),
         ("from torch._six import int_classes as whole\nf(whole)", "whole = int\nf(whole)"),
     ],
 )
@@ -280,8 +287,9 @@ def test_safe_fixes(before, after):
             "from torch.optim.lr_scheduler import (\n    StepLR,\n    _LRScheduler,\n)\nB = _LRScheduler",
             "from torch.optim.lr_scheduler import (\n    StepLR,\n    LRScheduler,\n)\nB = LRScheduler",
         ),
-        ("torch.range(0, n - 1, dtype=t)", "torch.arange(0, n, dtype=t)"),
-        ("torch.range(9, n - 1, -1, dtype=t)", "torch.arange(9, n - 1 - 1, -1, dtype=t)"),
+        ("torch.range(0, n - 1, dtype=t)", "torch.arange(0.0, n, dtype=t)"),
+        ("torch.range(9, n - 1, -1, dtype=t)", "torch.arange(9.0, n - 1 - 1, -1, dtype=t)"),
+        ("def f():\n    torch.has_mkldnn", "def f():\n    torch.backends.mkldnn.is_available()"),
         ("torch.chain_matmul(*ms)", "torch.linalg.multi_dot([*ms])"),
         ("a.add_(f(), g())", "a.add_(g(), alpha=f())"),
         ("torch.solve(b, a).solution.t()", "torch.linalg.solve(a, b).t()"),
@@ -300,6 +308,7 @@ def test_unsafe_fixes(before, after):
 @pytest.mark.parametrize(
     "code",
     [
+        "@torch.jit.script\ndef f():\n    return torch.is_autocast_cpu_enabled()",
         "torch.range(0, 2.5)",
         "torch.range(0, n / 2)",
         "torch.range(0, 4, step)",
@@ -350,7 +359,28 @@ def test_unsafe_load(code):
 def test_unsafe_load_fix():
     assert fixed("torch.load(p)", "TL105", target_torch=(1, 13)) == "torch.load(p, weights_only=True)"
     assert fixed("torch.load(p)", "TL105", target_torch=(1, 13), unsafe=False) == "torch.load(p)"
-    assert not lint(snippet("torch.load(p)"), "TL105", target_torch=(1, 12))[0].fix
+    assert not lint(snippet("torch.load(p)"), "TL105", target_torch=(1, 12))
+    assert lint(snippet("torch.load(p)"), "TL105", newest_torch=(2, 5))
+
+
+@pytest.mark.parametrize(
+    ("code", "is_fixed"),
+    [
+        ("net = torch.load(p)\nnet.eval()", False),
+        ("net = torch.load(p).to(device)\nnet(x)", False),
+        ("state = torch.load(p)\nprint(state['args'].lr)", False),
+        ("state = torch.load(p)\nnet = state['net']\nnet.eval()", False),
+        ("torch.save(nn.Linear(1, 1), 'a.pt')\nr = torch.load('a.pt')", False),
+        ("def save(net, args):\n    f({'net': net.state_dict(), 'args': args}, args.out)\ntorch.load(p)['net']", False),
+        ("def save(net, step):\n    f({'net': net.state_dict(), 'step': step})\ntorch.load(p)['net'].items()", True),
+        ("def save(p):\n    torch.save(nn.Linear(1, 1), p)\ndef read(p):\n    return torch.load(p)", True),
+        ("x = torch.load(p).to(device)\nprint(x.shape, x[0].float())", True),
+        ("net.load_state_dict(torch.load(p))", True),
+    ],
+)
+def test_a_checkpoint_that_is_seen_to_hold_objects_gets_no_fix(code, is_fixed):
+    [found] = lint(snippet(code), "TL105", target_torch=(2, 4))
+    assert bool(found.fix) == is_fixed
 
 
 @pytest.mark.parametrize(
@@ -358,7 +388,7 @@ def test_unsafe_load_fix():
     [
         ("checkpoint(f, *xs)", "True"),
         ("checkpoint(f, x, preserve_rng_state=False)", "True"),
-        ("checkpoint(f, x, mask=m)", "False"),
+        ("checkpoint(lambda x, mask: x, x, mask=m)", "False"),
         ("cp.checkpoint_sequential(fs, 2, input=x)", "True"),
         ("cp.checkpoint_sequential(fs, 2, x, False)", None),
         ("checkpoint(f, x, use_reentrant=flag)", None),
@@ -370,6 +400,45 @@ def test_checkpoint(call, added):
     code = f"import torch.utils.checkpoint as cp\nfrom torch.utils.checkpoint import checkpoint\ndef f(x):\n    {call}"
     assert bool(lint(snippet(code), "TL703")) == bool(added)
     assert fixed(code, "TL703", unsafe=False) == (f"{code[:-1]}, use_reentrant={added})" if added else code)
+
+
+@pytest.mark.parametrize(
+    ("function", "parameters", "is_safe"),
+    [
+        ("make(layer)", "*inputs", None),
+        ("make(layer)", "*inputs, **options", True),
+        ("make(layer)", "x, *, mode", True),
+        ("layer", "*inputs", False),
+    ],
+)
+def test_checkpoint_with_a_keyword_for_its_function(function, parameters, is_safe):
+    code = f"""
+        def run(layer, x):
+            def make(module):
+                def call({parameters}): ...
+                return call
+            return torch.utils.checkpoint.checkpoint({function}, x, mode=1)
+    """
+    [found] = lint(snippet(code), "TL703", target_torch=(2, 0))
+    assert "raises ValueError" in found.message
+    assert (found.fix and found.fix.is_safe) is is_safe
+
+
+@pytest.mark.parametrize(
+    ("parameter", "first", "is_fixed"),
+    [
+        ("dim=None", "pass", False),
+        ("dim: int | None", "pass", False),
+        ("dim=1", "dim = options.dim", False),
+        ("dim=None", "if dim is None: dim = -1", True),
+        ("dim=-1", "pass", True),
+        ("dim", "dim = (0, 1)", True),
+    ],
+)
+def test_logsumexp_refuses_a_dim_of_none(parameter, first, is_fixed):
+    code = f"def f(x, {parameter}):\n    {first}\n    return torch.log(torch.sum(torch.exp(x), dim=dim))"
+    [found] = lint(snippet(code), "TL706")
+    assert bool(found.fix) == is_fixed
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Edits that change several of a call's arguments at once."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 import libcst as cst
 
@@ -27,8 +28,12 @@ class ArgumentEdits:
         """`code`, with the quotes that the file mostly uses for its strings, or that an f-string around it allows."""
         if template := self._tree.enclosing(place, cst.FormattedString):
             return code.replace('"', "'") if template.end[0] == '"' else code
+        return code.replace('"', "'") if self._prefers_single_quotes else code
+
+    @cached_property
+    def _prefers_single_quotes(self) -> bool:
         text = self._source.text
-        return code.replace('"', "'") if text.count("'") > text.count('"') - 3 * text.count('"""') else code
+        return text.count("'") > text.count('"') - 3 * text.count('"""')
 
     def change(
         self, call: cst.Call, changed: Mapping[cst.Arg, str | None], first: Sequence[str] = (), last: Sequence[str] = ()

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Collection, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import libcst as cst
 
 from torchlint.findings import Edit
 from torchlint.fixes.expressions import ExpressionEdits
+from torchlint.fixes.import_sites import ImportSites
 from torchlint.fixes.statements import StatementEdits
 from torchlint.knowledge.aliases import canonical
 from torchlint.semantic.model import SemanticModel
@@ -21,12 +23,19 @@ class Spelling(NamedTuple):
     """The import that `text` needs, if any."""
 
 
+def writes_name(name: str, edits: Collection[Edit]) -> bool:
+    variable = re.compile(rf"(?<![\w.]){name}\b")
+    return any(variable.search(edit.content) for edit in edits)
+
+
 class ImportEdits:
     def __init__(self, model: SemanticModel, expressions: ExpressionEdits, statements: StatementEdits) -> None:
         self._model = model
         self._tree = model.tree
         self._expressions = expressions
         self._statements = statements
+        self._sites = ImportSites(model, statements)
+        self._imported: dict[Scope, list[str]] = {}
 
     def spell(self, qualified: str, place: cst.CSTNode, *, module: str | None = None) -> Spelling | None:
         """How to write `qualified` at `place`. None if the name that it needs is taken.
@@ -38,18 +47,19 @@ class ImportEdits:
             return Spelling(name) if self._model.names.qualified_text(name, place) == qualified else None
         package = qualified.partition(".")[0]
         module = module or package
-        options = [
-            binding.name + qualified[len(target) :]
-            for binding, target in self._visible_imports(place)
+        options = {
+            binding.name + qualified[len(target) :]: is_sure
+            for binding, target, is_sure in self._visible_imports(place)
             if f"{qualified}.".startswith(f"{target}.") and (len(target) >= len(module) or self._loads(binding, module))
-        ]
-        if options:
-            return Spelling(min(options, key=lambda option: option.count(".")))
-        is_ours = self._model.names.qualified_text(package, place) == package
-        if self._model.flow.reaching(package, place).bindings and not is_ours:
-            return None
-        edit = self._new_import(f"import {module}", place)
-        return Spelling(qualified, (edit,)) if edit else None
+        }
+        best = min(options, key=lambda option: (not options[option], option.count(".")), default=None)
+        if best and options[best]:
+            return Spelling(best)
+        # An import that runs only on some paths is the one to use if it is how the file gets the package.
+        add = self._sites.beside_package if best else self._sites.add
+        if edit := add(module, place) if self._is_free(package, place) else None:
+            return Spelling(qualified, (edit,))
+        return Spelling(best) if best else None
 
     def respell(self, node: cst.BaseExpression, qualified: str, *, module: str | None = None) -> Spelling | None:
         """Like `spell`, for a name that takes the place of `node`. It keeps as much of the user's path as it can."""
@@ -75,21 +85,33 @@ class ImportEdits:
         # Files import torch for its side effects too.
         if root is None or self._model.names.refers_to(root, "torch"):
             return ()
-        if any(re.search(rf"(?<![\w.]){root.value}\b", edit.content) for edit in edits):
+        if writes_name(root.value, edits):
             return ()
         span = self._tree.span(root)
         is_removed = any(edit.span.start <= span.start and span.end <= edit.span.end for edit in edits)
         return self.remove_if_unused([root]) if is_removed else ()
 
-    def remove(self, binding: Binding) -> tuple[Edit, ...]:
-        """Remove an import, unless the file seems to offer it to others."""
-        if self._may_be_exported(binding):
+    def remove(self, binding: Binding, *, in_notebooks: bool = False) -> tuple[Edit, ...]:
+        """Remove an import, unless the file seems to offer it to others. In a notebook, a magic may read it unseen."""
+        if self._may_be_exported(binding) or (self._model.cells and not in_notebooks):
             return ()
         statement = self._tree.statement_of(binding.node)
         assert isinstance(statement, cst.Import | cst.ImportFrom) and not isinstance(statement.names, cst.ImportStar)
         if len(statement.names) > 1:
             return self._expressions.remove_item(list(statement.names), binding.node)
         return tuple(filter(None, [self._statements.delete(statement)]))
+
+    def with_removal(self, binding: Binding, edits: list[Edit]) -> list[Edit]:
+        """`edits`, which leave an import unused, and its removal."""
+        alias = binding.node
+        assert isinstance(alias, cst.ImportAlias)
+        removal, start = self.remove(binding), self._tree.span(alias).start
+        for beside in (edit for edit in edits if removal and edit.span == (start, start)):
+            # A name that was to be imported beside it takes its place.
+            renamed = self._expressions.replace(alias.name, beside.content.partition(",")[0])
+            return [renamed if edit is beside else edit for edit in edits] if not alias.asname else edits
+        is_clear = not any(cut.span.start < edit.span.start < cut.span.end for cut in removal for edit in edits)
+        return [*edits, *removal] if is_clear else edits
 
     def _import_beside(self, node: cst.BaseExpression, qualified: str) -> Spelling | None:
         """For a name that comes from the same submodule as `qualified`: import that from there too."""
@@ -107,19 +129,25 @@ class ImportEdits:
 
     def _may_be_exported(self, binding: Binding) -> bool:
         is_quoted = any(f"{quote}{binding.name}" in self._tree.source.text for quote in "'\"")
-        return is_quoted or self._model.path.endswith("__init__.py") or bool(self._model.cells)
+        return is_quoted or self._model.path.endswith("__init__.py")
 
-    def _visible_imports(self, place: cst.CSTNode) -> Iterator[tuple[Binding, str]]:
+    def _visible_imports(self, place: cst.CSTNode) -> Iterator[tuple[Binding, str, bool]]:
+        """Each with what it refers to, and whether it runs on every path to `place`."""
         scope: Scope | None = self._model.scopes.around(place)
         while scope:
-            for name, bindings in scope.bindings.items():
-                if any(binding.reference for binding in bindings):
-                    seen = self._model.flow.reaching(name, place).bindings
-                    target = self._model.names.qualified_text(name, place)
-                    for binding in seen if target else ():
-                        if binding.reference and binding.scope is scope and not self._is_for_typing(binding):
-                            yield binding, canonical(target or "")
+            for name in self._imported_names(scope):
+                reaching = self._model.flow.reaching(name, place)
+                target = self._model.names.qualified_text(name, place)
+                for binding in reaching.bindings if target else ():
+                    if binding.reference and binding.scope is scope and not self._is_for_typing(binding):
+                        yield binding, canonical(target or ""), reaching.complete
             scope = scope.parent
+
+    def _imported_names(self, scope: Scope) -> list[str]:
+        if scope not in self._imported:
+            names = (name for name, bindings in scope.bindings.items() if any(bound.reference for bound in bindings))
+            self._imported[scope] = [name for name in names if name not in self._deleted_names]
+        return self._imported[scope]
 
     def _is_for_typing(self, binding: Binding) -> bool:
         conditions = self._model.guards.around(binding.node, early_exits=False)
@@ -130,22 +158,23 @@ class ImportEdits:
         siblings = (shapes.dotted(getattr(each.node, "name", None)) for each in binding.scope.bindings[binding.name])
         return any(f"{name}.".startswith(f"{module}.") for name in (imported, *siblings))
 
-    def _new_import(self, code: str, place: cst.CSTNode) -> Edit | None:
-        """Among the imports at the top of the file, in the order that import sorters would mostly choose."""
-        statements = shapes.statements(self._tree.module)
-        body = statements[1:] if statements and shapes.is_docstring(statements[0]) else statements
-        start = self._tree.outer_span(place).start
-        leading = []
-        for statement in body:
-            if not isinstance(statement, cst.Import | cst.ImportFrom) or self._tree.span(statement).end > start:
-                break
-            leading.append(statement)
-        futures = [each for each in leading if shapes.dotted(getattr(each, "module", None)) == "__future__"]
-        if rest := [each for each in leading if each not in futures]:
-            later = (each for each in rest if isinstance(each, cst.ImportFrom) or self._tree.text(each) > code)
-            following = next(later, None)
-            if following:
-                return self._statements.insert_before(following, code)
-        if leading:
-            return self._statements.insert_after(leading[-1], code)
-        return self._statements.insert_before(body[0], code)
+    def _is_free(self, package: str, place: cst.CSTNode) -> bool:
+        """Whether an import of `package` would mean that at `place`, and change what the name means nowhere else."""
+        scopes = self._model.scopes
+        if package in self._deleted_names:
+            return False
+        if owner := scopes.lookup(package, scopes.around(place)):
+            bindings = (*owner.bindings.get(package, ()), *scopes.distant_writes(owner, package))
+            return all(binding.reference == f"{package}:" for binding in bindings)
+        # A star import may give the name to something else, as NumPy's does with `copy`.
+        names = self._tree.named(package) if scopes.module.star_imports and package != "torch" else ()
+        return not any(scopes.is_read(name) and not self._model.flow.bindings(name) for name in names)
+
+    @cached_property
+    def _deleted_names(self) -> set[str]:
+        targets = (statement.target for statement in self._tree.nodes_near("del", cst.Del))
+        groups = (
+            [element.value for element in target.elements] if isinstance(target, cst.Tuple | cst.List) else [target]
+            for target in targets
+        )
+        return {target.value for group in groups for target in group if isinstance(target, cst.Name)}

@@ -1,22 +1,26 @@
 """Fixes that move a use of torch's API to its replacement."""
 
+from bisect import bisect_left, insort
+from collections.abc import Iterable, Sequence
+
 import libcst as cst
 
 from torchlint.findings import Edit, Fix
 from torchlint.fixes.arguments import ArgumentEdits
 from torchlint.fixes.call_rewrite import CallRewrite, Declined, require
 from torchlint.fixes.expressions import ExpressionEdits
-from torchlint.fixes.imports import ImportEdits, Spelling
+from torchlint.fixes.imports import ImportEdits, Spelling, writes_name
 from torchlint.fixes.recipes import RECIPES
 from torchlint.fixes.statements import StatementEdits
-from torchlint.knowledge.torch_api import METHOD, Fact
+from torchlint.knowledge.torch_api import METHOD, Fact, Status
 from torchlint.semantic.model import SemanticModel
+from torchlint.semantic.scopes import Binding
+from torchlint.semantic.torch_api.compatibility import Availability
 from torchlint.semantic.torch_api.uses import ApiUse
 from torchlint.semantic.values import Proof
 from torchlint.syntax import shapes
 
 _RENAME = "rename"
-_UNSAFE = "unsafe "
 # Importing their package doesn't load these.
 _SUBMODULES = (
     *("collections.abc", "torch.distributed.fsdp", "torch.distributed.tensor", "torchvision.transforms.functional"),
@@ -40,30 +44,77 @@ class MigrationFixes:
         self._statements = statements
 
     def fix(self, use: ApiUse) -> Fix | None:
-        if not use.fact.fix or not use.fact.can_be_followed_in(use.target):
+        if binding := self._model.api.imported_by(use):
+            return self._fix_import(use, binding)
+        fix = self._fix_alone(use)
+        return fix and self._with_unused_import(use, fix)
+
+    def _fix_import(self, use: ApiUse, binding: Binding) -> Fix | None:
+        """Point it at the new home if its uses can stay as they are. Otherwise rewrite them, and remove it."""
+        fact, alias, statement = use.fact, binding.node, self._tree.statement_of(use.node)
+        assert isinstance(alias, cst.ImportAlias)
+        if isinstance(statement, cst.ImportFrom) and _is_moved_by_import(fact, alias):
+            try:
+                require(use.has_remedy)
+                return _fix(self._is_safe(use), _title(fact), self._repoint(statement, alias, fact.replacement))
+            except Declined:
+                return None
+        if self._model.flow.uses(binding):
+            fixes = self._fixes_through(binding, use.status)
+            # What is unsafe waits for a later pass, so that it doesn't hold up the rest.
+            return self._joined([fix for fix in fixes if fix.is_safe] or fixes, binding)
+        edits = self._imports.remove(binding, in_notebooks=True) if fact.fix and use.has_remedy else ()
+        # While the import works, it may be there for another file to take the name from this one.
+        is_safe = use.is_gone or binding.scope.parent is not None
+        return _fix(is_safe, "Remove the unused import", edits) if edits else None
+
+    def _with_unused_import(self, use: ApiUse, fix: Fix) -> Fix:
+        """The fix of an import's last use repeats the others' edits, so that it can take the import with it."""
+        root = shapes.root_name(use.node)
+        binding = self._model.flow.only_binding(root)
+        if not binding or not isinstance(binding.node, cst.ImportAlias) or writes_name(binding.name, fix.edits):
+            return fix
+        is_replaced = any(edit.span.contains(self._tree.span(use.node)) for edit in fix.edits)
+        reads = self._model.flow.uses(binding) if is_replaced else []
+        if not reads or root is not reads[-1]:
+            return fix
+        fixes = [other for other in self._fixes_through(binding, use.status) if other.is_safe or not fix.is_safe]
+        return (len(fixes) == len(reads) and self._joined([fix, *fixes[:-1]], binding)) or fix
+
+    def _fixes_through(self, binding: Binding, status: Status) -> list[Fix]:
+        api = self._model.api
+        uses = (api.starting_at(read, status) for read in self._model.flow.uses(binding))
+        return [fix for use in uses if use and not api.has_own_suppression(use) and (fix := self._fix_alone(use))]
+
+    def _joined(self, fixes: Sequence[Fix], binding: Binding) -> Fix | None:
+        """Those of `fixes` that keep clear of each other, and the removal of the import if nothing then reads it."""
+        edits: list[Edit] = []
+        for fix in fixes:
+            _add_if_clear(fix.edits, edits)
+        if not edits:
             return None
-        statement = self._tree.statement_of(use.node)
+        reads = map(self._tree.span, self._model.flow.uses(binding))
+        if all(_overlapping(Edit(read, ""), edits) for read in reads) and not writes_name(binding.name, edits):
+            edits = self._imports.with_removal(binding, edits)
+        return _fix(all(fix.is_safe for fix in fixes), fixes[0].message, edits)
+
+    def _fix_alone(self, use: ApiUse) -> Fix | None:
         try:
-            if isinstance(statement, cst.Import | cst.ImportFrom):
-                return self._fix_import(use, statement)
+            require(use.fact.fix and use.has_remedy)
+            require(not isinstance(self._tree.statement_of(use.node), cst.ImportFrom | cst.Del))
             return self._fix_use(use)
         except Declined:
             return None
 
-    def _fix_import(self, use: ApiUse, statement: cst.Import | cst.ImportFrom) -> Fix:
-        """Point it at the new home if its uses can stay as they are. Otherwise remove it, once they are gone."""
-        fact, alias = use.fact, self._tree.parent(use.node)
-        if not isinstance(alias, cst.ImportAlias) or not isinstance(statement, cst.ImportFrom):
-            raise Declined
-        if _is_moved_by_import(fact, alias):
-            edits = self._repoint(statement, alias, fact.replacement)
-            return (Fix.unsafe if fact.fix.startswith(_UNSAFE) else Fix.safe)(_title(fact), *edits)
-        binding = self._model.scopes.binding_at(alias)
-        edits = self._imports.remove(binding) if binding and not self._model.flow.uses(binding) else ()
-        require(edits and binding)
-        # While the import works, another file may be taking the name from this one.
-        is_safe = fact.is_gone_in(use.target) or (binding is not None and binding.scope.parent is not None)
-        return (Fix.safe if is_safe else Fix.unsafe)("Remove the unused import", *edits)
+    def _is_safe(self, use: ApiUse) -> bool:
+        """Whether the table vouches for the fix here, and the project's torch surely has what it writes."""
+        fact = use.fact
+        if fact.fix_caveat == "eager" and self._model.scopes.function_around(use.node):
+            # Any function may be scripted from another file. In a file that uses TorchScript, that is likely.
+            require(not self._tree.mentions("jit"))
+            return False
+        availability = self._model.compatibility.availability(fact.fix_works_from, use.node, package=fact.package)
+        return availability is Availability.SURE and fact.fix_caveat != "unsafe"
 
     def _repoint(self, statement: cst.ImportFrom, alias: cst.ImportAlias, replacement: str) -> tuple[Edit, ...]:
         assert statement.module is not None and not isinstance(statement.names, cst.ImportStar)
@@ -84,12 +135,12 @@ class MigrationFixes:
         return *self._expressions.remove_item(list(statement.names), alias), added
 
     def _fix_use(self, use: ApiUse) -> Fix:
-        fact, form = use.fact, use.fact.fix.removeprefix(_UNSAFE)
+        fact, form = use.fact, use.fact.fix_form
         binding = self._model.flow.only_binding(use.node) if isinstance(use.node, cst.Name) else None
         require(not (binding and isinstance(binding.node, cst.ImportAlias) and _is_moved_by_import(fact, binding.node)))
         is_sure = self._model.api.is_on_tensor(use, Proof.PROVEN) if fact.is_method else not self._is_tested_type(use)
         editors = self._expressions, self._arguments, self._imports
-        rewrite = CallRewrite(self._model, *editors, use, _title(fact), is_sure and form == fact.fix)
+        rewrite = CallRewrite(self._model, *editors, use, _title(fact), self._is_safe(use) and is_sure)
         if form.startswith("@"):
             RECIPES[form[1:]](rewrite)
         elif form.startswith("..., ") and isinstance(self._tree.parent(use.node), cst.Decorator):
@@ -100,7 +151,7 @@ class MigrationFixes:
         if rewrite.changed or rewrite.first or rewrite.last:
             rewrite.edits += self._arguments.change(rewrite.call.node, rewrite.changed, rewrite.first, rewrite.last)
         callee = self._new_callee(rewrite) if fact.replacement else []
-        return (Fix.safe if rewrite.is_safe else Fix.unsafe)(rewrite.title, *rewrite.edits, *callee)
+        return _fix(rewrite.is_safe, rewrite.title, (*rewrite.edits, *callee))
 
     def _new_callee(self, rewrite: CallRewrite) -> list[Edit]:
         node, replacement = rewrite.use.node, rewrite.use.fact.replacement
@@ -128,7 +179,8 @@ class MigrationFixes:
     def _is_tested_type(self, use: ApiUse) -> bool:
         """Whether the file may ask if an object is of the old class, which one of the new class is not."""
         word = use.fact.symbol.rpartition(".")[2]
-        if not word[0].isupper() or use.fact.fix == _RENAME or not self._tree.mentions("isinstance"):
+        is_same_class = use.fact.fix == _RENAME and use.status is not Status.WARNS
+        if not word[0].isupper() or is_same_class or not self._tree.mentions("isinstance"):
             return False
         outers = (outer for name in self._tree.named(word) for outer in self._tree.ancestors(name))
         return any(self._model.call_to(outer, "builtins.isinstance") for outer in outers)
@@ -136,7 +188,28 @@ class MigrationFixes:
 
 def _is_moved_by_import(fact: Fact, alias: cst.ImportAlias) -> bool:
     keeps_name = alias.asname is not None or shapes.dotted(alias.name) == fact.replacement.rpartition(".")[2]
-    return fact.fix.removeprefix(_UNSAFE) == _RENAME and keeps_name
+    return fact.fix_form == _RENAME and keeps_name
+
+
+def _fix(is_safe: bool, title: str, edits: Iterable[Edit]) -> Fix:
+    return (Fix.safe if is_safe else Fix.unsafe)(title, *edits)
+
+
+def _add_if_clear(new: Sequence[Edit], edits: list[Edit]) -> None:
+    """Add all of `new` to the sorted `edits`, or none. An edit that is already there counts once."""
+    clashes = {edit: _overlapping(edit, edits) for edit in new}
+    if all(edit in found or not found for edit, found in clashes.items()):
+        for edit in (edit for edit, found in clashes.items() if not found):
+            insort(edits, edit)
+
+
+def _overlapping(edit: Edit, edits: Sequence[Edit]) -> list[Edit]:
+    """The neighbours of `edit` among the sorted `edits` that it overlaps, or that insert where it does."""
+    index, (start, end) = bisect_left(edits, edit), edit.span
+    neighbours = edits[max(index - 1, 0) : index + 1]
+    return [
+        other for other in neighbours if other.span == edit.span or (other.span.start < end and start < other.span.end)
+    ]
 
 
 def _title(fact: Fact) -> str:

@@ -98,11 +98,24 @@ def _range(rewrite: CallRewrite) -> None:
             rewrite.is_safe = False
     text = _moved(rewrite, end, 1 if step > 0 else -1)
     rewrite.changed[end] = f"end={text}" if end.keyword else text
-    require("dtype" not in bound or not shapes.is_none(bound["dtype"].value))
-    if "dtype" not in bound and "out" not in bound:
-        rewrite.last.append(rewrite.code("dtype=torch.get_default_dtype()"))
-        # TorchScript can't compile that call.
-        rewrite.is_safe &= not model.tree.mentions("jit")
+    dtype = model.names.qualified(bound["dtype"].value) if "dtype" in bound else None
+    if "out" not in bound and not (dtype or "").startswith("torch."):
+        _make_fractional(rewrite)
+
+
+def _make_fractional(rewrite: CallRewrite) -> None:
+    """One float among its arguments gives `arange` the default dtype. TorchScript can't ask for that by name."""
+    bound = rewrite.bound()
+    for argument in filter(None, map(bound.get, ("start", "step"))):
+        if (number := shapes.number_value(argument.value)) is not None:
+            rewrite.changed[argument] = (
+                f"{argument.keyword.value}={float(number)}" if argument.keyword else str(float(number))
+            )
+            return
+    if bound["end"].keyword:
+        rewrite.last.append("step=1.0")
+    else:
+        rewrite.changed[bound["end"]] = f"{rewrite.changed[bound['end']]}, 1.0"
 
 
 def _moved(rewrite: CallRewrite, argument: cst.Arg, by: int) -> str:
@@ -158,11 +171,16 @@ def _bool_mask(rewrite: CallRewrite) -> None:
     ]
     # `~` turns a uint8 1 into 254, which is still true.
     require(not any(isinstance(each.operator, cst.BitInvert) for each in inverted))
+    # TorchScript has no `.bool()`.
+    cast = f"to({rewrite.code('torch.bool')})"
     match mask:
-        case cst.Call(func=cst.Attribute(attr=cst.Name("byte") as cast), args=()):
-            rewrite.edits.append(rewrite.expressions.replace(cast, "bool"))
+        case cst.Call(func=cst.Attribute(cst.Comparison(), cst.Name("byte") as method), args=()):
+            span = Span(rewrite.model.tree.span(method).start, rewrite.model.tree.span(mask).end)
+            require(not rewrite.model.tree.source.has_comment(span))
+            rewrite.edits.append(Edit(span, cast))
         case _:
-            rewrite.edits += rewrite.expressions.append(mask, ".bool()")
+            # Any other `.byte()` stays, since it rounds 0.5 down to false.
+            rewrite.edits += rewrite.expressions.append(mask, f".{cast}")
     rewrite.title = "Convert the mask to bool"
 
 
@@ -171,9 +189,10 @@ def _drop(rewrite: CallRewrite) -> None:
     argument = rewrite.use.argument(parameter)
     assert argument is not None
     _drop_argument(rewrite, argument)
-    # Where it still exists, it does something.
-    rewrite.is_safe &= rewrite.use.fact.is_gone_in(rewrite.use.target) or shapes.literal(argument.value) is False
-    rewrite.title = f"Remove `{parameter}`"
+    # Where it still exists, it prints a log.
+    is_off = shapes.literal(argument.value) is False
+    rewrite.is_safe &= rewrite.use.is_gone or is_off
+    rewrite.title = f"Remove `{parameter}`" if is_off else f"Remove `{parameter}`, and with it the log of changes"
 
 
 def _call(rewrite: CallRewrite) -> None:

@@ -1,9 +1,14 @@
+from collections import OrderedDict
+from collections.abc import Iterator
+
 import libcst as cst
 
-from torchlint.api import Fix, Rule, Section, SemanticModel, Severity, names_member
+from torchlint.api import CallSite, Fix, Rule, Section, SemanticModel, Severity, names, names_member, shapes, tensors
 
 _HAS_WEIGHTS_ONLY = (1, 13)
 _SAFE_BY_DEFAULT = (2, 6)
+_PLAIN_ATTRIBUTES = {"_metadata", *(name for kind in (OrderedDict, list, set, str, int) for name in dir(kind))}
+_OBJECT_MAKERS = names("parse_args Namespace SimpleNamespace Path numpy")
 
 
 def _may_fire(section: Section) -> bool:
@@ -39,12 +44,14 @@ class UnsafeLoad(Rule):
     ## Not reported
 
     Anything when `target-torch` is 2.6 or newer, which it is unless it is set or the project declares an older torch.
-    Calls that pass `weights_only`, `pickle_module` or `**kwargs`, and the fallback arm of a version check.
+    Anything when it is older than 1.13, which lacks the argument. Calls that pass `weights_only`, `pickle_module` or
+    `**kwargs`, and the fallback arm of a version check.
 
     ## Fix safety
 
-    Unsafe: a checkpoint that holds a whole model or other objects no longer loads. Pass `weights_only=False` for such
-    a file if you trust it. There is no fix for a target older than 1.13, which lacks the argument.
+    Unsafe: a checkpoint that holds a whole model or other objects no longer loads. Pass `weights_only=False` for such a
+    file if you trust it. There is no fix where the code shows such an object, by using what was loaded as one or by
+    saving one in a like checkpoint.
     """
 
     code = "TL105"
@@ -55,18 +62,82 @@ class UnsafeLoad(Rule):
 
     @classmethod
     def applies_to(cls, model: SemanticModel) -> bool:
-        return (model.options.target_torch or _SAFE_BY_DEFAULT) < _SAFE_BY_DEFAULT
+        return (model.options.target_torch or model.options.newest_torch or _SAFE_BY_DEFAULT) < _SAFE_BY_DEFAULT
 
     def visit_Call(self, node: cst.Call) -> None:
         call = self.model.call_to(node, ("torch.load", "torch.serialization.load"))
         if call is None or not call.omits("weights_only") or call.find("pickle_module", 2):
             return
-        target = self.model.compatibility.target_at(node)
-        if target >= _SAFE_BY_DEFAULT or self.model.compatibility.is_fallback(node, "weights_only"):
+        compatibility = self.model.compatibility
+        is_affected = _HAS_WEIGHTS_ONLY <= compatibility.target_at(node) < _SAFE_BY_DEFAULT
+        if not is_affected or compatibility.is_fallback(node, "weights_only"):
             return
         message = f"`{call.name}` without `weights_only` lets the file run any code before torch 2.6"
-        if target < _HAS_WEIGHTS_ONLY:
-            self.report(node, message, help="Load only files that you trust: `weights_only` needs torch 1.13")
+        if evidence := self._object_in(call):
+            note = self.related(evidence, "the file holds an object that `weights_only=True` refuses")
+            self.report(
+                node, message, None, note, help="Save only plain data, or pass `weights_only=False` if you trust it"
+            )
         else:
             edits = () if call.has_star_args else self.edit.add_keyword(node, "weights_only", "True")
             self.report(node, message, Fix.unsafe("Pass `weights_only=True`", *edits) if edits else None)
+
+    def _object_in(self, load: CallSite) -> cst.BaseExpression | None:
+        """Where the file's contents are used as an object, or where one is saved in a file like it."""
+        wholes = self._reads_of(load.node)
+        parts = {item: key for whole in wholes for item, key in self._items_of(whole)}
+        loaded = [*wholes, *(read for item in parts for read in self._reads_of(item))]
+        saved = self._saved_like(load.value("f", 0), set(parts.values()))
+        return next(filter(self._is_used_as_object, loaded), None) or next(filter(self._is_object, saved), None)
+
+    def _reads_of(self, value: cst.BaseExpression) -> list[cst.BaseExpression]:
+        """`value`, after any `.to(device)`, and the reads of the variable that it is assigned to."""
+        match parent := self.tree.parent(value):
+            case cst.Assign(targets=[target]) if binding := self.model.scopes.binding_at(target.target):
+                return [value, *self.model.flow.uses(binding)]
+            case cst.Attribute(attr=cst.Name("to" | "cuda" | "cpu")) if isinstance(
+                moved := self.tree.parent(parent), cst.Call
+            ):
+                return self._reads_of(moved)
+        return [value]
+
+    def _items_of(self, whole: cst.BaseExpression) -> Iterator[tuple[cst.BaseExpression, str]]:
+        match item := self.tree.parent(whole):
+            case cst.Subscript(slice=[cst.SubscriptElement(cst.Index(index))]) if key := shapes.string_value(index):
+                yield item, key
+
+    def _saved_like(self, path: cst.BaseExpression | None, keys: set[str]) -> Iterator[cst.BaseExpression]:
+        """What this file saves under the same path, or in a checkpoint that has all the keys that are read."""
+        for call in self.tree.nodes_near("save", cst.Call):
+            save = self.model.call_to(call, "torch.save")
+            saved, place = (save.value("obj", 0), save.value("f", 1)) if save else (None, None)
+            if saved and place and path and self._is_same_path(place, path):
+                for origin in self.model.origins(saved):
+                    yield from (item.value for item in origin.elements) if isinstance(origin, cst.Dict) else [saved]
+        for table in self.tree.nodes_near("state_dict", cst.Dict) if keys else ():
+            stored = {shapes.string_value(item.key) for item in table.elements if isinstance(item, cst.DictElement)}
+            if keys <= stored and "state_dict" in self.tree.masked(table):
+                yield from (item.value for item in table.elements)
+
+    def _is_same_path(self, first: cst.BaseExpression, second: cst.BaseExpression) -> bool:
+        # Two functions' variables may only share a name, such as `path`.
+        is_local = isinstance(first, cst.Name) and self.model.bindings(first) != self.model.bindings(second)
+        return self.tree.text(first) == self.tree.text(second) and not is_local
+
+    def _is_object(self, saved: cst.BaseExpression) -> bool:
+        if self.model.values.of(saved).is_module or self.model.classes.class_of_self(saved):
+            return True
+        makers = (origin.func for origin in self.model.origins(saved) if isinstance(origin, cst.Call))
+        if any(shapes.last_name(maker) in _OBJECT_MAKERS for maker in makers):
+            return True
+        reads = (read for binding in self.model.bindings(saved) for read in self.model.flow.uses(binding))
+        return any(map(self._is_used_as_object, reads))
+
+    def _is_used_as_object(self, node: cst.BaseExpression) -> bool:
+        """Whether it is called, or asked for an attribute that no tensor or builtin container has."""
+        match self.tree.parent(node):
+            case cst.Call():
+                return True
+            case cst.Attribute(attr=cst.Name(attribute)):
+                return attribute not in _PLAIN_ATTRIBUTES and attribute not in tensors.tensor_attributes()
+        return False

@@ -1,12 +1,14 @@
 import libcst as cst
 
-from torchlint.api import Fix, Rule, Section, Severity, names_member
+from torchlint.api import Availability, Fix, Rule, Section, Severity, names, names_member
 
 # The first torch in which each takes `use_reentrant`, and where it may stand as a positional argument.
 _CHECKPOINTS = {
     "torch.utils.checkpoint.checkpoint": ((1, 11), None),
     "torch.utils.checkpoint.checkpoint_sequential": ((2, 0), 3),
 }
+_WARNS_SINCE = (2, 1)
+_OWN_KEYWORDS = names("function preserve_rng_state determinism_check early_stop debug context_fn")
 
 
 def _may_fire(section: Section) -> bool:
@@ -39,12 +41,15 @@ class CheckpointWithoutReentrant(Rule):
 
     ## Not reported
 
-    Calls with `**kwargs`, a `target-torch` that lacks the argument, and the fallback arm of a version check.
+    Calls with `**kwargs`, a `target-torch` that lacks the argument, a project that stays below torch 2.1, where the
+    warning began, and the fallback arm of a version check.
 
     ## Fix safety
 
-    Safe: it passes `use_reentrant=True`, which is what the call does now. Try `False` afterwards. A call that passes
-    keywords on to its function works only with `False`, and gets that.
+    Safe if the project declares a torch that has the argument: it passes `use_reentrant=True`, which is what the call
+    does now. Try `False` afterwards. A call that passes keywords on to its function raises ValueError, and works only
+    with `False`. That fix is unsafe if the function can't be read, and there is none if the function refuses the
+    keywords too.
     """
 
     code = "TL703"
@@ -59,18 +64,38 @@ class CheckpointWithoutReentrant(Rule):
             return
         since, position = _CHECKPOINTS[call.qualified]
         compatibility = self.model.compatibility
-        if not call.omits("use_reentrant", position) or compatibility.target_at(node) < since:
+        availability = compatibility.availability(since, node)
+        if not call.omits("use_reentrant", position) or availability is Availability.MISSING:
             return
         if compatibility.is_fallback(node, "use_reentrant"):
             return
         keywords = {argument.keyword.value for argument in node.args if argument.keyword}
-        value = position is not None or keywords <= {
-            "function",
-            "preserve_rng_state",
-            "determinism_check",
-            "early_stop",
-        }
-        # Those two are harmless while they have their default values.
-        make = Fix.unsafe if not keywords.isdisjoint({"debug", "context_fn"}) else Fix.safe
-        fix = make(f"Pass `use_reentrant={value}`", *self.edit.add_keyword(node, "use_reentrant", str(value)))
-        self.report(node, f"`{call.name}` without `use_reentrant` warns, and is to become an error", fix)
+        passed_on = keywords - _OWN_KEYWORDS if position is None else set()
+        subject, is_sure = f"`{call.name}` without `use_reentrant`", availability is Availability.SURE
+        if passed_on:
+            accepts = self._accepts(call.value("function", 0), passed_on)
+            message = f"{subject} raises ValueError for the keyword `{min(passed_on)}`"
+            fix = None if accepts is False else self._fix(node, False, is_safe=is_sure and bool(accepts))
+            self.report(node, message, fix, help="Pass `use_reentrant=False`, to a function that takes the keyword")
+        elif compatibility.allows(_WARNS_SINCE):
+            # Those two are harmless while they have their default values, and otherwise need `False`.
+            value = position is not None or keywords.isdisjoint({"debug", "context_fn"})
+            fix = self._fix(node, value, is_safe=is_sure and value)
+            self.report(node, f"{subject} warns, and is to become an error", fix)
+
+    def _fix(self, call: cst.Call, value: bool, *, is_safe: bool) -> Fix:
+        make = Fix.safe if is_safe else Fix.unsafe
+        return make(f"Pass `use_reentrant={value}`", *self.edit.add_keyword(call, "use_reentrant", str(value)))
+
+    def _accepts(self, function: cst.BaseExpression | None, keywords: set[str]) -> bool | None:
+        """Whether the checkpointed function takes these keywords. None if it can't be read."""
+        calls = self.model.calls
+        if isinstance(function, cst.Call) and (factory := calls.target(function.func)):
+            results = calls.returns(factory.function)
+            function = results[0] if len(results) == 1 else None
+        callee = calls.target(function) if function else None
+        if callee is None or (isinstance(callee.function, cst.FunctionDef) and callee.function.decorators):
+            return None
+        parameters = callee.function.params
+        named = {param.name.value for param in (*parameters.params, *parameters.kwonly_params)}
+        return parameters.star_kwarg is not None or keywords <= named

@@ -16,6 +16,9 @@ class DeprecatedApi(Rule):
     UserWarning: This overload of add_ is deprecated
     ```
 
+    An imported name is reported once, at its import. The fix there rewrites its uses, and a comment there silences
+    them.
+
     ## Example
 
     ```python
@@ -27,14 +30,15 @@ class DeprecatedApi(Rule):
 
     ```python
     with torch.amp.autocast("cuda", enabled=use_amp, dtype=torch.float16):
-        steps = torch.arange(0, 4, dtype=torch.get_default_dtype())
+        steps = torch.arange(0.0, 4)
     ```
 
     ## Not reported
 
-    Anything whose replacement `target-torch` lacks; the fallback arm of a version check, of `hasattr` or of
-    `except ImportError`; annotations and `isinstance` tests; a method of something that is not known to be a tensor.
-    What is deprecated only in torch's docs is TL707, and a softmax without `dim` is TL406.
+    Anything whose replacement `target-torch` lacks, or that no torch which the project allows has deprecated; the
+    fallback arm of a version check, of `hasattr` or of `except ImportError`; annotations and `isinstance` tests; a
+    method of something that is not known to be a tensor. What `target-torch` has removed is TL701. What is deprecated
+    only in torch's docs is TL707, and a softmax without `dim` is TL406.
 
     ## Fix safety
 
@@ -42,7 +46,11 @@ class DeprecatedApi(Rule):
     `torch.range` is a whole number, or that `chain_matmul(*matrices)` gets two or more. There is none where the
     replacement behaves differently, as for `weight_norm`, which renames a checkpoint's keys.
 
-    An import whose uses are all gone is removed by an unsafe fix, since another file may take the name from this one.
+    A fix is also unsafe if it needs a newer torch than the old code did and the project declares none, or if
+    TorchScript can't compile it, as for `torch.is_autocast_enabled("cpu")`.
+
+    A fix removes the import that it leaves unused. Removing one that was already unused is unsafe, since it may be
+    there for another file.
     """
 
     code = "TL702"
@@ -53,5 +61,5 @@ class DeprecatedApi(Rule):
 
     def visit_Name(self, node: cst.Name) -> None:
         if use := self.model.api.ending_in(node, Status.WARNS):
-            message = f"{use.subject} is deprecated{use.fact.dating}, and warns when it runs"
+            message = f"{use.subject} is deprecated{use.fact.dating}, and {use.consequence}"
             self.report(use.node, message, self.edit.migration.fix(use), help=use.advice)

@@ -15,6 +15,8 @@ class DiscouragedApi(Rule):
     DeprecationWarning: `torch.jit.script` is deprecated. Please switch to `torch.compile` or `torch.export`.
     ```
 
+    torch 2.16 has no `torch.jit.script`, `trace` or `load`, so with that `target-torch` they are TL701.
+
     Turn this rule on to plan a move, or to keep new uses out.
 
     ## Example
@@ -36,8 +38,9 @@ class DiscouragedApi(Rule):
 
     ## Fix safety
 
-    Safe for `ger` and the upsampling layers. There is no fix for `norm`, whose replacement depends on the rank and the
-    order, for `svd`, whose replacement returns another factor, or for TorchScript.
+    Safe for the upsampling layers, and for `ger` if the project declares torch 1.7 or later. There is no fix for
+    `norm`, whose replacement depends on the rank and the order, for `svd`, whose replacement returns another factor, or
+    for TorchScript.
     """
 
     code = "TL707"
@@ -49,5 +52,5 @@ class DiscouragedApi(Rule):
 
     def visit_Name(self, node: cst.Name) -> None:
         if use := self.model.api.ending_in(node, Status.DISCOURAGED):
-            message = f"{use.subject} is deprecated{use.fact.dating}, and may be removed"
+            message = f"{use.subject} is deprecated{use.fact.dating}, and {use.consequence}"
             self.report(use.node, message, self.edit.migration.fix(use), help=use.advice)

@@ -34,8 +34,9 @@ class PrivateApi(Rule):
 
     ## Fix safety
 
-    Safe where both names do the same. Unsafe for `_LRScheduler`, a subclass of `LRScheduler` that other code may test
-    for, and for `torch._dynamo.disable`, which takes an argument that the public function doesn't.
+    Safe where both names do the same and the project's declared torch has the public one. Unsafe for `_LRScheduler`, a
+    subclass of `LRScheduler` that other code may test for, and for `torch._dynamo.disable`, which takes an argument
+    that the public function doesn't.
     """
 
     code = "TL704"

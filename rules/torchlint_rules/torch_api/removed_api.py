@@ -17,7 +17,8 @@ class RemovedApi(Rule):
     RuntimeError: masked_fill_ only supports boolean masks, but got mask with dtype unsigned char
     ```
 
-    It is an error if `target-torch` no longer has the API, and a warning if only later releases lack it.
+    It is an error if the oldest torch that the project declares lacks the API. It is a warning if only later releases
+    lack it, or if the project declares no torch. An imported name is reported once, at its import.
 
     ## Example
 
@@ -33,14 +34,16 @@ class RemovedApi(Rule):
 
     ## Not reported
 
-    The fallback arm of a version check, of `hasattr` or of `except ImportError`; an attempt that has such a fallback;
-    a function that the file patches back in; a method of something that is not known to be a tensor.
+    A removal that comes after the project's pin or upper bound on torch; the fallback arm of a version check, of
+    `hasattr` or of `except ImportError`; an attempt that has such a fallback; a function that the file patches back in;
+    a method of something that is not known to be a tensor.
 
     ## Fix safety
 
     Safe where the replacement computes what the old API did. Unsafe for `solve`, whose replacement reads some shapes
-    differently, for `symeig` without eigenvectors, which gets slower, and for dropping a `verbose` that the target
-    still honours. There is no fix where the result has another form, or the target lacks the replacement.
+    differently, for `symeig` without eigenvectors, which gets slower, and for dropping a `verbose` whose log the
+    project's torch may still print. A replacement that is newer than the old API is unsafe if the project declares no
+    torch. There is no fix where the result has another form, or the target lacks the replacement.
     """
 
     code = "TL701"
@@ -50,12 +53,10 @@ class RemovedApi(Rule):
 
     def visit_Name(self, node: cst.Name) -> None:
         if use := self.model.api.ending_in(node, Status.REMOVED):
-            fact = use.fact
-            release = f"{fact.package} {fact.removed} and later" if fact.removed else f"current {fact.package}"
             self.report(
                 use.node,
-                f"{use.subject} has been removed, so this fails on {release}",
+                f"{use.subject} has been removed, so this fails on {use.fact.failing_releases}",
                 self.edit.migration.fix(use),
-                severity=Severity.ERROR if fact.is_gone_in(use.target) else Severity.WARNING,
+                severity=Severity.ERROR if use.is_gone else Severity.WARNING,
                 help=use.advice,
             )

@@ -2,7 +2,7 @@ import re
 
 import libcst as cst
 
-from torchlint.api import CallSite, Fix, Rule, Section, Severity, shapes, vision
+from torchlint.api import Availability, CallSite, Fix, Rule, Section, Severity, shapes, vision
 
 _LOOKED_UP = re.compile(r"(?:getattr\s*\(|__dict__\s*\[).*\bpretrained\s*=")
 
@@ -42,9 +42,9 @@ class TorchvisionPretrained(Rule):
 
     ## Fix safety
 
-    Safe: it names the weights that the old argument loads, not `DEFAULT`, which are often others. There is no fix where
-    other arguments decide, as for quantized models, or where the builder is looked up by name. The names come from
-    torchvision's source; torchlint's tests don't run torchvision.
+    Safe if the project declares torch 1.12 or later: it names the weights that the old argument loads, not `DEFAULT`,
+    which are often others. There is no fix where other arguments decide, as for quantized models, or where the builder
+    is looked up by name. The names come from torchvision's source; torchlint's tests don't run torchvision.
     """
 
     code = "TL705"
@@ -65,9 +65,10 @@ class TorchvisionPretrained(Rule):
             if argument is None or not (argument.keyword or isinstance(shapes.literal(argument.value), bool)):
                 continue
             compatibility = self.model.compatibility
-            if compatibility.target_at(node) >= vision.TORCH_WITH_WEIGHTS and not compatibility.is_fallback(node, new):
+            availability = compatibility.availability(vision.TORCH_WITH_WEIGHTS, node, package="torchvision")
+            if availability is not Availability.MISSING and not compatibility.is_fallback(node, new, "torchvision"):
                 message = f"`{old}` is deprecated since torchvision 0.13, and warns when it runs"
-                self.report(argument, message, self._fix(call, argument, new, weights))
+                self.report(argument, message, self._fix(call, argument, new, weights, availability))
 
     def _is_looked_up(self, builder: cst.BaseExpression) -> bool:
         if isinstance(builder, cst.Subscript):
@@ -76,7 +77,9 @@ class TorchvisionPretrained(Rule):
         owner = lookup.value(None, 0) if lookup else None
         return owner is not None and self.model.names.refers_to(owner, "torchvision.models")
 
-    def _fix(self, call: CallSite, argument: cst.Arg, keyword: str, weights: str) -> Fix | None:
+    def _fix(
+        self, call: CallSite, argument: cst.Arg, keyword: str, weights: str, availability: Availability
+    ) -> Fix | None:
         wanted = shapes.literal(argument.value)
         if call.find(keyword) or (wanted and not weights) or self.edit.has_comment(argument):
             return None
@@ -86,5 +89,5 @@ class TorchvisionPretrained(Rule):
         either = f"{name} if {self.edit.atom_text(argument.value)} else None"
         text = f"{keyword}={either if wanted is ... else name if wanted else None}"
         # `**kwargs` may hold the new keyword already.
-        make = Fix.unsafe if call.has_star_kwargs else Fix.safe
+        make = Fix.safe if availability is Availability.SURE and not call.has_star_kwargs else Fix.unsafe
         return make(f"Pass `{keyword}`", *self.edit.arguments.change(call.node, {argument: text}))

@@ -49,7 +49,7 @@ class UnstableMath(Rule):
     ## Fix safety
 
     Unsafe: the results are more accurate, and so not the same to the last bit. `log(1 + exp(x))` is better still as
-    `F.softplus(x)`, which doesn't overflow.
+    `F.softplus(x)`, which doesn't overflow. A sum whose `dim` may be None has no fix, since `logsumexp` refuses that.
     """
 
     code = "TL706"
@@ -104,9 +104,23 @@ class UnstableMath(Rule):
         keywords = {argument.keyword.value for argument in rest if argument.keyword}
         dim = CallSite(total).value("dim", len(total.args) - len(rest))
         is_plain = keywords <= {"dim", "keepdim"} and not any(argument.star for argument in rest)
-        if not is_plain or dim is None or shapes.is_none(dim):
+        if not is_plain or dim is None or not self._is_dimension(dim):
             return None
         return [self.edit.arguments.text(each, shapes.dotted(each.keyword)) for each in rest]
+
+    def _is_dimension(self, dim: cst.BaseExpression) -> bool:
+        """Whether it is seen not to be None, which `sum` takes for every dimension and `logsumexp` refuses."""
+        for origin in self.model.origins(dim):
+            bindings = self.model.bindings(origin)
+            if params := [binding.node for binding in bindings if isinstance(binding.node, cst.Param)]:
+                declared = (part for param in params for part in (param.default, param.annotation) if part)
+                words = {name.value for part in declared for name in self.tree.walk(part, cst.Name)}
+                is_optional = not words.isdisjoint({"None", "Optional"})
+                if is_optional and not self.model.guards.is_set_at(shapes.dotted(dim) or "", dim):
+                    return False
+            elif not isinstance(origin, cst.Tuple | cst.List) and not self.model.elements.are_whole(origin):
+                return False
+        return True
 
     def _report(
         self,

@@ -2,7 +2,7 @@ import torch
 from torch.cpu.amp import autocast  # expect: TL702
 
 def square(a, fast):
-    with autocast(fast):  # expect: TL702
+    with autocast(fast):
         return a @ a
 # --- witness ---
 import warnings

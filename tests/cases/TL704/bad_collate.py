@@ -1,7 +1,7 @@
 import torch
 def batch(items):
     from torch.utils.data._utils.collate import default_collate  # expect: TL704
-    return default_collate(items)  # expect: TL704
+    return default_collate(items)
 # --- witness ---
 import sys
 # As if a release had moved the private module.

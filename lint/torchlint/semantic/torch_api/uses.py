@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -10,23 +12,34 @@ import libcst as cst
 from torchlint.knowledge.aliases import canonical
 from torchlint.knowledge.torch_api import METHOD, Fact, Status, Version, facts_by_word
 from torchlint.semantic.arguments import CallSite
-from torchlint.semantic.scopes import BindingKind, imported_module
+from torchlint.semantic.scopes import Binding, BindingKind, imported_module
+from torchlint.semantic.torch_api.compatibility import Availability
 from torchlint.semantic.values import Instance, Proof
+from torchlint.source.text import Span
 from torchlint.syntax import shapes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
 
 _PACKAGES = ("torch", "torchvision", "functorch")
+_SUPPRESSION = re.compile(r"#\s*(?:noqa|torchlint\s*:\s*ignore)(?:(?!\s*[:\[])|.*(?:TL7|TOR|-api))", re.IGNORECASE)
 
 
 class ApiUse(NamedTuple):
     fact: Fact
+    status: Status
+    """What it is to this project, which may already lack something that only warns on older releases."""
     node: cst.BaseExpression
     """The name as it is written: in an import, a call, or on its own."""
     call: CallSite | None
     target: Version
     """The oldest torch that runs it."""
+    is_gone: bool = False
+    """Whether the torch that the project asks for surely lacks it."""
+
+    @property
+    def has_remedy(self) -> bool:
+        return self.target >= self.fact.advised_from
 
     @property
     def receiver(self) -> cst.BaseExpression | None:
@@ -56,10 +69,17 @@ class ApiUse(NamedTuple):
         return name
 
     @property
+    def consequence(self) -> str:
+        """The end of a message about a deprecation."""
+        if self.fact.removed:
+            return f"fails on {self.fact.failing_releases}"
+        return "warns when it runs" if self.status is Status.WARNS else "may be removed"
+
+    @property
     def advice(self) -> str:
         fact = self.fact
         name = f"`{fact.replacement.removeprefix('builtins.')}`"
-        if fact.replacement and not fact.can_be_followed_in(self.target):
+        if fact.replacement and not self.has_remedy:
             return f"{name} needs {fact.package} {fact.since}: choose by a version check, or raise `target-torch`"
         return ". ".join(filter(None, [fact.replacement and f"Use {name}", fact.note]))
 
@@ -68,9 +88,62 @@ class ApiUses:
     def __init__(self, model: SemanticModel) -> None:
         self._model = model
         self._tree = model.tree
+        self._found: dict[tuple[int, Status], ApiUse | None] = {}
 
     def ending_in(self, name: cst.Name, status: Status) -> ApiUse | None:
-        """The use whose last word is `name`, unless the code or the project's target gives a reason for it."""
+        """The use to report whose last word is `name`. A reported import stands for all that is used through it."""
+        use = self._at(name, status)
+        if use is None:
+            return None
+        if binding := self.imported_by(use):
+            # An import doesn't warn, so it is harmless while all that reads it is.
+            reads = self._model.flow.uses(binding) if status in (Status.WARNS, Status.DISCOURAGED) else []
+            return use if not reads or any(self.starting_at(read, status) for read in reads) else None
+        return None if self._has_reported_import(use) and not self.has_own_suppression(use) else use
+
+    def imported_by(self, use: ApiUse) -> Binding | None:
+        """The binding that a use in an import makes."""
+        alias = self._tree.parent(use.node)
+        return self._model.scopes.binding_at(alias) if isinstance(alias, cst.ImportAlias) else None
+
+    def starting_at(self, read: cst.BaseExpression, status: Status) -> ApiUse | None:
+        """The use whose first word is `read`."""
+        for node in (read, *self._tree.ancestors(read)):
+            name = node.attr if isinstance(node, cst.Attribute) else node
+            if not isinstance(name, cst.Name):
+                break
+            if use := self._at(name, status):
+                return use
+        return None
+
+    def has_own_suppression(self, use: ApiUse) -> bool:
+        """Whether a comment may silence it. It then stays a finding of its own, which no other's fix rewrites."""
+        source = self._tree.source
+        index = source.index_at(self._tree.span(use.node).start)
+        start, end = (
+            source.line_span(source.position(source.lines[line].end).row).end if line >= 0 else 0
+            for line in (index - 1, index)
+        )
+        first, last = (bisect_left(source.comments, Span(offset, offset)) for offset in (start, end))
+        return any(_SUPPRESSION.search(source.slice(comment)) for comment in source.comments[first:last])
+
+    def _has_reported_import(self, use: ApiUse) -> bool:
+        root = None if use.fact.is_method else shapes.root_name(use.node)
+        for binding in self._model.flow.bindings(root) if root else ():
+            if isinstance(binding.node, cst.ImportAlias):
+                path = binding.node.name
+                imported = self._at(path.attr if isinstance(path, cst.Attribute) else path, use.status)
+                if imported and f"{use.fact.symbol}.".startswith(f"{imported.fact.symbol}."):
+                    return True
+        return False
+
+    def _at(self, name: cst.Name, status: Status) -> ApiUse | None:
+        if (id(name), status) not in self._found:
+            self._found[id(name), status] = self._find(name, status)
+        return self._found[id(name), status]
+
+    def _find(self, name: cst.Name, status: Status) -> ApiUse | None:
+        """The use whose last word is `name`, unless the code or the project's torch gives a reason for it."""
         by_word = facts_by_word(status)
         if (
             name.value not in by_word
@@ -83,12 +156,24 @@ class ApiUses:
         outer = self._tree.parent(node)
         call = CallSite(outer) if isinstance(outer, cst.Call) and outer.func is node else None
         for fact in self._facts_about(node, call, status):
-            use = ApiUse(fact, node, call, (0, 0))
-            if self._fits(use):
-                use = use._replace(target=self._model.compatibility.target_at(node))
-                if status is Status.REMOVED or fact.can_be_followed_in(use.target):
-                    return None if self._is_deliberate(use) else use
+            use = ApiUse(fact, status, node, call, (0, 0))
+            if self._fits(use) and self._matters(use := self._dated(use)):
+                return None if self._is_deliberate(use) else use
         return None
+
+    def _dated(self, use: ApiUse) -> ApiUse:
+        fact, compatibility = use.fact, self._model.compatibility
+        removal = fact.removed_in and compatibility.availability(fact.removed_in, use.node, package=fact.package)
+        target = compatibility.target_at(use.node, fact.package)
+        return use._replace(target=target, is_gone=removal is Availability.SURE)
+
+    def _matters(self, use: ApiUse) -> bool:
+        """Whether it fails or warns on a torch that the project allows, and belongs under the status asked for."""
+        fact, allows = use.fact, self._model.compatibility.allows
+        if use.status is Status.REMOVED:
+            return use.is_gone or (fact.status == Status.REMOVED.value and allows(fact.removed_in or use.target))
+        is_current = not use.is_gone and not fact.is_withdrawn_in(use.target)
+        return is_current and use.has_remedy and allows(fact.deprecated_in or fact.advised_from)
 
     def is_on_tensor(self, use: ApiUse, proof: Proof) -> bool:
         """Whether a method's receiver is a tensor. Only tensors have torch's in-place methods."""
@@ -146,7 +231,7 @@ class ApiUses:
             return False
         if fact.is_method:
             return self.is_on_tensor(use, Proof.LIKELY)
-        return fact.status != Status.WARNS.value or not self._is_type_only(use.node)
+        return use.status is not Status.WARNS or not self._is_type_only(use.node)
 
     def _has_form(self, use: ApiUse, call: CallSite) -> bool:
         def value(parameter: str) -> cst.BaseExpression | None:
@@ -155,7 +240,7 @@ class ApiUses:
 
         match use.fact.when.split():
             case ["given", *parameters]:
-                is_removed = use.fact.status == Status.REMOVED.value
+                is_removed = use.status is Status.REMOVED
                 return any(given and (is_removed or self._is_set(given)) for given in map(value, parameters))
             case ["true", parameter]:
                 return shapes.literal(value(parameter)) is True
@@ -204,9 +289,9 @@ class ApiUses:
             isinstance(use.node, cst.Name) and self._model.scopes.is_read(use.node) and not fact.is_about_calls
         )
         imports = [each.node for each in self._model.bindings(use.node)] if is_imported else []
-        if any(compatibility.is_fallback(place, newer) for place in (use.node, *imports)):
+        if any(compatibility.is_fallback(place, newer, fact.package) for place in (use.node, *imports)):
             return True
-        if fact.status != Status.REMOVED.value:
+        if use.status is not Status.REMOVED:
             return use.call is None and self._is_listed_with(use.node, fact.replacement)
         is_patched = not fact.is_method and any(
             not self._is_loaded(each) and self._model.names.as_imported(each) in fact.paths

@@ -64,11 +64,41 @@ _LOSS_INPUTS = {
 _LOSS_INPUTS |= {name.replace("_", ""): inputs for name, inputs in _LOSS_INPUTS.items()}
 _LOSS_INPUTS |= {"bceloss": _LOSS_INPUTS["binary_cross_entropy"], "crossentropyloss": _LOSS_INPUTS["cross_entropy"]}
 
+SCRIPTED_EXAMPLES = {
+    "torch.cuda.amp.autocast": "with torch.cuda.amp.autocast(enabled=True):\n    r = A @ A",
+    "torch.cpu.amp.autocast": "with torch.cpu.amp.autocast():\n    r = A @ A",
+    "torch.lu": "r = torch.lu(A)[0]",
+    "torch.range": "r = torch.range(A.size(0), A.size(1) + 3)",
+    **{
+        f"{module}.{name}": f"r = {module}.{name}()"
+        for module, name in [
+            ("torch", "is_autocast_cpu_enabled"),
+            ("torch._utils", "is_compiling"),
+            ("torch._dynamo", "is_compiling"),
+            ("torch._dynamo.external_utils", "is_compiling"),
+        ]
+    },
+}
+"""For TorchScript, where it refuses the usual example for a reason other than the row's symbol."""
+
 
 def loss_example(symbol):
     name = symbol.rpartition(".")[2]
     inputs = _LOSS_INPUTS.get(name.lower(), "B, B.flip(0).abs()")
     return f"r = {symbol}({inputs}, size_average=False)" if name.islower() else f"r = {symbol}(reduce=False)({inputs})"
+
+
+def programs(fact):
+    """The row's example, and one that gives its old result. By default an example passes no arguments."""
+    module, _, name = fact.symbol.rpartition(".")
+    if fact.fix == "@reduction":
+        code = loss_example(fact.symbol)
+    elif fact.is_method:
+        code = f"r = A.{name}()"
+    else:
+        code = f"import {fact.symbol}" if fact.when == "module" else f"from {module} import {name}\nr = {name}()"
+    code = EXAMPLES.get(fact.symbol, code)
+    return code if isinstance(code, tuple) else (code, code)
 
 
 EXAMPLES = {
@@ -124,7 +154,7 @@ EXAMPLES = {
             "utils.exporter_context": ", torch.onnx.TrainingMode.EVAL, False",
         }.items()
     },
-    "torch.qr": "r = tuple(torch.qr(B, False))",
+    "torch.qr": "q, upper = torch.qr(B, False)\nr = (q, upper)",
     "torch.Tensor.qr": "r = B.qr().R",
     "torch.cholesky": "r = torch.empty(2, 2)\ntorch.cholesky(A, True, out=r)",
     "torch.Tensor.cholesky": "r = A.cholesky(True)",
@@ -166,9 +196,9 @@ EXAMPLES = {
     "functorch.make_functional": "functorch.make_functional(layer)",
     "functorch.make_functional_with_buffers": "functorch.make_functional_with_buffers(layer)",
     "functorch.combine_state_for_ensemble": "functorch.combine_state_for_ensemble([layer])",
-    "torch.nn.functional.upsample": "r = F.upsample(image, None, 2, 'bilinear', False)",
+    "torch.nn.functional.upsample": "r = F.upsample(image, None, 2.0, 'bilinear', False)",
     "torch.nn.functional.upsample_nearest": "r = F.upsample_nearest(image, 3)",
-    "torch.nn.functional.upsample_bilinear": "r = F.upsample_bilinear(image, scale_factor=2)",
+    "torch.nn.functional.upsample_bilinear": "r = F.upsample_bilinear(image, scale_factor=2.0)",
     "torch.nn.NLLLoss2d": "r = nn.NLLLoss2d()(image, torch.zeros(1, 2, 2, dtype=torch.long))",
     "torch.nn.utils.clip_grad_norm": "x.grad = 5 * x\nr = (nn.utils.clip_grad_norm([x], 1), x.grad)",
     "torch.nn.utils.stateless.functional_call": (
@@ -198,6 +228,22 @@ r = torch.utils._pytree.tree_leaves(Box())""",
 from torch.utils.data import graph_settings
 pipe = torch.utils.data.datapipes.iter.IterableWrapper(range(9)).shuffle()
 r = list(graph_settings.apply_shuffle_seed(pipe, torch.Generator().manual_seed(1)))""",
+    "torchvision.transforms.Scale": (
+        "from torchvision import transforms\nr = transforms.Scale(4)(image).shape",
+        "r = (1, 1, 4, 4)",
+    ),
+    "torchvision.transforms.RandomSizedCrop": (
+        "from torchvision import transforms\nr = transforms.RandomSizedCrop(4)(image).shape",
+        "r = (1, 1, 4, 4)",
+    ),
+    "torchvision.transforms.functional_tensor.rgb_to_grayscale": (
+        "from torchvision.transforms.functional_tensor import rgb_to_grayscale\nr = rgb_to_grayscale(image).shape",
+        "r = image.shape",
+    ),
+    "torchvision.models.utils.load_state_dict_from_url": (
+        "from torchvision.models.utils import load_state_dict_from_url\nr = load_state_dict_from_url.__module__",
+        "r = 'torch.hub'",
+    ),
     "torch.norm": "torch.norm(A)",
     "torch.Tensor.norm": "A.norm()",
     "torch.svd": "torch.svd(A)",
