@@ -70,3 +70,5 @@ class Finding:
     span: Span
     related: tuple[Related, ...] = ()
     fix: Fix | None = None
+    other_code: str | None = None
+    """The code that it has for another target torch. A comment that names that one silences it too."""

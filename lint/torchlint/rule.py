@@ -75,13 +75,13 @@ class Rule(cst.CSTVisitor):
         *related: Related,
         severity: Severity | None = None,
         help: str | None = None,
+        other_code: str | None = None,
     ) -> None:
         """`message` is one line that names the user's symbol and the consequence."""
         span = place if isinstance(place, Span) else self.tree.span(place)
+        severity, help = severity or self.severity, help or self.help
         self.findings.append(
-            Finding(
-                self.code, self.rule_name(), severity or self.severity, message, help or self.help, span, related, fix
-            )
+            Finding(self.code, self.rule_name(), severity, message, help, span, related, fix, other_code)
         )
 
     def related(self, node: cst.CSTNode, message: str) -> Related:

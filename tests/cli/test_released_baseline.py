@@ -46,6 +46,8 @@ def test_pruning_keeps_every_finding_accepted():
     [
         "torch.qr(x)  # noqa: TL702",
         "torch.qr(x)  # noqa: TOR101",
+        "torch.qr(x)  # noqa: TL701",
+        "from torch import qr  # noqa: TL702\nqr(x)  # noqa: TL702",
         "torch.cholesky(x)\n# torchlint: file-ignore[deprecated-api]",
         "torch.symeig(x)  # torchlint: ignore[TL701]",
     ],
@@ -53,3 +55,8 @@ def test_pruning_keeps_every_finding_accepted():
 def test_comments_follow_an_api_that_moves(code, target):
     write({"new.py": f"import torch\n{code}\n"})
     assert found("new.py", "--select", "TL701,TL702,TL002", "--target-torch", target) == []
+
+
+def test_a_comment_about_deprecations_does_not_hide_what_was_removed_long_ago():
+    write({"new.py": "# torchlint: file-ignore[TL702]\nimport torch\ntorch.qr(x)\ntorch.symeig(x)\n"})
+    assert found("new.py", "--target-torch", "2.14", "--select", "TL7") == ["new.py:4 TL701"]

@@ -27,7 +27,7 @@ from torchlint.workspace.writing import WriteError, write_file
 STDIN = "-"
 
 # The rules whose findings, or their fixes, depend on the target torch.
-_VERSIONED = frozenset({"TL105", "TL701", "TL702", "TL703", "TL704", "TL705", "TL707", "TL709"})
+_VERSIONED = frozenset({"TL105", "TL701", "TL702", "TL703", "TL704", "TL705", "TL707"})
 
 Done = Sequence[tuple[Task, Outcome]]
 

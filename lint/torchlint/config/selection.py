@@ -87,7 +87,7 @@ class Catalog:
 
 
 def interchangeable(code: str) -> frozenset[str]:
-    """The codes under which a comment or a baseline may know a finding of `code`."""
+    """The codes under which a finding of `code` may appear for another target torch."""
     return REMOVED_OR_DEPRECATED if code in REMOVED_OR_DEPRECATED else frozenset({code})
 
 

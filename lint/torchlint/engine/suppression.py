@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from typing import NamedTuple
 
-from torchlint.config.selection import Catalog, interchangeable
+from torchlint.config.selection import Catalog
 from torchlint.findings import Finding, Fix
 from torchlint.source.outline import Outline
 from torchlint.source.text import LINE_END, Span
@@ -59,9 +59,8 @@ class Directive:
     statement: int | None
     """The index of the first logical line of the statement that it covers."""
 
-    def covers(self, code: str) -> bool:
-        codes = interchangeable(code)
-        return self.entries is None or any(entry.codes and entry.codes & codes for entry in self.entries)
+    def covers(self, *codes: str) -> bool:
+        return self.entries is None or any(entry.codes and entry.codes.intersection(codes) for entry in self.entries)
 
 
 class Suppressions:
@@ -84,9 +83,10 @@ class Suppressions:
         kept = []
         for finding in findings:
             nearby = self._by_statement.get(self.statement_at(finding.span.start), ())
-            silencing = [directive for directive in (*self._file_wide, *nearby) if directive.covers(finding.code)]
+            codes = finding.code, finding.other_code or finding.code
+            silencing = [directive for directive in (*self._file_wide, *nearby) if directive.covers(*codes)]
             for directive in silencing:
-                self.silenced[directive].update(interchangeable(finding.code))
+                self.silenced[directive].update(codes)
             if not silencing:
                 kept.append(finding)
         return [replace(one, fix=None) if one.fix and self._detaches_a_comment(one.fix) else one for one in kept]

@@ -62,4 +62,5 @@ class DeprecatedApi(Rule):
     def visit_Name(self, node: cst.Name) -> None:
         if use := self.model.api.ending_in(node, Status.WARNS):
             message = f"{use.subject} is deprecated{use.fact.dating}, and {use.consequence}"
-            self.report(use.node, message, self.edit.migration.fix(use), help=use.advice)
+            other_code = "TL701" if use.fact.removed else None
+            self.report(use.node, message, self.edit.migration.fix(use), help=use.advice, other_code=other_code)

@@ -59,4 +59,5 @@ class RemovedApi(Rule):
                 self.edit.migration.fix(use),
                 severity=Severity.ERROR if use.is_gone else Severity.WARNING,
                 help=use.advice,
+                other_code="TL702" if use.fact.status == Status.WARNS.value else None,
             )
