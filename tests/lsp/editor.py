@@ -20,7 +20,7 @@ from torch import nn
 class Net(nn.Module):
     def forward(self, x: torch.Tensor):
         mask = torch.ones(3)
-        return x * mask
+        return x * mask / x.size(0)
 """
 
 

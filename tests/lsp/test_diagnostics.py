@@ -28,7 +28,7 @@ async def test_follow_an_unsaved_buffer_from_open_to_close(editor, project):
 
 
 async def test_a_diagnostic_is_complete(editor, project):
-    uri = editor.open(project / "naïve model.py", MODEL)
+    uri = editor.open(project / "naïve model.py", f"{MODEL}torch.cuda.init()\n")
     (found,) = await editor.shown(uri)
     assert (found.code, found.source, found.severity) == ("TL202", "torchlint", types.DiagnosticSeverity.Error)
     assert "makes a tensor on the CPU" in found.message

@@ -92,6 +92,7 @@ class Anchors:
         """If `std` is a scalar on the CPU, then `torch.randn(std.shape)` is one too, and belongs there."""
         site = self._model.devices.creation_without_device(place) if isinstance(place, cst.Call) else None
         size = site.value("size", 0) if site and not site.qualified.startswith("torch.cuda.") else None
+        size = size.value if isinstance(size, cst.Subscript) else size
         return size is not None and self._tree.text(size) in (f"{variable.value}.shape", f"{variable.value}.size()")
 
     def _is_buffer(self, node: cst.BaseExpression) -> bool:

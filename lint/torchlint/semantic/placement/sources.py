@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 _MOST_SOURCES = 200
 _NEED_DIMENSIONS = names("bmm chunk matmul mm narrow permute split transpose unbind unflatten")
 _TAKE_A_SCALAR = (Result.BROADCAST, Result.REDUCED)
+_ELEMENTWISE_LOSSES = names("mse_loss l1_loss smooth_l1_loss huber_loss kl_div soft_margin_loss")
 _MAY_GIVE_A_SCALAR = (Result.REDUCED, Result.ANY)
 
 
@@ -56,7 +57,7 @@ class Sources:
             if given and not self._tree.is_inside(meeting.own, given):
                 yield from self.of(given, meeting.frame, is_tied=True)
         if partner:
-            yield from self.of(partner, meeting.frame, is_tied=self._refuses_scalars(operation))
+            yield from self.of(partner, meeting.frame, is_tied=self._refuses_a_scalar(operation, partner))
 
     def of_layer_inputs(self, place: cst.CSTNode) -> Iterator[Source]:
         """What the function around `place` always gives to the model's layers, unless it also moves tensors."""
@@ -143,10 +144,9 @@ class Sources:
         node = result.node
         givers, linked = self._device_givers(node)
         keeps_link = result.is_tied or (result.is_linked and not self.may_give_a_scalar(node))
-        refuses_scalars = self._refuses_scalars(node)
         for giver in givers:
             is_linked = keeps_link and giver in linked
-            is_tied = is_linked and (refuses_scalars or (result.is_tied and len(linked) == 1))
+            is_tied = is_linked and (self._refuses_a_scalar(node, giver) or (result.is_tied and len(linked) == 1))
             yield Source(giver, result.frame, is_linked, is_tied)
 
     def _device_givers(self, node: cst.BaseExpression) -> tuple[list[cst.BaseExpression], list[cst.BaseExpression]]:
@@ -202,13 +202,15 @@ class Sources:
     def _is_tensor(self, node: cst.BaseExpression) -> bool:
         return self._model.values.of(node).tensor is not None
 
-    def _refuses_scalars(self, operation: cst.CSTNode) -> bool:
-        """Whether all its operands must be tensors on one device, as those of a matrix product must."""
+    def _refuses_a_scalar(self, operation: cst.CSTNode, operand: cst.BaseExpression) -> bool:
+        """Whether `operand` must be a tensor on the device of the others, as in a matrix product."""
         if not isinstance(operation, cst.Call):
             return isinstance(getattr(operation, "operator", None), cst.MatrixMultiply | cst.MatrixMultiplyAssign)
         if application := self._application(operation):
             joins = application.operation.operands[0] == "*tensors"
-            return joins or (len(application.slots) > 1 and application.operation.result not in _TAKE_A_SCALAR)
+            broadcasts = application.operation.result in _TAKE_A_SCALAR or application.name in _ELEMENTWISE_LOSSES
+            is_required = any(slot.node is operand and slot.must_be_tensor for slot in application.slots)
+            return joins or (len(application.slots) > 1 and is_required and not broadcasts)
         return self._model.trails.is_weighted_layer(operation.func, self._model.values.of)
 
     def may_give_a_scalar(self, node: cst.BaseExpression) -> bool:
@@ -233,8 +235,12 @@ class Sources:
             for use in flow.uses(binding):
                 others = set(flow.bindings(use)) ^ set(bindings)
                 is_same = not others or (flow.is_written_before(use, place) and all(map(self.is_update, others)))
-                attempt = self._tree.enclosing(use, cst.Try)
-                if is_same and (attempt is None or self._tree.is_inside(place, attempt)) and self.runs_with(use, place):
+                blocks = filter(None, (self._tree.enclosing(use, cst.Try), self._model.scopes.around(use).node))
+                if (
+                    is_same
+                    and all(self._tree.is_inside(place, block) for block in blocks)
+                    and self.runs_with(use, place)
+                ):
                     yield use
 
     def _needs_dimensions(self, use: cst.BaseExpression) -> bool:
@@ -248,13 +254,13 @@ class Sources:
         if isinstance(parent, cst.Attribute):
             return self._reads_sizes(parent) if parent.attr.value == "shape" else parent.attr.value in _NEED_DIMENSIONS
         if isinstance(parent, cst.BinaryOperation):
-            return self._refuses_scalars(parent)
+            return self._refuses_a_scalar(parent, use)
         return bool(self._model.call_to(user, "builtins.len") or self._layer_fed_by(use))
 
     def _reads_sizes(self, shape: cst.BaseExpression) -> bool:
         parent = self._tree.parent(shape)
         is_unpacked = isinstance(parent, cst.Assign) and isinstance(parent.targets[0].target, cst.Tuple | cst.List)
-        return is_unpacked or isinstance(parent, cst.Subscript)
+        return is_unpacked or (isinstance(parent, cst.Subscript) and isinstance(parent.slice[0].slice, cst.Index))
 
     def _layer_fed_by(self, node: cst.BaseExpression) -> cst.BaseExpression | None:
         """The layer with weights whose first input is `node`."""
