@@ -107,6 +107,7 @@ def test_a_train_that_takes_no_mode_is_an_error_once_eval_is_called(rest, severi
     [
         ("self.a = nn.Parameter(torch.ones(2, device=device)).to(device)", False),
         ("data = torch.ones(2).to(device) * 2\nself.a = nn.Parameter(data.view(1, 2)).to(device=device)", False),
+        ("self.a = nn.Parameter(torch.log(torch.ones(2).to(device))[0].to(torch.half)).to(device)", False),
         ("self.a = nn.Parameter(torch.ones(2, dtype=torch.float64)).double()", False),
         ("self.a = nn.Parameter(torch.ones(2).to(device).half()).to(device, torch.half)", False),
         ("self.a = nn.Parameter(torch.ones(2).to('meta')).to(torch.device('meta'))", False),
@@ -195,6 +196,7 @@ def test_a_loss_of_unknown_make_is_not_safely_detached():
         ("net = copy.deepcopy(net)\nnet.eval()", False),
         ("net = nn.Dropout().to('cpu')\nnet.eval()", False),
         ("net = nn.Dropout()\nswitch(net)", False),
+        ("for net in [nn.Dropout(), nn.ReLU()]:\n    net.eval()", False),
     ],
 )
 def test_eval_of_a_helpers_own_model_leaves_the_trained_one_alone(scoring, is_reported):

@@ -31,6 +31,7 @@ class Net(torch.nn.Module):
         "x * torch.pow(2, 3)",
         "x * torch.floor(x.size(0) / 2)",
         "x * torch.sum([1, 2])",
+        "x * torch.lgamma(2.5)",
         "math.tanh(x)",
         "sum(x)",
         "round(x)",
@@ -53,6 +54,18 @@ def test_a_body_that_is_plain_python_is_safely_unscripted(result):
     assert offered(scripted(f"return {result}"), "TL101") == "safe"
 
 
+@pytest.mark.parametrize(
+    ("body", "below", "expected"),
+    [
+        ("return x.shape", "", None),
+        ("return x * torch.tensor(n)", "", "unsafe"),
+        ("assert x.dim() == 1; return x", "try: Net().act(y)\nexcept torch.jit.Error: pass", "unsafe"),
+    ],
+)
+def test_callers_may_rely_on_torchscripts_types_and_errors(body, below, expected):
+    assert offered(scripted(body) + below, "TL101") == expected
+
+
 @pytest.mark.parametrize(("target", "expected"), [((1, 7), None), (None, "unsafe"), ((1, 8), "safe")])
 def test_script_if_tracing_needs_torch_1_8(target, expected):
     assert offered(scripted("return x if x.sum() > 0 else -x"), "TL101", target_torch=target) == expected
@@ -70,6 +83,7 @@ OPTIONS = "class Options(dict):\n    __getattr__ = dict.__getitem__\n"
         ("try: getattr(o, names[0])\nexcept KeyError: pass", "unsafe"),
         ("with contextlib.suppress(KeyError): print(o.a)", "unsafe"),
         ("MISSING = (KeyError, IndexError)\ntry: o.a\nexcept MISSING: pass", "unsafe"),
+        ("    def __getitem__(self, key): return getattr(self, key)", "unsafe"),
         ("try: o.a\nexcept (KeyError, AttributeError): pass", "safe"),
         ("try: int(o['a'].pop('b'))\nexcept KeyError: pass", "safe"),
         ("if not o.a: raise KeyError('a')", "safe"),
@@ -129,6 +143,7 @@ def test_a_proxy_is_an_error_only_when_a_copy_is_seen_to_fail(source, severity):
     [
         ("for m in Net().modules():\n    if isinstance(m, nn.Linear): m.reset_parameters()", "safe"),
         ("for m in Net().modules():\n    m.register_forward_hook(print)", "unsafe"),
+        ("Net().apply(lambda m: m.register_forward_hook(print))", "unsafe"),
         ("    def name(self): return self.act.__name__", "unsafe"),
         ("    def is_layer(self): return isinstance(self.act, nn.Module)", "unsafe"),
         ("net = Net()\nnet.act = nn.ReLU()", "safe"),

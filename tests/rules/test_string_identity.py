@@ -52,6 +52,7 @@ def test_not_reported(code):
         ("w is 'auto'", "load(w.lower(), w)", "w == 'auto'"),
         ("w.mode is 'auto'", "load(w)", "w.mode == 'auto'"),
         ("w is 'auto'", "w * 2", "isinstance(w, str) and w == 'auto'"),
+        ("w is 'auto'", "model.weights = w", "isinstance(w, str) and w == 'auto'"),
         ("w is b'auto'", "w[0]", "isinstance(w, bytes) and w == b'auto'"),
         ("'auto' is not w", "load(w)", "not isinstance(w, str) or 'auto' != w"),
         ("not w.scale is 'auto'", "w.scale.sum()", "not (isinstance(w.scale, str) and w.scale == 'auto')"),

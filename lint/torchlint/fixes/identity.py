@@ -1,5 +1,7 @@
 """The fix that puts `nn.Identity()` in the place of `lambda x: x`."""
 
+import re
+
 import libcst as cst
 
 from torchlint.findings import Edit, Fix
@@ -17,6 +19,7 @@ from torchlint.syntax import shapes
 
 _CHILD_LISTS = ("children", "named_children", "_modules")
 _DESCENDANT_LISTS = ("modules", "named_modules")
+_PICKS_BY_TYPE = re.compile(r"\b(?:isinstance|hasattr|type|__class__)\b")
 _INSPECTORS = names("isinstance type hasattr getattr", "builtins.") | names("isfunction signature", "inspect.")
 
 
@@ -43,9 +46,13 @@ class IdentityFixes:
 
     def _walks_over_children(self) -> bool:
         """A walk over all descendants that picks them by type passes a new one by."""
+        holders = self._model.holders
         walks = (use for word in _DESCENDANT_LISTS for use in self._tree.attributes_named(word))
-        statements = (self._tree.statement_of(walk) for walk in walks if self._model.holders.call_of(walk))
-        is_blind = any("isinstance" not in self._tree.masked(statement) for statement in statements)
+        visitors: list[cst.CSTNode] = [self._tree.statement_of(walk) for walk in walks if holders.call_of(walk)]
+        applications = filter(None, map(holders.call_of, self._tree.attributes_named("apply")))
+        applied = (self._model.calls.target(call.args[0].value) for call in applications if call.args)
+        visitors += (callee.function for callee in applied if callee)
+        is_blind = not all(_PICKS_BY_TYPE.search(self._tree.masked(visitor)) for visitor in visitors)
         return is_blind or any(map(self._tree.mentions, _CHILD_LISTS))
 
     def _is_inspected(self, function: cst.Lambda) -> bool:

@@ -75,7 +75,9 @@ class WrapperFixes:
         if traced.form not in (TracedForm.FUNCTION, TracedForm.MODULE) or blamed is None or blamed.is_scripted:
             return True
         fate = fate_of(self._model, call)
-        is_kept = fate.stores or fate.handovers or fate.is_returned
+        takers = filter(None, map(self._model.holders.call_given, fate.places))
+        is_passed_on = not all(self._model.call_to(taker, ("torch.jit.save", "torch.jit.freeze")) for taker in takers)
+        is_kept = fate.stores or fate.is_returned or is_passed_on
         return not (is_kept and self._model.freezing.may_be_frozen_unseen(blamed.node))
 
     def _site(self, call: cst.Call) -> tuple[cst.CSTNode, Spelling] | None:

@@ -53,8 +53,8 @@ class ScriptedActivation(Rule):
     the body, such as a branch on a tensor's value, it uses `torch.jit.script_if_tracing` instead.
 
     It is safe for a function that the file stores. It is unsafe for one that is only offered, which loses its fused
-    kernels for nothing; when an int is passed for a `float` parameter; and when it needs `script_if_tracing` but the
-    project isn't known to have torch 1.8.
+    kernels for nothing; when an int may be passed for a `float` parameter; when the file catches `torch.jit.Error`; and
+    when it needs `script_if_tracing` but the project isn't known to have torch 1.8.
 
     There is none when the file needs the scripted object (`.graph`, `.code`, `.save`), when it is a class attribute and
     would become a method, or when the body works only as TorchScript: it tests `is_scripting()`, changes a list that it

@@ -43,7 +43,8 @@ class StringIdentity(Rule):
     ## Fix safety
 
     Safe for literals and f-strings. Unsafe for a name, which may be meant as a sentinel. `==` compares an array element
-    by element, so where the code may also use the value as one, the fix tests `isinstance(value, str)` first.
+    by element, so where the code may also use the value as one, the fix tests `isinstance(value, str)` first. A
+    value that is only ever compared or shown is taken to be a string.
 
     A tensor's `.device` never equals a string, so there the fix compares `.device.type`. That is unsafe: the other
     branch starts to run.

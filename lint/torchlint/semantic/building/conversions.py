@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _DTYPES = {"float": "float32", "double": "float64", "half": "float16", "bfloat16": "bfloat16"}
 _FLOAT_FACTORIES = names("zeros ones empty rand randn eye linspace Tensor FloatTensor", "torch.")
-_KEEP_DEVICE_AND_DTYPE = names("clone detach contiguous view reshape squeeze unsqueeze repeat t transpose permute")
+_KEEP_DTYPE = effects.RESHAPES | tensors.LIKE_FACTORIES | tensors.ELEMENTWISE_UNARY | names("clone detach contiguous")
 _LONGEST_CHAIN = 8
 
 
@@ -38,24 +38,37 @@ def _gives(model: SemanticModel, node: cst.BaseExpression, target: str, depth: i
     if isinstance(node, cst.BinaryOperation):
         operands = [side for side in (node.left, node.right) if not model.values.of(side).is_just(Plain.NUMBER)]
         return bool(operands) and all(_has(model, operand, target, depth) for operand in operands)
+    if isinstance(node, cst.Subscript):
+        return _has(model, node.value, target, depth)
     if not isinstance(node, cst.Call):
         return False
-    site, qualified = CallSite(node), model.names.qualified(node.func) or ""
+    site, qualified, name = CallSite(node), model.names.qualified(node.func) or "", shapes.last_name(node.func) or ""
+    option = site.value("dtype" if _is_dtype(target) else "device")
     if qualified in layers.PARAMETERS:
-        data = site.value("data", 0)
-        return data is not None and _has(model, data, target, depth)
-    if qualified.startswith("torch."):
-        is_default = target == "torch.float32" and qualified in _FLOAT_FACTORIES and site.omits("dtype")
-        return is_default or target in (_spelling(model, site.value(keyword)) for keyword in ("device", "dtype"))
-    if not isinstance(node.func, cst.Attribute):
+        source = site.value("data", 0)
+    elif target in (given := _targets(model, node)) or option:
+        return target in (*given, _spelling(model, option))
+    elif qualified in _FLOAT_FACTORIES:
+        return target == "torch.float32" and site.omits("dtype")
+    elif not _keeps(name, given, target):
         return False
-    name, given = node.func.attr.value, _targets(model, node)
-    if target in given:
-        return True
-    is_dtype = target.startswith("torch.") or target.endswith("dtype")
-    is_unrelated = name in ("cuda", "xpu") if is_dtype else name in tensors.CASTS
-    is_kept = is_unrelated or name in _KEEP_DEVICE_AND_DTYPE or name.endswith("_")
-    return is_kept and _has(model, node.func.value, target, depth)
+    elif qualified.startswith("torch."):
+        source = site.value("input", 0)
+    else:
+        source = node.func.value if isinstance(node.func, cst.Attribute) else None
+    return source is not None and _has(model, source, target, depth)
+
+
+def _keeps(operation: str, given: list[str], target: str) -> bool:
+    """Whether the result of an operation, which converts to `given`, has `target` if its operand has."""
+    if not _is_dtype(target):
+        is_cast = operation in tensors.CASTS or (bool(given) and all(map(_is_dtype, given)))
+        return is_cast or operation in _KEEP_DTYPE or operation in tensors.OPERATIONS or operation.endswith("_")
+    return operation in _KEEP_DTYPE or operation in ("cuda", "xpu") or operation.endswith("_")
+
+
+def _is_dtype(spelling: str) -> bool:
+    return spelling.startswith("torch.") or spelling.endswith("dtype")
 
 
 def _targets(model: SemanticModel, node: cst.BaseExpression) -> list[str]:

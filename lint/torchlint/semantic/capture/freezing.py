@@ -67,10 +67,13 @@ class Freezing:
         return any(self._trains(value, paths, switches) for value in self._model.objects.values(node).flattened())
 
     def may_be_frozen_unseen(self, node: cst.BaseExpression) -> bool:
-        """Whether code that wasn't followed may have frozen it: it comes from a caller, or is handed to a function."""
+        """Whether code that wasn't followed may have frozen it: it comes from a caller or a helper, or goes to one."""
         root = shapes.root_name(node)
         bindings = self._model.flow.bindings(root) if root else ()
         if _FREEZER.search(self._tree.source.text) or not bindings or any(b.assigned is None for b in bindings):
+            return True
+        makers = (call for binding in bindings if binding.value for call in self._tree.walk(binding.value, cst.Call))
+        if any(self._model.calls.target(call.func) for call in makers):
             return True
         holders = self._model.holders
         reads = (read for binding in bindings for read in self._model.flow.uses(binding))

@@ -18,12 +18,16 @@ if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
 
 _LIST_MUTATORS = names("append extend insert pop remove clear sort reverse update setdefault")
+_INFER_A_DTYPE = names("tensor as_tensor full arange", "torch.")
+_TAKE_NUMBERS = names("tensor as_tensor scalar_tensor Size device manual_seed broadcast_shapes fftfreq rfftfreq")
 _TYPE_COMMENT_WITH_NUMBER = re.compile(r"#\s*type:.*\b(?:int|float)\b")
 
 
 def differs_in_eager_mode(model: SemanticModel, function: cst.FunctionDef) -> bool:
     """Whether the function is seen to fail, or to compute something else, unless it is scripted."""
     nodes = model.tree.walk(function.body, cst.BaseExpression)  # type: ignore[type-abstract]
+    if any(result and Plain.SHAPE in model.values.of(result) for result in model.calls.returns(function)):
+        return True
     return _mutates_a_list(model, function) or any(
         _takes_a_shape_for_a_list(model, node)
         or _takes_a_dtype_for_a_number(model, node)
@@ -33,7 +37,9 @@ def differs_in_eager_mode(model: SemanticModel, function: cst.FunctionDef) -> bo
 
 
 def may_differ_in_eager_mode(model: SemanticModel, function: cst.FunctionDef) -> bool:
-    """Whether it can't be told: a type comment hides which values are numbers, or a global is bound again."""
+    """Whether that depends on what can't be seen, such as the types that callers pass or the errors that they catch."""
+    if _types_a_tensor_by_a_float(model, function) or _catches_script_errors(model):
+        return True
     calls = list(model.tree.walk(function.body, cst.Call))
     if _TYPE_COMMENT_WITH_NUMBER.search(model.tree.text(function)) and calls:
         return True
@@ -44,6 +50,20 @@ def may_differ_in_eager_mode(model: SemanticModel, function: cst.FunctionDef) ->
         for bindings in helpers
         for binding in bindings[1:]
     )
+
+
+def _types_a_tensor_by_a_float(model: SemanticModel, function: cst.FunctionDef) -> bool:
+    """TorchScript converts an int that is given for a `float` parameter, so `torch.tensor(it)` is always a float."""
+    annotated = (param for param in shapes.parameters(function) if param.annotation)
+    floats = (param for param in annotated if shapes.dotted(getattr(param.annotation, "annotation", None)) == "float")
+    uses = (use for binding in filter(None, map(model.scopes.binding_at, floats)) for use in model.flow.uses(binding))
+    makers = (model.call_to(model.holders.call_given(use), _INFER_A_DTYPE) for use in uses)
+    return any(maker and maker.omits("dtype") for maker in makers)
+
+
+def _catches_script_errors(model: SemanticModel) -> bool:
+    """A scripted `assert` or `raise` gives `torch.jit.Error`, whatever it names."""
+    return any(model.names.refers_to(error, "torch.jit.Error") for error in model.tree.attributes_named("Error"))
 
 
 def _needs_torchscript(model: SemanticModel, call: cst.Call) -> bool:
@@ -67,7 +87,8 @@ def _is_whole_tensor(model: SemanticModel, node: cst.BaseExpression, function: s
 def _tensor_operands(model: SemanticModel, call: cst.Call) -> Iterator[cst.BaseExpression]:
     """The arguments of one of torch's operations, of which eager mode needs at least one to be a tensor."""
     home, _, name = (model.names.qualified(call.func) or "").rpartition(".")
-    if home in tensors.FUNCTION_HOMES and name in tensors.OPERATIONS and name != "normal":
+    is_constructor = f"{home}.{name}" in tensors.FACTORIES or name in _TAKE_NUMBERS
+    if home in tensors.FUNCTION_HOMES and not is_constructor:
         yield from (argument.value for argument in call.args)
 
 

@@ -22,7 +22,7 @@ _MAPPING_METHODS = names("get items keys values pop popitem update setdefault")
 
 def expects_key_error(model: SemanticModel, cls: Class, lookup: cst.CSTNode) -> bool:
     """Whether code other than `lookup`, the `__getattr__` of `cls`, waits for a KeyError that may be an attribute's."""
-    return any(
+    return _serves_subscripts(model, cls) or any(
         _may_reach_lookup(model, cls, node)
         for word in _CATCH_KEY_ERROR
         for name in model.tree.named(word)
@@ -30,6 +30,13 @@ def expects_key_error(model: SemanticModel, cls: Class, lookup: cst.CSTNode) -> 
         for block in _watched_by(model, name)
         for node in model.tree.walk(block, cst.BaseExpression)  # type: ignore[type-abstract]
     )
+
+
+def _serves_subscripts(model: SemanticModel, cls: Class) -> bool:
+    """Whether `__getitem__` asks for an attribute. Its callers, such as `Mapping.get`, expect KeyError."""
+    getter = model.classes.find_method(cls, "__getitem__")
+    calls = model.tree.walk(getter, cst.Call) if getter else ()
+    return any(shapes.last_name(call.func) in ("getattr", "__getattr__") for call in calls)
 
 
 def _watched_by(model: SemanticModel, error: cst.Name) -> Iterator[cst.CSTNode]:

@@ -83,4 +83,4 @@ def _suits_a_string(model: SemanticModel, use: cst.BaseExpression) -> bool:
     call = model.holders.call_given(use)
     if call and (model.call_to(call, _TAKE_ANYTHING) or shapes.last_name(call.func) == "format"):
         return True
-    return _is_used_as_string(model, use) or model.holders.next(use) is not None
+    return _is_used_as_string(model, use) or bool(model.holders.next(use))

@@ -111,7 +111,7 @@ class Totals:
             return True
         total = self.that_takes(use)
         others = (other for binding in computed for other in model.flow.uses(binding) if other is not use)
-        return len(computed) < len(bindings) and any(
+        return Plain.NUMBER in model.values.of(use) and any(
             model.guards.exclude_each_other(other, use)
             and self._is_unwrapped(other)
             and total is not None

@@ -70,8 +70,11 @@ class TrainMode:
                     return False
                 if not model.call_to(node, "copy.deepcopy"):
                     pending += (given.value for given in node.args if model.training.is_used_as_module(given.value))
+            elif isinstance(node, cst.List | cst.Tuple):
+                pending += (element.value for element in node.elements)
             else:
-                sources = model.objects.sources(node)
+                bindings = (binding for binding in model.bindings(node) if not isinstance(binding.node, cst.Param))
+                sources = model.objects.sources(node) or [binding.value for binding in bindings if binding.value]
                 # Of a parameter's arguments, only those that are passed on the way from `site` count.
                 on_the_way = [source for source in sources if model.holders.call_given(source) in (None, *calls)]
                 if not on_the_way:
