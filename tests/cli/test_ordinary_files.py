@@ -17,7 +17,7 @@ from torchlint.source.depth import MAX_DEPTH
 pytestmark = pytest.mark.usefixtures("scratch")
 
 UP_TO_3_11 = pytest.mark.skipif(sys.version_info >= (3, 12), reason="later Pythons reject it")
-SOURCE = 'def f(a):\n    if a:\n        return "é", a is "b"\n'
+SOURCE = 'def f(a, c):\n    if c:\n        return "é", a is "b"\n'
 
 
 def check_and_fix(data, *positions):
