@@ -205,7 +205,7 @@ EXAMPLES = {
         "r = nn.utils.stateless.functional_call(layer, parameters_and_buffers={'weight': U}, args=(x,), strict=False)"
     ),
     "torch.nn.utils.weight_norm": "nn.utils.weight_norm(layer)",
-    "torch.distributed.reduce_op": "r = str(dist.reduce_op.SUM)",
+    "torch.distributed.reduce_op": "r = dist.reduce_op.SUM == dist.ReduceOp.SUM",
     **{
         f"torch.distributed.{name}": f"r = torch.zeros(2)\ndist.{name}(r, x)"
         for name in ("all_gather_into_tensor", "reduce_scatter_tensor", "_all_gather_base", "_reduce_scatter_base")
