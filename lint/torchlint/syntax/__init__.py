@@ -1,1 +1,1 @@
-"""The libcst tree of a file, parsed on demand, with parents and spans."""
+"""The libcst tree of a file, with parents, an index and spans."""

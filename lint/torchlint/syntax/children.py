@@ -1,4 +1,4 @@
-"""The children of a node, without whitespace, punctuation and operators. libcst's own walk is 30 times slower."""
+"""The children of a node in source order, without whitespace and punctuation. libcst's own walk is 30 times slower."""
 
 import dataclasses
 from functools import cache
@@ -8,30 +8,44 @@ import libcst as cst
 _LAYOUT_FIELDS = frozenset(
     {
         *("lpar", "rpar", "lbracket", "rbracket", "lbrace", "rbrace", "comma", "semicolon", "colon", "dot", "equal"),
-        *("first_colon", "second_colon", "trailing_comma", "separator", "operator", "asynchronous", "relative"),
+        *("first_colon", "second_colon", "trailing_comma", "separator", "asynchronous", "relative"),
         *("header", "footer", "leading_lines", "lines_after_decorators", "trailing_whitespace", "indent"),
         *("leading_whitespace", "posonly_ind", "star", "start", "end", "conversion"),
         *("encoding", "default_indent", "default_newline", "has_trailing_newline"),
     }
 )
 
+# Where libcst declares the fields in another order than they are written in.
+_SOURCE_ORDER: dict[type, tuple[str, ...]] = {
+    cst.Arg: ("keyword", "value"),
+    cst.ClassDef: ("decorators", "name", "type_parameters", "bases", "keywords", "body"),
+    cst.ExceptHandler: ("type", "name", "body"),
+    cst.ExceptStarHandler: ("type", "name", "body"),
+    cst.FunctionDef: ("decorators", "name", "type_parameters", "params", "returns", "body"),
+    cst.IfExp: ("body", "test", "orelse"),
+    cst.MatchCase: ("pattern", "guard", "body"),
+    cst.Parameters: ("posonly_params", "params", "star_arg", "kwonly_params", "star_kwarg"),
+    cst.TypeAlias: ("name", "type_parameters", "value"),
+}
+
 
 @cache
-def _child_fields(node_type: type[cst.CSTNode]) -> tuple[str, ...]:
-    return tuple(
+def child_fields(node_type: type) -> tuple[str, ...]:
+    """The fields that hold a node's children, and its operator."""
+    return _SOURCE_ORDER.get(node_type) or tuple(
         field.name
         for field in dataclasses.fields(node_type)
         if field.name not in _LAYOUT_FIELDS and not field.name.startswith("whitespace") and field.type is not str
     )
 
 
-def children(node: cst.CSTNode) -> list[cst.CSTNode]:
+def children(node: cst.CSTNode, *, operators: bool = False) -> list[cst.CSTNode]:
     found: list[cst.CSTNode] = []
     node_type: type = type(node)
-    for field in _child_fields(node_type):
+    for field in child_fields(node_type):
         child = getattr(node, field)
         if type(child) is tuple or type(child) is list:
             found += child
-        elif child is not None and child is not cst.MaybeSentinel.DEFAULT:
+        elif child is not None and child is not cst.MaybeSentinel.DEFAULT and (operators or field != "operator"):
             found.append(child)
     return found

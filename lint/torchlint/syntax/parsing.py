@@ -1,4 +1,4 @@
-"""Hands logical lines to libcst.
+"""Parses with libcst, which reads newer syntax than the running Python, and words the errors in broken code.
 
 libcst sees each logical line on one physical line, without comments or blank lines. That is faster, and it keeps line
 ends, form feeds and continuation marks, some of which libcst loses or rejects, out of the tree. So a tree's whitespace
@@ -8,13 +8,15 @@ says nothing about the file: read that from the text.
 import re
 import symtable
 import warnings
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from contextlib import nullcontext
 
 import libcst as cst
 
 from torchlint.source.outline import LogicalLine, Outline
 from torchlint.source.text import LINE_END, Position, SourceError
+from torchlint.syntax.internals import without_validation
+from torchlint.syntax.spans import Landmarks
 
 _FIRST_WORDS = re.compile(r"@|(?:async\s+)?(\w*)\s*(\w*)")
 _TEMPLATE_PREFIX = re.compile(r"""\b(?:t|rt|tr)(?=["'])""", re.IGNORECASE)
@@ -38,12 +40,6 @@ _CLAUSES = {
 }
 
 
-class Parsed(NamedTuple):
-    module: cst.Module
-    lost: list[LogicalLine]
-    """Valid lines that libcst rejects. The tree holds stand-ins for them."""
-
-
 def python_error(text: str) -> SyntaxError | None:
     """Why the running Python rejects `text`, if it does. It may just be too old for the syntax."""
     try:
@@ -57,23 +53,26 @@ def python_error(text: str) -> SyntaxError | None:
     return None
 
 
-def is_valid_here(outline: Outline) -> bool:
-    """Whether the running Python accepts it. Raises `SourceError` for faulty layout, which libcst never sees."""
+def parse(outline: Outline) -> tuple[cst.Module, Landmarks]:
+    """Raises `SourceError`."""
     error = python_error(outline.text)
-    if error and (isinstance(error, TabError) or outline.code.rstrip().endswith("\\")):
+    if error and (isinstance(error, TabError) or outline.code.rstrip().endswith("\\")):  # libcst never sees the layout.
         raise _source_error(outline, error)
-    return error is None
+    with nullcontext() if error else without_validation():
+        module, lost = _parse_lines(outline)
+    return module, Landmarks(starts={module: 0}, lost=lost)
 
 
-def parse_lines(outline: Outline, lines: Sequence[LogicalLine], stand_ins: Mapping[int, str], margin: int) -> Parsed:
-    """Parse `lines`, less `margin` columns of indentation. `stand_ins` replace lines, by their start offsets."""
-    texts = {line.start: stand_ins.get(line.start) or outline.joined(line) for line in lines}
+def _parse_lines(outline: Outline) -> tuple[cst.Module, list[LogicalLine]]:
+    """The module, and the valid lines that libcst rejects."""
+    lines = outline.lines
+    texts = {line.start: outline.joined(line) for line in lines}
 
     def source() -> str:
-        return "".join([f"{' ' * (line.indent - margin)}{texts[line.start]}\n" for line in lines])
+        return "".join([f"{' ' * line.indent}{texts[line.start]}\n" for line in lines])
 
     try:
-        return Parsed(cst.parse_module(source()), [])
+        return cst.parse_module(source()), []
     except Exception:  # libcst raises many unrelated types.
         _raise_if_broken_where_python_says(outline)
     lost = [line for line in lines if _libcst_error(_alone(texts[line.start]))]
@@ -82,7 +81,7 @@ def parse_lines(outline: Outline, lines: Sequence[LogicalLine], stand_ins: Mappi
             raise SourceError(f"syntax error: {error.msg}", line.start)
         texts[line.start] = _stand_in(texts[line.start])
     try:
-        return Parsed(cst.parse_module(source()), lost)
+        return cst.parse_module(source()), lost
     except Exception as error:
         raise _structural_error(outline, lines, error) from None
 

@@ -1,19 +1,20 @@
-"""A file's tree, with the ways to move around it."""
+"""A file's tree, with the ways to search it and move around it."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import libcst as cst
 
 from torchlint.source.depth import check_depth
 from torchlint.source.outline import Outline
-from torchlint.source.sections import Sections
 from torchlint.source.text import Span
-from torchlint.syntax.children import children
-from torchlint.syntax.parsing import is_valid_here
-from torchlint.syntax.regions import Links, Region, Skeleton
+from torchlint.syntax import from_ast, parsing
+from torchlint.syntax.index import Index
+from torchlint.syntax.internals import without_validation
+from torchlint.syntax.shapes import last_name
+from torchlint.syntax.spans import Spans
 
 N = TypeVar("N", bound=cst.CSTNode)
 
@@ -21,134 +22,147 @@ _BODIES = (cst.FunctionDef, cst.ClassDef, cst.Lambda)
 
 
 class SyntaxTree:
-    """Raises `SourceError` for code that can't be parsed. Use it on a deep stack: see `engine.stack`."""
+    """Raises `SourceError` for code that can't be parsed. Use it on a deep stack: see `engine.stack`.
 
-    def __init__(self, text: str, *, lazy: bool = True) -> None:
+    Searches answer in source order, outer nodes first, from an index. `within` narrows one to a node and what is inside
+    it. Whitespace, comments and punctuation have no parent and no span, and no search finds them.
+    """
+
+    def __init__(self, text: str, *, by_libcst: bool = False) -> None:
+        """`by_libcst` takes the slow way, which must give the same tree."""
         self.source = Outline(text)
         check_depth(self.source)
-        self.sections = Sections(self.source)
-        self._links = Links()
-        self._parents = self._links.parents
-        self.valid_here = is_valid_here(self.source)
-        """Whether the running Python accepts it. If not, only parsing all of it tells new syntax from broken code."""
-        self._lazy = lazy and self.valid_here
-        if not self._lazy:
-            _ = self._skeleton
+        with without_validation():
+            built = None if by_libcst else from_ast.build(self.source)
+        self.module, landmarks = built or parsing.parse(self.source)
+        self._index = Index(self.module)
+        self._parents = self._index.parents
+        self._numbers = self._index.numbers
+        self._spans = Spans(self.source, landmarks, self._parents)
+        self._instances: dict[object, Sequence[Any]] = {}
 
-    @cached_property
-    def _skeleton(self) -> Skeleton:
-        if self._lazy:
-            return Skeleton(self.sections.whole, self.sections.skeleton, self.sections.parts, self._links)
-        return Skeleton(self.sections.whole, self.source.lines, (), self._links)
+    def nodes(self, node_type: type[N], within: cst.CSTNode | None = None) -> Sequence[N]:
+        """The instances of a type, which may be abstract."""
+        found = self._instances.get(node_type)
+        if found is None:
+            groups = [group for concrete, group in self._index.by_type.items() if issubclass(concrete, node_type)]
+            found = groups[0] if len(groups) == 1 else self.in_order(node for group in groups for node in group)
+            self._instances[node_type] = found
+        return self._index.narrow(found, within)
 
-    @property
-    def module(self) -> cst.Module:
-        return self._skeleton.root
-
-    @property
-    def regions(self) -> list[Region]:
-        return [self._skeleton, *self._skeleton.parts]
-
-    @cached_property
-    def _parts_by_word(self) -> dict[str, list[Region]]:
-        by_word: dict[str, list[Region]] = defaultdict(list)
-        for part in self._skeleton.parts:
-            for word in part.section.words:
-                by_word[word].append(part)
-        return by_word
-
-    def mentions(self, word: str) -> bool:
-        """Whether the file's code, strings and comments aside, has this identifier or keyword."""
-        return word in self.sections.whole.words
-
-    def named(self, identifier: str) -> list[cst.Name]:
+    def named(self, identifier: str, within: cst.CSTNode | None = None) -> Sequence[cst.Name]:
         """Every `Name` spelled so: variables, attributes, keywords and definitions."""
-        regions = (self._skeleton, *self._parts_by_word.get(identifier, ()))
-        return [name for region in regions for name in region.names.get(identifier, ())]
+        return self._index.narrow(self._names.get(identifier, ()), within)
 
-    def attributes_named(self, identifier: str) -> list[cst.Attribute]:
+    def attributes_named(self, identifier: str, within: cst.CSTNode | None = None) -> Sequence[cst.Attribute]:
         """Every `anything.identifier`."""
-        regions = (self._skeleton, *self._parts_by_word.get(identifier, ()))
-        return [node for region in regions for node in self.attributes_in(region, identifier)]
+        return self._index.narrow(self._attributes.get(identifier, ()), within)
 
-    def attributes_of_others(self, identifier: str) -> list[cst.Attribute]:
-        """Like `attributes_named`, without `self.identifier`. That leaves far less to parse."""
-        parts = (part for part in self._parts_by_word.get(identifier, ()) if identifier in part.section.attributes)
-        found = (node for region in (self._skeleton, *parts) for node in self.attributes_in(region, identifier))
-        return [node for node in found if not (isinstance(node.value, cst.Name) and node.value.value == "self")]
+    def calls_named(self, identifier: str, within: cst.CSTNode | None = None) -> Sequence[cst.Call]:
+        """Every `identifier(...)` and `anything.identifier(...)`."""
+        return self._index.narrow(self._calls.get(identifier, ()), within)
 
-    def attributes_in(self, region: Region, identifier: str) -> list[cst.Attribute]:
-        parents = ((name, self.parent(name)) for name in region.names.get(identifier, ()))
-        return [parent for name, parent in parents if isinstance(parent, cst.Attribute) and parent.attr is name]
+    def mentions(self, identifier: str) -> bool:
+        """Whether any `Name` is spelled so."""
+        return identifier in self._names
 
-    def nodes_near(self, word: str, node_type: type[N]) -> list[N]:
-        """The nodes of a type, at least those that have `word` in them. Parses no more than that needs."""
-        regions = (self._skeleton, *self._parts_by_word.get(word, ())) if self.mentions(word) else ()
-        return [node for region in regions for node in region.nodes.get(node_type, ()) if isinstance(node, node_type)]
+    @cached_property
+    def identifiers(self) -> frozenset[str]:
+        """The spellings of all its `Name` nodes."""
+        return frozenset(self._names)
+
+    @cached_property
+    def _names(self) -> dict[str, list[cst.Name]]:
+        names = defaultdict(list)
+        for name in self.nodes(cst.Name):
+            names[name.value].append(name)
+        return names
+
+    @cached_property
+    def _attributes(self) -> dict[str, list[cst.Attribute]]:
+        attributes = defaultdict(list)
+        for attribute in self.nodes(cst.Attribute):
+            attributes[attribute.attr.value].append(attribute)
+        return attributes
+
+    @cached_property
+    def _calls(self) -> dict[str | None, list[cst.Call]]:
+        calls = defaultdict(list)
+        for call in self.nodes(cst.Call):
+            calls[last_name(call.func)].append(call)
+        return calls
+
+    def walk(self, node: cst.CSTNode, node_type: type[N], *, nested: bool = True) -> Iterator[N]:
+        """`node` and its descendants of a type. Without `nested`, inner functions and classes are not entered."""
+        if nested:
+            return iter(self.nodes(node_type, node))
+        return self._walk_own_body(node, node_type)
+
+    def _walk_own_body(self, node: cst.CSTNode, node_type: type[N]) -> Iterator[N]:
+        number, last = self._numbers[node], self._index.last_inside(node)
+        while number <= last:
+            current = self._index.order[number]
+            if isinstance(current, node_type):
+                yield current
+            if type(current) in _BODIES and current is not node:
+                number = self._index.last_inside(current)
+            number += 1
+
+    def has(self, node: cst.CSTNode) -> bool:
+        """Whether `node` belongs to this tree."""
+        return node in self._numbers
+
+    def is_inside(self, node: cst.CSTNode, outer: cst.CSTNode) -> bool:
+        """Whether `node` is `outer` or a part of it. False if either belongs to another tree."""
+        first = self._numbers.get(outer)
+        return first is not None and first <= self._numbers.get(node, -1) <= self._index.last_inside(outer)
+
+    def precedes(self, first: cst.CSTNode, second: cst.CSTNode) -> bool:
+        """Whether `first` comes earlier in source order. A node precedes its own parts."""
+        return self._numbers[first] < self._numbers[second]
+
+    def in_order(self, nodes: Iterable[N]) -> list[N]:
+        return sorted(nodes, key=self._numbers.__getitem__)
 
     def parent(self, node: cst.CSTNode) -> cst.CSTNode | None:
-        return self._parents.get(id(node))
+        return self._parents.get(node)
 
     def ancestors(self, node: cst.CSTNode) -> Iterator[cst.CSTNode]:
         """From the parent outwards."""
-        current = self._parents.get(id(node))
+        current = self._parents.get(node)
         while current is not None:
             yield current
-            current = self._parents.get(id(current))
+            current = self._parents.get(current)
 
     def lineage(self, node: cst.CSTNode) -> Iterator[tuple[cst.CSTNode, cst.CSTNode]]:
         """Each `(child, parent)` link from `node` outwards."""
-        for parent in self.ancestors(node):
+        while (parent := self._parents.get(node)) is not None:
             yield node, parent
             node = parent
 
     def enclosing(self, node: cst.CSTNode, node_type: type[N]) -> N | None:
-        return next((outer for outer in self.ancestors(node) if isinstance(outer, node_type)), None)
-
-    def is_inside(self, node: cst.CSTNode, outer: cst.CSTNode) -> bool:
-        """Whether `node` is `outer` or a part of it."""
-        return node is outer or any(ancestor is outer for ancestor in self.ancestors(node))
+        outer = self._parents.get(node)
+        while outer is not None and not isinstance(outer, node_type):
+            outer = self._parents.get(outer)
+        return outer
 
     def statement_of(self, node: cst.CSTNode) -> cst.BaseSmallStatement | cst.BaseCompoundStatement:
         """The innermost statement that is or holds `node`."""
         statement: cst.CSTNode = node
-        while not isinstance(statement, cst.BaseSmallStatement | cst.BaseCompoundStatement):
-            statement = self._parents[id(statement)]
+        while not isinstance(statement, (cst.BaseSmallStatement, cst.BaseCompoundStatement)):
+            statement = self._parents[statement]
         return statement
-
-    def walk(self, node: cst.CSTNode, node_type: type[N], *, nested: bool = True) -> Iterator[N]:
-        """`node` and its descendants of a type. Without `nested`, inner functions and classes are not entered."""
-        pending = [node]
-        while pending:
-            current = pending.pop()
-            if isinstance(current, node_type):
-                yield current
-            if type(current) is not cst.Name and (nested or current is node or not isinstance(current, _BODIES)):
-                pending += reversed(children(current))
-
-    def region_of(self, node: cst.CSTNode) -> Region:
-        while id(node) not in self._links.regions:
-            node = self._parents[id(node)]
-        return self._links.regions[id(node)]
 
     def span(self, node: cst.CSTNode) -> Span:
         """Where `node` is, without its own parentheses, trailing comma or decorators."""
-        return self.region_of(node).spans.inner.get(id(node)) or self.outer_span(node)
+        return self._spans.inner(node)
 
     def outer_span(self, node: cst.CSTNode) -> Span:
         """Where `node` is, with its own parentheses, trailing comma and decorators."""
-        return self.region_of(node).spans.outer.get(id(node), Span(0, 0))
+        return self._spans.outer(node)
 
     def text(self, node: cst.CSTNode) -> str:
         return self.source.slice(self.span(node))
 
     def outer_text(self, node: cst.CSTNode) -> str:
         return self.source.slice(self.outer_span(node))
-
-    def masked(self, node: cst.CSTNode) -> str:
-        """The masked code of a node, with its decorators. For an outermost function this parses nothing."""
-        region = self.region_of(node)
-        return region.section.code if region.root is node else self.source.code[slice(*self.outer_span(node))]
-
-    def precedes(self, first: cst.CSTNode, second: cst.CSTNode) -> bool:
-        return self.span(first).start < self.span(second).start

@@ -1,0 +1,62 @@
+"""Reads from the text what `ast` leaves out: parentheses, commas and other punctuation."""
+
+import ast
+import re
+
+import libcst as cst
+
+from torchlint.source.outline import Outline
+from torchlint.syntax.spans import LAYOUT, Landmarks
+
+Placed = ast.expr | ast.stmt | ast.arg | ast.keyword | ast.alias
+
+# A tree shares its punctuation, which has no parent and no span.
+ABSENT = cst.MaybeSentinel.DEFAULT
+COMMA = cst.Comma(whitespace_after=cst.SimpleWhitespace(" "))
+EQUAL = cst.AssignEqual()
+LEFT_PAREN = cst.LeftParen()
+RIGHT_PAREN = cst.RightParen()
+ASYNC = cst.Asynchronous()
+
+_OPENING = re.compile(r"\(" + LAYOUT.pattern)
+_TOKEN = re.compile(r"[^ \t\f\r\n\\]|\Z")
+
+
+class Unsupported(Exception):
+    """Syntax that is left to libcst's parser."""
+
+
+class Reader:
+    def __init__(self, outline: Outline) -> None:
+        self.landmarks = Landmarks()
+        self._text = outline.text
+        self._code = outline.code
+        self._rows = [0, *outline.line_starts]
+        self._paren_before = {opening.end(): opening.start() for opening in _OPENING.finditer(outline.code)}
+        """For each token that follows a `(`, where that is."""
+
+    def _start_of(self, node: Placed) -> int:
+        return self._rows[node.lineno] + node.col_offset
+
+    def _end_of(self, node: Placed) -> int:
+        return self._rows[node.end_lineno] + node.end_col_offset  # type: ignore[index, operator]
+
+    def _token_after(self, offset: int) -> int:
+        """Where the next token starts."""
+        return _TOKEN.search(self._code, offset).start()  # type: ignore[union-attr]
+
+    def _is_next(self, mark: str, offset: int) -> bool:
+        return _TOKEN.search(self._code, offset)[0] == mark  # type: ignore[index]
+
+    def _comma_after(self, offset: int) -> cst.Comma | cst.MaybeSentinel:
+        return COMMA if self._is_next(",", offset) else ABSENT
+
+    def _parenthesized(self, start: int, end: int, after: int = -1) -> tuple[int, int, int]:
+        """How many pairs of parentheses that open later than `after` enclose this text, and its span with them."""
+        pairs = 0
+        while self._paren_before.get(start, -1) > after and self._is_next(")", end):
+            pairs, start, end = pairs + 1, self._paren_before[start], self._token_after(end) + 1
+        return pairs, start, end
+
+    def _outer_start_of(self, node: ast.expr) -> int:
+        return self._parenthesized(self._start_of(node), self._end_of(node))[1]
