@@ -1,15 +1,10 @@
 """The rules as plain records. All but the engine learn about rules here, so that they need not import them."""
 
-import ast
-import re
 from functools import cache
 from pathlib import Path
 
 from torchlint import registry
 from torchlint.config.selection import NOT_ANALYSED, STALE_ENTRY, UNUSED_SUPPRESSION, Catalog, RuleInfo
-
-_CODE = re.compile(r'\n    code = "(TL\d+)"')
-_METHOD = re.compile(r"\n    (?:def |@)")
 
 _NOT_ANALYSED_PAGE = """A file, or a notebook cell, that torchlint could not analyse.
 
@@ -103,22 +98,9 @@ def describe_rules() -> list[RuleInfo]:
 
 
 def _read_rule(file: Path) -> RuleInfo | None:
-    """From its source, since importing a rule imports libcst, which takes longer than a whole run from the cache."""
-    source = file.read_text(encoding="utf-8")
-    code = _CODE.search(source)
-    if code is None:
+    if (rule := registry.declaration_in(file)) is None:
         return None
-    end = _METHOD.search(source, code.end())
-    try:
-        (rule,) = ast.parse(source[source.rindex("\nclass ", 0, code.start()) : end.start() if end else None]).body
-        assert isinstance(rule, ast.ClassDef)
-        given = {ast.unparse(each.targets[0]): each.value for each in rule.body if isinstance(each, ast.Assign)}
-        severity = ast.unparse(given["severity"]).rpartition(".")[2].lower() if "severity" in given else "error"
-        opt_in = "opt_in" in given and ast.literal_eval(given["opt_in"])
-        aliases = ast.literal_eval(given["aliases"]) if "aliases" in given else ()
-    except (SyntaxError, ValueError) as error:
-        raise registry.RegistryError(f"cannot load {file}: {error!r}") from error
-    return _info(code.group(1), file.stem.replace("_", "-"), ast.get_docstring(rule) or "", severity, opt_in, *aliases)
+    return _info(rule.code, file.stem.replace("_", "-"), rule.docstring, rule.severity, rule.opt_in, *rule.aliases)
 
 
 def _info(code: str, name: str, docstring: str, severity: str, opt_in: bool, *aliases: str) -> RuleInfo:

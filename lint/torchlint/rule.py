@@ -1,39 +1,33 @@
 """What a rule is."""
 
-import re
-from collections.abc import Collection
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
 
 import libcst as cst
 
-from torchlint.config.options import LintOptions
 from torchlint.findings import Finding, Fix, Related, Severity
+from torchlint.selectors import Selector, nodes
 from torchlint.semantic.model import SemanticModel
 from torchlint.source.text import Span
 
 if TYPE_CHECKING:
     from torchlint.fixes.editor import Editor
-from torchlint.source.triggers import SectionTest
 
 
 class Rule(cst.CSTVisitor):
     """A visitor whose docstring is its manual page. Its name is that of its file, with hyphens.
 
-    The engine calls each `visit_X` for the nodes of exactly that type. `leave_X` is never called. The catalog reads
-    `code`, `severity`, `opt_in` and `aliases` from the source, so they are literals in the rule's own class.
+    It is called as libcst calls any visitor: `visit_X` and `leave_X` in source order, and nothing inside a node whose
+    `visit_X` returns False. What the engine can't honour, such as a visitor for comments, is refused when the rule is
+    loaded. The catalog reads `code`, `severity`, `opt_in` and `aliases` from the source, so they are written out in the
+    rule's own class.
     """
 
     code: ClassVar[str]
-    help: ClassVar[str]
+    help: ClassVar[str] = ""
     """The remedy, in one line."""
-    triggers: ClassVar[Collection[str] | re.Pattern[str] | SectionTest]
-    """Words, a pattern or a test, without which the rule can't fire.
-
-    The rule visits only the outermost functions whose code has one of them, and the others are not even parsed. Of a
-    qualified name the last part counts, and the user's aliases are seen through. A pattern is searched for in the
-    masked code: see `source.masking`. A test is a `staticmethod`, asked of the whole file and then of each function.
-    """
+    starts_from: ClassVar[Selector] = nodes(cst.CSTNode)
+    """The nodes that its methods are called for: see `selectors`. It is for speed, and must change no finding."""
     needs_modules: ClassVar[bool] = False
     """Whether it can fire only in a file that defines a module or an `autograd.Function`."""
     severity: ClassVar[Severity] = Severity.ERROR
@@ -59,13 +53,8 @@ class Rule(cst.CSTVisitor):
 
     @classmethod
     def applies_to(cls, model: SemanticModel) -> bool:
-        """Whether it can fire in this file at all, asked before any function is parsed for it."""
+        """Whether it can fire in this file at all."""
         return not cls.needs_modules or model.defines_modules
-
-    @classmethod
-    def triggers_from(cls, options: LintOptions) -> frozenset[str]:
-        """More words that trigger it, for a rule whose reach a setting widens."""
-        return frozenset()
 
     def report(
         self,

@@ -1,9 +1,6 @@
 """Runs the rules over one text."""
 
-import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Iterable, Sequence
 
 import libcst as cst
 
@@ -11,12 +8,12 @@ from torchlint import registry
 from torchlint.config.options import LintOptions
 from torchlint.findings import Finding
 from torchlint.rule import Rule
+from torchlint.selectors import Search, nodes
 from torchlint.semantic.model import SemanticModel
 from torchlint.semantic.project import Project
-from torchlint.source.sections import Section
-from torchlint.source.text import SourceError, Span, TooDeep
-from torchlint.source.triggers import last_parts
+from torchlint.source.text import SourceError, Span
 from torchlint.syntax.tree import SyntaxTree
+from torchlint.visitors import visited_types
 
 
 class RuleCrash(Exception):
@@ -28,13 +25,6 @@ class RuleCrash(Exception):
         self.cause = cause
 
 
-@dataclass(frozen=True)
-class _Plan:
-    rule: type[Rule]
-    is_triggered_by: Callable[[Section], bool]
-    visitors: tuple[tuple[type[cst.CSTNode], str], ...]
-
-
 def run_rules(
     tree: SyntaxTree,
     path: str,
@@ -42,61 +32,62 @@ def run_rules(
     project: Project,
     cells: Sequence[Span] = (),
     *,
-    skip_untriggered: bool = True,
+    use_selectors: bool = True,
 ) -> list[Finding]:
     """The findings in order of position, before suppression. Call it on a deep stack.
 
-    `cells` are the spans of a notebook's cells. Raises `SourceError` and `RuleCrash`.
+    `cells` are the spans of a notebook's cells. Without `use_selectors` every rule sees every node, which must change
+    nothing. Raises `SourceError` and `RuleCrash`.
     """
-    model = SemanticModel(tree, path, options, project, cells)
+    search = Search(SemanticModel(tree, path, options, project, cells))
     findings: dict[tuple[Span, str, str], Finding] = {}
     for code, rule_type in registry.rules().items():
         if code in options.codes:
-            for finding in _run(_plan(rule_type, rule_type.triggers_from(options)), model, skip_untriggered):
+            for finding in run_rule(rule_type, search, use_selectors=use_selectors):
                 findings.setdefault((finding.span, finding.code, finding.message), finding)
     return [findings[key] for key in sorted(findings)]
 
 
-def _run(plan: _Plan, model: SemanticModel, skip_untriggered: bool) -> list[Finding]:
-    if skip_untriggered and not plan.is_triggered_by(model.tree.sections.whole):
-        return []
+def run_rule(rule_type: type[Rule], search: Search, *, use_selectors: bool = True) -> list[Finding]:
+    node_types = visited_types(rule_type)
+    selector = rule_type.starts_from if use_selectors else Rule.starts_from
+    if selector is Rule.starts_from:
+        selector = nodes(*node_types)
     try:
-        if not plan.rule.applies_to(model):
+        if not rule_type.applies_to(search.model):
             return []
-        rule = plan.rule(model)
-        for region in model.tree.regions:
-            if not skip_untriggered or plan.is_triggered_by(region.section):
-                for node_type, method in plan.visitors:
-                    visit = getattr(rule, method)
-                    for node in region.nodes.get(node_type, ()):
-                        visit(node)
+        selected = {node for node in selector.find(search) if type(node) in node_types}
+        if not selected:
+            return []
+        rule = rule_type(search.model)
+        _visit(rule, search.tree.in_order(selected), node_types)
     except SourceError:
         raise
     except RecursionError:
-        raise TooDeep("code is nested too deeply") from None
+        raise SourceError("code is nested too deeply") from None
     except Exception as error:
-        raise RuleCrash(plan.rule.code, f"{type(error).__name__}: {error}") from error
+        raise RuleCrash(rule_type.code, f"{type(error).__name__}: {error}") from error
     return rule.findings
 
 
-@cache
-def _plan(rule: type[Rule], more_words: frozenset[str]) -> _Plan:
-    usual = _trigger_test(rule)
-    test = (lambda section: usual(section) or not more_words.isdisjoint(section.words)) if more_words else usual
-    return _Plan(rule, test, tuple(_visitors(rule)))
-
-
-def _trigger_test(rule: type[Rule]) -> Callable[[Section], bool]:
-    triggers = rule.triggers
-    if callable(triggers):
-        return triggers
-    if isinstance(triggers, re.Pattern):
-        return lambda section: triggers.search(section.code) is not None
-    words = last_parts(triggers)
-    return lambda section: not words.isdisjoint(section.words)
-
-
-def _visitors(rule: type[Rule]) -> Iterator[tuple[type[cst.CSTNode], str]]:
-    for method in dict.fromkeys(name for base in rule.__mro__ if issubclass(base, Rule) for name in vars(base)):
-        if method.startswith("visit_"):
-            yield getattr(cst, method.removeprefix("visit_")), method
+def _visit(rule: Rule, selected: Iterable[cst.CSTNode], node_types: Iterable[type[cst.CSTNode]]) -> None:
+    """Makes the calls that libcst's walk would make for these nodes, which are in source order."""
+    visit = {node_type: getattr(rule, f"visit_{node_type.__name__}") for node_type in node_types}
+    leave = {
+        node_type: getattr(rule, name)
+        for node_type in node_types
+        if getattr(type(rule), name := f"leave_{node_type.__name__}") is not getattr(Rule, name)
+    }
+    is_inside = rule.tree.is_inside
+    entered: list[cst.CSTNode] = []  # Those that are still to be left, the innermost last.
+    pruned = None
+    for node in selected:
+        if pruned and is_inside(node, pruned):
+            continue
+        while entered and not is_inside(node, entered[-1]):
+            leave[type(entered[-1])](entered.pop())
+        pruned = node if visit[type(node)](node) is False else None
+        if type(node) in leave:
+            entered.append(node)
+    for node in reversed(entered):
+        leave[type(node)](node)

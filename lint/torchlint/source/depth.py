@@ -11,6 +11,8 @@ MAX_DEPTH = 2000
 _TOKEN = re.compile(
     r"""[][(){},;]|"+|\*\*|//|<<|>>|[=!]=|[-+*/%@&|^~.<>]|\b(?:and|or|not|is|in|if|for|await|lambda|yield)\b"""
 )
+# Too short to add much depth, and nearly all that a large table consists of.
+_SHORT_BRACKETS = re.compile(r"[(\[{][^][(){}]{1,100}[)\]}]")
 
 
 def check_depth(outline: Outline) -> None:
@@ -38,8 +40,7 @@ def _is_deeper(code: str, line: LogicalLine, room: int) -> bool:
     """An item between commas is as deep as its own operators (`run`) plus its deepest bracket (`inner`)."""
     outer: list[tuple[int, int, int]] = []
     enclosing = run = inner = deepest_item = lambdas = 0
-    for token in _TOKEN.finditer(code, line.start, line.end):
-        mark = token.group()
+    for mark in _TOKEN.findall(_SHORT_BRACKETS.sub("()", code[line.start : line.end])):
         if mark in "([{":
             outer.append((run + 1, inner, deepest_item))
             enclosing += run + 1

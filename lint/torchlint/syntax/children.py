@@ -15,6 +15,16 @@ _LAYOUT_FIELDS = frozenset(
     }
 )
 
+LAYOUT_TYPES = frozenset(
+    {
+        *(cst.Comment, cst.EmptyLine, cst.Newline, cst.ParenthesizedWhitespace, cst.SimpleWhitespace),
+        *(cst.TrailingWhitespace, cst.AssignEqual, cst.Asynchronous, cst.Colon, cst.Comma, cst.Dot, cst.Semicolon),
+        *(cst.LeftCurlyBrace, cst.LeftParen, cst.LeftSquareBracket, cst.ParamSlash),
+        *(cst.RightCurlyBrace, cst.RightParen, cst.RightSquareBracket),
+    }
+)
+"""The nodes that those fields hold."""
+
 # Where libcst declares the fields in another order than they are written in.
 _SOURCE_ORDER: dict[type, tuple[str, ...]] = {
     cst.Arg: ("keyword", "value"),

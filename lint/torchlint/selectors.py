@@ -1,0 +1,179 @@
+"""The syntax that a rule starts from.
+
+    starts_from = calls_to("torch.load") | method_calls("masked_fill") | attribute_stores("requires_grad")
+
+The engine shows a rule the nodes that its selector finds, and no others. Selectors search the tree's index, so one for
+something rare costs next to nothing. Wherever one takes names, it also takes collections of them.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+import libcst as cst
+
+from torchlint.semantic.model import SemanticModel
+from torchlint.semantic.names import IN_FILE
+from torchlint.syntax import shapes
+
+Names = str | Collection[str]
+NodeType = type[cst.CSTNode]
+
+
+class Search:
+    """One file, and what its selectors share."""
+
+    def __init__(self, model: SemanticModel) -> None:
+        self.model = model
+        self.tree = model.tree
+
+    @cached_property
+    def calls(self) -> dict[str, list[cst.Call]]:
+        """By the last part of the callee's name, both as it is written and as it was before any alias."""
+        calls = defaultdict(list)
+        for call in self.tree.nodes(cst.Call):
+            for name in {shapes.last_name(call.func) or "", *self.model.names.last_parts(call.func)}:
+                calls[name].append(call)
+        return calls
+
+    def calls_named(self, names: frozenset[str]) -> Iterator[cst.Call]:
+        return (call for name in names.intersection(self.calls) for call in self.calls[name])
+
+
+@dataclass(frozen=True)
+class Selector:
+    node_types: tuple[NodeType, ...]
+    """All that it finds are instances of these."""
+    find: Callable[[Search], Iterable[cst.CSTNode]]
+    """In any order, and perhaps more than once."""
+
+    def __or__(self, other: Selector) -> Selector:
+        return Selector(self.node_types + other.node_types, lambda search: chain(self.find(search), other.find(search)))
+
+    def where(self, test: Callable[[Any], object]) -> Selector:
+        """Only the nodes that pass a test of how they are written."""
+        return Selector(self.node_types, lambda search: filter(test, self.find(search)))
+
+    def when(self, test: Callable[[SemanticModel], object]) -> Selector:
+        """Nothing, unless the file or `model.options` passes a test."""
+        return Selector(self.node_types, lambda search: self.find(search) if test(search.model) else ())
+
+    def enclosing(self, *node_types: NodeType) -> Selector:
+        """In place of each node, the nearest one of these types around it."""
+
+        def find(search: Search) -> Iterator[cst.CSTNode]:
+            for node in self.find(search):
+                outers = (outer for outer in search.tree.ancestors(node) if isinstance(outer, node_types))
+                if nearest := next(outers, None):
+                    yield nearest
+
+        return Selector(node_types, find)
+
+
+def nodes(*node_types: NodeType) -> Selector:
+    """Every node of these types."""
+    return Selector(node_types, lambda search: chain.from_iterable(map(search.tree.nodes, node_types)))
+
+
+def calls_to(*qualified: Names) -> Selector:
+    """Calls that may be to one of these qualified names, through any import, star import or assigned alias."""
+    wanted = _gather(qualified)
+    last_parts = _last_parts(wanted)
+
+    def find(search: Search) -> Iterator[cst.Call]:
+        candidates = search.model.names.candidates
+        return (call for call in search.calls_named(last_parts) if not wanted.isdisjoint(candidates(call.func)))
+
+    return Selector((cst.Call,), find)
+
+
+def calls_named(*names: Names) -> Selector:
+    """Calls of any function or method whose name ends as one of these does, or of an alias of one."""
+    last_parts = _last_parts(_gather(names))
+    return Selector((cst.Call,), lambda search: search.calls_named(last_parts))
+
+
+def method_calls(*names: Names) -> Selector:
+    """`anything.name(...)`."""
+    return calls_named(*names).where(lambda call: isinstance(call.func, cst.Attribute))
+
+
+def calls_to_other_files() -> Selector:
+    """Calls of the functions and classes that the file imports from the rest of the project."""
+
+    def find(search: Search) -> Iterator[cst.Call]:
+        for call in search.tree.nodes(cst.Call):
+            paths = ((name or "").rpartition(IN_FILE)[0] for name in search.model.names.candidates(call.func))
+            if any(path and path != search.model.path for path in paths):
+                yield call
+
+    return Selector((cst.Call,), find)
+
+
+def attributes(*names: Names) -> Selector:
+    """`anything.name`."""
+    wanted = _gather(names)
+    return Selector(
+        (cst.Attribute,),
+        lambda search: chain.from_iterable(map(search.tree.attributes_named, wanted & search.tree.identifiers)),
+    )
+
+
+def attribute_stores(*names: Names) -> Selector:
+    """`anything.name` as the target of an assignment, a loop or `as`. Without names, any attribute."""
+    spelled = attributes(*names) if names else nodes(cst.Attribute)
+    return Selector((cst.Attribute,), lambda search: (node for node in spelled.find(search) if _is_target(search, node)))
+
+
+def identifiers(*names: Names) -> Selector:
+    """Each `Name` that is spelled as one of these ends, or as something that an import or a call shows to be its alias."""
+    last_parts = _last_parts(_gather(names))
+
+    def find(search: Search) -> Iterator[cst.Name]:
+        spellings = set(last_parts & search.tree.identifiers)
+        spellings.update(shapes.last_name(call.func) or "" for call in search.calls_named(last_parts))
+        for alias in search.tree.nodes(cst.ImportAlias):
+            if alias.asname and shapes.last_name(alias.name) in last_parts:
+                spellings.add(shapes.last_name(alias.asname.name) or "")
+        return chain.from_iterable(map(search.tree.named, spellings))
+
+    return Selector((cst.Name,), find)
+
+
+def imported_from(*packages: Names) -> Selector:
+    """Each `Name` in a statement that imports one of these top-level packages, or something inside one."""
+    wanted = _gather(packages)
+
+    def find(search: Search) -> Iterator[cst.Name]:
+        for package in wanted:
+            for name in search.tree.named(package):
+                if isinstance(statement := search.tree.statement_of(name), cst.Import | cst.ImportFrom):
+                    yield from search.tree.nodes(cst.Name, statement)
+
+    return Selector((cst.Name,), find)
+
+
+def functions_named(*names: Names) -> Selector:
+    """Definitions of functions and methods."""
+    wanted = _gather(names)
+    return nodes(cst.FunctionDef).where(lambda function: function.name.value in wanted)
+
+
+def _gather(groups: Iterable[Names]) -> frozenset[str]:
+    return frozenset(name for group in groups for name in ([group] if isinstance(group, str) else group))
+
+
+def _last_parts(names: Iterable[str]) -> frozenset[str]:
+    return frozenset(name.rpartition(".")[2] for name in names)
+
+
+def _is_target(search: Search, node: cst.CSTNode) -> bool:
+    parent = search.tree.parent(node)
+    while isinstance(parent, (cst.Element, cst.StarredElement, cst.Tuple, cst.List)):
+        node, parent = parent, search.tree.parent(parent)
+    return isinstance(parent, cst.AsName) or getattr(parent, "target", None) is node
