@@ -44,6 +44,30 @@ class Search:
     def calls_named(self, names: frozenset[str]) -> Iterator[cst.Call]:
         return (call for name in names.intersection(self.calls) for call in self.calls[name])
 
+    @cached_property
+    def aliases(self) -> dict[str, set[str]]:
+        """For the last part of a name, the variables that may be given it by an import or an assignment."""
+        aliases = defaultdict(set)
+        for alias in self.tree.nodes(cst.ImportAlias):
+            if alias.asname:
+                aliases[shapes.last_name(alias.name) or ""].add(shapes.last_name(alias.asname.name) or "")
+        for statement in chain(*map(self.tree.nodes, (cst.Assign, cst.AnnAssign, cst.NamedExpr))):
+            for original in _names_given(statement.value):
+                aliases[original].update(name.value for name in self._assigned_by(statement))
+        return aliases
+
+    def _assigned_by(self, statement: cst.CSTNode) -> Iterator[cst.Name]:
+        return (name for name in self.tree.nodes(cst.Name, statement) if _is_target(self, name))
+
+    def spellings(self, names: frozenset[str]) -> set[str]:
+        """Those of `names` that the file has, and their aliases."""
+        found, pending = set(), list(names & self.tree.identifiers)
+        while pending:
+            if (name := pending.pop()) not in found:
+                found.add(name)
+                pending += self.aliases.get(name, ())
+        return found
+
 
 @dataclass(frozen=True)
 class Selector:
@@ -127,22 +151,22 @@ def attributes(*names: Names) -> Selector:
 def attribute_stores(*names: Names) -> Selector:
     """`anything.name` as the target of an assignment, a loop or `as`. Without names, any attribute."""
     spelled = attributes(*names) if names else nodes(cst.Attribute)
-    return Selector((cst.Attribute,), lambda search: (node for node in spelled.find(search) if _is_target(search, node)))
+    return Selector(
+        (cst.Attribute,), lambda search: (node for node in spelled.find(search) if _is_target(search, node))
+    )
 
 
 def identifiers(*names: Names) -> Selector:
-    """Each `Name` that is spelled as one of these ends, or as something that an import or a call shows to be its alias."""
+    """Each `Name` that is spelled as one of these ends, or as an alias of that: variables, attributes and imports."""
     last_parts = _last_parts(_gather(names))
+    return Selector(
+        (cst.Name,), lambda search: chain.from_iterable(map(search.tree.named, search.spellings(last_parts)))
+    )
 
-    def find(search: Search) -> Iterator[cst.Name]:
-        spellings = set(last_parts & search.tree.identifiers)
-        spellings.update(shapes.last_name(call.func) or "" for call in search.calls_named(last_parts))
-        for alias in search.tree.nodes(cst.ImportAlias):
-            if alias.asname and shapes.last_name(alias.name) in last_parts:
-                spellings.add(shapes.last_name(alias.asname.name) or "")
-        return chain.from_iterable(map(search.tree.named, spellings))
 
-    return Selector((cst.Name,), find)
+def references_named(*names: Names) -> Selector:
+    """Variables and attributes whose name ends as one of these does, called or not, and the aliases of such."""
+    return identifiers(*names) | attributes(_last_parts(_gather(names)))
 
 
 def imported_from(*packages: Names) -> Selector:
@@ -177,3 +201,12 @@ def _is_target(search: Search, node: cst.CSTNode) -> bool:
     while isinstance(parent, (cst.Element, cst.StarredElement, cst.Tuple, cst.List)):
         node, parent = parent, search.tree.parent(parent)
     return isinstance(parent, cst.AsName) or getattr(parent, "target", None) is node
+
+
+def _names_given(value: cst.CSTNode | None) -> list[str]:
+    """The last parts of the names that an assignment of `value` may hand on."""
+    if isinstance(value, cst.IfExp):
+        return _names_given(value.body) + _names_given(value.orelse)
+    if isinstance(value, (cst.Tuple, cst.List)):
+        return [name for element in value.elements for name in _names_given(element.value)]
+    return [name] if (name := shapes.last_name(value)) else []
