@@ -51,7 +51,8 @@ class Search:
         for alias in self.tree.nodes(cst.ImportAlias):
             if alias.asname:
                 aliases[shapes.last_name(alias.name) or ""].add(shapes.last_name(alias.asname.name) or "")
-        for statement in chain(*map(self.tree.nodes, (cst.Assign, cst.AnnAssign, cst.NamedExpr))):
+        statement: Any
+        for statement in nodes(cst.Assign, cst.AnnAssign, cst.NamedExpr).find(self):
             for original in _names_given(statement.value):
                 aliases[original].update(name.value for name in self._assigned_by(statement))
         return aliases

@@ -1,7 +1,9 @@
 """A file's tree, with the ways to search it and move around it."""
 
+import gc
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -21,6 +23,18 @@ N = TypeVar("N", bound=cst.CSTNode)
 _BODIES = (cst.FunctionDef, cst.ClassDef, cst.Lambda)
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A tree has no cycles, so looking for garbage among its nodes while they are made would only take time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class SyntaxTree:
     """Raises `SourceError` for code that can't be parsed. Use it on a deep stack: see `engine.stack`.
 
@@ -32,10 +46,11 @@ class SyntaxTree:
         """`by_libcst` takes the slow way, which must give the same tree."""
         self.source = Outline(text)
         check_depth(self.source)
-        with without_validation():
-            built = None if by_libcst else from_ast.build(self.source)
-        self.module, landmarks = built or parsing.parse(self.source)
-        self._index = Index(self.module)
+        with _collector_paused():
+            with without_validation():
+                built = None if by_libcst else from_ast.build(self.source)
+            self.module, landmarks = built or parsing.parse(self.source)
+            self._index = Index(self.module)
         self._parents = self._index.parents
         self._numbers = self._index.numbers
         self._spans = Spans(self.source, landmarks, self._parents)
