@@ -90,14 +90,14 @@ def _project() -> DiskProject:
 
 
 def skipping_matters(path: str) -> bool:
-    """Whether the findings differ when every function is parsed, and shown to every rule."""
+    """Whether the findings differ when libcst parses the file, and every rule sees every node."""
     text = _project().read(path) or ""
     setting = (path, LintOptions(frozenset(registry.rules())), _project())
     try:
         return on_deep_stack(
             lambda: (
                 run_rules(SyntaxTree(text), *setting)
-                != run_rules(SyntaxTree(text, lazy=False), *setting, skip_untriggered=False)
+                != run_rules(SyntaxTree(text, by_libcst=True), *setting, use_selectors=False)
             )
         )
     except SourceError:
@@ -129,7 +129,7 @@ def changed_findings(requirements: list[str], update: bool) -> Iterator[str]:
 @click.argument("packages", nargs=-1)
 @click.option("--update", is_flag=True, help="Store the changes, with new findings as unread, and update the docs.")
 @click.option("--fixes", is_flag=True, help="Instead, check what --fix --unsafe-fixes does to copies.")
-@click.option("--skipping", is_flag=True, help="Instead, check that skipping code changes no finding.")
+@click.option("--skipping", is_flag=True, help="Instead, check that selectors and the fast parser change no finding.")
 def main(packages: tuple[str, ...], update: bool, fixes: bool, skipping: bool) -> None:
     requirements = [pin for pin in pinned() if not packages or pin.partition("==")[0] in packages]
     if fixes or skipping:

@@ -36,14 +36,14 @@ def _setting(codes, path, options):
 
 
 def lint(source, codes, path=None, **options):
-    """The diagnostics. With `path`, the files around it are the project. Skipping code must change nothing."""
+    """The diagnostics. With `path`, the files around it are the project. Selectors must change nothing."""
     setting = _setting(codes, path, options)
     result = linting.lint(Document.script(source), setting[0], _with_failures(setting[1]), setting[2])
     assert not result.faults
     assert all(found.code != "TL001" for found in result.diagnostics), result.diagnostics
-    lazily = on_deep_stack(lambda: run_rules(SyntaxTree(source), *setting))
-    wholly = on_deep_stack(lambda: run_rules(SyntaxTree(source, lazy=False), *setting, skip_untriggered=False))
-    assert lazily == wholly
+    by_selectors = on_deep_stack(lambda: run_rules(SyntaxTree(source), *setting))
+    by_every_node = on_deep_stack(lambda: run_rules(SyntaxTree(source), *setting, use_selectors=False))
+    assert by_selectors == by_every_node
     return result.diagnostics
 
 

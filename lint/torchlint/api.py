@@ -1,11 +1,12 @@
 """All that a rule may import from torchlint."""
 
+from torchlint import selectors
 from torchlint.config.options import CaptureTarget, LintOptions
 from torchlint.findings import Edit, Elsewhere, Fix, Related, Severity
 from torchlint.knowledge import capture, effects, layers, signatures, tensors, training, vision
 from torchlint.knowledge.pickling import Copy
 from torchlint.knowledge.tables import names
-from torchlint.knowledge.torch_api import Status
+from torchlint.knowledge.torch_api import Status, facts_by_word
 from torchlint.rule import Rule
 from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.building.constructions import Built
@@ -32,16 +33,12 @@ from torchlint.semantic.slips.axes import is_elementwise_layer, meant_axis
 from torchlint.semantic.slips.compared import is_built_at_run_time, may_be_array
 from torchlint.semantic.slips.intent import Intent, intent_of
 from torchlint.semantic.torch_api.compatibility import Availability
-from torchlint.semantic.torch_api.triggers import mentions_api
 from torchlint.semantic.training.actions import Act, Action
 from torchlint.semantic.training.gradients import Provenance
 from torchlint.semantic.training.iterators import Consumption
 from torchlint.semantic.training.totals import Total
 from torchlint.semantic.training.updates import Update
 from torchlint.semantic.values import SOME, Device, Home, Instance, Items, Plain, Proof, Tensor
-from torchlint.source import patterns, triggers
-from torchlint.source.mentions import names_member
-from torchlint.source.sections import Section
 from torchlint.source.text import Span
 from torchlint.syntax import shapes
 
@@ -78,7 +75,6 @@ __all__ = [
     "Provenance",
     "Related",
     "Rule",
-    "Section",
     "SemanticModel",
     "Severity",
     "Snapshot",
@@ -95,6 +91,7 @@ __all__ = [
     "capture",
     "copying_call",
     "effects",
+    "facts_by_word",
     "fate_of",
     "feeds_output",
     "holds_instance",
@@ -106,17 +103,14 @@ __all__ = [
     "live_views",
     "may_be_array",
     "meant_axis",
-    "mentions_api",
     "names",
-    "names_member",
-    "patterns",
     "recorded_device",
     "scripted_by",
+    "selectors",
     "shapes",
     "signatures",
     "tensors",
     "training",
-    "triggers",
     "untraceable",
     "vision",
 ]

@@ -70,7 +70,9 @@ def test_the_projects_own_code_gives_libcsts_tree(folder):
         assert_same_trees(text)
 
 
-@pytest.mark.parametrize("text", ["\uff58 = é", "match a:\n case 1: b", "def f[T](): b", "type A = b", "class A(c=1, *b): 1"])
+@pytest.mark.parametrize(
+    "text", ["\uff58 = é", "match a:\n case 1: b", "def f[T](): b", "type A = b", "class A(c=1, *b): 1"]
+)
 def test_rare_syntax_is_left_to_libcst(text):
     assert not is_built_from_ast(text)
     assert SyntaxTree(text).module.body

@@ -4,8 +4,7 @@ import textwrap
 import pytest
 
 from tests.linting import check, fix, lint, snippet
-from torchlint.api import Status, mentions_api, vision
-from torchlint.syntax.tree import SyntaxTree
+from torchlint.api import vision
 
 TABLE_RULES = "TL701,TL702,TL704,TL707"
 
@@ -109,15 +108,14 @@ def test_private_and_discouraged():
     check(code, TABLE_RULES)
 
 
-def test_common_words_cause_no_parse():
+def test_common_words_are_not_reported():
     code = """
         def f(self, x: torch.LongTensor, seen):
             for i in range(3):
                 seen.add(self.norm(x).grad, )
             return F.mse_loss(x, torch.tensor([i])), random.uniform(0, 1), torch.meshgrid(x, indexing="ij")
     """
-    section = SyntaxTree(snippet(code)).sections.parts[0]
-    assert not any(mentions_api(status)(section) for status in Status)
+    check(code, TABLE_RULES)
 
 
 @pytest.mark.parametrize(

@@ -18,5 +18,5 @@ from tests.linting import model_of
 )
 def test_uses_of_a_parameter(uses, is_tensor):
     model = model_of(f"def f(x):\n    {uses}\n    return x")
-    (returned,) = model.tree.nodes_near("return", cst.Return)
+    (returned,) = model.tree.nodes(cst.Return)
     assert model.values.of(returned.value).is_tensor() == is_tensor

@@ -116,6 +116,8 @@ def _applied(document: Document, diagnostics: Sequence[Diagnostic]) -> Document 
 
 def _still_parses(old: Cell, new: Cell) -> bool:
     try:
-        return SyntaxTree(Program([new]).code).valid_here or python_error(Program([old]).code) is not None
+        code = Program([new]).code
+        SyntaxTree(code)
+        return python_error(code) is None or python_error(Program([old]).code) is not None
     except SourceError:
         return False

@@ -1,7 +1,5 @@
 """The fix that puts `nn.Identity()` in the place of `lambda x: x`."""
 
-import re
-
 import libcst as cst
 
 from torchlint.findings import Edit, Fix
@@ -19,7 +17,7 @@ from torchlint.syntax import shapes
 
 _CHILD_LISTS = ("children", "named_children", "_modules")
 _DESCENDANT_LISTS = ("modules", "named_modules")
-_PICKS_BY_TYPE = re.compile(r"\b(?:isinstance|hasattr|type|__class__)\b")
+_PICKS_BY_TYPE = ("isinstance", "hasattr", "type", "__class__")
 _INSPECTORS = names("isinstance type hasattr getattr", "builtins.") | names("isfunction signature", "inspect.")
 
 
@@ -52,7 +50,7 @@ class IdentityFixes:
         applications = filter(None, map(holders.call_of, self._tree.attributes_named("apply")))
         applied = (self._model.calls.target(call.args[0].value) for call in applications if call.args)
         visitors += (callee.function for callee in applied if callee)
-        is_blind = not all(_PICKS_BY_TYPE.search(self._tree.masked(visitor)) for visitor in visitors)
+        is_blind = not all(any(self._tree.named(word, visitor) for word in _PICKS_BY_TYPE) for visitor in visitors)
         return is_blind or any(map(self._tree.mentions, _CHILD_LISTS))
 
     def _is_inspected(self, function: cst.Lambda) -> bool:
@@ -75,7 +73,7 @@ class IdentityFixes:
                 return False
         if own is None or own[0].defines(own[1]) or not own[0].outside_bases.isdisjoint(layers.MODULE_CONTAINERS):
             return False
-        on_others = self._tree.attributes_of_others(own[1])
+        on_others = [node for node in self._tree.attributes_named(own[1]) if shapes.dotted(node.value) != "self"]
         outside_stores = filter(None, map(self._model.scopes.binding_at, on_others))
         calls = [*fate_of(self._model, function).calls, *filter(None, map(self._model.holders.call_of, on_others))]
         return (

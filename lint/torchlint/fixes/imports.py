@@ -172,7 +172,7 @@ class ImportEdits:
 
     @cached_property
     def _deleted_names(self) -> set[str]:
-        targets = (statement.target for statement in self._tree.nodes_near("del", cst.Del))
+        targets = (statement.target for statement in self._tree.nodes(cst.Del))
         groups = (
             [element.value for element in target.elements] if isinstance(target, cst.Tuple | cst.List) else [target]
             for target in targets

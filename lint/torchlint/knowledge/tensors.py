@@ -1,6 +1,5 @@
 """How torch's functions and tensor methods treat devices and dimensions."""
 
-import re
 from enum import Enum, auto
 from functools import cache
 from importlib import resources
@@ -63,7 +62,7 @@ NUMPY_FACTORIES = names(
     "array asarray arange zeros ones empty full eye linspace stack concatenate triu tril", "numpy."
 ) | names("rand randn permutation", "numpy.random.")
 ACCELERATORS = names("cuda mps xpu npu hpu xla mtia")
-QUOTED_DEVICE = re.compile(rf"""["'](?:cpu|{"|".join(sorted(ACCELERATORS))})["':]""")
+
 DTYPES = names(
     """bool uint8 int8 int16 int32 int64 short int long float16 bfloat16 float32 float64 half float double complex64
     complex128 cfloat cdouble""",

@@ -24,11 +24,6 @@ def builders() -> Mapping[str, Mapping[str, str]]:
     return table
 
 
-@cache
-def builder_words() -> frozenset[str]:
-    return frozenset(builder.rpartition(".")[2] for builder in builders())
-
-
 def legacy_weights(qualified: str | None) -> Mapping[str, str]:
     found = _BUILDER.fullmatch(qualified or "")
     return builders().get("".join(found.groups("")), {}) if found else {}

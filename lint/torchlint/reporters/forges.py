@@ -31,7 +31,7 @@ def github(report: Report) -> str:
         listed = ",".join(f"{key}={str(value).translate(_GITHUB_PROPERTY)}" for key, value in properties.items())
         # Only the first few annotations are shown in place; the log shows the message alone.
         headline = printable(f"{location(file.path, diagnostic.place)}: {diagnostic.code} {diagnostic.message}")
-        message = f"{headline}\nhelp: {printable(diagnostic.help)}"
+        message = f"{headline}\nhelp: {printable(diagnostic.help)}" if diagnostic.help else headline
         lines.append(f"::{diagnostic.severity} {listed}::{message.translate(_GITHUB_MESSAGE)}\n")
     return "".join(lines)
 

@@ -47,7 +47,7 @@ def _result(root: str, path: str, diagnostic: Diagnostic, rule_index: int) -> Js
         "ruleId": diagnostic.code,
         "ruleIndex": rule_index,
         "level": diagnostic.severity,
-        "message": _message(f"{message_with_cell(diagnostic)}. {diagnostic.help}."),
+        "message": _message(" ".join(f"{part}." for part in (message_with_cell(diagnostic), diagnostic.help) if part)),
         "locations": [_location(root, path, diagnostic.place)],
     }
     if diagnostic.related:

@@ -36,7 +36,8 @@ def _full(file: FileReport, diagnostic: Diagnostic, paint: Paint) -> Iterator[st
     for note in diagnostic.related:
         if note.path is not None:
             yield f"{paint('note', 'green')}: {printable(f'{location(note.path, note.place)}: {note.message}')}"
-    yield f"{paint('help', 'cyan')}: {printable(diagnostic.help)}"
+    if diagnostic.help:
+        yield f"{paint('help', 'cyan')}: {printable(diagnostic.help)}"
     if (fix := diagnostic.fix) and (fix.message != diagnostic.help or not fix.is_safe):
         yield f"{paint('fix' if fix.is_safe else 'unsafe fix', 'cyan')}: {printable(fix.message)}"
 

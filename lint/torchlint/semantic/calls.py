@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,7 +23,6 @@ if TYPE_CHECKING:
 _TENSOR_METHODS = (
     TENSOR_ONLY_ATTRIBUTES - {"sigmoid", "softmax", "log_softmax"} | ARRAY_ATTRIBUTES | CASTS | {"size", "to"}
 )
-_DEFINITION = re.compile(r"def\s+(\w+)")
 
 
 @dataclass(frozen=True)
@@ -121,7 +119,7 @@ class Calls:
         return self._returns[id(function)]
 
     def is_generator(self, function: Function) -> bool:
-        yields = self._tree.region_of(function).nodes.get(cst.Yield, ())
+        yields = self._tree.nodes(cst.Yield, function)
         return any(self._model.scopes.function_around(node) is function for node in yields)
 
     def is_entry(self, function: Function) -> bool:
@@ -155,15 +153,10 @@ class Calls:
         return False
 
     def _users(self, function: Function) -> Iterator[Function]:
-        if isinstance(function, cst.FunctionDef) and not self._may_serve_forward(function):
+        if isinstance(function, cst.FunctionDef) and function.name.value == "__init__":
             return
         places = [function] if isinstance(function, cst.Lambda) else self.references(function)
         yield from filter(None, map(self._model.scopes.function_around, places))
-
-    def _may_serve_forward(self, function: cst.FunctionDef) -> bool:
-        """From the text alone, since finding its users means parsing them."""
-        name = function.name.value
-        return name != "__init__" and name in self._tree.sections.named_by_methods
 
     def _serves_a_module(self, method: Method) -> bool:
         """A mixin's method does, when a module in this file inherits it."""
@@ -207,7 +200,7 @@ class Calls:
         """By the `id` of the method that they name."""
         if name not in self._on_others:
             by_method = self._on_others[name] = {}
-            for attribute in self._tree.attributes_of_others(name):
+            for attribute in self._tree.attributes_named(name):
                 if not self._classes.class_of_self(attribute.value) and (callee := self._method_target(attribute)):
                     by_method.setdefault(id(callee.function), []).append(attribute)
         return self._on_others[name]
@@ -248,7 +241,7 @@ class Calls:
 
     @cached_property
     def _function_names(self) -> frozenset[str]:
-        return frozenset(_DEFINITION.findall(self._tree.source.code))
+        return frozenset(function.name.value for function in self._tree.nodes(cst.FunctionDef))
 
     def _is_tensor_method(self, expression: cst.CSTNode) -> bool:
         """`x.view` is no layer, whatever `x` is. That spares working out `x`."""

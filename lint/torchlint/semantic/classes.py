@@ -16,7 +16,6 @@ from torchlint.knowledge.aliases import canonical
 from torchlint.semantic.names import IN_FILE, base_expression
 from torchlint.semantic.scopes import Binding, BindingKind, Function
 from torchlint.syntax import shapes
-from torchlint.syntax.regions import Region
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -109,9 +108,7 @@ class Classes:
         self._by_node: dict[int, Class] = {}
         self._by_name: dict[str, Class | None] = {}
         self._methods: dict[int, Method | None] = {}
-        self._regions: dict[Class, list[Region]] = {}
-        self._by_class: dict[tuple[Region, str], dict[Class | None, list[cst.Attribute]]] = {}
-        self._mentions: dict[tuple[Class, str, bool], list[cst.Attribute]] = {}
+        self._mentions: dict[tuple[Class, str], list[cst.Attribute]] = {}
 
     def of(self, node: cst.ClassDef) -> Class:
         found = self._by_node.get(id(node))
@@ -205,19 +202,19 @@ class Classes:
 
     def stores(self, cls: Class, attribute: str) -> list[Binding]:
         """This file's assignments to `self.attribute` in the methods of `cls`, its ancestors and its subclasses."""
-        return list(filter(None, map(self._model.scopes.binding_at, self.mentions(cls, attribute, as_target=True))))
+        return list(filter(None, map(self._model.scopes.binding_at, self.mentions(cls, attribute))))
 
     def reads(self, cls: Class, attribute: str) -> list[cst.Attribute]:
         """This file's reads of `self.attribute` in the methods of `cls`, its ancestors and its subclasses."""
         return list(filter(self._model.scopes.is_read, self.mentions(cls, attribute)))
 
-    def mentions(self, cls: Class, attribute: str, *, as_target: bool = False) -> list[cst.Attribute]:
-        """Each `self.attribute` in the nearest relatives of `cls` in this file. `as_target` may leave reads out."""
-        key = (cls, attribute, as_target)
+    def mentions(self, cls: Class, attribute: str) -> list[cst.Attribute]:
+        """Each `self.attribute` in the nearest relatives of `cls` in this file."""
+        key = (cls, attribute)
         if key not in self._mentions:
             ancestors = islice((each for each in cls.lineage() if each.node), _MOST_RELATIVES)
             family = (*ancestors, *islice(self.subclasses(cls), _MOST_RELATIVES)) if cls.node else ()
-            self._mentions[key] = [node for each in family for node in self._mentions_in(each, attribute, as_target)]
+            self._mentions[key] = [node for each in family for node in self._mentions_in(each, attribute)]
         return self._mentions[key]
 
     def subclasses(self, cls: Class) -> Iterator[Class]:
@@ -233,27 +230,15 @@ class Classes:
     @cached_property
     def _heirs(self) -> dict[int, list[cst.ClassDef]]:
         heirs: dict[int, list[cst.ClassDef]] = {}
-        for node in self._tree.nodes_near("class", cst.ClassDef):
+        for node in self._tree.nodes(cst.ClassDef):
             for base in node.bases:
                 if binding := self._model.flow.only_binding(base_expression(base)):
                     heirs.setdefault(id(binding.node), []).append(node)
         return heirs
 
-    def _mentions_in(self, cls: Class, attribute: str, as_target: bool) -> Iterator[cst.Attribute]:
-        """Parses only the class's own methods that have the word."""
-        assert cls.node is not None
-        if cls not in self._regions:
-            members = (each.node for found in self._model.scopes.inside(cls.node).bindings.values() for each in found)
-            methods = (member for member in members if isinstance(member, cst.FunctionDef))
-            self._regions[cls] = list(dict.fromkeys(map(self._tree.region_of, methods)))
-        for region in self._regions[cls]:
-            section = region.section
-            if attribute in section.words and not (as_target and section.name and not section.may_assign(attribute)):
-                if (region, attribute) not in self._by_class:
-                    by_class = self._by_class[region, attribute] = {}
-                    for node in self._tree.attributes_in(region, attribute):
-                        by_class.setdefault(self.class_of_self(node.value), []).append(node)
-                yield from self._by_class[region, attribute].get(cls, ())
+    def _mentions_in(self, cls: Class, attribute: str) -> Iterator[cst.Attribute]:
+        spelled = self._tree.attributes_named(attribute, cls.node)
+        return (node for node in spelled if self.class_of_self(node.value) is cls)
 
     def definitions(self, cls: Class) -> Iterator[tuple[SemanticModel, cst.ClassDef]]:
         """The source of `cls` and its ancestors. A node from another file must be used with the model beside it."""

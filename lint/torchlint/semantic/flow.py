@@ -1,6 +1,6 @@
 """Which bindings a use can see, and in what order statements can run."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
 import libcst as cst
@@ -174,20 +174,20 @@ class Flow:
 
     def _reads_of(self, owner: Scope, name: str) -> list[Variable]:
         is_local = isinstance(owner.node, cst.FunctionDef | cst.Lambda)
-        region = self._tree.region_of(owner.node) if is_local else None
-        if (region, name) not in self._reads:
+        within = owner.node if is_local else None
+        if (within, name) not in self._reads:
             word = name.rpartition(".")[2]
-            by_owner = self._reads[region, name] = {}
-            for read in self._spelled(name, region.names.get(word, []) if region else self._tree.named(word)):
+            by_owner = self._reads[within, name] = {}
+            for read in self._spelled(name, self._tree.named(word, within)):
                 if self._scopes.is_read(read):
                     here = self._scopes.around(read)
                     found = self._owner(name, here)
                     by_owner.setdefault(found, []).append(read)
                     if found and isinstance(found.node, cst.ClassDef) and found.parent:
                         by_owner.setdefault(self._owner(name, found.parent), []).append(read)
-        return self._reads[region, name].get(owner, [])
+        return self._reads[within, name].get(owner, [])
 
-    def _spelled(self, name: str, words: list[cst.Name]) -> Iterator[Variable]:
+    def _spelled(self, name: str, words: Iterable[cst.Name]) -> Iterator[Variable]:
         for word in words:
             parent = self._tree.parent(word)
             if "." not in name:

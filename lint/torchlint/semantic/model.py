@@ -59,7 +59,6 @@ from torchlint.semantic.training.totals import Totals
 from torchlint.semantic.training.train_mode import TrainMode
 from torchlint.semantic.training.updates import Updates
 from torchlint.source.text import Span
-from torchlint.source.triggers import last_parts
 from torchlint.syntax.tree import SyntaxTree
 
 
@@ -158,7 +157,7 @@ class SemanticModel:
     @cached_property
     def defines_modules(self) -> bool:
         """An `autograd.Function` counts too."""
-        classes = map(self.classes.of, self.tree.nodes_near("class", cst.ClassDef))
+        classes = map(self.classes.of, self.tree.nodes(cst.ClassDef))
         return any(each.is_module or each.is_autograd_function for each in classes)
 
     def imported_constant(self, node: cst.CSTNode) -> tuple[SemanticModel, cst.BaseExpression] | None:
@@ -192,4 +191,4 @@ class SemanticModel:
 
 @cache
 def _last_parts(names: str | tuple[str, ...] | frozenset[str]) -> frozenset[str]:
-    return last_parts([names] if isinstance(names, str) else names)
+    return frozenset(name.rpartition(".")[2] for name in ([names] if isinstance(names, str) else names))

@@ -63,7 +63,7 @@ class References:
             return [binding.reference]
         if binding.kind is BindingKind.DEFINITION and binding.scope.parent is None:
             return [f":{binding.name}"]
-        if binding.kind is not BindingKind.ASSIGNMENT or binding.is_table:
+        if binding.kind is not BindingKind.ASSIGNMENT:
             return [UNKNOWN_REFERENCE]
         if binding not in self._known:
             self._known[binding] = [UNKNOWN_REFERENCE]

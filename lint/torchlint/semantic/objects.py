@@ -85,7 +85,6 @@ class Objects:
             return []
         return [
             (call, Callee(function, 1))
-            for call in self._tree.nodes_near(method.owner.short_name, cst.Call)
-            if shapes.last_name(call.func) == method.owner.short_name
-            and self._model.classes.resolve(call.func) is method.owner
+            for call in self._tree.calls_named(method.owner.short_name)
+            if self._model.classes.resolve(call.func) is method.owner
         ]

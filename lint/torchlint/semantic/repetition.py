@@ -81,10 +81,8 @@ class Repetition:
         flow = self._model.flow
         return [
             node
-            for node in self._tree.region_of(first).nodes.get(node_type, ())
-            if isinstance(node, node_type)
-            and flow.is_written_before(first, node)
-            and flow.is_written_before(node, second)
+            for node in self._tree.nodes(node_type, self._model.scopes.function_around(first))
+            if flow.is_written_before(first, node) and flow.is_written_before(node, second)
         ]
 
     def _leads_within(

@@ -9,7 +9,6 @@ import libcst as cst
 
 from torchlint.syntax import shapes
 from torchlint.syntax.children import children
-from torchlint.syntax.regions import Region
 from torchlint.syntax.tree import SyntaxTree
 
 Function = cst.FunctionDef | cst.Lambda
@@ -44,11 +43,6 @@ class Binding:
     """What an import refers to, as `module:name`."""
 
     @property
-    def is_table(self) -> bool:
-        """Whether its value is a long call or display, which is costly to look at."""
-        return False
-
-    @property
     def assigned(self) -> cst.BaseExpression | None:
         """The expression whose value the variable takes, if there is one."""
         return self.value if self.kind is BindingKind.ASSIGNMENT and not self.path else None
@@ -73,7 +67,7 @@ class Scopes:
         self._scopes: dict[int, Scope] = {}
         self._owners: dict[int, cst.CSTNode] = {}
         self._by_target: dict[int, Binding] = {}
-        self._walruses: dict[Region, dict[int, list[cst.NamedExpr]]] = {}
+        self._walruses: dict[cst.CSTNode, list[cst.NamedExpr]] | None = None
         self._distant_writes: dict[tuple[Scope, str], list[Binding]] | None = None
 
     @property
@@ -124,8 +118,8 @@ class Scopes:
         if self._distant_writes is None:
             self._distant_writes = {}
             declarations = (
-                *self._tree.nodes_near("global", cst.Global),
-                *self._tree.nodes_near("nonlocal", cst.Nonlocal),
+                *self._tree.nodes(cst.Global),
+                *self._tree.nodes(cst.Nonlocal),
             )
             for writer in dict.fromkeys(map(self.around, declarations)):
                 for declared in writer.declared if writer.parent else ():
@@ -164,16 +158,14 @@ class Scopes:
         return owner
 
     def _walruses_in(self, owner: cst.CSTNode) -> list[cst.NamedExpr]:
-        region = self._tree.region_of(owner)
-        if region not in self._walruses:
-            by_owner = self._walruses[region] = defaultdict(list)
-            for walrus in region.nodes.get(cst.NamedExpr, ()):
-                assert isinstance(walrus, cst.NamedExpr)
+        if self._walruses is None:
+            self._walruses = defaultdict(list)
+            for walrus in self._tree.nodes(cst.NamedExpr):
                 holder = self._owner(walrus)
                 while isinstance(holder, _COMPREHENSIONS):
                     holder = self._owner(holder)
-                by_owner[id(holder)].append(walrus)
-        return self._walruses[region].get(id(owner), [])
+                self._walruses[holder].append(walrus)
+        return self._walruses.get(owner, [])
 
 
 class _Binder:
@@ -214,7 +206,7 @@ class _Binder:
                 pass
             case cst.Assign():
                 for target in node.targets:
-                    self._target(target.target, BindingKind.ASSIGNMENT, None, assignment=node)
+                    self._target(target.target, BindingKind.ASSIGNMENT, node.value)
             case cst.FunctionDef() | cst.ClassDef():
                 self._add(Binding(node.name.value, BindingKind.DEFINITION, self._scope, node))
             case cst.AnnAssign(value=value) if value is not None:
@@ -272,15 +264,10 @@ class _Binder:
         kind: BindingKind,
         value: cst.BaseExpression | None,
         path: tuple[int | None, ...] = (),
-        assignment: cst.Assign | None = None,
     ) -> None:
         if name := shapes.dotted(target):
-            if assignment:
-                self._add(_Assignment(name, self._scope, target, assignment))
-            else:
-                self._add(Binding(name, kind, self._scope, target, value, path))
+            self._add(Binding(name, kind, self._scope, target, value, path))
         elif isinstance(target, cst.Tuple | cst.List):
-            value = assignment.value if assignment else value
             pairs = _paired(target, value) if kind is BindingKind.ASSIGNMENT and not path else None
             after_star = False
             for index, element in enumerate(target.elements):
@@ -291,22 +278,6 @@ class _Binder:
                     self._target(element.value, kind, value, (*path, None))
                 else:
                     self._target(element.value, kind, value, (*path, index - len(target.elements) * after_star))
-
-
-class _Assignment(Binding):
-    """Reads its value only when asked, so that a long table stays unparsed."""
-
-    def __init__(self, name: str, scope: Scope, target: cst.CSTNode, assignment: cst.Assign) -> None:
-        self.name, self.kind, self.scope, self.node = name, BindingKind.ASSIGNMENT, scope, target
-        self._assignment = assignment
-
-    @property
-    def value(self) -> cst.BaseExpression:  # type: ignore[override]
-        return self._assignment.value
-
-    @property
-    def is_table(self) -> bool:
-        return type(self._assignment) is not cst.Assign
 
 
 def _opens_scope_for(parent: cst.CSTNode, child: cst.CSTNode) -> bool:

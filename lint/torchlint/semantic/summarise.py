@@ -1,4 +1,4 @@
-"""Makes a file's summary, from its skeleton alone."""
+"""Makes a file's summary."""
 
 import libcst as cst
 

@@ -7,7 +7,14 @@ from typing import ClassVar, NamedTuple
 
 import libcst as cst
 
-from torchlint.api import CapturedFunction, CaptureTarget, Elsewhere, Fix, LintOptions, Related, Rule, capture
+from torchlint.api import (
+    CapturedFunction,
+    CaptureTarget,
+    Elsewhere,
+    Fix,
+    Related,
+    Rule,
+)
 
 TRACE, EXPORT, COMPILE = CaptureTarget.TRACE, CaptureTarget.EXPORT, CaptureTarget.COMPILE
 _MOST_RELATED = 10
@@ -35,12 +42,6 @@ class CapturedCodeRule(Rule):
 
     consequences: ClassVar[Mapping[frozenset[CaptureTarget], str]]
     """What happens under a set of targets. Sets that share their wording come first."""
-    triggers = capture.WORDS
-
-    @classmethod
-    def triggers_from(cls, options: LintOptions) -> frozenset[str]:
-        is_asked_for = any(targets & options.capture_targets for targets in cls.consequences)
-        return frozenset({"class"} if is_asked_for else ())
 
     @abstractmethod
     def hazards(self, code: CapturedFunction) -> Iterator[Hazard]:

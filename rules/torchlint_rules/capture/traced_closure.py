@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Rule, Traced, TracedForm, shapes, untraceable
+from torchlint.api import Rule, Traced, TracedForm, capture, selectors, shapes, untraceable
 
 _REFUSED = {
     TracedForm.MODULE_METHOD: "a module's method other than `forward`",
@@ -80,7 +80,7 @@ class TracedClosure(Rule):
 
     code = "TL301"
     help = "Trace an `nn.Module` that has the model as an attribute"
-    triggers = ("torch.jit.trace",)
+    starts_from = selectors.calls_to(capture.TRACE)
 
     def visit_Call(self, node: cst.Call) -> None:
         traced = untraceable(self.model, node)

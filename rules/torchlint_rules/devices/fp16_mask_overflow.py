@@ -2,7 +2,7 @@ import math
 
 import libcst as cst
 
-from torchlint.api import CallSite, Condition, Fix, Plain, Rule, Severity, shapes
+from torchlint.api import CallSite, Condition, Fix, Plain, Rule, Severity, selectors, shapes
 
 _LARGEST_HALF = 65504
 _FUNCTIONS = {"torch.full_like": ("fill_value", 1), "torch.masked_fill": ("value", 2)}
@@ -51,7 +51,7 @@ class Fp16MaskOverflow(Rule):
     needs_modules = True
     severity = Severity.WARNING
     opt_in = True
-    triggers = frozenset({*_FUNCTIONS, *_METHODS})
+    starts_from = selectors.calls_to(_FUNCTIONS) | selectors.method_calls(_METHODS)
 
     def visit_Call(self, node: cst.Call) -> None:
         if call := self.model.call_to(node, _FUNCTIONS):

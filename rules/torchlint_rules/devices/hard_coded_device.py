@@ -1,8 +1,15 @@
 import libcst as cst
 
-from torchlint.api import SOME, Fix, Home, LiteralDevice, Rule, Severity, Trail
+from torchlint.api import (
+    SOME,
+    Fix,
+    Home,
+    LiteralDevice,
+    Rule,
+    Severity,
+    Trail,
+)
 from torchlint_rules.devices._severity import consequence, of_cpu_tensor
-from torchlint_rules.devices._triggers import may_pin
 
 
 class HardCodedDevice(Rule):
@@ -59,7 +66,6 @@ class HardCodedDevice(Rule):
     code = "TL201"
     help = "Take the device from an input, as in `device=x.device`"
     needs_modules = True
-    triggers = staticmethod(may_pin)
 
     def visit_Call(self, node: cst.Call) -> None:
         for relay in self.model.relays.to(node):

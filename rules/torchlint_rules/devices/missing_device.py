@@ -2,7 +2,6 @@ import libcst as cst
 
 from torchlint.api import Fix, Home, Rule, Trail
 from torchlint_rules.devices._severity import consequence, of_cpu_tensor
-from torchlint_rules.devices._triggers import may_omit_device
 
 
 class MissingDevice(Rule):
@@ -66,7 +65,6 @@ class MissingDevice(Rule):
     code = "TL202"
     help = "Make it on the device of the tensor that it meets, as in `device=x.device`"
     needs_modules = True
-    triggers = staticmethod(may_omit_device)
 
     def visit_Call(self, node: cst.Call) -> None:
         self._check_relays(node)

@@ -1,8 +1,18 @@
 import libcst as cst
 
-from torchlint.api import CallSite, Edit, Fix, Rule, Severity, Span, Stored, Trail, layers, shapes
+from torchlint.api import (
+    CallSite,
+    Edit,
+    Fix,
+    Rule,
+    Severity,
+    Span,
+    Stored,
+    Trail,
+    layers,
+    shapes,
+)
 from torchlint_rules.devices._severity import of_cpu_tensor
-from torchlint_rules.devices._triggers import may_store_tensor
 
 _IN_A_PRETRAINED_MODEL = (
     "Move it where it is used, or register a buffer that a transformers model fills in `_init_weights`"
@@ -68,7 +78,6 @@ class UnregisteredTensorAttribute(Rule):
     code = "TL203"
     help = "Register it with `self.register_buffer(name, tensor, persistent=False)`"
     needs_modules = True
-    triggers = staticmethod(may_store_tensor)
 
     def visit_Assign(self, node: cst.Assign) -> None:
         self._check_trainable(node)

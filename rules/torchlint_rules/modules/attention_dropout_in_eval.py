@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Fix, Rule, shapes
+from torchlint.api import Fix, Rule, selectors, shapes
 
 _ATTENTION = "torch.nn.functional.scaled_dot_product_attention"
 
@@ -41,7 +41,7 @@ class AttentionDropoutInEval(Rule):
     code = "TL506"
     help = "Pass `dropout_p=rate if self.training else 0.0`"
     needs_modules = True
-    triggers = frozenset({_ATTENTION})
+    starts_from = selectors.calls_to(_ATTENTION)
 
     def visit_Call(self, node: cst.Call) -> None:
         call = self.model.call_to(node, _ATTENTION)

@@ -1,10 +1,8 @@
 import libcst as cst
 
-from torchlint.api import Fix, Rule, names, patterns, triggers
+from torchlint.api import Fix, Rule, names, selectors
 
 _DROPOUTS = names("dropout dropout#d", "torch.nn.functional.")
-_CALL_WITHOUT_FLAG = rf"dropout(?<!self\.dropout)(?<!\wdropout)(?:[123]d)?\s*\((?!{patterns.BALANCED}\btraining\s*=)"
-_LOCAL_ALIAS = r"dropout(?:[123]d)? +as\b|(?:F|functional)\.dropout(?:[123]d)?\b(?!\s*\()"
 
 
 class FunctionalDropoutInEval(Rule):
@@ -46,7 +44,7 @@ class FunctionalDropoutInEval(Rule):
     code = "TL505"
     help = "Pass `training=self.training`, or `training=True` if it is meant to stay on"
     needs_modules = True
-    triggers = triggers.shaped(_DROPOUTS, _CALL_WITHOUT_FLAG, _LOCAL_ALIAS)
+    starts_from = selectors.calls_to(_DROPOUTS)
 
     def visit_Call(self, node: cst.Call) -> None:
         call = self.model.call_to(node, _DROPOUTS)

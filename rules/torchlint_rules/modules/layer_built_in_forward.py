@@ -1,15 +1,7 @@
-import re
-
 import libcst as cst
 
-from torchlint.api import Built, CallSite, Fate, Fix, Rule, Section, layers, shapes
+from torchlint.api import Built, CallSite, Fate, Fix, Rule, layers, shapes
 
-# A class has a capital, unless it is an alias or the file's own. Many a `forward` builds a loss.
-_MAKER = r"(?:[\w.]*\.(?:[A-Z]\w*|\w+_norm)|(?:self\.)?\w+)(?<!Loss)(?<!getattr)\("
-_ASSIGNED = re.compile(rf"[\n:;][ \t]*(?:\w+\.)?(\w+) *(?::[^=\n]+)?= *(?:\(\s*)?{_MAKER}")
-_CALLED = re.compile(r"\b(\w+)(?:\.forward|\[[^][]*\])?\(")
-_CALLED_AT_ONCE = (")(", ").forward(", "ModuleList(")
-_LIST_OF_LAYERS = re.compile(r"\[\s*(?:[\w.]*\.)?[A-Z][a-z]\w*\(")
 _FUNCTIONS = {
     "torch.nn.AlphaDropout": "alpha_dropout",
     "torch.nn.FeatureAlphaDropout": "feature_alpha_dropout",
@@ -59,18 +51,6 @@ class LayerBuiltInForward(Rule):
     code = "TL504"
     help = "Build the layer once, in `__init__`"
     needs_modules = True
-
-    @staticmethod
-    def triggers(section: Section) -> bool:
-        if not section.name or not section.may_serve_forward:
-            return not section.name
-        code = section.code
-        if any(sign in code for sign in _CALLED_AT_ONCE) or _LIST_OF_LAYERS.search(code):
-            return True
-        assigned = [
-            name for name in _ASSIGNED.findall(code) if any(name + end in code for end in ("(", "[", ".forward"))
-        ]
-        return bool(assigned) and not set(assigned).isdisjoint(_CALLED.findall(code))
 
     def visit_Call(self, node: cst.Call) -> None:
         callee = node.func

@@ -1,11 +1,6 @@
-import re
-
 import libcst as cst
 
 from torchlint.api import Class, Fix, Rule, layers, shapes
-
-_SELF = re.compile(r"def\s+__init__\s*\(\s*(\w*)")
-_UNBOUND_SUPER = re.compile(r"super\(\s*\w+\s*\)\.__init__")
 
 
 class MissingSuperInit(Rule):
@@ -53,13 +48,11 @@ class MissingSuperInit(Rule):
     code = "TL509"
     help = "Call `super().__init__()` first"
     needs_modules = True
-    # Only classes are visited, so an initialiser is parsed only if it is a module's and looks wrong.
-    triggers = ("class",)
 
     def visit_ClassDef(self, node: cst.ClassDef) -> None:
         found = self.model.scopes.inside(node).bindings.get("__init__") if node.bases else None
         function = found[-1].node if found else None
-        if not isinstance(function, cst.FunctionDef) or _starts_with_base(self.tree.masked(function)):
+        if not isinstance(function, cst.FunctionDef) or self._starts_with_base(function):
             return
         cls, initialisers = self.model.classes.of(node), self.model.initialisers
         if not initialisers.is_needed(cls) or function.decorators or not self.model.calls.returns(function):
@@ -79,12 +72,24 @@ class MissingSuperInit(Rule):
                 self.related(calls[0], "it is initialised here"),
             )
 
+    def _starts_with_base(self, function: cst.FunctionDef) -> bool:
+        """Whether it calls an initialiser before it first touches an attribute of `self`."""
+        calls, parameters = self.tree.calls_named("__init__", function), shapes.positional_parameters(function)
+        if not calls or not parameters or any(map(_is_unbound_super, self.tree.calls_named("super", function))):
+            return False
+        uses = self.tree.named(parameters[0].name.value, function)
+        touches = (use for use in uses if isinstance(self.tree.parent(use), cst.Attribute))
+        is_first = not any(self.tree.precedes(touch, calls[0]) for touch in touches)
+        return is_first and self.tree.enclosing(calls[0], cst.FunctionDef) is function
+
     def _fix(self, cls: Class, function: cst.FunctionDef, late: cst.Call | None) -> Fix | None:
         bases = [base.name for base in cls.bases if not base.name.startswith(("abc.", "typing."))]
         statements = shapes.statements(function.body)
         if bases != [layers.MODULE] or not shapes.positional_parameters(function):
             return None
-        if _UNBOUND_SUPER.search(self.tree.masked(function)) or (not late and self.model.initialisers.is_mixed_in(cls)):
+        if any(map(_is_unbound_super, self.tree.calls_named("super", function))) or (
+            not late and self.model.initialisers.is_mixed_in(cls)
+        ):
             return None
         code, lines = "super().__init__()", self.edit.statements
         edits = []
@@ -108,13 +113,5 @@ class MissingSuperInit(Rule):
         return make(f"Call `{code}` first", *filter(None, edits)) if all(edits) else None
 
 
-def _starts_with_base(code: str) -> bool:
-    """Whether it calls an initialiser before it first touches an attribute of `self`."""
-    header, call = _SELF.search(code), code.find(".__init__(")
-    return (
-        header is not None
-        and call >= 0
-        and not _UNBOUND_SUPER.search(code)
-        and f"{header.group(1)}." not in code[:call]
-        and "def " not in code[header.end() : call]
-    )
+def _is_unbound_super(call: cst.Call) -> bool:
+    return len(call.args) == 1

@@ -1,6 +1,15 @@
 import libcst as cst
 
-from torchlint.api import Class, Rule, Severity, is_redundant, layers, names, shapes
+from torchlint.api import (
+    Class,
+    Rule,
+    Severity,
+    is_redundant,
+    layers,
+    names,
+    selectors,
+    shapes,
+)
 
 _MAY_DO_NOTHING = names("to cuda xpu type type_as float")
 _MAKE_A_TENSOR = _MAY_DO_NOTHING | names(
@@ -51,7 +60,7 @@ class ParameterLostByOp(Rule):
     code = "TL502"
     help = "Do the operation first, and wrap its result in `nn.Parameter`"
     needs_modules = True
-    triggers = frozenset({"Parameter"})
+    starts_from = selectors.calls_to(layers.PARAMETERS)
 
     def visit_Call(self, node: cst.Call) -> None:
         if not isinstance(

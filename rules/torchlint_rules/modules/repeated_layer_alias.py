@@ -1,13 +1,8 @@
 import itertools
-import re
 
 import libcst as cst
 
-from torchlint.api import Edit, Fate, Fix, Rule, Span, patterns, shapes
-
-_LIST_WITH_CALL = rf"\[(?<![\w)\]]\[)(?=[^\]]*\(){patterns.BALANCED}\]"
-# A comprehension changes what these mean, and can't see the variables of a class body.
-_NEEDS_OWN_SCOPE = re.compile(r":=|\b(?:yield|super|locals)\b")
+from torchlint.api import Edit, Fate, Fix, Rule, Span, shapes
 
 
 class RepeatedLayerAlias(Rule):
@@ -44,9 +39,6 @@ class RepeatedLayerAlias(Rule):
 
     code = "TL503"
     help = "Build a new layer each time, as in `[Layer() for _ in range(n)]`"
-    triggers = re.compile(
-        rf"{_LIST_WITH_CALL}[\s)]*\*|\)\s*,\s*\)\s*\*|\*[\s(]*\[[^\]]*\(|\*\s*\([\w.]+\([^\n]*\),\s*\)"
-    )
 
     def visit_BinaryOperation(self, node: cst.BinaryOperation) -> None:
         if not isinstance(node.operator, cst.Multiply):
@@ -73,11 +65,17 @@ class RepeatedLayerAlias(Rule):
 
         return all(map(is_small, self.model.origins(count)))
 
+    def _needs_own_scope(self, node: cst.CSTNode) -> bool:
+        """A comprehension changes what these mean."""
+        tree = self.tree
+        has_binding = any(tree.nodes(cst.NamedExpr, node)) or any(tree.nodes(cst.Yield, node))
+        return bool(has_binding or tree.named("super", node) or tree.named("locals", node))
+
     def _fix(self, node: cst.BinaryOperation, items: cst.BaseExpression, count: cst.BaseExpression) -> Fix | None:
         whole, inner = self.tree.span(node), self.tree.outer_span(items)
         rest = Span(inner.end, whole.end) if items is node.left else Span(whole.start, inner.start)
         in_class = isinstance(self.model.scopes.around(node).node, cst.ClassDef)
-        if in_class or _NEEDS_OWN_SCOPE.search(self.tree.masked(node)) or self.tree.source.has_comment(rest):
+        if in_class or self._needs_own_scope(node) or self.tree.source.has_comment(rest):
             return None
         words = {name.value for name in self.tree.walk(node, cst.Name)}
         if self.model.names.qualified_text("range", node) != "builtins.range":

@@ -1,8 +1,6 @@
-import re
-
 import libcst as cst
 
-from torchlint.api import Edit, Fix, Instance, Proof, Rule, Severity, Span, layers, shapes
+from torchlint.api import Edit, Fix, Instance, Proof, Rule, Severity, Span, layers, selectors, shapes
 
 _FLAG = "requires_grad"
 
@@ -43,7 +41,7 @@ class RequiresGradOnModule(Rule):
 
     code = "TL507"
     help = "Call `module.requires_grad_(...)`, or set the flag on the parameter itself"
-    triggers = re.compile(r"\.\s*requires_grad\s*=(?!=)")
+    starts_from = selectors.attribute_stores(_FLAG).enclosing(cst.Assign)
 
     def visit_Assign(self, node: cst.Assign) -> None:
         for target in (each.target for each in node.targets):

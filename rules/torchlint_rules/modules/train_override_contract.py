@@ -1,8 +1,6 @@
-import re
-
 import libcst as cst
 
-from torchlint.api import Class, Edit, Fix, Rule, Severity, holds_instance, shapes
+from torchlint.api import Class, Edit, Fix, Rule, Severity, holds_instance, selectors, shapes
 
 _PLAIN_DECORATORS = ("no_grad", "inference_mode", "override", "overrides", "final")
 _RENAME = "Give a training routine another name, such as `fit`"
@@ -59,7 +57,7 @@ class TrainOverrideContract(Rule):
     help = "Take `mode=True`, pass it to `super().train(mode)`, and return `self`"
     needs_modules = True
     severity = Severity.WARNING
-    triggers = re.compile(r"def\s+train\b")
+    starts_from = selectors.functions_named("train")
 
     def visit_FunctionDef(self, node: cst.FunctionDef) -> None:
         method = self.model.classes.method(node) if node.name.value == "train" else None

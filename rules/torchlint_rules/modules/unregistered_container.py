@@ -1,16 +1,9 @@
-import re
 from itertools import islice
 
 import libcst as cst
 
-from torchlint.api import Binding, BindingKind, Built, Fate, Rule, Section, Severity, shapes
+from torchlint.api import Binding, BindingKind, Built, Fate, Rule, Severity, selectors, shapes
 
-_VALUE = r"(?:[\[{]|(?:[\w.]*[Dd]ict|list|tuple)\()"
-_STORES_DISPLAY = re.compile(rf"\.\w+ *(?::[^=\n]+)?= *(?:\(\s*)?(?:[^\n]* else )?{_VALUE}")
-_STORES_TUPLE = re.compile(r"\.\w+ *(?::[^=\n]+)?= *(?:\(\s*[\w.]+\([^\n]*\),|[\w.]+\([^\n]*\),[ \t]*[\r\n])")
-_STORES_PAIR = re.compile(r"\.\w+ *= *[\w.]+\([^()]*\),")
-_LOCAL_CONTAINER = re.compile(rf"\n[ \t]+(\w+) *(?::[^=\n]+)?= *{_VALUE}")
-_STORED_LOCAL = re.compile(r"\.\w+ *(?::[^=\n]+)?= *(\w+)[ \t]*(?![^\r\n])")
 _MOST_LAYERS = 32
 _MOST_STORES = 32
 _OWN_BOOKKEEPING = ("parameters", "named_parameters", "state_dict")
@@ -65,16 +58,7 @@ class UnregisteredContainer(Rule):
     code = "TL501"
     help = "Use `nn.ModuleList`, `nn.ModuleDict`, `nn.ParameterList` or `nn.ParameterDict`"
     needs_modules = True
-
-    @staticmethod
-    def triggers(section: Section) -> bool:
-        if not section.is_function:
-            return not section.name
-        code = section.code
-        if _STORES_DISPLAY.search(code) or _STORES_TUPLE.search(code) or _STORES_PAIR.search(code):
-            return True
-        containers = set(_LOCAL_CONTAINER.findall(code))
-        return bool(containers) and not containers.isdisjoint(_STORED_LOCAL.findall(code))
+    starts_from = selectors.attribute_stores()
 
     def visit_Attribute(self, node: cst.Attribute) -> None:
         if not isinstance(self.tree.parent(node), cst.AssignTarget | cst.AnnAssign | cst.Element):

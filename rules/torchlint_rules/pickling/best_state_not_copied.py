@@ -1,8 +1,13 @@
 import libcst as cst
 
-from torchlint.api import Fix, LiveView, Rule, Section, Snapshot, live_views, triggers
-
-_STATE_DICT = frozenset({"state_dict"})
+from torchlint.api import (
+    Fix,
+    LiveView,
+    Rule,
+    Snapshot,
+    live_views,
+    selectors,
+)
 
 
 class BestStateNotCopied(Rule):
@@ -46,11 +51,7 @@ class BestStateNotCopied(Rule):
 
     code = "TL104"
     help = "Keep `copy.deepcopy(model.state_dict())`"
-
-    @staticmethod
-    def triggers(section: Section) -> bool:
-        assigned = (call for call in triggers.calls(section, _STATE_DICT) if "=" in call.before)
-        return "if" in section.words and next(assigned, None) is not None
+    starts_from = selectors.nodes(cst.Assign, cst.AnnAssign).when(lambda model: model.tree.mentions("state_dict"))
 
     def visit_Assign(self, node: cst.Assign) -> None:
         target, value = node.targets[0].target, node.value

@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Rule, Severity
+from torchlint.api import Rule, Severity, selectors
 
 
 class GetattrRaisesKeyError(Rule):
@@ -62,7 +62,7 @@ class GetattrRaisesKeyError(Rule):
 
     code = "TL106"
     help = "Catch KeyError and raise AttributeError"
-    triggers = ("__getattr__",)
+    starts_from = selectors.nodes(cst.ClassDef).when(lambda model: model.tree.mentions("__getattr__"))
     severity = Severity.WARNING
 
     def visit_ClassDef(self, node: cst.ClassDef) -> None:

@@ -2,7 +2,13 @@ from functools import cached_property
 
 import libcst as cst
 
-from torchlint.api import Copy, Rule, Section, Severity, copying_call, fate_of
+from torchlint.api import (
+    Copy,
+    Rule,
+    Severity,
+    copying_call,
+    fate_of,
+)
 
 _COPY_HOOKS = ("__getstate__", "__reduce__", "__reduce_ex__")
 
@@ -60,10 +66,6 @@ class LambdaOnModule(Rule):
     help = "Use a method, a module, or a `functools.partial` of a module-level function"
     needs_modules = True
     severity = Severity.WARNING
-
-    @staticmethod
-    def triggers(section: Section) -> bool:
-        return "__init__" in section.words and ("lambda" in section.words or section.code.count("def ") > 1)
 
     def visit_Lambda(self, node: cst.Lambda) -> None:
         self._check(node, node, "a lambda")

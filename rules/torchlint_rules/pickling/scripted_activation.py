@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Rule, Severity, scripted_by, shapes
+from torchlint.api import Rule, Severity, scripted_by, selectors, shapes
 
 
 class ScriptedActivation(Rule):
@@ -63,7 +63,7 @@ class ScriptedActivation(Rule):
 
     code = "TL101"
     help = "Store the plain function, and script the whole model when you export it"
-    triggers = ("torch.jit.script", "torch.jit.trace")
+    starts_from = selectors.nodes(cst.Decorator) | selectors.calls_to("torch.jit.script", "torch.jit.trace")
     severity = Severity.WARNING
 
     def visit_Decorator(self, node: cst.Decorator) -> None:

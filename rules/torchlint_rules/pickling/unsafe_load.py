@@ -3,16 +3,22 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from torchlint.api import CallSite, Fix, Rule, Section, SemanticModel, Severity, names, names_member, shapes, tensors
+from torchlint.api import (
+    CallSite,
+    Fix,
+    Rule,
+    SemanticModel,
+    Severity,
+    names,
+    selectors,
+    shapes,
+    tensors,
+)
 
 _HAS_WEIGHTS_ONLY = (1, 13)
 _SAFE_BY_DEFAULT = (2, 6)
 _PLAIN_ATTRIBUTES = {"_metadata", *(name for kind in (OrderedDict, list, set, str, int) for name in dir(kind))}
 _OBJECT_MAKERS = names("parse_args Namespace SimpleNamespace Path numpy")
-
-
-def _may_fire(section: Section) -> bool:
-    return names_member(section, "load", "torch", "serialization")
 
 
 class UnsafeLoad(Rule):
@@ -58,7 +64,7 @@ class UnsafeLoad(Rule):
     help = "Pass `weights_only=True`, or `weights_only=False` for a file that you trust"
     severity = Severity.WARNING
     aliases = ("TOR102",)
-    triggers = staticmethod(_may_fire)
+    starts_from = selectors.calls_named("load")
 
     @classmethod
     def applies_to(cls, model: SemanticModel) -> bool:
@@ -108,15 +114,15 @@ class UnsafeLoad(Rule):
 
     def _saved_like(self, path: cst.BaseExpression | None, keys: set[str]) -> Iterator[cst.BaseExpression]:
         """What this file saves under the same path, or in a checkpoint that has all the keys that are read."""
-        for call in self.tree.nodes_near("save", cst.Call):
+        for call in self.tree.nodes(cst.Call):
             save = self.model.call_to(call, "torch.save")
             saved, place = (save.value("obj", 0), save.value("f", 1)) if save else (None, None)
             if saved and place and path and self._is_same_path(place, path):
                 for origin in self.model.origins(saved):
                     yield from (item.value for item in origin.elements) if isinstance(origin, cst.Dict) else [saved]
-        for table in self.tree.nodes_near("state_dict", cst.Dict) if keys else ():
+        for table in self.tree.nodes(cst.Dict) if keys else ():
             stored = {shapes.string_value(item.key) for item in table.elements if isinstance(item, cst.DictElement)}
-            if keys <= stored and "state_dict" in self.tree.masked(table):
+            if keys <= stored and self.tree.named("state_dict", table):
                 yield from (item.value for item in table.elements)
 
     def _is_same_path(self, first: cst.BaseExpression, second: cst.BaseExpression) -> bool:

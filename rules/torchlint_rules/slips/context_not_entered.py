@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Edit, Fix, Rule, Span, effects, shapes, triggers
+from torchlint.api import Edit, Fix, Rule, Span, effects, selectors, shapes
 
 
 class ContextNotEntered(Rule):
@@ -44,11 +44,7 @@ class ContextNotEntered(Rule):
 
     code = "TL403"
     help = "Enter it: put the code that it should cover in a `with` block"
-    triggers = triggers.shaped(
-        effects.CONTEXTS,
-        rf"{triggers.STATEMENT_START}[\w.]*\b{triggers.one_of(effects.LAZY_CONTEXTS)}\s*\(",
-        r"\bwith\b(?:[^:]|:(?=.*[])}]))*?\band\b",
-    )
+    starts_from = selectors.calls_to(effects.LAZY_CONTEXTS).enclosing(cst.Expr) | selectors.nodes(cst.With)
 
     def visit_Expr(self, node: cst.Expr) -> None:
         call = self.model.call_to(node.value, effects.LAZY_CONTEXTS)

@@ -1,20 +1,6 @@
-import re
-
 import libcst as cst
 
-from torchlint.api import Fix, Rule, Section, shapes
-
-_DEVICE = r"""['"](?:cpu|cuda|meta|mps|[xnh]pu|xla)\b"""
-# Searched for in the unmasked text. Apart they are faster, since each starts with a fixed letter.
-_SIGNS = [
-    re.compile(pattern)
-    for pattern in (
-        r"device\)?\s*(?:[=!]=|in\b|not in)",
-        rf"=(?<=[=!]=)(?<!type [=!]=)\s*(?:[\w.]*device\b|{_DEVICE})",
-        rf"in\s*[(\[{{]\s*{_DEVICE}",
-        rf"{_DEVICE}[:\d]*.\s*[=!]=",
-    )
-]
+from torchlint.api import Fix, Rule, shapes
 
 
 class DeviceComparedToString(Rule):
@@ -53,13 +39,8 @@ class DeviceComparedToString(Rule):
     code = "TL409"
     help = 'Compare its type, as in `device.type == "cuda"`'
 
-    @staticmethod
-    def triggers(section: Section) -> bool:
-        text = section.outline.text
-        return "device" in section.file.whole.words and any(each.search(text, *section.span) for each in _SIGNS)
-
     def visit_Comparison(self, node: cst.Comparison) -> None:
-        if len(node.comparisons) > 1:
+        if len(node.comparisons) > 1 or isinstance(node.comparisons[0].comparator, cst.Integer | cst.Float):
             return
         operator, left, right = node.comparisons[0].operator, node.left, node.comparisons[0].comparator
         if isinstance(operator, cst.Equal | cst.NotEqual):

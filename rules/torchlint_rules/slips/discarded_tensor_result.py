@@ -1,6 +1,15 @@
 import libcst as cst
 
-from torchlint.api import Fix, Intent, Rule, Severity, effects, intent_of, shapes, triggers
+from torchlint.api import (
+    Fix,
+    Intent,
+    Rule,
+    Severity,
+    effects,
+    intent_of,
+    selectors,
+    shapes,
+)
 
 
 class DiscardedTensorResult(Rule):
@@ -50,9 +59,7 @@ class DiscardedTensorResult(Rule):
     code = "TL404"
     help = "Keep the result, as in `x = x.clamp(...)`, or remove the statement"
     severity = Severity.WARNING
-    triggers = triggers.shaped(
-        effects.PURE_METHODS, rf"{triggers.STATEMENT_OWNER}(?=\w+\s*\(){triggers.one_of(effects.PURE_METHODS)}"
-    )
+    starts_from = selectors.calls_named(effects.PURE_METHODS, effects.PURE_FUNCTIONS).enclosing(cst.Expr)
 
     def visit_Expr(self, node: cst.Expr) -> None:
         purity, discards = self.model.purity, self.model.discards

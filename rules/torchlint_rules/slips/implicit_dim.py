@@ -1,11 +1,9 @@
-import re
-
 import libcst as cst
 
-from torchlint.api import CallSite, Fix, Rule, Severity, is_elementwise_layer, meant_axis, shapes, signatures, triggers
+from torchlint.api import CallSite, Fix, Rule, Severity, is_elementwise_layer, meant_axis, selectors, shapes, signatures
 
 _POSITIONS = signatures.IMPLICIT_DIM_POSITIONS
-_PRODUCT = re.compile(r"@|\b(?:matmul|einsum)\b")
+_PRODUCTS = ("matmul", "einsum")
 
 
 class ImplicitDim(Rule):
@@ -51,10 +49,7 @@ class ImplicitDim(Rule):
     code = "TL406"
     help = "Say which axis is meant, as in `dim=-1`"
     severity = Severity.WARNING
-    triggers = triggers.shaped(
-        _POSITIONS,
-        rf"{triggers.one_of(_POSITIONS)}\s*\((?!(?:{triggers.ARGUMENT},)*\s*(?:dim\s*=\s*)?-?\d+\s*[,)])",
-    )
+    starts_from = selectors.calls_to(_POSITIONS) | selectors.method_calls("cross")
 
     def visit_Call(self, node: cst.Call) -> None:
         if call := self.model.call_to(node, _POSITIONS):
@@ -101,4 +96,7 @@ class ImplicitDim(Rule):
     def _is_product(self, source: cst.BaseExpression | None) -> bool:
         """Whether it comes from a matrix product, as attention scores do."""
         origins = self.model.origins(source) if source else []
-        return any(_PRODUCT.search(self.tree.masked(origin)) for origin in origins)
+        return any(
+            self.tree.nodes(cst.MatrixMultiply, origin) or any(self.tree.named(name, origin) for name in _PRODUCTS)
+            for origin in origins
+        )

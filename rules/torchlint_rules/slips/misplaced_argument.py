@@ -1,12 +1,11 @@
 import libcst as cst
 
-from torchlint.api import CallSite, Fix, Plain, Rule, Severity, shapes, triggers
+from torchlint.api import CallSite, Fix, Plain, Rule, Severity, selectors, shapes
 from torchlint.api import signatures as slots
 
 _CALLEES = frozenset({*slots.NUMBER_BEFORE_FLAG, *slots.EPS_POSITIONS, *slots.LEGACY_REDUCTION_POSITIONS})
 _SMALLEST_WRONG_EPS = 0.1
 _LEGACY = ("size_average", "reduce")
-_MAYBE_FLAG = r"\(*(?:[^\W\d]\w*|[\w.]+\.training)\s*[,)]"
 
 
 class MisplacedArgument(Rule):
@@ -56,13 +55,7 @@ class MisplacedArgument(Rule):
 
     code = "TL405"
     help = "Pass it by the keyword that was meant"
-    triggers = triggers.shaped(
-        _CALLEES,
-        r"(?:reduce|size_average)\s*=",
-        *triggers.given_by_position({name: each[0] for name, each in slots.LEGACY_REDUCTION_POSITIONS.items()}),
-        *triggers.given_by_position(slots.EPS_POSITIONS),
-        *triggers.given_by_position({name: each[0] for name, each in slots.NUMBER_BEFORE_FLAG.items()}, _MAYBE_FLAG),
-    )
+    starts_from = selectors.calls_to(_CALLEES)
 
     def visit_Call(self, node: cst.Call) -> None:
         call = self.model.call_to(node, _CALLEES) if node.args else None

@@ -1,6 +1,18 @@
 import libcst as cst
 
-from torchlint.api import Edit, Fix, Instance, Plain, Rule, Severity, Span, Tensor, names, shapes
+from torchlint.api import (
+    Edit,
+    Fix,
+    Instance,
+    Plain,
+    Rule,
+    Severity,
+    Span,
+    Tensor,
+    names,
+    selectors,
+    shapes,
+)
 
 _TYPOS = names("require_grad required_grad require_grads requires_grads")
 _TENSOR_CLASSES = names("Tensor nn.Parameter", "torch.")
@@ -49,7 +61,7 @@ class RequireGradTypo(Rule):
     help = "Spell it `requires_grad`"
     severity = Severity.WARNING
     aliases = ("TOR002",)
-    triggers = _TYPOS
+    starts_from = selectors.attribute_stores(_TYPOS)
 
     def visit_Attribute(self, node: cst.Attribute) -> None:
         if node.attr.value in _TYPOS and self._is_assigned(node) and self._is_torchs(node):

@@ -3,8 +3,17 @@ from collections.abc import Sequence
 
 import libcst as cst
 
-from torchlint.api import Edit, Fix, Rule, Severity, is_built_at_run_time, may_be_array, shapes
+from torchlint.api import (
+    Edit,
+    Fix,
+    Rule,
+    Severity,
+    is_built_at_run_time,
+    may_be_array,
+    shapes,
+)
 
+_SINGLETONS = ("None", "True", "False")
 _PLAIN_LOOKUP = re.compile(r"""[\w.\[\]'"-]+""")
 
 
@@ -53,12 +62,11 @@ class StringIdentity(Rule):
     code = "TL401"
     help = "Compare strings with `==` or `!=`"
     severity = Severity.WARNING
-    triggers = re.compile(r"is\b(?<!\wis)(?!\s+(?:not\s+)?(?:None|True|False)\b)")
 
     def visit_Comparison(self, node: cst.Comparison) -> None:
         lefts = (node.left, *(link.comparator for link in node.comparisons))
         for left, link in zip(lefts, node.comparisons, strict=False):
-            if isinstance(link.operator, cst.Is | cst.IsNot):
+            if isinstance(link.operator, cst.Is | cst.IsNot) and shapes.dotted(link.comparator) not in _SINGLETONS:
                 self._check(node, link.operator, left, link.comparator)
 
     def _check(

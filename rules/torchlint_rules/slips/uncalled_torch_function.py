@@ -1,8 +1,6 @@
 import libcst as cst
 
-from torchlint.api import BindingKind, Fix, Plain, Rule, effects, shapes, triggers
-
-_FUNCTIONS = effects.QUERIES | effects.COMMANDS
+from torchlint.api import BindingKind, Fix, Plain, Rule, effects, selectors, shapes
 
 
 class UncalledTorchFunction(Rule):
@@ -46,12 +44,10 @@ class UncalledTorchFunction(Rule):
 
     code = "TL402"
     help = "Call it: add `()`"
-    triggers = triggers.shaped(
-        _FUNCTIONS | effects.COMMAND_METHODS | effects.TENSOR_QUERIES,
-        rf"{triggers.one_of(_FUNCTIONS)}(?!\s*\()",
-        rf"\.{triggers.one_of(effects.TENSOR_QUERIES - {'dim'})}(?!\s*\()",
-        r"\.dim\s*(?:[=!]=|[<>])|\d\s*[=!<>]=?\s*[\w.]+\.dim\b(?!\s*\()",
-        rf"\.{triggers.one_of(effects.COMMAND_METHODS)}[ \t]*(?:[\r\n;]|\Z)",
+    starts_from = (
+        selectors.references_named(effects.QUERIES)
+        | selectors.attributes(effects.TENSOR_QUERIES)
+        | selectors.nodes(cst.Expr)
     )
 
     def visit_Attribute(self, node: cst.Attribute) -> None:

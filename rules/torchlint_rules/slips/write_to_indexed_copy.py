@@ -1,10 +1,6 @@
 import libcst as cst
 
-from torchlint.api import CallSite, Rule, shapes, triggers
-
-_AFTER_INDEX = rf"\](?:\.\w+(?:{triggers.BRACKETED})?){{0,4}}"
-_OTHER_TARGETS = rf"(?:,(?:[\w., \t]|{triggers.BRACKETED}){{0,80}})?"
-_ASSIGNED = rf"(?:\.data|{triggers.BRACKETED}(?<=\])){_OTHER_TARGETS}[ \t]*[-+*/%&|^@]*=(?!=)"
+from torchlint.api import CallSite, Rule, shapes
 
 
 class WriteToIndexedCopy(Rule):
@@ -41,9 +37,6 @@ class WriteToIndexedCopy(Rule):
 
     code = "TL407"
     help = "Assign through one index, as in `t[mask, 0] = value`"
-    triggers = triggers.any_of(
-        rf"{_AFTER_INDEX}(?:\.\w*[a-z0-9]_\s*\(|{_ASSIGNED})", r"init\.\w+_\([\w.]+\[", in_files_with="["
-    )
 
     def visit_Assign(self, node: cst.Assign) -> None:
         for target in node.targets:

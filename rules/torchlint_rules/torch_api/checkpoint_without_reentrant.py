@@ -1,6 +1,13 @@
 import libcst as cst
 
-from torchlint.api import Availability, Fix, Rule, Section, Severity, names, names_member
+from torchlint.api import (
+    Availability,
+    Fix,
+    Rule,
+    Severity,
+    names,
+    selectors,
+)
 
 # The first torch in which each takes `use_reentrant`, and where it may stand as a positional argument.
 _CHECKPOINTS = {
@@ -9,10 +16,6 @@ _CHECKPOINTS = {
 }
 _WARNS_SINCE = (2, 1)
 _OWN_KEYWORDS = names("function preserve_rng_state determinism_check early_stop debug context_fn")
-
-
-def _may_fire(section: Section) -> bool:
-    return "checkpoint_sequential" in section.words or names_member(section, "checkpoint", "checkpoint")
 
 
 class CheckpointWithoutReentrant(Rule):
@@ -56,7 +59,7 @@ class CheckpointWithoutReentrant(Rule):
     help = "Pass `use_reentrant=False`, or `True` to keep what it does now"
     severity = Severity.WARNING
     aliases = ("TOR003",)
-    triggers = staticmethod(_may_fire)
+    starts_from = selectors.calls_to(_CHECKPOINTS)
 
     def visit_Call(self, node: cst.Call) -> None:
         call = self.model.call_to(node, _CHECKPOINTS)

@@ -1,6 +1,7 @@
 import libcst as cst
 
-from torchlint.api import Rule, Severity, Status, mentions_api
+from torchlint.api import Rule, Severity, Status
+from torchlint_rules.torch_api._table import table_words
 
 
 class DeprecatedApi(Rule):
@@ -57,7 +58,7 @@ class DeprecatedApi(Rule):
     help = "Use its replacement"
     severity = Severity.WARNING
     aliases = ("TOR101", "TOR103", "TOR202")
-    triggers = staticmethod(mentions_api(Status.WARNS))
+    starts_from = table_words(Status.WARNS)
 
     def visit_Name(self, node: cst.Name) -> None:
         if use := self.model.api.ending_in(node, Status.WARNS):

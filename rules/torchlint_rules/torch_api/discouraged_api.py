@@ -1,6 +1,7 @@
 import libcst as cst
 
-from torchlint.api import Rule, Severity, Status, mentions_api
+from torchlint.api import Rule, Severity, Status
+from torchlint_rules.torch_api._table import table_words
 
 
 class DiscouragedApi(Rule):
@@ -48,7 +49,7 @@ class DiscouragedApi(Rule):
     severity = Severity.WARNING
     opt_in = True
     aliases = ("TOR101", "TOR103")
-    triggers = staticmethod(mentions_api(Status.DISCOURAGED))
+    starts_from = table_words(Status.DISCOURAGED)
 
     def visit_Name(self, node: cst.Name) -> None:
         if use := self.model.api.ending_in(node, Status.DISCOURAGED):

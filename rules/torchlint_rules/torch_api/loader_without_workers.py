@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Rule, Severity, shapes
+from torchlint.api import Rule, Severity, selectors, shapes
 
 _LOADER = "torch.utils.data.DataLoader"
 _WORKERS_POSITION = 5
@@ -41,7 +41,7 @@ class LoaderWithoutWorkers(Rule):
     severity = Severity.WARNING
     opt_in = True
     aliases = ("TOR401",)
-    triggers = (_LOADER,)
+    starts_from = selectors.calls_to(_LOADER)
 
     def visit_Call(self, node: cst.Call) -> None:
         call = self.model.call_to(node, _LOADER)

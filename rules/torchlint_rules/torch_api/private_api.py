@@ -1,6 +1,7 @@
 import libcst as cst
 
-from torchlint.api import Rule, Severity, Status, mentions_api
+from torchlint.api import Rule, Severity, Status
+from torchlint_rules.torch_api._table import table_words
 
 
 class PrivateApi(Rule):
@@ -43,7 +44,7 @@ class PrivateApi(Rule):
     help = "Use the public name"
     severity = Severity.WARNING
     aliases = ("TOR104", "TOR105")
-    triggers = staticmethod(mentions_api(Status.PRIVATE))
+    starts_from = table_words(Status.PRIVATE)
 
     def visit_Name(self, node: cst.Name) -> None:
         if use := self.model.api.ending_in(node, Status.PRIVATE):

@@ -1,6 +1,7 @@
 import libcst as cst
 
-from torchlint.api import Rule, Severity, Status, mentions_api
+from torchlint.api import Rule, Severity, Status
+from torchlint_rules.torch_api._table import table_words
 
 
 class RemovedApi(Rule):
@@ -49,7 +50,7 @@ class RemovedApi(Rule):
     code = "TL701"
     help = "Use its replacement"
     aliases = ("TOR001", "TOR004")
-    triggers = staticmethod(mentions_api(Status.REMOVED))
+    starts_from = table_words(Status.REMOVED)
 
     def visit_Name(self, node: cst.Name) -> None:
         if use := self.model.api.ending_in(node, Status.REMOVED):

@@ -1,15 +1,12 @@
-import re
-
 import libcst as cst
 
-from torchlint.api import Availability, CallSite, Fix, Rule, Section, Severity, shapes, vision
-
-_LOOKED_UP = re.compile(r"(?:getattr\s*\(|__dict__\s*\[).*\bpretrained\s*=")
+from torchlint.api import Availability, CallSite, Fix, Rule, Severity, selectors, shapes, vision
 
 
-def _may_fire(section: Section) -> bool:
-    is_looked_up = "pretrained" in section.words and _LOOKED_UP.search(section.code) is not None
-    return is_looked_up or not vision.builder_words().isdisjoint(section.words)
+def _may_ask_for_weights(call: cst.Call) -> bool:
+    first = call.args[0] if call.args else None
+    is_flag = first and not first.keyword and shapes.last_name(first.value) in ("True", "False")
+    return is_flag or any(shapes.last_name(argument.keyword) in vision.KEYWORDS for argument in call.args)
 
 
 class TorchvisionPretrained(Rule):
@@ -51,7 +48,7 @@ class TorchvisionPretrained(Rule):
     help = "Pass `weights` with the name of the weights, or None"
     severity = Severity.WARNING
     aliases = ("TOR201",)
-    triggers = staticmethod(_may_fire)
+    starts_from = selectors.nodes(cst.Call).where(_may_ask_for_weights)
 
     def visit_Call(self, node: cst.Call) -> None:
         if not node.args:

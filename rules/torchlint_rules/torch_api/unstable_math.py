@@ -1,20 +1,8 @@
-import re
 from collections.abc import Sequence
 
 import libcst as cst
 
-from torchlint.api import CallSite, Fix, Proof, Rule, Section, Severity, shapes
-
-_ONE = r"1(?:\.0*)?(?![\w.])"
-_LOG_OF_SUM = re.compile(rf"\(\s*{_ONE}\s*\+|\+\s*{_ONE}[\s,]*\)")
-_MINUS_ONE = re.compile(rf"\)\s*-\s*{_ONE}")
-
-
-def _may_fire(section: Section) -> bool:
-    has_log, has_exp = "log" in section.words, "exp" in section.words
-    if has_log and ((has_exp and "sum" in section.words) or _LOG_OF_SUM.search(section.code)):
-        return True
-    return has_exp and _MINUS_ONE.search(section.code) is not None
+from torchlint.api import CallSite, Fix, Proof, Rule, Severity, selectors, shapes
 
 
 class UnstableMath(Rule):
@@ -57,7 +45,7 @@ class UnstableMath(Rule):
     severity = Severity.WARNING
     opt_in = True
     aliases = ("TOR106", "TOR107", "TOR108")
-    triggers = staticmethod(_may_fire)
+    starts_from = selectors.calls_named("log") | selectors.calls_named("exp").enclosing(cst.BinaryOperation)
 
     def visit_Call(self, node: cst.Call) -> None:
         match self._operand(node, "log") if len(node.args) < 2 else None:

@@ -1,8 +1,6 @@
-import re
-
 import libcst as cst
 
-from torchlint.api import CallSite, Fix, Rule, Severity, shapes
+from torchlint.api import CallSite, Fix, Rule, Severity, selectors, shapes
 
 
 class ZeroGradKeepsMemory(Rule):
@@ -41,7 +39,7 @@ class ZeroGradKeepsMemory(Rule):
     severity = Severity.WARNING
     opt_in = True
     aliases = ("TOR402",)
-    triggers = re.compile(r"zero_grad\s*\(\s*[^\s)]")
+    starts_from = selectors.method_calls("zero_grad")
 
     def visit_Call(self, node: cst.Call) -> None:
         if not isinstance(node.func, cst.Attribute) or node.func.attr.value != "zero_grad":

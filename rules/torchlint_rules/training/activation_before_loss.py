@@ -2,7 +2,7 @@ from functools import cached_property
 
 import libcst as cst
 
-from torchlint.api import CallSite, Rule, shapes, training
+from torchlint.api import CallSite, Rule, selectors, shapes, training
 
 
 class ActivationBeforeLoss(Rule):
@@ -46,7 +46,7 @@ class ActivationBeforeLoss(Rule):
 
     code = "TL601"
     help = "Pass the logits; `nll_loss` and `kl_div` want their `log_softmax`"
-    triggers = training.CRITERIA
+    starts_from = selectors.calls_to(training.CRITERIA)
 
     def visit_Call(self, node: cst.Call) -> None:
         loss = self.model.call_to(node, training.CRITERIA)

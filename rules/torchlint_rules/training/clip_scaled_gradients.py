@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Act, Action, Fix, Rule, shapes, training
+from torchlint.api import Act, Action, Fix, Rule, selectors, shapes, training
 
 
 class ClipScaledGradients(Rule):
@@ -49,7 +49,7 @@ class ClipScaledGradients(Rule):
 
     code = "TL604"
     help = "Call `scaler.unscale_(optimizer)` before clipping, once for each step"
-    triggers = training.CLIPS
+    starts_from = selectors.calls_named(training.CLIPS)
 
     def visit_Call(self, node: cst.Call) -> None:
         clip = self.model.training.action(node)

@@ -2,7 +2,7 @@ import itertools
 
 import libcst as cst
 
-from torchlint.api import Binding, Consumption, Fix, Rule, training, triggers
+from torchlint.api import Binding, Consumption, Fix, Rule, selectors, training
 
 # Uses are compared in pairs.
 _MOST_USES = 30
@@ -61,7 +61,7 @@ class ExhaustedParameterIterator(Rule):
 
     code = "TL605"
     help = "Keep a list: `list(model.parameters())`"
-    triggers = triggers.shaped(training.PARAMETER_ITERATORS, r"\.(?<!next\(self\.)\s*(?:named_)?parameters\s*\((?!\):)")
+    starts_from = selectors.calls_named(training.PARAMETER_ITERATORS).enclosing(cst.Assign, cst.AnnAssign)
 
     def visit_Assign(self, node: cst.Assign) -> None:
         self._check(node.targets[0].target, node.value)

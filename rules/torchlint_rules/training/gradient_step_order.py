@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Act, Fix, Rule, Update, training, triggers
+from torchlint.api import Act, Fix, Rule, Update, selectors, training
 
 
 class GradientStepOrder(Rule):
@@ -46,7 +46,7 @@ class GradientStepOrder(Rule):
 
     code = "TL603"
     help = "Call `zero_grad()`, `backward()`, the clip and `step()` in that order"
-    triggers = triggers.shaped((*training.CLIPS, "zero_grad"), r"backward\b")
+    starts_from = selectors.calls_named(training.CLIPS, "zero_grad")
 
     def visit_Call(self, node: cst.Call) -> None:
         action = self.model.training.action(node)

@@ -1,6 +1,19 @@
 import libcst as cst
 
-from torchlint.api import Act, Action, Binding, CallSite, Fix, Plain, Rule, Severity, Total, shapes, training
+from torchlint.api import (
+    Act,
+    Action,
+    Binding,
+    CallSite,
+    Fix,
+    Plain,
+    Rule,
+    Severity,
+    Total,
+    selectors,
+    shapes,
+    training,
+)
 
 
 class LossAccumulatedWithGraph(Rule):
@@ -61,7 +74,7 @@ class LossAccumulatedWithGraph(Rule):
 
     code = "TL602"
     help = "Keep `loss.detach()` or `loss.item()` instead"
-    triggers = ("backward", "manual_backward")
+    starts_from = selectors.calls_named("backward", "manual_backward")
     severity = Severity.WARNING
 
     def visit_Call(self, node: cst.Call) -> None:

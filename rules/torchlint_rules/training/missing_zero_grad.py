@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Act, Action, Fix, Rule, shapes, triggers
+from torchlint.api import Act, Action, Fix, Rule, selectors, shapes
 
 
 class MissingZeroGrad(Rule):
@@ -47,7 +47,7 @@ class MissingZeroGrad(Rule):
 
     code = "TL606"
     help = "Call `optimizer.zero_grad()` once for each step"
-    triggers = triggers.shaped(("backward",), r"\bstep\s*\(")
+    starts_from = selectors.calls_named("step")
 
     def visit_Call(self, node: cst.Call) -> None:
         training = self.model.training

@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Act, CallSite, Rule, shapes, training
+from torchlint.api import Act, CallSite, Rule, selectors, shapes, training
 
 
 class SamplerMissingSetEpoch(Rule):
@@ -47,7 +47,7 @@ class SamplerMissingSetEpoch(Rule):
 
     code = "TL608"
     help = "Call `sampler.set_epoch(epoch)` before each pass"
-    triggers = (training.DISTRIBUTED_SAMPLER,)
+    starts_from = selectors.calls_to(training.DISTRIBUTED_SAMPLER)
 
     def visit_Call(self, node: cst.Call) -> None:
         sampler = self.model.call_to(node, training.DISTRIBUTED_SAMPLER)

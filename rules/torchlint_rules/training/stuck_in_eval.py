@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Rule, Severity
+from torchlint.api import Rule, Severity, selectors
 
 
 class StuckInEval(Rule):
@@ -59,7 +59,7 @@ class StuckInEval(Rule):
 
     code = "TL609"
     help = "Call `model.train()` at the start of each epoch, or after evaluating"
-    triggers = ("backward", "manual_backward")
+    starts_from = selectors.calls_named("backward", "manual_backward")
     severity = Severity.WARNING
 
     def visit_Call(self, node: cst.Call) -> None:

@@ -1,10 +1,20 @@
 import libcst as cst
 
-from torchlint.api import CallSite, Edit, Fix, Plain, Provenance, Rule, SemanticModel, names, shapes, triggers
+from torchlint.api import (
+    CallSite,
+    Edit,
+    Fix,
+    Plain,
+    Provenance,
+    Rule,
+    SemanticModel,
+    names,
+    selectors,
+    shapes,
+)
 
 _COPY = "torch.tensor"
 _CONSTRUCTORS = names("tensor as_tensor Tensor FloatTensor", "torch.")
-_UP_TO_A_VARIABLE = r"[-+*/\s\d.,(\[]*[^\W\d]\w*\b(?!\s*=[^=])"
 
 
 class TensorRewrapCutsGraph(Rule):
@@ -52,7 +62,7 @@ class TensorRewrapCutsGraph(Rule):
 
     code = "TL607"
     help = "Use the tensor itself, or `torch.stack` for a list of them"
-    triggers = triggers.shaped(_CONSTRUCTORS, rf"\b{triggers.one_of(_CONSTRUCTORS)}\s*\({_UP_TO_A_VARIABLE}")
+    starts_from = selectors.calls_to(_CONSTRUCTORS)
 
     @classmethod
     def applies_to(cls, model: SemanticModel) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -16,7 +15,7 @@ if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
 
 _RAW_STATE = ("__dict__", "__setstate__", "__class__", "vars")
-_CALLED_BY_NAME = re.compile(r"\b(\w+)\.__init__\(")
+
 _DEEPEST_HELPER = 3
 
 
@@ -38,7 +37,7 @@ class Initialisers:
 
     def comes_after(self, store: cst.CSTNode) -> bool:
         """Whether its function calls a base's `__init__` later. Only a plain attribute may be set that early."""
-        calls = self._tree.attributes_in(self._tree.region_of(store), "__init__")
+        calls = self._tree.attributes_named("__init__", self._model.scopes.function_around(store))
         is_before = self._model.flow.is_written_before
         return any(is_before(store, each) for each in calls)
 
@@ -81,7 +80,7 @@ class Initialisers:
 
     @cached_property
     def _called_by_name(self) -> frozenset[str]:
-        return frozenset(_CALLED_BY_NAME.findall(self._tree.source.code))
+        return frozenset(shapes.last_name(init.value) or "" for init in self._tree.attributes_named("__init__"))
 
     def _has_eager_subclass(self, owner: cst.ClassDef) -> bool:
         """One that calls two initialisers. Running `Module.__init__` a second time would drop its layers."""

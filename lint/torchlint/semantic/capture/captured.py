@@ -63,7 +63,7 @@ class Captured:
         """What this file's calls capture, then what `capture-targets` asks of its modules."""
         found = [each for call in self._model.captures.all for each in self._reached(self._roots(call), call)]
         if self._model.options.capture_targets:
-            classes = map(self._model.classes.of, self._model.tree.nodes_near("class", cst.ClassDef))
+            classes = map(self._model.classes.of, self._model.tree.nodes(cst.ClassDef))
             roots = [run for cls in classes if cls.is_module for run in method_of(self._model, cls, "forward")]
             found += (each for each in self._reached(roots, None) if each.model is self._model)
         return found

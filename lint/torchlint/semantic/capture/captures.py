@@ -50,9 +50,8 @@ class Captures:
     @cached_property
     def all(self) -> list[Capture]:
         """Those in this file, in order."""
-        regions = (region for region in self._tree.regions if not capture.WORDS.isdisjoint(region.section.words))
-        calls = (node for region in regions for node in region.nodes.get(cst.Call, ()) if isinstance(node, cst.Call))
-        return sorted(filter(None, map(self.at, calls)), key=lambda each: self._tree.span(each.site.node))
+        calls = () if capture.WORDS.isdisjoint(self._tree.identifiers) else self._tree.nodes(cst.Call)
+        return list(filter(None, map(self.at, calls)))
 
     def at(self, call: cst.Call) -> Capture | None:
         site = self._model.call_to(call, capture.SUBJECT_KEYWORDS)

@@ -66,11 +66,16 @@ class Freezing:
             return False
         return any(self._trains(value, paths, switches) for value in self._model.objects.values(node).flattened())
 
+    @cached_property
+    def _speaks_of_freezing(self) -> bool:
+        strings = (string.value for string in self._tree.nodes(cst.SimpleString))
+        return any(map(_FREEZER.search, (*self._tree.identifiers, *strings)))
+
     def may_be_frozen_unseen(self, node: cst.BaseExpression) -> bool:
         """Whether code that wasn't followed may have frozen it: it comes from a caller or a helper, or goes to one."""
         root = shapes.root_name(node)
         bindings = self._model.flow.bindings(root) if root else ()
-        if _FREEZER.search(self._tree.source.text) or not bindings or any(b.assigned is None for b in bindings):
+        if self._speaks_of_freezing or not bindings or any(b.assigned is None for b in bindings):
             return True
         makers = (call for binding in bindings if binding.value for call in self._tree.walk(binding.value, cst.Call))
         if any(self._model.calls.target(call.func) for call in makers):
@@ -173,9 +178,9 @@ class Freezing:
             # On a module this sets an attribute that nothing reads.
             if (binding or is_target) and not self._model.objects.values(flag.value).is_module:
                 yield flag, flag.value, shapes.literal(value) is not True
-        for word in (*sorted(filter(_FREEZER.search, self._tree.sections.whole.words)), "detach_"):
-            for call in self._tree.nodes_near(word, cst.Call):
-                if shapes.last_name(call.func) == word and not self._model.calls.target(call.func):
+        for word in (*sorted(filter(_FREEZER.search, self._tree.identifiers)), "detach_"):
+            for call in self._tree.calls_named(word):
+                if not self._model.calls.target(call.func):
                     subjects = [call.func.value] if isinstance(call.func, cst.Attribute) else []
                     thaws = word == "requires_grad_" and all(shapes.literal(each.value) is True for each in call.args)
                     yield from ((call, each, not thaws) for each in [*subjects, *(arg.value for arg in call.args)])

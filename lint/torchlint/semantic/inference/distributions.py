@@ -85,7 +85,9 @@ class Distributions:
     def _is_moved_by_hand(self) -> bool:
         """As by `self.noise.loc = self.noise.loc.cuda()`."""
         tree = self._model.tree
-        fields = (each for name in _PARAMETERS for each in tree.attributes_of_others(name))
+        fields = (
+            each for name in _PARAMETERS for each in tree.attributes_named(name) if shapes.dotted(each.value) != "self"
+        )
         return any(isinstance(tree.parent(each), cst.AssignTarget | cst.Element) for each in fields)
 
 

@@ -48,6 +48,8 @@ _TENSOR_ATTRIBUTES = {
     "shape": Values.of(Plain.SHAPE),
 }
 _OPAQUE_ATTRIBUTES = {"dtype": Values.of(Plain.DTYPE), "shape": Values.of(Plain.SHAPE), "ndim": NUMBER}
+# A longer table of literals is judged by its first rows.
+_MOST_CONSTANTS = 200
 _NO_ARITHMETIC = (cst.Is, cst.IsNot, cst.In, cst.NotIn)
 
 
@@ -74,6 +76,8 @@ class Expressions:
             case cst.SimpleString() | cst.ConcatenatedString() | cst.FormattedString():
                 return STRING
             case cst.Tuple() | cst.List():
+                if len(node.elements) > _MOST_CONSTANTS and not self._model.tree.nodes(cst.Name, node):
+                    return sequence_of(iterated(_display(node.elements[:_MOST_CONSTANTS], operand)))
                 return _display(node.elements, operand)
             case cst.UnaryOperation():
                 return NUMBER if isinstance(node.operator, cst.Not) else self.arithmetic([operand(node.expression)])

@@ -20,9 +20,7 @@ if TYPE_CHECKING:
 
 def copying_call(model: SemanticModel, cls: Class, kinds: Collection[Copy] = tuple(Copy)) -> cst.Call | None:
     """A call that copies, in one of these ways, an instance of `cls` or an object that holds one."""
-    words = {name.rpartition(".")[2] for name in (*pickling.COPIERS, pickling.LOADER)}
-    calls = dict.fromkeys(call for word in sorted(words) for call in model.tree.nodes_near(word, cst.Call))
-    for call in calls:
+    for call in model.tree.nodes(cst.Call):
         for kind, subject in _copied_by(model, call):
             is_reached = kind is not Copy.SHALLOW or cls in classes_of(model, subject)
             if kind in kinds and is_reached and holds_instance(model, subject, cls):

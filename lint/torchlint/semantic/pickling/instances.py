@@ -58,9 +58,7 @@ class Layout:
     @property
     def has_reducer(self) -> bool:
         """Whether it says how it is rebuilt, itself or through `copyreg`."""
-        registrations = (
-            self.model.call_to(each, "copyreg.pickle") for each in self.model.tree.nodes_near("pickle", cst.Call)
-        )
+        registrations = (self.model.call_to(each, "copyreg.pickle") for each in self.model.tree.nodes(cst.Call))
         registered = (call.value("ob_type", 0) for call in registrations if call)
         return self.cls.defines(*pickling.REDUCERS) or any(
             each and self.model.classes.resolve(each) is self.cls for each in registered

@@ -174,9 +174,7 @@ class Proxies:
         layout = Layout(self._model, cls)
         if layout.derives_from(pickling.NEVER_COPIED):
             return None
-        heirs = (
-            [] if layout.has_state else map(self._model.classes.of, self._model.tree.nodes_near("class", type(node)))
-        )
+        heirs = [] if layout.has_state else map(self._model.classes.of, self._model.tree.nodes(type(node)))
         # A mixin is judged by the classes that use it.
         layouts = [
             Layout(self._model, heir) for heir in heirs if heir is not cls and heir.owner_of("__getattr__") is cls

@@ -126,7 +126,7 @@ class Scripted:
     def _is_name_deleted(self) -> bool:
         """pickle finds the plain function by its name."""
         tree = self.home.tree
-        mentions = tree.named(self.function.name.value) if tree.mentions("del") else ()
+        mentions = tree.named(self.function.name.value) if tree.nodes(cst.Del) else ()
         return any(isinstance(tree.statement_of(each), cst.Del) for each in mentions)
 
     @cached_property

@@ -218,7 +218,8 @@ class Anchors:
 
     def _keeps_its_weight(self, layer: str | None) -> bool:
         """Whether this file is not seen to wrap or replace a layer of this name, or to meddle with weights."""
-        outside = self._tree.attributes_of_others(layer) if layer else []
+        spelled = self._tree.attributes_named(layer) if layer else []
+        outside = (attribute for attribute in spelled if shapes.dotted(attribute.value) != "self")
         is_replaced = any(map(self._model.scopes.binding_at, outside))
         return not is_replaced and not any(map(self._tree.mentions, _WEIGHT_REPLACERS))
 

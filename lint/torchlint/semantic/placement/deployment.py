@@ -93,14 +93,15 @@ class Deployment:
 
     @cached_property
     def _deals_in_devices(self) -> bool:
-        quoted = (found.group()[1:-1] for found in tensors.QUOTED_DEVICE.finditer(self._tree.source.text))
-        names_an_accelerator = any(device != "cpu" for device in quoted)
+        strings = [shapes.string_value(node) or "" for node in self._tree.nodes(cst.SimpleString)]
+        strings += (part.value for part in self._tree.nodes(cst.FormattedStringText))
+        names_an_accelerator = any(string.partition(":")[0] in tensors.ACCELERATORS for string in strings)
         return names_an_accelerator or self._has_device_option or any(map(self._tree.mentions, _DEVICE_WORDS))
 
     @cached_property
     def _has_device_option(self) -> bool:
         tree = self._tree
-        functions = tree.nodes_near("__init__", cst.FunctionDef)
+        functions = tree.nodes(cst.FunctionDef)
         initialisers = (function for function in functions if function.name.value == "__init__")
         declarations = (tree.parent(method) for method in tree.attributes_named("add_argument"))
         flags = (

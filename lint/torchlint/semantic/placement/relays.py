@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import libcst as cst
 
-from torchlint.knowledge import tensors
 from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.inference.solver import Frame
 from torchlint.semantic.placement.devices import LiteralDevice
@@ -89,19 +87,12 @@ class Relays:
         function = self._model.scopes.function_around(maker) if isinstance(device, cst.Name) else None
         if not isinstance(function, cst.FunctionDef) or function.name.value == "__init__":
             return False
-        named = (each for each in shapes.parameters(function) if each.name.value == shapes.dotted(device))
-        is_open = any(shapes.is_none(each.default) or self._quotes_a_device for each in named)
-        return is_open and function.name.value in self._tree.sections.named_by_forward
-
-    @cached_property
-    def _quotes_a_device(self) -> bool:
-        """Only then do the rules' triggers let a helper be parsed for the sake of a literal."""
-        return tensors.QUOTED_DEVICE.search(self._tree.source.text) is not None
+        return any(param.name.value == shapes.dotted(device) for param in shapes.parameters(function))
 
     def _literal(self, argument: cst.BaseExpression) -> LiteralDevice | None:
         device = self._model.devices.literal(argument)
         is_known = device and device.home is not Home.UNKNOWN
-        return device if is_known and self._quotes_a_device else None
+        return device if is_known else None
 
     def _makes_a_tensor(self, call: cst.Call, frame: Frame, device: LiteralDevice | None) -> bool:
         if self._model.devices.is_guarded(call):

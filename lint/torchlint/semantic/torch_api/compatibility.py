@@ -113,7 +113,7 @@ class Compatibility:
 
     def _follows_attempt(self, statement: cst.CSTNode, block: cst.IndentedBlock, newer: str) -> bool:
         """Whether it comes after `try: return newer()`, and so runs only if that failed."""
-        if not newer or not self._tree.mentions("try") or not self._tree.mentions(newer):
+        if not newer or not self._tree.nodes(cst.Try) or not self._tree.mentions(newer):
             return False
         for earlier in block.body:
             if earlier is statement:

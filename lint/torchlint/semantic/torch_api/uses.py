@@ -144,13 +144,6 @@ class ApiUses:
 
     def _find(self, name: cst.Name, status: Status) -> ApiUse | None:
         """The use whose last word is `name`, unless the code or the project's torch gives a reason for it."""
-        by_word = facts_by_word(status)
-        if (
-            name.value not in by_word
-            and name.value not in self._tree.sections.whole.file.imported
-            and not self._is_callee(name)
-        ):
-            return None
         parent = self._tree.parent(name)
         node = parent if isinstance(parent, cst.Attribute) and parent.attr is name else name
         outer = self._tree.parent(node)
@@ -182,9 +175,6 @@ class ApiUses:
         is_torch_only = use.fact.symbol.endswith("_") or "masked_" in use.fact.symbol
         is_other = any(each.cls and not each.cls.is_outside for each in values.each(Instance))
         return values.is_tensor(proof) or (is_torch_only and not is_other and self._model.uses_torch)
-
-    def _is_callee(self, name: cst.Name) -> bool:
-        return type(self._tree.parent(name)) is cst.Call
 
     def _facts_about(self, node: cst.Name | cst.Attribute, call: CallSite | None, status: Status) -> Iterator[Fact]:
         statement = self._tree.statement_of(node)

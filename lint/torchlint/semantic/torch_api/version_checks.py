@@ -161,7 +161,7 @@ class VersionChecks:
                 return False
             if imported := self._model.imported_constant(part):
                 return self._in(imported[0])._mentions_version(imported[1], steps - 1)
-            values = (binding.value for binding in self._model.bindings(part) if not binding.is_table)
+            values = (binding.value for binding in self._model.bindings(part))
             return any(value and self._mentions_version(value, steps // 2) for value in values)
 
         return any(map(is_version, self._tree.walk(node, cst.BaseExpression)))  # type: ignore[type-abstract]

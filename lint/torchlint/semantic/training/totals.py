@@ -73,8 +73,7 @@ class Totals:
             return True
         name = shapes.dotted(total.owner) or ""
         word = name.rpartition(".")[2]
-        region = self._tree.region_of(total.owner)
-        reads = self._tree.attributes_named(word) if "." in name else region.names.get(word, [])
+        reads = self._tree.attributes_named(word) if "." in name else self._tree.named(word)
         scope = self._model.scopes.function_around(total.owner)
         return any(
             gradients.is_backpropagated(read)
@@ -124,7 +123,7 @@ class Totals:
         model = self._model
         if model.values.of(use).is_tensor() or model.gradients.source(use) is Provenance.LOSS:
             return True
-        methods = (model.classes.method(node) for node in self._tree.nodes_near("backward", cst.FunctionDef))
+        methods = (model.classes.method(node) for node in self._tree.nodes(cst.FunctionDef))
         owners = [method.owner for method in methods if method and method.name == "backward"]
         if any(owner.defines("__add__", "__mul__") and "torch.Tensor" not in owner.outside_bases for owner in owners):
             return False

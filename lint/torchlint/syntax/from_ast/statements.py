@@ -174,7 +174,9 @@ class StatementBuilder(ExpressionBuilder):
         return (cst.Try if is_plain else cst.TryStar)(
             self._suite(node.body),
             [
-                handler_type(type=self._optional(handler.type), name=_as_name(handler.name), body=self._suite(handler.body))
+                handler_type(
+                    type=self._optional(handler.type), name=_as_name(handler.name), body=self._suite(handler.body)
+                )
                 for handler in node.handlers
             ],
             self._else(node.orelse),
