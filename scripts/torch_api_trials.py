@@ -18,7 +18,7 @@ from scripts.torch_api_examples import PRELUDE, SCRIPTED_EXAMPLES, programs
 from torchlint.config.options import LintOptions
 from torchlint.engine import fixing
 from torchlint.knowledge.torch_api import PINNED_TORCH, Fact, Status, facts, parse_version
-from torchlint.semantic.project import NoProject
+from torchlint.semantic.resolve.project import NoProject
 from torchlint.source.documents import Document
 
 INSTALLED = parse_version(torch.__version__)

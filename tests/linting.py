@@ -15,7 +15,7 @@ from torchlint.engine import fixing, linting
 from torchlint.engine.dispatch import run_rules
 from torchlint.engine.stack import on_deep_stack
 from torchlint.semantic.model import SemanticModel
-from torchlint.semantic.project import NoProject
+from torchlint.semantic.resolve.project import NoProject
 from torchlint.source.documents import Document
 from torchlint.syntax.tree import SyntaxTree
 from torchlint.workspace.project import DiskProject

@@ -8,7 +8,6 @@ from torchlint.knowledge.pickling import Copy
 from torchlint.knowledge.tables import names
 from torchlint.knowledge.torch_api import Status, facts_by_word
 from torchlint.rule import Rule
-from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.building.constructions import Built
 from torchlint.semantic.building.conversions import is_redundant
 from torchlint.semantic.building.fates import Fate
@@ -18,8 +17,9 @@ from torchlint.semantic.capture.contents import Contents, Source
 from torchlint.semantic.capture.outputs import feeds_output
 from torchlint.semantic.capture.recorded_devices import recorded_device
 from torchlint.semantic.capture.traced import Traced, TracedForm, untraceable
-from torchlint.semantic.classes import Class
-from torchlint.semantic.guards import Condition
+from torchlint.semantic.index.guards import Condition
+from torchlint.semantic.index.scopes import Binding, BindingKind
+from torchlint.semantic.infer.values import SOME, Confidence, Container, Device, DeviceKind, Instance, Primitive, Tensor
 from torchlint.semantic.model import SemanticModel
 from torchlint.semantic.pickling.copying import copying_call
 from torchlint.semantic.pickling.keeping import fate_of
@@ -28,7 +28,7 @@ from torchlint.semantic.pickling.snapshots import LiveView, Snapshot, live_views
 from torchlint.semantic.placement.devices import LiteralDevice
 from torchlint.semantic.placement.stored import Stored
 from torchlint.semantic.placement.trails import Trail
-from torchlint.semantic.scopes import Binding, BindingKind
+from torchlint.semantic.resolve.classes import Class
 from torchlint.semantic.slips.axes import is_elementwise_layer, meant_axis
 from torchlint.semantic.slips.compared import is_built_at_run_time, may_be_array
 from torchlint.semantic.slips.intent import Intent, intent_of
@@ -38,9 +38,9 @@ from torchlint.semantic.training.gradients import Provenance
 from torchlint.semantic.training.iterators import Consumption
 from torchlint.semantic.training.totals import Total
 from torchlint.semantic.training.updates import Update
-from torchlint.semantic.values import SOME, Device, Home, Instance, Items, Plain, Proof, Tensor
 from torchlint.source.text import Span
-from torchlint.syntax import shapes
+from torchlint.syntax import nodes
+from torchlint.syntax.call_site import CallSite
 
 __all__ = [
     "SOME",
@@ -55,23 +55,23 @@ __all__ = [
     "CapturedFunction",
     "Class",
     "Condition",
+    "Confidence",
     "Consumption",
+    "Container",
     "Contents",
     "Copy",
     "Device",
+    "DeviceKind",
     "Edit",
     "Elsewhere",
     "Fate",
     "Fix",
-    "Home",
     "Instance",
     "Intent",
-    "Items",
     "LintOptions",
     "LiteralDevice",
     "LiveView",
-    "Plain",
-    "Proof",
+    "Primitive",
     "Provenance",
     "Related",
     "Rule",
@@ -104,10 +104,10 @@ __all__ = [
     "may_be_array",
     "meant_axis",
     "names",
+    "nodes",
     "recorded_device",
     "scripted_by",
     "selectors",
-    "shapes",
     "signatures",
     "tensors",
     "training",

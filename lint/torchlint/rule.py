@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, ClassVar
 import libcst as cst
 
 from torchlint.findings import Finding, Fix, Related, Severity
-from torchlint.selectors import Selector, nodes
+from torchlint.selectors import Selector, nodes_of
 from torchlint.semantic.model import SemanticModel
 from torchlint.source.text import Span
 
@@ -26,7 +26,7 @@ class Rule(cst.CSTVisitor):
     code: ClassVar[str]
     help: ClassVar[str] = ""
     """The remedy, in one line."""
-    starts_from: ClassVar[Selector] = nodes(cst.CSTNode)  # type: ignore[type-abstract]
+    starts_from: ClassVar[Selector] = nodes_of(cst.CSTNode)  # type: ignore[type-abstract]
     """The nodes that its methods are called for: see `selectors`. It is for speed, and must change no finding."""
     needs_modules: ClassVar[bool] = False
     """Whether it can fire only in a file that defines a module or an `autograd.Function`."""

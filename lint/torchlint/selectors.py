@@ -18,8 +18,8 @@ from typing import Any
 import libcst as cst
 
 from torchlint.semantic.model import SemanticModel
-from torchlint.semantic.names import IN_FILE
-from torchlint.syntax import shapes
+from torchlint.semantic.resolve.names import IN_FILE
+from torchlint.syntax import nodes
 
 Names = str | Collection[str]
 NodeType = type[cst.CSTNode]
@@ -37,7 +37,7 @@ class Search:
         """By the last part of the callee's name, both as it is written and as it was before any alias."""
         calls = defaultdict(list)
         for call in self.tree.nodes(cst.Call):
-            for name in {shapes.last_name(call.func) or "", *self.model.names.last_parts(call.func)}:
+            for name in {nodes.last_name(call.func) or "", *self.model.names.last_parts(call.func)}:
                 calls[name].append(call)
         return calls
 
@@ -50,9 +50,9 @@ class Search:
         aliases = defaultdict(set)
         for alias in self.tree.nodes(cst.ImportAlias):
             if alias.asname:
-                aliases[shapes.last_name(alias.name) or ""].add(shapes.last_name(alias.asname.name) or "")
+                aliases[nodes.last_name(alias.name) or ""].add(nodes.last_name(alias.asname.name) or "")
         statement: Any
-        for statement in nodes(cst.Assign, cst.AnnAssign, cst.NamedExpr).find(self):
+        for statement in nodes_of(cst.Assign, cst.AnnAssign, cst.NamedExpr).find(self):
             for original in _names_given(statement.value):
                 aliases[original].update(name.value for name in self._assigned_by(statement))
         return aliases
@@ -100,7 +100,7 @@ class Selector:
         return Selector(node_types, find)
 
 
-def nodes(*node_types: NodeType) -> Selector:
+def nodes_of(*node_types: NodeType) -> Selector:
     """Every node of these types."""
     return Selector(node_types, lambda search: chain.from_iterable(map(search.tree.nodes, node_types)))
 
@@ -151,7 +151,7 @@ def attributes(*names: Names) -> Selector:
 
 def attribute_stores(*names: Names) -> Selector:
     """`anything.name` as the target of an assignment, a loop or `as`. Without names, any attribute."""
-    spelled = attributes(*names) if names else nodes(cst.Attribute)
+    spelled = attributes(*names) if names else nodes_of(cst.Attribute)
     return Selector(
         (cst.Attribute,), lambda search: (node for node in spelled.find(search) if _is_target(search, node))
     )
@@ -186,7 +186,7 @@ def imported_from(*packages: Names) -> Selector:
 def functions_named(*names: Names) -> Selector:
     """Definitions of functions and methods."""
     wanted = _gather(names)
-    return nodes(cst.FunctionDef).where(lambda function: function.name.value in wanted)
+    return nodes_of(cst.FunctionDef).where(lambda function: function.name.value in wanted)
 
 
 def _gather(groups: Iterable[Names]) -> frozenset[str]:
@@ -210,4 +210,4 @@ def _names_given(value: cst.CSTNode | None) -> list[str]:
         return _names_given(value.body) + _names_given(value.orelse)
     if isinstance(value, (cst.Tuple, cst.List)):
         return [name for element in value.elements for name in _names_given(element.value)]
-    return [name] if (name := shapes.last_name(value)) else []
+    return [name] if (name := nodes.last_name(value)) else []

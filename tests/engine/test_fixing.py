@@ -4,7 +4,7 @@ from torchlint import registry
 from torchlint.api import Edit, Fix, Span
 from torchlint.config.options import LintOptions
 from torchlint.engine.fixing import fix
-from torchlint.semantic.project import NoProject
+from torchlint.semantic.resolve.project import NoProject
 from torchlint.source.documents import Document
 
 BUG = "x = a is 'b'"

@@ -6,7 +6,7 @@ from torchlint.engine.fixing import fix
 from torchlint.engine.linting import lint
 from torchlint.engine.suppression import Suppressions
 from torchlint.findings import Edit, Finding, Fix, Severity
-from torchlint.semantic.project import NoProject
+from torchlint.semantic.resolve.project import NoProject
 from torchlint.source.documents import Document
 from torchlint.source.outline import Outline
 from torchlint.source.text import Span

@@ -42,7 +42,7 @@ def test_hierarchy_across_files(tmp_path):
     model, cls = last_class("from .mid import M\nclass A(M): pass", tmp_path / "p/net.py")
     assert cls.is_module
     assert cls.owner_of("k").short_name == "M"
-    assert model.layers.holds_weights(cls)
+    assert model.summaries.weights.holds_weights(cls)
 
 
 def test_cycle_across_files_is_no_module(tmp_path):
@@ -53,7 +53,7 @@ def test_cycle_across_files_is_no_module(tmp_path):
 def reached(code, path=None):
     model = model_of(code, path)
     functions = model.tree.walk(model.tree.module, cst.FunctionDef)
-    return {function.name.value for function in functions if model.calls.is_reached(function)}
+    return {function.name.value for function in functions if model.calls.runs_in_forward(function)}
 
 
 def test_what_forward_reaches():

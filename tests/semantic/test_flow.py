@@ -37,9 +37,9 @@ def marked_calls(code):
 def test_reaching_bindings(code):
     for model, call, expected in marked_calls(code):
         use = call.args[0].value
-        bindings = model.flow.bindings(use)
+        bindings = model.variables.bindings(use)
         assert " ".join(sorted(binding.assigned.value for binding in bindings)) == expected
-        assert all(use in model.flow.uses(binding) for binding in bindings)
+        assert all(use in model.variables.uses(binding) for binding in bindings)
 
 
 def test_whether_a_variable_is_set():

@@ -6,19 +6,19 @@ import libcst as cst
 import pytest
 
 from tests.linting import model_of
-from torchlint.semantic.values import SOME, Device, Instance, Items, Plain, Proof, Tensor
+from torchlint.semantic.infer.values import SOME, Confidence, Container, Device, Instance, Primitive, Tensor
 
 
 def describe(value):
     if isinstance(value, Tensor):
         rank = {None: "any", SOME: "some"}.get(value.rank, value.rank)
-        doubt = {Proof.PROVEN: "", Proof.LIKELY: "?", Proof.POSSIBLE: "??"}[value.proof]
-        return f"{value.home.name.lower()}[{rank}]{doubt}"
-    if isinstance(value, Items):
+        doubt = {Confidence.PROVEN: "", Confidence.LIKELY: "?", Confidence.POSSIBLE: "??"}[value.confidence]
+        return f"{value.device_kind.name.lower()}[{rank}]{doubt}"
+    if isinstance(value, Container):
         return f"({', '.join(map(describe_all, value.items))}{'' if value.is_exact else ', ...'})"
     if isinstance(value, Instance):
         return f"{'module' if value.is_module else 'object'} {value.cls.short_name if value.cls else '?'}"
-    return f"device {value.home.name.lower()}" if isinstance(value, Device) else Plain(value).name.lower()
+    return f"device {value.device_kind.name.lower()}" if isinstance(value, Device) else Primitive(value).name.lower()
 
 
 def describe_all(values):

@@ -8,9 +8,9 @@ from torchlint import registry
 from torchlint.config.options import LintOptions
 from torchlint.findings import Finding
 from torchlint.rule import Rule
-from torchlint.selectors import Search, nodes
+from torchlint.selectors import Search, nodes_of
 from torchlint.semantic.model import SemanticModel
-from torchlint.semantic.project import Project
+from torchlint.semantic.resolve.project import Project
 from torchlint.source.text import SourceError, Span
 from torchlint.syntax.tree import SyntaxTree
 from torchlint.visitors import visited_types
@@ -52,7 +52,7 @@ def run_rule(rule_type: type[Rule], search: Search, *, use_selectors: bool = Tru
     node_types = visited_types(rule_type)
     selector = rule_type.starts_from if use_selectors else Rule.starts_from
     if selector is Rule.starts_from:
-        selector = nodes(*node_types)
+        selector = nodes_of(*node_types)
     try:
         if not rule_type.applies_to(search.model):
             return []

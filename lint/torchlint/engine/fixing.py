@@ -9,7 +9,7 @@ from torchlint.config.options import LintOptions
 from torchlint.engine.linting import lint
 from torchlint.engine.results import Diagnostic, Result
 from torchlint.engine.stack import on_deep_stack
-from torchlint.semantic.project import Project
+from torchlint.semantic.resolve.project import Project
 from torchlint.source.documents import Cell, Document, Place, Program, Replacement
 from torchlint.source.text import SourceError
 from torchlint.syntax.parsing import python_error

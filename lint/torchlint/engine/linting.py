@@ -14,7 +14,7 @@ from torchlint.engine.stack import on_deep_stack
 from torchlint.engine.suppression import Suppressions
 from torchlint.engine.unused_suppressions import unused_suppressions
 from torchlint.findings import Finding
-from torchlint.semantic.project import Project
+from torchlint.semantic.resolve.project import Project
 from torchlint.source.documents import Cell, Document, Program
 from torchlint.source.outline import Outline
 from torchlint.source.text import SourceError, Span, TooDeep

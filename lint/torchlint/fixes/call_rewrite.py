@@ -8,10 +8,10 @@ from torchlint.findings import Edit
 from torchlint.fixes.arguments import ArgumentEdits
 from torchlint.fixes.expressions import ExpressionEdits
 from torchlint.fixes.imports import ImportEdits
-from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.model import SemanticModel
 from torchlint.semantic.torch_api.uses import ApiUse
-from torchlint.syntax import shapes
+from torchlint.syntax import nodes
+from torchlint.syntax.call_site import CallSite
 
 
 class Declined(Exception):
@@ -55,7 +55,7 @@ class CallRewrite:
     def flag(self, parameter: str, default: bool) -> bool:
         """The value of a parameter that must be left out or be a literal."""
         argument = self.bound().get(parameter)
-        value = shapes.literal(argument.value) if argument else None
+        value = nodes.literal(argument.value) if argument else None
         require(value is not ...)
         return default if value is None else bool(value)
 
@@ -74,7 +74,7 @@ class CallRewrite:
         """Turn a flag into a keyword that takes one of two strings."""
         argument = self.bound()[parameter]
         if_true, if_false = self.code(f'"{if_true}"'), self.code(f'"{if_false}"')
-        value = shapes.literal(argument.value)
+        value = nodes.literal(argument.value)
         either = f"{if_true} if {self.expressions.atom_text(argument.value)} else {if_false}"
         self.changed[argument] = f"{keyword}={either if value is ... else if_true if value else if_false}"
 

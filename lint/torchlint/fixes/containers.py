@@ -9,9 +9,9 @@ from torchlint.fixes.expressions import ExpressionEdits
 from torchlint.fixes.imports import ImportEdits
 from torchlint.knowledge.layers import CONTAINER_METHODS, MODULE_ATTRIBUTES
 from torchlint.semantic.building.containers import Entry
+from torchlint.semantic.infer.values import AbstractValue, Instance, Primitive, Tensor
 from torchlint.semantic.model import SemanticModel
-from torchlint.semantic.values import Instance, Plain, Tensor, Values
-from torchlint.syntax import shapes
+from torchlint.syntax import nodes
 
 
 class ContainerFixes:
@@ -52,16 +52,16 @@ class ContainerFixes:
     def _content(self, entries: Sequence[Entry]) -> str | None:
         if not all(entry.is_direct for entry in entries):
             return None
-        values = Values.union(self._values(entry.value) for entry in entries)
+        values = AbstractValue.union(self._values(entry.value) for entry in entries)
         if values.is_module:
             return "Module"
         tensors = values.every(Tensor)
         return "Parameter" if tensors and all(tensor.is_parameter for tensor in tensors) else None
 
-    def _values(self, node: cst.BaseExpression) -> Values:
+    def _values(self, node: cst.BaseExpression) -> AbstractValue:
         """Any module is as good as another here, and a long list has too many to tell apart."""
         values = self._model.values.of(node)
-        return Values.of(Instance(None, is_module=True)) if values.is_module else values
+        return AbstractValue.of(Instance(None, is_module=True)) if values.is_module else values
 
     def _is_valid_key(self, key: cst.BaseExpression | None) -> bool:
         if key is None:
@@ -69,7 +69,7 @@ class ContainerFixes:
         argument = self._tree.parent(key)
         if isinstance(key, cst.Name) and isinstance(argument, cst.Arg) and argument.keyword is key:
             return key.value not in MODULE_ATTRIBUTES
-        if not self._model.values.of(key).is_just(Plain.STRING):
+        if not self._model.values.of(key).is_just(Primitive.STRING):
             return False
 
         def is_refused(part: cst.BaseExpression) -> bool:
@@ -77,13 +77,13 @@ class ContainerFixes:
                 return any("." in each.value for each in part.parts if isinstance(each, cst.FormattedStringText))
             if isinstance(part, cst.Float):
                 return True
-            text = shapes.string_value(part)
+            text = nodes.string_value(part)
             return text is not None and ("." in text or text in MODULE_ATTRIBUTES or (not text and part is key))
 
         variables = (key, *self._tree.walk(key, cst.Name))
         bindings = [binding for each in variables for binding in self._model.bindings(each)]
         sources = [key, *filter(None, (each.value or getattr(each.node, "default", None) for each in bindings))]
-        return not any(self._model.guards.mentions(source, is_refused) for source in sources)
+        return not any(self._model.flow.depends_on(source, is_refused) for source in sources)
 
     def _slices(self, use: cst.BaseExpression) -> list[cst.BaseExpression]:
         """A slice of one of torch's lists is another of the same kind."""
@@ -110,14 +110,14 @@ class ContainerFixes:
             case cst.ComparisonTarget():
                 return isinstance(user.operator, cst.In | cst.NotIn)
             case cst.Comparison():
-                return shapes.is_none(user.comparisons[0].comparator)
+                return nodes.is_none(user.comparisons[0].comparator)
             case cst.For() | cst.CompFor():
                 return not is_reordered
         return not isinstance(user, cst.Call | cst.BinaryOperation)
 
     def _is_added_to_later(self, container: cst.BaseExpression) -> bool:
         """torch's container is a copy, which misses what is added to the local that it was made from."""
-        flow = self._model.flow
+        flow = self._model.variables
         bindings = flow.bindings(container) if isinstance(container, cst.Name) else ()
-        later = (use for binding in bindings for use in flow.uses(binding) if flow.leads_to(container, use))
+        later = (use for binding in bindings for use in flow.uses(binding) if self._model.cfg.can_reach(container, use))
         return next(self._model.containers.added(later), None) is not None

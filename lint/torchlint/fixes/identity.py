@@ -7,13 +7,13 @@ from torchlint.fixes.expressions import ExpressionEdits
 from torchlint.fixes.imports import ImportEdits
 from torchlint.knowledge import layers
 from torchlint.knowledge.tables import names
-from torchlint.semantic.arguments import CallSite
-from torchlint.semantic.graph import Step
+from torchlint.semantic.index.cfg import CfgNode
+from torchlint.semantic.index.scopes import Binding
+from torchlint.semantic.infer.values import Primitive
 from torchlint.semantic.model import SemanticModel
 from torchlint.semantic.pickling.keeping import fate_of
-from torchlint.semantic.scopes import Binding
-from torchlint.semantic.values import Plain
-from torchlint.syntax import shapes
+from torchlint.syntax import nodes
+from torchlint.syntax.call_site import CallSite
 
 _CHILD_LISTS = ("children", "named_children", "_modules")
 _DESCENDANT_LISTS = ("modules", "named_modules")
@@ -48,7 +48,7 @@ class IdentityFixes:
         walks = (use for word in _DESCENDANT_LISTS for use in self._tree.attributes_named(word))
         visitors: list[cst.CSTNode] = [self._tree.statement_of(walk) for walk in walks if holders.call_of(walk)]
         applications = filter(None, map(holders.call_of, self._tree.attributes_named("apply")))
-        applied = (self._model.calls.target(call.args[0].value) for call in applications if call.args)
+        applied = (self._model.calls.local_target(call.args[0].value) for call in applications if call.args)
         visitors += (callee.function for callee in applied if callee)
         is_blind = not all(any(self._tree.named(word, visitor) for word in _PICKS_BY_TYPE) for visitor in visitors)
         return is_blind or any(map(self._tree.mentions, _CHILD_LISTS))
@@ -73,11 +73,11 @@ class IdentityFixes:
                 return False
         if own is None or own[0].defines(own[1]) or not own[0].outside_bases.isdisjoint(layers.MODULE_CONTAINERS):
             return False
-        on_others = [node for node in self._tree.attributes_named(own[1]) if shapes.dotted(node.value) != "self"]
+        on_others = [node for node in self._tree.attributes_named(own[1]) if nodes.dotted(node.value) != "self"]
         outside_stores = filter(None, map(self._model.scopes.binding_at, on_others))
         calls = [*fate_of(self._model, function).calls, *filter(None, map(self._model.holders.call_of, on_others))]
         return (
-            self._model.flow.always_preceded(target, self._initialises)
+            self._model.cfg.is_dominated_by(target, self._initialises)
             and not any(argument.keyword for call in calls for argument in call.args)
             and all(self._may_follow_a_module(store, target) for store in (*classes.stores(*own), *outside_stores))
             and not any(self._is_set_by_name(word, own[1]) for word in self._tree.named("setattr"))
@@ -85,22 +85,22 @@ class IdentityFixes:
 
     def _is_set_by_name(self, setter: cst.Name, attribute: str) -> bool:
         call = self._model.holders.call_of(setter)
-        return call is not None and shapes.string_value(CallSite(call).value(None, 1)) == attribute
+        return call is not None and nodes.string_value(CallSite(call).value(None, 1)) == attribute
 
-    def _initialises(self, step: Step) -> bool:
+    def _initialises(self, step: CfgNode) -> bool:
         call = step.node.value if isinstance(step.node, cst.Expr) else None
-        return isinstance(call, cst.Call) and shapes.last_name(call.func) == "__init__"
+        return isinstance(call, cst.Call) and nodes.last_name(call.func) == "__init__"
 
     def _may_follow_a_module(self, store: Binding, first: cst.BaseExpression) -> bool:
         """Only a module or None can be assigned over a child."""
-        if store.scope is self._model.scopes.around(first) and not self._model.flow.leads_to(first, store.node):
+        if store.scope is self._model.scopes.around(first) and not self._model.cfg.can_reach(first, store.node):
             return True
         values = self._model.values.of_binding(store)
-        return values.is_module or values.is_just(Plain.NONE)
+        return values.is_module or values.is_just(Primitive.NONE)
 
 
 def _is_identity(function: cst.Lambda) -> bool:
-    parameters = shapes.parameters(function)
-    if len(parameters) != 1 or parameters != shapes.positional_parameters(function) or parameters[0].default:
+    parameters = nodes.parameters(function)
+    if len(parameters) != 1 or parameters != nodes.positional_parameters(function) or parameters[0].default:
         return False
-    return shapes.dotted(function.body) == parameters[0].name.value
+    return nodes.dotted(function.body) == parameters[0].name.value

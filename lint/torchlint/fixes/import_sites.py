@@ -8,9 +8,9 @@ import libcst as cst
 
 from torchlint.findings import Edit
 from torchlint.fixes.statements import StatementEdits
+from torchlint.semantic.index.scopes import imported_module
 from torchlint.semantic.model import SemanticModel
-from torchlint.semantic.scopes import imported_module
-from torchlint.syntax import shapes
+from torchlint.syntax import nodes
 
 Import = cst.Import | cst.ImportFrom
 
@@ -58,7 +58,7 @@ class ImportSites:
         """The imports that a block, by default the file, runs before `place`."""
         block = block or self._tree.module
         if id(block) not in self._imports:
-            self._imports[id(block)] = [found for found in shapes.statements(block) if isinstance(found, Import)]
+            self._imports[id(block)] = [found for found in nodes.statements(block) if isinstance(found, Import)]
         return [statement for statement in self._imports[id(block)] if self._tree.precedes(statement, place)]
 
     def _first_run(self, place: cst.CSTNode) -> list[Import]:
@@ -72,7 +72,7 @@ class ImportSites:
 
     @cached_property
     def _positions(self) -> dict[int, int]:
-        return {id(statement): index for index, statement in enumerate(shapes.statements(self._tree.module))}
+        return {id(statement): index for index, statement in enumerate(nodes.statements(self._tree.module))}
 
     def _among(self, run: Sequence[Import], code: str) -> Edit | None:
         """In the order that import sorters would mostly choose."""
@@ -92,4 +92,4 @@ def _modules(statement: Import) -> Iterator[str]:
     if isinstance(statement, cst.ImportFrom):
         yield imported_module(statement)
     else:
-        yield from (shapes.dotted(alias.name) or "" for alias in statement.names)
+        yield from (nodes.dotted(alias.name) or "" for alias in statement.names)

@@ -12,9 +12,9 @@ from torchlint.fixes.expressions import ExpressionEdits
 from torchlint.fixes.import_sites import ImportSites
 from torchlint.fixes.statements import StatementEdits
 from torchlint.knowledge.aliases import canonical
+from torchlint.semantic.index.scopes import Binding, Scope
 from torchlint.semantic.model import SemanticModel
-from torchlint.semantic.scopes import Binding, Scope
-from torchlint.syntax import shapes
+from torchlint.syntax import nodes
 
 
 class Spelling(NamedTuple):
@@ -73,15 +73,15 @@ class ImportEdits:
 
     def remove_if_unused(self, uses: Collection[cst.CSTNode]) -> tuple[Edit, ...]:
         """Remove the import behind the first of `uses`, if a fix takes away all that read it."""
-        roots = [shapes.root_name(use) for use in uses]
-        binding = self._model.flow.only_binding(roots[0])
+        roots = [nodes.root_name(use) for use in uses]
+        binding = self._model.variables.only_binding(roots[0])
         if binding is None or not isinstance(binding.node, cst.ImportAlias):
             return ()
-        return () if any(use not in roots for use in self._model.flow.uses(binding)) else self.remove(binding)
+        return () if any(use not in roots for use in self._model.variables.uses(binding)) else self.remove(binding)
 
     def left_unused_by(self, edits: Collection[Edit], use: cst.BaseExpression) -> tuple[Edit, ...]:
         """Remove the import behind `use`, if `edits` take away its last reader and write no new one."""
-        root = shapes.root_name(use)
+        root = nodes.root_name(use)
         # Files import torch for its side effects too.
         if root is None or self._model.names.refers_to(root, "torch"):
             return ()
@@ -115,12 +115,12 @@ class ImportEdits:
 
     def _import_beside(self, node: cst.BaseExpression, qualified: str) -> Spelling | None:
         """For a name that comes from the same submodule as `qualified`: import that from there too."""
-        binding = self._model.flow.only_binding(node) if isinstance(node, cst.Name) else None
+        binding = self._model.variables.only_binding(node) if isinstance(node, cst.Name) else None
         module, _, name = qualified.rpartition(".")
         if binding is None or not isinstance(binding.node, cst.ImportAlias) or "." not in module:
             return None
         statement = self._tree.statement_of(binding.node)
-        if shapes.dotted(getattr(statement, "module", None)) != module or self._tree.mentions(name):
+        if nodes.dotted(getattr(statement, "module", None)) != module or self._tree.mentions(name):
             return None
         span, source = self._tree.span(binding.node), self._tree.source
         margin = source.text[source.line_span(source.position(span.start).row).start : span.start]
@@ -136,7 +136,7 @@ class ImportEdits:
         scope: Scope | None = self._model.scopes.around(place)
         while scope:
             for name in self._imported_names(scope):
-                reaching = self._model.flow.reaching(name, place)
+                reaching = self._model.variables.reaching(name, place)
                 target = self._model.names.qualified_text(name, place)
                 for binding in reaching.bindings if target else ():
                     if binding.reference and binding.scope is scope and not self._is_for_typing(binding):
@@ -151,11 +151,11 @@ class ImportEdits:
 
     def _is_for_typing(self, binding: Binding) -> bool:
         conditions = self._model.guards.around(binding.node, early_exits=False)
-        return any(shapes.last_name(each.test) == "TYPE_CHECKING" and each.holds for each in conditions)
+        return any(nodes.last_name(each.test) == "TYPE_CHECKING" and each.holds for each in conditions)
 
     def _loads(self, binding: Binding, module: str) -> bool:
-        imported = shapes.dotted(getattr(binding.node, "name", None)) or ""
-        siblings = (shapes.dotted(getattr(each.node, "name", None)) for each in binding.scope.bindings[binding.name])
+        imported = nodes.dotted(getattr(binding.node, "name", None)) or ""
+        siblings = (nodes.dotted(getattr(each.node, "name", None)) for each in binding.scope.bindings[binding.name])
         return any(f"{name}.".startswith(f"{module}.") for name in (imported, *siblings))
 
     def _is_free(self, package: str, place: cst.CSTNode) -> bool:
@@ -168,7 +168,7 @@ class ImportEdits:
             return all(binding.reference == f"{package}:" for binding in bindings)
         # A star import may give the name to something else, as NumPy's does with `copy`.
         names = self._tree.named(package) if scopes.module.star_imports and package != "torch" else ()
-        return not any(scopes.is_read(name) and not self._model.flow.bindings(name) for name in names)
+        return not any(scopes.is_read(name) and not self._model.variables.bindings(name) for name in names)
 
     @cached_property
     def _deleted_names(self) -> set[str]:

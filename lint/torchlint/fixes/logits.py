@@ -7,12 +7,12 @@ from torchlint.fixes.expressions import ExpressionEdits
 from torchlint.fixes.imports import ImportEdits, Spelling
 from torchlint.fixes.statements import StatementEdits
 from torchlint.knowledge.training import Expects
-from torchlint.semantic.arguments import CallSite
-from torchlint.semantic.flow import Variable
+from torchlint.semantic.index.use_def import Variable
+from torchlint.semantic.infer.values import Instance
 from torchlint.semantic.model import SemanticModel
 from torchlint.semantic.training.criteria import Probabilities
-from torchlint.semantic.values import Instance
-from torchlint.syntax import shapes
+from torchlint.syntax import nodes
+from torchlint.syntax.call_site import CallSite
 
 
 class LogitFixes:
@@ -32,7 +32,7 @@ class LogitFixes:
         shared = [
             binding
             for read, binding in found.variables
-            if "." in binding.name or self._model.flow.uses(binding) != [read]
+            if "." in binding.name or self._model.variables.uses(binding) != [read]
         ]
         if shared:
             edits = self._beside(found, found.logits, expects) if shared == [found.variables[-1][1]] else []
@@ -49,7 +49,7 @@ class LogitFixes:
             read, binding = found.variables[-1]
             if text == binding.name:
                 return [deletion]
-            if shapes.dotted(logits) and self._can_repeat(logits, read):
+            if nodes.dotted(logits) and self._can_repeat(logits, read):
                 return [self._edit.replace(read, text), deletion]
         stands_alone = isinstance(self._tree.parent(found.call), cst.Arg | cst.Assign)
         if stands_alone and "\n" not in text and not isinstance(logits, cst.NamedExpr):
@@ -78,7 +78,7 @@ class LogitFixes:
     def _as_logarithm(self, call: cst.Call, logits: cst.BaseExpression, text: str, place: cst.CSTNode) -> list[Edit]:
         """Write at `place` the `log_softmax` that corresponds to a softmax, with `text` for its logits."""
         if layer := self._model.values.of(call.func).only(Instance):
-            dim = shapes.number_value(CallSite(layer.creation).value("dim", 0)) if layer.creation else None
+            dim = nodes.number_value(CallSite(layer.creation).value("dim", 0)) if layer.creation else None
             return [] if dim is None else [self._edit.replace(place, f"{text}.log_softmax({dim})")]
         callee, spelling = call.func, self._imports.spell("torch.nn.functional.log_softmax", call)
         if isinstance(callee, cst.Attribute) and callee.attr.value == "softmax":
@@ -102,12 +102,14 @@ class LogitFixes:
 
     def _can_repeat(self, node: cst.BaseExpression, place: cst.CSTNode) -> bool:
         """Whether an expression, if written again at `place`, would mean the same and cost next to nothing."""
-        flow = self._model.flow
-        if flow.step(node)[0] is not flow.step(place)[0] or any(self._tree.walk(node, cst.Call)):
+        flow = self._model.variables
+        if self._model.cfg.locate(node)[0] is not self._model.cfg.locate(place)[0] or any(
+            self._tree.walk(node, cst.Call)
+        ):
             return False
         variables: list[Variable] = [*self._tree.walk(node, cst.Name), *self._tree.walk(node, cst.Attribute)]
         return all(
             flow.bindings(each) == flow.reaching(name, place).bindings
             for each in variables
-            if (name := shapes.dotted(each)) and self._model.scopes.is_read(each)
+            if (name := nodes.dotted(each)) and self._model.scopes.is_read(each)
         )

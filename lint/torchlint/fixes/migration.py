@@ -13,12 +13,12 @@ from torchlint.fixes.imports import ImportEdits, Spelling, writes_name
 from torchlint.fixes.recipes import RECIPES
 from torchlint.fixes.statements import StatementEdits
 from torchlint.knowledge.torch_api import METHOD, Fact, Status
+from torchlint.semantic.index.scopes import Binding
+from torchlint.semantic.infer.values import Confidence
 from torchlint.semantic.model import SemanticModel
-from torchlint.semantic.scopes import Binding
 from torchlint.semantic.torch_api.compatibility import Availability
 from torchlint.semantic.torch_api.uses import ApiUse
-from torchlint.semantic.values import Proof
-from torchlint.syntax import shapes
+from torchlint.syntax import nodes
 
 _RENAME = "rename"
 # Importing their package doesn't load these.
@@ -59,7 +59,7 @@ class MigrationFixes:
                 return _fix(self._is_safe(use), _title(fact), self._repoint(statement, alias, fact.replacement))
             except Declined:
                 return None
-        if self._model.flow.uses(binding):
+        if self._model.variables.uses(binding):
             fixes = self._fixes_through(binding, use.status)
             # What is unsafe waits for a later pass, so that it doesn't hold up the rest.
             return self._joined([fix for fix in fixes if fix.is_safe] or fixes, binding)
@@ -70,12 +70,12 @@ class MigrationFixes:
 
     def _with_unused_import(self, use: ApiUse, fix: Fix) -> Fix:
         """The fix of an import's last use repeats the others' edits, so that it can take the import with it."""
-        root = shapes.root_name(use.node)
-        binding = self._model.flow.only_binding(root)
+        root = nodes.root_name(use.node)
+        binding = self._model.variables.only_binding(root)
         if not binding or not isinstance(binding.node, cst.ImportAlias) or writes_name(binding.name, fix.edits):
             return fix
         is_replaced = any(edit.span.contains(self._tree.span(use.node)) for edit in fix.edits)
-        reads = self._model.flow.uses(binding) if is_replaced else []
+        reads = self._model.variables.uses(binding) if is_replaced else []
         if not reads or root is not reads[-1]:
             return fix
         fixes = [other for other in self._fixes_through(binding, use.status) if other.is_safe or not fix.is_safe]
@@ -83,7 +83,7 @@ class MigrationFixes:
 
     def _fixes_through(self, binding: Binding, status: Status) -> list[Fix]:
         api = self._model.api
-        uses = (api.starting_at(read, status) for read in self._model.flow.uses(binding))
+        uses = (api.starting_at(read, status) for read in self._model.variables.uses(binding))
         return [fix for use in uses if use and not api.has_own_suppression(use) and (fix := self._fix_alone(use))]
 
     def _joined(self, fixes: Sequence[Fix], binding: Binding) -> Fix | None:
@@ -93,7 +93,7 @@ class MigrationFixes:
             _add_if_clear(fix.edits, edits)
         if not edits:
             return None
-        reads = map(self._tree.span, self._model.flow.uses(binding))
+        reads = map(self._tree.span, self._model.variables.uses(binding))
         if all(_overlapping(Edit(read, ""), edits) for read in reads) and not writes_name(binding.name, edits):
             edits = self._imports.with_removal(binding, edits)
         return _fix(all(fix.is_safe for fix in fixes), fixes[0].message, edits)
@@ -120,9 +120,9 @@ class MigrationFixes:
         assert statement.module is not None and not isinstance(statement.names, cst.ImportStar)
         module, _, name = replacement.rpartition(".")
         renamed = self._expressions.replace(alias.name, name)
-        if module == shapes.dotted(statement.module):
+        if module == nodes.dotted(statement.module):
             return (renamed,)
-        bound = shapes.dotted(alias.asname.name) if alias.asname else None
+        bound = nodes.dotted(alias.asname.name) if alias.asname else None
         is_builtin = module == "builtins" and bound and self._imports.spell(replacement, statement)
         if len(statement.names) == 1 and (not is_builtin or self._expressions.has_comment(statement)):
             return self._expressions.replace(statement.module, module), renamed
@@ -136,9 +136,11 @@ class MigrationFixes:
 
     def _fix_use(self, use: ApiUse) -> Fix:
         fact, form = use.fact, use.fact.fix_form
-        binding = self._model.flow.only_binding(use.node) if isinstance(use.node, cst.Name) else None
+        binding = self._model.variables.only_binding(use.node) if isinstance(use.node, cst.Name) else None
         require(not (binding and isinstance(binding.node, cst.ImportAlias) and _is_moved_by_import(fact, binding.node)))
-        is_sure = self._model.api.is_on_tensor(use, Proof.PROVEN) if fact.is_method else not self._is_tested_type(use)
+        is_sure = (
+            self._model.api.is_on_tensor(use, Confidence.PROVEN) if fact.is_method else not self._is_tested_type(use)
+        )
         editors = self._expressions, self._arguments, self._imports
         rewrite = CallRewrite(self._model, *editors, use, _title(fact), self._is_safe(use) and is_sure)
         if form.startswith("@"):
@@ -187,7 +189,7 @@ class MigrationFixes:
 
 
 def _is_moved_by_import(fact: Fact, alias: cst.ImportAlias) -> bool:
-    keeps_name = alias.asname is not None or shapes.dotted(alias.name) == fact.replacement.rpartition(".")[2]
+    keeps_name = alias.asname is not None or nodes.dotted(alias.name) == fact.replacement.rpartition(".")[2]
     return fact.fix_form == _RENAME and keeps_name
 
 

@@ -6,7 +6,7 @@ from torchlint.findings import Edit
 from torchlint.fixes.statements import StatementEdits
 from torchlint.semantic.model import SemanticModel
 from torchlint.source.text import LINE_END, Span
-from torchlint.syntax import shapes
+from torchlint.syntax import nodes
 
 
 class MoveEdits:
@@ -29,7 +29,7 @@ class MoveEdits:
     def with_own_headers(self, node: cst.CSTNode) -> cst.CSTNode:
         """The statement of `node`, or the outermost `if` or `for` that holds nothing else."""
         statement: cst.CSTNode = self._tree.statement_of(node)
-        while (block := self._block_of(statement)) and len(shapes.statements(block)) == 1:
+        while (block := self._block_of(statement)) and len(nodes.statements(block)) == 1:
             header = self._tree.parent(block)
             if not isinstance(header, cst.If | cst.For) or header.orelse:
                 break
@@ -75,12 +75,14 @@ class MoveEdits:
 
     def _means_the_same(self, statement: cst.CSTNode, anchor: cst.CSTNode) -> bool:
         """Whether the anchor is under all the statement's conditions, and sees the same variables."""
-        flow = self._model.flow
+        flow = self._model.variables
         if self.sibling_around(anchor, statement) is None:
             return False
         return all(
             flow.bindings(name) == flow.reaching(name.value, anchor, exact=False).bindings
-            and not any(flow.is_written_before(anchor, each.node) for each in flow.bindings(name) if each.assigned)
+            and not any(
+                self._model.cfg.is_written_before(anchor, each.node) for each in flow.bindings(name) if each.assigned
+            )
             for name in self._tree.walk(statement, cst.Name)
             if self._model.scopes.is_read(name)
             and not any(self._tree.is_inside(each.node, statement) for each in flow.bindings(name))

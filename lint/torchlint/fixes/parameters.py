@@ -8,11 +8,11 @@ from torchlint.findings import Edit, Fix
 from torchlint.fixes.expressions import ExpressionEdits, is_atom
 from torchlint.knowledge import layers
 from torchlint.knowledge.tables import names
-from torchlint.semantic.arguments import CallSite
-from torchlint.semantic.classes import Class
 from torchlint.semantic.model import SemanticModel
+from torchlint.semantic.resolve.classes import Class
 from torchlint.source.text import Span
-from torchlint.syntax import shapes
+from torchlint.syntax import nodes
+from torchlint.syntax.call_site import CallSite
 
 # A parameter can't be of an integer type, and its constructor overrides `requires_grad_`.
 _MUST_STAY_OUTSIDE = names(
@@ -53,13 +53,13 @@ class ParameterFixes:
         parent = self._tree.parent(word)
         operand = parent if isinstance(parent, cst.Attribute) else word
         is_operand = isinstance(self._tree.parent(operand), cst.BinaryOperation)
-        return is_operand and any(map(self._model.layers.has_weights, self._model.values.of(operand)))
+        return is_operand and any(map(self._model.summaries.weights.has_weights, self._model.values.of(operand)))
 
     def _is_never_overwritten(self, cls: Class, name: str) -> bool:
         """A registered parameter can't be replaced by a plain tensor, or changed in place."""
         for store in self._model.classes.stores(cls, name):
             calls = self._tree.walk(store.assigned, cst.Call) if store.assigned else ()
-            if not shapes.is_none(store.assigned) and not any(self._model.call_to(c, layers.PARAMETERS) for c in calls):
+            if not nodes.is_none(store.assigned) and not any(self._model.call_to(c, layers.PARAMETERS) for c in calls):
                 return False
         return not any(map(self._is_written, self._model.classes.reads(cls, name)))
 

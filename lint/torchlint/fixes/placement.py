@@ -11,15 +11,15 @@ from torchlint.fixes.expressions import ExpressionEdits
 from torchlint.fixes.imports import ImportEdits
 from torchlint.fixes.statements import StatementEdits
 from torchlint.knowledge.tensors import FACTORIES, LEGACY_DTYPES, Size
-from torchlint.semantic.arguments import CallSite
+from torchlint.semantic.infer.values import Confidence, DeviceKind
 from torchlint.semantic.model import SemanticModel
 from torchlint.semantic.placement.anchors import Anchor
 from torchlint.semantic.placement.devices import Pin, TwinArms
 from torchlint.semantic.placement.relays import Relay
 from torchlint.semantic.placement.trails import Trail
-from torchlint.semantic.values import Home, Proof
 from torchlint.source.text import Span
-from torchlint.syntax import shapes
+from torchlint.syntax import nodes
+from torchlint.syntax.call_site import CallSite
 
 # With these, a factory must run on the CPU.
 _HOST_KEYWORDS = ("generator", "pin_memory")
@@ -49,12 +49,12 @@ class PlacementFixes:
     def _unpin(self, pin: Pin, trail: Trail) -> Fix | None:
         if self._converts_a_tensor(pin.site):
             return None
-        is_on_host = pin.device.home is Home.CPU
+        is_on_host = pin.device.device_kind is DeviceKind.CPU
         anchor = self._model.anchors.at(pin.site.node, trail.meetings[0] if trail.meetings else None)
         edits = self._repin(pin, anchor) if anchor and not (is_on_host and trail.needs_host) else None
         branch = self._model.devices.branch_for_moves(pin)
         if anchor and branch and (lifted := self._lift(branch, anchor)):
-            is_alone = len(shapes.statements(branch.body)) == 1
+            is_alone = len(nodes.statements(branch.body)) == 1
             return self._fix(anchor, lifted, is_sure=not trail.may_need_host and is_alone)
         twins = self._model.devices.twin_arms(pin)
         if anchor and twins and (merged := self._merge(twins, anchor)):
@@ -93,7 +93,7 @@ class PlacementFixes:
     def _only_defines(self, name: cst.Name) -> bool:
         """Whether the import of `name` does nothing else, such as seeding or setting `os.environ`."""
         if imported := self._model.imported_constant(name):
-            return all(map(_is_definition, shapes.statements(imported[0].tree.module)))
+            return all(map(_is_definition, nodes.statements(imported[0].tree.module)))
         return (self._model.names.qualified(name) or "").startswith("torch.")
 
     def _takes_a_device(self, param: cst.Param) -> bool:
@@ -108,7 +108,7 @@ class PlacementFixes:
     def _converts_a_tensor(self, site: CallSite) -> bool:
         """`FloatTensor(x)` rejects an `x` on another device before anything could move the result."""
         data = site.value(None, 0) if FACTORIES.get(site.qualified) is Size.LEGACY else None
-        return data is not None and self._model.values.of(data).is_tensor(Proof.LIKELY)
+        return data is not None and self._model.values.of(data).is_tensor(Confidence.LIKELY)
 
     def _safest(self, at_creation: Fix | None, trail: Trail) -> Fix | None:
         """Making it in the right place saves a copy. Moving it where it is needed disturbs none of its other uses."""
@@ -145,7 +145,7 @@ class PlacementFixes:
 
     def _repin(self, pin: Pin, anchor: Anchor) -> tuple[Edit, ...] | None:
         site, callee = pin.site, pin.site.node.func
-        name = shapes.last_name(callee)
+        name = nodes.last_name(callee)
         if site.qualified.startswith("torch.cuda."):
             if edits := self._make_empty(site, anchor):
                 return edits
@@ -168,7 +168,7 @@ class PlacementFixes:
 
     def _lift(self, branch: cst.If, anchor: Anchor) -> tuple[Edit, ...] | None:
         """Make the moves of `if torch.cuda.is_available():` on every machine: the model may be on another kind."""
-        tree, statements = self._model.tree, shapes.statements(branch.body)
+        tree, statements = self._model.tree, nodes.statements(branch.body)
         if self._edit.has_comment(branch) or self._statements.insert_before(branch, "") is None:
             return None
         span = tree.outer_span(branch)
@@ -203,7 +203,7 @@ class PlacementFixes:
     def _make_empty(self, site: CallSite, anchor: Anchor) -> tuple[Edit, ...] | None:
         """`torch.cuda.FloatTensor(rows, columns)` needs no copy from the CPU."""
         callee, sizes = site.node.func, site.node.args
-        is_shape = len(sizes) > 1 or any(shapes.number_value(size.value) is not None for size in sizes)
+        is_shape = len(sizes) > 1 or any(nodes.number_value(size.value) is not None for size in sizes)
         dtype = LEGACY_DTYPES[site.qualified.rpartition(".")[2]]
         empty, kind = (self._imports.spell(f"torch.{name}", callee) for name in ("empty", dtype))
         if not is_shape or len(site.positional) < len(sizes) or not empty or not kind or empty.edits or kind.edits:
@@ -214,7 +214,7 @@ class PlacementFixes:
     def _move_target(self, pin: Pin, anchor: Anchor) -> str | None:
         """The arguments of `.to()` that do what `.type(torch.cuda.LongTensor)` did."""
         assert pin.argument is not None
-        tensor_type = self._model.names.qualified(pin.argument) or shapes.string_value(pin.argument) or ""
+        tensor_type = self._model.names.qualified(pin.argument) or nodes.string_value(pin.argument) or ""
         dtype = self._imports.spell(f"torch.{LEGACY_DTYPES[tensor_type.rpartition('.')[2]]}", pin.argument)
         return f"{anchor.device}, {dtype.text}" if dtype and not dtype.edits else None
 
@@ -223,4 +223,4 @@ def _is_definition(statement: cst.CSTNode) -> bool:
     if isinstance(statement, cst.Assign):
         return all(isinstance(target.target, cst.Name) for target in statement.targets)
     kinds = (cst.Import, cst.ImportFrom, cst.AnnAssign, cst.FunctionDef, cst.ClassDef)
-    return isinstance(statement, kinds) or shapes.is_docstring(statement)
+    return isinstance(statement, kinds) or nodes.is_docstring(statement)

@@ -7,11 +7,11 @@ from torchlint.fixes.expressions import ExpressionEdits
 from torchlint.fixes.imports import ImportEdits
 from torchlint.knowledge.tables import names
 from torchlint.knowledge.tensors import LIKE_FACTORIES, NEW_FACTORIES
-from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.capture.recorded_devices import RecordedDevice
+from torchlint.semantic.infer.values import Instance, Primitive
 from torchlint.semantic.model import SemanticModel
-from torchlint.semantic.values import Instance, Plain
-from torchlint.syntax import shapes
+from torchlint.syntax import nodes
+from torchlint.syntax.call_site import CallSite
 
 _HAVE_A_METHOD = names("zeros ones empty full", "torch.")
 _SHARED_KEYWORDS = names("size fill_value dtype device requires_grad")
@@ -26,7 +26,7 @@ class PortabilityFixes:
         self._imports = imports
 
     def for_recorded_device(self, recorded: RecordedDevice) -> Fix | None:
-        site, name = recorded.site, shapes.last_name(recorded.site.node.func)
+        site, name = recorded.site, nodes.last_name(recorded.site.node.func)
         anchor = self._anchor(recorded.given)
         if site.has_star_args or site.has_star_kwargs or self._edit.has_comment(site.node):
             return None
@@ -36,7 +36,7 @@ class PortabilityFixes:
         if anchor is None or device is None:
             return None
         source = site.value("input", 0) if name in LIKE_FACTORIES else getattr(site.node.func, "value", None)
-        if (name in LIKE_FACTORIES or name in NEW_FACTORIES) and shapes.dotted(source) == anchor:
+        if (name in LIKE_FACTORIES or name in NEW_FACTORIES) and nodes.dotted(source) == anchor:
             is_portable = name not in ("new", "new_tensor")
             return (
                 Fix.unsafe("Remove `device`", *self._edit.remove_argument(site.node, device)) if is_portable else None
@@ -45,16 +45,20 @@ class PortabilityFixes:
 
     def _anchor(self, device: cst.BaseExpression) -> str | None:
         """`x`, for `x.device` or a variable that holds it."""
-        binding = self._model.flow.only_binding(device) if isinstance(device, cst.Name) else None
+        binding = self._model.variables.only_binding(device) if isinstance(device, cst.Name) else None
         read = binding.assigned if binding else device
         if not isinstance(read, cst.Attribute) or read.attr.value != "device":
             return None
-        values, root = self._model.values.of(read.value), shapes.root_name(read)
-        if root is None or any(values.each(Instance)) or (values.tensor is None and "." in self._tree.text(read.value)):
+        values, root = self._model.values.of(read.value), nodes.root_name(read)
+        if (
+            root is None
+            or any(values.of_kind(Instance))
+            or (values.tensor is None and "." in self._tree.text(read.value))
+        ):
             return None
-        flow = self._model.flow
+        flow = self._model.variables
         is_same = read is device or flow.reaching(root.value, device) == flow.reaching(root.value, root)
-        return shapes.dotted(read.value) if is_same else None
+        return nodes.dotted(read.value) if is_same else None
 
     def _instead_of_move(self, site: CallSite, given: cst.BaseExpression, anchor: str | None) -> Fix | None:
         method = site.node.func
@@ -66,7 +70,7 @@ class PortabilityFixes:
             return self._made_by(anchor, made, trailer) if made and not made.find("device") else None
         if len(arguments) == 1 and not arguments[0].keyword and self._model.values.of(given).tensor:
             return Fix.unsafe("Use `type_as`", self._edit.replace(method.attr, "type_as"))
-        if len(arguments) == 2 and anchor and shapes.dotted(site.value("dtype", 1)) == f"{anchor}.dtype":
+        if len(arguments) == 2 and anchor and nodes.dotted(site.value("dtype", 1)) == f"{anchor}.dtype":
             return Fix.unsafe("Use `type_as`", Edit(trailer.span, f".type_as({anchor})"))
         return None
 
@@ -77,7 +81,7 @@ class PortabilityFixes:
             return None
         device, dtype = site.find("device"), site.value("dtype")
         if dtype:
-            if not self._model.values.of(dtype).is_just(Plain.DTYPE):
+            if not self._model.values.of(dtype).is_just(Primitive.DTYPE):
                 return None
             edits = self._edit.remove_argument(site.node, device) if device else ()
         elif (default := self._default_dtype(site)) is None:
@@ -92,7 +96,7 @@ class PortabilityFixes:
         return Fix.unsafe(f"Use `{method}`", *edits, *self._imports.left_unused_by(edits, site.node.func))
 
     def _default_dtype(self, site: CallSite) -> str | None:
-        fill = shapes.literal(site.value("fill_value", 1)) if site.qualified == "torch.full" else 0.0
+        fill = nodes.literal(site.value("fill_value", 1)) if site.qualified == "torch.full" else 0.0
         dtype = _LITERAL_DTYPES.get(type(fill))
         if dtype is None or any(map(self._tree.mentions, ("set_default_dtype", "set_default_tensor_type"))):
             return None

@@ -11,7 +11,7 @@ from torchlint.semantic.pickling.handlers import expects_key_error
 from torchlint.semantic.pickling.lookups import Patch
 from torchlint.semantic.pickling.proxies import Proxy
 from torchlint.source.text import LINE_END
-from torchlint.syntax import shapes
+from torchlint.syntax import nodes
 
 
 class ProxyFixes:
@@ -40,7 +40,7 @@ class ProxyFixes:
         name, unit = _asked_name(function), self._statements.indent_unit(function)
         if name is None:
             return None
-        body = [each for each in shapes.statements(function.body) if not shapes.is_docstring(each)]
+        body = [each for each in nodes.statements(function.body) if not nodes.is_docstring(each)]
         if isinstance(function.body, cst.SimpleStatementSuite):
             return self._unfold(function, _body(self._tree.text(body[0]), name, patch, unit)) if body else None
         edits: list[Edit | None] = []
@@ -71,7 +71,7 @@ class ProxyFixes:
 
     def _unfold(self, function: cst.FunctionDef, lines: list[str]) -> list[Edit] | None:
         """For a body on the line of its `def`."""
-        only, *others = shapes.statements(function.body)
+        only, *others = nodes.statements(function.body)
         span = self._tree.span(only)
         if others or LINE_END.search(self._tree.text(only)):
             return None
@@ -87,12 +87,12 @@ class ProxyFixes:
         if not isinstance(statement, cst.Assign) or len(statement.targets) > 1 or value is not statement.value:
             return None
         own, name = "self", "name"
-        if isinstance(value, cst.Lambda) and len(shapes.parameters(value)) == len(value.params.params) == 2:
+        if isinstance(value, cst.Lambda) and len(nodes.parameters(value)) == len(value.params.params) == 2:
             own, name = (param.name.value for param in value.params.params)
             result = self._tree.outer_text(value.body)
         elif isinstance(value, cst.Name) and value.value in proxy.binding.scope.bindings:
             result = "self[name]" if value.value == "__getitem__" else f"self.{value.value}(name)"
-        elif callee := shapes.dotted(value):
+        elif callee := nodes.dotted(value):
             result = f"{callee}(self, name)"
         else:
             return None
@@ -122,7 +122,7 @@ class ProxyFixes:
 
 
 def _asked_name(function: cst.FunctionDef) -> str | None:
-    parameters, rest = shapes.positional_parameters(function), function.params.star_arg
+    parameters, rest = nodes.positional_parameters(function), function.params.star_arg
     if len(parameters) > 1:
         return parameters[1].name.value
     return f"{rest.name.value}[{1 - len(parameters)}]" if isinstance(rest, cst.Param) else None

@@ -7,16 +7,16 @@ import libcst as cst
 
 from torchlint.findings import Edit
 from torchlint.fixes.call_rewrite import CallRewrite, Declined, require
-from torchlint.semantic.values import Plain
+from torchlint.semantic.infer.values import Primitive
 from torchlint.source.text import Span
-from torchlint.syntax import shapes
+from torchlint.syntax import nodes
 
 
 def _autocast(device: str, dtype: str, rewrite: CallRewrite) -> None:
     rewrite.follow("enabled=enabled, dtype=dtype, cache_enabled=cache_enabled")
     rewrite.first.append(rewrite.code(f'"{device}"'))
     bound = rewrite.bound()
-    is_off = "enabled" in bound and shapes.literal(bound["enabled"].value) is False
+    is_off = "enabled" in bound and nodes.literal(bound["enabled"].value) is False
     # The new one would take its dtype from an autocast around it.
     if "dtype" not in bound and not is_off:
         rewrite.last.append(rewrite.code(f"dtype=torch.{dtype}"))
@@ -37,7 +37,7 @@ def _symeig(rewrite: CallRewrite) -> None:
         rewrite.last.append(rewrite.code('UPLO="U"'))
     wanted = bound.get("eigenvectors")
     # `eigh` always computes them.
-    rewrite.is_safe &= wanted is not None and shapes.literal(wanted.value) is True
+    rewrite.is_safe &= wanted is not None and nodes.literal(wanted.value) is True
     if wanted:
         _drop_argument(rewrite, wanted)
 
@@ -46,8 +46,8 @@ def _matrix_rank(rewrite: CallRewrite) -> None:
     rewrite.follow("input, tol=tol, hermitian=symmetric, out=out")
     if tolerance := rewrite.bound().get("tol"):
         # None is no longer accepted.
-        require(not shapes.is_none(tolerance.value))
-        rewrite.is_safe &= shapes.number_value(tolerance.value) is not None
+        require(not nodes.is_none(tolerance.value))
+        rewrite.is_safe &= nodes.number_value(tolerance.value) is not None
 
 
 def _solve(rewrite: CallRewrite) -> None:
@@ -64,7 +64,7 @@ def _solve(rewrite: CallRewrite) -> None:
             unwanted = Span(tree.outer_span(call).end, tree.span(outer).end)
         case cst.Assign(targets=[cst.AssignTarget(cst.Tuple([cst.Element(solution), cst.Element(factors)]) as pair)]):
             binding = rewrite.model.scopes.binding_at(factors)
-            require(isinstance(factors, cst.Name) and binding and not rewrite.model.flow.uses(binding))
+            require(isinstance(factors, cst.Name) and binding and not rewrite.model.variables.uses(binding))
             unwanted = Span(tree.outer_span(solution).end, tree.span(pair).end)
         case _:
             raise Declined
@@ -87,7 +87,7 @@ def _chain_matmul(rewrite: CallRewrite) -> None:
 def _range(rewrite: CallRewrite) -> None:
     """For whole numbers, an end one further on gives the same elements, whatever the step."""
     bound, model = rewrite.bound(), rewrite.model
-    step = shapes.number_value(bound["step"].value) if "step" in bound else 1
+    step = nodes.number_value(bound["step"].value) if "step" in bound else 1
     if not isinstance(step, int) or not step or not {"start", "end"} <= bound.keys():
         raise Declined
     start, end = bound["start"].value, bound["end"]
@@ -107,7 +107,7 @@ def _make_fractional(rewrite: CallRewrite) -> None:
     """One float among its arguments gives `arange` the default dtype. TorchScript can't ask for that by name."""
     bound = rewrite.bound()
     for argument in filter(None, map(bound.get, ("start", "step"))):
-        if (number := shapes.number_value(argument.value)) is not None:
+        if (number := nodes.number_value(argument.value)) is not None:
             rewrite.changed[argument] = (
                 f"{argument.keyword.value}={float(number)}" if argument.keyword else str(float(number))
             )
@@ -121,11 +121,11 @@ def _make_fractional(rewrite: CallRewrite) -> None:
 def _moved(rewrite: CallRewrite, argument: cst.Arg, by: int) -> str:
     """The argument's value, plus or minus one."""
     value, sign = argument.value, "+" if by > 0 else "-"
-    if (number := shapes.number_value(value)) is not None:
+    if (number := nodes.number_value(value)) is not None:
         return str(number + by)
     if not isinstance(value, cst.BinaryOperation) or not isinstance(value.operator, cst.Add | cst.Subtract):
         return f"{rewrite.expressions.atom_text(value)} {sign} 1"
-    cancels = shapes.number_value(value.right) == 1 and isinstance(value.operator, cst.Subtract) == (by > 0)
+    cancels = nodes.number_value(value.right) == 1 and isinstance(value.operator, cst.Subtract) == (by > 0)
     if cancels and not rewrite.expressions.has_comment(value):
         return rewrite.model.tree.outer_text(value.left)
     return f"{rewrite.arguments.text(argument)} {sign} 1"
@@ -134,7 +134,7 @@ def _moved(rewrite: CallRewrite, argument: cst.Arg, by: int) -> str:
 def _reduction(rewrite: CallRewrite) -> None:
     bound = rewrite.bound()
     old = [argument for parameter, argument in bound.items() if parameter in ("size_average", "reduce")]
-    require("reduction" not in bound and not any(shapes.string_value(argument.value) for argument in old))
+    require("reduction" not in bound and not any(nodes.string_value(argument.value) for argument in old))
     # A later positional argument would move up.
     later = rewrite.call.node.args[rewrite.call.node.args.index(old[0]) :]
     require(all(argument.keyword or argument in old for argument in later))
@@ -161,7 +161,7 @@ def _clone(rewrite: CallRewrite) -> None:
 
 def _sparse(rewrite: CallRewrite) -> None:
     """Whatever its name, the old constructor keeps the dtype of its values. Three numbers are a shape."""
-    require(not any(rewrite.model.values.of(each.value).is_just(Plain.NUMBER) for each in rewrite.call.positional))
+    require(not any(rewrite.model.values.of(each.value).is_just(Primitive.NUMBER) for each in rewrite.call.positional))
 
 
 def _bool_mask(rewrite: CallRewrite) -> None:
@@ -190,7 +190,7 @@ def _drop(rewrite: CallRewrite) -> None:
     assert argument is not None
     _drop_argument(rewrite, argument)
     # Where it still exists, it prints a log.
-    is_off = shapes.literal(argument.value) is False
+    is_off = nodes.literal(argument.value) is False
     rewrite.is_safe &= rewrite.use.is_gone or is_off
     rewrite.title = f"Remove `{parameter}`" if is_off else f"Remove `{parameter}`, and with it the log of changes"
 

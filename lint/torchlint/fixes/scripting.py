@@ -10,7 +10,7 @@ from torchlint.knowledge.pickling import SCRIPT_IF_TRACING_SINCE
 from torchlint.semantic.model import SemanticModel
 from torchlint.semantic.pickling.scripting import Scripted
 from torchlint.semantic.torch_api.compatibility import Availability
-from torchlint.syntax import shapes
+from torchlint.syntax import nodes
 
 _IF_TRACING = "torch.jit.script_if_tracing"
 
@@ -69,7 +69,7 @@ class ScriptingFixes:
     def _deletion_of_clause(self, statement: cst.CSTNode) -> Edit | None:
         """Remove the `try`, `if` or `else` that the statement is all of."""
         block = self._tree.enclosing(statement, cst.IndentedBlock)
-        clause = self._tree.parent(block) if block and shapes.statements(block) == [statement] else None
+        clause = self._tree.parent(block) if block and nodes.statements(block) == [statement] else None
         match clause:
             case cst.Try(orelse=None, finalbody=None) | cst.If(orelse=None) | cst.Else():
                 has_walrus = any(self._tree.walk(clause, cst.NamedExpr))
@@ -92,7 +92,7 @@ class ScriptingFixes:
     def _decoration(self, scripted: Scripted) -> list[Edit]:
         """Under another name than its own, the result of `script_if_tracing` can't be pickled either."""
         function = scripted.function
-        if scripted.home is not self._model or scripted.others or function.decorators:
+        if scripted.device_kind is not self._model or scripted.others or function.decorators:
             return []
         removal, spelling = self._removal(scripted), self._imports.spell(_IF_TRACING, function)
         if spelling is None or not removal:
@@ -106,5 +106,5 @@ class ScriptingFixes:
         statement = self._tree.parent(scripted.site)
         if not isinstance(statement, cst.Assign) or self._model.scopes.around(statement).parent:
             return False
-        spelled = {shapes.dotted(scripted.argument), *(shapes.dotted(each.target) for each in statement.targets)}
-        return scripted.home is self._model and spelled == {scripted.function.name.value}
+        spelled = {nodes.dotted(scripted.argument), *(nodes.dotted(each.target) for each in statement.targets)}
+        return scripted.device_kind is self._model and spelled == {scripted.function.name.value}

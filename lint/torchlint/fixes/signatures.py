@@ -6,7 +6,7 @@ import libcst as cst
 
 from torchlint.semantic.capture.traced import Traced
 from torchlint.semantic.model import SemanticModel
-from torchlint.syntax import shapes
+from torchlint.syntax import nodes
 
 
 class Signature(NamedTuple):
@@ -34,7 +34,7 @@ def forwarding_signature(model: SemanticModel, traced: Traced) -> Signature | No
             elif by_keyword:
                 return None
             break
-        if param.default is not None and shapes.literal(param.default) is ...:
+        if param.default is not None and nodes.literal(param.default) is ...:
             # Such a default may mean something else where the class stands, so the callable goes on supplying it.
             is_held = any(model.tree.is_inside(each.node, param.default) for each in traced.held)
             if is_held or model.values.of(param.default).is_module or (given is not None and len(given) <= index):
@@ -60,10 +60,10 @@ def _inputs(traced: Traced) -> list[tuple[cst.Param, bool]] | None:
     callee, partial = traced.callee, traced.partial
     if callee is None or (partial and (partial.has_star_args or partial.has_star_kwargs)):
         return None
-    positional = shapes.positional_parameters(callee.function)
+    positional = nodes.positional_parameters(callee.function)
     bound = positional[: callee.implicit + (len(partial.positional) - 1 if partial else 0)]
     found, is_keyword = [], False
-    for param in shapes.parameters(callee.function):
+    for param in nodes.parameters(callee.function):
         if partial and partial.find(param.name.value):
             is_keyword = True
         elif param not in bound:

@@ -15,11 +15,11 @@ from torchlint.fixes.statements import StatementEdits
 from torchlint.knowledge.capture import MODULE_METHODS
 from torchlint.semantic.capture.closures import Held
 from torchlint.semantic.capture.traced import Traced, TracedForm
+from torchlint.semantic.infer.values import Container, Instance, Primitive
 from torchlint.semantic.model import SemanticModel
 from torchlint.semantic.pickling.keeping import fate_of
 from torchlint.semantic.slips.discards import expects_failure
-from torchlint.semantic.values import Instance, Items, Plain
-from torchlint.syntax import shapes
+from torchlint.syntax import nodes
 
 
 class _Member(NamedTuple):
@@ -85,9 +85,9 @@ class WrapperFixes:
         statement = self._tree.statement_of(call)
         top = next(child for child, parent in self._tree.lineage(call) if isinstance(parent, cst.Module))
         top = top.body[0] if isinstance(top, cst.SimpleStatementLine) else top
-        root = shapes.root_name(call.func)
-        binding = self._model.flow.only_binding(root)
-        at_top = binding is None or self._tree.statement_of(binding.node) in shapes.statements(self._tree.module)
+        root = nodes.root_name(call.func)
+        binding = self._model.variables.only_binding(root)
+        at_top = binding is None or self._tree.statement_of(binding.node) in nodes.statements(self._tree.module)
         place = top if at_top and (binding is None or self._tree.precedes(binding.node, top)) else statement
         if isinstance(self._model.scopes.around(place).node, cst.ClassDef):
             return None
@@ -113,10 +113,10 @@ class WrapperFixes:
         if self._edit.has_comment(subject):
             return None
         if isinstance(subject, cst.Lambda):
-            is_same = signature.parameters == ", ".join(each.name.value for each in shapes.parameters(subject))
+            is_same = signature.parameters == ", ".join(each.name.value for each in nodes.parameters(subject))
             return self._moved(subject.body, members, set(), subject) if is_same else None
         callee = subject.value if isinstance(subject, cst.Attribute) and subject.attr.value == "__call__" else subject
-        moved = self._moved(callee, members, signature.names, None) if shapes.dotted(callee) else None
+        moved = self._moved(callee, members, signature.names, None) if nodes.dotted(callee) else None
         return moved and f"{moved}({signature.arguments})"
 
     def _moved(
@@ -132,10 +132,10 @@ class WrapperFixes:
             scope = self._model.scopes.lookup(name.value, self._model.scopes.around(name))
             if owner and scope and self._tree.is_inside(scope.node, owner):
                 continue
-            chain = (each for each in (name, *self._tree.ancestors(name)) if shapes.root_name(each) is name)
-            if member := next((each for each in chain if shapes.dotted(each) in kept), None):
+            chain = (each for each in (name, *self._tree.ancestors(name)) if nodes.root_name(each) is name)
+            if member := next((each for each in chain if nodes.dotted(each) in kept), None):
                 span = self._tree.span(member)
-                text = f"{text[: span.start - start]}self.{kept[shapes.dotted(member) or '']}{text[span.end - start :]}"
+                text = f"{text[: span.start - start]}self.{kept[nodes.dotted(member) or '']}{text[span.end - start :]}"
             elif (scope and scope.parent) or name.value in shadowed or name.value == "self":
                 return None
         return text
@@ -150,7 +150,7 @@ class WrapperFixes:
         body: str,
         place: cst.CSTNode,
     ) -> str:
-        label = shapes.dotted(traced.subject)
+        label = nodes.dotted(traced.subject)
         label = f"`{label.removeprefix('self.')}`" if label else "a function"
         if traced.form is TracedForm.MODULE_METHOD or not traced.held:
             purpose = f"Runs {label} as `forward`, so that it can be traced."
@@ -188,9 +188,9 @@ class WrapperFixes:
 
 def _stem(subject: cst.CSTNode) -> str:
     if isinstance(subject, cst.Call):
-        is_partial = shapes.last_name(subject.func) == "partial" and subject.args
+        is_partial = nodes.last_name(subject.func) == "partial" and subject.args
         subject = subject.args[0].value if is_partial else subject.func
-    words = (shapes.last_name(subject) or "function").split("_")
+    words = (nodes.last_name(subject) or "function").split("_")
     return "Traceable" + "".join(word[:1].upper() + word[1:] for word in words)
 
 
@@ -209,19 +209,21 @@ def _arguments(members: list[_Member]) -> str:
 
 def _registration(held: Held, nn: str) -> str | None:
     """What to assign so that it is registered, with `{}` for the object. None for a tensor that is no parameter."""
-    container = held.values.only(Items)
+    container = held.values.only(Container)
     inside = container.any_item if container else held.values
     is_parameter = inside.is_tensor() and inside.tensor is not None and inside.tensor.is_parameter
-    if not any(held.values.each(Items)):
+    if not any(held.values.of_kind(Container)):
         return "{}" if is_parameter or not inside.tensor else None
-    if container is None or not nn or Plain.NONE in held.values or not (is_parameter or inside.is_module):
+    if container is None or not nn or Primitive.NONE in held.values or not (is_parameter or inside.is_module):
         return None
     return f"{nn}{'Parameter' if is_parameter else 'Module'}List({{}}{'.values()' if container.is_mapping else ''})"
 
 
 def _has_mode(held: Held) -> bool:
     """A frozen script module has no `training`."""
-    is_optional = Plain.NONE in held.values
+    is_optional = Primitive.NONE in held.values
     return (
-        held.values.is_module and not is_optional and not any(each.is_scripted for each in held.values.each(Instance))
+        held.values.is_module
+        and not is_optional
+        and not any(each.is_scripted for each in held.values.of_kind(Instance))
     )

@@ -10,11 +10,11 @@ import libcst as cst
 
 from torchlint.knowledge import capture, layers
 from torchlint.knowledge.tables import names
-from torchlint.semantic.classes import Class
 from torchlint.semantic.definitions import definition_of
-from torchlint.semantic.scopes import BindingKind, Function
-from torchlint.semantic.values import Instance, Plain
-from torchlint.syntax import shapes
+from torchlint.semantic.index.scopes import BindingKind, Function
+from torchlint.semantic.infer.values import Instance, Primitive
+from torchlint.semantic.resolve.classes import Class
+from torchlint.syntax import nodes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -40,7 +40,7 @@ class Run:
 def method_of(model: SemanticModel, cls: Class, name: str, owner: Class | None = None) -> Iterator[Run]:
     """The method that `cls` defines or inherits, or that of its ancestor `owner`."""
     owner = owner or cls.owner_of(name)
-    if owner and (definition := model.classes.definition(owner)):
+    if owner and (definition := model.class_source(owner)):
         other, node = definition
         if function := other.classes.function_in(other.classes.of(node), name):
             yield Run(other, function, (model, cls))
@@ -53,12 +53,12 @@ def runs_in_file(model: SemanticModel, callee: cst.BaseExpression, receiver: Rec
         if model.classes.class_of_self(callee.value):
             yield from method_of(*receiver, name)
             return
-        if isinstance(callee.value, cst.Call) and shapes.dotted(callee.value.func) == "super":
+        if isinstance(callee.value, cst.Call) and nodes.dotted(callee.value.func) == "super":
             around = model.classes.method_around(callee)
             if around and (owner := around.owner.inherited_owner_of(name)):
                 yield from (replace(run, receiver=receiver) for run in method_of(model, owner, name))
             return
-    if target := model.calls.target(callee):
+    if target := model.calls.local_target(callee):
         method = model.classes.method(target.function)
         if method is None:
             yield Run(model, target.function, receiver if model.classes.method_around(target.function) else None)
@@ -84,7 +84,7 @@ class _Search:
             return
         self._seen.add((id(node), method))
         values = model.objects.values(node).flattened()
-        instances = list(values.each(Instance))
+        instances = list(values.of_kind(Instance))
         if method == "forward" and not instances and (functions := list(self._functions(model, node))):
             yield from functions
             return
@@ -92,7 +92,7 @@ class _Search:
             yield from self._of_instance(model, instance, method)
         if instances and all(each.is_scripted for each in instances):
             return
-        if Plain.UNKNOWN in values or any(each.cls is None or each.members for each in instances):
+        if Primitive.UNKNOWN in values or any(each.cls is None or each.members for each in instances):
             for other, source in self._earlier(model, node):
                 yield from self.runs(other, source, method)
             yield from self._of_subclass(model, node, method)
@@ -118,7 +118,7 @@ class _Search:
         if instance.cls:
             found += method_of(model, instance.cls, method if instance.is_module or method != "forward" else "__call__")
         if method == "forward":
-            members = instance.members.each(Instance) if instance.members else ()
+            members = instance.members.of_kind(Instance) if instance.members else ()
             inner = [run for each in members for run in self._of_instance(model, each, method)]
             if instance.creation and instance.cls and instance.cls.node is None:
                 # Another file's class doesn't know what it was given.
@@ -133,7 +133,7 @@ class _Search:
         own = model.classes.own_attribute(node)
         if own and self._receiver and self._receiver[0] is not model:
             home, cls = self._receiver
-            for instance in home.values.attributes.in_class(cls, own[1]).flattened().each(Instance):
+            for instance in home.values.attributes.in_class(cls, own[1]).flattened().of_kind(Instance):
                 yield from self._of_instance(home, instance, method)
 
     def _earlier(
@@ -159,7 +159,9 @@ def _imported_function(model: SemanticModel, node: cst.BaseExpression) -> Run | 
 def _holders(model: SemanticModel, node: cst.BaseExpression) -> Iterator[cst.BaseExpression]:
     match node:
         case cst.Name():
-            yield from (it.value for it in model.flow.bindings(node) if it.kind is BindingKind.ITERATION and it.value)
+            yield from (
+                it.value for it in model.variables.bindings(node) if it.kind is BindingKind.ITERATION and it.value
+            )
         case cst.Subscript():
             yield node.value
         case cst.Call(func=cst.Attribute(value=container, attr=name)) if name.value in _ITERATORS:
@@ -170,11 +172,11 @@ def _holders(model: SemanticModel, node: cst.BaseExpression) -> Iterator[cst.Bas
 
 def _added(model: SemanticModel, container: cst.BaseExpression) -> Iterator[cst.BaseExpression]:
     own = model.classes.own_attribute(container)
-    bindings = model.flow.bindings(container) if isinstance(container, cst.Name) else ()
-    for use in model.classes.reads(*own) if own else [use for each in bindings for use in model.flow.uses(each)]:
+    bindings = model.variables.bindings(container) if isinstance(container, cst.Name) else ()
+    for use in model.classes.reads(*own) if own else [use for each in bindings for use in model.variables.uses(each)]:
         user = model.tree.parent(use)
         outer = model.tree.parent(user) if user else None
-        if shapes.last_name(user) in _ADDERS and isinstance(outer, cst.Call) and outer.args:
+        if nodes.last_name(user) in _ADDERS and isinstance(outer, cst.Call) and outer.args:
             yield outer.args[-1].value
         elif isinstance(outer, cst.AssignTarget) and isinstance(assignment := model.tree.parent(outer), cst.Assign):
             yield assignment.value

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import libcst as cst
 
-from torchlint.semantic.names import IN_FILE
-from torchlint.semantic.scopes import Binding, BindingKind
+from torchlint.semantic.index.scopes import Binding, BindingKind
+from torchlint.semantic.resolve.names import IN_FILE
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def definition_of(model: SemanticModel, node: cst.CSTNode) -> tuple[SemanticModel, Binding] | None:
     """The one binding behind a name or `module.name`, past any import, with the model of the file that has it."""
-    binding = model.flow.only_binding(node) if isinstance(node, cst.Name) else None
+    binding = model.variables.only_binding(node) if isinstance(node, cst.Name) else None
     if binding and binding.kind is not BindingKind.IMPORT:
         return model, binding
     return global_named_by(model, node)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from torchlint.knowledge.layers import MODULE_TRANSFORMS
-from torchlint.semantic.scopes import Binding
+from torchlint.semantic.index.scopes import Binding
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -53,7 +53,7 @@ class Holders:
             targets += (each.target for each in parent.targets)
         elif isinstance(parent, cst.AnnAssign | cst.NamedExpr):
             targets.append(parent.target)
-        elif (call := self.call_given(node)) and (callee := self._model.calls.target(call.func)):
+        elif (call := self.call_given(node)) and (callee := self._model.calls.local_target(call.func)):
             assert isinstance(parent, cst.Arg)
             targets += filter(None, [callee.parameter_for(parent, call)])
         bindings = [binding for target in targets if (binding := self._model.scopes.binding_at(target))]
@@ -61,7 +61,7 @@ class Holders:
 
     def reads(self, binding: Binding) -> list[cst.BaseExpression]:
         """The reads that may see a binding: for `self.x`, those in other methods too."""
-        found: list[cst.BaseExpression] = list(self._model.flow.uses(binding))
+        found: list[cst.BaseExpression] = list(self._model.variables.uses(binding))
         if own := self._model.classes.own_attribute(binding.node):
             others = (read for read in self._model.classes.reads(*own) if read not in found)
             found += [

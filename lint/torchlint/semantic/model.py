@@ -8,27 +8,23 @@ from functools import cache, cached_property
 import libcst as cst
 
 from torchlint.config.options import LintOptions
-from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.building.constructions import Constructions
 from torchlint.semantic.building.containers import Containers
 from torchlint.semantic.building.fates import Fates
 from torchlint.semantic.building.grad_flags import GradFlags
 from torchlint.semantic.building.initialisers import Initialisers
 from torchlint.semantic.building.modes import Modes
-from torchlint.semantic.calls import Calls
 from torchlint.semantic.capture.captured import Captured
 from torchlint.semantic.capture.captures import Captures
 from torchlint.semantic.capture.freezing import Freezing
-from torchlint.semantic.classes import Classes
-from torchlint.semantic.flow import Flow
-from torchlint.semantic.guards import Guards
 from torchlint.semantic.holders import Holders
-from torchlint.semantic.inference.booleans import Booleans
-from torchlint.semantic.inference.elements import Elements
-from torchlint.semantic.inference.layers import Layers
-from torchlint.semantic.inference.solver import Inference
-from torchlint.semantic.inference.strings import Strings
-from torchlint.semantic.names import IN_FILE, Names, References
+from torchlint.semantic.index.guards import Guards
+from torchlint.semantic.index.loops import Loops
+from torchlint.semantic.index.scopes import Binding, Scopes
+from torchlint.semantic.index.use_def import Flow
+from torchlint.semantic.infer.call_graph import CallGraph
+from torchlint.semantic.infer.layers import Layers
+from torchlint.semantic.infer.solver import Solver
 from torchlint.semantic.objects import Objects
 from torchlint.semantic.origins import bindings_of, origins_of
 from torchlint.semantic.pickling.proxies import Proxies
@@ -39,14 +35,17 @@ from torchlint.semantic.placement.precision import Precision
 from torchlint.semantic.placement.relays import Relays
 from torchlint.semantic.placement.stored import StoredTensors
 from torchlint.semantic.placement.trails import Trails
-from torchlint.semantic.project import Project
 from torchlint.semantic.reach import Reach
-from torchlint.semantic.repetition import Repetition
-from torchlint.semantic.scopes import Binding, Scopes
+from torchlint.semantic.resolve.classes import Classes
+from torchlint.semantic.resolve.names import IN_FILE, Names, References
+from torchlint.semantic.resolve.project import Project
+from torchlint.semantic.slips.booleans import Booleans
 from torchlint.semantic.slips.copies import Copies
 from torchlint.semantic.slips.discards import Discards
 from torchlint.semantic.slips.purity import Purity
+from torchlint.semantic.slips.strings import Strings
 from torchlint.semantic.torch_api.compatibility import Compatibility
+from torchlint.semantic.torch_api.elements import Elements
 from torchlint.semantic.torch_api.uses import ApiUses
 from torchlint.semantic.training.actions import Training
 from torchlint.semantic.training.criteria import Criteria
@@ -59,6 +58,7 @@ from torchlint.semantic.training.totals import Totals
 from torchlint.semantic.training.train_mode import TrainMode
 from torchlint.semantic.training.updates import Updates
 from torchlint.source.text import Span
+from torchlint.syntax.call_site import CallSite
 from torchlint.syntax.tree import SyntaxTree
 
 
@@ -85,9 +85,9 @@ class SemanticModel:
         self.flow = Flow(tree, self.scopes, moment)
         self.names = Names(path, self.scopes, References(self.scopes, self.flow), project)
         self.classes = Classes(self)
-        self.calls = Calls(self)
+        self.calls = CallGraph(self)
         self.guards = Guards(self)
-        self.values = Inference(self)
+        self.values = Solver(self)
         self.layers = Layers(self)
 
         self.anchors = Anchors(self)
@@ -123,7 +123,7 @@ class SemanticModel:
         self.holders = Holders(self)
         self.iterators = Iterators(self)
         self.reach = Reach(self)
-        self.repetition = Repetition(self)
+        self.loops = Loops(self)
         self.samplers = Samplers(self)
         self.scaling = Scaling(self)
         self.totals = Totals(self)

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from torchlint.knowledge import layers
-from torchlint.semantic.calls import Callee
-from torchlint.semantic.scopes import Binding
-from torchlint.semantic.values import UNKNOWN, Instance, Plain, Values
-from torchlint.syntax import shapes
+from torchlint.semantic.index.scopes import Binding
+from torchlint.semantic.infer.call_graph import Callee
+from torchlint.semantic.infer.values import UNKNOWN, AbstractValue, Instance, Primitive
+from torchlint.syntax import nodes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -20,15 +20,19 @@ class Objects:
     def __init__(self, model: SemanticModel) -> None:
         self._model = model
         self._tree = model.tree
-        self._values: dict[int, Values] = {}
+        self._values: dict[int, AbstractValue] = {}
 
-    def values(self, node: cst.BaseExpression) -> Values:
+    def values(self, node: cst.BaseExpression) -> AbstractValue:
         """Like `values.of`, but what a constructor was given is known too."""
         if id(node) not in self._values:
             found = self._values[id(node)] = self._model.values.of(node)
-            is_vague = Plain.UNKNOWN in found or any(each.name == layers.MODULE for each in found.each(Instance))
+            is_vague = Primitive.UNKNOWN in found or any(each.name == layers.MODULE for each in found.of_kind(Instance))
             is_vague |= isinstance(node, cst.Subscript)
-            if is_vague and (earlier := Values.union(map(self.values, self.sources(node)))) and earlier != UNKNOWN:
+            if (
+                is_vague
+                and (earlier := AbstractValue.union(map(self.values, self.sources(node))))
+                and earlier != UNKNOWN
+            ):
                 self._values[id(node)] = earlier
         return self._values[id(node)]
 
@@ -36,11 +40,11 @@ class Objects:
         """One step back: the expressions in this file that gave `node` the very object that it has."""
         match node:
             case cst.Name():
-                return [each for binding in self._model.flow.bindings(node) for each in self._given_to(binding)]
+                return [each for binding in self._model.variables.bindings(node) for each in self._given_to(binding)]
             case cst.Attribute():
                 stores = self._model.bindings(node) or [
                     store
-                    for owner in self.values(node.value).each(Instance)
+                    for owner in self.values(node.value).of_kind(Instance)
                     if owner.cls and not owner.cls.is_outside
                     for store in self._model.classes.stores(owner.cls, node.attr.value)
                 ]
@@ -52,7 +56,7 @@ class Objects:
             case cst.Call(func=cst.Attribute(value=receiver, attr=name)) if name.value in layers.MODULE_TRANSFORMS:
                 return [receiver]
             case cst.Call():
-                callee = self._model.calls.target(node.func)
+                callee = self._model.calls.local_target(node.func)
                 if callee and not self._model.calls.is_entry(callee.function):
                     return list(filter(None, self._model.calls.returns(callee.function)))
         return []
@@ -69,7 +73,7 @@ class Objects:
     def _member(self, node: cst.Subscript) -> list[cst.BaseExpression]:
         """The argument that `layers[1]` picks from `nn.Sequential(...)`."""
         container = self.values(node.value).only(Instance)
-        index = shapes.number_value(getattr(node.slice[0].slice, "value", None))
+        index = nodes.number_value(getattr(node.slice[0].slice, "value", None))
         if container is None or container.creation is None or container.name != "torch.nn.Sequential":
             return []
         given = [each.value for each in container.creation.args if not each.star]

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import libcst as cst
 
-from torchlint.semantic.scopes import Binding
-from torchlint.syntax import shapes
+from torchlint.semantic.index.scopes import Binding
+from torchlint.syntax import nodes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -16,18 +16,18 @@ if TYPE_CHECKING:
 def bindings_of(model: SemanticModel, node: cst.CSTNode) -> list[Binding]:
     """The bindings that a variable, a `self.x` or a `Class.x` may read, from anywhere in this file."""
     if isinstance(node, cst.Name):
-        return list(model.flow.bindings(node))
-    name = shapes.dotted(node)
+        return list(model.variables.bindings(node))
+    name = nodes.dotted(node)
     if name is None or not isinstance(node, cst.Attribute):
         return []
-    local = model.flow.reaching(name, node)
+    local = model.variables.reaching(name, node)
     if local.complete:
         return list(local.bindings)
     found = list(local.bindings)
     cls = model.classes.class_of_self(node.value)
     if cls:
         found += model.classes.stores(cls, node.attr.value)
-    elif (binding := model.flow.only_binding(node.value)) and isinstance(binding.node, cst.ClassDef):
+    elif (binding := model.variables.only_binding(node.value)) and isinstance(binding.node, cst.ClassDef):
         cls = model.classes.of(binding.node)
     owner = cls.owner_of(node.attr.value) if cls else None
     if owner and owner.node:

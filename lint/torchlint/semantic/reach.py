@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from torchlint.knowledge.training import MODULE_METHODS
-from torchlint.semantic.calls import Callee
-from torchlint.semantic.scopes import BindingKind
-from torchlint.syntax import shapes
+from torchlint.semantic.index.scopes import BindingKind
+from torchlint.semantic.infer.call_graph import Callee
+from torchlint.syntax import nodes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -52,8 +52,8 @@ class Reach:
             return owner and f"{owner}.{node.attr.value}"
         if not isinstance(node, cst.Name):
             return None
-        binding = self._model.flow.only_binding(node)
-        if binding and shapes.dotted(binding.assigned) and self._model.flow.is_written_before(binding.node, node):
+        binding = self._model.variables.only_binding(node)
+        if binding and nodes.dotted(binding.assigned) and self._model.cfg.is_written_before(binding.node, node):
             return self.name(binding.assigned, arguments)
         first = binding.scope.bindings[binding.name][0] if binding else next(iter(self._model.bindings(node)), None)
         return (arguments or {}).get(id(first.node), node.value) if first else node.value
@@ -75,7 +75,7 @@ class Reach:
             if not is_method:
                 return False
         receiver = call.func.value
-        if isinstance(receiver, cst.Call) and shapes.dotted(receiver.func) == "super":
+        if isinstance(receiver, cst.Call) and nodes.dotted(receiver.func) == "super":
             return "." in name
         is_own_method = call.func.attr.value not in MODULE_METHODS and _holds(
             self.name(receiver, reached.arguments), name
@@ -84,7 +84,7 @@ class Reach:
 
     def _is_callback(self, call: cst.Call) -> bool:
         """A parameter that is called for its effect may be a closure over anything."""
-        binding = self._model.flow.only_binding(call.func)
+        binding = self._model.variables.only_binding(call.func)
         is_given = binding is not None and binding.kind in (BindingKind.PARAMETER, BindingKind.ITERATION)
         is_for_effect = is_given and isinstance(self._tree.parent(call), cst.Expr)
         return is_for_effect and not self._model.training.is_used_as_module(call.func)
@@ -92,7 +92,7 @@ class Reach:
     def _from(
         self, call: cst.Call, site: cst.Call, arguments: Mapping[int, str | None], seen: set[object], depth: int
     ) -> Iterator[Reached]:
-        callee = self._model.calls.target(call.func) if depth < _DEEPEST_HELPER else None
+        callee = self._model.calls.local_target(call.func) if depth < _DEEPEST_HELPER else None
         if callee is None or self._model.calls.is_entry(callee.function) or _is_stub(callee):
             yield Reached(call, site, arguments)
             return
@@ -104,7 +104,7 @@ class Reach:
                 yield from self._from(inner, site, {**arguments, **passed}, seen, depth + 1)
 
     def _passed(self, call: cst.Call, callee: Callee, arguments: Mapping[int, str | None]) -> dict[int, str | None]:
-        parameters = shapes.parameters(callee.function)
+        parameters = nodes.parameters(callee.function)
         passed = {id(param): self.name(callee.argument_for(param, call), arguments) for param in parameters}
         if callee.implicit and parameters:
             is_super = isinstance(call.func, cst.Attribute) and isinstance(call.func.value, cst.Call)
@@ -130,5 +130,5 @@ def _is_stub(callee: Callee) -> bool:
     body = callee.function.body
     return isinstance(body, cst.BaseSuite) and all(
         isinstance(each, cst.Pass | cst.Raise) or (isinstance(each, cst.Expr) and not isinstance(each.value, cst.Call))
-        for each in shapes.statements(body)
+        for each in nodes.statements(body)
     )

@@ -15,7 +15,7 @@ from torchlint.source.text import Span
 from torchlint.syntax import from_ast, parsing
 from torchlint.syntax.index import Index
 from torchlint.syntax.internals import without_validation
-from torchlint.syntax.shapes import last_name
+from torchlint.syntax.nodes import last_name
 from torchlint.syntax.spans import Spans
 
 N = TypeVar("N", bound=cst.CSTNode)

@@ -73,7 +73,7 @@ class DiskProject:
             return None
 
     def _summarise(self, path: str) -> ModuleSummary | None:
-        from torchlint.semantic.summarise import summarise
+        from torchlint.semantic.resolve.exports import summarise
 
         tree = self.tree(path)
         try:

@@ -55,7 +55,7 @@ class CapturedCodeRule(Rule):
             # What the settings cover is reported in its own file.
             is_covered = is_elsewhere and code.targets <= self.model.options.capture_targets
             if not any(code.targets & targets for targets in self.consequences) or (
-                is_covered and code.model.calls.is_reached(code.function)
+                is_covered and code.model.calls.runs_in_forward(code.function)
             ):
                 continue
             group = by_call.setdefault(code.capture.site.node, {}) if code.capture and is_elsewhere else here

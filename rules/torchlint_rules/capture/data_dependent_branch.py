@@ -3,7 +3,7 @@ from types import MappingProxyType
 
 import libcst as cst
 
-from torchlint.api import CapturedFunction, CaptureTarget, Condition, Contents, Source, shapes
+from torchlint.api import CapturedFunction, CaptureTarget, Condition, Contents, Source, nodes
 from torchlint_rules.capture._captured_code import COMPILE, EXPORT, TRACE, CapturedCodeRule, Hazard
 
 
@@ -111,11 +111,11 @@ def _only_checks(branch: cst.CSTNode) -> bool:
     """Whether it only raises, warns or logs."""
     if not isinstance(branch, cst.If) or branch.orelse:
         return False
-    statements = shapes.statements(branch.body)
+    statements = nodes.statements(branch.body)
     return isinstance(statements[-1], cst.Raise) or all(map(_is_report, statements))
 
 
 def _is_report(statement: cst.CSTNode) -> bool:
     call = statement.value if isinstance(statement, cst.Expr) else None
-    name = shapes.last_name(call.func) or "" if isinstance(call, cst.Call) else ""
+    name = nodes.last_name(call.func) or "" if isinstance(call, cst.Call) else ""
     return isinstance(statement, cst.Assert) or name.startswith(("print", "warn", "log", "info", "debug", "error"))

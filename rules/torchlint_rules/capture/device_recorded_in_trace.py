@@ -3,7 +3,7 @@ from types import MappingProxyType
 
 import libcst as cst
 
-from torchlint.api import CapturedFunction, Contents, Severity, capture, recorded_device, shapes
+from torchlint.api import CapturedFunction, Contents, Severity, capture, nodes, recorded_device
 from torchlint_rules.capture._captured_code import TRACE, CapturedCodeRule, Hazard
 
 _USE_A_BUFFER = "Register the values as a buffer and slice it: a buffer moves with the traced model"
@@ -69,7 +69,7 @@ class DeviceRecordedInTrace(CapturedCodeRule):
         for node in code.nodes():
             if isinstance(node, cst.Call) and (recorded := recorded_device(code.model, contents, node)):
                 fix = self.edit.portability.for_recorded_device(recorded) if code.model is self.model else None
-                name, given = shapes.last_name(node.func), shapes.dotted(recorded.given)
+                name, given = nodes.last_name(node.func), nodes.dotted(recorded.given)
                 action = f"takes the device for `{name}` from {f'`{given}`' if given else 'a tensor'}"
                 advice = (
                     None if fix else _DROP_THE_MOVE if name == "to" else _USE_A_BUFFER if name == "arange" else None

@@ -3,7 +3,7 @@ from types import MappingProxyType
 
 import libcst as cst
 
-from torchlint.api import CapturedFunction, Contents, Source, feeds_output, shapes
+from torchlint.api import CapturedFunction, Contents, Source, feeds_output, nodes
 from torchlint_rules.capture._captured_code import EXPORT, TRACE, CapturedCodeRule, Hazard
 
 # `torch.export` turns what these give into symbols.
@@ -76,7 +76,7 @@ class TensorValueFrozen(CapturedCodeRule):
                 if outer or conversion.name not in _EXPORTABLE:
                     targets.add(EXPORT)
                 if targets & code.targets and feeds_output(code.model, node):
-                    name = f"{shapes.dotted(outer.func)}()" if outer else conversion.name
+                    name = f"{nodes.dotted(outer.func)}()" if outer else conversion.name
                     yield Hazard(outer or node, f"takes a tensor's value out with `{name}`", targets)
 
     def _number_made_of(self, code: CapturedFunction, item: cst.Call) -> cst.Call | None:

@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Rule, Traced, TracedForm, capture, selectors, shapes, untraceable
+from torchlint.api import Rule, Traced, TracedForm, capture, nodes, selectors, untraceable
 
 _REFUSED = {
     TracedForm.MODULE_METHOD: "a module's method other than `forward`",
@@ -97,12 +97,12 @@ class TracedClosure(Rule):
         )
 
     def _message(self, traced: Traced) -> str:
-        name = shapes.dotted(traced.subject)
+        name = nodes.dotted(traced.subject)
         if traced.form in _REFUSED:
             return f"{f'`{name}`' if name else 'This'} is {_REFUSED[traced.form]}, which `torch.jit.trace` refuses"
         assert traced.blamed is not None
         subject = f"`{name}`" if name else "This module" if traced.form is TracedForm.MODULE else "This function"
-        held = shapes.dotted(traced.blamed.node)
+        held = nodes.dotted(traced.blamed.node)
         held = f"`{held}`" if held else "a default argument"
         if traced.blamed.is_scripted:
             return f"{subject} calls the scripted module {held} without owning it, so the trace fails"

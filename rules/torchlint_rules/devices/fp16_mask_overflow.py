@@ -2,7 +2,7 @@ import math
 
 import libcst as cst
 
-from torchlint.api import CallSite, Condition, Fix, Plain, Rule, Severity, selectors, shapes
+from torchlint.api import CallSite, Condition, Fix, Primitive, Rule, Severity, nodes, selectors
 
 _LARGEST_HALF = 65504
 _FUNCTIONS = {"torch.full_like": ("fill_value", 1), "torch.masked_fill": ("value", 2)}
@@ -70,20 +70,22 @@ class Fp16MaskOverflow(Rule):
         if call.has_star_kwargs or (precision.is_other_than_half(dtype) if dtype else precision.is_never_half(tensor)):
             return
         # A large positive integer is mostly a position or an id, in a tensor of integers.
-        if (value > 0 and isinstance(fill, cst.Integer)) or self.model.guards.any_around(fill, self._tests_dtype):
+        if (value > 0 and isinstance(fill, cst.Integer)) or self.model.calls.is_always_guarded(fill, self._tests_dtype):
             return
         message = f"{value:g} is too large for float16, so this fails in half precision"
         self.report(fill, message, self._fix(fill, dtype, tensor, "min" if value < 0 else "max"))
 
     def _tests_dtype(self, condition: Condition) -> bool:
-        return self.model.guards.mentions(condition.test, lambda part: self.model.values.of(part).is_just(Plain.DTYPE))
+        return self.model.flow.depends_on(
+            condition.test, lambda part: self.model.values.of(part).is_just(Primitive.DTYPE)
+        )
 
     def _fix(
         self, fill: cst.BaseExpression, dtype: cst.BaseExpression | None, tensor: cst.BaseExpression, limit: str
     ) -> Fix | None:
         finfo = self.edit.imports.spell("torch.finfo", fill)
         variable = self.model.precision.same_dtype_variable(tensor)
-        source = shapes.dotted(dtype) if dtype else variable and f"{self.tree.text(variable)}.dtype"
+        source = nodes.dotted(dtype) if dtype else variable and f"{self.tree.text(variable)}.dtype"
         is_scripted = any(map(self.tree.mentions, ("script", "script_method", "script_if_tracing", "ScriptModule")))
         if finfo is None or not source or is_scripted or self.edit.has_comment(fill):
             return None

@@ -2,8 +2,8 @@ import libcst as cst
 
 from torchlint.api import (
     SOME,
+    DeviceKind,
     Fix,
-    Home,
     LiteralDevice,
     Rule,
     Severity,
@@ -76,7 +76,9 @@ class HardCodedDevice(Rule):
         if pin is None or self.model.devices.is_guarded(node):
             return
         # A scalar on the CPU mixes with any device. One on an accelerator doesn't.
-        tensor = pin.tensor if pin.device.home is Home.CPU else pin.tensor.with_rank(pin.tensor.rank or SOME)
+        tensor = (
+            pin.tensor if pin.device.device_kind is DeviceKind.CPU else pin.tensor.with_rank(pin.tensor.rank or SOME)
+        )
         trail = self.model.trails.follow(node, tensor)
         if _is_harmful(pin.device, trail):
             self._report(node, pin.device, pin.argument, trail, self.edit.placement.for_pin(pin, trail))
@@ -84,7 +86,7 @@ class HardCodedDevice(Rule):
     def _report(
         self, node: cst.Call, device: LiteralDevice, argument: cst.BaseExpression | None, trail: Trail, fix: Fix | None
     ) -> None:
-        if device.home is Home.CPU:
+        if device.device_kind is DeviceKind.CPU:
             severity = of_cpu_tensor(self.model, node)
             message = f"This tensor is always put on the CPU, which {consequence(severity)}"
         else:
@@ -112,4 +114,4 @@ class HardCodedDevice(Rule):
 
 
 def _is_harmful(device: LiteralDevice, trail: Trail) -> bool:
-    return device.home is not Home.CPU or bool(trail.meetings)
+    return device.device_kind is not DeviceKind.CPU or bool(trail.meetings)

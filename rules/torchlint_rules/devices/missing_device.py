@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Fix, Home, Rule, Trail
+from torchlint.api import DeviceKind, Fix, Rule, Trail
 from torchlint_rules.devices._severity import consequence, of_cpu_tensor
 
 
@@ -68,11 +68,13 @@ class MissingDevice(Rule):
 
     def visit_Call(self, node: cst.Call) -> None:
         self._check_relays(node)
-        call = self.model.devices.creation_without_device(node) or self.model.values.distributions.unplaced_sample(node)
+        call = self.model.devices.creation_without_device(
+            node
+        ) or self.model.values.torch.distributions.unplaced_sample(node)
         if call is None or not self.model.calls.in_forward(node):
             return
         tensor = self.model.values.of(node).tensor
-        if tensor is None or tensor.home is not Home.DEFAULT or not tensor.is_fresh:
+        if tensor is None or tensor.device_kind is not DeviceKind.DEFAULT or not tensor.is_fresh:
             return
         trail = self.model.trails.follow(node, tensor)
         if trail.meetings and not self.model.devices.is_guarded(node):

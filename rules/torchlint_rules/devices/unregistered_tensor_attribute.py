@@ -10,7 +10,7 @@ from torchlint.api import (
     Stored,
     Trail,
     layers,
-    shapes,
+    nodes,
 )
 from torchlint_rules.devices._severity import of_cpu_tensor
 
@@ -118,7 +118,7 @@ class UnregisteredTensorAttribute(Rule):
 
     def _may_be_pretrained(self, stored: Stored) -> bool:
         """A `config` is how a transformers model hands its settings to its parts, in whichever file they are."""
-        takes_config = any(param.name.value == "config" for param in shapes.parameters(stored.method.node))
+        takes_config = any(param.name.value == "config" for param in nodes.parameters(stored.method.node))
         return takes_config or self.model.deployment.uses_transformers
 
     def _check_trainable(self, node: cst.Assign | cst.AnnAssign) -> None:

@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Fix, Rule, selectors, shapes
+from torchlint.api import Fix, Rule, nodes, selectors
 
 _ATTENTION = "torch.nn.functional.scaled_dot_product_attention"
 
@@ -60,7 +60,7 @@ class AttentionDropoutInEval(Rule):
             if needs_parentheses
             else [self.edit.insert(self.tree.outer_span(rate).end, choice)]
         )
-        name = f"`{shapes.dotted(rate)}`" if shapes.dotted(rate) else "This rate"
+        name = f"`{nodes.dotted(rate)}`" if nodes.dotted(rate) else "This rate"
         self.report(
             rate,
             f"{name} doesn't depend on the mode, so attention dropout stays on after `eval()`",

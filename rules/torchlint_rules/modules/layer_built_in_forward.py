@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Built, CallSite, Fate, Fix, Rule, layers, shapes
+from torchlint.api import Built, CallSite, Fate, Fix, Rule, layers, nodes
 
 _FUNCTIONS = {
     "torch.nn.AlphaDropout": "alpha_dropout",
@@ -72,7 +72,7 @@ class LayerBuiltInForward(Rule):
         tracks = CallSite(built.call).value("track_running_stats", 4)
         if "Norm" not in built.name or built.name not in layers.WEIGHT_SWITCHES:
             return False
-        return shapes.literal(tracks) is True if tracks else "BatchNorm" in built.name
+        return nodes.literal(tracks) is True if tracks else "BatchNorm" in built.name
 
     def _is_rebuilt(self, built: Built) -> bool:
         fate = self.model.fates.of(built.call)
@@ -83,7 +83,9 @@ class LayerBuiltInForward(Rule):
         if guards.around(call, early_exits=False) or self.tree.enclosing(call, cst.ExceptHandler):
             return True
         is_self = self.model.classes.class_of_self
-        return guards.any_around(call, lambda condition: any(map(is_self, self.tree.walk(condition.test, cst.Name))))
+        return self.model.calls.is_always_guarded(
+            call, lambda condition: any(map(is_self, self.tree.walk(condition.test, cst.Name)))
+        )
 
     def _drops_in_eval(self, built: Built, use: cst.Call) -> bool:
         rate = CallSite(built.call).value("p", 0)

@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Class, Fix, Rule, layers, shapes
+from torchlint.api import Class, Fix, Rule, layers, nodes
 
 
 class MissingSuperInit(Rule):
@@ -64,7 +64,7 @@ class MissingSuperInit(Rule):
             if initialisers.is_used_as_module(cls) and not initialisers.may_be_done_otherwise(node, function):
                 message = f"`{node.name.value}.__init__` never calls `super().__init__()`, so the module can't be used"
                 self.report(function.name, message, self._fix(cls, function, None))
-        elif first_use and all(self.model.flow.is_written_before(first_use, call) for call in calls):
+        elif first_use and all(self.model.cfg.is_written_before(first_use, call) for call in calls):
             self.report(
                 first_use,
                 f"`{node.name.value}` is given a layer or tensor before `super().__init__()` has run, which fails",
@@ -74,7 +74,7 @@ class MissingSuperInit(Rule):
 
     def _starts_with_base(self, function: cst.FunctionDef) -> bool:
         """Whether it calls an initialiser before it first touches an attribute of `self`."""
-        calls, parameters = self.tree.calls_named("__init__", function), shapes.positional_parameters(function)
+        calls, parameters = self.tree.calls_named("__init__", function), nodes.positional_parameters(function)
         if not calls or not parameters or any(map(_is_unbound_super, self.tree.calls_named("super", function))):
             return False
         uses = self.tree.named(parameters[0].name.value, function)
@@ -84,8 +84,8 @@ class MissingSuperInit(Rule):
 
     def _fix(self, cls: Class, function: cst.FunctionDef, late: cst.Call | None) -> Fix | None:
         bases = [base.name for base in cls.bases if not base.name.startswith(("abc.", "typing."))]
-        statements = shapes.statements(function.body)
-        if bases != [layers.MODULE] or not shapes.positional_parameters(function):
+        statements = nodes.statements(function.body)
+        if bases != [layers.MODULE] or not nodes.positional_parameters(function):
             return None
         if any(map(_is_unbound_super, self.tree.calls_named("super", function))) or (
             not late and self.model.initialisers.is_mixed_in(cls)
@@ -95,7 +95,7 @@ class MissingSuperInit(Rule):
         edits = []
         if late:
             statement = self.tree.parent(late)
-            is_plain = shapes.last_name(late.func) == "__init__" and all(
+            is_plain = nodes.last_name(late.func) == "__init__" and all(
                 self.model.classes.class_of_self(each.value) for each in late.args
             )
             if statement is None or statement not in statements or not is_plain:
@@ -106,7 +106,7 @@ class MissingSuperInit(Rule):
         if isinstance(first, cst.Pass):
             edits.append(self.edit.replace(first, code))
         else:
-            edits.append((lines.insert_after if shapes.is_docstring(first) else lines.insert_before)(first, code))
+            edits.append((lines.insert_after if nodes.is_docstring(first) else lines.insert_before)(first, code))
         # With no layer to assign, it may be working today: under a subclass in another file that initialises it.
         is_base = not self.model.initialisers.first_registration(function) and not cls.defines("forward")
         make = Fix.unsafe if is_base else Fix.safe

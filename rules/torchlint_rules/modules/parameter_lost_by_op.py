@@ -7,8 +7,8 @@ from torchlint.api import (
     is_redundant,
     layers,
     names,
+    nodes,
     selectors,
-    shapes,
 )
 
 _MAY_DO_NOTHING = names("to cuda xpu type type_as float")
@@ -77,12 +77,12 @@ class ParameterLostByOp(Rule):
         if self._is_wrapped_again(*own):
             return
         is_sure = any(name not in _MAY_DO_NOTHING for _, name in losses)
-        is_frozen = shapes.literal(site.value("requires_grad", 1)) is False
+        is_frozen = nodes.literal(site.value("requires_grad", 1)) is False
         what = f"`.{losses[0][1]}`" if losses[0][1] else "This operation"
         self.report(
             steps[-1][0],
             f"{what} {'turns' if is_sure else 'can turn'} the parameter into a plain tensor, "
-            f"so `{shapes.dotted(target)}` is never {'saved or moved' if is_frozen else 'trained or saved'}",
+            f"so `{nodes.dotted(target)}` is never {'saved or moved' if is_frozen else 'trained or saved'}",
             self.edit.parameters.wrap_last(site, losses[-1][0], own),
             severity=None if is_sure else Severity.WARNING,
         )
@@ -117,4 +117,4 @@ class ParameterLostByOp(Rule):
         """As in `self.x = nn.Parameter(self.x)`."""
         wrapping = (self.tree.enclosing(read, cst.Call) for read in self.model.classes.reads(cls, name))
         targets = (self._target(call) for call in wrapping if call and self.model.call_to(call, layers.PARAMETERS))
-        return any(shapes.last_name(target) == name for target in targets)
+        return any(nodes.last_name(target) == name for target in targets)

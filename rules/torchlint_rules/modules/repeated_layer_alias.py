@@ -2,7 +2,7 @@ import itertools
 
 import libcst as cst
 
-from torchlint.api import Edit, Fate, Fix, Rule, Span, shapes
+from torchlint.api import Edit, Fate, Fix, Rule, Span, nodes
 
 
 class RepeatedLayerAlias(Rule):
@@ -48,7 +48,7 @@ class RepeatedLayerAlias(Rule):
                 built = self.model.constructions.within(items, through_variables=False)
                 layer = next((each for each in built if each.has_weights), None)
                 if layer and not self._is_at_most_one(count) and Fate.COPIED not in self.model.fates.of(layer.call):
-                    name = self.tree.text(layer.call.func) if shapes.dotted(layer.call.func) else "layer"
+                    name = self.tree.text(layer.call.func) if nodes.dotted(layer.call.func) else "layer"
                     message = f"`*` repeats one `{name}`, so all the copies share their weights"
                     self.report(node, message, self._fix(node, items, count))
 
@@ -56,12 +56,12 @@ class RepeatedLayerAlias(Rule):
         def is_small(origin: cst.BaseExpression) -> bool:
             if cast := self.model.call_to(origin, ("builtins.int", "builtins.bool")):
                 return cast.qualified == "builtins.bool" or any(self._is_at_most_one(a.value) for a in cast.node.args)
-            param = getattr(self.model.flow.only_binding(origin), "node", None)
+            param = getattr(self.model.variables.only_binding(origin), "node", None)
             if isinstance(param, cst.Param):
-                is_annotated = param.annotation and shapes.dotted(param.annotation.annotation) == "bool"
-                return bool(is_annotated) or isinstance(shapes.literal(param.default), bool)
+                is_annotated = param.annotation and nodes.dotted(param.annotation.annotation) == "bool"
+                return bool(is_annotated) or isinstance(nodes.literal(param.default), bool)
             is_negation = isinstance(getattr(origin, "operator", None), cst.Not)
-            return is_negation or isinstance(origin, cst.Comparison) or shapes.literal(origin) in (0, 1)
+            return is_negation or isinstance(origin, cst.Comparison) or nodes.literal(origin) in (0, 1)
 
         return all(map(is_small, self.model.origins(count)))
 

@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Edit, Fix, Instance, Proof, Rule, Severity, Span, layers, selectors, shapes
+from torchlint.api import Confidence, Edit, Fix, Instance, Rule, Severity, Span, layers, nodes, selectors
 
 _FLAG = "requires_grad"
 
@@ -60,11 +60,11 @@ class RequiresGradOnModule(Rule):
         values = self.model.values.of(tensor)
         is_weight = isinstance(tensor, cst.Attribute) and tensor.attr.value in ("weight", "bias")
         # Other objects have a `.data` too, which may be an input that is to get a gradient.
-        is_freezing = shapes.literal(node.value) is False and not any(values.each(Instance))
-        if member is view and not (is_weight or is_freezing or values.is_tensor(Proof.PROVEN)):
+        is_freezing = nodes.literal(node.value) is False and not any(values.of_kind(Instance))
+        if member is view and not (is_weight or is_freezing or values.is_tensor(Confidence.PROVEN)):
             return
         is_parameter = is_weight or bool(values.tensor and values.tensor.is_parameter)
-        is_leaf = is_parameter or all(shapes.dotted(origin) for origin in self.model.origins(tensor))
+        is_leaf = is_parameter or all(nodes.dotted(origin) for origin in self.model.origins(tensor))
         detour = Span(self.tree.outer_span(tensor).end, self.tree.span(view).end)
         can_fix = view is target.value and is_leaf and not self.tree.source.has_comment(detour)
         name = ".data" if member is view else ".detach()"
@@ -87,17 +87,17 @@ class RequiresGradOnModule(Rule):
             return
         if self.model.grad_flags.is_set_properly(node, module):
             return
-        name = f"`{shapes.dotted(module)}`" if shapes.dotted(module) else "This"
+        name = f"`{nodes.dotted(module)}`" if nodes.dotted(module) else "This"
         self.report(
             target,
             f"{name} is a module, so setting its `requires_grad` does nothing",
             self._fix(node, target),
-            severity=Severity.WARNING if shapes.literal(node.value) is True else None,
+            severity=Severity.WARNING if nodes.literal(node.value) is True else None,
         )
 
     def _fix(self, node: cst.Assign, target: cst.Attribute) -> Fix | None:
         gap = Span(self.tree.span(target).end, self.tree.outer_span(node.value).start)
-        if len(node.targets) > 1 or target.lpar or shapes.number_value(node.value) is not None:
+        if len(node.targets) > 1 or target.lpar or nodes.number_value(node.value) is not None:
             return None
         closing = self.edit.insert(self.tree.outer_span(node.value).end, ")")
         return Fix.unsafe("Call `requires_grad_`", Edit(gap, "_("), closing)

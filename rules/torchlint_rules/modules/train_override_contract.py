@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Class, Edit, Fix, Rule, Severity, holds_instance, selectors, shapes
+from torchlint.api import Class, Edit, Fix, Rule, Severity, holds_instance, nodes, selectors
 
 _PLAIN_DECORATORS = ("no_grad", "inference_mode", "override", "overrides", "final")
 _RENAME = "Give a training routine another name, such as `fit`"
@@ -64,7 +64,7 @@ class TrainOverrideContract(Rule):
         if method is None or method.self_name is None or not method.owner.is_module:
             return
         decorators = (each.decorator for each in node.decorators)
-        if any(shapes.last_name(getattr(each, "func", each)) not in _PLAIN_DECORATORS for each in decorators):
+        if any(nodes.last_name(getattr(each, "func", each)) not in _PLAIN_DECORATORS for each in decorators):
             return
         results = self.model.calls.returns(node)
         if not results:
@@ -81,7 +81,7 @@ class TrainOverrideContract(Rule):
                 severity=Severity.ERROR if switch else None,
                 help=remedy,
             )
-        elif all(each is None or shapes.is_none(each) for each in results) and not self.model.calls.is_generator(node):
+        elif all(each is None or nodes.is_none(each) for each in results) and not self.model.calls.is_generator(node):
             self.report(
                 node.name,
                 f"`{name}` returns nothing, so `model.eval()` and `model.train()` give `None`",
@@ -95,12 +95,12 @@ class TrainOverrideContract(Rule):
         return next((method for method in calls if holds_instance(self.model, method.value, cls)), None)
 
     def _is_routine(self, node: cst.FunctionDef) -> bool:
-        called = {shapes.last_name(call.func) for call in self.tree.walk(node.body, cst.Call)}
+        called = {nodes.last_name(call.func) for call in self.tree.walk(node.body, cst.Call)}
         return not called.isdisjoint({"backward", "step", "zero_grad", "fit"})
 
     def _is_plainly_an_override(self, node: cst.FunctionDef) -> bool:
         """It takes a mode, or sets one. Otherwise it may only share the name."""
-        takes_mode = any(param.name.value == "mode" for param in shapes.positional_parameters(node))
+        takes_mode = any(param.name.value == "mode" for param in nodes.positional_parameters(node))
         members = {each.attr.value for each in self.tree.walk(node.body, cst.Attribute)}
         return takes_mode or not members.isdisjoint({"train", "training", "eval"})
 
@@ -112,8 +112,8 @@ class TrainOverrideContract(Rule):
             else self.edit.insert(self.tree.span(each).start + len("return"), f" {self_name}")
             for each in self.tree.walk(node.body, cst.Return, nested=False)
         ]
-        last = shapes.statements(node.body)[-1]
-        if self.model.flow.graph(self.model.scopes.inside(node)).falls_off_end:
+        last = nodes.statements(node.body)[-1]
+        if self.model.cfg.graph(self.model.scopes.inside(node)).falls_off_end:
             edits.append(
                 self.edit.replace(last, code)
                 if isinstance(last, cst.Pass)
@@ -121,7 +121,7 @@ class TrainOverrideContract(Rule):
             )
         if (
             node.returns
-            and shapes.is_none(node.returns.annotation)
+            and nodes.is_none(node.returns.annotation)
             and (owner := self.tree.enclosing(node, cst.ClassDef))
         ):
             edits.append(self.edit.replace(node.returns.annotation, f'"{owner.name.value}"'))
@@ -129,6 +129,6 @@ class TrainOverrideContract(Rule):
 
 
 def _takes_mode(node: cst.FunctionDef) -> bool:
-    _, *positional = shapes.positional_parameters(node)
+    _, *positional = nodes.positional_parameters(node)
     has_place = bool(positional) or isinstance(node.params.star_arg, cst.Param)
     return has_place and all(param.default for param in (*positional[1:], *node.params.kwonly_params))

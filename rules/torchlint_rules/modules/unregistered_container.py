@@ -2,7 +2,7 @@ from itertools import islice
 
 import libcst as cst
 
-from torchlint.api import Binding, BindingKind, Built, Fate, Rule, Severity, selectors, shapes
+from torchlint.api import Binding, BindingKind, Built, Fate, Rule, Severity, nodes, selectors
 
 _MOST_LAYERS = 32
 _MOST_STORES = 32
@@ -102,9 +102,9 @@ class UnregisteredContainer(Rule):
     def _may_convert_a_module(self, built: Built) -> bool:
         """Whether it is built from a module, or from the parts of an argument, whose weights it may take over."""
         for given in (argument.value for argument in built.call.args):
-            binding = self.model.flow.only_binding(given)
+            binding = self.model.variables.only_binding(given)
             parts = binding.value if binding and binding.kind is BindingKind.ITERATION else None
-            whole = self.model.flow.only_binding(parts.value) if isinstance(parts, cst.Attribute) else None
+            whole = self.model.variables.only_binding(parts.value) if isinstance(parts, cst.Attribute) else None
             if whole and whole.kind is BindingKind.PARAMETER and not built.name.startswith("torch."):
                 return True
             if binding and self.model.values.of(given).is_module:
@@ -113,6 +113,6 @@ class UnregisteredContainer(Rule):
 
     def _replaces(self, other: Binding, store: Binding) -> bool:
         """Once an attribute is a module, torch refuses anything else in its place."""
-        if shapes.is_none(other.assigned):
+        if nodes.is_none(other.assigned):
             return False
-        return other.scope is not store.scope or self.model.flow.leads_to(store.node, other.node)
+        return other.scope is not store.scope or self.model.cfg.can_reach(store.node, other.node)

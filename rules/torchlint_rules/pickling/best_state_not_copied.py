@@ -51,7 +51,7 @@ class BestStateNotCopied(Rule):
 
     code = "TL104"
     help = "Keep `copy.deepcopy(model.state_dict())`"
-    starts_from = selectors.nodes(cst.Assign, cst.AnnAssign).when(lambda model: model.tree.mentions("state_dict"))
+    starts_from = selectors.nodes_of(cst.Assign, cst.AnnAssign).when(lambda model: model.tree.mentions("state_dict"))
 
     def visit_Assign(self, node: cst.Assign) -> None:
         target, value = node.targets[0].target, node.value

@@ -62,7 +62,7 @@ class GetattrRaisesKeyError(Rule):
 
     code = "TL106"
     help = "Catch KeyError and raise AttributeError"
-    starts_from = selectors.nodes(cst.ClassDef).when(lambda model: model.tree.mentions("__getattr__"))
+    starts_from = selectors.nodes_of(cst.ClassDef).when(lambda model: model.tree.mentions("__getattr__"))
     severity = Severity.WARNING
 
     def visit_ClassDef(self, node: cst.ClassDef) -> None:

@@ -111,7 +111,7 @@ class LambdaOnModule(Rule):
         return set()
 
     def _is_overwritten(self, target: cst.Attribute) -> bool:
-        flow, binding = self.model.flow, self.model.scopes.binding_at(target)
+        flow, binding = self.model.variables, self.model.scopes.binding_at(target)
         if binding is None or flow.uses(binding):
             return False
         return binding not in flow.at_end(binding.scope, binding.name).bindings

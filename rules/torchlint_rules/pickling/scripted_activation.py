@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Rule, Severity, scripted_by, selectors, shapes
+from torchlint.api import Rule, Severity, nodes, scripted_by, selectors
 
 
 class ScriptedActivation(Rule):
@@ -63,14 +63,14 @@ class ScriptedActivation(Rule):
 
     code = "TL101"
     help = "Store the plain function, and script the whole model when you export it"
-    starts_from = selectors.nodes(cst.Decorator) | selectors.calls_to("torch.jit.script", "torch.jit.trace")
+    starts_from = selectors.nodes_of(cst.Decorator) | selectors.calls_to("torch.jit.script", "torch.jit.trace")
     severity = Severity.WARNING
 
     def visit_Decorator(self, node: cst.Decorator) -> None:
         self._check(node)
 
     def visit_Call(self, node: cst.Call) -> None:
-        if node.args and shapes.dotted(node.func):
+        if node.args and nodes.dotted(node.func):
             self._check(node)
 
     def _check(self, site: cst.Decorator | cst.Call) -> None:

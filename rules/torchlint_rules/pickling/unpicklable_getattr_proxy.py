@@ -71,7 +71,7 @@ class UnpicklableGetattrProxy(Rule):
 
     code = "TL102"
     help = "Raise AttributeError for a missing name and for the store's own name, or define `__reduce__`"
-    starts_from = selectors.nodes(cst.ClassDef).when(lambda model: model.tree.mentions("__getattr__"))
+    starts_from = selectors.nodes_of(cst.ClassDef).when(lambda model: model.tree.mentions("__getattr__"))
     severity = Severity.WARNING
 
     def visit_ClassDef(self, node: cst.ClassDef) -> None:

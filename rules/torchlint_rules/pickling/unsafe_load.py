@@ -10,8 +10,8 @@ from torchlint.api import (
     SemanticModel,
     Severity,
     names,
+    nodes,
     selectors,
-    shapes,
     tensors,
 )
 
@@ -100,7 +100,7 @@ class UnsafeLoad(Rule):
         """`value`, after any `.to(device)`, and the reads of the variable that it is assigned to."""
         match parent := self.tree.parent(value):
             case cst.Assign(targets=[target]) if binding := self.model.scopes.binding_at(target.target):
-                return [value, *self.model.flow.uses(binding)]
+                return [value, *self.model.variables.uses(binding)]
             case cst.Attribute(attr=cst.Name("to" | "cuda" | "cpu")) if isinstance(
                 moved := self.tree.parent(parent), cst.Call
             ):
@@ -109,7 +109,7 @@ class UnsafeLoad(Rule):
 
     def _items_of(self, whole: cst.BaseExpression) -> Iterator[tuple[cst.BaseExpression, str]]:
         match item := self.tree.parent(whole):
-            case cst.Subscript(slice=[cst.SubscriptElement(cst.Index(index))]) if key := shapes.string_value(index):
+            case cst.Subscript(slice=[cst.SubscriptElement(cst.Index(index))]) if key := nodes.string_value(index):
                 yield item, key
 
     def _saved_like(self, path: cst.BaseExpression | None, keys: set[str]) -> Iterator[cst.BaseExpression]:
@@ -121,7 +121,7 @@ class UnsafeLoad(Rule):
                 for origin in self.model.origins(saved):
                     yield from (item.value for item in origin.elements) if isinstance(origin, cst.Dict) else [saved]
         for table in self.tree.nodes(cst.Dict) if keys else ():
-            stored = {shapes.string_value(item.key) for item in table.elements if isinstance(item, cst.DictElement)}
+            stored = {nodes.string_value(item.key) for item in table.elements if isinstance(item, cst.DictElement)}
             if keys <= stored and self.tree.named("state_dict", table):
                 yield from (item.value for item in table.elements)
 
@@ -134,9 +134,9 @@ class UnsafeLoad(Rule):
         if self.model.values.of(saved).is_module or self.model.classes.class_of_self(saved):
             return True
         makers = (origin.func for origin in self.model.origins(saved) if isinstance(origin, cst.Call))
-        if any(shapes.last_name(maker) in _OBJECT_MAKERS for maker in makers):
+        if any(nodes.last_name(maker) in _OBJECT_MAKERS for maker in makers):
             return True
-        reads = (read for binding in self.model.bindings(saved) for read in self.model.flow.uses(binding))
+        reads = (read for binding in self.model.bindings(saved) for read in self.model.variables.uses(binding))
         return any(map(self._is_used_as_object, reads))
 
     def _is_used_as_object(self, node: cst.BaseExpression) -> bool:

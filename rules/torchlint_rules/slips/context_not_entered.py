@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Edit, Fix, Rule, Span, effects, selectors, shapes
+from torchlint.api import Edit, Fix, Rule, Span, effects, nodes, selectors
 
 
 class ContextNotEntered(Rule):
@@ -44,7 +44,7 @@ class ContextNotEntered(Rule):
 
     code = "TL403"
     help = "Enter it: put the code that it should cover in a `with` block"
-    starts_from = selectors.calls_to(effects.LAZY_CONTEXTS).enclosing(cst.Expr) | selectors.nodes(cst.With)
+    starts_from = selectors.calls_to(effects.LAZY_CONTEXTS).enclosing(cst.Expr) | selectors.nodes_of(cst.With)
 
     def visit_Expr(self, node: cst.Expr) -> None:
         call = self.model.call_to(node.value, effects.LAZY_CONTEXTS)
@@ -56,7 +56,7 @@ class ContextNotEntered(Rule):
             links = _links(item.item)
             lost = [each for each in _operands(item.item)[:-1] if self._is_context(each)]
             if lost:
-                name = shapes.dotted(lost[0].func if isinstance(lost[0], cst.Call) else lost[0]) or "the first"
+                name = nodes.dotted(lost[0].func if isinstance(lost[0], cst.Call) else lost[0]) or "the first"
                 self.report(
                     item.item,
                     f"`and` keeps only its last operand, so `{name}` is never entered",

@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Fix, Rule, shapes
+from torchlint.api import Fix, Rule, nodes
 
 
 class DeviceComparedToString(Rule):
@@ -58,13 +58,13 @@ class DeviceComparedToString(Rule):
         if self._allows_for_both(node, device):
             return
         outcome = "false" if isinstance(node.comparisons[0].operator, cst.Equal | cst.In) else "true"
-        name = f"`{dotted}`" if (dotted := shapes.dotted(device)) else "This"
+        name = f"`{dotted}`" if (dotted := nodes.dotted(device)) else "This"
         message = f"{name} is a `torch.device`, which equals no string, so the test is always {outcome}"
         self.report(node, message, self._fix(device, others))
 
     def _allows_for_both(self, node: cst.Comparison, device: cst.BaseExpression) -> bool:
         """Whether the code expects that it may be a string: it tests its type, or compares it with a device too."""
-        name = shapes.dotted(device)
+        name = nodes.dotted(device)
         tests = [each.test for each in self.model.guards.around(node)]
         tests += (each for each in self.tree.ancestors(node) if isinstance(each, cst.BooleanOperation))
         calls = (call for test in tests for call in self.tree.walk(test, cst.Call))
@@ -72,14 +72,14 @@ class DeviceComparedToString(Rule):
             self.model.call_to(call, "torch.device")
             or (
                 self.model.call_to(call, "builtins.isinstance")
-                and name in (shapes.dotted(each.value) for each in call.args)
+                and name in (nodes.dotted(each.value) for each in call.args)
             )
             for call in calls
             if not self.tree.is_inside(call, node)
         )
 
     def _fix(self, device: cst.BaseExpression, others: list[cst.BaseExpression]) -> Fix | None:
-        texts = [shapes.string_value(origin) for other in others for origin in self.model.origins(other)]
+        texts = [nodes.string_value(origin) for other in others for origin in self.model.origins(other)]
         with_index = [text for text in texts if text and ":" in text]
         if None in texts:
             return None

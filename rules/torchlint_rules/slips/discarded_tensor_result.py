@@ -7,8 +7,8 @@ from torchlint.api import (
     Severity,
     effects,
     intent_of,
+    nodes,
     selectors,
-    shapes,
 )
 
 
@@ -71,7 +71,7 @@ class DiscardedTensorResult(Rule):
             return  # `torch.zeros(1).cuda()` starts CUDA, and `loss.sum().cpu()` waits for it.
         if discards.is_in_test(node) and not (subject and purity.reads_after(subject, node)):
             return
-        name, intent = shapes.dotted(subject), intent_of(self.model, call, node)
+        name, intent = nodes.dotted(subject), intent_of(self.model, call, node)
         fix = None
         if subject and intent is not Intent.UNWANTED and purity.can_take_result(subject, node):
             fix = Fix.unsafe(f"Assign it to `{name}`", self.edit.insert(self.tree.outer_span(node).start, f"{name} = "))

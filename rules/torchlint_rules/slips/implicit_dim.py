@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import CallSite, Fix, Rule, Severity, is_elementwise_layer, meant_axis, selectors, shapes, signatures
+from torchlint.api import CallSite, Fix, Rule, Severity, is_elementwise_layer, meant_axis, nodes, selectors, signatures
 
 _POSITIONS = signatures.IMPLICIT_DIM_POSITIONS
 _PRODUCTS = ("matmul", "einsum")
@@ -62,7 +62,7 @@ class ImplicitDim(Rule):
 
     def _check(self, call: CallSite, position: int, source: cst.BaseExpression | None) -> None:
         dim = call.value("dim", position)
-        if not call.omits("dim", position) and not shapes.is_none(dim):
+        if not call.omits("dim", position) and not nodes.is_none(dim):
             return
         axis, fix = meant_axis(self.model, source), None
         tensor = self.model.values.of(source).tensor if source else None

@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import CallSite, Fix, Plain, Rule, Severity, selectors, shapes
+from torchlint.api import CallSite, Fix, Primitive, Rule, Severity, nodes, selectors
 from torchlint.api import signatures as slots
 
 _CALLEES = frozenset({*slots.NUMBER_BEFORE_FLAG, *slots.EPS_POSITIONS, *slots.LEGACY_REDUCTION_POSITIONS})
@@ -73,7 +73,7 @@ class MisplacedArgument(Rule):
         argument = call.find(None, position)
         if argument is None or not self.model.booleans.is_flag(argument.value):
             return
-        value = shapes.literal(argument.value)
+        value = nodes.literal(argument.value)
         if number == "p" and value is False:
             return  # No dropout, as it reads.
         self.report(
@@ -87,7 +87,7 @@ class MisplacedArgument(Rule):
         eps = call.value(None, position)
         if eps is None:
             return
-        value, text = shapes.literal(eps), self.tree.text(eps)
+        value, text = nodes.literal(eps), self.tree.text(eps)
         is_wrong = isinstance(value, int | float) and (isinstance(value, bool) or value >= _SMALLEST_WRONG_EPS)
         if is_wrong or (position and text == self.tree.text(call.positional[position - 1].value)):
             self.report(
@@ -98,9 +98,9 @@ class MisplacedArgument(Rule):
 
     def _check_reduction(self, call: CallSite, keyword: str, position: int) -> None:
         argument = call.find(keyword, position)
-        if argument is None or not self.model.values.of(argument.value).is_just(Plain.STRING):
+        if argument is None or not self.model.values.of(argument.value).is_just(Primitive.STRING):
             return
-        value = shapes.string_value(argument.value)
+        value = nodes.string_value(argument.value)
         # Any other legacy flag would still override `reduction`.
         positions = slots.LEGACY_REDUCTION_POSITIONS[call.qualified]
         is_alone = sum(call.find(*each) is not None for each in zip(_LEGACY, positions, strict=True)) == 1

@@ -4,14 +4,14 @@ from torchlint.api import (
     Edit,
     Fix,
     Instance,
-    Plain,
+    Primitive,
     Rule,
     Severity,
     Span,
     Tensor,
     names,
+    nodes,
     selectors,
-    shapes,
 )
 
 _TYPOS = names("require_grad required_grad require_grads requires_grads")
@@ -70,7 +70,7 @@ class RequireGradTypo(Rule):
 
     def _matters(self, node: cst.Attribute) -> bool:
         """Whether the flag is seen to have another value than the one that is meant for it."""
-        wanted = shapes.literal(getattr(self.tree.statement_of(node), "value", None))
+        wanted = nodes.literal(getattr(self.tree.statement_of(node), "value", None))
         owners = self.model.values.of(node.value)
         tensor = owners.tensor
         if owners.is_module or (tensor and tensor.is_parameter):
@@ -89,7 +89,7 @@ class RequireGradTypo(Rule):
         if owners.is_tensor():
             return True
         may_be_torchs = any(
-            each is Plain.UNKNOWN or isinstance(each, Tensor) or (isinstance(each, Instance) and each.is_module)
+            each is Primitive.UNKNOWN or isinstance(each, Tensor) or (isinstance(each, Instance) and each.is_module)
             for each in owners
         )
         is_of_a_model = (
@@ -104,7 +104,7 @@ class RequireGradTypo(Rule):
         return any(isinstance(self.model.scopes.around(word).node, cst.ClassDef) for word in self.tree.named(name))
 
     def _fix(self, node: cst.Attribute) -> Fix | None:
-        if shapes.last_name(node.value) == "data":
+        if nodes.last_name(node.value) == "data":
             return None  # `.data` is a new tensor each time, so the right name would do nothing either.
         if not self.model.values.of(node.value).is_module:
             return Fix.unsafe("Write `requires_grad`", self.edit.replace(node.attr, "requires_grad"))

@@ -10,7 +10,7 @@ from torchlint.api import (
     Severity,
     is_built_at_run_time,
     may_be_array,
-    shapes,
+    nodes,
 )
 
 _SINGLETONS = ("None", "True", "False")
@@ -66,7 +66,7 @@ class StringIdentity(Rule):
     def visit_Comparison(self, node: cst.Comparison) -> None:
         lefts = (node.left, *(link.comparator for link in node.comparisons))
         for left, link in zip(lefts, node.comparisons, strict=False):
-            if isinstance(link.operator, cst.Is | cst.IsNot) and shapes.dotted(link.comparator) not in _SINGLETONS:
+            if isinstance(link.operator, cst.Is | cst.IsNot) and nodes.dotted(link.comparator) not in _SINGLETONS:
                 self._check(node, link.operator, left, link.comparator)
 
     def _check(
@@ -78,13 +78,13 @@ class StringIdentity(Rule):
             return
         string, other = max(sides, key=lambda pair: strings.is_literal(pair[0]))
         is_literal = strings.is_literal(string)
-        if shapes.is_none(other) or not (is_literal or strings.is_compared_by_value(string, other)):
+        if nodes.is_none(other) or not (is_literal or strings.is_compared_by_value(string, other)):
             return
         old = "is" if isinstance(operator, cst.Is) else "is not"
         name = "a string" if is_literal else f"the string `{self.tree.text(string)}`"
         is_device = self.model.uses_torch and strings.may_be_device(other)
         # Python keeps one object for each string of one character.
-        is_shared = len(shapes.string_value(string) or "..") < 2
+        is_shared = len(nodes.string_value(string) or "..") < 2
         if is_device and strings.is_device(other):
             consequence, severity = "which a device never is", Severity.ERROR
         elif not is_shared and any(is_built_at_run_time(self.model, side) for side in (string, other)):
@@ -106,7 +106,7 @@ class StringIdentity(Rule):
         new = "==" if isinstance(operator, cst.Is) else "!="
         edits = [self.edit.replace(operator, new)]
         if is_device:
-            return Fix.unsafe(f"Use `{new}`", *edits, *self._as_string(other, shapes.string_value(string) or ":"))
+            return Fix.unsafe(f"Use `{new}`", *edits, *self._as_string(other, nodes.string_value(string) or ":"))
         make = Fix.safe if self.model.strings.is_literal(string) else Fix.unsafe
         if not may_be_array(self.model, other):
             return make(f"Use `{new}`", *edits)
@@ -122,9 +122,9 @@ class StringIdentity(Rule):
 
     def _type_guard(self, node: cst.Comparison, string: cst.BaseExpression, other: cst.BaseExpression) -> list[Edit]:
         """Put `isinstance(other, str)` in front, if `other` can be evaluated twice."""
-        kind = "bytes" if isinstance(shapes.literal(string), bytes) else "str"
+        kind = "bytes" if isinstance(nodes.literal(string), bytes) else "str"
         text = self.tree.text(other)
-        is_repeatable = shapes.dotted(other) or (isinstance(other, cst.Subscript) and _PLAIN_LOOKUP.fullmatch(text))
+        is_repeatable = nodes.dotted(other) or (isinstance(other, cst.Subscript) and _PLAIN_LOOKUP.fullmatch(text))
         is_shadowed = not all(self.edit.imports.spell(f"builtins.{name}", node) for name in ("isinstance", kind))
         if len(node.comparisons) > 1 or not is_repeatable or is_shadowed:
             return []

@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import BindingKind, Fix, Plain, Rule, effects, selectors, shapes
+from torchlint.api import BindingKind, Fix, Primitive, Rule, effects, nodes, selectors
 
 
 class UncalledTorchFunction(Rule):
@@ -47,7 +47,7 @@ class UncalledTorchFunction(Rule):
     starts_from = (
         selectors.references_named(effects.QUERIES)
         | selectors.attributes(effects.TENSOR_QUERIES)
-        | selectors.nodes(cst.Expr)
+        | selectors.nodes_of(cst.Expr)
     )
 
     def visit_Attribute(self, node: cst.Attribute) -> None:
@@ -80,16 +80,18 @@ class UncalledTorchFunction(Rule):
         if node.attr.value not in effects.COMMAND_METHODS or not self.model.uses_torch:
             return False
         is_imported = any(each.kind is BindingKind.IMPORT for each in self.model.bindings(node.value))
-        return not is_imported and not self.model.values.of(node).is_just(Plain.NUMBER, Plain.STRING, Plain.NONE)
+        return not is_imported and not self.model.values.of(node).is_just(
+            Primitive.NUMBER, Primitive.STRING, Primitive.NONE
+        )
 
     def _guards_a_call(self, node: cst.Name | cst.Attribute) -> bool:
         """Whether it is a variable that may be None, or `f and f()`: a test that the function is there."""
         if isinstance(node, cst.Name) and len(self.model.bindings(node)) > 1:
             return True
-        statement, name = self.tree.statement_of(node), shapes.dotted(node)
-        return bool(name) and any(shapes.dotted(call.func) == name for call in self.tree.walk(statement, cst.Call))
+        statement, name = self.tree.statement_of(node), nodes.dotted(node)
+        return bool(name) and any(nodes.dotted(call.func) == name for call in self.tree.walk(statement, cst.Call))
 
     def _report(self, node: cst.Name | cst.Attribute, consequence: str) -> None:
-        name = shapes.dotted(node) or f".{shapes.last_name(node)}"
+        name = nodes.dotted(node) or f".{nodes.last_name(node)}"
         fix = Fix.unsafe("Call it", self.edit.insert(self.tree.span(node).end, "()"))
         self.report(node, f"`{name}` is not called, {consequence}", fix)

@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import CallSite, Rule, shapes
+from torchlint.api import CallSite, Rule, nodes
 
 
 class WriteToIndexedCopy(Rule):
@@ -63,5 +63,5 @@ class WriteToIndexedCopy(Rule):
 
     def _check(self, write: cst.BaseExpression, written: cst.BaseExpression | None) -> None:
         if written and (copy := self.model.copies.behind(written)):
-            name = f"`{dotted}`" if (dotted := shapes.dotted(copy.value)) else "the tensor"
+            name = f"`{dotted}`" if (dotted := nodes.dotted(copy.value)) else "the tensor"
             self.report(write, f"Indexing with a mask or a list makes a copy, so this write never reaches {name}")

@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Rule, Severity, selectors, shapes
+from torchlint.api import Rule, Severity, nodes, selectors
 
 _LOADER = "torch.utils.data.DataLoader"
 _WORKERS_POSITION = 5
@@ -48,7 +48,7 @@ class LoaderWithoutWorkers(Rule):
         if call is None:
             return
         workers, dataset = call.value("num_workers", _WORKERS_POSITION), call.value("dataset", 0)
-        if not call.omits("num_workers", _WORKERS_POSITION) and shapes.number_value(workers) != 0:
+        if not call.omits("num_workers", _WORKERS_POSITION) and nodes.number_value(workers) != 0:
             return
         sources = self.model.origins(dataset) if dataset else []
         if not any(self.model.call_to(source, "torch.utils.data.TensorDataset") for source in sources):

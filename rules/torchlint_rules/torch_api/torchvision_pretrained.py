@@ -1,12 +1,12 @@
 import libcst as cst
 
-from torchlint.api import Availability, CallSite, Fix, Rule, Severity, selectors, shapes, vision
+from torchlint.api import Availability, CallSite, Fix, Rule, Severity, nodes, selectors, vision
 
 
 def _may_ask_for_weights(call: cst.Call) -> bool:
     first = call.args[0] if call.args else None
-    is_flag = first and not first.keyword and shapes.last_name(first.value) in ("True", "False")
-    return is_flag or any(shapes.last_name(argument.keyword) in vision.KEYWORDS for argument in call.args)
+    is_flag = first and not first.keyword and nodes.last_name(first.value) in ("True", "False")
+    return is_flag or any(nodes.last_name(argument.keyword) in vision.KEYWORDS for argument in call.args)
 
 
 class TorchvisionPretrained(Rule):
@@ -48,7 +48,7 @@ class TorchvisionPretrained(Rule):
     help = "Pass `weights` with the name of the weights, or None"
     severity = Severity.WARNING
     aliases = ("TOR201",)
-    starts_from = selectors.nodes(cst.Call).where(_may_ask_for_weights)
+    starts_from = selectors.nodes_of(cst.Call).where(_may_ask_for_weights)
 
     def visit_Call(self, node: cst.Call) -> None:
         if not node.args:
@@ -59,7 +59,7 @@ class TorchvisionPretrained(Rule):
         for old, weights in legacy.items():
             new = vision.KEYWORDS[old]
             argument = call.find(old, 0 if old == "pretrained" else None)
-            if argument is None or not (argument.keyword or isinstance(shapes.literal(argument.value), bool)):
+            if argument is None or not (argument.keyword or isinstance(nodes.literal(argument.value), bool)):
                 continue
             compatibility = self.model.compatibility
             availability = compatibility.availability(vision.TORCH_WITH_WEIGHTS, node, package="torchvision")
@@ -77,7 +77,7 @@ class TorchvisionPretrained(Rule):
     def _fix(
         self, call: CallSite, argument: cst.Arg, keyword: str, weights: str, availability: Availability
     ) -> Fix | None:
-        wanted = shapes.literal(argument.value)
+        wanted = nodes.literal(argument.value)
         if call.find(keyword) or (wanted and not weights) or self.edit.has_comment(argument):
             return None
         if not argument.keyword and (len(call.positional) > 1 or call.has_star_args):

@@ -2,7 +2,7 @@ from collections.abc import Sequence
 
 import libcst as cst
 
-from torchlint.api import CallSite, Fix, Proof, Rule, Severity, selectors, shapes
+from torchlint.api import CallSite, Confidence, Fix, Rule, Severity, nodes, selectors
 
 
 class UnstableMath(Rule):
@@ -50,7 +50,7 @@ class UnstableMath(Rule):
     def visit_Call(self, node: cst.Call) -> None:
         match self._operand(node, "log") if len(node.args) < 2 else None:
             case cst.BinaryOperation(left=left, operator=cst.Add(), right=right):
-                small = right if shapes.number_value(left) == 1 else left if shapes.number_value(right) == 1 else None
+                small = right if nodes.number_value(left) == 1 else left if nodes.number_value(right) == 1 else None
                 if small and not self.model.elements.are_whole(small):
                     self._report(node, "`log(1 + x)` rounds a small `x` away", node, "log1p", small)
             case cst.Call() as total if isinstance(power := self._operand(total, "sum"), cst.Call):
@@ -63,7 +63,7 @@ class UnstableMath(Rule):
         power = node.left
         if (
             isinstance(node.operator, cst.Subtract)
-            and shapes.number_value(node.right) == 1
+            and nodes.number_value(node.right) == 1
             and isinstance(power, cst.Call)
         ):
             exponent = self._operand(power, "exp") if len(power.args) < 2 else None
@@ -75,14 +75,14 @@ class UnstableMath(Rule):
         if call := self.model.call_to(node, f"torch.{function}"):
             return call.value("input", 0)
         if isinstance(node.func, cst.Attribute) and node.func.attr.value == function:
-            return node.func.value if self.model.values.of(node.func.value).is_tensor(Proof.LIKELY) else None
+            return node.func.value if self.model.values.of(node.func.value).is_tensor(Confidence.LIKELY) else None
         return None
 
     def _is_shifted(self, exponent: cst.BaseExpression) -> bool:
         return any(
             isinstance(origin, cst.BinaryOperation)
             and isinstance(origin.operator, cst.Subtract)
-            and self.model.guards.mentions(origin.right, lambda part: shapes.last_name(part) in ("max", "amax"))
+            and self.model.flow.depends_on(origin.right, lambda part: nodes.last_name(part) in ("max", "amax"))
             for origin in self.model.origins(exponent)
         )
 
@@ -94,7 +94,7 @@ class UnstableMath(Rule):
         is_plain = keywords <= {"dim", "keepdim"} and not any(argument.star for argument in rest)
         if not is_plain or dim is None or not self._is_dimension(dim):
             return None
-        return [self.edit.arguments.text(each, shapes.dotted(each.keyword)) for each in rest]
+        return [self.edit.arguments.text(each, nodes.dotted(each.keyword)) for each in rest]
 
     def _is_dimension(self, dim: cst.BaseExpression) -> bool:
         """Whether it is seen not to be None, which `sum` takes for every dimension and `logsumexp` refuses."""
@@ -104,7 +104,7 @@ class UnstableMath(Rule):
                 declared = (part for param in params for part in (param.default, param.annotation) if part)
                 words = {name.value for part in declared for name in self.tree.walk(part, cst.Name)}
                 is_optional = not words.isdisjoint({"None", "Optional"})
-                if is_optional and not self.model.guards.is_set_at(shapes.dotted(dim) or "", dim):
+                if is_optional and not self.model.guards.is_set_at(nodes.dotted(dim) or "", dim):
                     return False
             elif not isinstance(origin, cst.Tuple | cst.List) and not self.model.elements.are_whole(origin):
                 return False

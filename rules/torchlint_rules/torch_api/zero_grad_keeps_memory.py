@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import CallSite, Fix, Rule, Severity, selectors, shapes
+from torchlint.api import CallSite, Fix, Rule, Severity, nodes, selectors
 
 
 class ZeroGradKeepsMemory(Rule):
@@ -45,6 +45,6 @@ class ZeroGradKeepsMemory(Rule):
         if not isinstance(node.func, cst.Attribute) or node.func.attr.value != "zero_grad":
             return
         value = CallSite(node).value("set_to_none", 0)
-        if value is not None and shapes.literal(value) is False:
+        if value is not None and nodes.literal(value) is False:
             fix = Fix.unsafe("Free the gradients", self.edit.replace(value, "True"))
             self.report(node, "`zero_grad` with `set_to_none=False` keeps every gradient in memory", fix)

@@ -2,7 +2,7 @@ from functools import cached_property
 
 import libcst as cst
 
-from torchlint.api import CallSite, Rule, selectors, shapes, training
+from torchlint.api import CallSite, Rule, nodes, selectors, training
 
 
 class ActivationBeforeLoss(Rule):
@@ -74,4 +74,4 @@ class ActivationBeforeLoss(Rule):
         return set()
 
     def _picks_probabilities(self, loss: CallSite) -> bool:
-        return "nll" in loss.qualified.lower() and shapes.string_value(loss.value("reduction")) == "none"
+        return "nll" in loss.qualified.lower() and nodes.string_value(loss.value("reduction")) == "none"

@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Act, Action, Fix, Rule, selectors, shapes, training
+from torchlint.api import Act, Action, Fix, Rule, nodes, selectors, training
 
 
 class ClipScaledGradients(Rule):
@@ -56,7 +56,7 @@ class ClipScaledGradients(Rule):
         if clip is None or clip.act is not Act.CLIP or self.model.training.only_measures(clip):
             return
         limit = self.model.training.limit_of(clip)
-        if limit is None or self.model.guards.mentions(limit, lambda part: shapes.last_name(part) == "get_scale"):
+        if limit is None or self.model.flow.depends_on(limit, lambda part: nodes.last_name(part) == "get_scale"):
             return
         if step := self.model.scaling.step_after_scaled(clip):
             self.report(
@@ -67,7 +67,7 @@ class ClipScaledGradients(Rule):
             )
 
     def _unscale(self, clip: Action, step: Action) -> Fix | None:
-        scaler, optimizer = shapes.dotted(step.scaler), shapes.dotted(step.subject)
+        scaler, optimizer = nodes.dotted(step.scaler), nodes.dotted(step.subject)
         place = self.model.scaling.place_to_unscale(clip, step) if scaler and optimizer else None
         if place is None:
             return None

@@ -88,22 +88,24 @@ class ExhaustedParameterIterator(Rule):
             )
 
     def _follows(self, first: cst.BaseExpression, second: cst.BaseExpression, binding: Binding) -> bool:
-        flow, repetition = self.model.flow, self.model.repetition
-        (graph, step), (other_graph, other_step) = flow.step(first), flow.step(second)
-        rebindings = [each.node for each in binding.scope.bindings[binding.name] if flow.step(each.node)[0] is graph]
-        if any(flow.step(each)[1] is step for each in rebindings):
+        flow, repetition = self.model.variables, self.model.loops
+        (graph, step), (other_graph, other_step) = self.model.cfg.locate(first), self.model.cfg.locate(second)
+        rebindings = [
+            each.node for each in binding.scope.bindings[binding.name] if self.model.cfg.locate(each.node)[0] is graph
+        ]
+        if any(self.model.cfg.locate(each)[1] is step for each in rebindings):
             return False
         if first is second:
             if repetition.runs_for_each_item(first):
                 return True
             loops = repetition.loops_around(first)
-            is_repeated = bool(loops) and flow.leads_to(first, first, rebindings)
+            is_repeated = bool(loops) and self.model.cfg.can_reach(first, first, rebindings)
             return is_repeated and not repetition.may_run_once(first, loops[0])
         if self.model.guards.exclude_each_other(first, second):
             return False
         if graph is not other_graph:
             # What is used up where it is made is empty in every other function.
-            return graph is flow.step(binding.node)[0] and len(self.model.bindings(second)) == 1
+            return graph is self.model.cfg.locate(binding.node)[0] and len(self.model.bindings(second)) == 1
         if step is other_step:
             return self.tree.precedes(first, second)
         return repetition.follows(first, second, rebindings)

@@ -60,7 +60,7 @@ class GradientStepOrder(Rule):
                 message = f"`{self.tree.text(node.func)}` clears the gradients before the step, so nothing is learned"
                 self.report(node, message, self._move_zero_grad(node, update.backward.call, step.call))
         elif not self.model.training.only_measures(action) and self.model.updates.is_missed_by(update, action):
-            is_early = self.model.flow.is_written_before(node, update.step.call)
+            is_early = self.model.cfg.is_written_before(node, update.step.call)
             when = "before `backward()`" if is_early else "after the step"
             message = f"`{self.tree.text(node.func)}` runs {when}, so the update is not clipped"
             self.report(
@@ -70,9 +70,9 @@ class GradientStepOrder(Rule):
     def _move_clip(self, clip: cst.Call, update: Update) -> Fix | None:
         moves = self.edit.moves
         statement, step = moves.with_own_headers(clip), self.tree.statement_of(update.step.call)
-        is_first = all(self.model.repetition.follows(step, each.call) for each in update.steps[1:])
+        is_first = all(self.model.loops.follows(step, each.call) for each in update.steps[1:])
         anchor = step if is_first else moves.sibling_around(step, statement)
-        is_sound = anchor and all(self.model.flow.is_written_before(each.call, anchor) for each in update.backwards)
+        is_sound = anchor and all(self.model.cfg.is_written_before(each.call, anchor) for each in update.backwards)
         edits = moves.before(statement, anchor) if anchor and is_sound else None
         return Fix.unsafe("Clip just before the step", *edits) if edits else None
 

@@ -6,12 +6,12 @@ from torchlint.api import (
     Binding,
     CallSite,
     Fix,
-    Plain,
+    Primitive,
     Rule,
     Severity,
     Total,
+    nodes,
     selectors,
-    shapes,
     training,
 )
 
@@ -81,18 +81,18 @@ class LossAccumulatedWithGraph(Rule):
         backward = self.model.training.backward_pass(node)
         if backward is None:
             return
-        if not self.model.repetition.loops_around(node) or _may_pass(backward, "create_graph"):
+        if not self.model.loops.loops_around(node) or _may_pass(backward, "create_graph"):
             return
         losses = self.model.gradients.losses(backward)
         for binding in losses:
-            uses = self.model.flow.uses(binding)
+            uses = self.model.variables.uses(binding)
             if not any((self.model.holders.method_call_on(use) or ("",))[0] == "detach_" for use in uses):
                 for use in uses:
                     self._check(use, binding, losses, backward)
 
     def _check(self, use: cst.BaseExpression, binding: Binding, losses: list[Binding], backward: Action) -> None:
         total = self.model.totals.that_takes(use)
-        loop = self.model.repetition.common_loop(use, backward.call)
+        loop = self.model.loops.common_loop(use, backward.call)
         if total is None or loop is None or not self.tree.is_inside(binding.node, loop):
             return
         if self.model.gradients.is_off_at(use) or self.model.guards.exclude_each_other(backward.call, use):
@@ -102,7 +102,7 @@ class LossAccumulatedWithGraph(Rule):
         if self.model.totals.is_number_there(use) or self.model.totals.is_torchs(use) is False:
             return
         if self.model.totals.outlives(total, loop) and not self.model.totals.is_backpropagated(total):
-            message = f"`{binding.name}` goes into `{shapes.dotted(total.owner)}` with its graph, which leaks memory"
+            message = f"`{binding.name}` goes into `{nodes.dotted(total.owner)}` with its graph, which leaks memory"
             self.report(use, message, self._detach(total, losses, backward))
 
     def _detach(self, total: Total, losses: list[Binding], backward: Action) -> Fix | None:
@@ -122,15 +122,15 @@ class LossAccumulatedWithGraph(Rule):
 
     def _may_be_number(self, use: cst.BaseExpression, backward: Action, *, is_backpropagated: bool) -> bool:
         """Unless its own `backward()` is sure to run too, which a number would not survive."""
-        model, name = self.model, shapes.dotted(use)
+        model, name = self.model, nodes.dotted(use)
         if model.values.of(use).is_tensor() or True in model.gradients.type_tests_around(use, use):
             return False
         shared = {condition.key() for condition in model.guards.around(use)}
         tests = [test for test in model.guards.around(backward.call, early_exits=False) if test.key() not in shared]
-        if Plain.NUMBER in model.values.of(use):
+        if Primitive.NUMBER in model.values.of(use):
             return bool(tests) or not is_backpropagated or self.tree.enclosing(backward.call, cst.Try) is not None
         reads = (read for condition in tests for read in self.tree.walk(condition.test, type(use)))
-        return any(shapes.dotted(read) == name and not self._needs_tensor(read) for read in reads)
+        return any(nodes.dotted(read) == name and not self._needs_tensor(read) for read in reads)
 
     def _needs_tensor(self, read: cst.BaseExpression) -> bool:
         call = self.model.holders.call_given(read)
@@ -140,4 +140,4 @@ class LossAccumulatedWithGraph(Rule):
 
 def _may_pass(backward: Action, keyword: str) -> bool:
     site = CallSite(backward.call)
-    return not site.omits(keyword) and shapes.literal(site.value(keyword)) is not False
+    return not site.omits(keyword) and nodes.literal(site.value(keyword)) is not False

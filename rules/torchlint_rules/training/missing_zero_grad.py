@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Act, Action, Fix, Rule, selectors, shapes
+from torchlint.api import Act, Action, Fix, Rule, nodes, selectors
 
 
 class MissingZeroGrad(Rule):
@@ -65,23 +65,23 @@ class MissingZeroGrad(Rule):
 
     def _accumulates(self, backward: Action, step: Action) -> bool:
         training, reach = self.model.training, self.model.reach
-        loop = self.model.repetition.common_loop(backward.call, step.call)
-        if loop is None or not self.model.repetition.comes_round(step.call, backward.call):
+        loop = self.model.loops.common_loop(backward.call, step.call)
+        if loop is None or not self.model.loops.can_reach_within_loop(step.call, backward.call):
             return False
-        if self.model.repetition.is_bound_in(step.subject, loop) or any(self.tree.walk(loop, cst.Yield, nested=False)):
+        if self.model.loops.is_bound_in(step.subject, loop) or any(self.tree.walk(loop, cst.Yield, nested=False)):
             return False
         names = [reach.name(step.subject) or "", *training.names_trained_by(step.subject)]
         function = self.model.scopes.function_around(loop)
         return not any(
             reach.exposes(each, name)
             for each in reach.within(function.body if function else self.tree.module)
-            if self.tree.is_inside(each.site, loop) or self.model.flow.leads_to(each.site, step.call)
+            if self.tree.is_inside(each.site, loop) or self.model.cfg.can_reach(each.site, step.call)
             if not training.action(each.call)
             for name in names
         )
 
     def _zero_grad(self, backward: Action, step: Action) -> Fix | None:
-        optimizer = shapes.dotted(step.subject)
+        optimizer = nodes.dotted(step.subject)
         code = f"{optimizer}.zero_grad()"
         first, last = self.tree.statement_of(backward.call), self.tree.statement_of(step.call)
         edit = None

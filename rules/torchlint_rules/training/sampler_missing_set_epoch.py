@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Act, CallSite, Rule, selectors, shapes, training
+from torchlint.api import Act, CallSite, Rule, nodes, selectors, training
 
 
 class SamplerMissingSetEpoch(Rule):
@@ -67,7 +67,7 @@ class SamplerMissingSetEpoch(Rule):
         flag = sampler.value("shuffle", 3)
         if flag is None:
             return sampler.omits("shuffle", 3)
-        return all(shapes.literal(origin) is True for origin in self.model.origins(flag))
+        return all(nodes.literal(origin) is True for origin in self.model.origins(flag))
 
     def _only_evaluates(self, block: cst.CSTNode) -> bool:
         """The order of an evaluation doesn't matter."""

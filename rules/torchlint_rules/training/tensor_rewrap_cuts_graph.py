@@ -4,13 +4,13 @@ from torchlint.api import (
     CallSite,
     Edit,
     Fix,
-    Plain,
+    Primitive,
     Provenance,
     Rule,
     SemanticModel,
     names,
+    nodes,
     selectors,
-    shapes,
 )
 
 _COPY = "torch.tensor"
@@ -111,5 +111,5 @@ class TensorRewrapCutsGraph(Rule):
 
     def _is_one_tensor(self, item: cst.BaseExpression) -> bool:
         gradients = self.model.gradients
-        is_plain = Plain.NUMBER in self.model.values.of(item) or shapes.literal(item) is not ...
+        is_plain = Primitive.NUMBER in self.model.values.of(item) or nodes.literal(item) is not ...
         return not is_plain and gradients.items(item) is None and gradients.source(item) > Provenance.NONE

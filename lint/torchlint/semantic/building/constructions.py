@@ -10,13 +10,13 @@ import libcst as cst
 
 from torchlint.knowledge import layers
 from torchlint.knowledge.tables import names
-from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.building.fates import Fate
-from torchlint.semantic.classes import Class
-from torchlint.semantic.names import IN_FILE
-from torchlint.semantic.scopes import BindingKind, Function
-from torchlint.semantic.values import Instance
-from torchlint.syntax import shapes
+from torchlint.semantic.index.scopes import BindingKind, Function
+from torchlint.semantic.infer.values import Instance
+from torchlint.semantic.resolve.classes import Class
+from torchlint.semantic.resolve.names import IN_FILE
+from torchlint.syntax import nodes
+from torchlint.syntax.call_site import CallSite
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -68,7 +68,7 @@ class Constructions:
         if id(function) not in self._returned:
             self._returned[id(function)] = []
             # Another decorator may cache the result.
-            decorators = (shapes.dotted(each.decorator) for each in getattr(function, "decorators", ()))
+            decorators = (nodes.dotted(each.decorator) for each in getattr(function, "decorators", ()))
             if all(name in ("staticmethod", "classmethod") for name in decorators):
                 self._returned[id(function)] = [
                     replace(built, is_preset=built.is_preset or Fate.TENDED in fate)
@@ -79,8 +79,8 @@ class Constructions:
         return self._returned[id(function)]
 
     def _held_by(self, variable: cst.Name | cst.Attribute) -> Iterator[cst.BaseExpression]:
-        flow, scopes = self._model.flow, self._model.scopes
-        name, function = shapes.dotted(variable), scopes.function_around(variable)
+        flow, scopes = self._model.variables, self._model.scopes
+        name, function = nodes.dotted(variable), scopes.function_around(variable)
         if name is None or ("." in name and not flow.reaching(name, variable).complete):
             return
         for binding in flow.bindings(variable):
@@ -112,7 +112,7 @@ class Constructions:
                 name = self._model.names.qualified(node.func)
                 if name in layers.MODULE_DECORATORS or name == "builtins.enumerate":
                     return [argument.value for argument in node.args[:1]]
-                cls = self._model.classes.resolve(node.func) if shapes.dotted(node.func) else None
+                cls = self._model.classes.resolve(node.func) if nodes.dotted(node.func) else None
                 return [argument.value for argument in node.args] if cls and cls.is_module else self._handed_back(node)
         return [entry.value for entry in self._model.containers.entries(node) if entry.value is not node]
 
@@ -122,8 +122,8 @@ class Constructions:
         if helper is None:
             return []
         other, function = helper
-        bindings = [other.flow.only_binding(each) for each in other.calls.returns(function)]
-        is_argument = all(each and each.node in shapes.positional_parameters(function)[-1:] for each in bindings)
+        bindings = [other.variables.only_binding(each) for each in other.calls.returns(function)]
+        is_argument = all(each and each.node in nodes.positional_parameters(function)[-1:] for each in bindings)
         return [call.args[0].value] if bindings and is_argument else []
 
     def made_by(self, call: cst.Call) -> Iterator[Built]:
@@ -133,11 +133,11 @@ class Constructions:
         if name in layers.PARAMETERS:
             yield Built(call, name, has_weights=True)
         elif name == "copy.deepcopy":
-            if any(map(model.layers.has_weights, model.values.of(call))):
+            if any(map(model.summaries.weights.has_weights, model.values.of(call))):
                 yield Built(call, "", has_weights=True, is_preset=True)
-        elif made := model.layers.constructed(call, model.values.of):
-            if made.is_module and name not in _HOLDERS and shapes.last_name(call.func) != "from_pretrained":
-                yield Built(call, made.name, model.layers.has_weights(made), self._is_preset(made, call))
+        elif made := model.values.constructed(call):
+            if made.is_module and name not in _HOLDERS and nodes.last_name(call.func) != "from_pretrained":
+                yield Built(call, made.name, model.summaries.weights.has_weights(made), self._is_preset(made, call))
         elif helper := self._helper(call.func, name):
             other, function = helper
             yield from (replace(built, call=call) for built in other.constructions.returned_by(function))
@@ -145,7 +145,7 @@ class Constructions:
             for cls, bound in self._classes_behind(call.func, 0):
                 made = Instance(cls, call, is_module=True)
                 is_switched = any(each.value in _SWITCHES for each in bound)
-                has_weights = not is_switched and model.layers.has_weights(made)
+                has_weights = not is_switched and model.summaries.weights.has_weights(made)
                 yield Built(call, "", has_weights, self._is_preset(made, call))
 
     def _classes_behind(self, callee: cst.BaseExpression, depth: int) -> Iterator[tuple[Class, list[cst.Name]]]:
@@ -172,16 +172,16 @@ class Constructions:
         if path and path != self._model.path and (other := self._model.of_file(path)):
             definitions = [binding.node for binding in other.scopes.module.bindings.get(short_name, ())]
             return (other, definitions[-1]) if definitions and isinstance(definitions[-1], cst.FunctionDef) else None
-        target = self._model.calls.target(callee)
+        target = self._model.calls.local_target(callee)
         return (self._model, target.function) if target and not self._model.calls.is_entry(target.function) else None
 
     def _is_preset(self, made: Instance, call: cst.Call) -> bool:
         if made.cls is None or CallSite(call).find("_weight"):
             return True
-        return any(map(self._sets_weights, made.cls.lineage()))
+        return any(map(self._sets_weights, made.cls.mro))
 
     def _sets_weights(self, cls: Class) -> bool:
-        definition = self._model.classes.definition(cls) if "__init__" in cls.members else None
+        definition = self._model.class_source(cls) if "__init__" in cls.members else None
         if definition is None:
             return False
         other, node = definition

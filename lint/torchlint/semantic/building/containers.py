@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import libcst as cst
 
 from torchlint.knowledge.tables import names
-from torchlint.semantic.scopes import BindingKind
+from torchlint.semantic.index.scopes import BindingKind
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -48,7 +48,7 @@ class Containers:
             case cst.BinaryOperation(operator=cst.Add() | cst.Multiply()):
                 return self.kind(node.left, depth) or self.kind(node.right, depth)
             case cst.Name() if depth < _DEEPEST:
-                made = [each for each in self._model.flow.bindings(node) if each.kind is not BindingKind.AUGMENTED]
+                made = [each for each in self._model.variables.bindings(node) if each.kind is not BindingKind.AUGMENTED]
                 kinds = {self.kind(each.assigned, depth + 1) if each.assigned else None for each in made}
                 return kinds.pop() if len(kinds) == 1 else None
         return None
@@ -74,9 +74,9 @@ class Containers:
             case cst.Call() if self.kind(node):
                 yield from self._arguments(node, depth)
             case cst.Name() if depth < _DEEPEST and self.kind(node):
-                for binding in self._model.flow.bindings(node):
+                for binding in self._model.variables.bindings(node):
                     yield from self.entries(binding.value, depth + 1) if binding.value else ()
-                    yield from self.added(self._model.flow.uses(binding), depth + 1)
+                    yield from self.added(self._model.variables.uses(binding), depth + 1)
             case _:
                 yield Entry(node, is_direct=False)
 

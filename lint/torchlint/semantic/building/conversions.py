@@ -8,9 +8,9 @@ import libcst as cst
 
 from torchlint.knowledge import effects, layers, tensors
 from torchlint.knowledge.tables import names
-from torchlint.semantic.arguments import CallSite
-from torchlint.semantic.values import Plain
-from torchlint.syntax import shapes
+from torchlint.semantic.infer.values import Primitive
+from torchlint.syntax import nodes
+from torchlint.syntax.call_site import CallSite
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -36,13 +36,13 @@ def _has(model: SemanticModel, tensor: cst.BaseExpression, target: str, depth: i
 
 def _gives(model: SemanticModel, node: cst.BaseExpression, target: str, depth: int) -> bool:
     if isinstance(node, cst.BinaryOperation):
-        operands = [side for side in (node.left, node.right) if not model.values.of(side).is_just(Plain.NUMBER)]
+        operands = [side for side in (node.left, node.right) if not model.values.of(side).is_just(Primitive.NUMBER)]
         return bool(operands) and all(_has(model, operand, target, depth) for operand in operands)
     if isinstance(node, cst.Subscript):
         return _has(model, node.value, target, depth)
     if not isinstance(node, cst.Call):
         return False
-    site, qualified, name = CallSite(node), model.names.qualified(node.func) or "", shapes.last_name(node.func) or ""
+    site, qualified, name = CallSite(node), model.names.qualified(node.func) or "", nodes.last_name(node.func) or ""
     option = site.value("dtype" if _is_dtype(target) else "device")
     if qualified in layers.PARAMETERS:
         source = site.value("data", 0)
@@ -73,11 +73,11 @@ def _is_dtype(spelling: str) -> bool:
 
 def _targets(model: SemanticModel, node: cst.BaseExpression) -> list[str]:
     """The device and dtype that a conversion asks for."""
-    if not isinstance(node, cst.Call) or (name := shapes.last_name(node.func)) not in effects.CONVERSIONS:
+    if not isinstance(node, cst.Call) or (name := nodes.last_name(node.func)) not in effects.CONVERSIONS:
         return []
     if name in _DTYPES:
         return [f"torch.{_DTYPES[name]}"]
-    options = (argument for argument in node.args if shapes.dotted(argument.keyword) != "non_blocking")
+    options = (argument for argument in node.args if nodes.dotted(argument.keyword) != "non_blocking")
     given = [_spelling(model, argument.value) for argument in options]
     return given if name in ("to", "type", "type_as") else [":".join([str(name), *given])]
 
@@ -92,6 +92,6 @@ def _spelling(model: SemanticModel, node: cst.BaseExpression | None) -> str:
     if qualified.startswith("torch."):
         name = qualified.removeprefix("torch.")
         return f"torch.{_DTYPES.get(name, name)}"
-    bindings = model.flow.bindings(node) if isinstance(node, cst.Name | cst.Attribute) else ()
+    bindings = model.variables.bindings(node) if isinstance(node, cst.Name | cst.Attribute) else ()
     places = "".join(f"{model.tree.span(binding.node).start}@" for binding in bindings)
-    return shapes.string_value(node) or places + model.tree.text(node)
+    return nodes.string_value(node) or places + model.tree.text(node)

@@ -10,8 +10,8 @@ import libcst as cst
 
 from torchlint.knowledge import layers
 from torchlint.knowledge.tables import names
-from torchlint.semantic.values import Items
-from torchlint.syntax import shapes
+from torchlint.semantic.infer.values import Container
+from torchlint.syntax import nodes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -106,7 +106,7 @@ class Fates:
         elif isinstance(target, cst.Subscript):
             yield from self._added_to(target.value, depth + 1)
         elif binding := self._model.scopes.binding_at(target):
-            yield from _at(self._model.flow.uses(binding), depth)
+            yield from _at(self._model.variables.uses(binding), depth)
             if binding.name in binding.scope.declared:
                 yield Fate.STORED
         if isinstance(target, cst.Attribute):
@@ -127,7 +127,7 @@ class Fates:
         while isinstance(container, cst.Subscript):
             container, depth = container.value, depth + 1
         bindings = self._model.bindings(container)
-        made = [binding.assigned for binding in bindings if binding.assigned and not shapes.is_none(binding.assigned)]
+        made = [binding.assigned for binding in bindings if binding.assigned and not nodes.is_none(binding.assigned)]
         is_plain = bool(made) and all(self._is_plain(each) for each in made)
         is_local = isinstance(container, cst.Name) and bool(made)
         if not is_plain and not is_local:
@@ -143,7 +143,7 @@ class Fates:
             yield Fate.REGISTERED
 
     def _is_plain(self, node: cst.BaseExpression) -> bool:
-        return bool(self._model.containers.kind(node) or self._model.values.of(node).every(Items))
+        return bool(self._model.containers.kind(node) or self._model.values.of(node).every(Container))
 
     def _member(self, member: cst.Attribute, depth: int) -> _Steps:
         name, user = member.attr.value, self._tree.parent(member)
@@ -157,14 +157,14 @@ class Fates:
         elif name in ("weight", "training") or self._model.scopes.binding_at(member):
             uses = (each for each in self._tree.ancestors(member) if isinstance(each, cst.Call))
             call = next(uses, None)
-            if call is None or shapes.last_name(call.func) not in _RANDOM_FILLS:
+            if call is None or nodes.last_name(call.func) not in _RANDOM_FILLS:
                 yield Fate.TENDED
         # A module that lists a layer's parameters may register those, and not the layer.
         if name.startswith(("weight", "bias")) and isinstance(user, cst.Element):
             yield member, 0
 
     def _passed(self, argument: cst.Arg, call: cst.Call, depth: int) -> _Steps:
-        method, name = shapes.last_name(call.func), self._model.names.qualified(call.func) or ""
+        method, name = nodes.last_name(call.func), self._model.names.qualified(call.func) or ""
         if method in _REGISTRARS:
             yield Fate.REGISTERED
         elif isinstance(call.func, cst.Attribute) and method in _ADDS_ONE | _ADDS_ALL:
@@ -192,10 +192,10 @@ class Fates:
         yield Fate.TENDED
         if not self._model.calls.in_forward(call) and self._model.values.of(call).tensor is None:
             yield call, 0
-        callee = self._model.calls.target(call.func)
+        callee = self._model.calls.local_target(call.func)
         param = callee.parameter_for(argument, call) if callee else None
         if param and (binding := self._model.scopes.binding_at(param)):
-            yield from _at(self._model.flow.uses(binding), depth)
+            yield from _at(self._model.variables.uses(binding), depth)
         elif not self._model.calls.in_forward(call):
             parts = (getattr(call.func, "value", call), *(each.value for each in call.args))
             if any(isinstance(part, cst.Name) and self._model.classes.class_of_self(part) for part in parts):

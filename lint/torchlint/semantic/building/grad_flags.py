@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import libcst as cst
 
-from torchlint.semantic.values import Instance
+from torchlint.semantic.infer.values import Instance
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -53,7 +53,7 @@ class GradFlags:
 
     def _owner(self, receiver: cst.BaseExpression) -> str:
         """The text of `m`, for `m`, `m.weight` and a loop's variable over `m.parameters()`."""
-        binding = self._model.flow.only_binding(receiver)
+        binding = self._model.variables.only_binding(receiver)
         member = binding.value.func if binding and isinstance(binding.value, cst.Call) else receiver
         is_member = isinstance(member, cst.Attribute) and member.attr.value in (
             "weight",

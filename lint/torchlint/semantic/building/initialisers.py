@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from torchlint.knowledge import layers
-from torchlint.semantic.classes import Class
-from torchlint.syntax import shapes
+from torchlint.semantic.resolve.classes import Class
+from torchlint.syntax import nodes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -27,7 +27,7 @@ class Initialisers:
 
     def is_needed(self, cls: Class) -> bool:
         """Whether `cls` surely is a module, and no base initialises it behind its back as fastai's does."""
-        bases = [ancestor.name for ancestor in cls.lineage() if ancestor.is_outside and ancestor.is_module]
+        bases = [ancestor.name for ancestor in cls.mro if ancestor.is_outside and ancestor.is_module]
         is_automatic = any(base.startswith("fastai.") for base in bases) or cls.defines("__new__", "__init_subclass__")
         return bool(bases) and not is_automatic and not self._has_metaclass(cls)
 
@@ -38,7 +38,7 @@ class Initialisers:
     def comes_after(self, store: cst.CSTNode) -> bool:
         """Whether its function calls a base's `__init__` later. Only a plain attribute may be set that early."""
         calls = self._tree.attributes_named("__init__", self._model.scopes.function_around(store))
-        is_before = self._model.flow.is_written_before
+        is_before = self._model.cfg.is_written_before
         return any(is_before(store, each) for each in calls)
 
     def may_be_done_otherwise(self, owner: cst.ClassDef, function: cst.FunctionDef) -> bool:
@@ -65,8 +65,8 @@ class Initialisers:
         steps = self._tree.walk(function.body, cst.Expr)
         if any(isinstance(step.value, cst.Ellipsis) for step in steps):
             return True
-        methods = [member for member in shapes.statements(owner.body) if isinstance(member, cst.FunctionDef)]
-        bodies = (shapes.statements(method.body) for method in methods)
+        methods = [member for member in nodes.statements(owner.body) if isinstance(member, cst.FunctionDef)]
+        bodies = (nodes.statements(method.body) for method in methods)
         return len(methods) > 1 and all(_is_placeholder(statement) for body in bodies for statement in body)
 
     def is_mixed_in(self, cls: Class) -> bool:
@@ -75,12 +75,12 @@ class Initialisers:
 
     def _has_metaclass(self, cls: Class) -> bool:
         """One that may wrap `__init__`. It is inherited."""
-        keywords = (keyword for _, node in self._classes.definitions(cls) for keyword in node.keywords)
-        return any(shapes.last_name(keyword.value) != "ABCMeta" for keyword in keywords)
+        keywords = (keyword for _, node in self._model.class_sources(cls) for keyword in node.keywords)
+        return any(nodes.last_name(keyword.value) != "ABCMeta" for keyword in keywords)
 
     @cached_property
     def _called_by_name(self) -> frozenset[str]:
-        return frozenset(shapes.last_name(init.value) or "" for init in self._tree.attributes_named("__init__"))
+        return frozenset(nodes.last_name(init.value) or "" for init in self._tree.attributes_named("__init__"))
 
     def _has_eager_subclass(self, owner: cst.ClassDef) -> bool:
         """One that calls two initialisers. Running `Module.__init__` a second time would drop its layers."""
@@ -92,7 +92,7 @@ class Initialisers:
             if isinstance(heir, cst.ClassDef)
         )
         return any(
-            sum(shapes.last_name(call.func) == "__init__" for call in self.calls_in(function)) > 1
+            sum(nodes.last_name(call.func) == "__init__" for call in self.calls_in(function)) > 1
             for function in functions
             if function
         )
@@ -108,13 +108,13 @@ class Initialisers:
         return values.is_module or bool(values.tensor and values.tensor.is_parameter)
 
     def _may_initialise(self, call: cst.Call, depth: int) -> bool:
-        if shapes.last_name(call.func) == "__init__":
+        if nodes.last_name(call.func) == "__init__":
             return not _is_on_unbound_super(call)
         receiver = call.func.value if isinstance(call.func, cst.Attribute) else call.func
-        is_inherited = isinstance(receiver, cst.Call) and shapes.dotted(receiver.func) == "super"
+        is_inherited = isinstance(receiver, cst.Call) and nodes.dotted(receiver.func) == "super"
         if not is_inherited and not any(map(self._classes.class_of_self, (receiver, *(a.value for a in call.args)))):
             return False
-        if callee := self._model.calls.target(call.func):
+        if callee := self._model.calls.local_target(call.func):
             inner = self._tree.walk(callee.function.body, cst.Call)
             return depth == _DEEPEST_HELPER or any(self._may_initialise(each, depth + 1) for each in inner)
         if own := self._classes.own_attribute(call.func):
@@ -124,10 +124,10 @@ class Initialisers:
 
 def _is_placeholder(statement: cst.CSTNode) -> bool:
     is_ellipsis = isinstance(statement, cst.Expr) and isinstance(statement.value, cst.Ellipsis)
-    return is_ellipsis or isinstance(statement, cst.Pass | cst.Raise) or shapes.is_docstring(statement)
+    return is_ellipsis or isinstance(statement, cst.Pass | cst.Raise) or nodes.is_docstring(statement)
 
 
 def _is_on_unbound_super(call: cst.Call) -> bool:
     """`super(Net).__init__()` initialises the `super` object, not the module."""
     receiver = getattr(call.func, "value", None)
-    return isinstance(receiver, cst.Call) and shapes.dotted(receiver.func) == "super" and len(receiver.args) == 1
+    return isinstance(receiver, cst.Call) and nodes.dotted(receiver.func) == "super" and len(receiver.args) == 1

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from torchlint.knowledge import layers
-from torchlint.semantic.classes import Class
-from torchlint.semantic.guards import Condition
-from torchlint.semantic.scopes import Binding
-from torchlint.syntax import shapes
+from torchlint.semantic.index.guards import Condition
+from torchlint.semantic.index.scopes import Binding
+from torchlint.semantic.resolve.classes import Class
+from torchlint.syntax import nodes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -37,7 +37,7 @@ class Modes:
         method = self._model.classes.method_around(node)
         if method and self._serves_only_training(method.node, set()):
             return True
-        return self._model.guards.any_around(node, self._selects_mode)
+        return self._model.calls.is_always_guarded(node, self._selects_mode)
 
     def is_fixed_rate(self, rate: cst.BaseExpression) -> bool:
         """Whether a dropout rate is settled once `__init__` has run, and is not that of a layer which never drops."""
@@ -49,11 +49,11 @@ class Modes:
         owners = (each for each in self._tree.ancestors(node) if isinstance(each, cst.FunctionDef | cst.ClassDef))
         firsts = (owner.body.body[0] for owner in owners)
         lines = (first.body[0] for first in firsts if isinstance(first, cst.SimpleStatementLine))
-        return any(_SAYS_IT_STAYS_ON.search(self._tree.text(each)) for each in lines if shapes.is_docstring(each))
+        return any(_SAYS_IT_STAYS_ON.search(self._tree.text(each)) for each in lines if nodes.is_docstring(each))
 
     def is_off_in_eval(self, rate: cst.BaseExpression) -> bool:
         """Whether a dropout rate is always zero, or may be made so by the mode."""
-        return all(shapes.number_value(each) == 0 for each in self._model.origins(rate)) or self.depends_on_mode(rate)
+        return all(nodes.number_value(each) == 0 for each in self._model.origins(rate)) or self.depends_on_mode(rate)
 
     def depends_on_mode(self, node: cst.BaseExpression) -> bool:
         """Whether the value of an expression may change with `train()` and `eval()`."""
@@ -76,20 +76,20 @@ class Modes:
         if isinstance(test, cst.BooleanOperation):
             # `training or sampling` chooses the mode. Getting past `if training and skip: return` does not.
             sides = (part for side in (test.left, test.right) for part in Condition(side, holds).parts())
-            return any(self._selects_mode(side) for side in sides if side.holds or not shapes.dotted(side.test))
-        if isinstance(test, cst.Name) and any(map(self._is_switch_argument, self._model.flow.bindings(test))):
+            return any(self._selects_mode(side) for side in sides if side.holds or not nodes.dotted(side.test))
+        if isinstance(test, cst.Name) and any(map(self._is_switch_argument, self._model.variables.bindings(test))):
             return True
         if self._is_toggled(test):
             return True
-        is_flag = shapes.dotted(test) or isinstance(test, cst.Comparison | cst.Call)
+        is_flag = nodes.dotted(test) or isinstance(test, cst.Comparison | cst.Call)
         return bool(is_flag) and self.depends_on_mode(test)
 
     def _is_fixed(self, rate: cst.BaseExpression) -> bool:
         """A number, or a chain from `self` that nothing changes after `__init__`."""
-        if shapes.number_value(rate) is not None:
+        if nodes.number_value(rate) is not None:
             return True
         classes = self._model.classes
-        if not isinstance(rate, cst.Attribute) or not shapes.dotted(rate):
+        if not isinstance(rate, cst.Attribute) or not nodes.dotted(rate):
             return False
         own = next(filter(None, map(classes.own_attribute, self._tree.walk(rate, cst.Attribute))), None)
         if own is None or (own[0].defines(own[1]) and not self._is_class_constant(rate)):
@@ -115,20 +115,20 @@ class Modes:
 
     def _is_switch_argument(self, binding: Binding) -> bool:
         """An argument that is only ever tested leaves the choice to the caller, as in `forward(x, train)`."""
-        source = self._model.flow.only_binding(binding.value) if binding.path and binding.value else binding
+        source = self._model.variables.only_binding(binding.value) if binding.path and binding.value else binding
         if source is None or not isinstance(source.node, cst.Param):
             return False
-        is_only_tested = all(map(self._is_tested, self._model.flow.uses(binding)))
-        return is_only_tested or isinstance(shapes.literal(source.node.default), bool)
+        is_only_tested = all(map(self._is_tested, self._model.variables.uses(binding)))
+        return is_only_tested or isinstance(nodes.literal(source.node.default), bool)
 
     def _is_toggled(self, test: cst.BaseExpression) -> bool:
         """Whether it tests a flag of the module's that is set again after `__init__`: a mode of the author's own."""
-        if isinstance(test, cst.Comparison) and isinstance(shapes.literal(test.comparisons[0].comparator), bool):
+        if isinstance(test, cst.Comparison) and isinstance(nodes.literal(test.comparisons[0].comparator), bool):
             test = test.left
         own = self._model.classes.own_attribute(test)
         return own is not None and any(
-            shapes.last_name(getattr(store.scope.node, "name", None)) != "__init__"
-            for model, node in self._model.classes.definitions(own[0])
+            nodes.last_name(getattr(store.scope.node, "name", None)) != "__init__"
+            for model, node in self._model.class_sources(own[0])
             for store in model.classes.stores(model.classes.of(node), own[1])
         )
 
@@ -170,7 +170,7 @@ class Modes:
         else:
             # Every module is in training mode while it is built, so what `__init__` reads is fixed.
             is_fixed = "." in binding.name and isinstance(function, cst.FunctionDef)
-            is_fixed = is_fixed and shapes.last_name(getattr(function, "name", None)) == "__init__"
+            is_fixed = is_fixed and nodes.last_name(getattr(function, "name", None)) == "__init__"
             results = [binding.value] if binding.value and not is_fixed else []
         tests = (condition.test for each in results for condition in self._model.guards.around(each, early_exits=False))
         return [*results, *tests]
@@ -179,4 +179,4 @@ class Modes:
 def _reads_mode(node: cst.BaseExpression) -> bool:
     if isinstance(node, cst.Attribute):
         return node.attr.value == "training"
-    return isinstance(node, cst.SimpleString) and shapes.string_value(node) in _MODE_STRINGS
+    return isinstance(node, cst.SimpleString) and nodes.string_value(node) in _MODE_STRINGS

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import libcst as cst
 
-from torchlint.semantic.classes import Class
-from torchlint.semantic.values import Instance
+from torchlint.semantic.infer.values import Instance
+from torchlint.semantic.resolve.classes import Class
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -19,7 +19,7 @@ _MOST_PARTS = 200
 def classes_of(model: SemanticModel, node: cst.BaseExpression) -> list[Class]:
     if own := model.classes.class_of_self(node):
         return [own]
-    return [instance.cls for instance in model.objects.values(node).each(Instance) if instance.cls]
+    return [instance.cls for instance in model.objects.values(node).of_kind(Instance) if instance.cls]
 
 
 def holds_instance(model: SemanticModel, node: cst.BaseExpression, cls: Class) -> bool:
@@ -30,7 +30,7 @@ def holds_instance(model: SemanticModel, node: cst.BaseExpression, cls: Class) -
 def _classes_within(model: SemanticModel, start: cst.BaseExpression) -> Iterator[Class]:
     parts = [start]
     for part in parts:
-        instances = list(model.objects.values(part).flattened().each(Instance))
+        instances = list(model.objects.values(part).flattened().of_kind(Instance))
         classes = dict.fromkeys([*classes_of(model, part), *(held.cls for held in instances if held.cls)])
         yield from classes
         inside = [argument.value for held in instances if held.creation for argument in held.creation.args]

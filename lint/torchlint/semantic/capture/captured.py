@@ -14,9 +14,9 @@ from torchlint.config.options import CaptureTarget
 from torchlint.knowledge import capture
 from torchlint.semantic.callees import Run, method_of, runs_in_file, runs_of
 from torchlint.semantic.capture.captures import Capture, Targets
-from torchlint.semantic.scopes import Binding, Function
-from torchlint.semantic.values import NONE, Values
-from torchlint.syntax import shapes
+from torchlint.semantic.index.scopes import Binding, Function
+from torchlint.semantic.infer.values import NONE, AbstractValue
+from torchlint.syntax import nodes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -30,7 +30,7 @@ class CapturedFunction:
     targets: Targets
     capture: Capture | None
     """None if only the settings ask for it."""
-    example: dict[Binding, Values] = field(default_factory=dict)
+    example: dict[Binding, AbstractValue] = field(default_factory=dict)
     """What the example gives to its parameters, where that is known."""
 
     @property
@@ -48,7 +48,7 @@ class CapturedFunction:
         """The targets under which `node` runs."""
         for condition in self.model.guards.around(node) if self.example else ():
             subject, is_none = condition.none_test() or (condition.test, not condition.holds)
-            binding = self.model.flow.only_binding(subject)
+            binding = self.model.variables.only_binding(subject)
             if binding and self.example.get(binding) == NONE and not is_none:
                 return frozenset()
         return self.model.captures.running(node, self.targets)
@@ -94,12 +94,12 @@ class Captured:
                     running = found.running(callee)
                     pending += ((each, running) for each in inner)
 
-    def _example(self, run: Run, call: Capture) -> dict[Binding, Values]:
+    def _example(self, run: Run, call: Capture) -> dict[Binding, AbstractValue]:
         given = self._model.captures.example(call)
         if given is None or not run.gets_inputs:
             return {}
-        parameters = shapes.positional_parameters(run.function)[run.receiver is not None :]
-        values = [*given, *(NONE if shapes.is_none(each.default) else None for each in parameters[len(given) :])]
+        parameters = nodes.positional_parameters(run.function)[run.receiver is not None :]
+        values = [*given, *(NONE if nodes.is_none(each.default) else None for each in parameters[len(given) :])]
         bindings = map(run.model.scopes.binding_at, parameters)
         return {binding: value for binding, value in zip(bindings, values, strict=False) if binding and value}
 
@@ -110,7 +110,7 @@ def _callees(found: CapturedFunction) -> Iterator[cst.BaseExpression]:
             yield node
         elif isinstance(node, cst.Call):
             yield node.func
-            if node.args and "checkpoint" in (shapes.last_name(node.func) or ""):
+            if node.args and "checkpoint" in (nodes.last_name(node.func) or ""):
                 yield node.args[0].value
 
 

@@ -11,10 +11,10 @@ import libcst as cst
 
 from torchlint.config.options import CaptureTarget
 from torchlint.knowledge import capture
-from torchlint.semantic.arguments import CallSite
-from torchlint.semantic.guards import Condition
-from torchlint.semantic.values import Items, Values
-from torchlint.syntax import shapes
+from torchlint.semantic.index.guards import Condition
+from torchlint.semantic.infer.values import AbstractValue, Container
+from torchlint.syntax import nodes
+from torchlint.syntax.call_site import CallSite
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -39,7 +39,7 @@ class Capture:
         inputs = self.site.value("inputs", 1) if self.site.qualified == capture.TRACE_MODULE else None
         if not isinstance(inputs, cst.Dict):
             return ["forward"]
-        return list(filter(None, (shapes.string_value(getattr(each, "key", None)) for each in inputs.elements)))
+        return list(filter(None, (nodes.string_value(getattr(each, "key", None)) for each in inputs.elements)))
 
 
 class Captures:
@@ -55,7 +55,7 @@ class Captures:
 
     def at(self, call: cst.Call) -> Capture | None:
         site = self._model.call_to(call, capture.SUBJECT_KEYWORDS)
-        if shapes.literal(CallSite(call).value("fullgraph")) is True:
+        if nodes.literal(CallSite(call).value("fullgraph")) is True:
             subject = self._compiled(call, site)
             return Capture(site or CallSite(call), CaptureTarget.COMPILE, subject) if subject else None
         if site is None or site.qualified == capture.COMPILE:
@@ -63,7 +63,7 @@ class Captures:
         subject = site.value(capture.SUBJECT_KEYWORDS[site.qualified], 0)
         return Capture(site, self._target(site), subject) if subject else None
 
-    def example(self, found: Capture) -> list[Values] | None:
+    def example(self, found: Capture) -> list[AbstractValue] | None:
         """The arguments that the example passes, if they are all positional and that is plain to see."""
         is_trace = found.site.qualified == capture.TRACE
         if not is_trace and (found.site.qualified == capture.TRACE_MODULE or found.target is CaptureTarget.COMPILE):
@@ -73,8 +73,8 @@ class Captures:
         if example is None or by_keyword:
             return None
         values = self._model.values.of(example)
-        items = values.only(Items)
-        if items and items.is_exact and not any(each.is_mapping for each in items.any_item.each(Items)):
+        items = values.only(Container)
+        if items and items.is_exact and not any(each.is_mapping for each in items.any_item.of_kind(Container)):
             return list(items.items)
         return [values] if values.is_tensor() else None
 
@@ -90,10 +90,10 @@ class Captures:
         if len(origins) == 1 and (asked := self._model.call_to(origins[0], capture.PREDICATES)):
             true_under = frozenset(map(CaptureTarget, capture.PREDICATES[asked.qualified]))
             return true_under if condition.holds else ALL_TARGETS - true_under
-        if shapes.last_name(test) == "training" and condition.holds:
+        if nodes.last_name(test) == "training" and condition.holds:
             # Traces and exports are made for inference.
             return frozenset({CaptureTarget.COMPILE})
-        return frozenset() if self._model.guards.mentions(test, _is_capture_flag) else ALL_TARGETS
+        return frozenset() if self._model.flow.depends_on(test, _is_capture_flag) else ALL_TARGETS
 
     def _compiled(self, call: cst.Call, site: CallSite | None) -> cst.BaseExpression | cst.FunctionDef | None:
         if site is None and isinstance(call.func, cst.Attribute) and call.func.attr.value == "compile":
@@ -102,7 +102,7 @@ class Captures:
         callee = as_partial.value(None, 0) if as_partial else call.func
         if callee is None or not self._model.names.refers_to(callee, capture.COMPILE):
             return None
-        if shapes.literal(CallSite(call).value("disable")) is True:
+        if nodes.literal(CallSite(call).value("disable")) is True:
             return None
         user = self._tree.parent(call)
         if isinstance(user, cst.Decorator):
@@ -115,7 +115,7 @@ class Captures:
     def _target(self, site: CallSite) -> CaptureTarget:
         if site.qualified != capture.ONNX_EXPORT:
             return CaptureTarget.TRACE if site.qualified.startswith("torch.jit.") else CaptureTarget.EXPORT
-        dynamo = shapes.literal(site.value("dynamo"))
+        dynamo = nodes.literal(site.value("dynamo"))
         if not isinstance(dynamo, bool):
             oldest = self._model.options.target_torch
             dynamo = oldest is None or oldest >= capture.ONNX_STOPPED_TRACING

@@ -10,10 +10,10 @@ import libcst as cst
 
 from torchlint.config.options import CaptureTarget
 from torchlint.knowledge import capture, layers
-from torchlint.semantic.calls import Callee
-from torchlint.semantic.scopes import Binding, BindingKind, Function
-from torchlint.semantic.values import UNKNOWN, Instance, Items, Plain, Tensor, Values
-from torchlint.syntax import shapes
+from torchlint.semantic.index.scopes import Binding, BindingKind, Function
+from torchlint.semantic.infer.call_graph import Callee
+from torchlint.semantic.infer.values import UNKNOWN, AbstractValue, Container, Instance, Primitive, Tensor
+from torchlint.syntax import nodes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -26,7 +26,7 @@ class Held:
     """A module or tensor, or a container of them, from outside the callable."""
 
     node: cst.BaseExpression
-    values: Values
+    values: AbstractValue
     spelling: str | None
     """How to name it at the call that traces, if it can be named there."""
     needs_owner: bool = False
@@ -36,7 +36,7 @@ class Held:
 
     @property
     def is_scripted(self) -> bool:
-        return any(each.is_scripted for each in self.values.flattened().each(Instance))
+        return any(each.is_scripted for each in self.values.flattened().of_kind(Instance))
 
 
 class Closure:
@@ -60,7 +60,7 @@ class Closure:
         return [
             each
             for name, each in self._held.items()
-            if each.blames or each.values.every(Items) or not name.startswith(tuple(modules))
+            if each.blames or each.values.every(Container) or not name.startswith(tuple(modules))
         ]
 
     def enter(self, callee: Callee, receiver: str | None = None, call: cst.Call | None = None) -> None:
@@ -71,7 +71,7 @@ class Closure:
         self._entered.add((id(function), receiver))
         self._functions.append(function)
         scopes = self._model.scopes
-        for index, param in enumerate(shapes.parameters(function)):
+        for index, param in enumerate(nodes.parameters(function)):
             binding = scopes.binding_at(param)
             if binding and index < callee.implicit:
                 self.spellings[binding] = receiver
@@ -84,7 +84,7 @@ class Closure:
     def bind(self, value: cst.BaseExpression, parameter: Binding) -> None:
         """Add what a default, or an argument of `partial`, gives to a parameter."""
         if held := self.hold(value):
-            for use in self._model.flow.uses(parameter):
+            for use in self._model.variables.uses(parameter):
                 self._follow(use, held)
         elif self._model.objects.values(value).every(Instance):
             self.spellings[parameter] = self.spell(value)
@@ -94,7 +94,7 @@ class Closure:
         values = self._model.objects.values(node)
         inside = values.flattened()
         is_weight = inside.tensor and (inside.tensor.is_parameter or self._requires_grad(node))
-        if not is_weight and not any(each.is_module for each in inside.each(Instance)):
+        if not is_weight and not any(each.is_module for each in inside.of_kind(Instance)):
             return None
         spelling = self.spell(node)
         key = spelling or self._tree.text(node)
@@ -112,18 +112,18 @@ class Closure:
 
     def spell(self, node: cst.BaseExpression) -> str | None:
         """How to write a name or a chain of attributes at the call that traces."""
-        root, dotted = shapes.root_name(node), shapes.dotted(node)
-        bindings = self._model.flow.bindings(root) if root and dotted else ()
+        root, dotted = nodes.root_name(node), nodes.dotted(node)
+        bindings = self._model.variables.bindings(root) if root and dotted else ()
         if root is None or dotted is None or not bindings:
             return None
         if bindings[0] in self.spellings:
             spelling = self.spellings[bindings[0]]
             return spelling and spelling + dotted.removeprefix(root.value)
-        visible = self._model.flow.reaching(root.value, self._trace, exact=False).bindings
+        visible = self._model.variables.reaching(root.value, self._trace, exact=False).bindings
         return dotted if set(visible) & set(bindings) else None
 
     def _read(self, name: cst.Name) -> None:
-        bindings = self._model.flow.bindings(name)
+        bindings = self._model.variables.bindings(name)
         if not bindings or (bindings[0] not in self.spellings and self._is_local(bindings[0])):
             return
         node: cst.BaseExpression = name
@@ -141,7 +141,7 @@ class Closure:
     def _use_of_other(self, node: cst.BaseExpression, parent: cst.CSTNode | None) -> None:
         """A helper, another name for a module's method, or an unknown callable that may be a module."""
         call = parent if isinstance(parent, cst.Call) else None
-        if callee := self._model.calls.target(node):
+        if callee := self._model.calls.local_target(node):
             receiver = node.value if isinstance(node, cst.Attribute) and not self._is_object(node) else node
             self.enter(callee, self.spell(receiver), call)
             return
@@ -168,7 +168,7 @@ class Closure:
                     seen.add(id(source))
                     pending.append(source)
                     if isinstance(source, cst.Attribute) and (
-                        source.attr.value == "forward" or self._model.calls.target(source)
+                        source.attr.value == "forward" or self._model.calls.local_target(source)
                     ):
                         yield source
 
@@ -179,7 +179,7 @@ class Closure:
         self._followed.add((id(node), held))
         values = self._model.objects.values(node)
         parent = self._tree.parent(node)
-        if values.every(Items) and node is not held.node and self.spell(node) and "." in (shapes.dotted(node) or ""):
+        if values.every(Container) and node is not held.node and self.spell(node) and "." in (nodes.dotted(node) or ""):
             # A module doesn't register what it keeps in a plain list.
             held = self.hold(node) or held
         if values.every(Tensor):
@@ -204,18 +204,18 @@ class Closure:
 
     def _follow_variable(self, target: cst.CSTNode, held: Held) -> None:
         binding = self._model.scopes.binding_at(target)
-        for use in self._model.flow.uses(binding) if binding else ():
+        for use in self._model.variables.uses(binding) if binding else ():
             self._follow(use, held)
 
     def _called(self, node: cst.BaseExpression, call: cst.Call, held: Held) -> None:
-        name = shapes.last_name(node)
+        name = nodes.last_name(node)
         if self._model.objects.values(node).is_module:
             self._blame(node, held)
         elif not isinstance(node, cst.Attribute) or self._hold_owners(node):
             return
         elif name in layers.MODULE_TRANSFORMS or name in ("values", "items", "children", "parameters"):
             self._follow(call, held)
-        elif name != "forward" and not held.is_scripted and (callee := self._model.calls.target(node)):
+        elif name != "forward" and not held.is_scripted and (callee := self._model.calls.local_target(node)):
             self.enter(callee, self.spell(node.value), call)
         elif (name == "forward" or name not in capture.MODULE_METHODS) and self._takes_data(call):
             owner = node.value
@@ -228,7 +228,7 @@ class Closure:
         if not isinstance(call, cst.Call):
             return
         name = self._model.names.qualified(call.func) or ""
-        if callee := self._model.calls.target(call.func):
+        if callee := self._model.calls.local_target(call.func):
             if param := callee.parameter_for(argument, call):
                 self._follow_variable(param, held)
         elif name in _PASS_ITEMS_ON:
@@ -241,7 +241,7 @@ class Closure:
             held.blames.append(node)
 
     def _is_trainable_or_scripted(self, node: cst.BaseExpression) -> bool:
-        return any(each.is_scripted for each in self._model.objects.values(node).each(Instance)) or (
+        return any(each.is_scripted for each in self._model.objects.values(node).of_kind(Instance)) or (
             self._requires_grad(node)
         )
 
@@ -249,16 +249,16 @@ class Closure:
         return self._model.freezing.requires_grad(node, self._trace)
 
     def _takes_data(self, call: cst.Call) -> bool:
-        settings = (Plain.STRING, Plain.NUMBER, Plain.NONE, Plain.DTYPE)
+        settings = (Primitive.STRING, Primitive.NUMBER, Primitive.NONE, Primitive.DTYPE)
         return any(not self._model.values.of(each.value).is_just(*settings) for each in call.args)
 
     def _reads_only_metadata(self, parent: cst.CSTNode | None) -> bool:
         if isinstance(parent, cst.Attribute):
             return parent.attr.value in capture.METADATA
         if isinstance(parent, cst.Arg) and isinstance(call := self._tree.parent(parent), cst.Call):
-            return shapes.last_name(call.func) in ("to", "isinstance", "type")
+            return nodes.last_name(call.func) in ("to", "isinstance", "type")
         if isinstance(parent, cst.Comparison):
-            return shapes.is_none(parent.comparisons[0].comparator)
+            return nodes.is_none(parent.comparisons[0].comparator)
         return False
 
     def _is_scripted(self, function: Function) -> bool:

@@ -12,9 +12,9 @@ from torchlint.knowledge import tensors
 from torchlint.knowledge.tables import names
 from torchlint.knowledge.tensors import Result
 from torchlint.semantic.capture.captured import CapturedFunction
-from torchlint.semantic.scopes import Binding, BindingKind
-from torchlint.semantic.values import Instance, Plain, Proof, Values
-from torchlint.syntax import shapes
+from torchlint.semantic.index.scopes import Binding, BindingKind
+from torchlint.semantic.infer.values import AbstractValue, Confidence, Instance, Primitive
+from torchlint.syntax import nodes
 
 _METHODS = names("item tolist numpy")
 _NUMBERS = names("int float bool", "builtins.")
@@ -58,7 +58,7 @@ class Contents:
 
     def of_test(self, node: cst.BaseExpression) -> Source:
         """For something whose truth is asked. An argument that is tested bare is a flag or a list, annotated or not."""
-        binding = self._model.flow.only_binding(node)
+        binding = self._model.variables.only_binding(node)
         if binding and binding.kind is BindingKind.PARAMETER and self._is_input(binding) and not self._example:
             return Source.NONE
         return max(self.of_tensor(node), self.of_scalar(node))
@@ -76,7 +76,7 @@ class Contents:
         if isinstance(call.func, cst.Attribute) and call.func.attr.value in _METHODS and not name:
             name, source = f".{call.func.attr.value}", self._source(call.func.value)
         elif name in _NUMBERS or name in _ARRAYS or name == "builtins.range" or name.startswith("math."):
-            name = shapes.dotted(call.func) or name
+            name = nodes.dotted(call.func) or name
             source = _most(self.of_tensor(each.value) for each in call.args)
         return Conversion(f"{name}()", source) if source else None
 
@@ -91,18 +91,18 @@ class Contents:
     def _acts_as_tensor(self, node: cst.BaseExpression) -> bool:
         match node:
             case cst.Call(func=cst.Attribute(value=receiver, attr=name)) if name.value in tensors.OPERATIONS:
-                if self._model.values.of(node).is_tensor(Proof.LIKELY):
+                if self._model.values.of(node).is_tensor(Confidence.LIKELY):
                     return True
                 return self.is_tensor(receiver) or (name.value in _REDUCTIONS and bool(self._source(receiver)))
             case cst.Call() if self._model.call_to(node, "builtins.abs"):
                 return any(self.is_tensor(each.value) for each in node.args)
-            case cst.Call() if callee := self._model.calls.target(node.func):
+            case cst.Call() if callee := self._model.calls.local_target(node.func):
                 returned = self._model.calls.returns(callee.function)
                 return bool(returned) and all(each and self.is_tensor(each) for each in returned)
             case cst.Subscript():
                 return self.is_tensor(node.value) or (len(node.slice) > 1 and bool(self._source(node.value)))
             case cst.Name():
-                bindings = self._model.flow.bindings(node)
+                bindings = self._model.variables.bindings(node)
                 return bool(bindings) and all(map(self._binds_tensor, bindings))
         return any(map(self.is_tensor, _operands(node)))
 
@@ -144,7 +144,7 @@ class Contents:
                 pass
             case cst.Name():
                 yield from self._bound_to(node)
-            case cst.Attribute() if any(self._model.values.of(node.value).each(Instance)):
+            case cst.Attribute() if any(self._model.values.of(node.value).of_kind(Instance)):
                 yield Source.MODEL if values.tensor else Source.NONE
                 yield from self._bound_to(node)
             case cst.Attribute() | cst.Subscript() | cst.NamedExpr():
@@ -161,7 +161,7 @@ class Contents:
                 yield from _operands(node)
 
     def _bound_to(self, variable: cst.Name | cst.Attribute) -> Iterator[Source | cst.BaseExpression]:
-        for binding in self._model.flow.bindings(variable):
+        for binding in self._model.variables.bindings(variable):
             if self._is_input(binding):
                 yield Source.INPUT
             else:
@@ -170,7 +170,7 @@ class Contents:
                 yield binding.node
 
     def _given_to(self, call: cst.Call) -> Iterator[Source | cst.BaseExpression]:
-        name, last = self._model.names.qualified(call.func) or "", shapes.last_name(call.func) or ""
+        name, last = self._model.names.qualified(call.func) or "", nodes.last_name(call.func) or ""
         size = tensors.FACTORIES.get(name) or tensors.NEW_FACTORIES.get(last)
         if name.startswith("torch.rand"):
             yield Source.INPUT
@@ -187,11 +187,13 @@ class Contents:
             case cst.Call():
                 return self._scalar_of_call(node)
             case cst.Name():
-                return _most(self.of_scalar(each.assigned) for each in self._model.flow.bindings(node) if each.assigned)
+                return _most(
+                    self.of_scalar(each.assigned) for each in self._model.variables.bindings(node) if each.assigned
+                )
             case cst.NamedExpr():
                 return self.of_scalar(node.value)
             case cst.Comparison(comparisons=[link]) if isinstance(link.operator, _MEMBERSHIP):
-                is_key = self._model.values.of(node.left).is_just(Plain.STRING)
+                is_key = self._model.values.of(node.left).is_just(Primitive.STRING)
                 return Source.NONE if is_key else max(self.of_tensor(link.comparator), self.of_scalar(node.left))
             case cst.BooleanOperation():
                 return max(self.of_test(node.left), self.of_scalar(node.right))
@@ -218,8 +220,8 @@ def _most(sources: Iterable[Source]) -> Source:
     return max(sources, default=Source.NONE)
 
 
-def _may_be_tensor(values: Values) -> bool:
-    return values.tensor is not None or Plain.UNKNOWN in values
+def _may_be_tensor(values: AbstractValue) -> bool:
+    return values.tensor is not None or Primitive.UNKNOWN in values
 
 
 def _operands(node: cst.BaseExpression) -> list[cst.BaseExpression]:

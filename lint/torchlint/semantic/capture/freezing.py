@@ -11,12 +11,12 @@ import libcst as cst
 
 from torchlint.knowledge import layers
 from torchlint.knowledge.tables import names
-from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.callees import runs_of
-from torchlint.semantic.classes import Class
-from torchlint.semantic.scopes import BindingKind
-from torchlint.semantic.values import Instance, Tensor, Value
-from torchlint.syntax import shapes
+from torchlint.semantic.index.scopes import BindingKind
+from torchlint.semantic.infer.values import Instance, Tensor, Value
+from torchlint.semantic.resolve.classes import Class
+from torchlint.syntax import nodes
+from torchlint.syntax.call_site import CallSite
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -73,17 +73,17 @@ class Freezing:
 
     def may_be_frozen_unseen(self, node: cst.BaseExpression) -> bool:
         """Whether code that wasn't followed may have frozen it: it comes from a caller or a helper, or goes to one."""
-        root = shapes.root_name(node)
-        bindings = self._model.flow.bindings(root) if root else ()
+        root = nodes.root_name(node)
+        bindings = self._model.variables.bindings(root) if root else ()
         if self._speaks_of_freezing or not bindings or any(b.assigned is None for b in bindings):
             return True
         makers = (call for binding in bindings if binding.value for call in self._tree.walk(binding.value, cst.Call))
-        if any(self._model.calls.target(call.func) for call in makers):
+        if any(self._model.calls.local_target(call.func) for call in makers):
             return True
         holders = self._model.holders
-        reads = (read for binding in bindings for read in self._model.flow.uses(binding))
+        reads = (read for binding in bindings for read in self._model.variables.uses(binding))
         uses = (use for read in reads for use in holders.of_module(read))
-        return any(holders.call_given(use) or shapes.last_name(self._tree.parent(use)) == "apply" for use in uses)
+        return any(holders.call_given(use) or nodes.last_name(self._tree.parent(use)) == "apply" for use in uses)
 
     def _trains(self, value: Value | None, paths: set[_Path], switches: list[_Switch], depth: int = 0) -> bool:
         """`value` is None for a layer's own weight."""
@@ -96,7 +96,7 @@ class Freezing:
             return bool(covering) or True in made or (value.is_parameter and False not in made)
         if value is None or (False in made and not covering):
             return value is None
-        if not isinstance(value, Instance) or not self._model.layers.has_weights(value) or depth > _DEEPEST:
+        if not isinstance(value, Instance) or not self._model.summaries.weights.has_weights(value) or depth > _DEEPEST:
             return False
         parts = list(self._parts(value))
         if not parts:
@@ -113,7 +113,7 @@ class Freezing:
         site = CallSite(module.creation) if module.creation else None
         if site and module.name in _SIMPLE_LAYERS:
             yield "weight", None
-            if "Embedding" not in module.name and shapes.literal(site.value("bias")) is not False:
+            if "Embedding" not in module.name and nodes.literal(site.value("bias")) is not False:
                 yield "bias", None
         elif site and module.members and not site.has_star_args:
             yield from ((str(index), each.value) for index, each in enumerate(site.node.args))
@@ -128,7 +128,7 @@ class Freezing:
 
     def _freezes_itself(self, cls: Class | None) -> bool:
         """Whether a class in another file may freeze its own weights."""
-        elsewhere = (each for each in self._model.classes.definitions(cls) if each[0] is not self._model) if cls else ()
+        elsewhere = (each for each in self._model.class_sources(cls) if each[0] is not self._model) if cls else ()
         for other, node in elsewhere:
             initialiser = other.classes.function_in(other.classes.of(node), "__init__")
             if initialiser and _FREEZER.search(other.tree.text(initialiser)):
@@ -138,7 +138,7 @@ class Freezing:
     def _is_frozen_elsewhere(self, variable: cst.Name) -> bool:
         """Whether it is handed to a function in another file that deals in freezing, or has such a method called."""
         binding = self._model.scopes.binding_at(variable)
-        for use in self._model.flow.uses(binding) if binding else ():
+        for use in self._model.variables.uses(binding) if binding else ():
             user = self._tree.parent(use)
             call = self._tree.parent(user) if isinstance(user, cst.Arg | cst.Attribute) else None
             for run in runs_of(self._model, call.func, None) if isinstance(call, cst.Call) else ():
@@ -151,13 +151,13 @@ class Freezing:
             return None
         name, site = self._model.names.qualified(root.func) or "", CallSite(root)
         if name.startswith("torch.nn.Embedding") and name.endswith(".from_pretrained"):
-            return shapes.literal(site.value("freeze", 1)) is False
+            return nodes.literal(site.value("freeze", 1)) is False
         given = site.value("requires_grad", 1 if name in layers.PARAMETERS else None)
-        return None if given is None else shapes.literal(given) is True
+        return None if given is None else nodes.literal(given) is True
 
     def _comes_after(self, switch: cst.CSTNode, place: cst.CSTNode) -> bool:
-        flow = self._model.flow
-        return flow.is_written_before(place, switch) and not flow.leads_to(switch, place)
+        flow = self._model.variables
+        return self._model.cfg.is_written_before(place, switch) and not self._model.cfg.can_reach(switch, place)
 
     @cached_property
     def _switches(self) -> list[_Switch]:
@@ -177,23 +177,23 @@ class Freezing:
             value = binding.value if binding else statement.value if isinstance(statement, cst.Assign) else None
             # On a module this sets an attribute that nothing reads.
             if (binding or is_target) and not self._model.objects.values(flag.value).is_module:
-                yield flag, flag.value, shapes.literal(value) is not True
+                yield flag, flag.value, nodes.literal(value) is not True
         for word in (*sorted(filter(_FREEZER.search, self._tree.identifiers)), "detach_"):
             for call in self._tree.calls_named(word):
-                if not self._model.calls.target(call.func):
+                if not self._model.calls.local_target(call.func):
                     subjects = [call.func.value] if isinstance(call.func, cst.Attribute) else []
-                    thaws = word == "requires_grad_" and all(shapes.literal(each.value) is True for each in call.args)
+                    thaws = word == "requires_grad_" and all(nodes.literal(each.value) is True for each in call.args)
                     yield from ((call, each, not thaws) for each in [*subjects, *(arg.value for arg in call.args)])
 
     def _is_selective(self, switch: cst.CSTNode, subject: cst.BaseExpression) -> bool:
-        binding = self._model.flow.only_binding(subject)
+        binding = self._model.variables.only_binding(subject)
         loop = (
             self._tree.enclosing(binding.node, cst.For) if binding and binding.kind is BindingKind.ITERATION else None
         )
         if loop is None:
             return False
         tests = (each.test for each in self._model.guards.around(switch) if self._tree.is_inside(each.test, loop))
-        return any(shapes.last_name(test) != "requires_grad" for test in tests)
+        return any(nodes.last_name(test) != "requires_grad" for test in tests)
 
     def _paths(self, node: cst.BaseExpression, *, through_copies: bool = False) -> set[_Path]:
         """The names of the object. An item that a loop gets counts as all of what is looped over."""
@@ -209,16 +209,16 @@ class Freezing:
             elif isinstance(node, cst.Attribute):
                 found |= {path.down(node.attr.value) for path in paths(node.value)}
             elif isinstance(node, cst.Subscript):
-                key = shapes.literal(getattr(node.slice[0].slice, "value", None))
+                key = nodes.literal(getattr(node.slice[0].slice, "value", None))
                 is_plain = isinstance(key, str) or (isinstance(key, int) and key >= 0)
                 found |= {path.down(str(key)) if is_plain else path for path in paths(node.value)}
             elif isinstance(node, cst.Name):
-                found |= {_Path(each.node) for each in self._model.flow.bindings(node)}
+                found |= {_Path(each.node) for each in self._model.variables.bindings(node)}
             else:
                 found.add(_Path(node))
             if through_copies:
-                classes = (each.cls for each in self._model.objects.values(node).each(Instance) if each.cls)
-                found |= {_Path(ancestor) for cls in classes for ancestor in cls.lineage() if ancestor.node}
+                classes = (each.cls for each in self._model.objects.values(node).of_kind(Instance) if each.cls)
+                found |= {_Path(ancestor) for cls in classes for ancestor in cls.mro if ancestor.node}
             known[id(node)] = found
             return found
 
@@ -229,7 +229,9 @@ class Freezing:
         match node:
             case cst.Name():
                 yield from self._applied_to(node)
-                looped = (each.value for each in self._model.flow.bindings(node) if each.kind is BindingKind.ITERATION)
+                looped = (
+                    each.value for each in self._model.variables.bindings(node) if each.kind is BindingKind.ITERATION
+                )
                 yield from filter(None, looped)
             case cst.Call(func=cst.Attribute(value=receiver, attr=name)) if name.value in _ITERATORS:
                 yield receiver
@@ -245,7 +247,7 @@ class Freezing:
 
     def _applied_to(self, variable: cst.Name) -> Iterator[cst.BaseExpression]:
         """For the parameter of a function that is given to `module.apply`: that module."""
-        for binding in self._model.flow.bindings(variable):
+        for binding in self._model.variables.bindings(variable):
             function = binding.scope.node
             if isinstance(binding.node, cst.Param) and isinstance(function, cst.FunctionDef | cst.Lambda):
                 for call in map(self._model.holders.call_given, self._model.calls.references(function)):

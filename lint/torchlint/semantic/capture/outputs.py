@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from torchlint.knowledge.tables import names
-from torchlint.syntax import shapes
+from torchlint.syntax import nodes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -71,7 +71,7 @@ def _reads_of(model: SemanticModel, target: cst.BaseExpression) -> Iterator[cst.
         yield from (use for each in target.elements for use in _reads_of(model, each.value))
     elif isinstance(target, cst.Subscript):
         yield from _reads_of(model, target.value)
-    elif isinstance(target, cst.Name | cst.Attribute) and shapes.dotted(target):
+    elif isinstance(target, cst.Name | cst.Attribute) and nodes.dotted(target):
         own = model.scopes.binding_at(target)
-        for binding in [own] if own else model.flow.bindings(target):
-            yield from model.flow.uses(binding)
+        for binding in [own] if own else model.variables.bindings(target):
+            yield from model.variables.uses(binding)

@@ -9,11 +9,11 @@ import libcst as cst
 
 from torchlint.knowledge import tensors
 from torchlint.knowledge.tensors import Size
-from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.capture.contents import Contents
+from torchlint.semantic.infer.values import SOME, Confidence, Device, DeviceKind, Instance, Tensor
 from torchlint.semantic.placement.onward import Onward
-from torchlint.semantic.values import SOME, Device, Home, Instance, Proof, Tensor
-from torchlint.syntax import shapes
+from torchlint.syntax import nodes
+from torchlint.syntax.call_site import CallSite
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -27,12 +27,12 @@ class RecordedDevice(NamedTuple):
 
 def recorded_device(model: SemanticModel, contents: Contents, call: cst.Call) -> RecordedDevice | None:
     """`call` as one that fails when its trace runs on another device."""
-    name = shapes.last_name(call.func)
+    name = nodes.last_name(call.func)
     receiver = call.func.value if isinstance(call.func, cst.Attribute) else None
     site = model.devices.creation(call) or CallSite(call)
     given = site.value("device", 0 if name == "to" else None)
     if name == "to" and receiver and given:
-        is_tensor = contents.is_tensor(given) or model.values.of(given).is_tensor(Proof.LIKELY)
+        is_tensor = contents.is_tensor(given) or model.values.of(given).is_tensor(Confidence.LIKELY)
         is_recorded = (is_tensor or _is_read_from_tensor(model, given)) and not model.values.of(receiver).is_module
     elif given:
         is_factory = site.qualified or name in tensors.LIKE_FACTORIES or name in tensors.NEW_FACTORIES
@@ -48,24 +48,24 @@ def recorded_device(model: SemanticModel, contents: Contents, call: cst.Call) ->
 def _is_read_from_tensor(model: SemanticModel, device: cst.BaseExpression) -> bool:
     for origin in model.origins(device, through_attributes=False):
         if isinstance(origin, cst.Attribute) and origin.attr.value == "device":
-            is_object = any(model.values.of(origin.value).each(Instance))
+            is_object = any(model.values.of(origin.value).of_kind(Instance))
             if not is_object or model.values.of(origin).every(Device):
                 return True
         elif isinstance(origin, cst.Name):
-            passed = (each for binding in model.flow.bindings(origin) for each in model.objects.arguments(binding))
-            if any(shapes.last_name(each) == "device" and model.values.of(each).every(Device) for each in passed):
+            passed = (each for binding in model.variables.bindings(origin) for each in model.objects.arguments(binding))
+            if any(nodes.last_name(each) == "device" and model.values.of(each).every(Device) for each in passed):
                 return True
     return False
 
 
 def _mixes_with_any_device(model: SemanticModel, site: CallSite) -> bool:
     """Scalars and indices on the CPU do. What is made from an unknown Python value may be a scalar."""
-    made = model.values.of(site.node).tensor or Tensor(Home.UNKNOWN)
+    made = model.values.of(site.node).tensor or Tensor(DeviceKind.UNKNOWN)
     is_from_data = tensors.FACTORIES.get(site.qualified) is Size.DATA or site.name.endswith("new_tensor")
     data = site.value("data", 0) if is_from_data else None
-    if made.rank == 0 or (data and not made.rank and not model.values.of(data).is_tensor(Proof.LIKELY)):
+    if made.rank == 0 or (data and not made.rank and not model.values.of(data).is_tensor(Confidence.LIKELY)):
         return True
     made = made.with_rank(made.rank or SOME)
-    uses = Onward(model).from_expression(site.node, replace(made, home=Home.DEFAULT))
+    uses = Onward(model).from_expression(site.node, replace(made, device_kind=DeviceKind.DEFAULT))
     is_index = any(isinstance(use.node, cst.Subscript) and use.node.value is not use.carrier for use in uses)
     return is_index and not model.trails.follow(site.node, made).meetings

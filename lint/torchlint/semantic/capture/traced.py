@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from torchlint.knowledge import capture
-from torchlint.semantic.arguments import CallSite
-from torchlint.semantic.calls import Callee
 from torchlint.semantic.capture.captures import Capture
 from torchlint.semantic.capture.closures import Closure, Held
-from torchlint.semantic.values import Instance
-from torchlint.syntax import shapes
+from torchlint.semantic.infer.call_graph import Callee
+from torchlint.semantic.infer.values import Instance
+from torchlint.syntax import nodes
+from torchlint.syntax.call_site import CallSite
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -85,7 +85,7 @@ class _Reader:
         if (instance := values.only(Instance)) and instance.cls and instance.cls.defines("__call__"):
             self._enter(node, "__call__")
             return None if instance.cls.has_unknown_base else TracedForm.CALLABLE_OBJECT
-        if callee := self._model.calls.target(node):
+        if callee := self._model.calls.local_target(node):
             self.callee = callee
             self.closure.enter(callee, self.closure.spell(node.value) if isinstance(node, cst.Attribute) else None)
             return TracedForm.FUNCTION if self._is_plain(callee) else None
@@ -94,13 +94,13 @@ class _Reader:
 
     def may_be_registered(self, held: Held, module: cst.BaseExpression) -> bool:
         """Whether a traced module may own what its `forward` reads from outside: it is put somewhere, or is a part."""
-        bindings = self._model.flow.bindings(held.node) if isinstance(held.node, cst.Name) else ()
-        if not bindings or any(each.assigned is None for each in bindings) or held.spelling == shapes.dotted(module):
+        bindings = self._model.variables.bindings(held.node) if isinstance(held.node, cst.Name) else ()
+        if not bindings or any(each.assigned is None for each in bindings) or held.spelling == nodes.dotted(module):
             return True
         parts = (part for each in bindings if each.assigned for part in self._tree.walk(each.assigned, cst.Name))
         if any(self._model.values.of(part).flattened().every(Instance) for part in parts):
             return True
-        uses = (use for binding in bindings for use in self._model.flow.uses(binding))
+        uses = (use for binding in bindings for use in self._model.variables.uses(binding))
         return any(self._escapes(use, held) for use in uses)
 
     def _escapes(self, node: cst.BaseExpression, held: Held) -> bool:
@@ -110,8 +110,8 @@ class _Reader:
         if isinstance(parent, cst.Attribute | cst.Subscript | cst.Call):
             return self._escapes(parent, held)
         inside = self._model.objects.values(node).flattened()
-        is_part = any(inside.each(Instance)) or (inside.tensor is not None and inside.tensor.is_parameter)
-        is_part |= isinstance(node, cst.Attribute) and not inside.tensor and not self._model.calls.target(node)
+        is_part = any(inside.of_kind(Instance)) or (inside.tensor is not None and inside.tensor.is_parameter)
+        is_part |= isinstance(node, cst.Attribute) and not inside.tensor and not self._model.calls.local_target(node)
         is_kept = isinstance(parent, cst.Arg | cst.Assign | cst.AnnAssign | cst.Return | cst.BaseElement | cst.Param)
         return is_part and (is_kept or isinstance(parent, cst.BaseDictElement)) and node not in held.blames
 
@@ -120,8 +120,8 @@ class _Reader:
             return self._model.objects.sources(node)
         if self._model.call_to(node.func, _GRAD_MODES):
             return [each.value for each in node.args]
-        factory = self._model.calls.target(node.func)
-        for param in shapes.parameters(factory.function) if factory else ():
+        factory = self._model.calls.local_target(node.func)
+        for param in nodes.parameters(factory.function) if factory else ():
             argument = factory.argument_for(param, node) if factory else None
             if argument and (binding := self._model.scopes.binding_at(param)):
                 self.closure.spellings[binding] = self.closure.spell(argument)
@@ -129,7 +129,7 @@ class _Reader:
 
     def _module(self, node: cst.BaseExpression, method: str, form: TracedForm) -> TracedForm | None:
         if form is TracedForm.MODULE and any(
-            each.is_scripted for each in self._model.objects.values(node).each(Instance)
+            each.is_scripted for each in self._model.objects.values(node).of_kind(Instance)
         ):
             return None
         self.closure.hold(node)
@@ -150,13 +150,13 @@ class _Reader:
             return self._module(
                 node.value, "forward", TracedForm.MODULE if name == "forward" else TracedForm.MODULE_METHOD
             )
-        if all(self._has_instance_method(each, name) for each in owners.each(Instance)):
+        if all(self._has_instance_method(each, name) for each in owners.of_kind(Instance)):
             return self._module(node.value, name, TracedForm.MODULE_METHOD)
         return None
 
     def _has_instance_method(self, module: Instance, name: str) -> bool:
         owner = module.cls.owner_of(name) if module.cls else None
-        definition = self._model.classes.definition(owner) if owner else None
+        definition = self._model.class_source(owner) if owner else None
         if definition is None:
             return False
         classes = definition[0].classes
@@ -166,7 +166,7 @@ class _Reader:
     def _partial(self, site: CallSite, depth: int) -> TracedForm:
         self.partial = site
         inner = site.value(None, 0)
-        callee = self._model.calls.target(inner) if inner else None
+        callee = self._model.calls.local_target(inner) if inner else None
         rest = cst.Call(site.node.func, site.node.args[1:])
         for argument in rest.args:
             param = callee.parameter_for(argument, rest) if callee else None

@@ -9,10 +9,10 @@ import libcst as cst
 
 from torchlint.knowledge import pickling
 from torchlint.knowledge.pickling import Copy
-from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.building.parts import classes_of, holds_instance
-from torchlint.semantic.classes import Class
-from torchlint.syntax import shapes
+from torchlint.semantic.resolve.classes import Class
+from torchlint.syntax import nodes
+from torchlint.syntax.call_site import CallSite
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -35,14 +35,14 @@ def _copied_by(model: SemanticModel, call: cst.Call) -> Iterator[tuple[Copy, cst
             yield kind, subject
     elif loader := model.call_to(call, pickling.LOADER):
         workers = loader.value("num_workers", 5)
-        if workers is not None and shapes.literal(workers) != 0:
+        if workers is not None and nodes.literal(workers) != 0:
             yield from ((Copy.PICKLE, sent) for sent in _sent_between_processes(model, loader))
 
 
 def _sent_between_processes(model: SemanticModel, loader: CallSite) -> Iterator[cst.BaseExpression]:
     """The dataset, which a spawned worker gets, and the samples and batches that any worker sends back."""
     dataset, collate = loader.value("dataset", 0), loader.value("collate_fn", 6)
-    callee = model.calls.target(collate) if collate else None
+    callee = model.calls.local_target(collate) if collate else None
     producers = [callee.function] if callee else []
     if dataset:
         yield dataset

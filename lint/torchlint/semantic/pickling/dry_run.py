@@ -16,10 +16,10 @@ from typing import TYPE_CHECKING, Any
 import libcst as cst
 
 from torchlint.knowledge.tables import names
-from torchlint.semantic.classes import Class
 from torchlint.semantic.definitions import definition_of
-from torchlint.semantic.scopes import Binding, Function
-from torchlint.syntax import shapes
+from torchlint.semantic.index.scopes import Binding, Function
+from torchlint.semantic.resolve.classes import Class
+from torchlint.syntax import nodes
 from torchlint.syntax.children import children
 
 if TYPE_CHECKING:
@@ -139,8 +139,8 @@ class DryRun(ABC):
             return Opaque.UNKNOWN
         function = callee.function
         inner = Frame(callee.model, callee.owner)
-        inner.variables = {param.name.value: Opaque.UNKNOWN for param in shapes.parameters(function)}
-        positional = [param.name.value for param in shapes.positional_parameters(function)]
+        inner.variables = {param.name.value: Opaque.UNKNOWN for param in nodes.parameters(function)}
+        positional = [param.name.value for param in nodes.positional_parameters(function)]
         given = (*callee.bound, *arguments)
         inner.variables.update(zip(positional, given, strict=False))
         if isinstance(function.params.star_arg, cst.Param):
@@ -179,7 +179,7 @@ class DryRun(ABC):
         self._steps += 1
         if self._steps > _MOST_STEPS:
             raise Unsure
-        if (literal := shapes.literal(node)) is not ... or node is None:
+        if (literal := nodes.literal(node)) is not ... or node is None:
             return None if node is None else literal
         match node:
             case cst.Name():
@@ -216,7 +216,7 @@ class DryRun(ABC):
             case cst.Tuple() | cst.List() | cst.Set() if all(type(each) is cst.Element for each in node.elements):
                 return tuple(self.evaluate(element.value, frame) for element in node.elements)
             case cst.Dict():
-                return Table(tuple(shapes.literal(getattr(element, "key", None)) for element in node.elements))
+                return Table(tuple(nodes.literal(getattr(element, "key", None)) for element in node.elements))
             case cst.Lambda():
                 return Routine(frame.model, node, frame.owner)
             case cst.ListComp(for_in=cst.CompFor(ifs=[], inner_for_in=None)):
@@ -308,7 +308,7 @@ class DryRun(ABC):
     def store(self, target: cst.Attribute | cst.Subscript, owner: object, frame: Frame) -> None: ...
 
     def _block(self, block: cst.BaseSuite, frame: Frame) -> None:
-        for statement in shapes.statements(block):
+        for statement in nodes.statements(block):
             try:
                 self._statement(statement, frame)
             except Raised as error:

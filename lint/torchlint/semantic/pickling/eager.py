@@ -10,9 +10,9 @@ import libcst as cst
 
 from torchlint.knowledge import pickling, tensors
 from torchlint.knowledge.tables import names
-from torchlint.semantic.arguments import CallSite
-from torchlint.semantic.values import Items, Plain
-from torchlint.syntax import shapes
+from torchlint.semantic.infer.values import Container, Primitive
+from torchlint.syntax import nodes
+from torchlint.syntax.call_site import CallSite
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -26,7 +26,7 @@ _TYPE_COMMENT_WITH_NUMBER = re.compile(r"#\s*type:.*\b(?:int|float)\b")
 def differs_in_eager_mode(model: SemanticModel, function: cst.FunctionDef) -> bool:
     """Whether the function is seen to fail, or to compute something else, unless it is scripted."""
     nodes = model.tree.walk(function.body, cst.BaseExpression)  # type: ignore[type-abstract]
-    if any(result and Plain.SHAPE in model.values.of(result) for result in model.calls.returns(function)):
+    if any(result and Primitive.SHAPE in model.values.of(result) for result in model.calls.returns(function)):
         return True
     return _mutates_a_list(model, function) or any(
         _takes_a_shape_for_a_list(model, node)
@@ -44,7 +44,7 @@ def may_differ_in_eager_mode(model: SemanticModel, function: cst.FunctionDef) ->
     if _TYPE_COMMENT_WITH_NUMBER.search(model.tree.text(function)) and calls:
         return True
     # TorchScript looks a helper up once, and Python at each call.
-    helpers = (model.scopes.module.bindings.get(shapes.dotted(call.func) or "", []) for call in calls)
+    helpers = (model.scopes.module.bindings.get(nodes.dotted(call.func) or "", []) for call in calls)
     return any(_operands_may_be_numbers(model, call) for call in calls) or any(
         isinstance(binding.node, cst.FunctionDef) and model.tree.precedes(function, binding.node)
         for bindings in helpers
@@ -54,9 +54,11 @@ def may_differ_in_eager_mode(model: SemanticModel, function: cst.FunctionDef) ->
 
 def _types_a_tensor_by_a_float(model: SemanticModel, function: cst.FunctionDef) -> bool:
     """TorchScript converts an int that is given for a `float` parameter, so `torch.tensor(it)` is always a float."""
-    annotated = (param for param in shapes.parameters(function) if param.annotation)
-    floats = (param for param in annotated if shapes.dotted(getattr(param.annotation, "annotation", None)) == "float")
-    uses = (use for binding in filter(None, map(model.scopes.binding_at, floats)) for use in model.flow.uses(binding))
+    annotated = (param for param in nodes.parameters(function) if param.annotation)
+    floats = (param for param in annotated if nodes.dotted(getattr(param.annotation, "annotation", None)) == "float")
+    uses = (
+        use for binding in filter(None, map(model.scopes.binding_at, floats)) for use in model.variables.uses(binding)
+    )
     makers = (model.call_to(model.holders.call_given(use), _INFER_A_DTYPE) for use in uses)
     return any(maker and maker.omits("dtype") for maker in makers)
 
@@ -81,7 +83,7 @@ def _needs_torchscript(model: SemanticModel, call: cst.Call) -> bool:
 def _is_whole_tensor(model: SemanticModel, node: cst.BaseExpression, function: str) -> bool:
     """For the argument of a function that TorchScript applies to each element, and Python doesn't."""
     values = model.values.of(node)
-    return not values.is_just(Plain.NUMBER) and (function.startswith("math.") or not values.every(Items))
+    return not values.is_just(Primitive.NUMBER) and (function.startswith("math.") or not values.every(Container))
 
 
 def _tensor_operands(model: SemanticModel, call: cst.Call) -> Iterator[cst.BaseExpression]:
@@ -93,37 +95,37 @@ def _tensor_operands(model: SemanticModel, call: cst.Call) -> Iterator[cst.BaseE
 
 
 def _is_made_of_numbers(model: SemanticModel, node: cst.BaseExpression) -> bool:
-    return model.values.of(node).flattened().is_just(Plain.NUMBER, Plain.SHAPE)
+    return model.values.of(node).flattened().is_just(Primitive.NUMBER, Primitive.SHAPE)
 
 
 def _operands_may_be_numbers(model: SemanticModel, call: cst.Call) -> bool:
     """As in a helper that is called both with tensors and with numbers."""
     operands = list(_tensor_operands(model, call))
-    return bool(operands) and all(Plain.NUMBER in model.values.of(operand) for operand in operands)
+    return bool(operands) and all(Primitive.NUMBER in model.values.of(operand) for operand in operands)
 
 
 def _takes_a_dtype_for_a_number(model: SemanticModel, node: cst.BaseExpression) -> bool:
     """In TorchScript a dtype is an int."""
     match node:
         case cst.Comparison(left=left, comparisons=[cst.ComparisonTarget(comparator=right)]):
-            return "dtype" in map(shapes.last_name, (left, right)) and cst.Integer in (type(left), type(right))
+            return "dtype" in map(nodes.last_name, (left, right)) and cst.Integer in (type(left), type(right))
         case cst.Call():
-            given = CallSite(node).value("dtype", 0 if shapes.last_name(node.func) == "to" else None)
-            return given is not None and model.values.of(given).is_just(Plain.NUMBER)
+            given = CallSite(node).value("dtype", 0 if nodes.last_name(node.func) == "to" else None)
+            return given is not None and model.values.of(given).is_just(Primitive.NUMBER)
     return False
 
 
 def _mutates_a_list(model: SemanticModel, function: cst.FunctionDef) -> bool:
     """A scripted function works on a copy of the list or dict that Python passes it."""
-    for param in shapes.parameters(function):
+    for param in nodes.parameters(function):
         binding = model.scopes.binding_at(param)
         if binding and param.annotation and isinstance(param.annotation.annotation, cst.Subscript):
-            for use in model.flow.uses(binding):
+            for use in model.variables.uses(binding):
                 parent, statement = model.tree.parent(use), model.tree.statement_of(use)
                 is_target = isinstance(statement, cst.AugAssign | cst.Del) and model.tree.is_inside(
                     use, statement.target
                 )
-                if is_target or _is_assigned_to(model, parent) or shapes.last_name(parent) in _LIST_MUTATORS:
+                if is_target or _is_assigned_to(model, parent) or nodes.last_name(parent) in _LIST_MUTATORS:
                     return True
     return False
 
@@ -141,7 +143,7 @@ def _takes_a_shape_for_a_list(model: SemanticModel, node: cst.BaseExpression) ->
             pass
         case _:
             return False
-    return Plain.SHAPE in model.values.of(shape)
+    return Primitive.SHAPE in model.values.of(shape)
 
 
 def _is_assigned_to(model: SemanticModel, item: cst.CSTNode | None) -> bool:

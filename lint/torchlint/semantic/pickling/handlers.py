@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from torchlint.knowledge.tables import names
-from torchlint.semantic.classes import Class
-from torchlint.semantic.values import Items, Plain
-from torchlint.syntax import shapes
+from torchlint.semantic.infer.values import Container, Primitive
+from torchlint.semantic.resolve.classes import Class
+from torchlint.syntax import nodes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -36,7 +36,7 @@ def _serves_subscripts(model: SemanticModel, cls: Class) -> bool:
     """Whether `__getitem__` asks for an attribute. Its callers, such as `Mapping.get`, expect KeyError."""
     getter = model.classes.find_method(cls, "__getitem__")
     calls = model.tree.walk(getter, cst.Call) if getter else ()
-    return any(shapes.last_name(call.func) in ("getattr", "__getattr__") for call in calls)
+    return any(nodes.last_name(call.func) in ("getattr", "__getattr__") for call in calls)
 
 
 def _watched_by(model: SemanticModel, error: cst.Name) -> Iterator[cst.CSTNode]:
@@ -57,9 +57,9 @@ def _may_reach_lookup(model: SemanticModel, cls: Class, node: cst.BaseExpression
     qualified = model.names.qualified(node.func if isinstance(node, cst.Call) else node) or ""
     if isinstance(node, cst.Call):
         is_builtin = qualified.startswith("builtins.") and qualified not in _LOOK_UP_ATTRIBUTES
-        return not is_builtin and shapes.last_name(node.func) not in _MAPPING_METHODS
+        return not is_builtin and nodes.last_name(node.func) not in _MAPPING_METHODS
     name = node.attr.value
     is_there = name in _MAPPING_METHODS or bool(model.classes.stores(cls, name))
     owner = model.values.of(node.value)
-    is_other_type = owner.is_tensor() or owner.is_just(Plain.STRING) or bool(owner.every(Items))
+    is_other_type = owner.is_tensor() or owner.is_just(Primitive.STRING) or bool(owner.every(Container))
     return not (is_there or is_other_type or qualified.startswith(("os.", "sys.", "torch.")))

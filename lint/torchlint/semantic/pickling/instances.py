@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from torchlint.knowledge import pickling
-from torchlint.semantic.classes import Class
-from torchlint.semantic.scopes import Binding
-from torchlint.syntax import shapes
+from torchlint.semantic.index.scopes import Binding
+from torchlint.semantic.resolve.classes import Class
+from torchlint.syntax import nodes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -27,7 +27,7 @@ class Layout:
 
     def member(self, owner: Class | None, name: str) -> tuple[SemanticModel, Binding] | None:
         """The class attribute that the body of `owner` leaves under `name`."""
-        definition = self.model.classes.definition(owner) if owner else None
+        definition = self.model.class_source(owner) if owner else None
         if definition is None:
             return None
         model, node = definition
@@ -43,7 +43,7 @@ class Layout:
 
     def stored_values(self, name: str) -> Iterator[tuple[SemanticModel, cst.BaseExpression | None]]:
         """What the methods assign to `self.name`."""
-        for model, node in self.model.classes.definitions(self.cls):
+        for model, node in self.model.class_sources(self.cls):
             yield from ((model, store.assigned) for store in model.classes.stores(model.classes.of(node), name))
 
     def has_hook(self, name: str) -> bool:
@@ -68,7 +68,7 @@ class Layout:
         """Whether even a blank instance has the attribute."""
         member = self.member(self.cls.owner_of("__new__"), "__new__")
         words = member[0].tree.walk(member[1].node, cst.CSTNode) if member else ()  # type: ignore[type-abstract]
-        return any(name in (shapes.last_name(each), shapes.string_value(each)) for each in words)
+        return any(name in (nodes.last_name(each), nodes.string_value(each)) for each in words)
 
     @cached_property
     def may_have_unseen_hooks(self) -> bool:
@@ -78,7 +78,7 @@ class Layout:
             return True
         return any(
             not self._is_plain_decorator(model, decorator.decorator)
-            for model, node in self.model.classes.definitions(self.cls)
+            for model, node in self.model.class_sources(self.cls)
             for decorator in node.decorators
         )
 
@@ -92,8 +92,8 @@ class Layout:
         return not self.cls.defines("__setattr__") and self._assigns_attributes()
 
     def _assigns_attributes(self) -> bool:
-        for model, node in self.model.classes.definitions(self.cls):
-            if node.decorators and any(isinstance(each, cst.AnnAssign) for each in shapes.statements(node.body)):
+        for model, node in self.model.class_sources(self.cls):
+            if node.decorators and any(isinstance(each, cst.AnnAssign) for each in nodes.statements(node.body)):
                 return True
             for target in model.tree.walk(node, cst.Attribute):
                 if model.classes.own_attribute(target) and not model.scopes.is_read(target):

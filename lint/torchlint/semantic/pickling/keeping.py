@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from torchlint.knowledge import pickling
-from torchlint.semantic.calls import Callee
-from torchlint.semantic.scopes import Binding, BindingKind
-from torchlint.semantic.values import Plain
-from torchlint.syntax import shapes
+from torchlint.semantic.index.scopes import Binding, BindingKind
+from torchlint.semantic.infer.call_graph import Callee
+from torchlint.semantic.infer.values import Primitive
+from torchlint.syntax import nodes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
 
 _MOST_PLACES = 500
 # What is taken from a row of a table may be the function's neighbour.
-_DATA = (Plain.NUMBER, Plain.STRING, Plain.NONE)
+_DATA = (Primitive.NUMBER, Primitive.STRING, Primitive.NONE)
 _READERS = ("get", "pop", "setdefault", "values", "items", "copy")
 _WRITERS = ("append", "extend", "insert", "add", "update", "setdefault")
 
@@ -72,7 +72,7 @@ class _Follower:
     def variable(self, binding: Binding | None) -> None:
         if binding is None:
             return
-        self._follow_all(self._model.flow.uses(binding))
+        self._follow_all(self._model.variables.uses(binding))
         if isinstance(binding.scope.node, cst.ClassDef):
             self._follow_all(self._model.classes.reads(self._model.classes.of(binding.scope.node), binding.name))
 
@@ -164,7 +164,7 @@ class _Follower:
         if self._model.classes.own_attribute(container):
             self.fate.stores.append(place)
         elif isinstance(container, cst.Name):
-            for binding in self._model.flow.bindings(container):
+            for binding in self._model.variables.bindings(container):
                 self._note_table(place, binding.scope.parent is None)
                 self.variable(binding)
 
@@ -179,7 +179,7 @@ class _Follower:
                 self.fate.stores.append(call)
         elif self._is_constructor(call):
             self._constructed(argument, call)
-        elif callee := model.calls.target(call.func):
+        elif callee := model.calls.local_target(call.func):
             param = callee.parameter_for(argument, call)
             self.variable(model.scopes.binding_at(param) if param else None)
         elif isinstance(call.func, cst.Attribute) and call.func.attr.value in _WRITERS:
@@ -190,7 +190,7 @@ class _Follower:
         model = self._model
         cls = model.classes.resolve(call.func)
         init = model.classes.find_method(cls, "__init__") if cls else None
-        callee = Callee(init, 1) if init else model.calls.target(call.func)
+        callee = Callee(init, 1) if init else model.calls.local_target(call.func)
         param = callee.parameter_for(argument, call) if callee else None
         if param is None or id(param) in self._entered:
             self.fate.handovers.append(call)
@@ -203,7 +203,7 @@ class _Follower:
         self.fate.places += inner.fate.places
 
     def _is_constructor(self, call: cst.Call) -> bool:
-        if shapes.last_name(call.func) == "__init__":
+        if nodes.last_name(call.func) == "__init__":
             return True
         cls = self._model.classes.resolve(call.func)
         if cls is None or not cls.is_outside:
@@ -212,7 +212,7 @@ class _Follower:
 
     def _is_namespace(self, owner: cst.BaseExpression) -> bool:
         """Whether it is a class or an imported module, whose attributes are not pickled."""
-        binding = self._model.flow.only_binding(shapes.root_name(owner))
+        binding = self._model.variables.only_binding(nodes.root_name(owner))
         return binding is not None and binding.kind in (BindingKind.IMPORT, BindingKind.DEFINITION)
 
     def _is_field(self, statement: cst.AnnAssign | cst.NamedExpr) -> bool:

@@ -9,7 +9,6 @@ from enum import Enum, auto
 import libcst as cst
 
 from torchlint.knowledge import pickling
-from torchlint.semantic.classes import Class
 from torchlint.semantic.pickling.dry_run import (
     DryRun,
     Frame,
@@ -22,6 +21,7 @@ from torchlint.semantic.pickling.dry_run import (
     is_constant,
 )
 from torchlint.semantic.pickling.instances import Layout
+from torchlint.semantic.resolve.classes import Class
 
 _MOST_PATHS = 32
 _MOST_NESTED_LOOKUPS = 6
@@ -370,7 +370,7 @@ class _Lookup(DryRun):
     def _base_named(self, qualified: str) -> Class | None:
         if qualified in ("builtins.object", "builtins.dict"):
             return Class(qualified)
-        return next((base for base in self._cls.lineage() if base.name == qualified), None)
+        return next((base for base in self._cls.mro if base.name == qualified), None)
 
     @staticmethod
     def _unless(kind: type[BaseException], attempt: Callable[[], object], otherwise: Callable[[], object]) -> object:

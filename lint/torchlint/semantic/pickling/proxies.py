@@ -11,11 +11,11 @@ import libcst as cst
 
 from torchlint.knowledge import pickling
 from torchlint.knowledge.pickling import Copy
+from torchlint.semantic.index.scopes import Binding
+from torchlint.semantic.infer.values import Container, Instance, Primitive, Value
 from torchlint.semantic.pickling.dry_run import Opaque
 from torchlint.semantic.pickling.instances import Layout
 from torchlint.semantic.pickling.lookups import Outcome, Patch, Question, outcomes
-from torchlint.semantic.scopes import Binding
-from torchlint.semantic.values import Instance, Items, Plain, Value
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -106,7 +106,7 @@ class Proxy:
                 is_known = not value.cls.is_outside or value.creation is not None
                 may_answer = layout.has_hook(pickling.DEEPCOPY) or value.cls.defines("__getattr__")
                 return is_known and not may_answer and not layout.may_have_unseen_hooks
-            return isinstance(value, Items) or value in (Plain.NONE, Plain.STRING, Plain.NUMBER)
+            return isinstance(value, Container) or value in (Primitive.NONE, Primitive.STRING, Primitive.NUMBER)
 
         stored = list(self.layout.stored_values(store))
         return bool(stored) and all(

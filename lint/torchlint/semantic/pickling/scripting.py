@@ -12,13 +12,13 @@ import libcst as cst
 from torchlint.knowledge import pickling, tensors
 from torchlint.knowledge.pickling import Copy
 from torchlint.knowledge.tables import names
-from torchlint.semantic.arguments import CallSite
 from torchlint.semantic.definitions import definition_of
+from torchlint.semantic.index.scopes import BindingKind
 from torchlint.semantic.pickling.copying import copying_call
 from torchlint.semantic.pickling.eager import differs_in_eager_mode, may_differ_in_eager_mode
 from torchlint.semantic.pickling.keeping import Fate, fate_of, fate_of_argument
-from torchlint.semantic.scopes import BindingKind
-from torchlint.syntax import shapes
+from torchlint.syntax import nodes
+from torchlint.syntax.call_site import CallSite
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -72,7 +72,12 @@ class Scripted:
     def is_offered_as_activation(self) -> bool:
         """Whether it is an element-wise function of one tensor, under a name that other files are meant to use."""
         name = self._global_name()
-        if name is None or name.startswith("_") or self.is_traced or not _is_activation(self.home, self.function):
+        if (
+            name is None
+            or name.startswith("_")
+            or self.is_traced
+            or not _is_activation(self.device_kind, self.function)
+        ):
             return False
         calls = [call for call in self.fate.calls if self.model.scopes.function_around(call)]
         return not calls or self._is_listed(name) or any(self._is_called_by_a_module(call, name) for call in calls)
@@ -115,24 +120,24 @@ class Scripted:
     @property
     def _converts_an_int(self) -> bool:
         """Whether an int is given for a `float` parameter, which only the scripted function converts."""
-        for position, param in enumerate(shapes.positional_parameters(self.function)):
-            if param.annotation and self.home.names.refers_to(param.annotation.annotation, "builtins.float"):
+        for position, param in enumerate(nodes.positional_parameters(self.function)):
+            if param.annotation and self.device_kind.names.refers_to(param.annotation.annotation, "builtins.float"):
                 sites = (CallSite(call).value(param.name.value, position) for call in self.fate.calls)
-                if any(isinstance(shapes.number_value(value), int) for value in (param.default, *sites)):
+                if any(isinstance(nodes.number_value(value), int) for value in (param.default, *sites)):
                     return True
         return False
 
     @property
     def _is_name_deleted(self) -> bool:
         """pickle finds the plain function by its name."""
-        tree = self.home.tree
+        tree = self.device_kind.tree
         mentions = tree.named(self.function.name.value) if tree.nodes(cst.Del) else ()
         return any(isinstance(tree.statement_of(each), cst.Del) for each in mentions)
 
     @cached_property
     def _bodies(self) -> list[_Definition]:
         """The function, and the helpers that are compiled with it."""
-        found = [(self.home, self.function), *self.others]
+        found = [(self.device_kind, self.function), *self.others]
         for model, function in found:
             helpers = (_function_named(model, call.func) for call in model.tree.walk(function.body, cst.Call))
             found += (helper for helper in helpers if helper and helper not in found)
@@ -151,22 +156,22 @@ class Scripted:
     def _receiver(self, decorator: cst.BaseExpression) -> cst.Param | None:
         """The parameter that a decorator of this file, or the one that a factory returns, takes the function in."""
         calls = self.model.calls
-        callee = calls.target(decorator.func if isinstance(decorator, cst.Call) else decorator)
+        callee = calls.local_target(decorator.func if isinstance(decorator, cst.Call) else decorator)
         if callee and isinstance(decorator, cst.Call):
-            callee = next((calls.target(each) for each in calls.returns(callee.function) if each), None)
-        return next(iter(shapes.positional_parameters(callee.function)[callee.implicit :]), None) if callee else None
+            callee = next((calls.local_target(each) for each in calls.returns(callee.function) if each), None)
+        return next(iter(nodes.positional_parameters(callee.function)[callee.implicit :]), None) if callee else None
 
     def _is_listed(self, name: str) -> bool:
         lists = (each.value for each in self.model.scopes.module.bindings.get("__all__", ()) if each.value)
         return any(
-            shapes.string_value(entry) == name
+            nodes.string_value(entry) == name
             for each in lists
             for entry in self.model.tree.walk(each, cst.SimpleString)
         )
 
     def _is_called_by_a_module(self, call: cst.Call, name: str) -> bool:
         """Libraries offer an activation as a function and as a module. One that only functions call is their kernel."""
-        return shapes.dotted(call.func) == name and self.model.classes.module_method_around(call) is not None
+        return nodes.dotted(call.func) == name and self.model.classes.module_method_around(call) is not None
 
     def _needs_script(self, place: cst.CSTNode) -> bool:
         parent = self.model.tree.parent(place)
@@ -206,7 +211,7 @@ def scripted_by(model: SemanticModel, site: cst.Decorator | cst.Call) -> Scripte
 
 def _looped_over(model: SemanticModel, node: cst.BaseExpression) -> list[cst.BaseExpression]:
     """For a loop's variable or `table[key]`: the entries of the display that it comes from."""
-    binding = model.flow.only_binding(node)
+    binding = model.variables.only_binding(node)
     table = binding.value if binding and binding.kind is BindingKind.ITERATION else None
     table = node.value if isinstance(node, cst.Subscript) else table
     if isinstance(table, cst.Call) and isinstance(table.func, cst.Attribute) and not table.args:
@@ -220,13 +225,13 @@ def _looped_over(model: SemanticModel, node: cst.BaseExpression) -> list[cst.Bas
 def _function_named(model: SemanticModel, node: cst.CSTNode) -> _Definition | None:
     home, binding = definition_of(model, node) or (model, None)
     # After `f = script(f)`, the name has two bindings.
-    bindings = [binding] if binding else model.flow.bindings(node) if isinstance(node, cst.Name) else ()
+    bindings = [binding] if binding else model.variables.bindings(node) if isinstance(node, cst.Name) else ()
     functions = (each.node for each in bindings if each.scope.parent is None)
     return next(((home, each) for each in functions if isinstance(each, cst.FunctionDef)), None)
 
 
 def _tensor_parameters(model: SemanticModel, function: cst.FunctionDef) -> Iterator[cst.Param]:
-    for param in shapes.parameters(function):
+    for param in nodes.parameters(function):
         is_scalar = param.annotation and model.names.qualified(param.annotation.annotation) in _SCALARS
         if not is_scalar and param.default is None:
             yield param
@@ -234,10 +239,10 @@ def _tensor_parameters(model: SemanticModel, function: cst.FunctionDef) -> Itera
 
 def _is_activation(model: SemanticModel, function: cst.FunctionDef) -> bool:
     inputs = list(_tensor_parameters(model, function))
-    if len(inputs) != 1 or inputs != shapes.parameters(function)[:1] or not _is_elementwise(model, function, ()):
+    if len(inputs) != 1 or inputs != nodes.parameters(function)[:1] or not _is_elementwise(model, function, ()):
         return False
     body = list(model.tree.walk(function.body, cst.BaseExpression))  # type: ignore[type-abstract]
-    is_reused = sum(shapes.dotted(each) == inputs[0].name.value for each in body) > 1
+    is_reused = sum(nodes.dotted(each) == inputs[0].name.value for each in body) > 1
     return is_reused or any(
         isinstance(getattr(each, "operator", None), cst.Power)
         or (isinstance(each, cst.Call) and (_operation(each) in _NONLINEAR or _function_named(model, each.func)))
@@ -264,8 +269,8 @@ def _is_elementwise(model: SemanticModel, function: cst.FunctionDef, callers: tu
 
 
 def _operation(call: cst.Call) -> str:
-    name = (shapes.last_name(call.func) or "").removesuffix("_")
-    is_of_two_tensors = len(call.args) == 2 and not call.args[1].keyword and shapes.literal(call.args[1].value) is ...
+    name = (nodes.last_name(call.func) or "").removesuffix("_")
+    is_of_two_tensors = len(call.args) == 2 and not call.args[1].keyword and nodes.literal(call.args[1].value) is ...
     return "maximum" if name in ("max", "min") and is_of_two_tensors else name
 
 
@@ -294,5 +299,5 @@ def _is_setting(model: SemanticModel, name: cst.Name) -> bool:
             and binding.node.annotation is not None
             and model.names.qualified(binding.node.annotation.annotation) in _SCALARS - {"builtins.int"}
         )
-        for binding in model.flow.bindings(name)
+        for binding in model.variables.bindings(name)
     )

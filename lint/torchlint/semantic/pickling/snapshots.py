@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import libcst as cst
 
 from torchlint.knowledge.tables import names
-from torchlint.semantic.flow import Variable
-from torchlint.semantic.repetition import start_of
-from torchlint.semantic.scopes import Binding, BindingKind
-from torchlint.semantic.values import Instance
-from torchlint.syntax import shapes
+from torchlint.semantic.index.loops import start_of
+from torchlint.semantic.index.scopes import Binding, BindingKind
+from torchlint.semantic.index.use_def import Variable
+from torchlint.semantic.infer.values import Instance
+from torchlint.syntax import nodes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -65,7 +65,7 @@ def live_views(model: SemanticModel, node: cst.BaseExpression, depth: int = 0) -
             yield from (LiveView(node, node, view.source) for view in within(node.for_in.iter))
         case cst.IfExp():
             yield from (*within(node.body), *within(node.orelse))
-        case cst.Name() if (binding := model.flow.only_binding(node)) and binding.assigned:
+        case cst.Name() if (binding := model.variables.only_binding(node)) and binding.assigned:
             is_local = binding.scope is model.scopes.around(node)
             if is_local and not _is_refilled(model, binding) and (view := next(within(binding.assigned), None)):
                 yield LiveView(node, node, view.source)
@@ -74,7 +74,7 @@ def live_views(model: SemanticModel, node: cst.BaseExpression, depth: int = 0) -
 def _keeps_the_tensors(node: cst.DictComp) -> bool:
     """`.cpu()` doesn't count: it copies when the model is on a GPU."""
     value = node.value
-    if isinstance(value, cst.Call) and shapes.last_name(value.func) == "detach":
+    if isinstance(value, cst.Call) and nodes.last_name(value.func) == "detach":
         value = value.func
     if isinstance(value, cst.Attribute) and value.attr.value in ("detach", "data"):
         value = value.value
@@ -82,13 +82,13 @@ def _keeps_the_tensors(node: cst.DictComp) -> bool:
     return (
         isinstance(pair, cst.Tuple)
         and isinstance(value, cst.Name)
-        and shapes.dotted(pair.elements[-1].value) == value.value
+        and nodes.dotted(pair.elements[-1].value) == value.value
     )
 
 
 def _is_refilled(model: SemanticModel, binding: Binding) -> bool:
     """Whether a loop replaces its entries, as in `state[key] = state[key].clone()`."""
-    for use in model.flow.uses(binding):
+    for use in model.variables.uses(binding):
         match entry := model.tree.parent(use):
             case cst.Subscript(slice=[cst.SubscriptElement(slice=cst.Index(value=cst.Name()))]):
                 if isinstance(model.tree.parent(entry), cst.AssignTarget):
@@ -100,7 +100,7 @@ class Snapshot:
     """An assignment of a model's live state."""
 
     def __init__(self, model: SemanticModel, target: cst.BaseExpression, source: cst.BaseExpression) -> None:
-        self._model, self._tree, self._flow = model, model.tree, model.flow
+        self._model, self._tree, self._flow = model, model.tree, model.variables
         self._target = target
         self._source = source
         self._holder = target.value if isinstance(target, cst.Subscript) else target
@@ -117,7 +117,7 @@ class Snapshot:
 
         for condition in self._model.guards.around(self._target):
             if isinstance(self._tree.statement_of(condition.test), cst.If):
-                self._model.guards.mentions(condition.test, collect)
+                self._model.flow.depends_on(condition.test, collect)
         return found
 
     def later_read(self) -> cst.CSTNode | None:
@@ -136,7 +136,7 @@ class Snapshot:
 
     def _lasting_read(self) -> cst.CSTNode | None:
         """For an attribute, or a global or nonlocal variable."""
-        name = shapes.last_name(self._holder) or ""
+        name = nodes.last_name(self._holder) or ""
         spelled = (
             self._tree.attributes_named(name) if isinstance(self._holder, cst.Attribute) else self._tree.named(name)
         )
@@ -154,7 +154,7 @@ class Snapshot:
     @cached_property
     def _loops(self) -> list[cst.CSTNode]:
         """Where each round starts, for each loop of its function that is around it."""
-        return list(map(start_of, self._model.repetition.loops_around(self._target)))
+        return list(map(start_of, self._model.loops.loops_around(self._target)))
 
     @cached_property
     def _rebuilds(self) -> list[Binding]:
@@ -172,12 +172,12 @@ class Snapshot:
 
     def _variables_in(self, node: cst.CSTNode) -> set[str]:
         parts: list[Variable] = [*self._tree.walk(node, cst.Name), *self._tree.walk(node, cst.Attribute)]
-        return {name for part in parts if (name := shapes.dotted(part)) and self._model.scopes.is_read(part)}
+        return {name for part in parts if (name := nodes.dotted(part)) and self._model.scopes.is_read(part)}
 
     def _is_last_round(self) -> bool:
         """Whether its loop ends, or takes another model, before it comes round again."""
         rebuilds = [each.node for each in self._rebuilds]
-        return bool(self._loops) and not self._flow.leads_to(self._target, self._target, rebuilds)
+        return bool(self._loops) and not self._model.cfg.can_reach(self._target, self._target, rebuilds)
 
     def _is_made_for_this_call(self) -> bool:
         return not self._loops and any(
@@ -186,14 +186,15 @@ class Snapshot:
 
     def _is_in_a_later_round(self, read: cst.CSTNode) -> bool:
         scope = self._model.scopes.around(self._target)
-        if self._flow.step(read)[0] is not self._flow.graph(scope):
+        if self._model.cfg.locate(read)[0] is not self._model.cfg.graph(scope):
             return bool(self._loops)
         if self._is_in_the_same_branch(read):
             return False
-        rebindings = [each.node for each in scope.bindings.get(shapes.dotted(self._holder) or "", ())]
+        rebindings = [each.node for each in scope.bindings.get(nodes.dotted(self._holder) or "", ())]
         barriers = [self._target, *rebindings]
         return any(
-            self._flow.leads_to(self._target, start, barriers) and self._flow.leads_to(start, read, barriers)
+            self._model.cfg.can_reach(self._target, start, barriers)
+            and self._model.cfg.can_reach(start, read, barriers)
             for start in self._loops
         )
 
@@ -203,8 +204,8 @@ class Snapshot:
     def _keeps_a_record(self, name: str) -> bool:
         """Whether the code says that it holds the best so far: by its name, or by noting the score beside it."""
         block = self._tree.enclosing(self._target, cst.IndentedBlock)
-        assignments = (each for each in shapes.statements(block) if isinstance(each, cst.Assign)) if block else ()
-        noted = {shapes.dotted(each.targets[0].target) for each in assignments}
+        assignments = (each for each in nodes.statements(block) if isinstance(each, cst.Assign)) if block else ()
+        noted = {nodes.dotted(each.targets[0].target) for each in assignments}
         return "best" in name.lower() or any(noted & self._variables_in(each) for each in self.comparisons)
 
     def _ranks(self, comparison: cst.Comparison) -> bool:

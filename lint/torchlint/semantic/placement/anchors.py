@@ -11,12 +11,12 @@ import libcst as cst
 
 from torchlint.knowledge import layers, tensors
 from torchlint.knowledge.tables import names
-from torchlint.semantic.calls import Callee
+from torchlint.semantic.index.scopes import Binding
+from torchlint.semantic.infer.call_graph import Callee
+from torchlint.semantic.infer.values import SOME, AbstractValue, Confidence, DeviceKind, Instance, Primitive, Tensor
 from torchlint.semantic.placement.sources import Source, Sources
 from torchlint.semantic.placement.trails import Meeting
-from torchlint.semantic.scopes import Binding
-from torchlint.semantic.values import SOME, Home, Instance, Plain, Proof, Tensor, Values
-from torchlint.syntax import shapes
+from torchlint.syntax import nodes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -56,7 +56,7 @@ class Anchors:
         sources = list(self._sources.of_partner(meeting))
         yield from sources
         if isinstance(meeting.operation, cst.BaseExpression):
-            onward = self._model.trails.follow(meeting.operation, Tensor(Home.DEFAULT, SOME), meeting.frame)
+            onward = self._model.trails.follow(meeting.operation, Tensor(DeviceKind.DEFAULT, SOME), meeting.frame)
             for later in onward.meetings if self._keeps_dimensions(meeting) else ():
                 if self._sources.runs_with(later.operation, place):
                     found = list(self._sources.of_partner(later))
@@ -71,20 +71,20 @@ class Anchors:
 
     def _is_weighted(self, source: Source) -> bool:
         values = self._model.values.of(source.node, source.frame)
-        is_parameter = any(tensor.is_parameter for tensor in values.each(Tensor))
+        is_parameter = any(tensor.is_parameter for tensor in values.of_kind(Tensor))
         return is_parameter or self._model.trails.is_weighted_layer(source.node, self._model.values.of)
 
     def _is_sure(self, source: Source, place: cst.CSTNode) -> bool:
         node, sources = source.node, self._sources
-        if not source.is_linked or self._usable(node, place, Proof.POSSIBLE) != self._tree.text(node):
+        if not source.is_linked or self._usable(node, place, Confidence.POSSIBLE) != self._tree.text(node):
             return False
         if not isinstance(node, cst.Name):
             return self._is_buffer(node) or (source.is_tied and self._is_item_of_an_input(node))
-        flow = self._model.flow
+        flow = self._model.variables
         here = flow.reaching(node.value, place).bindings
         if not all(map(sources.is_update, set(here) ^ set(flow.bindings(node)))):
             return False
-        is_tensor = Values.union(map(self._model.values.of_binding, here)).is_tensor()
+        is_tensor = AbstractValue.union(map(self._model.values.of_binding, here)).is_tensor()
         is_tied = (source.is_tied and sources.runs_with(node, place)) or sources.shows_dimensions(node, place)
         return (is_tied or self._shapes_a_cpu_tensor(node, place)) and (is_tensor or sources.feeds_a_layer(node, place))
 
@@ -99,11 +99,11 @@ class Anchors:
         """One of the module's own. A weight, or a layer's attribute, may be replaced or computed at each read."""
         own = self._model.classes.own_attribute(node)
         registrations = self._model.values.attributes.registrations(*own) if own else []
-        kinds = {shapes.last_name(registration.func) for registration in registrations}
+        kinds = {nodes.last_name(registration.func) for registration in registrations}
         return kinds == {"register_buffer"} and self._model.values.of(node).is_tensor()
 
     def _is_item_of_an_input(self, node: cst.BaseExpression) -> bool:
-        root = shapes.root_name(node)
+        root = nodes.root_name(node)
         is_own = root is None or self._model.classes.class_of_self(root) or self._model.values.of(root).is_module
         return not is_own and self._model.values.of(node).is_tensor()
 
@@ -112,7 +112,7 @@ class Anchors:
         partner = meeting.partner if meeting else None
         sources = sorted(self._sources.of_partner(meeting), key=lambda source: not source.is_linked) if meeting else []
         usable = (
-            self._usable(source.node, place, Proof.POSSIBLE if source.node is partner else Proof.LIKELY)
+            self._usable(source.node, place, Confidence.POSSIBLE if source.node is partner else Confidence.LIKELY)
             for source in sources
             if not self._is_given_a_scalar(source.node)
         )
@@ -128,33 +128,35 @@ class Anchors:
 
     def _is_given_a_scalar(self, node: cst.BaseExpression) -> bool:
         """Whether it is a parameter for which a call in this file passes a number, or a tensor of zero dimensions."""
-        binding = self._model.flow.only_binding(node)
+        binding = self._model.variables.only_binding(node)
         function = binding.scope.node if binding else None
         if binding is None or not isinstance(binding.node, cst.Param) or not isinstance(function, cst.FunctionDef):
             return False
         arguments = [callee.argument_for(binding.node, call) for call, callee in self._calls_of(function)]
-        given = Values.union(map(self._model.values.of, filter(None, arguments)))
-        return Plain.NUMBER in given or any(tensor.rank == 0 and tensor.home.is_host for tensor in given.each(Tensor))
+        given = AbstractValue.union(map(self._model.values.of, filter(None, arguments)))
+        return Primitive.NUMBER in given or any(
+            tensor.rank == 0 and tensor.device_kind.is_host for tensor in given.of_kind(Tensor)
+        )
 
     def _calls_of(self, function: cst.FunctionDef) -> list[tuple[cst.Call, Callee]]:
         """For a `forward`, also the calls of an instance in the functions that make one."""
         model = self._model
         method = model.classes.method(function) if model.calls.is_entry(function) else None
         cls = model.scopes.binding_at(method.owner.node) if method and method.owner.node else None
-        makers = dict.fromkeys(model.scopes.around(use).node for use in model.flow.uses(cls)) if cls else {}
+        makers = dict.fromkeys(model.scopes.around(use).node for use in model.variables.uses(cls)) if cls else {}
         calls = (call for maker in makers for call in self._tree.walk(maker, cst.Call, nested=False))
-        targets = ((call, model.calls.target(call.func)) for call in calls)
+        targets = ((call, model.calls.local_target(call.func)) for call in calls)
         on_instances = [(call, callee) for call, callee in targets if callee and callee.function is function]
         return model.calls.callers(function) + on_instances
 
     def _arithmetic_on(self, partner: cst.BaseExpression | None) -> list[cst.CSTNode]:
         """The operators on a first argument, which is only presumed a tensor, if a number would do in all its uses."""
-        binding = self._model.flow.only_binding(partner)
+        binding = self._model.variables.only_binding(partner)
         if binding is None or not isinstance(binding.node, cst.Param) or binding.node.annotation:
             return []
         function = binding.scope.node
-        is_first = isinstance(function, cst.FunctionDef) and binding.node in shapes.positional_parameters(function)[1:2]
-        users = [self._tree.parent(use) for use in self._model.flow.uses(binding)] if is_first else []
+        is_first = isinstance(function, cst.FunctionDef) and binding.node in nodes.positional_parameters(function)[1:2]
+        users = [self._tree.parent(use) for use in self._model.variables.uses(binding)] if is_first else []
         operators = [user.operator for user in users if isinstance(user, cst.BinaryOperation | cst.AugAssign)]
         is_plain = not any(isinstance(each, cst.MatrixMultiply) for each in operators)
         return list(operators) if is_plain and len(operators) == len(users) else []
@@ -162,7 +164,7 @@ class Anchors:
     def _only_scales_the_next(self, partner: cst.BaseExpression | None, operators: list[cst.CSTNode]) -> bool:
         """As the first argument of `forward(scale, x)` does."""
         function = self._model.scopes.function_around(partner) if partner and operators else None
-        required = [each for each in shapes.positional_parameters(function)[1:] if not each.default] if function else []
+        required = [each for each in nodes.positional_parameters(function)[1:] if not each.default] if function else []
         return len(required) > 1 and all(isinstance(each, cst.Multiply | cst.Divide) for each in operators)
 
     def _shape_givers(self, place: cst.BaseExpression) -> Iterator[cst.Name]:
@@ -172,41 +174,43 @@ class Anchors:
             if self._model.names.qualified(source.func):
                 break
             source = source.func.value
-        name = shapes.last_name(source.func) if isinstance(source, cst.Call) else None
+        name = nodes.last_name(source.func) if isinstance(source, cst.Call) else None
         holds_data = not isinstance(source, cst.Call) or name == "from_numpy" or name in tensors.LIKE_FACTORIES
         reads = self._tree.walk(place, cst.Name, nested=False)
         return (each for each in reads if not (holds_data and (each is source or self._tree.is_inside(each, source))))
 
-    def _usable(self, source: cst.BaseExpression, place: cst.CSTNode, proof: Proof = Proof.LIKELY) -> str | None:
-        root = shapes.root_name(source)
+    def _usable(
+        self, source: cst.BaseExpression, place: cst.CSTNode, proof: Confidence = Confidence.LIKELY
+    ) -> str | None:
+        root = nodes.root_name(source)
         if root is None or not self._model.scopes.is_read(root) or not _is_plain_path(source):
             return None
-        here = self._model.flow.reaching(root.value, place)
-        if not set(here.bindings) & set(self._model.flow.bindings(root)):
+        here = self._model.variables.reaching(root.value, place)
+        if not set(here.bindings) & set(self._model.variables.bindings(root)):
             return None
         if not self._model.guards.is_set_at(root.value, place):
             return None
         if source is root:
             if not self._is_ready(root, here.bindings, place):
                 return None
-            values = Values.union(map(self._model.values.of_binding, here.bindings))
+            values = AbstractValue.union(map(self._model.values.of_binding, here.bindings))
             if not values.is_tensor() and any(map(self._model.values.evidence.may_be_container, here.bindings)):
                 return None
         else:
             values = self._model.values.of(source)
-            if Plain.NONE in values or not self._sources.runs_with(source, place):
+            if Primitive.NONE in values or not self._sources.runs_with(source, place):
                 return None
             if isinstance(source, cst.Subscript) and self._model.values.of(source.value).is_tensor():
                 return None
         if _has_weight_attribute(values):
-            return f"{self._tree.text(source)}.weight" if self._keeps_its_weight(shapes.last_name(source)) else None
-        if values.is_tensor(proof) and all(each.home is Home.MODEL for each in values.each(Tensor)):
+            return f"{self._tree.text(source)}.weight" if self._keeps_its_weight(nodes.last_name(source)) else None
+        if values.is_tensor(proof) and all(each.device_kind is DeviceKind.MODEL for each in values.of_kind(Tensor)):
             return self._tree.text(source)
         return None
 
     def _is_ready(self, variable: cst.Name, here: Collection[Binding], place: cst.CSTNode) -> bool:
         """Whether what `variable` is where it stands can be trusted at `place`, where it has the bindings `here`."""
-        flow, evidence = self._model.flow, self._model.values.evidence
+        flow, evidence = self._model.variables, self._model.values.evidence
         # It is yet to be unpacked or converted, as by `if isinstance(x, list): x = x[0]`.
         doubtful = [use for each in here if evidence.is_in_doubt(each) for use in flow.uses(each)]
         is_converted = any(set(flow.bindings(use)) - set(here) for use in doubtful)
@@ -219,7 +223,7 @@ class Anchors:
     def _keeps_its_weight(self, layer: str | None) -> bool:
         """Whether this file is not seen to wrap or replace a layer of this name, or to meddle with weights."""
         spelled = self._tree.attributes_named(layer) if layer else []
-        outside = (attribute for attribute in spelled if shapes.dotted(attribute.value) != "self")
+        outside = (attribute for attribute in spelled if nodes.dotted(attribute.value) != "self")
         is_replaced = any(map(self._model.scopes.binding_at, outside))
         return not is_replaced and not any(map(self._tree.mentions, _WEIGHT_REPLACERS))
 
@@ -241,9 +245,9 @@ class Anchors:
                 return attribute + path
         return None
 
-    def _path_to_weight(self, values: Values) -> str | None:
+    def _path_to_weight(self, values: AbstractValue) -> str | None:
         layer = values.only(Instance)
-        if layer is None or Plain.NONE in values:
+        if layer is None or Primitive.NONE in values:
             return None
         if _has_weight_attribute(values):
             return ".weight"
@@ -257,7 +261,7 @@ class Anchors:
                 return f"[{index}]{path}"
         return None
 
-    def _own_attributes(self, place: cst.CSTNode) -> Iterator[tuple[str, Values]]:
+    def _own_attributes(self, place: cst.CSTNode) -> Iterator[tuple[str, AbstractValue]]:
         """Those that `__init__` always sets on the module that `place` is in a later method of, as written there."""
         method = self._model.classes.module_method_around(place)
         initialiser = self._model.classes.find_method(method.owner, "__init__") if method else None
@@ -266,7 +270,7 @@ class Anchors:
         scope = self._model.scopes.inside(initialiser)
         for name, bindings in scope.bindings.items():
             own = self._model.classes.own_attribute(bindings[0].node)
-            if own and self._model.flow.at_end(scope, name).complete:
+            if own and self._model.variables.at_end(scope, name).complete:
                 yield f"{method.self_name}.{own[1]}", self._model.values.attributes.in_class(method.owner, own[1])
 
     def _first_proven(self, reads: Iterable[cst.BaseExpression], place: cst.CSTNode) -> str | None:
@@ -281,12 +285,12 @@ class Anchors:
 
     def _argument_reads(self, place: cst.CSTNode) -> Iterator[cst.BaseExpression]:
         function = self._model.scopes.function_around(place)
-        for param in shapes.parameters(function) if function else ():
+        for param in nodes.parameters(function) if function else ():
             if binding := self._model.scopes.binding_at(param):
-                yield from self._model.flow.uses(binding)[:1]
+                yield from self._model.variables.uses(binding)[:1]
 
 
-def _has_weight_attribute(values: Values) -> bool:
+def _has_weight_attribute(values: AbstractValue) -> bool:
     return bool(values) and all(isinstance(each, Instance) and each.name in layers.ALWAYS_WEIGHTED for each in values)
 
 
@@ -294,8 +298,6 @@ def _is_plain_path(node: cst.BaseExpression) -> bool:
     """Whether reading it twice is harmless: `a.b["c"]`."""
     if isinstance(node, cst.Subscript):
         index = node.slice[0].slice
-        is_key = (
-            len(node.slice) == 1 and isinstance(index, cst.Index) and shapes.literal(index.value) not in (..., None)
-        )
+        is_key = len(node.slice) == 1 and isinstance(index, cst.Index) and nodes.literal(index.value) not in (..., None)
         return is_key and _is_plain_path(node.value)
     return _is_plain_path(node.value) if isinstance(node, cst.Attribute) else isinstance(node, cst.Name)

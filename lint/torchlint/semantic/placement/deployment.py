@@ -12,8 +12,8 @@ import libcst as cst
 
 from torchlint.knowledge import tensors
 from torchlint.knowledge.tables import names
-from torchlint.semantic.names import IN_FILE
-from torchlint.syntax import shapes
+from torchlint.semantic.resolve.names import IN_FILE
+from torchlint.syntax import nodes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -49,8 +49,8 @@ class Deployment:
 
     def moves_models_to(self, device: cst.BaseExpression) -> bool:
         """Whether this file sends a module to the device in this variable."""
-        bindings = self._model.flow.bindings(device) if isinstance(device, cst.Name) else ()
-        uses = (use for binding in bindings for use in self._model.flow.uses(binding))
+        bindings = self._model.variables.bindings(device) if isinstance(device, cst.Name) else ()
+        uses = (use for binding in bindings for use in self._model.variables.uses(binding))
         calls = filter(None, (self._tree.enclosing(use, cst.Call) for use in uses))
         return any(self._model.values.of(call).is_module for call in calls)
 
@@ -66,9 +66,9 @@ class Deployment:
             return False
         callers = self._model.calls.callers(function)
         for guard in self._model.guards.around(node) if callers else ():
-            binding = self._model.flow.only_binding(guard.test)
+            binding = self._model.variables.only_binding(guard.test)
             if binding and isinstance(binding.node, cst.Param) and binding.scope.node is function:
-                given = [shapes.literal(callee.argument_for(binding.node, call)) for call, callee in callers]
+                given = [nodes.literal(callee.argument_for(binding.node, call)) for call, callee in callers]
                 if all(value is not ... and bool(value) != guard.holds for value in given):
                     return True
         return False
@@ -93,7 +93,7 @@ class Deployment:
 
     @cached_property
     def _deals_in_devices(self) -> bool:
-        strings = [shapes.string_value(node) or "" for node in self._tree.nodes(cst.SimpleString)]
+        strings = [nodes.string_value(node) or "" for node in self._tree.nodes(cst.SimpleString)]
         strings += (part.value for part in self._tree.nodes(cst.FormattedStringText))
         names_an_accelerator = any(string.partition(":")[0] in tensors.ACCELERATORS for string in strings)
         return names_an_accelerator or self._has_device_option or any(map(self._tree.mentions, _DEVICE_WORDS))
@@ -105,7 +105,7 @@ class Deployment:
         initialisers = (function for function in functions if function.name.value == "__init__")
         declarations = (tree.parent(method) for method in tree.attributes_named("add_argument"))
         flags = (
-            shapes.string_value(call.args[0].value) for call in declarations if isinstance(call, cst.Call) and call.args
+            nodes.string_value(call.args[0].value) for call in declarations if isinstance(call, cst.Call) and call.args
         )
         return (
             self._uses_placing_framework
@@ -117,14 +117,12 @@ class Deployment:
 
     def _settings(self, initialiser: cst.FunctionDef) -> Iterator[str]:
         """The names of its parameters, and of what it reads from them: `args.device`, or `args["device"]`."""
-        parameters = [param.name.value for param in shapes.parameters(initialiser)[1:]]
+        parameters = [param.name.value for param in nodes.parameters(initialiser)[1:]]
         yield from parameters
         for read in self._tree.walk(initialiser.body, cst.Attribute):
             is_called = isinstance(call := self._tree.parent(read), cst.Call) and call.func is read
-            if shapes.dotted(shapes.root_name(read)) in parameters and not is_called:
+            if nodes.dotted(nodes.root_name(read)) in parameters and not is_called:
                 yield read.attr.value
         for item in self._tree.walk(initialiser.body, cst.Subscript):
-            if shapes.dotted(shapes.root_name(item)) in parameters and isinstance(
-                key := item.slice[0].slice, cst.Index
-            ):
-                yield shapes.string_value(key.value) or ""
+            if nodes.dotted(nodes.root_name(item)) in parameters and isinstance(key := item.slice[0].slice, cst.Index):
+                yield nodes.string_value(key.value) or ""

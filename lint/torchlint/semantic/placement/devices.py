@@ -13,10 +13,10 @@ import libcst as cst
 from torchlint.knowledge import tensors
 from torchlint.knowledge.tables import names
 from torchlint.knowledge.tensors import Size
-from torchlint.semantic.arguments import CallSite
-from torchlint.semantic.guards import Condition
-from torchlint.semantic.values import SOME, Home, Tensor
-from torchlint.syntax import shapes
+from torchlint.semantic.index.guards import Condition
+from torchlint.semantic.infer.values import SOME, DeviceKind, Tensor
+from torchlint.syntax import nodes
+from torchlint.syntax.call_site import CallSite
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -33,7 +33,7 @@ _PLACEMENTS = re.compile(rf"\.cuda\(\d*\)|\.to\({_CUDA}\)|,device={_CUDA}|\.cuda
 
 @dataclass(frozen=True)
 class LiteralDevice:
-    home: Home
+    device_kind: DeviceKind
     name: str
     by_availability: bool = False
     """Whether it is the accelerator only on machines that have one."""
@@ -70,7 +70,7 @@ class Devices:
         """The device that an expression always names: a literal, or a variable that holds one."""
         if imported := self._model.imported_constant(node):
             other, value = imported
-            return None if shapes.dotted(value) else other.devices.literal(value)
+            return None if nodes.dotted(value) else other.devices.literal(value)
         # A stored `self.device` is mostly deliberate, and set from outside too.
         if isinstance(node, cst.Attribute):
             return None
@@ -81,7 +81,7 @@ class Devices:
             return None
         if len({device.name for device in devices}) == 1:
             return devices[0]
-        accelerators = [device for device in devices if device.home is Home.ACCELERATOR]
+        accelerators = [device for device in devices if device.device_kind is DeviceKind.ACCELERATOR]
         if accelerators and self._follow_availability(origins):
             return replace(accelerators[0], by_availability=True)
         return None
@@ -95,11 +95,11 @@ class Devices:
     def creation_without_device(self, call: cst.Call) -> CallSite | None:
         site = self.creation(call)
         device = site.value("device") if site else None
-        return site if site and (site.omits("device") or shapes.is_none(device)) and site.omits("out") else None
+        return site if site and (site.omits("device") or nodes.is_none(device)) and site.omits("out") else None
 
     def pin(self, call: cst.Call) -> Pin | None:
         """`call` as a pin, if it is one and `forward` reaches it."""
-        name = shapes.last_name(call.func) or ""
+        name = nodes.last_name(call.func) or ""
         site = self.creation(call) or self._legacy_type_by_availability(call)
         source: cst.BaseExpression = call
         if site is None and isinstance(call.func, cst.Attribute) and name in ("cuda", "to", "type"):
@@ -112,16 +112,16 @@ class Devices:
         if source is not call:
             device = self._target_of(name, argument)
         elif site.qualified.startswith("torch.cuda."):
-            device = None if argument else LiteralDevice(Home.ACCELERATOR, "cuda", not self.creation(call))
+            device = None if argument else LiteralDevice(DeviceKind.ACCELERATOR, "cuda", not self.creation(call))
         else:
             device = self.literal(argument) if argument else None
-        if not device or device.home is Home.UNKNOWN or not self._model.calls.in_forward(call):
+        if not device or device.device_kind is DeviceKind.UNKNOWN or not self._model.calls.in_forward(call):
             return None
         if device.name == "cuda" and self._follows_current_gpu(call):
             return None
-        made = [each for each in self._model.values.of(source).each(Tensor) if each.is_fresh or source is call]
+        made = [each for each in self._model.values.of(source).of_kind(Tensor) if each.is_fresh or source is call]
         if site.qualified.startswith("torch.cuda."):
-            made = [Tensor(Home.ACCELERATOR, SOME, is_fresh=True)]
+            made = [Tensor(DeviceKind.ACCELERATOR, SOME, is_fresh=True)]
         if not made:
             return None
         if any(self._asks_availability(each.test) and each.holds for each in self._model.guards.around(call)):
@@ -135,7 +135,7 @@ class Devices:
         branch = self._tree.enclosing(pin.site.node, cst.If)
         if branch is None or branch.orelse or not all(map(self._is_availability, self._model.origins(branch.test))):
             return None
-        for statement in shapes.statements(branch.body):
+        for statement in nodes.statements(branch.body):
             match statement:
                 case cst.Assign(targets=[_], value=cst.Call(args=[] | [cst.Arg(keyword=None)]) as move) if _only_moves(
                     statement
@@ -168,7 +168,7 @@ class Devices:
             Condition(each.test, not each.holds).key() for each in guards.around(use) if self._is_about_devices(each)
         }
         calls = (self._tree.parent(self._tree.parent(each) or each) for each in siblings) if switches else ()
-        moves = (call for call in calls if call and _is_move_of(shapes.dotted(use), call))
+        moves = (call for call in calls if call and _is_move_of(nodes.dotted(use), call))
         return any(each.key() in switches for move in moves for each in guards.around(move))
 
     def _code_of(self, arm: cst.CSTNode) -> str:
@@ -195,8 +195,8 @@ class Devices:
 
     def also_places_modules(self, device: cst.BaseExpression) -> bool:
         """Whether `forward` sends its own layers to the device in this variable, so that the two agree."""
-        for binding in self._model.flow.bindings(device) if isinstance(device, cst.Name) else ():
-            for use in self._model.flow.uses(binding):
+        for binding in self._model.variables.bindings(device) if isinstance(device, cst.Name) else ():
+            for use in self._model.variables.uses(binding):
                 call = self._tree.enclosing(use, cst.Call)
                 if call and self._model.calls.in_forward(call) and self._model.values.of(call).is_module:
                     return True
@@ -209,54 +209,60 @@ class Devices:
 
     def is_guarded(self, node: cst.CSTNode) -> bool:
         """Whether `node` runs only on some devices, by a test of a tensor's device or of the model's own switch."""
-        return self._model.guards.any_around(node, self._is_about_devices)
+        return self._model.calls.is_always_guarded(node, self._is_about_devices)
 
     @cached_property
     def _sets_default(self) -> bool:
         return any(map(self._tree.mentions, tensors.DEFAULT_DEVICE_SETTERS))
 
     def _is_device_context(self, item: cst.BaseExpression) -> bool:
-        return shapes.last_name(item) == "device" or bool(
-            self._model.call_to(item, "torch.device") or (shapes.dotted(item) and self._is_device(item))
+        return nodes.last_name(item) == "device" or bool(
+            self._model.call_to(item, "torch.device") or (nodes.dotted(item) and self._is_device(item))
         )
 
     def _is_device(self, node: cst.BaseExpression) -> bool:
         return any(
-            shapes.last_name(each) == "device" or self._model.call_to(each, "torch.device")
+            nodes.last_name(each) == "device" or self._model.call_to(each, "torch.device")
             for each in self._model.origins(node)
         )
 
     def _spelled_out(self, node: cst.BaseExpression) -> LiteralDevice | None:
         if site := self._model.call_to(node, "torch.device"):
             given, index = site.value("type", 0) or site.value("device"), site.value("index", 1)
-            return self.literal(given) if given and (index is None or shapes.number_value(index) is not None) else None
-        value = shapes.literal(node)
+            return self.literal(given) if given and (index is None or nodes.number_value(index) is not None) else None
+        value = nodes.literal(node)
         if type(value) is int and value >= 0:
-            return LiteralDevice(Home.ACCELERATOR, f"cuda:{value}")
+            return LiteralDevice(DeviceKind.ACCELERATOR, f"cuda:{value}")
         if isinstance(value, str) and (spelled := _DEVICE_STRING.fullmatch(value)):
             kind = spelled.group(1)
-            home = Home.ACCELERATOR if kind in tensors.ACCELERATORS else Home.CPU if kind == "cpu" else Home.UNKNOWN
+            home = (
+                DeviceKind.ACCELERATOR
+                if kind in tensors.ACCELERATORS
+                else DeviceKind.CPU
+                if kind == "cpu"
+                else DeviceKind.UNKNOWN
+            )
             return LiteralDevice(home, value)
         return None
 
     def _target_of(self, method: str, argument: cst.BaseExpression | None) -> LiteralDevice | None:
         if argument is None:
-            return LiteralDevice(Home.ACCELERATOR, "cuda") if method == "cuda" else None
+            return LiteralDevice(DeviceKind.ACCELERATOR, "cuda") if method == "cuda" else None
         if method != "type":
             return self.literal(argument)
-        name = self._model.names.qualified(argument) or shapes.string_value(argument) or ""
+        name = self._model.names.qualified(argument) or nodes.string_value(argument) or ""
         is_cuda_type = name.startswith("torch.cuda.") and tensors.FACTORIES.get(name) is Size.LEGACY
-        return LiteralDevice(Home.ACCELERATOR, "cuda") if is_cuda_type else None
+        return LiteralDevice(DeviceKind.ACCELERATOR, "cuda") if is_cuda_type else None
 
     def _asks_availability(self, test: cst.BaseExpression) -> bool:
-        return self._model.guards.mentions(test, self._is_availability)
+        return self._model.flow.depends_on(test, self._is_availability)
 
     def _is_availability(self, node: cst.BaseExpression) -> bool:
-        return isinstance(node, cst.Call) and shapes.last_name(node.func) in ("is_available", "device_count")
+        return isinstance(node, cst.Call) and nodes.last_name(node.func) in ("is_available", "device_count")
 
     def _reads_flag(self, test: cst.BaseExpression) -> bool:
         """Whether a test depends on more than what the machine has."""
-        return self._model.guards.mentions(test, lambda node: isinstance(node, cst.BooleanOperation)) or any(
+        return self._model.flow.depends_on(test, lambda node: isinstance(node, cst.BooleanOperation)) or any(
             self._model.classes.class_of_self(name) for name in self._tree.walk(test, cst.Name)
         )
 
@@ -265,10 +271,10 @@ class Devices:
         if self._asks_availability(test) and not self._reads_flag(test):
             # Where there is no accelerator, everything is on the CPU.
             return not condition.holds
-        return self._model.guards.mentions(test, self._names_a_device) or self._switches_device(test)
+        return self._model.flow.depends_on(test, self._names_a_device) or self._switches_device(test)
 
     def _names_a_device(self, node: cst.BaseExpression) -> bool:
-        word = node.value if isinstance(node, cst.Name) else shapes.string_value(node)
+        word = node.value if isinstance(node, cst.Name) else nodes.string_value(node)
         is_named = isinstance(node, cst.Attribute) and node.attr.value in _DEVICE_ATTRIBUTES
         return (is_named or _DEVICE_FLAG.search(word or "") is not None) and not self._only_places(node)
 
@@ -279,7 +285,7 @@ class Devices:
                 call = self._tree.parent(parent)
                 return isinstance(call, cst.Call) and call.func is parent
             if isinstance(parent, cst.Call) and isinstance(part, cst.Arg):
-                name = shapes.last_name(parent.func)
+                name = nodes.last_name(parent.func)
                 is_placer = name in tensors.LIKE_FACTORIES or name in tensors.NEW_FACTORIES or name == "to"
                 if is_placer or self.creation(parent):
                     return name == "to" or part is CallSite(parent).find("device")
@@ -291,10 +297,10 @@ class Devices:
         if branch is None or not self._tree.is_inside(test, branch.test):
             return False
         if isinstance(branch, cst.If) and branch.orelse is None:
-            return all(map(_only_moves, shapes.statements(branch.body)))
+            return all(map(_only_moves, nodes.statements(branch.body)))
         if isinstance(branch, cst.IfExp):
             arms = (branch.body, branch.orelse), (branch.orelse, branch.body)
-            if any(_is_move_of(shapes.dotted(kept), moved) and self._uses_accelerator(moved) for kept, moved in arms):
+            if any(_is_move_of(nodes.dotted(kept), moved) and self._uses_accelerator(moved) for kept, moved in arms):
                 return True
         first, second = (self._made_in(arm) for arm in (branch.body, branch.orelse))
         return bool(first[0]) and first[0] == second[0] and first[1] != second[1]
@@ -302,16 +308,16 @@ class Devices:
     def _made_in(self, arm: cst.CSTNode | None) -> tuple[list[str | None], bool]:
         """The factories that an arm calls, and whether it uses an accelerator."""
         calls = list(self._tree.walk(arm, cst.Call)) if arm else []
-        factories = [shapes.last_name(call.func) for call in calls if self.creation(call)]
+        factories = [nodes.last_name(call.func) for call in calls if self.creation(call)]
         return factories, bool(factories) and any(map(self._uses_accelerator, calls))
 
     def _uses_accelerator(self, node: cst.BaseExpression) -> bool:
         tensor = self._model.values.of(node).tensor
-        return tensor is not None and tensor.home is Home.ACCELERATOR
+        return tensor is not None and tensor.device_kind is DeviceKind.ACCELERATOR
 
 
 def _parts_of(arm: cst.CSTNode) -> list[cst.CSTNode]:
-    return list(shapes.statements(arm)) if isinstance(arm, cst.BaseSuite) else [arm]
+    return list(nodes.statements(arm)) if isinstance(arm, cst.BaseSuite) else [arm]
 
 
 def _only_moves(statement: cst.CSTNode) -> bool:
@@ -322,8 +328,8 @@ def _only_moves(statement: cst.CSTNode) -> bool:
     pairs: list[tuple[cst.BaseExpression, cst.BaseExpression]] = [(target, value)]
     if isinstance(target, cst.Tuple) and isinstance(value, cst.Tuple):
         pairs = [(left.value, right.value) for left, right in zip(target.elements, value.elements, strict=False)]
-    return all(_is_move_of(shapes.dotted(left), right) for left, right in pairs)
+    return all(_is_move_of(nodes.dotted(left), right) for left, right in pairs)
 
 
 def _is_move_of(name: str | None, node: cst.CSTNode) -> bool:
-    return isinstance(node, cst.Call) and shapes.dotted(node.func) in (f"{name}.cuda", f"{name}.to")
+    return isinstance(node, cst.Call) and nodes.dotted(node.func) in (f"{name}.cuda", f"{name}.to")

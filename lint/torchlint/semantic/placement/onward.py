@@ -9,14 +9,23 @@ from typing import TYPE_CHECKING
 
 import libcst as cst
 
-from torchlint.semantic.calls import Callee
-from torchlint.semantic.inference.expressions import iterated
-from torchlint.semantic.inference.mappings import key_of, mapping_of
-from torchlint.semantic.inference.solver import Frame
+from torchlint.semantic.index.scopes import Binding, BindingKind, Function
+from torchlint.semantic.infer.call_graph import Callee
+from torchlint.semantic.infer.expressions import iterated
+from torchlint.semantic.infer.mappings import key_of, mapping_of
+from torchlint.semantic.infer.solver import Frame
+from torchlint.semantic.infer.values import (
+    BOTTOM,
+    UNKNOWN,
+    AbstractValue,
+    Container,
+    DeviceKind,
+    Operand,
+    Tensor,
+    sequence_of,
+)
 from torchlint.semantic.placement.entries import may_change, reads_after_store, until_changed
-from torchlint.semantic.scopes import Binding, BindingKind, Function
-from torchlint.semantic.values import NOTHING, UNKNOWN, Home, Items, Operand, Tensor, Values, sequence_of
-from torchlint.syntax import shapes
+from torchlint.syntax import nodes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -39,7 +48,7 @@ class Use:
     """The values of its parts, on the path that was followed."""
     is_last: bool = False
     """Set it to follow no further from here."""
-    result: Values | None = None
+    result: AbstractValue | None = None
     """Set it to say what a call gives."""
 
 
@@ -49,16 +58,16 @@ class Onward:
     def __init__(self, model: SemanticModel, dead_ends: Collection[Function] = ()) -> None:
         """What the helpers in `dead_ends` return is not followed."""
         self._dead_ends = dead_ends
-        self.returned = NOTHING
+        self.returned = BOTTOM
         """What goes back to a caller in another file."""
         self._model = model
         self._tree = model.tree
-        self._pending: deque[tuple[cst.BaseExpression, Frame | None, Values]] = deque()
+        self._pending: deque[tuple[cst.BaseExpression, Frame | None, AbstractValue]] = deque()
         self._seen: set[tuple[int, Frame | None]] = set()
         self._most = _MOST_PLACES if model.trails.places_followed < _PLACES_IN_A_FILE else _MOST_PLACES_AFTER_THAT
 
     def from_expression(self, start: cst.BaseExpression, tensor: Tensor, frame: Frame | None = None) -> Onward:
-        self._visit(start, frame, Values.of(replace(tensor, is_followed=True)))
+        self._visit(start, frame, AbstractValue.of(replace(tensor, is_followed=True)))
         return self
 
     def from_foreign_call(self, frame: Frame) -> Onward:
@@ -71,22 +80,22 @@ class Onward:
         while self._pending:
             yield from self._climb(*self._pending.popleft())
 
-    def _visit(self, node: cst.BaseExpression, frame: Frame | None, values: Values) -> None:
+    def _visit(self, node: cst.BaseExpression, frame: Frame | None, values: AbstractValue) -> None:
         if (id(node), frame) not in self._seen and len(self._seen) < self._most and values.is_followed:
             self._model.trails.places_followed += 1
             self._seen.add((id(node), frame))
             self._pending.append((node, frame, values))
 
-    def _climb(self, node: cst.BaseExpression, frame: Frame | None, values: Values) -> Iterator[Use]:
+    def _climb(self, node: cst.BaseExpression, frame: Frame | None, values: AbstractValue) -> Iterator[Use]:
         """Up one statement's expressions, for as long as their values derive from the tensor."""
-        on_path: dict[int, Values] = {}
+        on_path: dict[int, AbstractValue] = {}
 
-        def operand(part: cst.BaseExpression) -> Values:
+        def operand(part: cst.BaseExpression) -> AbstractValue:
             return on_path.get(id(part)) or self._model.values.of(part, frame)
 
         while True:
             # On this path a variable holds the tensor, whatever else it might hold.
-            on_path[id(node)] = values = Values(value for value in values if Values.of(value).is_followed)
+            on_path[id(node)] = values = AbstractValue(value for value in values if AbstractValue.of(value).is_followed)
             if not values:
                 return
             use = Use(self._consumer(node), node, frame, operand)
@@ -105,7 +114,7 @@ class Onward:
                 return parent
         return node
 
-    def _hands_on(self, use: Use, values: Values) -> bool:
+    def _hands_on(self, use: Use, values: AbstractValue) -> bool:
         """Queue the places to which a statement, or a call into this file, takes the tensor."""
         node = use.node
         match node:
@@ -130,15 +139,15 @@ class Onward:
     def _is_moved_in_other_arm(self, choice: cst.IfExp, use: Use) -> bool:
         """`t.to(device) if torch.is_tensor(t) else t` is trusted to move it when that matters."""
         other = choice.orelse if use.carrier is choice.body else choice.body
-        name = shapes.dotted(use.carrier)
+        name = nodes.dotted(use.carrier)
         if not (
             name
             and isinstance(other, cst.Call)
-            and shapes.dotted(other.func) in (f"{name}.to", f"{name}.cuda", f"{name}.type_as")
+            and nodes.dotted(other.func) in (f"{name}.to", f"{name}.cuda", f"{name}.type_as")
         ):
             return False
         tensor = self._model.values.of(other, use.frame).tensor
-        return tensor is None or not tensor.home.is_host
+        return tensor is None or not tensor.device_kind.is_host
 
     def _bind_targets(self, targets: list[cst.BaseExpression], use: Use) -> None:
         for target in targets:
@@ -154,34 +163,40 @@ class Onward:
         if (
             is_whole
             and (key := key_of(target))
-            and any(each.is_mapping for each in use.operand(target.value).every(Items))
+            and any(each.is_mapping for each in use.operand(target.value).every(Container))
         ):
             held = mapping_of([(None, UNKNOWN), (key, use.operand(use.carrier))])
             for read in until_changed(self._model, list(reads_after_store(self._model, target)), held):
                 self._visit(read, use.frame, held)
 
-    def _bind(self, binding: Binding, frame: Frame | None, values: Values, after: cst.CSTNode | None = None) -> None:
+    def _bind(
+        self, binding: Binding, frame: Frame | None, values: AbstractValue, after: cst.CSTNode | None = None
+    ) -> None:
         # `x.data = x.data.to(device)` moves it in place.
         if not values.is_followed or f"{binding.name}.data" in binding.scope.bindings:
             return
-        flow = self._model.flow
+        flow = self._model.variables
         for use in until_changed(self._model, flow.uses(binding), values):
-            if (after is None or flow.leads_to(after, use)) and not self._is_cut_off(binding, use):
+            if (after is None or self._model.cfg.can_reach(after, use)) and not self._is_cut_off(binding, use):
                 self._visit(use, frame, values)
         own = self._model.classes.own_attribute(binding.node)
         stores = self._model.classes.stores(*own) if own else ()
-        later = (each for each in stores if each is not binding and not flow.is_written_before(each.node, binding.node))
+        later = (
+            each
+            for each in stores
+            if each is not binding and not self._model.cfg.is_written_before(each.node, binding.node)
+        )
         if own and not any(self._may_move(binding, store) for store in later):
             reads = self._model.classes.reads(*own)
             for read in () if any(may_change(self._model, each, values) for each in reads) else reads:
                 is_elsewhere = self._model.scopes.around(read) is not binding.scope
-                is_live = is_elsewhere and not flow.reaching(shapes.dotted(read) or "", read).complete
+                is_live = is_elsewhere and not flow.reaching(nodes.dotted(read) or "", read).complete
                 if is_live and not self._is_ruled_out(binding, read):
                     self._visit(read, None, values)
 
     def _may_move(self, binding: Binding, store: Binding) -> bool:
         values = self._model.values.of_binding(store)
-        stays = values.tensor is not None and values.tensor.home.is_host
+        stays = values.tensor is not None and values.tensor.device_kind.is_host
         reads = self._tree.walk(store.value, cst.Name) if store.value else ()
         word = binding.name.rpartition(".")[2]
         return not stays and store.kind is BindingKind.ASSIGNMENT and any(name.value == word for name in reads)
@@ -191,13 +206,13 @@ class Onward:
 
         The flow graph allows it to skip `if mask is not None: mask = mask.to(device)`.
         """
-        guards, flow = self._model.guards, self._model.flow
+        guards, flow = self._model.guards, self._model.variables
         for other in flow.bindings(use):
-            if other is not binding and flow.is_written_before(other.node, use):
+            if other is not binding and self._model.cfg.is_written_before(other.node, use):
                 is_param = isinstance(binding.node, cst.Param)
-                is_later = is_param or flow.is_written_before(binding.node, other.node)
+                is_later = is_param or self._model.cfg.is_written_before(binding.node, other.node)
                 may_replace = is_later and (self._may_move(binding, other) or guards.is_implied(other.node, by=use))
-                if may_replace and (is_param or flow.leads_to(binding.node, other.node)):
+                if may_replace and (is_param or self._model.cfg.can_reach(binding.node, other.node)):
                     return True
         return (
             guards.exclude_each_other(binding.node, use)
@@ -214,14 +229,14 @@ class Onward:
 
     def _is_only_for_parameters(self, use: cst.Name | cst.Attribute) -> bool:
         """Whether it stands under `if use.requires_grad`."""
-        test = f"{shapes.dotted(use)}.requires_grad"
-        return any(each.holds and shapes.dotted(each.test) == test for each in self._model.guards.around(use))
+        test = f"{nodes.dotted(use)}.requires_grad"
+        return any(each.holds and nodes.dotted(each.test) == test for each in self._model.guards.around(use))
 
-    def _return(self, function: Function, frame: Frame | None, values: Values) -> None:
+    def _return(self, function: Function, frame: Frame | None, values: AbstractValue) -> None:
         if function in self._dead_ends:
             return
         if frame and frame.given is not None and frame.callee.function is function:
-            self.returned = Values.union([self.returned, values])
+            self.returned = AbstractValue.union([self.returned, values])
         elif frame and frame.callee.function is function:
             self._visit(frame.call, frame.caller, values)
         elif isinstance(function, cst.FunctionDef) and self._model.classes.is_property(function):
@@ -231,28 +246,30 @@ class Onward:
             for call, _ in self._model.calls.callers(function):
                 self._visit(call, None, values)
 
-    def _pass(self, call: cst.Call, use: Use, values: Values) -> bool:
+    def _pass(self, call: cst.Call, use: Use, values: AbstractValue) -> bool:
         argument = self._tree.parent(use.carrier)
         if not isinstance(argument, cst.Arg):
             return False
         if isinstance(call.func, cst.Attribute) and call.func.attr.value in ("append", "insert", "extend"):
-            for binding in self._model.flow.bindings(call.func.value) if isinstance(call.func.value, cst.Name) else ():
-                held = iterated(self._model.values.of_binding(binding, use.frame)).each(Tensor)
+            for binding in (
+                self._model.variables.bindings(call.func.value) if isinstance(call.func.value, cst.Name) else ()
+            ):
+                held = iterated(self._model.values.of_binding(binding, use.frame)).of_kind(Tensor)
                 added = iterated(values) if call.func.attr.value == "extend" else values
-                items = Values.union([added, (each for each in held if each.home is Home.MODEL)])
+                items = AbstractValue.union([added, (each for each in held if each.device_kind is DeviceKind.MODEL)])
                 self._bind(binding, use.frame, sequence_of(items), after=call)
             return True
-        callee = self._model.calls.target(call.func) or self._checkpointed(call)
+        callee = self._model.calls.local_target(call.func) or self._checkpointed(call)
         if callee is None:
             return False
         param = callee.parameter_for(argument, call)
         receiver = self._model.scopes.binding_at(param) if param else None
-        if receiver and (frame := self._model.values.enter(call, callee, use.frame)):
+        if receiver and (frame := self._model.calls.enter(call, callee, use.frame)):
             self._bind(receiver, frame, values)
         return True
 
     def _checkpointed(self, call: cst.Call) -> Callee | None:
         """The method or module in `checkpoint(self.block, x)`, which stands where its `self` would."""
         site = self._model.call_to(call, "torch.utils.checkpoint.checkpoint")
-        callee = self._model.calls.target(site.positional[0].value) if site and site.positional else None
+        callee = self._model.calls.local_target(site.positional[0].value) if site and site.positional else None
         return Callee(callee.function) if callee and callee.implicit else None

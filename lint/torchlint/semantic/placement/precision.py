@@ -10,8 +10,8 @@ import libcst as cst
 
 from torchlint.knowledge import tensors
 from torchlint.knowledge.tables import names
-from torchlint.semantic.arguments import CallSite
-from torchlint.syntax import shapes
+from torchlint.syntax import nodes
+from torchlint.syntax.call_site import CallSite
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -59,7 +59,7 @@ class Precision:
                     return is_fixed(origin.expression)
                 case cst.Subscript():
                     return is_fixed(origin.value)
-                case cst.Call() if callee := self._model.calls.target(origin.func):
+                case cst.Call() if callee := self._model.calls.local_target(origin.func):
                     results = self._model.calls.returns(callee.function)
                     return bool(results) and all(each is not None and is_fixed(each) for each in results)
                 case cst.Call() if self._model.call_to(origin, "torch.where"):
@@ -81,7 +81,7 @@ class Precision:
 
     def same_dtype_variable(self, node: cst.BaseExpression) -> cst.BaseExpression | None:
         """A variable that has the dtype of `node`: `scores` for `scores.view(-1)[1:]`."""
-        while not shapes.dotted(node):
+        while not nodes.dotted(node):
             match node:
                 case cst.Subscript() if self._model.values.of(node.value).is_tensor():
                     node = node.value
@@ -98,7 +98,7 @@ class Precision:
 
     def _dtype_of_call(self, call: cst.Call) -> bool | cst.BaseExpression:
         """Whether its result is never float16, or else the operand whose dtype it has."""
-        site, name = CallSite(call), shapes.last_name(call.func) or ""
+        site, name = CallSite(call), nodes.last_name(call.func) or ""
         is_function = self._model.names.qualified(call.func) is not None
         if dtype := site.value("dtype"):
             return self.is_other_than_half(dtype)
@@ -116,7 +116,7 @@ class Precision:
         return False
 
     def _fold(self, node: cst.BaseExpression, depth: int) -> float | None:
-        if (number := shapes.number_value(node)) is not None or not depth:
+        if (number := nodes.number_value(node)) is not None or not depth:
             return None if number is None else float(number)
         match node:
             case cst.UnaryOperation(operator=cst.Minus()):
@@ -126,7 +126,7 @@ class Precision:
                 left, right = self._fold(node.left, depth - 1), self._fold(node.right, depth - 1)
                 return None if left is None or right is None else float(apply(left, right))
             case cst.Call(args=[argument]) if self._model.call_to(node, "builtins.float"):
-                text = shapes.string_value(argument.value)
+                text = nodes.string_value(argument.value)
                 return float(text) if text else self._fold(argument.value, depth - 1)
         origins = self._model.origins(node)
         return self._fold(origins[0], depth - 1) if len(origins) == 1 and origins[0] is not node else None

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from torchlint.knowledge import layers
-from torchlint.semantic.calls import Callee
-from torchlint.semantic.scopes import BindingKind
-from torchlint.semantic.values import Instance
-from torchlint.syntax import shapes
+from torchlint.semantic.index.scopes import BindingKind
+from torchlint.semantic.infer.call_graph import Callee
+from torchlint.semantic.infer.values import Instance
+from torchlint.syntax import nodes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -20,7 +20,7 @@ _MOST_CLASSES = 4
 
 def receivers_of(model: SemanticModel, call: cst.Call) -> list[tuple[SemanticModel, Callee]]:
     """A function in another file, or the `forward` of each class that a layer may have. Empty unless all are known."""
-    if model.calls.target(call.func):
+    if model.calls.local_target(call.func):
         return []
     if target := model.calls.foreign_target(call.func):
         return [target]
@@ -39,13 +39,13 @@ def may_reach_any(model: SemanticModel, call: cst.Call) -> bool:
     """Whether nothing at the call, such as an index or a test, picks among the classes that its layer may have."""
     if not all(each.none_test() for each in model.guards.around(call)):
         return False
-    binding = model.flow.only_binding(call.func)
+    binding = model.variables.only_binding(call.func)
     if binding and binding.kind is BindingKind.ITERATION:
         source = binding.value
         if site := model.call_to(source, "builtins.enumerate"):
-            return len(binding.path) == 1 and shapes.dotted(site.value("iterable", 0)) is not None
-        return not binding.path and shapes.dotted(source) is not None
-    return all(isinstance(each, cst.Call) or shapes.is_none(each) for each in model.origins(call.func))
+            return len(binding.path) == 1 and nodes.dotted(site.value("iterable", 0)) is not None
+        return not binding.path and nodes.dotted(source) is not None
+    return all(isinstance(each, cst.Call) or nodes.is_none(each) for each in model.origins(call.func))
 
 
 def is_some_torch_layer(model: SemanticModel, callee: cst.BaseExpression) -> bool:
@@ -62,5 +62,5 @@ def is_some_torch_layer(model: SemanticModel, callee: cst.BaseExpression) -> boo
 
 
 def _accepts(callee: Callee, call: cst.Call) -> bool:
-    is_variadic = any(param.star for param in shapes.parameters(callee.function))
+    is_variadic = any(param.star for param in nodes.parameters(callee.function))
     return is_variadic or all(argument.star or callee.parameter_for(argument, call) for argument in call.args)

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 import libcst as cst
 
-from torchlint.semantic.arguments import CallSite
-from torchlint.semantic.inference.solver import Frame
+from torchlint.semantic.infer.solver import Frame
+from torchlint.semantic.infer.values import SOME, DeviceKind
 from torchlint.semantic.placement.devices import LiteralDevice
 from torchlint.semantic.placement.trails import Trail
-from torchlint.semantic.values import SOME, Home
-from torchlint.syntax import shapes
+from torchlint.syntax import nodes
+from torchlint.syntax.call_site import CallSite
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -41,7 +41,7 @@ class Relays:
     def to(self, maker: cst.Call) -> Iterator[Relay]:
         """The relays to the helper around `maker`, if that is the first of its calls to use the device."""
         model = self._model
-        binding = model.flow.only_binding(_device_of(maker)) if self._may_be_relayed_to(maker) else None
+        binding = model.variables.only_binding(_device_of(maker)) if self._may_be_relayed_to(maker) else None
         if binding is None or not isinstance(binding.node, cst.Param) or binding.node.star:
             return
         function = binding.scope.node
@@ -52,16 +52,16 @@ class Relays:
         ):
             return
         # A helper that does anything else with it may choose a device itself, or need it to be a string.
-        uses = model.flow.uses(binding)
+        uses = model.variables.uses(binding)
         users = [call for use in uses if (call := self._tree.enclosing(use, cst.Call)) and _device_of(call) is use]
         if len(users) < len(uses) or users[0] is not maker or len(binding.scope.bindings[binding.name]) > 1:
             return
         for call, callee in model.calls.callers(function):
             argument = callee.argument_for(binding.node, call)
             device = self._literal(argument) if argument else None
-            if device is None and not (shapes.is_none(argument) and shapes.is_none(binding.node.default)):
+            if device is None and not (nodes.is_none(argument) and nodes.is_none(binding.node.default)):
                 continue
-            frame = model.values.enter(call, callee, None) if model.calls.in_forward(call) else None
+            frame = model.calls.enter(call, callee, None) if model.calls.in_forward(call) else None
             makers = tuple(each for each in users if frame and self._makes_a_tensor(each, frame, device))
             if frame and makers and not self._is_excused(call, argument, device):
                 given = None if argument is binding.node.default else argument
@@ -70,10 +70,10 @@ class Relays:
     def trail(self, relay: Relay) -> Trail:
         """Where the helper's tensors go, were they on the CPU."""
         whole = Trail()
-        is_on_host = relay.device is None or relay.device.home is Home.CPU
+        is_on_host = relay.device is None or relay.device.device_kind is DeviceKind.CPU
         for maker in relay.makers:
             tensor = self._model.values.of(maker, relay.frame).tensor
-            if tensor and (relay.device or tensor.home is Home.DEFAULT):
+            if tensor and (relay.device or tensor.device_kind is DeviceKind.DEFAULT):
                 tensor = tensor if is_on_host else tensor.with_rank(tensor.rank or SOME)
                 trail = self._model.trails.follow(maker, tensor, relay.frame)
                 whole.meetings += trail.meetings
@@ -87,11 +87,11 @@ class Relays:
         function = self._model.scopes.function_around(maker) if isinstance(device, cst.Name) else None
         if not isinstance(function, cst.FunctionDef) or function.name.value == "__init__":
             return False
-        return any(param.name.value == shapes.dotted(device) for param in shapes.parameters(function))
+        return any(param.name.value == nodes.dotted(device) for param in nodes.parameters(function))
 
     def _literal(self, argument: cst.BaseExpression) -> LiteralDevice | None:
         device = self._model.devices.literal(argument)
-        is_known = device and device.home is not Home.UNKNOWN
+        is_known = device and device.device_kind is not DeviceKind.UNKNOWN
         return device if is_known else None
 
     def _makes_a_tensor(self, call: cst.Call, frame: Frame, device: LiteralDevice | None) -> bool:
@@ -110,4 +110,4 @@ class Relays:
 
 
 def _device_of(call: cst.Call) -> cst.BaseExpression | None:
-    return CallSite(call).value("device", 0 if shapes.last_name(call.func) == "to" else None)
+    return CallSite(call).value("device", 0 if nodes.last_name(call.func) == "to" else None)

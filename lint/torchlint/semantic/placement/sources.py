@@ -12,14 +12,14 @@ import libcst as cst
 from torchlint.knowledge import layers, tensors
 from torchlint.knowledge.tables import names
 from torchlint.knowledge.tensors import Result
-from torchlint.semantic.arguments import CallSite
-from torchlint.semantic.inference.operations import Application
-from torchlint.semantic.inference.solver import Frame
+from torchlint.semantic.index.scopes import Binding, BindingKind
+from torchlint.semantic.infer.operations import Application
+from torchlint.semantic.infer.solver import Frame
+from torchlint.semantic.infer.values import Instance, Primitive, Tensor
 from torchlint.semantic.placement.receivers import receivers_of
 from torchlint.semantic.placement.trails import Meeting
-from torchlint.semantic.scopes import Binding, BindingKind
-from torchlint.semantic.values import Instance, Plain, Tensor
-from torchlint.syntax import shapes
+from torchlint.syntax import nodes
+from torchlint.syntax.call_site import CallSite
 from torchlint.syntax.children import children
 
 if TYPE_CHECKING:
@@ -91,7 +91,7 @@ class Sources:
     def feeds_a_layer(self, variable: cst.Name, place: cst.CSTNode) -> bool:
         """Whether code that runs with `place` gives it to a layer that takes nothing but a tensor."""
         # A recurrent layer also takes a `PackedSequence`, which has neither a `device` nor a `shape`.
-        is_array = any(map(self._model.values.evidence.is_used_as_array, self._model.flow.bindings(variable)))
+        is_array = any(map(self._model.values.evidence.is_used_as_array, self._model.variables.bindings(variable)))
         layers_fed = filter(None, map(self._layer_fed_by, self._uses_with(variable, place)))
         return any(is_array or not self._is_recurrent(layer) for layer in layers_fed)
 
@@ -118,14 +118,14 @@ class Sources:
         return False
 
     def _is_move(self, call: cst.Call) -> bool:
-        name = shapes.last_name(call.func)
+        name = nodes.last_name(call.func)
         if name not in ("to", "type_as"):
             return name in ("cuda", "cpu")
-        return not all(self._model.values.of(argument.value).is_just(Plain.DTYPE) for argument in call.args)
+        return not all(self._model.values.of(argument.value).is_just(Primitive.DTYPE) for argument in call.args)
 
     def _assigned_to(self, variable: Source) -> Iterator[Source]:
         assert isinstance(variable.node, cst.Name)
-        bindings = self._model.flow.bindings(variable.node)
+        bindings = self._model.variables.bindings(variable.node)
         has_one_origin = len(bindings) == 1 or sum(not self.is_update(binding) for binding in bindings) == 1
         is_linked, is_tied = variable.is_linked and has_one_origin, variable.is_tied and has_one_origin
         for binding in bindings:
@@ -161,10 +161,10 @@ class Sources:
             return self._givers_in_call(node)
         parts = list(_expressions_in(node))
         is_operator = isinstance(node, cst.BinaryOperation | cst.UnaryOperation | cst.Comparison)
-        return parts, [part for part in parts if is_operator and shapes.number_value(part) is None]
+        return parts, [part for part in parts if is_operator and nodes.number_value(part) is None]
 
     def _givers_in_call(self, call: cst.Call) -> tuple[list[cst.BaseExpression], list[cst.BaseExpression]]:
-        name, arguments = shapes.last_name(call.func), [argument.value for argument in call.args]
+        name, arguments = nodes.last_name(call.func), [argument.value for argument in call.args]
         if device := CallSite(call).value("device"):
             return [device], [device]
         if name in ("cuda", "cpu", "size", "len") or name in tensors.NUMBER_METHODS:
@@ -173,7 +173,7 @@ class Sources:
             return arguments[:1], arguments[:1]
         if application := self._application(call):
             operands = [slot.node for slot in application.slots]
-            return operands, [operand for operand in operands if shapes.number_value(operand) is None]
+            return operands, [operand for operand in operands if nodes.number_value(operand) is None]
         if isinstance(call.func, cst.Attribute) and self._model.values.of(call.func.value).tensor:
             return [call.func.value], [] if name == "type" else [call.func.value]
         # The other arguments, such as the lengths of sequences, may be on the CPU.
@@ -182,7 +182,7 @@ class Sources:
     def _keeps_device(self, call: cst.Call) -> bool:
         """Whether the callee is torch's, or can be read and moves nothing."""
         model = self._model
-        if callee := model.calls.target(call.func):
+        if callee := model.calls.local_target(call.func):
             return not self.moves_a_tensor(callee.function)
         if instances := model.values.of(call.func).every(Instance):
             if all(instance.name.startswith("torch.nn.") for instance in instances):
@@ -193,7 +193,7 @@ class Sources:
         return bool(receivers) and not any(Sources(other).moves_a_tensor(found.function) for other, found in receivers)
 
     def _application(self, call: cst.Call) -> Application | None:
-        application = self._model.values.function_application(call)
+        application = self._model.values.torch.function_application(call)
         if application is None and isinstance(call.func, cst.Attribute):
             receiver = call.func.value
             return Application.of(call.func.attr.value, call, receiver) if self._is_tensor(receiver) else None
@@ -219,7 +219,7 @@ class Sources:
         if application := self._application(node):
             return application.operation.result in _MAY_GIVE_A_SCALAR
         callee = self._model.values.of(node.func)
-        return not callee.is_module or any(layer.name in layers.LOSS_LAYERS for layer in callee.each(Instance))
+        return not callee.is_module or any(layer.name in layers.LOSS_LAYERS for layer in callee.of_kind(Instance))
 
     def _has_dimensions(self, source: Source) -> bool:
         found = self._model.values.of(source.node, source.frame).every(Tensor)
@@ -229,12 +229,14 @@ class Sources:
 
     def _uses_with(self, variable: cst.Name, place: cst.CSTNode) -> Iterator[cst.BaseExpression]:
         """The reads of the value that it has at `place`, which run whenever `place` does and whose errors escape."""
-        flow = self._model.flow
+        flow = self._model.variables
         bindings = flow.reaching(variable.value, place).bindings
         for binding in bindings:
             for use in flow.uses(binding):
                 others = set(flow.bindings(use)) ^ set(bindings)
-                is_same = not others or (flow.is_written_before(use, place) and all(map(self.is_update, others)))
+                is_same = not others or (
+                    self._model.cfg.is_written_before(use, place) and all(map(self.is_update, others))
+                )
                 blocks = filter(None, (self._tree.enclosing(use, cst.Try), self._model.scopes.around(use).node))
                 if (
                     is_same
@@ -271,7 +273,7 @@ class Sources:
         return call.func if self._model.trails.is_weighted_layer(call.func, self._model.values.of) else None
 
     def _is_recurrent(self, layer: cst.BaseExpression) -> bool:
-        instances = self._model.values.of(layer).each(Instance)
+        instances = self._model.values.of(layer).of_kind(Instance)
         return any(instance.cls and instance.cls.outside_bases & layers.PAIR_LAYERS for instance in instances)
 
 
@@ -281,4 +283,4 @@ def _expressions_in(node: cst.CSTNode) -> Iterator[cst.BaseExpression]:
 
 
 def _adds_no_index(index: cst.BaseExpression) -> bool:
-    return isinstance(index, cst.Ellipsis) or shapes.is_none(index)
+    return isinstance(index, cst.Ellipsis) or nodes.is_none(index)

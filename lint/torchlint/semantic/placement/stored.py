@@ -10,12 +10,12 @@ import libcst as cst
 
 from torchlint.knowledge import layers, tensors
 from torchlint.knowledge.tables import names
-from torchlint.semantic.arguments import CallSite
-from torchlint.semantic.classes import Method
+from torchlint.semantic.index.scopes import Binding
+from torchlint.semantic.infer.values import DeviceKind, Primitive
 from torchlint.semantic.placement.onward import Onward, Use
-from torchlint.semantic.scopes import Binding
-from torchlint.semantic.values import Home, Plain
-from torchlint.syntax import shapes
+from torchlint.semantic.resolve.classes import Method
+from torchlint.syntax import nodes
+from torchlint.syntax.call_site import CallSite
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -85,7 +85,11 @@ class StoredTensors:
         if not self._may_run_at_construction(factory):
             return
         made = self._model.values.of(factory).tensor
-        for use in Onward(self._model).from_expression(factory, made) if made and made.home is Home.DEFAULT else ():
+        for use in (
+            Onward(self._model).from_expression(factory, made)
+            if made and made.device_kind is DeviceKind.DEFAULT
+            else ()
+        ):
             if stored := self.at(use.node) or self._among_several(use):
                 use.is_last = True
                 if self._stays_on_cpu(stored):
@@ -97,10 +101,10 @@ class StoredTensors:
             return self.requires_grad(node.left) or self.requires_grad(node.right)
         if not isinstance(node, cst.Call):
             return False
-        site, name = CallSite(node), shapes.last_name(node.func) or ""
+        site, name = CallSite(node), nodes.last_name(node.func) or ""
         if qualified := self._model.names.qualified(node.func):
             is_new = qualified in tensors.FACTORIES or qualified == "torch.autograd.Variable"
-            return is_new and shapes.literal(site.value("requires_grad")) is True
+            return is_new and nodes.literal(site.value("requires_grad")) is True
         if not isinstance(node.func, cst.Attribute) or name in _LOSE_THE_GRAPH:
             return False
         if name == "requires_grad_":
@@ -123,7 +127,7 @@ class StoredTensors:
 
     def can_register(self, stored: Stored, *, as_parameter: bool) -> bool:
         """Whether torch would accept the attribute as a buffer or a parameter at this statement."""
-        flow, owner = self._model.flow, stored.method.owner
+        flow, owner = self._model.variables, stored.method.owner
         if stored.value is not stored.statement.value:
             return False
         if (
@@ -140,7 +144,8 @@ class StoredTensors:
         # `register_buffer` refuses a name that is already a plain attribute.
         here = self._model.scopes.around(stored.target)
         return not any(
-            self._model.scopes.around(each) is not here or flow.leads_to(each, stored.target) for each in others
+            self._model.scopes.around(each) is not here or self._model.cfg.can_reach(each, stored.target)
+            for each in others
         )
 
     def _may_run_at_construction(self, node: cst.CSTNode) -> bool:
@@ -169,7 +174,7 @@ class StoredTensors:
         own = {id(each.node) for each in classes.stores(stored.method.owner, stored.name)}
         for attribute in self._tree.attributes_named(stored.name):
             parent = self._tree.parent(attribute)
-            if id(attribute) in own or (parent and shapes.last_name(parent) == "data" and scopes.binding_at(parent)):
+            if id(attribute) in own or (parent and nodes.last_name(parent) == "data" and scopes.binding_at(parent)):
                 method = classes.method_around(attribute)
                 if method is None or not self._initialises(method):
                     return True
@@ -183,9 +188,9 @@ class StoredTensors:
             return False
         later = (values.of_binding(each) for each in self._later_stores(stored))
         return all(
-            each.is_tensor() and each.tensor is not None and each.tensor.home is Home.DEFAULT
+            each.is_tensor() and each.tensor is not None and each.tensor.device_kind is DeviceKind.DEFAULT
             for each in (values.of(stored.value), *later)
-            if not each.is_just(Plain.NONE)
+            if not each.is_just(Primitive.NONE)
         )
 
     def _later_stores(self, stored: Stored) -> list[Binding]:
@@ -195,7 +200,7 @@ class StoredTensors:
             each
             for each in self._model.classes.stores(stored.method.owner, stored.name)
             if each.node is not stored.target
-            if each.scope is not scopes.around(stored.target) or self._model.flow.leads_to(stored.target, each.node)
+            if each.scope is not scopes.around(stored.target) or self._model.cfg.can_reach(stored.target, each.node)
         ]
 
     def _is_parameter(self, store: Binding) -> bool:
@@ -204,10 +209,10 @@ class StoredTensors:
     def _is_switched_on(self, read: cst.Attribute, stored: Stored) -> bool:
         if not self._tree.is_inside(read, stored.method.node):
             return False
-        flag, statement = shapes.last_name(self._tree.parent(read)), self._tree.statement_of(read)
+        flag, statement = nodes.last_name(self._tree.parent(read)), self._tree.statement_of(read)
         match statement:
             case cst.Assign(value=value) if flag == "requires_grad":
-                return shapes.literal(value) is True
+                return nodes.literal(value) is True
             case cst.Expr(value=cst.Call() as call) if flag == "requires_grad_":
                 return _switches_on(CallSite(call))
         return False
@@ -218,12 +223,12 @@ class StoredTensors:
         holder = self._tree.parent(parent) if parent else None
         if isinstance(parent, cst.BaseElement | cst.DictElement):
             call = self._tree.enclosing(read, cst.Call)
-            return call is None or self._model.values.function_application(call) is None
+            return call is None or self._model.values.torch.function_application(call) is None
         if isinstance(holder, cst.Call) and isinstance(parent, cst.Arg):
-            return shapes.last_name(holder.func) in _MANAGE_GRADIENTS
-        return isinstance(parent, cst.Yield) or shapes.last_name(parent) in ("grad", "register_hook")
+            return nodes.last_name(holder.func) in _MANAGE_GRADIENTS
+        return isinstance(parent, cst.Yield) or nodes.last_name(parent) in ("grad", "register_hook")
 
 
 def _switches_on(site: CallSite) -> bool:
     """For a call to `requires_grad_`."""
-    return not site.node.args or shapes.literal(site.node.args[0].value) is True
+    return not site.node.args or nodes.literal(site.node.args[0].value) is True

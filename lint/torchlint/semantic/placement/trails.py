@@ -9,13 +9,23 @@ import libcst as cst
 
 from torchlint.knowledge import layers
 from torchlint.knowledge.tables import names
-from torchlint.semantic.inference.operations import Application, Slot, slot_value
-from torchlint.semantic.inference.solver import Frame
+from torchlint.semantic.index.scopes import Function
+from torchlint.semantic.infer.operations import Application, Slot, slot_value
+from torchlint.semantic.infer.solver import Frame
+from torchlint.semantic.infer.values import (
+    UNKNOWN,
+    AbstractValue,
+    Confidence,
+    Container,
+    DeviceKind,
+    Instance,
+    Operand,
+    Primitive,
+    Tensor,
+)
 from torchlint.semantic.placement.onward import Onward, Use
 from torchlint.semantic.placement.receivers import is_some_torch_layer, may_reach_any, receivers_of
-from torchlint.semantic.scopes import Function
-from torchlint.semantic.values import UNKNOWN, Home, Instance, Items, Operand, Plain, Proof, Tensor, Values
-from torchlint.syntax import shapes
+from torchlint.syntax import nodes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -61,7 +71,7 @@ class Trails:
 
     def follow(self, start: cst.BaseExpression, tensor: Tensor, frame: Frame | None = None) -> Trail:
         """What happens to the tensor that `start` gives, were it on the CPU, until it is moved."""
-        trail = self._follow(start, replace(tensor, home=Home.DEFAULT), frame)
+        trail = self._follow(start, replace(tensor, device_kind=DeviceKind.DEFAULT), frame)
         if isinstance(start, cst.Call) and _is_empty(start):
             # It only holds a variable's place until the real value comes, unless that is appended to it.
             trail.meetings = [each for each in trail.meetings if _is_concatenation(each.operation)]
@@ -102,12 +112,12 @@ class Trails:
 
     def _meeting_with_argument(self, use: Use) -> Meeting | None:
         """A meeting with an argument of `forward`, or with an item or field of one, whatever that may be."""
-        meeting = self._meeting(use, Proof.POSSIBLE)
+        meeting = self._meeting(use, Confidence.POSSIBLE)
         node = meeting.partner if meeting and not self._model.devices.is_guarded(use.node) else None
         for _ in range(_DEEPEST_UNPACKING):
             while isinstance(node, cst.Subscript | cst.Attribute):
                 node = node.value
-            if (binding := self._model.flow.only_binding(node)) is None:
+            if (binding := self._model.variables.only_binding(node)) is None:
                 return None
             if isinstance(binding.node, cst.Param):
                 function = binding.scope.node
@@ -127,14 +137,16 @@ class Trails:
         trails, results = [], []
         for other, callee in receivers:
             given = {}
-            for param in shapes.parameters(callee.function):
+            for param in nodes.parameters(callee.function):
                 if (argument := callee.argument_for(param, call)) and not param.star:
                     given[param] = (other.values.of if argument is param.default else use.operand)(argument).portable()
             uses = Onward(other).from_foreign_call(Frame(call, callee, None, given))
             trails.append(other.trails._walk(uses, files_left - 1))
             results.append(uses.returned.portable() or UNKNOWN)
         is_moved = any(each.movers for each in trails)
-        use.result = UNKNOWN if is_moved or not all(each.is_followed for each in results) else Values.union(results)
+        use.result = (
+            UNKNOWN if is_moved or not all(each.is_followed for each in results) else AbstractValue.union(results)
+        )
         trail.needs_host |= any(each.needs_host for each in trails)
         trail.may_need_host |= any(each.may_need_host for each in trails)
         trail.is_lost |= any(abroad.is_lost for abroad in trails)
@@ -144,7 +156,7 @@ class Trails:
         trail.may_need_host |= not all(met)
         return Meeting(call, use.carrier, None, use.frame, False)
 
-    def _meeting(self, use: Use, proof: Proof = Proof.LIKELY) -> Meeting | None:
+    def _meeting(self, use: Use, proof: Confidence = Confidence.LIKELY) -> Meeting | None:
         node = use.node
         if isinstance(node, cst.Call) and self.is_weighted_layer(node.func, use.operand):
             own = self._own_part(use)
@@ -157,9 +169,13 @@ class Trails:
         if own_slot is None:
             return None
         for slot, values in slots:
-            others = Values(each for each in values.each(Tensor) if not each.is_followed)
+            others = AbstractValue(each for each in values.of_kind(Tensor) if not each.is_followed)
             partner = others.tensor
-            if partner and partner.home in (Home.MODEL, Home.ACCELERATOR) and partner.proof >= proof:
+            if (
+                partner
+                and partner.device_kind in (DeviceKind.MODEL, DeviceKind.ACCELERATOR)
+                and partner.confidence >= proof
+            ):
                 is_written = own_slot is slots[0][0] and _works_in_place(node)
                 can_move = not is_written and bool(use.operand(own_slot.node).every(Tensor))
                 return Meeting(node, own_slot.node, slot.node, use.frame, can_move)
@@ -173,11 +189,11 @@ class Trails:
         holder = tree.parent(creation)
         target = holder.targets[0].target if isinstance(holder, cst.Assign) else None
         binding = self._model.scopes.binding_at(target) if isinstance(target, cst.Name) else None
-        users = [tree.parent(each) for each in self._model.flow.uses(binding)] if binding else [holder]
+        users = [tree.parent(each) for each in self._model.variables.uses(binding)] if binding else [holder]
         calls = [each for each in users if isinstance(each, cst.Call) and each.args]
         for call in calls if len(calls) == len(users) and _followed(use.operand(use.carrier)) else ():
             given = use.operand(call.args[0].value).tensor
-            if given and given.home is Home.MODEL:
+            if given and given.device_kind is DeviceKind.MODEL:
                 can_move = bool(use.operand(use.carrier).every(Tensor))
                 return Meeting(call, use.carrier, call.args[0].value, use.frame, can_move)
         return None
@@ -189,7 +205,7 @@ class Trails:
         if call.func.attr.value not in ("to", "cuda", "type", "type_as"):
             return False
         # Which device it is doesn't matter, and finding out can mean reading all of a function's callers.
-        names_a_device = any(shapes.last_name(each.keyword or each.value) == "device" for each in call.args)
+        names_a_device = any(nodes.last_name(each.keyword or each.value) == "device" for each in call.args)
         return names_a_device or not self._model.values.expressions.evaluate(call, use.operand).is_followed
 
     def _own_part(self, use: Use) -> cst.BaseExpression:
@@ -211,13 +227,13 @@ class Trails:
                 sides = (node.left, link.comparator)
             case cst.Call():
                 return self._call_slots(node, use)
-        if any(any(use.operand(side).each(Items)) for side in sides):
+        if any(any(use.operand(side).of_kind(Container)) for side in sides):
             return []
         is_product = isinstance(getattr(node, "operator", None), cst.MatrixMultiply | cst.MatrixMultiplyAssign)
         return [Slot(side, is_product) for side in sides]
 
     def _call_slots(self, call: cst.Call, use: Use) -> list[Slot]:
-        application = self._model.values.function_application(call)
+        application = self._model.values.torch.function_application(call)
         if application is None and isinstance(call.func, cst.Attribute) and use.operand(call.func.value).tensor:
             application = Application.of(call.func.attr.value, call, call.func.value)
         if application:
@@ -226,11 +242,11 @@ class Trails:
         is_loss = bool(losses) and all(each.name in layers.LOSS_LAYERS - {"torch.nn.CTCLoss"} for each in losses)
         if is_loss or (len(call.args) == 2 and is_some_torch_layer(self._model, call.func)):
             return [Slot(argument.value, True) for argument in call.args if not argument.star]
-        return self._model.values.distributions.slots(call, use.operand)
+        return self._model.values.torch.distributions.slots(call, use.operand)
 
     def is_weighted_layer(self, callee: cst.BaseExpression, operand: Operand) -> bool:
         """Whether it is a layer of torch's that the module owns, and that uses its weights on all that it is given."""
-        if self._model.calls.target(callee):
+        if self._model.calls.local_target(callee):
             return False
         if isinstance(callee, cst.Attribute) and callee.attr.value == "forward":
             callee = callee.value
@@ -251,7 +267,7 @@ class Trails:
         cls = layer.cls
         if cls is None or cls.defines("forward") or cls.outside_bases.isdisjoint(layers.WEIGHTED_LAYERS):
             return False
-        return self._model.layers.has_weights(layer)
+        return self._model.summaries.weights.has_weights(layer)
 
     def _loses_track(self, use: Use) -> bool:
         """Whether a call that is not understood gives a result, which may be a tensor on the same device."""
@@ -259,11 +275,13 @@ class Trails:
         if not isinstance(call, cst.Call) or isinstance(model.tree.parent(call), cst.Expr):
             return False
         name = model.names.qualified(call.func) or ""
-        gives_no_tensor = name.startswith(("numpy.", "scipy.", "math.")) or shapes.last_name(call.func) in _LEAVE_TORCH
-        if gives_no_tensor or model.calls.target(call.func):
+        gives_no_tensor = name.startswith(("numpy.", "scipy.", "math.")) or nodes.last_name(call.func) in _LEAVE_TORCH
+        if gives_no_tensor or model.calls.local_target(call.func):
             return False
         result = model.values.expressions.evaluate(call, use.operand).flattened()
-        is_unknown = Plain.UNKNOWN in result or any(tensor.home is Home.UNKNOWN for tensor in result.each(Tensor))
+        is_unknown = Primitive.UNKNOWN in result or any(
+            tensor.device_kind is DeviceKind.UNKNOWN for tensor in result.of_kind(Tensor)
+        )
         return is_unknown and not result.is_followed
 
     def _note_host_use(self, use: Use, trail: Trail) -> None:
@@ -271,36 +289,36 @@ class Trails:
         others = [slot.node for slot in self._slots(use)]
         if isinstance(node, cst.Subscript) and node.value is not use.carrier:
             indexed = use.operand(node.value).tensor
-            trail.may_need_host |= indexed is None or indexed.home is not Home.MODEL
+            trail.may_need_host |= indexed is None or indexed.device_kind is not DeviceKind.MODEL
         elif isinstance(node, cst.Call) and not others:
             name = self._model.names.qualified(node.func) or ""
-            trail.needs_host |= shapes.last_name(node.func) in _NEED_THE_HOST or name.startswith(("numpy.", "scipy."))
+            trail.needs_host |= nodes.last_name(node.func) in _NEED_THE_HOST or name.startswith(("numpy.", "scipy."))
             is_argument = isinstance(self._model.tree.parent(use.carrier), cst.Arg)
-            is_known = name.startswith(("torch.", "builtins.")) or shapes.last_name(node.func) == "append"
-            trail.may_need_host |= is_argument and not is_known and not self._model.calls.target(node.func)
+            is_known = name.startswith(("torch.", "builtins.")) or nodes.last_name(node.func) == "append"
+            trail.may_need_host |= is_argument and not is_known and not self._model.calls.local_target(node.func)
         for other in others:
             tensor = use.operand(other).flattened().tensor
-            if tensor and not tensor.is_followed and tensor.home.is_host and tensor.rank != 0:
+            if tensor and not tensor.is_followed and tensor.device_kind.is_host and tensor.rank != 0:
                 trail.may_need_host = True
 
 
 def _is_empty(factory: cst.Call) -> bool:
-    match shapes.last_name(factory.func), [argument.value for argument in factory.args if not argument.keyword]:
+    match nodes.last_name(factory.func), [argument.value for argument in factory.args if not argument.keyword]:
         case ("empty" | "zeros", [cst.Integer(value="0")]) | (_, [cst.List(elements=())]) | ("Tensor", []):
             return True
     return False
 
 
 def _is_concatenation(operation: cst.CSTNode) -> bool:
-    return isinstance(operation, cst.Call) and shapes.last_name(operation.func) in ("cat", "concat", "concatenate")
+    return isinstance(operation, cst.Call) and nodes.last_name(operation.func) in ("cat", "concat", "concatenate")
 
 
 def _works_in_place(operation: cst.CSTNode) -> bool:
     if isinstance(operation, cst.Call):
-        return (shapes.last_name(operation.func) or "").endswith("_")
+        return (nodes.last_name(operation.func) or "").endswith("_")
     return isinstance(operation, cst.AugAssign)
 
 
-def _followed(values: Values) -> bool:
+def _followed(values: AbstractValue) -> bool:
     """Whether the followed tensor is among them, and is not a scalar: those mix with any device."""
-    return any(each.is_followed and each.has_dimensions for each in values.each(Tensor))
+    return any(each.is_followed and each.has_dimensions for each in values.of_kind(Tensor))

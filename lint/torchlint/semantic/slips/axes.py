@@ -8,9 +8,9 @@ import libcst as cst
 
 from torchlint.knowledge import layers, tensors
 from torchlint.knowledge.tables import names
-from torchlint.semantic.arguments import CallSite
-from torchlint.semantic.values import Instance
-from torchlint.syntax import shapes
+from torchlint.semantic.infer.values import Instance
+from torchlint.syntax import nodes
+from torchlint.syntax.call_site import CallSite
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -45,7 +45,7 @@ def meant_axis(model: SemanticModel, source: cst.BaseExpression | None, depth: i
 
 def _is_rearranged(model: SemanticModel, source: cst.BaseExpression) -> bool:
     calls = (origin for origin in model.origins(source) if isinstance(origin, cst.Call))
-    return any(shapes.last_name(call.func) in _SWAPS | _MOVES for call in calls)
+    return any(nodes.last_name(call.func) in _SWAPS | _MOVES for call in calls)
 
 
 def _axis_after(model: SemanticModel, node: cst.BaseExpression, depth: int) -> int | None:
@@ -54,11 +54,11 @@ def _axis_after(model: SemanticModel, node: cst.BaseExpression, depth: int) -> i
         return _LAST if not axes else axes.pop() if len(axes) == 1 else None
     if not isinstance(node, cst.Call):
         return _LAST
-    name, arguments = shapes.last_name(node.func), [argument.value for argument in node.args]
+    name, arguments = nodes.last_name(node.func), [argument.value for argument in node.args]
     if isinstance(node.func, cst.Attribute) and not model.names.qualified(node.func):
         is_layer = model.values.of(node.func).is_module
         arguments = arguments if is_layer else [node.func.value, *arguments]
-    instances = [layer for part in (node, node.func) for layer in model.values.of(part).each(Instance)]
+    instances = [layer for part in (node, node.func) for layer in model.values.of(part).of_kind(Instance)]
     if name in _HAVE_CHANNELS or any(_ends_with_channels(model, layer) for layer in instances):
         return None
     if name in _SWAPS | _MOVES:
@@ -72,7 +72,7 @@ def _axis_after(model: SemanticModel, node: cst.BaseExpression, depth: int) -> i
 
 def _destination(axes: list[cst.BaseExpression], *, is_swap: bool) -> int | None:
     """Where an axis that a variable names is put, as in `x.transpose(axis, 0)`."""
-    numbers = [shapes.number_value(axis) for axis in axes]
+    numbers = [nodes.number_value(axis) for axis in axes]
     match numbers:
         case [None, int(place)]:
             return place
@@ -86,8 +86,8 @@ def _ends_with_channels(model: SemanticModel, layer: Instance) -> bool:
         return layer.name in _CHANNEL_LAYERS
     members = (argument.value for argument in reversed(CallSite(layer.creation).positional))
     last = next((member for member in members if not is_elementwise_layer(model, member)), None)
-    return last is not None and any(found.name in _CHANNEL_LAYERS for found in model.values.of(last).each(Instance))
+    return last is not None and any(found.name in _CHANNEL_LAYERS for found in model.values.of(last).of_kind(Instance))
 
 
 def is_elementwise_layer(model: SemanticModel, node: cst.BaseExpression) -> bool:
-    return any(layer.name in layers.ELEMENTWISE_LAYERS for layer in model.values.of(node).each(Instance))
+    return any(layer.name in layers.ELEMENTWISE_LAYERS for layer in model.values.of(node).of_kind(Instance))

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from torchlint.knowledge.tables import names
-from torchlint.semantic.values import Plain, Proof, Tensor
-from torchlint.syntax import shapes
+from torchlint.semantic.infer.values import Confidence, Primitive, Tensor
+from torchlint.syntax import nodes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -31,7 +31,7 @@ def is_built_at_run_time(model: SemanticModel, node: cst.BaseExpression) -> bool
 def may_be_array(model: SemanticModel, node: cst.BaseExpression) -> bool:
     """Whether the code leaves room for an array there, which `==` would compare element by element."""
     values = model.objects.values(node)
-    if Plain.ARRAY in values or any(tensor.proof > Proof.POSSIBLE for tensor in values.each(Tensor)):
+    if Primitive.ARRAY in values or any(tensor.confidence > Confidence.POSSIBLE for tensor in values.of_kind(Tensor)):
         return True
     if model.strings.is_string(node) or all(_builds(model, origin) for origin in model.origins(node)):
         return False
@@ -60,7 +60,7 @@ def _builds(model: SemanticModel, node: cst.BaseExpression) -> bool:
 def _reads_alike(model: SemanticModel, node: cst.BaseExpression) -> Iterator[cst.BaseExpression]:
     """The expressions that may give the same value."""
     if isinstance(node, cst.Name) and (bindings := model.bindings(node)):
-        yield from (use for binding in bindings for use in model.flow.uses(binding))
+        yield from (use for binding in bindings for use in model.variables.uses(binding))
     elif isinstance(node, cst.Attribute):
         yield from filter(model.scopes.is_read, model.tree.attributes_named(node.attr.value))
     else:
@@ -81,6 +81,6 @@ def _suits_a_string(model: SemanticModel, use: cst.BaseExpression) -> bool:
     if isinstance(parent, cst.BinaryOperation):
         return any(map(model.strings.is_literal, (parent.left, parent.right)))
     call = model.holders.call_given(use)
-    if call and (model.call_to(call, _TAKE_ANYTHING) or shapes.last_name(call.func) == "format"):
+    if call and (model.call_to(call, _TAKE_ANYTHING) or nodes.last_name(call.func) == "format"):
         return True
     return _is_used_as_string(model, use) or bool(model.holders.next(use))

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from torchlint.knowledge.tables import names
-from torchlint.semantic.values import Items, Plain, Proof, Tensor
-from torchlint.syntax import shapes
+from torchlint.semantic.infer.values import Confidence, Container, Primitive, Tensor
+from torchlint.syntax import nodes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -42,11 +42,11 @@ class Copies:
         if not selectors:
             return False
         owner = self._model.values.of(node.value)
-        is_scalar = self._model.values.of(selectors[0]).is_just(Plain.NUMBER)
-        if owner.is_tensor(Proof.PROVEN if is_scalar else Proof.LIKELY):
+        is_scalar = self._model.values.of(selectors[0]).is_just(Primitive.NUMBER)
+        if owner.is_tensor(Confidence.PROVEN if is_scalar else Confidence.LIKELY):
             return True
         # A list or a dict takes a bool, and `~i`, but no tensor of many elements and no comparison with itself.
-        may_be_tensor = all(isinstance(each, Tensor) or each in (Plain.UNKNOWN, Plain.NONE) for each in owner)
+        may_be_tensor = all(isinstance(each, Tensor) or each in (Primitive.UNKNOWN, Primitive.NONE) for each in owner)
         return may_be_tensor and self._model.uses_torch and any(self._needs_array(each, node) for each in selectors)
 
     def _selects(self, index: cst.BaseExpression) -> bool:
@@ -56,7 +56,7 @@ class Copies:
             case cst.Comparison():
                 return True
             case cst.UnaryOperation(operator=cst.BitInvert()):
-                return not values.is_just(Plain.NUMBER)
+                return not values.is_just(Primitive.NUMBER)
             case cst.BinaryOperation(operator=cst.BitAnd() | cst.BitOr() | cst.BitXor()):
                 sides = (self._model.origins(side) for side in (index.left, index.right))
                 return any(all(map(self._selects, origins)) for origins in sides)
@@ -64,21 +64,21 @@ class Copies:
                 # A list with a slice, None or `...` in it is read as a tuple.
                 return bool(index.elements) and not any(self._may_be_slice(each.value) for each in index.elements)
             case cst.ListComp():
-                return all(each.any_item.is_just(Plain.NUMBER) for each in values.each(Items))
-            case cst.Call() if shapes.last_name(index.func) in _GIVE_MASKS and values.tensor:
+                return all(each.any_item.is_just(Primitive.NUMBER) for each in values.of_kind(Container))
+            case cst.Call() if nodes.last_name(index.func) in _GIVE_MASKS and values.tensor:
                 return True
-        return values.is_tensor() and all(each.has_dimensions for each in values.each(Tensor))
+        return values.is_tensor() and all(each.has_dimensions for each in values.of_kind(Tensor))
 
     def _may_be_slice(self, element: cst.BaseExpression) -> bool:
         return any(
-            isinstance(each, cst.Ellipsis) or shapes.is_none(each) or self._model.call_to(each, "builtins.slice")
+            isinstance(each, cst.Ellipsis) or nodes.is_none(each) or self._model.call_to(each, "builtins.slice")
             for each in self._model.origins(element)
         )
 
     def _needs_array(self, index: cst.BaseExpression, node: cst.Subscript) -> bool:
-        tensor, name = self._model.values.of(index).tensor, shapes.dotted(node.value)
+        tensor, name = self._model.values.of(index).tensor, nodes.dotted(node.value)
         if tensor and tensor.has_dimensions:
             return True
         return name is not None and any(
-            isinstance(each, cst.Comparison) and shapes.dotted(each.left) == name for each in self._model.origins(index)
+            isinstance(each, cst.Comparison) and nodes.dotted(each.left) == name for each in self._model.origins(index)
         )

@@ -10,8 +10,8 @@ import libcst as cst
 
 from torchlint.knowledge import effects
 from torchlint.knowledge.tables import names
-from torchlint.semantic.scopes import Function
-from torchlint.syntax import shapes
+from torchlint.semantic.index.scopes import Function
+from torchlint.syntax import nodes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -35,7 +35,7 @@ class Discards:
         """Whether it runs to see if it fails: as the point of a `try`, or where an error is expected."""
         for child, parent in self._tree.lineage(statement):
             if isinstance(parent, cst.Try) and child is parent.body:
-                catches = any(shapes.last_name(each.type) != "KeyboardInterrupt" for each in parent.handlers)
+                catches = any(nodes.last_name(each.type) != "KeyboardInterrupt" for each in parent.handlers)
                 if catches and self._is_tried(statement, parent):
                     return True
             elif isinstance(parent, cst.With) and any(expects_failure(item.item) for item in parent.items):
@@ -74,7 +74,7 @@ class Discards:
         if len(steps) <= _LONGEST_PROBE or len(steps) > _LONGEST_EXERCISE:
             return len(steps) <= _LONGEST_PROBE
         return all(
-            isinstance(each, cst.Expr) or shapes.literal(getattr(each, "value", None)) is not ...
+            isinstance(each, cst.Expr) or nodes.literal(getattr(each, "value", None)) is not ...
             for each in steps[steps.index(statement) :]
         )
 
@@ -113,7 +113,7 @@ class Discards:
 
     def _reads_clock(self, node: cst.CSTNode) -> bool:
         callees = (call.func for call in self._tree.walk(node, cst.Call))
-        spellings = (self._model.names.qualified(each) or shapes.last_name(each) or "" for each in callees)
+        spellings = (self._model.names.qualified(each) or nodes.last_name(each) or "" for each in callees)
         return any(name.rpartition(".")[2] in _CLOCKS for name in spellings)
 
     def _only_runs(self, node: cst.CSTNode) -> bool:
@@ -127,7 +127,7 @@ class Discards:
     def _only_repeats(self, loop: cst.For) -> bool:
         counter = self._model.scopes.binding_at(loop.target)
         is_counted = self._model.call_to(loop.iter, "builtins.range") is not None
-        return is_counted and counter is not None and not self._model.flow.uses(counter)
+        return is_counted and counter is not None and not self._model.variables.uses(counter)
 
     def _is_workload(self, function: Function) -> bool:
         """Whether it is handed to other code to run, or called where it is timed."""
@@ -147,4 +147,4 @@ def expects_failure(context: cst.BaseExpression) -> bool:
 
 
 def _is_worded(call: cst.BaseExpression, wording: re.Pattern[str]) -> bool:
-    return wording.search(shapes.last_name(call.func if isinstance(call, cst.Call) else call) or "") is not None
+    return wording.search(nodes.last_name(call.func if isinstance(call, cst.Call) else call) or "") is not None

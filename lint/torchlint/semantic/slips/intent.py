@@ -10,8 +10,8 @@ import libcst as cst
 
 from torchlint.knowledge import effects, layers
 from torchlint.knowledge.tables import names
+from torchlint.semantic.infer.values import DeviceKind
 from torchlint.semantic.slips.purity import PureCall
-from torchlint.semantic.values import Home
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -61,7 +61,7 @@ def _after_conversion(model: SemanticModel, read: cst.BaseExpression, steps: set
         return Intent.UNWANTED
     if isinstance(parent, cst.BinaryOperation) and steps & {"to", "cuda", "xpu"}:
         partner = model.values.of(parent.right if read is parent.left else parent.left).tensor
-        return Intent.UNWANTED if partner and partner.home is Home.DEFAULT else Intent.UNCLEAR
+        return Intent.UNWANTED if partner and partner.device_kind is DeviceKind.DEFAULT else Intent.UNCLEAR
     call = model.holders.call_given(read)
     if call is None or not isinstance(call.func, cst.Name) or model.names.qualified(call.func):
         return Intent.UNCLEAR
@@ -75,8 +75,8 @@ def _after_conversion(model: SemanticModel, read: cst.BaseExpression, steps: set
 
 def _conversions_of(model: SemanticModel, module: cst.Name) -> Iterator[str]:
     """The methods, such as `cuda`, that are called on a module as it is made or later."""
-    for binding in model.flow.bindings(module):
+    for binding in model.variables.bindings(module):
         if binding.assigned:
             yield from _methods(binding.assigned, module)
-        uses = (use for read in model.flow.uses(binding) for use in model.holders.of_module(read))
+        uses = (use for read in model.variables.uses(binding) for use in model.holders.of_module(read))
         yield from (method[0] for method in map(model.holders.method_call_on, uses) if method)

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from torchlint.knowledge import effects, tensors
-from torchlint.semantic.arguments import CallSite
-from torchlint.semantic.values import Plain, Proof, Tensor
-from torchlint.syntax import shapes
+from torchlint.semantic.infer.values import Confidence, Primitive, Tensor
+from torchlint.syntax import nodes
+from torchlint.syntax.call_site import CallSite
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -31,7 +31,7 @@ class Purity:
         """`node` as a call to one of torch's functions or tensor methods that has no effect but its result."""
         if not isinstance(node, cst.Call):
             return None
-        site, name = CallSite(node), shapes.last_name(node.func) or ""
+        site, name = CallSite(node), nodes.last_name(node.func) or ""
         if qualified := self._model.names.qualified(node.func):
             home, _, function = qualified.rpartition(".")
             if home in tensors.FUNCTION_HOMES and function in effects.PURE_FUNCTIONS:
@@ -50,7 +50,7 @@ class Purity:
         return subject.value in here.bindings and not self._is_trained(subject)
 
     def reads_after(self, subject: cst.BaseExpression, statement: cst.Expr) -> list[cst.BaseExpression]:
-        flow, tree = self._model.flow, self._model.tree
+        flow, tree = self._model.variables, self._model.tree
         bindings = flow.bindings(subject) if isinstance(subject, cst.Name) else ()
         rebindings = [each.node for each in bindings if not isinstance(each.node, cst.Param)]
         here = self._model.scopes.function_around(statement)
@@ -59,7 +59,8 @@ class Purity:
             for binding in bindings
             for use in flow.uses(binding)
             if not tree.is_inside(use, statement)
-            if self._model.scopes.function_around(use) is not here or flow.leads_to(statement, use, rebindings)
+            if self._model.scopes.function_around(use) is not here
+            or self._model.cfg.can_reach(statement, use, rebindings)
         ]
 
     def _with_subject(self, name: str, operand: cst.BaseExpression | None) -> PureCall:
@@ -74,11 +75,11 @@ class Purity:
 
     def _is_tensors(self, method: cst.Attribute) -> bool:
         name, receiver = method.attr.value, self._model.values.of(method.value)
-        if receiver.is_tensor(Proof.LIKELY if name in effects.PURE_ON_ANY_ARRAY else Proof.PROVEN):
+        if receiver.is_tensor(Confidence.LIKELY if name in effects.PURE_ON_ANY_ARRAY else Confidence.PROVEN):
             return True
         return (
             name in effects.PURE_ON_ANY_RECEIVER
-            and all(isinstance(each, Tensor) or each in (Plain.UNKNOWN, Plain.NONE) for each in receiver)
+            and all(isinstance(each, Tensor) or each in (Primitive.UNKNOWN, Primitive.NONE) for each in receiver)
             and self._model.uses_torch
             and not self._model.names.qualified(method)
             and not self._is_defined_here(name)
@@ -90,8 +91,10 @@ class Purity:
 
     def _is_trained(self, variable: cst.Name) -> bool:
         tensor, tree = self._model.values.of(variable).tensor, self._model.tree
-        uses = (use for binding in self._model.flow.bindings(variable) for use in self._model.flow.uses(binding))
-        if any(shapes.last_name(tree.parent(use)) in ("grad", "requires_grad_") for use in uses):
+        uses = (
+            use for binding in self._model.variables.bindings(variable) for use in self._model.variables.uses(binding)
+        )
+        if any(nodes.last_name(tree.parent(use)) in ("grad", "requires_grad_") for use in uses):
             return True
         made_so = any(map(self._model.stored.requires_grad, self._model.origins(variable)))
         return made_so or bool(tensor and tensor.is_parameter)
@@ -99,6 +102,6 @@ class Purity:
 
 def _may_write(site: CallSite, function: str) -> bool:
     inplace = site.value("inplace", effects.INPLACE_POSITIONS.get(function))
-    if inplace is not None and shapes.literal(inplace) is not False:
+    if inplace is not None and nodes.literal(inplace) is not False:
         return True
     return not site.omits("out") or (site.has_star_args and function in effects.INPLACE_POSITIONS)

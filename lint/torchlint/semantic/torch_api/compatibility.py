@@ -10,9 +10,9 @@ import libcst as cst
 
 from torchlint.knowledge.tables import names
 from torchlint.knowledge.torch_api import NEWEST_TORCH, Version
-from torchlint.semantic.guards import Condition, always_leaves
+from torchlint.semantic.index.guards import Condition, always_leaves
 from torchlint.semantic.torch_api.version_checks import ANY, FALLBACK, MOST_STEPS, VersionChecks
-from torchlint.syntax import shapes
+from torchlint.syntax import nodes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -66,7 +66,7 @@ class Compatibility:
         checks = self.checks[package]
         if any(self._stands_in_for(newer, child, parent, checks) for child, parent in self._tree.lineage(node)):
             return True
-        return self._model.guards.any_around(node, lambda condition: checks.reading(condition) == FALLBACK)
+        return self._model.calls.is_always_guarded(node, lambda condition: checks.reading(condition) == FALLBACK)
 
     def has_fallback(self, node: cst.CSTNode, word: str, newer: str = "") -> bool:
         """Whether the code is ready for the `word` that `node` uses to be missing."""
@@ -79,7 +79,7 @@ class Compatibility:
                 if _caught(handler) & errors or self._has_word(handler, newer):
                     return True
         tests = (self._model.call_to(each.test, "builtins.hasattr") for each in self._model.guards.around(node))
-        return any(test and shapes.string_value(test.value(None, 1)) == word for test in tests)
+        return any(test and nodes.string_value(test.value(None, 1)) == word for test in tests)
 
     def _checked_at(self, node: cst.CSTNode, package: str) -> Version:
         return max([ANY, *map(self.checks[package].reading, self._model.guards.around(node))])
@@ -102,7 +102,7 @@ class Compatibility:
     def _is_overridden(self, assignment: cst.Assign, checks: VersionChecks) -> bool:
         """Whether it sets a default that a later check replaces: `f = old`, then `if hasattr(...): f = new`."""
         default = self._model.scopes.binding_at(assignment.targets[0].target)
-        if default is None or not shapes.dotted(assignment.value):
+        if default is None or not nodes.dotted(assignment.value):
             return False
         bindings = default.scope.bindings[default.name]
         return any(
@@ -130,4 +130,4 @@ def _caught(handler: cst.ExceptHandler) -> frozenset[str]:
     if handler.type is None:
         return _ANY_ERROR
     errors = [each.value for each in handler.type.elements] if isinstance(handler.type, cst.Tuple) else [handler.type]
-    return frozenset(filter(None, map(shapes.last_name, errors)))
+    return frozenset(filter(None, map(nodes.last_name, errors)))

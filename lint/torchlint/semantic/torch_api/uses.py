@@ -11,12 +11,12 @@ import libcst as cst
 
 from torchlint.knowledge.aliases import canonical
 from torchlint.knowledge.torch_api import METHOD, Fact, Status, Version, facts_by_word
-from torchlint.semantic.arguments import CallSite
-from torchlint.semantic.scopes import Binding, BindingKind, imported_module
+from torchlint.semantic.index.scopes import Binding, BindingKind, imported_module
+from torchlint.semantic.infer.values import Confidence, Instance
 from torchlint.semantic.torch_api.compatibility import Availability
-from torchlint.semantic.values import Instance, Proof
 from torchlint.source.text import Span
-from torchlint.syntax import shapes
+from torchlint.syntax import nodes
+from torchlint.syntax.call_site import CallSite
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -97,7 +97,7 @@ class ApiUses:
             return None
         if binding := self.imported_by(use):
             # An import doesn't warn, so it is harmless while all that reads it is.
-            reads = self._model.flow.uses(binding) if status in (Status.WARNS, Status.DISCOURAGED) else []
+            reads = self._model.variables.uses(binding) if status in (Status.WARNS, Status.DISCOURAGED) else []
             return use if not reads or any(self.starting_at(read, status) for read in reads) else None
         return None if self._has_reported_import(use) and not self.has_own_suppression(use) else use
 
@@ -128,8 +128,8 @@ class ApiUses:
         return any(_SUPPRESSION.search(source.slice(comment)) for comment in source.comments[first:last])
 
     def _has_reported_import(self, use: ApiUse) -> bool:
-        root = None if use.fact.is_method else shapes.root_name(use.node)
-        for binding in self._model.flow.bindings(root) if root else ():
+        root = None if use.fact.is_method else nodes.root_name(use.node)
+        for binding in self._model.variables.bindings(root) if root else ():
             if isinstance(binding.node, cst.ImportAlias):
                 path = binding.node.name
                 imported = self._at(path.attr if isinstance(path, cst.Attribute) else path, use.status)
@@ -168,12 +168,12 @@ class ApiUses:
         is_current = not use.is_gone and not fact.is_withdrawn_in(use.target)
         return is_current and use.has_remedy and allows(fact.deprecated_in or fact.advised_from)
 
-    def is_on_tensor(self, use: ApiUse, proof: Proof) -> bool:
+    def is_on_tensor(self, use: ApiUse, proof: Confidence) -> bool:
         """Whether a method's receiver is a tensor. Only tensors have torch's in-place methods."""
         assert use.receiver is not None
         values = self._model.values.of(use.receiver)
         is_torch_only = use.fact.symbol.endswith("_") or "masked_" in use.fact.symbol
-        is_other = any(each.cls and not each.cls.is_outside for each in values.each(Instance))
+        is_other = any(each.cls and not each.cls.is_outside for each in values.of_kind(Instance))
         return values.is_tensor(proof) or (is_torch_only and not is_other and self._model.uses_torch)
 
     def _facts_about(self, node: cst.Name | cst.Attribute, call: CallSite | None, status: Status) -> Iterator[Fact]:
@@ -189,7 +189,7 @@ class ApiUses:
             if call and not (path or "").startswith(_PACKAGES):
                 yield from (fact for fact in by_word[node.attr.value] if fact.is_method)
         elif self._model.scopes.is_read(node):
-            bindings = self._model.flow.bindings(node)
+            bindings = self._model.variables.bindings(node)
             if any(each.reference and not each.reference.startswith(_PACKAGES) for each in bindings):
                 return
             # What was assigned to another name is reported where that was done.
@@ -205,7 +205,7 @@ class ApiUses:
         parent = self._tree.parent(node)
         module = imported_module(statement) if isinstance(statement, cst.ImportFrom) else ""
         if isinstance(parent, cst.ImportAlias):
-            return ".".join(filter(None, [module, shapes.dotted(node)]))
+            return ".".join(filter(None, [module, nodes.dotted(node)]))
         return module if parent is statement and isinstance(statement.names, cst.ImportStar) else None
 
     def _is_loaded(self, node: cst.Attribute) -> bool:
@@ -220,7 +220,7 @@ class ApiUses:
         if fact.is_about_calls and not (call and self._has_form(use, call)):
             return False
         if fact.is_method:
-            return self.is_on_tensor(use, Proof.LIKELY)
+            return self.is_on_tensor(use, Confidence.LIKELY)
         return use.status is not Status.WARNS or not self._is_type_only(use.node)
 
     def _has_form(self, use: ApiUse, call: CallSite) -> bool:
@@ -233,7 +233,7 @@ class ApiUses:
                 is_removed = use.status is Status.REMOVED
                 return any(given and (is_removed or self._is_set(given)) for given in map(value, parameters))
             case ["true", parameter]:
-                return shapes.literal(value(parameter)) is True
+                return nodes.literal(value(parameter)) is True
             case ["without", parameter]:
                 return call.omits(parameter, use.fact.position(parameter))
             case [count, "positional"]:
@@ -256,9 +256,9 @@ class ApiUses:
     def _is_set(self, node: cst.BaseExpression) -> bool:
         """Whether it is a literal flag, or a parameter that defaults to one. A string is a misplaced argument."""
         for origin in self._model.origins(node):
-            binding = self._model.flow.only_binding(origin)
+            binding = self._model.variables.only_binding(origin)
             default = binding.node.default if binding and isinstance(binding.node, cst.Param) else origin
-            if not isinstance(shapes.literal(default), int):
+            if not isinstance(nodes.literal(default), int):
                 return False
         return True
 

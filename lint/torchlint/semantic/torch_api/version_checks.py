@@ -9,9 +9,9 @@ import libcst as cst
 
 from torchlint.knowledge.tables import names
 from torchlint.knowledge.torch_api import Version, torch_for_vision
-from torchlint.semantic.guards import Condition
-from torchlint.semantic.names import IN_FILE
-from torchlint.syntax import shapes
+from torchlint.semantic.index.guards import Condition
+from torchlint.semantic.resolve.names import IN_FILE
+from torchlint.syntax import nodes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -101,14 +101,14 @@ class VersionChecks:
             return ANY if any(map(_names_a_build, arguments)) else _arm("==", holds, ANY)
         if _RELEASE.search(text := self._tree.text(call)):
             # As in `compare_version("torch", ">=", "2.3")` and `RequirementCache("torch>=2.3")`.
-            strings = [found for value in arguments if (found := _REQUIREMENT.match(shapes.string_value(value) or ""))]
-            is_named = self._is_check_name(shapes.last_name(call.func)) or any(
+            strings = [found for value in arguments if (found := _REQUIREMENT.match(nodes.string_value(value) or ""))]
+            is_named = self._is_check_name(nodes.last_name(call.func)) or any(
                 found[1] in self._packages for found in strings
             )
             if is_named or any(map(self._mentions_version, arguments)):
                 operator = next((found[2] for found in strings if found[2]), None) or _operator_in(text)
                 return _arm(operator, holds, self._release_in(call))
-        callee = self._model.calls.target(call.func)
+        callee = self._model.calls.local_target(call.func)
         results = self._model.calls.returns(callee.function) if callee else []
         if len(results) == 1 and results[0]:
             return self.reading(Condition(results[0], holds), steps - 1)
@@ -120,7 +120,7 @@ class VersionChecks:
         if self._is_outside_check(flag):
             return _arm(_operator_in(self._model.names.qualified(flag) or ""), holds, ANY)
         origins = [origin for origin in self._model.origins(flag) if origin is not flag]
-        if settings := [origin for origin in origins if shapes.literal(origin) is holds]:
+        if settings := [origin for origin in origins if nodes.literal(origin) is holds]:
             # Of `flag = False` before `try: ...; flag = True`, it is the other value that stands in the `try`.
             others = (origin for origin in origins if origin not in settings)
             if not holds and any(self._tree.enclosing(other, cst.Try) for other in others):
@@ -139,7 +139,7 @@ class VersionChecks:
             # `torch.version` describes the build.
             return name.partition(".")[0] in self._packages and name != "torch.version"
 
-        return self._model.guards.mentions(node, is_probe)
+        return self._model.flow.depends_on(node, is_probe)
 
     def _is_version(self, side: cst.BaseExpression, other: cst.BaseExpression) -> bool:
         """A version that comes from unreadable code shows itself by its name, and by being compared with a release."""
@@ -151,7 +151,7 @@ class VersionChecks:
     def _mentions_version(self, node: cst.BaseExpression, steps: int = MOST_STEPS) -> bool:
         def is_version(part: cst.BaseExpression) -> bool:
             if reader := self._model.call_to(part, _VERSION_READERS):
-                return shapes.string_value(reader.value(None, 0)) in self._packages
+                return nodes.string_value(reader.value(None, 0)) in self._packages
             is_word = isinstance(part, cst.Name) and not self._model.scopes.is_read(part)
             if is_word or not isinstance(part, cst.Name | cst.Attribute):
                 return False
@@ -203,5 +203,5 @@ def _operator_in(check: str) -> str:
 
 def _names_a_build(node: cst.BaseExpression) -> bool:
     """Whether it is a string such as `"+cu118"` or `"rocm"`."""
-    text = shapes.string_value(node)
+    text = nodes.string_value(node)
     return text is not None and not text[:1].isdigit()

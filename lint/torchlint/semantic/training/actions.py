@@ -13,10 +13,10 @@ import libcst as cst
 
 from torchlint.knowledge import training
 from torchlint.knowledge.tables import names
-from torchlint.semantic.arguments import CallSite
+from torchlint.semantic.infer.values import Instance
 from torchlint.semantic.reach import Reached
-from torchlint.semantic.values import Instance
-from torchlint.syntax import shapes
+from torchlint.syntax import nodes
+from torchlint.syntax.call_site import CallSite
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -63,7 +63,7 @@ class Training:
         return self._tree.mentions("zero_grad") or self._model.uses_torch
 
     def action(self, call: cst.Call) -> Action | None:
-        is_candidate = shapes.last_name(call.func) in _METHODS or self._model.call_to(call, _FUNCTIONS)
+        is_candidate = nodes.last_name(call.func) in _METHODS or self._model.call_to(call, _FUNCTIONS)
         return self._actions_beside(call).get(id(call)) if is_candidate else None
 
     def backward_pass(self, call: cst.Call) -> Action | None:
@@ -111,13 +111,13 @@ class Training:
         def note(part: cst.BaseExpression) -> bool:
             method = self._model.holders.method_call_on(part)
             is_listed = isinstance(self._tree.parent(part), cst.Element)
-            if shapes.dotted(part) and (is_listed or (method and method[0] in training.PARAMETER_ITERATORS)):
+            if nodes.dotted(part) and (is_listed or (method and method[0] in training.PARAMETER_ITERATORS)):
                 found.append(part)
             return False
 
         for creation in self.optimizer_creations(optimizer):
             if parameters := CallSite(creation).value("params", 0):
-                self._model.guards.mentions(parameters, note)
+                self._model.flow.depends_on(parameters, note)
         return found
 
     def names_trained_by(self, optimizer: cst.BaseExpression) -> set[str]:
@@ -150,7 +150,7 @@ class Training:
         creations = [each.creation for each in self._model.values.of(scaler).every(Instance)]
         flags = [CallSite(each).value("enabled") if each else None for each in creations]
         return bool(flags) and all(
-            flag and all(shapes.literal(origin) is False for origin in self._model.origins(flag)) for flag in flags
+            flag and all(nodes.literal(origin) is False for origin in self._model.origins(flag)) for flag in flags
         )
 
     @cached_property
@@ -180,8 +180,8 @@ class Training:
 
     def _is_infinite(self, node: cst.BaseExpression) -> bool:
         if conversion := self._model.call_to(node, "builtins.float"):
-            return (shapes.string_value(conversion.value(None, 0)) or "").lower().lstrip("+").startswith("inf")
-        return shapes.number_value(node) == math.inf or self._model.names.refers_to(node, *_INFINITIES)
+            return (nodes.string_value(conversion.value(None, 0)) or "").lower().lstrip("+").startswith("inf")
+        return nodes.number_value(node) == math.inf or self._model.names.refers_to(node, *_INFINITIES)
 
     def _read(self, call: cst.Call) -> Action | None:
         site = CallSite(call)
@@ -211,19 +211,19 @@ class Training:
                 return Action(Act.UNSCALE, call, first, receiver)
             case "eval" if not call.args:
                 return Action(Act.EVAL, call, receiver)
-            case "train" if len(call.args) < 2 and not self._model.calls.target(call.func):
-                is_off = shapes.literal(site.value("mode", 0)) is False
+            case "train" if len(call.args) < 2 and not self._model.calls.local_target(call.func):
+                is_off = nodes.literal(site.value("mode", 0)) is False
                 return Action(Act.EVAL if is_off else Act.TRAIN, call, receiver)
         return None
 
     def _backward(
         self, call: cst.Call, receiver: cst.BaseExpression, first: cst.BaseExpression | None
     ) -> Action | None:
-        if first and shapes.dotted(receiver) and not self._model.gradients.may_have_graph(receiver):
+        if first and nodes.dotted(receiver) and not self._model.gradients.may_have_graph(receiver):
             # A hand-written layer's `backward` returns something.
             is_for_effect = isinstance(self._tree.parent(call), cst.Expr)
             return Action(Act.BACKWARD, call, first, is_delegated=True) if is_for_effect else None
-        binding = self._model.flow.only_binding(receiver)
+        binding = self._model.variables.only_binding(receiver)
         match (binding and binding.assigned) or receiver:
             case cst.Call(func=cst.Attribute(value=scaler, attr=cst.Name(value="scale")), args=[loss]):
                 return Action(Act.BACKWARD, call, loss.value, scaler)
@@ -234,7 +234,7 @@ class Training:
         return bool(classes) and all(name.startswith("torch.") and not training.is_optimizer(name) for name in classes)
 
     def _is_scaler(self, node: cst.BaseExpression) -> bool:
-        if any(each.name in training.SCALERS for each in self._model.values.of(node).each(Instance)):
+        if any(each.name in training.SCALERS for each in self._model.values.of(node).of_kind(Instance)):
             return True
         scalings = self._tree.attributes_named("scale")
         return any(self._model.holders.call_of(each) and self.are_same(each.value, node) for each in scalings)

@@ -10,10 +10,10 @@ import libcst as cst
 
 from torchlint.knowledge import training
 from torchlint.knowledge.training import Activation
-from torchlint.semantic.arguments import CallSite
-from torchlint.semantic.scopes import Binding
-from torchlint.semantic.values import Instance
-from torchlint.syntax import shapes
+from torchlint.semantic.index.scopes import Binding
+from torchlint.semantic.infer.values import Instance
+from torchlint.syntax import nodes
+from torchlint.syntax.call_site import CallSite
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -56,13 +56,13 @@ class Criteria:
             return self.probabilities(node.value, depth + 1)
         if isinstance(node, cst.Call):
             return self._of_call(node, depth + 1)
-        name = shapes.dotted(node)
-        reaching = self._model.flow.reaching(name, node) if name else None
+        name = nodes.dotted(node)
+        reaching = self._model.variables.reaching(name, node) if name else None
         if reaching is None or len(reaching.bindings) != 1 or not reaching.complete:
             return None
         binding = reaching.bindings[0]
         found = self.probabilities(binding.assigned, depth + 1) if binding.assigned else None
-        if found is None or any(map(self._is_changed, self._model.flow.uses(binding))):
+        if found is None or any(map(self._is_changed, self._model.variables.uses(binding))):
             return None
         return replace(found, variables=((node, binding), *found.variables))
 
@@ -80,7 +80,7 @@ class Criteria:
             return Probabilities(training.ACTIVATIONS[name], call, first)
         if name in training.JOINS and isinstance(first, cst.List | cst.Tuple):
             return _all_alike(call, [self.probabilities(each.value, depth) for each in first.elements])
-        if callee := self._model.calls.target(call.func):
+        if callee := self._model.calls.local_target(call.func):
             return self._returned(call, self._model, callee.function, depth)
         if name.removeprefix("torch.") in training.REARRANGEMENTS and first:
             return self.probabilities(first, depth)
@@ -110,7 +110,7 @@ class Criteria:
             is_known = last and last.name in training.ACTIVATIONS and not self._may_grow(module.creation)
             return Probabilities(training.ACTIVATIONS[last.name], call, None) if last and is_known else None
         owner = module.cls.owner_of("forward") if module.cls and module.is_module else None
-        if owner and (definition := self._model.classes.definition(owner)):
+        if owner and (definition := self._model.class_source(owner)):
             other, node = definition
             forward = other.classes.function_in(other.classes.of(node), "forward")
             return self._returned(call, other, forward, depth) if forward else None

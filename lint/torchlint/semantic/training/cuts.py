@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from torchlint.knowledge.training import CLASSIFICATION_LOSSES, is_optimizer
-from torchlint.semantic.arguments import CallSite
+from torchlint.semantic.infer.values import Instance, Primitive
 from torchlint.semantic.training.gradients import Provenance
-from torchlint.semantic.values import Instance, Plain
+from torchlint.syntax.call_site import CallSite
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -99,4 +99,4 @@ class Cuts:
                 self._tree.parent(node), cst.AugAssign
             )
         others = (each for each in gradients.operands(outer) if each is not node)
-        return not all(self._model.values.of(each).is_just(Plain.NUMBER) for each in others)
+        return not all(self._model.values.of(each).is_just(Primitive.NUMBER) for each in others)

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from torchlint.knowledge import layers, training
-from torchlint.semantic.arguments import CallSite
-from torchlint.semantic.scopes import Binding, BindingKind
+from torchlint.semantic.index.scopes import Binding, BindingKind
+from torchlint.semantic.infer.values import Confidence, Instance, Primitive
 from torchlint.semantic.training.actions import Act, Action
-from torchlint.semantic.values import Instance, Plain, Proof
-from torchlint.syntax import shapes
+from torchlint.syntax import nodes
+from torchlint.syntax.call_site import CallSite
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -79,7 +79,7 @@ class Gradients:
         return best
 
     def may_have_graph(self, node: cst.BaseExpression) -> bool:
-        return self._model.values.of(node).is_tensor(Proof.LIKELY) or self.source(node) > Provenance.NONE
+        return self._model.values.of(node).is_tensor(Confidence.LIKELY) or self.source(node) > Provenance.NONE
 
     def type_tests_around(self, node: cst.CSTNode, variable: cst.BaseExpression) -> list[bool]:
         """For each test of the variable's type that guards `node`, whether it says that this is a tensor."""
@@ -116,7 +116,7 @@ class Gradients:
         while pending and len(found) < _MOST_SOURCES:
             node = pending.pop()
             if isinstance(node, cst.Name | cst.Attribute):
-                for binding in self._model.flow.bindings(node):
+                for binding in self._model.variables.bindings(node):
                     if binding not in found:
                         found[binding] = None
                         pending += self._with_graph(self._assigned(binding), guessing)
@@ -157,7 +157,7 @@ class Gradients:
 
     def turns_off(self, node: cst.BaseExpression) -> bool:
         if switch := self._model.call_to(node, "torch.set_grad_enabled"):
-            return shapes.literal(switch.value("mode", 0)) is False
+            return nodes.literal(switch.value("mode", 0)) is False
         return self._model.names.refers_to(node.func if isinstance(node, cst.Call) else node, *training.NO_GRAD)
 
     def _call_operands(self, call: cst.Call) -> list[cst.BaseExpression]:
@@ -175,7 +175,7 @@ class Gradients:
     def _own_source(self, node: cst.BaseExpression) -> Provenance:
         if isinstance(node, cst.Call):
             return self._source_of_call(node)
-        binding = self._model.flow.only_binding(node)
+        binding = self._model.variables.only_binding(node)
         weight = self._model.values.of(node).tensor if binding and binding.kind is BindingKind.ITERATION else None
         return Provenance.OUTPUT if weight and weight.is_parameter else Provenance.NONE
 
@@ -184,13 +184,13 @@ class Gradients:
             return Provenance.LOSS
         callees = self._model.values.of(call.func)
         if callees.is_module:
-            is_loss = all(each.name in layers.LOSS_LAYERS for each in callees.each(Instance))
+            is_loss = all(each.name in layers.LOSS_LAYERS for each in callees.of_kind(Instance))
             return Provenance.LOSS if is_loss else Provenance.OUTPUT
         origins = self._model.bindings(call.func)
-        if not origins or self._model.calls.target(call.func) or self._model.names.qualified(call.func):
+        if not origins or self._model.calls.local_target(call.func) or self._model.names.qualified(call.func):
             return Provenance.NONE
         # A layer takes a tensor. What is called with numbers alone is a table or the like.
-        if call.args and all(self._model.values.of(each.value).is_just(Plain.NUMBER) for each in call.args):
+        if call.args and all(self._model.values.of(each.value).is_just(Primitive.NUMBER) for each in call.args):
             return Provenance.NONE
         own = self._model.classes.own_attribute(call.func)
         is_layer = (own and own[0].is_module) or self._model.training.is_used_as_module(call.func)
@@ -198,9 +198,9 @@ class Gradients:
 
     def _inputs(self, node: cst.BaseExpression) -> list[cst.BaseExpression]:
         if isinstance(node, cst.Name | cst.Attribute):
-            bindings = self._model.flow.bindings(node)
+            bindings = self._model.variables.bindings(node)
             return [each for binding in bindings for each in (*self._assigned(binding), *self._collected(binding))]
-        callee = self._model.calls.target(node.func) if isinstance(node, cst.Call) else None
+        callee = self._model.calls.local_target(node.func) if isinstance(node, cst.Call) else None
         if callee and not self._model.calls.is_entry(callee.function):
             return list(filter(None, self._model.calls.returns(callee.function)))
         return self.operands(node)
@@ -211,27 +211,29 @@ class Gradients:
         return [binding.assigned] if binding.assigned else []
 
     def _collected(self, binding: Binding) -> list[cst.BaseExpression]:
-        uses = self._model.flow.uses(binding) if isinstance(binding.assigned, cst.List) else ()
+        uses = self._model.variables.uses(binding) if isinstance(binding.assigned, cst.List) else ()
         methods = filter(None, map(self._model.holders.method_call_on, uses))
         return [call.args[0].value for name, call in methods if name in training.COLLECTORS and call.args]
 
     def _with_graph(self, operands: list[cst.BaseExpression], guessing: bool) -> list[cst.BaseExpression]:
         """Of the operands of something that has a graph, those that have one too."""
-        candidates = [each for each in operands if not self._model.values.of(each).is_just(Plain.NUMBER)]
+        candidates = [each for each in operands if not self._model.values.of(each).is_just(Primitive.NUMBER)]
         if len(candidates) < 2:
             return candidates
         return [each for each in candidates if guessing and self.source(each) > Provenance.NONE]
 
     def _is_reduced(self, node: cst.BaseExpression) -> bool:
         if isinstance(node, cst.BinaryOperation | cst.UnaryOperation):
-            operands = (each for each in self.operands(node) if not self._model.values.of(each).is_just(Plain.NUMBER))
+            operands = (
+                each for each in self.operands(node) if not self._model.values.of(each).is_just(Primitive.NUMBER)
+            )
             return all(isinstance(each, cst.Call) and self._is_reduced(each) for each in operands)
         if not isinstance(node, cst.Call):
             return False
         if self._source_of_call(node) is Provenance.LOSS:
-            makers = [each.creation for each in self._model.values.of(node.func).each(Instance)] or [node]
+            makers = [each.creation for each in self._model.values.of(node.func).of_kind(Instance)] or [node]
             return all(each and CallSite(each).omits("reduction") for each in makers)
-        return shapes.last_name(node.func) in training.REDUCTIONS and len(self.operands(node)) == 1
+        return nodes.last_name(node.func) in training.REDUCTIONS and len(self.operands(node)) == 1
 
     def _next(self, node: cst.BaseExpression) -> list[cst.BaseExpression]:
         holders = self._model.holders

@@ -9,8 +9,8 @@ import libcst as cst
 
 from torchlint.knowledge.tables import names
 from torchlint.knowledge.training import PARAMETER_ITERATORS
-from torchlint.semantic.values import Instance
-from torchlint.syntax import shapes
+from torchlint.semantic.infer.values import Instance
+from torchlint.syntax import nodes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -40,7 +40,7 @@ class Iterators:
         if isinstance(node, cst.IfExp):
             return self.is_over_parameters(node.body) or self.is_over_parameters(node.orelse)
         if isinstance(node, cst.GeneratorExp) or self._model.call_to(node, _LAZY):
-            return self._model.guards.mentions(node, self._lists_parameters)
+            return self._model.flow.depends_on(node, self._lists_parameters)
         return self._lists_parameters(node)
 
     def consumption(self, use: cst.BaseExpression, depth: int = 0) -> Consumption:
@@ -49,7 +49,7 @@ class Iterators:
         match parent:
             case cst.For():
                 breaks = self._tree.walk(parent.body, cst.Break, nested=False)
-                stops_early = any(self._model.repetition.loops_around(each)[0] is parent for each in breaks)
+                stops_early = any(self._model.loops.loops_around(each)[0] is parent for each in breaks)
                 return Consumption.SOME if stops_early else Consumption.ALL
             case cst.CompFor() if isinstance(outer := self._tree.parent(parent), cst.GeneratorExp):
                 return self._through(outer, depth)
@@ -57,7 +57,7 @@ class Iterators:
                 return Consumption.ALL
             case cst.ComparisonTarget(operator=cst.In() | cst.NotIn()):
                 return Consumption.ALL
-            case cst.DictElement() if shapes.string_value(parent.key) == "params":
+            case cst.DictElement() if nodes.string_value(parent.key) == "params":
                 return Consumption.ALL
             case cst.Arg() if call := self._model.holders.call_given(use):
                 return self._by_call(use, call, depth)
@@ -65,7 +65,7 @@ class Iterators:
 
     def _by_call(self, use: cst.BaseExpression, call: cst.Call, depth: int) -> Consumption:
         name = self._model.names.qualified(call.func)
-        if name in _LOOK_ONLY or shapes.last_name(call.func) in ("append", "format"):
+        if name in _LOOK_ONLY or nodes.last_name(call.func) in ("append", "format"):
             return Consumption.NONE
         if name in _TAKE_SOME:
             return Consumption.SOME
@@ -74,7 +74,7 @@ class Iterators:
             return self._through(call, depth) if is_in_step else Consumption.SOME
         if name in _LAZY:
             return self._through(call, depth)
-        if self._model.calls.target(call.func):
+        if self._model.calls.local_target(call.func):
             return self._through(use, depth)
         return Consumption.ALL
 
@@ -92,7 +92,7 @@ class Iterators:
         method, receiver = node.func.attr.value, node.func.value
         if method not in PARAMETER_ITERATORS or not self._model.training.is_torch:
             return False
-        owners = (each for each in self._model.values.of(receiver).each(Instance) if each.cls)
+        owners = (each for each in self._model.values.of(receiver).of_kind(Instance) if each.cls)
         return not any(
             each.cls and (each.cls.defines(method) or not (each.is_module or each.cls.has_unknown_base))
             for each in owners

@@ -8,7 +8,7 @@ import libcst as cst
 
 from torchlint.knowledge.tables import names
 from torchlint.knowledge.training import SAMPLER_WRAPPERS
-from torchlint.semantic.arguments import CallSite
+from torchlint.syntax.call_site import CallSite
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -58,11 +58,11 @@ class Samplers:
         return not (is_followed or is_looked_at or self._model.call_to(holders.call_given(node), _ONLY_LOOK))
 
     def _is_repeated(self, node: cst.CSTNode, sampler: CallSite) -> bool:
-        if self._model.repetition.runs_for_each_item(node):
-            return not self._model.repetition.runs_for_each_item(sampler.node)
+        if self._model.loops.runs_for_each_item(node):
+            return not self._model.loops.runs_for_each_item(sampler.node)
         function = self._model.scopes.function_around(node)
         is_elsewhere = function is not self._model.scopes.function_around(sampler.node)
         callers = self._model.calls.callers(function) if function and is_elsewhere else []
         places = [node, *(call for call, _ in callers)]
-        loops = (loop for place in places for loop in self._model.repetition.loops_around(place))
+        loops = (loop for place in places for loop in self._model.loops.loops_around(place))
         return any(not self._tree.is_inside(sampler.node, loop) for loop in loops)

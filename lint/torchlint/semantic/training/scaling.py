@@ -19,7 +19,7 @@ class Scaling:
 
     def step_after_scaled(self, action: Action) -> Action | None:
         """The scaler's step, if `action` runs between a scaled backward pass and that, with no unscaling before it."""
-        training, follows = self._model.training, self._model.repetition.follows
+        training, follows = self._model.training, self._model.loops.follows
         backwards, steps = training.beside(action.call, Act.BACKWARD), training.beside(action.call, Act.STEP)
         for step in steps:
             if step.scaler is None or not follows(action.call, step.call, [each.call for each in backwards]):
@@ -37,7 +37,7 @@ class Scaling:
 
     def place_to_unscale(self, clip: Action, step: Action) -> cst.CSTNode | None:
         """The statement before which `unscale_` would run once for a step, and before every clip."""
-        training, repetition = self._model.training, self._model.repetition
+        training, repetition = self._model.training, self._model.loops
         steps = training.beside(clip.call, Act.STEP)
         if any(each.scaler and not training.are_same(each.subject, step.subject) for each in steps):
             return None
@@ -56,11 +56,11 @@ class Scaling:
         return place if is_for_all and self._always_steps(place, step) else None
 
     def _runs_before(self, first: cst.CSTNode, second: cst.CSTNode) -> bool:
-        step = self._model.flow.step(first)[1]
-        return self._model.flow.always_preceded(second, lambda each: each is step)
+        step = self._model.cfg.locate(first)[1]
+        return self._model.cfg.is_dominated_by(second, lambda each: each is step)
 
     def _always_steps(self, place: cst.CSTNode, step: Action) -> bool:
-        guards, repetition = self._model.guards, self._model.repetition
+        guards, repetition = self._model.guards, self._model.loops
         jumps = (repetition.written_between(place, step.call, jump) for jump in (cst.Continue, cst.Break, cst.Return))
         return (
             {each.key() for each in guards.around(step.call)} <= {each.key() for each in guards.around(place)}
@@ -70,7 +70,7 @@ class Scaling:
 
     def _may_unscale(self, first: cst.Call, second: cst.Call, scaler: cst.BaseExpression) -> bool:
         """Whether a helper, or a loop over the gradients, may do it between two calls."""
-        reach, between = self._model.reach, self._model.repetition.written_between
+        reach, between = self._model.reach, self._model.loops.written_between
         name = reach.name(scaler) or ""
         calls = (each for each in between(first, second, cst.Call) if not self._is_on(each, name))
         reached = reach.through(each for each in calls if not self._model.training.action(each))

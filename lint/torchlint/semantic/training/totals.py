@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from torchlint.knowledge.training import COLLECTORS
-from torchlint.semantic.repetition import Loop
-from torchlint.semantic.scopes import Binding
+from torchlint.semantic.index.loops import Loop
+from torchlint.semantic.index.scopes import Binding
+from torchlint.semantic.infer.values import Primitive
 from torchlint.semantic.training.actions import Act
 from torchlint.semantic.training.gradients import Provenance
-from torchlint.semantic.values import Plain
-from torchlint.syntax import shapes
+from torchlint.syntax import nodes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -43,12 +43,12 @@ class Totals:
         target = self._target_of(addend, siblings)
         while isinstance(target, cst.Subscript):
             target = target.value
-        is_named = target is not None and shapes.dotted(target) not in (None, shapes.dotted(use))
+        is_named = target is not None and nodes.dotted(target) not in (None, nodes.dotted(use))
         return Total(target, use) if target and is_named else None
 
     def outlives(self, total: Total, loop: Loop) -> bool:
         """Whether it can be added to in one iteration after another, without being reset."""
-        name = shapes.dotted(total.owner) or ""
+        name = nodes.dotted(total.owner) or ""
         statement = self._tree.statement_of(total.addend)
         scope = self._model.scopes.around(statement)
         resets: list[cst.CSTNode] = [
@@ -62,59 +62,59 @@ class Totals:
             call
             for call in self._tree.walk(loop, cst.Call, nested=False)
             if isinstance(call.func, cst.Attribute) and call.func.attr.value in _EMPTIERS
-            if shapes.dotted(call.func.value) == name
+            if nodes.dotted(call.func.value) == name
         )
         is_emptied = any(self._comes_with_update(reset, loop) for reset in resets)
-        return not is_emptied and self._model.repetition.repeats(statement, loop, resets)
+        return not is_emptied and self._model.loops.repeats(statement, loop, resets)
 
     def is_backpropagated(self, total: Total) -> bool:
         gradients = self._model.gradients
         if gradients.is_backpropagated(total.addend):
             return True
-        name = shapes.dotted(total.owner) or ""
+        name = nodes.dotted(total.owner) or ""
         word = name.rpartition(".")[2]
         reads = self._tree.attributes_named(word) if "." in name else self._tree.named(word)
         scope = self._model.scopes.function_around(total.owner)
         return any(
             gradients.is_backpropagated(read)
             for read in reads
-            if shapes.dotted(read) == name and ("." in name or self._model.scopes.function_around(read) is scope)
+            if nodes.dotted(read) == name and ("." in name or self._model.scopes.function_around(read) is scope)
         )
 
     def is_spent_before_use(self, total: Total) -> bool:
         """Whether the addend has always been through a backward pass by the time that anything reads the total."""
         model, addend = self._model, total.addend
-        origins = model.flow.bindings(addend) if isinstance(addend, cst.Name | cst.Attribute) else ()
+        origins = model.variables.bindings(addend) if isinstance(addend, cst.Name | cst.Attribute) else ()
         backwards = [
             each.call
             for each in model.training.beside(addend, Act.BACKWARD)
             if set(origins) <= set(model.gradients.losses(each))
         ]
-        if not any(model.flow.leads_to(each.node, addend, backwards) for each in origins):
+        if not any(model.cfg.can_reach(each.node, addend, backwards) for each in origins):
             return True
-        if not backwards or model.flow.leads_to(addend, addend, backwards):
+        if not backwards or model.cfg.can_reach(addend, addend, backwards):
             return False
-        between, name = model.repetition.written_between, shapes.dotted(total.owner)
+        between, name = model.loops.written_between, nodes.dotted(total.owner)
         exits = (between(addend, backwards[-1], kind) for kind in (cst.Break, cst.Return, cst.Yield))
         reads = between(addend, backwards[-1], type(total.owner))
-        return not any(exits) and all(shapes.dotted(each) != name for each in reads)
+        return not any(exits) and all(nodes.dotted(each) != name for each in reads)
 
     def is_number_there(self, use: cst.BaseExpression) -> bool:
         """Whether it is the branch for when the variable holds no tensor, as in `x.item() if warm else x`."""
         model = self._model
         bindings = model.bindings(use)
-        computed = [binding for binding in bindings if not model.values.of_binding(binding).is_just(Plain.NUMBER)]
+        computed = [binding for binding in bindings if not model.values.of_binding(binding).is_just(Primitive.NUMBER)]
         if len(computed) == len(bindings) and model.values.of(use).is_tensor():
             return False
         if all(model.guards.exclude_each_other(binding.node, use) for binding in computed):
             return True
         total = self.that_takes(use)
-        others = (other for binding in computed for other in model.flow.uses(binding) if other is not use)
-        return Plain.NUMBER in model.values.of(use) and any(
+        others = (other for binding in computed for other in model.variables.uses(binding) if other is not use)
+        return Primitive.NUMBER in model.values.of(use) and any(
             model.guards.exclude_each_other(other, use)
             and self._is_unwrapped(other)
             and total is not None
-            and (shapes.dotted(total.owner) or "") in self._tree.text(self._tree.statement_of(other))
+            and (nodes.dotted(total.owner) or "") in self._tree.text(self._tree.statement_of(other))
             for other in others
         )
 
@@ -160,7 +160,7 @@ class Totals:
             case cst.Call(func=cst.Attribute(value=owner, attr=cst.Name(value=method))) if method in COLLECTORS:
                 return None if self._is_no_list(owner) else owner
             case cst.Call(func=cst.Attribute(value=owner, attr=cst.Name(value="add_"))):
-                return owner if shapes.last_name(owner) != "data" else None
+                return owner if nodes.last_name(owner) != "data" else None
         return None
 
     def _is_no_list(self, owner: cst.BaseExpression) -> bool:
@@ -178,9 +178,9 @@ class Totals:
         """Whether the new value keeps the old one."""
         if binding.assigned is None:
             return isinstance(self._tree.parent(binding.node), cst.AugAssign)
-        return any(shapes.dotted(term) == binding.name for term in self._terms(binding.assigned))
+        return any(nodes.dotted(term) == binding.name for term in self._terms(binding.assigned))
 
     def _is_spelled_alike(self, first: cst.BaseExpression, second: cst.BaseExpression) -> bool:
         if isinstance(first, cst.Subscript) and isinstance(second, cst.Subscript):
             return self._tree.text(first) == self._tree.text(second)
-        return shapes.dotted(first) is not None and shapes.dotted(first) == shapes.dotted(second)
+        return nodes.dotted(first) is not None and nodes.dotted(first) == nodes.dotted(second)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import libcst as cst
 
 from torchlint.knowledge.layers import MODULE_TRANSFORMS
+from torchlint.semantic.index.loops import Loop
 from torchlint.semantic.reach import Reached
-from torchlint.semantic.repetition import Loop
 from torchlint.semantic.training.actions import Act, Action
 
 if TYPE_CHECKING:
@@ -35,11 +35,11 @@ class TrainMode:
         """The calls of `eval()` that follow a backward pass in a loop, and are still in force when it runs again."""
         if self._tree.mentions("eval") or self._tree.mentions("train"):
             for site in self._sites(backward.call, 0):
-                for loop in self._model.repetition.loops_around(site):
+                for loop in self._model.loops.loops_around(site):
                     yield from self._left_by(site, loop)
 
     def _left_by(self, site: cst.Call, loop: Loop) -> Iterator[Switch]:
-        reach, repetition = self._model.reach, self._model.repetition
+        reach, repetition = self._model.reach, self._model.loops
         for action, each in self._model.training.among(reach.within(loop.body), Act.EVAL):
             name = reach.name(action.subject, each.arguments)
             if name and repetition.common_loop(site, each.site) is loop and repetition.follows(site, each.site):
@@ -94,10 +94,12 @@ class TrainMode:
 
     def _lasts(self, switch: Switch, site: cst.Call, loop: Loop) -> bool:
         name = switch.name
-        training, repetition, reach = self._model.training, self._model.repetition, self._model.reach
+        training, repetition, reach = self._model.training, self._model.loops, self._model.reach
         scope = self._model.scopes.around(site)
         rebound = [each.node for bound in scope.bindings if _is_part(name, bound) for each in scope.bindings[bound]]
-        if not repetition.comes_round(switch.site, site, rebound) or repetition.may_run_once(switch.site, loop):
+        if not repetition.can_reach_within_loop(switch.site, site, rebound) or repetition.may_run_once(
+            switch.site, loop
+        ):
             return False
         reached = reach.within(loop.body)
         for each in reached:
@@ -115,7 +117,7 @@ class TrainMode:
         if other is None or _is_part(name, other) or _is_part(other, name):
             return True
         wraps_it = any(
-            self._model.guards.mentions(origin, lambda part: reach.name(part, place.arguments) == name)
+            self._model.flow.depends_on(origin, lambda part: reach.name(part, place.arguments) == name)
             for origin in self._model.origins(action.subject)
         )
         return wraps_it or not any(reach.name(each.call.func, each.arguments) == other for each in reached)
@@ -129,7 +131,7 @@ class TrainMode:
             action.act
             for action, each in training.among(reached, Act.EVAL, Act.TRAIN)
             if reach.name(action.subject, each.arguments) == name
-            and (each.site is site or self._model.flow.is_written_before(each.site, site))
+            and (each.site is site or self._model.cfg.is_written_before(each.site, site))
         ]
         return earlier[-1:] == [Act.EVAL]
 
@@ -143,7 +145,7 @@ class TrainMode:
             for each in reached
             if reach.name(_module_of(each.call), each.arguments) == name
             and not gradients.is_off_at(each.call)
-            and not self._model.flow.is_written_before(site, each.site)
+            and not self._model.cfg.is_written_before(site, each.site)
         ]
         # An optimizer is often made in another function, where the model has another name.
         spellings = {name, *(reach.name(_module_of(each.call)) for each in runs)}

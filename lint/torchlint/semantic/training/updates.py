@@ -10,7 +10,7 @@ import libcst as cst
 
 from torchlint.knowledge.training import RECORDERS
 from torchlint.semantic.training.actions import Act, Action
-from torchlint.syntax import shapes
+from torchlint.syntax import nodes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -43,7 +43,7 @@ class Updates:
         backwards = self._model.training.beside(node, Act.BACKWARD)
         if not backwards:
             return None
-        loops = self._model.repetition.loops_around(node)
+        loops = self._model.loops.loops_around(node)
         block: cst.CSTNode | None = next((each for each in loops if self._inside(backwards, each)), None)
         if block is None:
             function = self._model.scopes.function_around(node)
@@ -54,7 +54,7 @@ class Updates:
 
     def step_starved_by(self, update: Update, zero_grad: Action) -> Action | None:
         """The step whose gradients are always cleared before it."""
-        training, follows = self._model.training, self._model.repetition.follows
+        training, follows = self._model.training, self._model.loops.follows
         backward, call = update.backward.call, zero_grad.call
         # After a first step, the others may be meant to see none, as a proximal step is.
         if not follows(backward, call) or follows(update.step.call, call):
@@ -71,11 +71,11 @@ class Updates:
 
     def is_missed_by(self, update: Update, clip: Action) -> bool:
         """Whether a clip never runs between the backward pass and the step."""
-        training, follows = self._model.training, self._model.repetition.follows
+        training, follows = self._model.training, self._model.loops.follows
         clips = self._inside(training.beside(clip.call, Act.CLIP), update.block)
         if any(training.are_same(each.subject, clip.subject) and self._is_within(update, each) for each in clips):
             return False
-        step_loops = self._model.repetition.loops_around(update.step.call)
+        step_loops = self._model.loops.loops_around(update.step.call)
         if step_loops and not self._tree.is_inside(clip.call, step_loops[0]):
             return False
         zeroed = [each.subject for each in self._inside(training.beside(clip.call, Act.ZERO_GRAD), update.block)]
@@ -88,13 +88,13 @@ class Updates:
         return bool(zeroed) and follows(clip.call, update.backward.call)
 
     def _is_within(self, update: Update, action: Action) -> bool:
-        follows = self._model.repetition.follows
+        follows = self._model.loops.follows
         return any(follows(each.call, action.call) for each in update.backwards) and any(
             follows(action.call, each.call) for each in update.steps
         )
 
     def _in(self, block: cst.CSTNode, backwards: list[Action]) -> Update | None:
-        training, follows = self._model.training, self._model.repetition.follows
+        training, follows = self._model.training, self._model.loops.follows
         steps = self._inside(training.optimizer_steps(backwards[0].call), block)
         if not steps or not follows(backwards[0].call, steps[0].call):
             return None
@@ -104,12 +104,12 @@ class Updates:
         return None if any(each.call is not each.site for _, each in reached) else Update(backwards, steps, block)
 
     def _may_set_gradients(self, first: cst.Call, second: cst.Call) -> bool:
-        between = self._model.repetition.written_between
+        between = self._model.loops.written_between
         return any(each.attr.value == "grad" for each in between(first, second, cst.Attribute)) or any(
             isinstance(self._tree.parent(call), cst.Expr)
             and not self._model.training.action(call)
             and not self._model.call_to(call, "builtins.print")
-            and shapes.last_name(call.func) not in RECORDERS
+            and nodes.last_name(call.func) not in RECORDERS
             for call in between(first, second, cst.Call)
         )
 

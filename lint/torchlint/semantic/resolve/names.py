@@ -11,10 +11,10 @@ from collections.abc import Iterator, Sequence
 import libcst as cst
 
 from torchlint.knowledge.aliases import canonical, star_exports
-from torchlint.semantic.flow import Flow
-from torchlint.semantic.project import Project
-from torchlint.semantic.scopes import Binding, BindingKind, Scopes
-from torchlint.syntax import shapes
+from torchlint.semantic.index.scopes import Binding, BindingKind, Scopes
+from torchlint.semantic.index.use_def import Flow
+from torchlint.semantic.resolve.project import Project
+from torchlint.syntax import nodes
 
 IN_FILE = "::"
 UNKNOWN_REFERENCE = ""
@@ -195,4 +195,4 @@ def _extend(reference: str, attributes: str) -> str:
 
 def base_expression(base: cst.Arg) -> cst.BaseExpression:
     """`Base` for `Base[T]`."""
-    return base.value.value if isinstance(base.value, cst.Subscript) and shapes.dotted(base.value.value) else base.value
+    return base.value.value if isinstance(base.value, cst.Subscript) and nodes.dotted(base.value.value) else base.value

@@ -8,10 +8,21 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from torchlint.knowledge.tables import names
-from torchlint.semantic.arguments import CallSite
-from torchlint.semantic.inference.operations import Slot, combine
-from torchlint.semantic.values import SOME, UNKNOWN, Home, Instance, Items, Operand, Plain, Proof, Tensor, Values
-from torchlint.syntax import shapes
+from torchlint.semantic.infer.operations import Slot, combine
+from torchlint.semantic.infer.values import (
+    SOME,
+    UNKNOWN,
+    AbstractValue,
+    Confidence,
+    Container,
+    DeviceKind,
+    Instance,
+    Operand,
+    Primitive,
+    Tensor,
+)
+from torchlint.syntax import nodes
+from torchlint.syntax.call_site import CallSite
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -32,21 +43,21 @@ class Distributions:
         if not _is_distribution(made.name) or any(each.star for each in call.args) or self._is_moved_by_hand():
             return made
         given = [UNKNOWN if self._may_be_given_a_tensor(each, operand) else operand(each) for each in _parameters(call)]
-        if all(each.is_just(Plain.NUMBER) for each in given):
+        if all(each.is_just(Primitive.NUMBER) for each in given):
             is_default = not self._model.devices.default_may_differ(call)
-            return replace(made, parameters=Tensor(Home.DEFAULT, 0, is_fresh=True)) if is_default else made
+            return replace(made, parameters=Tensor(DeviceKind.DEFAULT, 0, is_fresh=True)) if is_default else made
         tensor = combine(given)
-        is_known = all(each.is_tensor() or each.is_just(Plain.NUMBER) for each in given)
-        if tensor is None or (tensor.home.is_host and not is_known):
+        is_known = all(each.is_tensor() or each.is_just(Primitive.NUMBER) for each in given)
+        if tensor is None or (tensor.device_kind.is_host and not is_known):
             return made
-        return replace(made, parameters=replace(tensor, proof=Proof.PROVEN))
+        return replace(made, parameters=replace(tensor, confidence=Confidence.PROVEN))
 
-    def sample(self, distribution: Instance, call: cst.Call, operand: Operand) -> Values:
+    def sample(self, distribution: Instance, call: cst.Call, operand: Operand) -> AbstractValue:
         tensor = distribution.parameters
         assert tensor is not None
         rank = tensor.rank if distribution.name.rpartition(".")[2] in _ELEMENTWISE else None
         shape = CallSite(call).value("sample_shape", 0)
-        return Values.of(tensor.with_rank(SOME if shape and _has_dimensions(shape, operand) else rank))
+        return AbstractValue.of(tensor.with_rank(SOME if shape and _has_dimensions(shape, operand) else rank))
 
     def slots(self, call: cst.Call, operand: Operand) -> list[Slot]:
         """The operands that must share a device, if `call` makes a distribution or measures something with one."""
@@ -76,17 +87,17 @@ class Distributions:
     def _may_be_given_a_tensor(self, node: cst.BaseExpression, operand: Operand) -> bool:
         """An argument such as `mean=0.0` passes for a number, whatever its callers give."""
         method = self._model.classes.method_around(node)
-        if (method and method.name == "__init__") or not operand(node).is_just(Plain.NUMBER):
+        if (method and method.name == "__init__") or not operand(node).is_just(Primitive.NUMBER):
             return False
         variables = (each for each in self._model.tree.walk(node, cst.Name) if self._model.scopes.is_read(each))
-        bindings = (binding for each in variables for binding in self._model.flow.bindings(each))
+        bindings = (binding for each in variables for binding in self._model.variables.bindings(each))
         return any(isinstance(each.node, cst.Param) and each.node.default for each in bindings)
 
     def _is_moved_by_hand(self) -> bool:
         """As by `self.noise.loc = self.noise.loc.cuda()`."""
         tree = self._model.tree
         fields = (
-            each for name in _PARAMETERS for each in tree.attributes_named(name) if shapes.dotted(each.value) != "self"
+            each for name in _PARAMETERS for each in tree.attributes_named(name) if nodes.dotted(each.value) != "self"
         )
         return any(isinstance(tree.parent(each), cst.AssignTarget | cst.Element) for each in fields)
 
@@ -96,10 +107,12 @@ def _is_distribution(name: str) -> bool:
 
 
 def _has_dimensions(shape: cst.BaseExpression, operand: Operand) -> bool:
-    if isinstance(shape, cst.Call) and shapes.last_name(shape.func) == "Size":
+    if isinstance(shape, cst.Call) and nodes.last_name(shape.func) == "Size":
         return bool(shape.args) and _has_dimensions(shape.args[0].value, operand)
     values = operand(shape)
-    return values.is_just(Plain.SHAPE) or (bool(values.every(Items)) and all(each.items for each in values.each(Items)))
+    return values.is_just(Primitive.SHAPE) or (
+        bool(values.every(Container)) and all(each.items for each in values.of_kind(Container))
+    )
 
 
 def _parameters(call: cst.Call) -> list[cst.BaseExpression]:

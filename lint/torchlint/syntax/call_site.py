@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import libcst as cst
 
-from torchlint.syntax import shapes
+from torchlint.syntax import nodes
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class CallSite:
     @property
     def name(self) -> str:
         """The callee as the user wrote it, or its last part if it is no plain name."""
-        return shapes.dotted(self.node.func) or shapes.last_name(self.node.func) or "the call"
+        return nodes.dotted(self.node.func) or nodes.last_name(self.node.func) or "the call"
 
     @property
     def positional(self) -> list[cst.Arg]:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from torchlint.knowledge import layers
-from torchlint.semantic.values import UNKNOWN, Device, Instance, Plain
-from torchlint.syntax import shapes
+from torchlint.semantic.infer.values import UNKNOWN, Device, Instance, Primitive
+from torchlint.syntax import nodes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -32,15 +32,15 @@ class Strings:
 
     def is_compared_by_value(self, string: cst.BaseExpression, other: cst.BaseExpression) -> bool:
         """Whether an identity test against a variable that holds a string must have been meant as equality."""
-        if shapes.literal(other) is not ... or isinstance(other, cst.Ellipsis):
+        if nodes.literal(other) is not ... or isinstance(other, cst.Ellipsis):
             return False
         if not self.is_constant(string):
             return self.is_string(other) or not self._may_be_sentinel(other)
         # After `value = table.get(key, MISSING)` the string is a sentinel, and the very same object.
-        name = shapes.dotted(string)
-        for binding in self._model.flow.bindings(other) if isinstance(other, cst.Name) else ():
+        name = nodes.dotted(string)
+        for binding in self._model.variables.bindings(other) if isinstance(other, cst.Name) else ():
             lookup = binding.assigned
-            if isinstance(lookup, cst.Call) and any(shapes.dotted(each.value) == name for each in lookup.args):
+            if isinstance(lookup, cst.Call) and any(nodes.dotted(each.value) == name for each in lookup.args):
                 return False
         return True
 
@@ -57,13 +57,13 @@ class Strings:
     def may_be_device(self, node: cst.BaseExpression) -> bool:
         """Also true for the `.device` of an unknown object, which is often a string."""
         is_attribute = isinstance(node, cst.Attribute) and node.attr.value == "device"
-        return self.is_device(node) or (is_attribute and not self._model.values.of(node).is_just(Plain.STRING))
+        return self.is_device(node) or (is_attribute and not self._model.values.of(node).is_just(Primitive.STRING))
 
     def _is_torchs_own(self, device: cst.BaseExpression) -> bool:
         """`nn.Module` has no `.device`, so one that is set out of sight may be anything."""
         if not isinstance(device, cst.Attribute) or device.attr.value != "device":
             return True
-        for owner in self._model.values.of(device.value).each(Instance):
+        for owner in self._model.values.of(device.value).of_kind(Instance):
             cls = owner.cls
             if cls is None or not (cls.defines("device") or any(map(layers.is_outside_module, cls.outside_bases))):
                 return cls is not None and self._model.values.attributes.in_class(cls, "device") != UNKNOWN
@@ -71,20 +71,22 @@ class Strings:
 
     def _may_be_sentinel(self, node: cst.BaseExpression) -> bool:
         """Whether it may be a fixed object, such as `UNSET` or `Mode.FAST`, and not something passed in or computed."""
-        root = shapes.root_name(node)
-        bindings = self._model.flow.bindings(root) if root else ()
+        root = nodes.root_name(node)
+        bindings = self._model.variables.bindings(root) if root else ()
         is_local = bool(bindings) and all(isinstance(each.scope.node, cst.FunctionDef) for each in bindings)
         origins = self._model.origins(node)
         return not is_local or any(self._model.call_to(origin, "builtins.object") for origin in origins)
 
     def _is_annotated(self, node: cst.BaseExpression) -> bool:
-        binding = self._model.flow.only_binding(node) if isinstance(node, cst.Name) else None
+        binding = self._model.variables.only_binding(node) if isinstance(node, cst.Name) else None
         if binding is None or not isinstance(binding.node, cst.Param) or binding.node.star:
             return False
         annotation, default = binding.node.annotation, binding.node.default
         declared = self._model.values.evidence.annotated(annotation.annotation) if annotation else None
-        is_str = declared is not None and Plain.STRING in declared and declared.is_just(Plain.STRING, Plain.NONE)
-        return is_str and (default is None or shapes.is_none(default) or self.is_constant(default))
+        is_str = (
+            declared is not None and Primitive.STRING in declared and declared.is_just(Primitive.STRING, Primitive.NONE)
+        )
+        return is_str and (default is None or nodes.is_none(default) or self.is_constant(default))
 
     def _is_enum_member(self, holder: cst.CSTNode) -> bool:
         if not isinstance(holder, cst.ClassDef):

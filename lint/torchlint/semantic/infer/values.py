@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 import libcst as cst
 
 if TYPE_CHECKING:
-    from torchlint.semantic.classes import Class
+    from torchlint.semantic.resolve.classes import Class
 
 _MOST_ALTERNATIVES = 12
 
@@ -18,7 +18,7 @@ SOME = -1
 """The rank of a tensor that has at least one dimension. None means that it may have any."""
 
 
-class Home(Enum):
+class DeviceKind(Enum):
     """Where a tensor lives."""
 
     MODEL = auto()
@@ -32,10 +32,10 @@ class Home(Enum):
 
     @property
     def is_host(self) -> bool:
-        return self in (Home.DEFAULT, Home.CPU)
+        return self in (DeviceKind.DEFAULT, DeviceKind.CPU)
 
 
-class Proof(IntEnum):
+class Confidence(IntEnum):
     """How sure it is that something is a tensor."""
 
     POSSIBLE = auto()
@@ -44,7 +44,7 @@ class Proof(IntEnum):
     PROVEN = auto()
 
 
-class Plain(Enum):
+class Primitive(Enum):
     UNKNOWN = auto()
     NONE = auto()
     NUMBER = auto()
@@ -58,9 +58,9 @@ class Plain(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Tensor:
-    home: Home
+    device_kind: DeviceKind
     rank: int | None = None
-    proof: Proof = Proof.PROVEN
+    confidence: Confidence = Confidence.PROVEN
     is_fresh: bool = False
     """Whether factories alone made it, with no input."""
     is_parameter: bool = False
@@ -72,12 +72,12 @@ class Tensor:
         return bool(self.rank)
 
     def with_rank(self, rank: int | None) -> Tensor:
-        return Tensor(self.home, rank, self.proof, self.is_fresh, False, self.is_followed)
+        return Tensor(self.device_kind, rank, self.confidence, self.is_fresh, False, self.is_followed)
 
 
 @dataclass(frozen=True, slots=True)
 class Device:
-    home: Home
+    device_kind: DeviceKind
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,7 +92,7 @@ class Instance:
     is_pretrained: bool = False
     has_weights: bool = False
     """Known when it was made. `Layers.has_weights` has the whole answer."""
-    members: Values | None = None
+    members: AbstractValue | None = None
     """What a `Sequential`, `ModuleList` or other container of torch's holds."""
     parameters: Tensor | None = None
     """A distribution's, as one."""
@@ -103,10 +103,10 @@ class Instance:
 
 
 @dataclass(frozen=True, slots=True)
-class Items:
+class Container:
     """A list, tuple or other sequence, or the values of a dict."""
 
-    items: tuple[Values, ...]
+    items: tuple[AbstractValue, ...]
     is_exact: bool = False
     """Whether there is one entry for each item, in order."""
     is_mapping: bool = False
@@ -114,38 +114,38 @@ class Items:
     """Of a dict whose entries are told apart, as `mappings.key_of` spells them."""
 
     @property
-    def any_item(self) -> Values:
-        return Values.union(self.items)
+    def any_item(self) -> AbstractValue:
+        return AbstractValue.union(self.items)
 
-    def at(self, index: int | None) -> Values:
+    def at(self, index: int | None) -> AbstractValue:
         if self.is_exact and index is not None and -len(self.items) <= index < len(self.items):
             return self.items[index]
         return self.any_item
 
 
-Value = Plain | Tensor | Device | Instance | Items
-V = TypeVar("V", Tensor, Device, Instance, Items)
+Value = Primitive | Tensor | Device | Instance | Container
+V = TypeVar("V", Tensor, Device, Instance, Container)
 
 
-class Values(tuple[Value, ...]):
+class AbstractValue(tuple[Value, ...]):
     """The alternatives, in a stable order. It is empty only for code that never yields a value."""
 
     __slots__ = ()
 
     @classmethod
-    def of(cls, *values: Value) -> Values:
+    def of(cls, *values: Value) -> AbstractValue:
         return cls(values)
 
     @classmethod
-    def union(cls, parts: Iterable[Iterable[Value]]) -> Values:
+    def union(cls, parts: Iterable[Iterable[Value]]) -> AbstractValue:
         merged = dict.fromkeys(value for part in parts for value in part)
         return cls(merged) if len(merged) <= _MOST_ALTERNATIVES else cls._widened(list(merged))
 
     @classmethod
-    def _widened(cls, values: list[Value]) -> Values:
+    def _widened(cls, values: list[Value]) -> AbstractValue:
         kept = dict.fromkeys(each.with_rank(None) if isinstance(each, Tensor) else each for each in values)
         if len(kept) > _MOST_ALTERNATIVES:
-            kept = dict.fromkeys([*list(kept)[: _MOST_ALTERNATIVES - 1], Plain.UNKNOWN])
+            kept = dict.fromkeys([*list(kept)[: _MOST_ALTERNATIVES - 1], Primitive.UNKNOWN])
         return cls(kept)
 
     def each(self, kind: type[V]) -> Iterator[V]:
@@ -153,44 +153,48 @@ class Values(tuple[Value, ...]):
 
     def every(self, kind: type[V]) -> list[V]:
         """All alternatives other than None if they are all of this kind, else nothing."""
-        found = list(self.each(kind))
-        return found if len(found) + (Plain.NONE in self) == len(self) else []
+        found = list(self.of_kind(kind))
+        return found if len(found) + (Primitive.NONE in self) == len(self) else []
 
     def only(self, kind: type[V]) -> V | None:
         found = self.every(kind)
         return found[0] if len(found) == 1 else None
 
-    def is_just(self, *kinds: Plain) -> bool:
+    def is_just(self, *kinds: Primitive) -> bool:
         return bool(self) and all(value in kinds for value in self)
 
-    def map(self, transform: Callable[[Value], Iterable[Value]]) -> Values:
-        return Values.union(map(transform, self))
+    def map(self, transform: Callable[[Value], Iterable[Value]]) -> AbstractValue:
+        return AbstractValue.union(map(transform, self))
 
     @property
     def tensor(self) -> Tensor | None:
         """The alternatives that are tensors, as one. Its proof is that of the surest, so see `is_tensor` too."""
-        tensors = list(self.each(Tensor))
+        tensors = list(self.of_kind(Tensor))
         if len(tensors) < 2:
             return tensors[0] if tensors else None
         if followed := [each for each in tensors if each.is_followed]:
             tensors = followed
-        homes = {each.home for each in tensors}
-        if homes == {Home.MODEL, Home.UNKNOWN}:
-            tensors, homes = [each for each in tensors if each.home is Home.MODEL], {Home.MODEL}
+        homes = {each.device_kind for each in tensors}
+        if homes == {DeviceKind.MODEL, DeviceKind.UNKNOWN}:
+            tensors, homes = [each for each in tensors if each.device_kind is DeviceKind.MODEL], {DeviceKind.MODEL}
         ranks = {each.rank for each in tensors}
         return replace(
             tensors[0],
-            home=tensors[0].home if len(homes) == 1 else Home.CPU if all(h.is_host for h in homes) else Home.UNKNOWN,
+            device_kind=tensors[0].device_kind
+            if len(homes) == 1
+            else DeviceKind.CPU
+            if all(h.is_host for h in homes)
+            else DeviceKind.UNKNOWN,
             rank=tensors[0].rank if len(ranks) == 1 else SOME if all(ranks) else None,
-            proof=max(each.proof for each in tensors),
+            confidence=max(each.confidence for each in tensors),
             is_fresh=all(each.is_fresh for each in tensors),
             is_parameter=all(each.is_parameter for each in tensors),
         )
 
-    def is_tensor(self, proof: Proof = Proof.PROVEN) -> bool:
+    def is_tensor(self, proof: Confidence = Confidence.PROVEN) -> bool:
         """Whether every alternative but None is a tensor."""
         tensors = self.every(Tensor)
-        return bool(tensors) and all(each.proof >= proof for each in tensors)
+        return bool(tensors) and all(each.confidence >= proof for each in tensors)
 
     @property
     def is_module(self) -> bool:
@@ -198,41 +202,41 @@ class Values(tuple[Value, ...]):
         instances = self.every(Instance)
         return bool(instances) and all(each.is_module for each in instances)
 
-    def flattened(self) -> Values:
+    def flattened(self) -> AbstractValue:
         """With each container replaced by what is in it, and each distribution by its parameters."""
 
         def opened(value: Value) -> Iterable[Value]:
-            if isinstance(value, Items):
+            if isinstance(value, Container):
                 return value.any_item.flattened()
             return (value.parameters if isinstance(value, Instance) and value.parameters else value,)
 
         return self.map(opened)
 
-    def portable(self) -> Values:
+    def portable(self) -> AbstractValue:
         """Without what ties them to one file's tree."""
 
         def detach(value: Value) -> tuple[Value]:
-            if isinstance(value, Items):
+            if isinstance(value, Container):
                 return (replace(value, items=tuple(each.portable() for each in value.items)),)
-            return (Plain.UNKNOWN if isinstance(value, Instance) else value,)
+            return (Primitive.UNKNOWN if isinstance(value, Instance) else value,)
 
         return self.map(detach)
 
     @property
     def is_followed(self) -> bool:
-        return any(each.is_followed for each in self.flattened().each(Tensor))
+        return any(each.is_followed for each in self.flattened().of_kind(Tensor))
 
 
-NOTHING = Values()
-UNKNOWN = Values.of(Plain.UNKNOWN)
-NONE = Values.of(Plain.NONE)
-NUMBER = Values.of(Plain.NUMBER)
-STRING = Values.of(Plain.STRING)
-FROM_INPUT = Values.of(Tensor(Home.MODEL, proof=Proof.POSSIBLE))
+BOTTOM = AbstractValue()
+UNKNOWN = AbstractValue.of(Primitive.UNKNOWN)
+NONE = AbstractValue.of(Primitive.NONE)
+NUMBER = AbstractValue.of(Primitive.NUMBER)
+STRING = AbstractValue.of(Primitive.STRING)
+FROM_INPUT = AbstractValue.of(Tensor(DeviceKind.MODEL, confidence=Confidence.POSSIBLE))
 
-Operand = Callable[[cst.BaseExpression], Values]
+Operand = Callable[[cst.BaseExpression], AbstractValue]
 """Gives the values of an expression's parts."""
 
 
-def sequence_of(values: Values) -> Values:
-    return Values.of(Items((values,)))
+def sequence_of(values: AbstractValue) -> AbstractValue:
+    return AbstractValue.of(Container((values,)))

@@ -7,7 +7,7 @@ from enum import Enum, auto
 
 import libcst as cst
 
-from torchlint.syntax import shapes
+from torchlint.syntax import nodes
 from torchlint.syntax.children import children
 from torchlint.syntax.tree import SyntaxTree
 
@@ -178,7 +178,7 @@ class _Binder:
     def bind_all(self, walruses: list[cst.NamedExpr]) -> None:
         owner = self._scope.node
         if isinstance(owner, cst.FunctionDef | cst.Lambda):
-            for param in shapes.parameters(owner):
+            for param in nodes.parameters(owner):
                 self._add(Binding(param.name.value, BindingKind.PARAMETER, self._scope, param))
         if isinstance(owner, _COMPREHENSIONS):
             clause: cst.CompFor | None = owner.for_in
@@ -197,7 +197,7 @@ class _Binder:
         self._by_target[id(binding.node)] = binding
 
     def _block(self, block: cst.BaseSuite | cst.Module) -> None:
-        for statement in shapes.statements(block):
+        for statement in nodes.statements(block):
             self._statement(statement)
 
     def _statement(self, node: cst.CSTNode) -> None:
@@ -249,8 +249,8 @@ class _Binder:
             self._scope.star_imports.append(imported_module(node))
             return
         for alias in node.names:
-            imported = shapes.dotted(alias.name) or ""
-            name = shapes.dotted(alias.asname.name) if alias.asname else None
+            imported = nodes.dotted(alias.name) or ""
+            name = nodes.dotted(alias.asname.name) if alias.asname else None
             if isinstance(node, cst.ImportFrom):
                 reference = f"{imported_module(node)}:{imported}"
             else:
@@ -265,7 +265,7 @@ class _Binder:
         value: cst.BaseExpression | None,
         path: tuple[int | None, ...] = (),
     ) -> None:
-        if name := shapes.dotted(target):
+        if name := nodes.dotted(target):
             self._add(Binding(name, kind, self._scope, target, value, path))
         elif isinstance(target, cst.Tuple | cst.List):
             pairs = _paired(target, value) if kind is BindingKind.ASSIGNMENT and not path else None
@@ -287,7 +287,7 @@ def _opens_scope_for(parent: cst.CSTNode, child: cst.CSTNode) -> bool:
 
 
 def imported_module(node: cst.ImportFrom) -> str:
-    return "." * len(node.relative) + (shapes.dotted(node.module) or "")
+    return "." * len(node.relative) + (nodes.dotted(node.module) or "")
 
 
 def _paired(target: cst.Tuple | cst.List, value: cst.BaseExpression | None) -> list[cst.BaseElement] | None:

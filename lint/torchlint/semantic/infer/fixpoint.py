@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 
-from torchlint.semantic.values import NOTHING, UNKNOWN, Values
+from torchlint.semantic.infer.values import BOTTOM, UNKNOWN, AbstractValue
 
 _MOST_ROUNDS = 3
 _DEEPEST = 3000
@@ -12,13 +12,13 @@ class Fixpoint:
     """A question that is already being answered gets last round's answer, and rounds repeat until none changes."""
 
     def __init__(self) -> None:
-        self._settled: dict[Hashable, Values] = {}
-        self._this_round: dict[Hashable, Values] = {}
-        self._last_round: dict[Hashable, Values] = {}
+        self._settled: dict[Hashable, AbstractValue] = {}
+        self._this_round: dict[Hashable, AbstractValue] = {}
+        self._last_round: dict[Hashable, AbstractValue] = {}
         self._open: set[Hashable] = set()
         self._guessed: set[Hashable] = set()
 
-    def solve(self, key: Hashable, compute: Callable[[], Values]) -> Values:
+    def solve(self, key: Hashable, compute: Callable[[], AbstractValue]) -> AbstractValue:
         known = self._settled.get(key)
         if known is None:
             known = self._this_round.get(key)
@@ -26,7 +26,7 @@ class Fixpoint:
             return known
         if key in self._open:
             self._guessed.add(key)
-            return self._last_round.get(key, NOTHING)
+            return self._last_round.get(key, BOTTOM)
         if self._open:
             return self._compute(key, compute) if len(self._open) < _DEEPEST else UNKNOWN
         for _ in range(_MOST_ROUNDS):
@@ -38,7 +38,7 @@ class Fixpoint:
         self._this_round = {}
         return result
 
-    def _compute(self, key: Hashable, compute: Callable[[], Values]) -> Values:
+    def _compute(self, key: Hashable, compute: Callable[[], AbstractValue]) -> AbstractValue:
         self._open.add(key)
         try:
             result = compute()

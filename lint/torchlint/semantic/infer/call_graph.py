@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from torchlint.knowledge.tensors import ARRAY_ATTRIBUTES, CASTS, TENSOR_ONLY_ATTRIBUTES
-from torchlint.semantic.arguments import CallSite
-from torchlint.semantic.classes import Class, Method
 from torchlint.semantic.definitions import global_named_by
-from torchlint.semantic.scopes import Function
-from torchlint.semantic.values import Instance
-from torchlint.syntax import shapes
+from torchlint.semantic.index.scopes import Function
+from torchlint.semantic.infer.values import Instance
+from torchlint.semantic.resolve.classes import Class, Method
+from torchlint.syntax import nodes
+from torchlint.syntax.call_site import CallSite
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -33,17 +33,17 @@ class Callee:
 
     def argument_for(self, param: cst.Param, call: cst.Call) -> cst.BaseExpression | None:
         """The argument, else the default. None if it may come from `*args` or `**kwargs`."""
-        positional = shapes.positional_parameters(self.function)[self.implicit :]
+        positional = nodes.positional_parameters(self.function)[self.implicit :]
         position = next((index for index, each in enumerate(positional) if each is param), None)
         site = CallSite(call)
         return param.default if site.omits(param.name.value, position) else site.value(param.name.value, position)
 
     def parameter_for(self, argument: cst.Arg, call: cst.Call) -> cst.Param | None:
-        named = (param for param in shapes.parameters(self.function) if not param.star)
+        named = (param for param in nodes.parameters(self.function) if not param.star)
         return next((param for param in named if self.argument_for(param, call) is argument.value), None)
 
 
-class Calls:
+class CallGraph:
     def __init__(self, model: SemanticModel) -> None:
         self._model = model
         self._tree = model.tree
@@ -58,7 +58,7 @@ class Calls:
         """The function in this file that calling `expression` runs. For a module, that is its `forward`."""
         if isinstance(expression, cst.Lambda):
             return Callee(expression)
-        if binding := self._model.flow.only_binding(expression):
+        if binding := self._model.variables.only_binding(expression):
             if isinstance(binding.node, cst.FunctionDef):
                 return Callee(binding.node)
             if isinstance(binding.assigned, cst.Lambda):
@@ -82,7 +82,7 @@ class Calls:
 
     def method_of(self, owner: Class | None, name: str) -> tuple[SemanticModel, Callee] | None:
         """An instance method that `owner` itself defines, with the model of its file."""
-        definition = self._classes.definition(owner) if owner else None
+        definition = self._model.class_source(owner) if owner else None
         if definition is None:
             return None
         other, node = definition
@@ -113,7 +113,7 @@ class Calls:
         if isinstance(function, cst.Lambda):
             return [function.body]
         if id(function) not in self._returns:
-            graph = self._model.flow.graph(self._model.scopes.inside(function))
+            graph = self._model.cfg.graph(self._model.scopes.inside(function))
             found = [step.node.value for step in graph.exit.before if isinstance(step.node, cst.Return)]
             self._returns[id(function)] = [*found, None] if graph.falls_off_end else found
         return self._returns[id(function)]
@@ -171,7 +171,7 @@ class Calls:
         if method is None or not method.owner.is_module or method.name.startswith("__"):
             return False
         inherited = method.owner.owner_of("forward")
-        if inherited is None or inherited.node or (definition := self._classes.definition(inherited)) is None:
+        if inherited is None or inherited.node or (definition := self._model.class_source(inherited)) is None:
             return False
         other, base = definition
         return any(map(other.calls.in_forward, other.classes.reads(other.classes.of(base), method.name)))
@@ -187,7 +187,7 @@ class Calls:
             assignment = self._tree.parent(function)
             holder = assignment.targets[0].target if isinstance(assignment, cst.Assign) else None
         if holder and (binding := self._model.scopes.binding_at(holder)):
-            yield from self._model.flow.uses(binding)
+            yield from self._model.variables.uses(binding)
 
     def _named_on_self(self, method: Method) -> Iterator[cst.Attribute]:
         """In an ancestor, `self.name` may mean this override. In a subclass that overrides it, it doesn't."""
@@ -211,7 +211,7 @@ class Calls:
         if method is None or method.name != "forward" or method.owner.node is None:
             return
         binding = self._model.scopes.binding_at(method.owner.node)
-        for use in self._model.flow.uses(binding) if binding else ():
+        for use in self._model.variables.uses(binding) if binding else ():
             statement = self._tree.statement_of(use)
             if isinstance(statement, cst.Assign) and (own := self._classes.own_attribute(statement.targets[0].target)):
                 yield from self._classes.reads(*own)
@@ -220,7 +220,7 @@ class Calls:
         receiver, name = attribute.value, attribute.attr.value
         owner: Class | None
         on_instance = True
-        if isinstance(receiver, cst.Call) and shapes.dotted(receiver.func) == "super":
+        if isinstance(receiver, cst.Call) and nodes.dotted(receiver.func) == "super":
             around = self._classes.method_around(receiver)
             owner = around.owner.inherited_owner_of(name) if around else None
         elif cls := self._local_class(receiver):
@@ -249,7 +249,7 @@ class Calls:
         return is_named_so and self._classes.own_attribute(expression) is None
 
     def _local_class(self, expression: cst.CSTNode) -> Class | None:
-        binding = self._model.flow.only_binding(expression) if isinstance(expression, cst.Name) else None
+        binding = self._model.variables.only_binding(expression) if isinstance(expression, cst.Name) else None
         if binding and isinstance(binding.node, cst.ClassDef):
             return self._classes.of(binding.node)
         function = binding.scope.node if binding else None

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import libcst as cst
 
-from torchlint.syntax import shapes
+from torchlint.syntax import nodes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -33,9 +33,9 @@ class Booleans:
             case cst.BooleanOperation():
                 return parent.left is node or self.is_tested(parent)
             case cst.Comparison(comparisons=[link]):
-                return isinstance(shapes.literal(link.comparator), int)
+                return isinstance(nodes.literal(link.comparator), int)
             case cst.ComparisonTarget() if isinstance(whole := self._model.tree.parent(parent), cst.Comparison):
-                return isinstance(shapes.literal(whole.left), int)
+                return isinstance(nodes.literal(whole.left), int)
             case cst.Arg():
                 return self._model.call_to(self._model.tree.parent(parent), "builtins.bool") is not None
         return False
@@ -43,10 +43,10 @@ class Booleans:
     def _is_flag(self, node: cst.BaseExpression) -> bool:
         if isinstance(node, cst.Attribute):
             return node.attr.value == "training" and self._model.values.of(node.value).is_module
-        binding = self._model.flow.only_binding(node)
+        binding = self._model.variables.only_binding(node)
         if binding is None or not isinstance(binding.node, cst.Param):
-            return isinstance(shapes.literal(node), bool)
+            return isinstance(nodes.literal(node), bool)
         if annotation := binding.node.annotation:
-            return shapes.dotted(annotation.annotation) == "bool"
+            return nodes.dotted(annotation.annotation) == "bool"
         # A default of False often stands for a rate of zero.
-        return shapes.literal(binding.node.default) is True
+        return nodes.literal(binding.node.default) is True

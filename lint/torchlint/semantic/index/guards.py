@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import libcst as cst
 
-from torchlint.semantic.graph import Step
-from torchlint.semantic.scopes import Binding
-from torchlint.semantic.values import Plain
-from torchlint.syntax import shapes
+from torchlint.semantic.index.cfg import CfgNode
+from torchlint.semantic.index.scopes import Binding
+from torchlint.semantic.infer.values import Primitive
+from torchlint.syntax import nodes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -44,7 +44,7 @@ class Condition(NamedTuple):
     def none_test(self) -> tuple[cst.BaseExpression, bool] | None:
         """For `x is None` and its kin: `x`, and whether it is None."""
         match self.test:
-            case cst.Comparison(comparisons=[link]) if shapes.is_none(link.comparator):
+            case cst.Comparison(comparisons=[link]) if nodes.is_none(link.comparator):
                 assert isinstance(self.test, cst.Comparison)
                 return self.test.left, isinstance(link.operator, cst.Is | cst.Equal) == self.holds
         return None
@@ -54,7 +54,7 @@ class Condition(NamedTuple):
         match self.test:
             case cst.Comparison(left=left, comparisons=[link]):
                 says_equal = isinstance(link.operator, cst.Equal if self.holds else cst.NotEqual)
-                value = shapes.literal(link.comparator)
+                value = nodes.literal(link.comparator)
                 return (left, value) if says_equal and value is not ... else None
         return None
 
@@ -145,7 +145,7 @@ class Guards:
 
     def is_set_at(self, name: str, place: cst.CSTNode) -> bool:
         """Whether the variable or `self.x` called `name` is surely bound, and not None, at `place`."""
-        flow = self._model.flow
+        flow = self._model.variables
         reaching = flow.reaching(name, place)
         if "." not in name and not reaching.complete:
             return False
@@ -154,10 +154,12 @@ class Guards:
         is_optional = {each: self._may_be_none(each) for each in reaching.bindings}
         if "." not in name and not any(is_optional.values()):
             return True
-        graph, end = flow.step(place)
-        binders = {flow.step(each.node)[1]: each for each in is_optional if not isinstance(each.node, cst.Param)}
+        graph, end = self._model.cfg.locate(place)
+        binders = {
+            self._model.cfg.locate(each.node)[1]: each for each in is_optional if not isinstance(each.node, cst.Param)
+        }
 
-        def settles(step: Step) -> bool:
+        def settles(step: CfgNode) -> bool:
             if step.outcome:
                 return any(self._rules_out_none(name, part) for part in Condition(*step.outcome).parts())
             return step in binders or self._dereferences(step.node, name)
@@ -170,25 +172,25 @@ class Guards:
     def _may_be_none(self, binding: Binding) -> bool:
         """Code that tests for None expects it."""
         if binding not in self._optional:
-            tests = (self._tree.parent(use) for use in self._model.flow.uses(binding))
+            tests = (self._tree.parent(use) for use in self._model.variables.uses(binding))
             is_tested = any(isinstance(test, cst.Comparison) and Condition(test, True).none_test() for test in tests)
             values = self._model.values.of_binding(binding)
             is_made = binding.assigned is not None and values.is_tensor() and isinstance(binding.assigned, cst.Call)
-            self._optional[binding] = Plain.NONE in values or (is_tested and not is_made)
+            self._optional[binding] = Primitive.NONE in values or (is_tested and not is_made)
         return self._optional[binding]
 
     def _rules_out_none(self, name: str, condition: Condition) -> bool:
         if none_test := condition.none_test():
-            return shapes.dotted(none_test[0]) == name and not none_test[1]
+            return nodes.dotted(none_test[0]) == name and not none_test[1]
         type_test = self._model.call_to(condition.test, ("builtins.isinstance", "torch.is_tensor"))
-        return condition.holds and type_test is not None and shapes.dotted(type_test.value(None, 0)) == name
+        return condition.holds and type_test is not None and nodes.dotted(type_test.value(None, 0)) == name
 
     def _dereferences(self, statement: cst.CSTNode | None, name: str) -> bool:
         """Whether a simple statement can't get past `name` being None."""
         if not isinstance(statement, cst.BaseSmallStatement):
             return False
         for use in self._tree.walk(statement, cst.BaseExpression, nested=False):  # type: ignore[type-abstract]
-            if shapes.dotted(use) == name:
+            if nodes.dotted(use) == name:
                 parent = self._tree.parent(use)
                 needs_value = isinstance(parent, cst.Attribute | cst.Subscript | cst.BinaryOperation)
                 is_conditional = any(
@@ -212,7 +214,7 @@ class Guards:
 
     def _reads_the_same(self, first: cst.BaseExpression, second: cst.BaseExpression) -> bool:
         pairs = zip(self._tree.walk(first, cst.Name), self._tree.walk(second, cst.Name), strict=False)
-        bindings, is_self = self._model.flow.bindings, self._model.classes.class_of_self
+        bindings, is_self = self._model.variables.bindings, self._model.classes.class_of_self
         return all(
             bindings(one) == bindings(other) or (is_self(one) and is_self(other))
             for one, other in pairs
@@ -239,7 +241,7 @@ class Guards:
 
 @lru_cache(maxsize=256)
 def _spelling(node: cst.CSTNode) -> str:
-    return shapes.dotted(node) or _PRINTER.code_for_node(node)
+    return nodes.dotted(node) or _PRINTER.code_for_node(node)
 
 
 def _conditions_after(statement: cst.CSTNode | None) -> Iterator[Condition]:
@@ -257,7 +259,7 @@ def always_leaves(node: cst.CSTNode | None) -> bool:
     """Whether a block or statement ends in `return`, `raise`, `break` or `continue` on every path."""
     match node:
         case cst.IndentedBlock() | cst.SimpleStatementSuite():
-            return any(map(always_leaves, shapes.statements(node)[-1:]))
+            return any(map(always_leaves, nodes.statements(node)[-1:]))
         case cst.If():
             return always_leaves(node.body) and always_leaves(node.orelse)
         case cst.Else() | cst.With():

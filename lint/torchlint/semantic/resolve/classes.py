@@ -13,9 +13,9 @@ import libcst as cst
 
 from torchlint.knowledge import layers
 from torchlint.knowledge.aliases import canonical
-from torchlint.semantic.names import IN_FILE, base_expression
-from torchlint.semantic.scopes import Binding, BindingKind, Function
-from torchlint.syntax import shapes
+from torchlint.semantic.index.scopes import Binding, BindingKind, Function
+from torchlint.semantic.resolve.names import IN_FILE, base_expression
+from torchlint.syntax import nodes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -86,7 +86,7 @@ class Class:
             pending += fresh
 
     def derives_from(self, other: Class) -> bool:
-        return any(ancestor is other for ancestor in self.lineage())
+        return any(ancestor is other for ancestor in self.mro)
 
 
 @dataclass(frozen=True)
@@ -182,12 +182,12 @@ class Classes:
         )
 
     def is_property(self, function: cst.FunctionDef) -> bool:
-        accessors = (shapes.last_name(decorator.decorator) for decorator in function.decorators)
+        accessors = (nodes.last_name(decorator.decorator) for decorator in function.decorators)
         return any(name in ("property", "cached_property", "setter", "getter") for name in accessors)
 
     def class_of_self(self, node: cst.CSTNode) -> Class | None:
         """The class of the method whose `self` this is."""
-        binding = self._model.flow.only_binding(node) if isinstance(node, cst.Name) else None
+        binding = self._model.variables.only_binding(node) if isinstance(node, cst.Name) else None
         if binding is None or binding.kind is not BindingKind.PARAMETER:
             return None
         function = binding.scope.node
@@ -212,7 +212,7 @@ class Classes:
         """Each `self.attribute` in the nearest relatives of `cls` in this file."""
         key = (cls, attribute)
         if key not in self._mentions:
-            ancestors = islice((each for each in cls.lineage() if each.node), _MOST_RELATIVES)
+            ancestors = islice((each for each in cls.mro if each.node), _MOST_RELATIVES)
             family = (*ancestors, *islice(self.subclasses(cls), _MOST_RELATIVES)) if cls.node else ()
             self._mentions[key] = [node for each in family for node in self._mentions_in(each, attribute)]
         return self._mentions[key]
@@ -232,7 +232,7 @@ class Classes:
         heirs: dict[int, list[cst.ClassDef]] = {}
         for node in self._tree.nodes(cst.ClassDef):
             for base in node.bases:
-                if binding := self._model.flow.only_binding(base_expression(base)):
+                if binding := self._model.variables.only_binding(base_expression(base)):
                     heirs.setdefault(id(binding.node), []).append(node)
         return heirs
 
@@ -242,7 +242,7 @@ class Classes:
 
     def definitions(self, cls: Class) -> Iterator[tuple[SemanticModel, cst.ClassDef]]:
         """The source of `cls` and its ancestors. A node from another file must be used with the model beside it."""
-        for ancestor in cls.lineage():
+        for ancestor in cls.mro:
             if definition := self.definition(ancestor):
                 yield definition
 
@@ -254,7 +254,7 @@ class Classes:
         return (other, there.node) if other and there and there.node else None
 
     def _candidates(self, expression: cst.CSTNode) -> list[Class]:
-        binding = self._model.flow.only_binding(expression)
+        binding = self._model.variables.only_binding(expression)
         if binding and isinstance(binding.node, cst.ClassDef):
             return [self.of(binding.node)]
         return [self.named(name) or Class("") for name in self._model.names.candidates(expression)] or [Class("")]
@@ -282,7 +282,7 @@ class Classes:
         cls.is_resolved = True
 
     def _self_name(self, function: cst.FunctionDef) -> str | None:
-        positional = shapes.positional_parameters(function)
+        positional = nodes.positional_parameters(function)
         if not positional or function.name.value == "__new__":
             return None
         if self.has_decorator(function, "builtins.staticmethod", "builtins.classmethod"):

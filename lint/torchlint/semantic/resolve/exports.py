@@ -2,9 +2,9 @@
 
 import libcst as cst
 
-from torchlint.semantic.flow import Flow
-from torchlint.semantic.names import UNKNOWN_REFERENCE, References, base_expression
-from torchlint.semantic.scopes import Scopes
+from torchlint.semantic.index.scopes import Scopes
+from torchlint.semantic.index.use_def import Flow
+from torchlint.semantic.resolve.names import UNKNOWN_REFERENCE, References, base_expression
 from torchlint.summaries import ClassSummary, ModuleSummary
 from torchlint.syntax.tree import SyntaxTree
 

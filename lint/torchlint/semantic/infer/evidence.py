@@ -17,37 +17,39 @@ from torchlint.knowledge.tensors import (
     Size,
     tensor_attributes,
 )
-from torchlint.semantic.scopes import Binding
-from torchlint.semantic.values import (
+from torchlint.semantic.index.scopes import Binding
+from torchlint.semantic.infer.values import (
     FROM_INPUT,
     NONE,
     NUMBER,
     STRING,
     UNKNOWN,
+    AbstractValue,
+    Confidence,
+    Container,
     Device,
-    Home,
+    DeviceKind,
     Instance,
-    Items,
-    Plain,
-    Proof,
+    Primitive,
     Tensor,
     Value,
-    Values,
 )
-from torchlint.syntax import shapes
+from torchlint.syntax import nodes
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
 
 _TYPES = {
-    **dict.fromkeys(names(" ".join(["Tensor", *LEGACY_DTYPES]), "torch."), Values.of(Tensor(Home.UNKNOWN))),
+    **dict.fromkeys(
+        names(" ".join(["Tensor", *LEGACY_DTYPES]), "torch."), AbstractValue.of(Tensor(DeviceKind.UNKNOWN))
+    ),
     **dict.fromkeys(names("int float bool", "builtins."), NUMBER),
     "builtins.str": STRING,
-    "numpy.ndarray": Values.of(Plain.ARRAY),
-    "torch.Size": Values.of(Plain.SHAPE),
-    "torch.device": Values.of(Device(Home.MODEL)),
-    "torch.dtype": Values.of(Plain.DTYPE),
-    "torch.nn.Parameter": Values.of(Tensor(Home.MODEL, is_parameter=True)),
+    "numpy.ndarray": AbstractValue.of(Primitive.ARRAY),
+    "torch.Size": AbstractValue.of(Primitive.SHAPE),
+    "torch.device": AbstractValue.of(Device(DeviceKind.MODEL)),
+    "torch.dtype": AbstractValue.of(Primitive.DTYPE),
+    "torch.nn.Parameter": AbstractValue.of(Tensor(DeviceKind.MODEL, is_parameter=True)),
 }
 _SEQUENCES = names("list List tuple Tuple Sequence Iterable")
 _MAPPINGS = names("dict Dict Mapping OrderedDict")
@@ -60,8 +62,8 @@ _LONGEST_QUOTED_ANNOTATION = 200
 
 @dataclass
 class _Signs:
-    proof: Proof | None = None
-    other: Plain | None = None
+    confidence: Confidence | None = None
+    other: Primitive | None = None
     is_taken_apart: bool = False
     is_in_doubt: bool = False
     """Whether its type is tested, or it is used as no tensor can be: a batch of graphs has `size()` too."""
@@ -73,28 +75,28 @@ class Evidence:
         self._tree = model.tree
         self._signs: dict[Binding, _Signs] = {}
 
-    def annotated(self, annotation: cst.BaseExpression, place: cst.CSTNode | None = None) -> Values:
+    def annotated(self, annotation: cst.BaseExpression, place: cst.CSTNode | None = None) -> AbstractValue:
         """The values of a type. `place` is where the quoted annotation stands that this one was parsed from."""
         match annotation:
             case cst.Name(value="None"):
                 return NONE
             case cst.BinaryOperation(operator=cst.BitOr()):
-                return Values.union(self.annotated(side, place) for side in (annotation.left, annotation.right))
+                return AbstractValue.union(self.annotated(side, place) for side in (annotation.left, annotation.right))
             case cst.SimpleString() if place is None:
                 quoted = _parse_quoted(annotation)
                 return self.annotated(quoted, annotation) if quoted else UNKNOWN
             case cst.Subscript():
                 return self._generic(annotation, place)
-        if (last := shapes.last_name(annotation)) in _SEQUENCES | _MAPPINGS:
-            return Values.of(Items((UNKNOWN,), is_mapping=last in _MAPPINGS))
-        name = self._model.names.qualified_text(shapes.dotted(annotation), place or annotation)
+        if (last := nodes.last_name(annotation)) in _SEQUENCES | _MAPPINGS:
+            return AbstractValue.of(Container((UNKNOWN,), is_mapping=last in _MAPPINGS))
+        name = self._model.names.qualified_text(nodes.dotted(annotation), place or annotation)
         if name in _TYPES:
             return _TYPES[name]
         cls = self._model.classes.named(name)
         is_known = cls is not None and (cls.is_module or (name or "").startswith("torch."))
-        return Values.of(Instance(cls, is_module=cls.is_module)) if cls and is_known else UNKNOWN
+        return AbstractValue.of(Instance(cls, is_module=cls.is_module)) if cls and is_known else UNKNOWN
 
-    def sharpen(self, binding: Binding, values: Values) -> Values:
+    def sharpen(self, binding: Binding, values: AbstractValue) -> AbstractValue:
         """`values`, with what is unsure in them settled by the uses of `binding`."""
         loaded = values.only(Instance)
         if loaded and loaded.is_pretrained and not loaded.is_module and self._is_moved_or_switched(binding):
@@ -102,26 +104,26 @@ class Evidence:
         if not any(map(_is_unsure, values)):
             return values
         signs = self._signs_of(binding)
-        proof = min(signs.proof, Proof.LIKELY) if signs.proof and signs.is_in_doubt else signs.proof
+        proof = min(signs.confidence, Confidence.LIKELY) if signs.confidence and signs.is_in_doubt else signs.confidence
 
         def settle(value: Value) -> tuple[Value]:
             if not _is_unsure(value):
                 return (value,)
-            if signs.other and proof is not Proof.PROVEN:
-                return (signs.other,) if signs.other is not Plain.NUMBER or not proof else (value,)
+            if signs.other and proof is not Confidence.PROVEN:
+                return (signs.other,) if signs.other is not Primitive.NUMBER or not proof else (value,)
             if isinstance(value, Tensor):
-                return (replace(value, proof=max(value.proof, proof or value.proof)),)
-            return (Tensor(Home.UNKNOWN),) if proof is Proof.PROVEN else (value,)
+                return (replace(value, confidence=max(value.confidence, proof or value.confidence)),)
+            return (Tensor(DeviceKind.UNKNOWN),) if proof is Confidence.PROVEN else (value,)
 
         return values.map(settle)
 
     def _is_moved_or_switched(self, binding: Binding) -> bool:
         """Whether a method such as `eval` or `cuda` is called on it, which a tokenizer or a config doesn't have."""
-        users = map(self._tree.parent, self._model.flow.uses(binding))
+        users = map(self._tree.parent, self._model.variables.uses(binding))
         return any(isinstance(user, cst.Attribute) and user.attr.value in _MODULE_SIGNS for user in users)
 
     def is_used_as_array(self, binding: Binding) -> bool:
-        return self._signs_of(binding).proof is not None
+        return self._signs_of(binding).confidence is not None
 
     def is_in_doubt(self, binding: Binding) -> bool:
         return self._signs_of(binding).is_in_doubt
@@ -129,63 +131,63 @@ class Evidence:
     def may_be_container(self, binding: Binding) -> bool:
         """Whether it is indexed, unpacked or looped over, or has fields, and is never used as only an array can be."""
         signs = self._signs_of(binding)
-        return signs.is_taken_apart and signs.proof is None
+        return signs.is_taken_apart and signs.confidence is None
 
     def _signs_of(self, binding: Binding) -> _Signs:
         if binding not in self._signs:
             self._signs[binding] = self._read_signs(binding)
         return self._signs[binding]
 
-    def _generic(self, annotation: cst.Subscript, place: cst.CSTNode | None) -> Values:
+    def _generic(self, annotation: cst.Subscript, place: cst.CSTNode | None) -> AbstractValue:
         indices = [each.slice.value for each in annotation.slice if isinstance(each.slice, cst.Index)]
-        kind = shapes.last_name(annotation.value)
+        kind = nodes.last_name(annotation.value)
         if kind == "Literal":
-            return STRING if all(shapes.string_value(each) is not None for each in indices) else UNKNOWN
+            return STRING if all(nodes.string_value(each) is not None for each in indices) else UNKNOWN
         members = [self.annotated(each, place) for each in indices if not isinstance(each, cst.Ellipsis)]
         if not members:
             return UNKNOWN
         if kind in ("Optional", "Union"):
-            return Values.union([*members, NONE] if kind == "Optional" else members)
+            return AbstractValue.union([*members, NONE] if kind == "Optional" else members)
         if kind in _SEQUENCES:
-            return Values.of(Items(tuple(members), is_exact=len(members) > 1))
+            return AbstractValue.of(Container(tuple(members), is_exact=len(members) > 1))
         if kind in _MAPPINGS:
-            return Values.of(Items((members[-1],), is_mapping=True))
+            return AbstractValue.of(Container((members[-1],), is_mapping=True))
         # `Annotated[Tensor, ...]`, and jaxtyping's `Float[Tensor, "batch width"]`.
-        is_decorated = kind in ("Annotated", "Final") or (len(indices) == 2 and shapes.string_value(indices[1]))
+        is_decorated = kind in ("Annotated", "Final") or (len(indices) == 2 and nodes.string_value(indices[1]))
         return members[0] if is_decorated else UNKNOWN
 
     def _read_signs(self, binding: Binding) -> _Signs:
         signs = _Signs()
-        for use in self._model.flow.uses(binding):
+        for use in self._model.variables.uses(binding):
             proof = None
             parent = self._tree.parent(use)
             if isinstance(parent, cst.Attribute):
                 proof = self._proof_from_attribute(parent)
                 if parent.attr.value == "astype":
-                    signs.other = Plain.ARRAY
+                    signs.other = Primitive.ARRAY
                 signs.is_in_doubt |= parent.attr.value[0] != "_" and parent.attr.value not in tensor_attributes()
             elif isinstance(parent, cst.Call):
                 signs.is_in_doubt = True
             elif isinstance(parent, cst.Subscript) and len(parent.slice) > 1:
-                proof = Proof.LIKELY
+                proof = Confidence.LIKELY
             elif isinstance(parent, cst.Arg) and not parent.star:
                 proof = self._read_argument(parent, signs)
             signs.is_taken_apart |= _takes_apart(parent)
             if proof:
-                signs.proof = max(proof, signs.proof or proof)
+                signs.confidence = max(proof, signs.confidence or proof)
         return signs
 
-    def _proof_from_attribute(self, attribute: cst.Attribute) -> Proof | None:
+    def _proof_from_attribute(self, attribute: cst.Attribute) -> Confidence | None:
         name = attribute.attr.value
         user = self._tree.parent(attribute)
         is_called = isinstance(user, cst.Call) and user.func is attribute
         if is_called and name in _ALSO_COMMANDS and user and isinstance(self._tree.parent(user), cst.Expr):
             return None
         if (name in TENSOR_ONLY_ATTRIBUTES and is_called != (name == "is_cuda")) or (name == "size" and is_called):
-            return Proof.PROVEN
-        return Proof.LIKELY if name in ARRAY_ATTRIBUTES else None
+            return Confidence.PROVEN
+        return Confidence.LIKELY if name in ARRAY_ATTRIBUTES else None
 
-    def _read_argument(self, argument: cst.Arg, signs: _Signs) -> Proof | None:
+    def _read_argument(self, argument: cst.Arg, signs: _Signs) -> Confidence | None:
         call = self._tree.parent(argument)
         if not isinstance(call, cst.Call):
             return None
@@ -193,36 +195,38 @@ class Evidence:
         if callee in _TYPE_TESTS:
             signs.is_in_doubt = True
         elif callee == "torch.from_numpy":
-            signs.other = Plain.ARRAY
+            signs.other = Primitive.ARRAY
         elif callee == "builtins.range" or (
             FACTORIES.get(callee) in (Size.VECTOR, Size.MATRIX) and not argument.keyword
         ):
-            signs.other = signs.other or Plain.NUMBER
+            signs.other = signs.other or Primitive.NUMBER
         elif FACTORIES.get(callee) is Size.VARIADIC and not argument.keyword:
             signs.other = signs.other or (
-                Plain.NUMBER if len(call.args) > 1 and not call.args[1].keyword else Plain.UNKNOWN
+                Primitive.NUMBER if len(call.args) > 1 and not call.args[1].keyword else Primitive.UNKNOWN
             )
         elif callee.removeprefix("torch.") in LIKE_FACTORIES and call.args[0] is argument:
-            return Proof.PROVEN
-        elif (application := self._model.values.function_application(call)) and any(
+            return Confidence.PROVEN
+        elif (application := self._model.values.torch.function_application(call)) and any(
             slot.must_be_tensor and slot.node is argument.value for slot in application.slots
         ):
             # `torch.cat(parts)` takes a sequence.
             return (
-                None if application.operation.operands[-1][0] == "*" and application.name != "einsum" else Proof.PROVEN
+                None
+                if application.operation.operands[-1][0] == "*" and application.name != "einsum"
+                else Confidence.PROVEN
             )
         return None
 
 
-def as_input(values: Values) -> Values:
+def as_input(values: AbstractValue) -> AbstractValue:
     """The values of an argument of `forward` that has this type."""
 
-    def convert(value: Value) -> Values:
-        if isinstance(value, Items):
-            return Values.of(replace(value, items=tuple(map(as_input, value.items))))
+    def convert(value: Value) -> AbstractValue:
+        if isinstance(value, Container):
+            return AbstractValue.of(replace(value, items=tuple(map(as_input, value.items))))
         if isinstance(value, Tensor):
-            return Values.of(replace(value, home=Home.MODEL))
-        return FROM_INPUT if value is Plain.UNKNOWN else Values.of(value)
+            return AbstractValue.of(replace(value, device_kind=DeviceKind.MODEL))
+        return FROM_INPUT if value is Primitive.UNKNOWN else AbstractValue.of(value)
 
     return values.map(convert)
 
@@ -236,11 +240,11 @@ def _takes_apart(user: cst.CSTNode | None) -> bool:
 
 
 def _is_unsure(value: Value) -> bool:
-    return value is Plain.UNKNOWN or (isinstance(value, Tensor) and value.proof < Proof.PROVEN)
+    return value is Primitive.UNKNOWN or (isinstance(value, Tensor) and value.confidence < Confidence.PROVEN)
 
 
 def _parse_quoted(annotation: cst.SimpleString) -> cst.BaseExpression | None:
-    text = shapes.string_value(annotation)
+    text = nodes.string_value(annotation)
     try:
         return cst.parse_expression(text) if text and len(text) < _LONGEST_QUOTED_ANNOTATION else None
     except Exception:  # libcst raises many unrelated types.

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from torchlint.knowledge.tables import names
-from torchlint.semantic.arguments import CallSite
-from torchlint.semantic.scopes import Binding, BindingKind
-from torchlint.syntax import shapes
+from torchlint.semantic.index.scopes import Binding, BindingKind
+from torchlint.syntax import nodes
+from torchlint.syntax.call_site import CallSite
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -43,13 +43,13 @@ class Elements:
             case cst.IfExp():
                 return self.are_whole(node.body, steps // 2) and self.are_whole(node.orelse, steps // 2)
             case cst.Subscript():
-                return shapes.last_name(node.value) == "shape" or self.are_whole(node.value, steps)
+                return nodes.last_name(node.value) == "shape" or self.are_whole(node.value, steps)
             case cst.Call():
                 return self._gives_whole(node, steps)
             case cst.Name() | cst.Attribute():
                 bindings = self._model.bindings(node) if steps else []
                 return bool(bindings) and all(self._binds_whole(each, steps // 2) for each in bindings)
-        number = shapes.number_value(node)
+        number = nodes.number_value(node)
         return number is not None and number % 1 == 0
 
     def are_bytes(self, node: cst.BaseExpression, steps: int = _MOST_STEPS) -> bool:
@@ -64,7 +64,7 @@ class Elements:
             case cst.Call():
                 return self._gives_bytes(node, steps)
             case cst.Name() if steps:
-                bindings = self._model.flow.bindings(node)
+                bindings = self._model.variables.bindings(node)
                 is_local = all(each.scope is self._model.scopes.around(node) for each in bindings)
                 values = [each.assigned for each in bindings] if is_local else []
                 return bool(values) and all(each and self.are_bytes(each, steps // 2) for each in values)
@@ -89,19 +89,19 @@ class Elements:
         if binding.kind is BindingKind.ITERATION:
             return self._model.call_to(binding.value, "builtins.range") is not None
         if binding.path and binding.value:
-            is_size = isinstance(binding.value, cst.Call) and shapes.last_name(binding.value.func) == "size"
-            return is_size or shapes.last_name(binding.value) == "shape"
+            is_size = isinstance(binding.value, cst.Call) and nodes.last_name(binding.value.func) == "size"
+            return is_size or nodes.last_name(binding.value) == "shape"
         return binding.assigned is not None and self.are_whole(binding.assigned, steps)
 
     def _gives_bytes(self, call: cst.Call, steps: int) -> bool:
         site, names = CallSite(call), self._model.names
-        method = shapes.last_name(call.func)
+        method = nodes.last_name(call.func)
         dtype = site.value("dtype", 0 if method in ("to", "type") else None)
         if any(each and names.qualified(each) in _BYTE_TYPES for each in (dtype, call.func)):
             return True
         if not isinstance(call.func, cst.Attribute):
             return False
-        only_moves = method == "to" and len(call.args) == 1 and shapes.last_name(call.args[0].value) == "device"
+        only_moves = method == "to" and len(call.args) == 1 and nodes.last_name(call.args[0].value) == "device"
         return method == "byte" or (
             (only_moves or method in _KEEPS_ELEMENTS) and self.are_bytes(call.func.value, steps)
         )

@@ -11,30 +11,30 @@ import libcst as cst
 from torchlint.knowledge import layers
 from torchlint.knowledge.tables import names
 from torchlint.knowledge.tensors import DTYPES, ELEMENTWISE_UNARY, NUMPY_FACTORIES, TENSOR_VIEWS
-from torchlint.semantic.arguments import CallSite
-from torchlint.semantic.inference.mappings import key_of, looked_up, mapping_of
-from torchlint.semantic.inference.operations import combine, indexed
-from torchlint.semantic.inference.torch_calls import TorchCalls
-from torchlint.semantic.values import (
+from torchlint.semantic.infer.mappings import key_of, looked_up, mapping_of
+from torchlint.semantic.infer.operations import combine, indexed
+from torchlint.semantic.infer.torch_calls import TorchCalls
+from torchlint.semantic.infer.values import (
+    BOTTOM,
     FROM_INPUT,
-    NOTHING,
     NUMBER,
     SOME,
     STRING,
     UNKNOWN,
+    AbstractValue,
+    Confidence,
+    Container,
     Device,
-    Home,
+    DeviceKind,
     Instance,
-    Items,
     Operand,
-    Plain,
-    Proof,
+    Primitive,
     Tensor,
     Value,
-    Values,
     sequence_of,
 )
-from torchlint.syntax import shapes
+from torchlint.syntax import nodes
+from torchlint.syntax.call_site import CallSite
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -44,10 +44,14 @@ _GIVE_NUMBERS = names("len int float bool round isinstance hasattr ord", "builti
 _KEEP_ITEMS = names("list tuple sorted reversed iter", "builtins.")
 _TENSOR_ATTRIBUTES = {
     **dict.fromkeys(names("ndim requires_grad is_cuda is_cpu is_meta is_sparse"), NUMBER),
-    "dtype": Values.of(Plain.DTYPE),
-    "shape": Values.of(Plain.SHAPE),
+    "dtype": AbstractValue.of(Primitive.DTYPE),
+    "shape": AbstractValue.of(Primitive.SHAPE),
 }
-_OPAQUE_ATTRIBUTES = {"dtype": Values.of(Plain.DTYPE), "shape": Values.of(Plain.SHAPE), "ndim": NUMBER}
+_OPAQUE_ATTRIBUTES = {
+    "dtype": AbstractValue.of(Primitive.DTYPE),
+    "shape": AbstractValue.of(Primitive.SHAPE),
+    "ndim": NUMBER,
+}
 # A longer table of literals is judged by its first rows.
 _MOST_CONSTANTS = 200
 _NO_ARITHMETIC = (cst.Is, cst.IsNot, cst.In, cst.NotIn)
@@ -58,7 +62,7 @@ class Expressions:
         self._model = model
         self.torch = TorchCalls(model)
 
-    def evaluate(self, node: cst.BaseExpression, operand: Operand) -> Values:
+    def evaluate(self, node: cst.BaseExpression, operand: Operand) -> AbstractValue:
         match node:
             case cst.Call():
                 return self._call(node, operand)
@@ -84,17 +88,17 @@ class Expressions:
             case cst.Comparison():
                 if any(isinstance(link.operator, _NO_ARITHMETIC) for link in node.comparisons):
                     return NUMBER
-                if shapes.is_none(node.left) or shapes.is_none(node.comparisons[0].comparator):
+                if nodes.is_none(node.left) or nodes.is_none(node.comparisons[0].comparator):
                     return NUMBER
                 compared = self.arithmetic([operand(node.left), operand(node.comparisons[0].comparator)])
-                return compared if compared.tensor or compared in (UNKNOWN, NOTHING) else NUMBER
+                return compared if compared.tensor or compared in (UNKNOWN, BOTTOM) else NUMBER
             case cst.IfExp():
-                return Values.union([operand(node.body), operand(node.orelse)])
+                return AbstractValue.union([operand(node.body), operand(node.orelse)])
             case cst.BooleanOperation():
                 left = operand(node.left)
                 if isinstance(node.operator, cst.Or):
-                    left = Values(value for value in left if value is not Plain.NONE)
-                return Values.union([left, operand(node.right)])
+                    left = AbstractValue(value for value in left if value is not Primitive.NONE)
+                return AbstractValue.union([left, operand(node.right)])
             case cst.NamedExpr():
                 return operand(node.value)
             case cst.ListComp() | cst.GeneratorExp():
@@ -105,75 +109,77 @@ class Expressions:
                     for each in node.elements
                 )
             case cst.DictComp():
-                return Values.of(Items((operand(node.value),), is_mapping=True))
+                return AbstractValue.of(Container((operand(node.value),), is_mapping=True))
         return UNKNOWN
 
-    def constant(self, node: cst.Name | cst.Attribute) -> Values | None:
+    def constant(self, node: cst.Name | cst.Attribute) -> AbstractValue | None:
         """The value of a library's constant."""
         name = self._model.names.qualified(node)
-        return Values.of(Plain.DTYPE) if name in DTYPES else NUMBER if name in _NUMBERS else None
+        return AbstractValue.of(Primitive.DTYPE) if name in DTYPES else NUMBER if name in _NUMBERS else None
 
-    def arithmetic(self, operands: Sequence[Values]) -> Values:
+    def arithmetic(self, operands: Sequence[AbstractValue]) -> AbstractValue:
         if not all(operands):
-            return NOTHING
-        if any(each.is_mapping for values in operands for each in values.every(Items)):
+            return BOTTOM
+        if any(each.is_mapping for values in operands for each in values.every(Container)):
             return UNKNOWN
-        if any(values.every(Items) for values in operands):
-            joined = (each.any_item for values in operands for each in values.each(Items))
-            others = (values for values in operands if not values.every(Items) and not values.is_just(Plain.NUMBER))
-            return sequence_of(Values.union([*joined, *map(iterated, others)]))
+        if any(values.every(Container) for values in operands):
+            joined = (each.any_item for values in operands for each in values.of_kind(Container))
+            others = (
+                values for values in operands if not values.every(Container) and not values.is_just(Primitive.NUMBER)
+            )
+            return sequence_of(AbstractValue.union([*joined, *map(iterated, others)]))
         if tensor := combine(operands):
-            return Values.of(tensor)
-        for kind in (Plain.STRING, Plain.SHAPE, Plain.ARRAY):
+            return AbstractValue.of(tensor)
+        for kind in (Primitive.STRING, Primitive.SHAPE, Primitive.ARRAY):
             if any(values.is_just(kind) for values in operands):
-                return Values.of(kind)
-        return NUMBER if all(values.is_just(Plain.NUMBER, Plain.NONE) for values in operands) else UNKNOWN
+                return AbstractValue.of(kind)
+        return NUMBER if all(values.is_just(Primitive.NUMBER, Primitive.NONE) for values in operands) else UNKNOWN
 
-    def _attribute(self, owner: Value, name: str) -> Values:
+    def _attribute(self, owner: Value, name: str) -> AbstractValue:
         if isinstance(owner, Instance):
             return self._model.values.attributes.of(owner, name)
         if isinstance(owner, Tensor):
             if name == "device":
-                return Values.of(Device(owner.home))
+                return AbstractValue.of(Device(owner.device_kind))
             if name in TENSOR_VIEWS:
-                return Values.of(owner.with_rank(owner.rank))
+                return AbstractValue.of(owner.with_rank(owner.rank))
             return _TENSOR_ATTRIBUTES.get(name) or (FROM_INPUT if _may_be_container(owner) else UNKNOWN)
-        if isinstance(owner, Items) and owner.is_exact and name in ("values", "indices"):
+        if isinstance(owner, Container) and owner.is_exact and name in ("values", "indices"):
             return owner.at(0)
         if isinstance(owner, Device) and name == "type":
             return STRING
-        return NOTHING if owner is Plain.NONE else _OPAQUE_ATTRIBUTES.get(name, UNKNOWN)
+        return BOTTOM if owner is Primitive.NONE else _OPAQUE_ATTRIBUTES.get(name, UNKNOWN)
 
-    def _subscript(self, owner: Value, node: cst.Subscript, operand: Operand) -> Values:
+    def _subscript(self, owner: Value, node: cst.Subscript, operand: Operand) -> AbstractValue:
         if isinstance(owner, Tensor):
             return indexed(owner, node, operand)
         index = node.slice[0].slice
         if not isinstance(index, cst.Index):
-            if isinstance(owner, Items):
+            if isinstance(owner, Container):
                 return sequence_of(owner.any_item)
-            return NOTHING if owner is Plain.NONE else Values.of(owner)
-        position = shapes.number_value(index.value)
-        if isinstance(owner, Items) and owner.is_mapping:
+            return BOTTOM if owner is Primitive.NONE else AbstractValue.of(owner)
+        position = nodes.number_value(index.value)
+        if isinstance(owner, Container) and owner.is_mapping:
             return looked_up(owner, key_of(node)) or UNKNOWN
-        if isinstance(owner, Items):
+        if isinstance(owner, Container):
             return owner.at(position if isinstance(position, int) else None) or UNKNOWN
-        return (owner.members or UNKNOWN) if isinstance(owner, Instance) else iterated(Values.of(owner))
+        return (owner.members or UNKNOWN) if isinstance(owner, Instance) else iterated(AbstractValue.of(owner))
 
-    def _call(self, node: cst.Call, operand: Operand) -> Values:
+    def _call(self, node: cst.Call, operand: Operand) -> AbstractValue:
         name = self._model.names.qualified(node.func) or ""
         if name in _GIVE_NUMBERS or name.startswith("math."):
             return NUMBER
         if name.startswith("builtins."):
             return self._builtin(name, node, operand)
         if name.startswith("numpy.") and _gives_array(name, CallSite(node), operand):
-            return Values.of(Plain.ARRAY)
+            return AbstractValue.of(Primitive.ARRAY)
         if name in layers.MODULE_DECORATORS and node.args:
             return operand(node.args[0].value)
         if name == "typing.cast" and len(node.args) == 2:
             return operand(node.args[1].value)
         return self.torch.result(node, name, operand)
 
-    def _builtin(self, name: str, node: cst.Call, operand: Operand) -> Values:
+    def _builtin(self, name: str, node: cst.Call, operand: Operand) -> AbstractValue:
         if name == "builtins.range":
             return sequence_of(NUMBER)
         if name == "builtins.str":
@@ -188,63 +194,65 @@ class Expressions:
             return sequence_of(items[0])
         match name.removeprefix("builtins."):
             case "enumerate":
-                return sequence_of(Values.of(Items((NUMBER, items[0]), True)))
+                return sequence_of(AbstractValue.of(Container((NUMBER, items[0]), True)))
             case "zip":
-                return sequence_of(Values.of(Items(tuple(items), True)))
+                return sequence_of(AbstractValue.of(Container(tuple(items), True)))
             case "next":
                 return items[0]
             case "abs":
                 return given[0]
             case "min" | "max" if len(given) > 1:
-                return NUMBER if any(values.is_just(Plain.NUMBER) for values in given) else UNKNOWN
-            case "sum" if items[0].is_tensor(Proof.LIKELY) or items[0].is_just(Plain.NUMBER):
+                return NUMBER if any(values.is_just(Primitive.NUMBER) for values in given) else UNKNOWN
+            case "sum" if items[0].is_tensor(Confidence.LIKELY) or items[0].is_just(Primitive.NUMBER):
                 return self.arithmetic(items[:1])
         return UNKNOWN
 
 
 def _gives_array(name: str, site: CallSite, operand: Operand) -> bool:
     if name.startswith("numpy.random.") and (size := site.value("size")):
-        return not shapes.is_none(size)
+        return not nodes.is_none(size)
     if name.removeprefix("numpy.") in ELEMENTWISE_UNARY and (first := site.value(None, 0)):
-        return operand(first).is_just(Plain.ARRAY)
+        return operand(first).is_just(Primitive.ARRAY)
     return name in NUMPY_FACTORIES
 
 
 def _may_be_container(tensor: Tensor) -> bool:
-    return tensor.proof < Proof.PROVEN and tensor.home is Home.MODEL
+    return tensor.confidence < Confidence.PROVEN and tensor.device_kind is DeviceKind.MODEL
 
 
-def _display(elements: Sequence[cst.BaseElement], operand: Operand) -> Values:
+def _display(elements: Sequence[cst.BaseElement], operand: Operand) -> AbstractValue:
     if any(isinstance(element, cst.StarredElement) for element in elements):
         items = (
             iterated(operand(each.value)) if isinstance(each, cst.StarredElement) else operand(each.value)
             for each in elements
         )
-        return sequence_of(Values.union(items))
-    return Values.of(Items(tuple(operand(element.value) for element in elements), True))
+        return sequence_of(AbstractValue.union(items))
+    return AbstractValue.of(Container(tuple(operand(element.value) for element in elements), True))
 
 
-def iterated(values: Values) -> Values:
+def iterated(values: AbstractValue) -> AbstractValue:
     """The values that a loop over `values` gets."""
     return unpacked(values, 0, any_position=True)
 
 
-def unpacked(values: Values, index: int | None, *, any_position: bool = False) -> Values:
+def unpacked(values: AbstractValue, index: int | None, *, any_position: bool = False) -> AbstractValue:
     """The values at one place in an unpacking. An `index` of None is a starred target."""
     if index is None:
         return sequence_of(iterated(values))
 
-    def item(value: Value) -> Values:
-        if isinstance(value, Items):
+    def item(value: Value) -> AbstractValue:
+        if isinstance(value, Container):
             return UNKNOWN if value.is_mapping else value.at(None if any_position else index)
         if isinstance(value, Tensor):
             if _may_be_container(value):
-                return Values.of(
-                    replace(value, rank=None, proof=Proof.POSSIBLE if any_position or index else value.proof)
+                return AbstractValue.of(
+                    replace(
+                        value, rank=None, confidence=Confidence.POSSIBLE if any_position or index else value.confidence
+                    )
                 )
-            return Values.of(value.with_rank(value.rank - 1 if value.rank and value.rank != SOME else None))
+            return AbstractValue.of(value.with_rank(value.rank - 1 if value.rank and value.rank != SOME else None))
         if isinstance(value, Instance) and value.members and not value.name.endswith("Dict"):
             return value.members
-        return NUMBER if value is Plain.SHAPE else NOTHING if value is Plain.NONE else UNKNOWN
+        return NUMBER if value is Primitive.SHAPE else BOTTOM if value is Primitive.NONE else UNKNOWN
 
     return values.map(item)

@@ -8,12 +8,21 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from torchlint.knowledge import layers
-from torchlint.semantic.arguments import CallSite
-from torchlint.semantic.classes import Class
-from torchlint.semantic.inference.expressions import iterated
-from torchlint.semantic.scopes import Function
-from torchlint.semantic.values import Home, Instance, Items, Operand, Plain, Tensor, Value, Values
-from torchlint.syntax import shapes
+from torchlint.semantic.index.scopes import Function
+from torchlint.semantic.infer.expressions import iterated
+from torchlint.semantic.infer.values import (
+    AbstractValue,
+    Container,
+    DeviceKind,
+    Instance,
+    Operand,
+    Primitive,
+    Tensor,
+    Value,
+)
+from torchlint.semantic.resolve.classes import Class
+from torchlint.syntax import nodes
+from torchlint.syntax.call_site import CallSite
 
 if TYPE_CHECKING:
     from torchlint.semantic.model import SemanticModel
@@ -36,7 +45,7 @@ class Layers:
             name = cls.name if cls else ""
             is_module = bool(cls and (cls.is_module or layers.PRETRAINED_MODELS.fullmatch(name)))
             return Instance(cls, call, is_module, is_pretrained=not layers.NOT_PRETRAINED_MODELS.fullmatch(name))
-        cls = classes.resolve(call.func) if shapes.dotted(call.func) else None
+        cls = classes.resolve(call.func) if nodes.dotted(call.func) else None
         if cls is None:
             return None
         if cls.is_outside and not cls.is_module and not cls.short_name.lstrip("_")[:1].isupper():
@@ -44,18 +53,18 @@ class Layers:
             return Instance(None, call, is_module=True, has_weights=True) if is_model else None
         made = Instance(cls, call, cls.is_module)
         if cls.name in layers.PARAMETER_CONTAINERS:
-            return replace(made, members=Values.of(Tensor(Home.MODEL, is_parameter=True)))
+            return replace(made, members=AbstractValue.of(Tensor(DeviceKind.MODEL, is_parameter=True)))
         if cls.name in layers.MODULE_CONTAINERS or cls.name in layers.WRAPPER_LAYERS:
             given = call.args[:1] if cls.name in layers.WRAPPER_LAYERS else call.args
-            members = Values.union(_members(operand(argument.value), bool(argument.star)) for argument in given)
-            return replace(made, members=members or Values.of(_SOME_MODULE))
+            members = AbstractValue.union(_members(operand(argument.value), bool(argument.star)) for argument in given)
+            return replace(made, members=members or AbstractValue.of(_SOME_MODULE))
         return made
 
     def has_weights(self, value: Value) -> bool:
         """Whether it is known to be, or to hold, a parameter."""
         if isinstance(value, Tensor):
             return value.is_parameter
-        if isinstance(value, Items):
+        if isinstance(value, Container):
             return any(map(self.has_weights, value.any_item))
         if not isinstance(value, Instance) or not value.is_module:
             return False
@@ -66,7 +75,7 @@ class Layers:
         if value.creation and (switch := layers.WEIGHT_SWITCHES.get(value.name)):
             given = CallSite(value.creation).value(*switch)
             if given is not None:
-                return shapes.literal(given) is True
+                return nodes.literal(given) is True
         return value.cls is not None and self.holds_weights(value.cls)
 
     def holds_weights(self, cls: Class) -> bool:
@@ -79,12 +88,12 @@ class Layers:
         return self._holds_weights[cls]
 
     def _builds_weights(self, cls: Class) -> bool:
-        definition = self._model.classes.definition(cls) if "__init__" in cls.members else None
+        definition = self._model.class_source(cls) if "__init__" in cls.members else None
         if definition is None:
             return False
         model, node = definition
         initialiser = model.classes.function_in(model.classes.of(node), "__init__")
-        return initialiser is not None and model.layers.builds_weights_in(initialiser)
+        return initialiser is not None and model.summaries.weights.builds_weights_in(initialiser)
 
     def builds_weights_in(self, function: Function, depth: int = 0) -> bool:
         """Whether a function, or a method that it calls on `self`, makes something with parameters."""
@@ -94,7 +103,7 @@ class Layers:
         if any(map(self.is_weighted_construction, calls)):
             return True
         own = (call.func for call in calls if depth < _DEEPEST_HELPER and self._model.classes.own_attribute(call.func))
-        helpers = filter(None, map(self._model.calls.target, own))
+        helpers = filter(None, map(self._model.calls.local_target, own))
         return any(self.builds_weights_in(helper.function, depth + 1) for helper in helpers)
 
     def is_weighted_construction(self, call: cst.Call) -> bool:
@@ -105,16 +114,18 @@ class Layers:
         return made is not None and self.has_weights(made)
 
 
-def with_members(container: Instance, added: list[Values]) -> Instance:
+def with_members(container: Instance, added: list[AbstractValue]) -> Instance:
     """A `ModuleList` after these have been appended to it."""
     given = container.creation.args if container.creation else ()
     is_empty = not given or (isinstance(given[0].value, cst.List) and not given[0].value.elements)
     held = [] if is_empty or container.members is None else [container.members]
-    return replace(container, members=Values.union([*held, *(_members(each, False) for each in added)]) or None)
+    return replace(container, members=AbstractValue.union([*held, *(_members(each, False) for each in added)]) or None)
 
 
-def _members(given: Values, is_starred: bool) -> Values:
+def _members(given: AbstractValue, is_starred: bool) -> AbstractValue:
     if is_starred:
         given = iterated(given)
-    found = (each for each in given.flattened() if each not in (Plain.STRING, Plain.NONE))
-    return Values.union([each if isinstance(each, Instance) and each.is_module else _SOME_MODULE] for each in found)
+    found = (each for each in given.flattened() if each not in (Primitive.STRING, Primitive.NONE))
+    return AbstractValue.union(
+        [each if isinstance(each, Instance) and each.is_module else _SOME_MODULE] for each in found
+    )

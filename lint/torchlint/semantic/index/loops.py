@@ -16,7 +16,7 @@ Loop = cst.For | cst.While
 N = TypeVar("N", bound=cst.CSTNode)
 
 
-class Repetition:
+class Loops:
     def __init__(self, model: SemanticModel) -> None:
         self._model = model
         self._tree = model.tree
@@ -40,12 +40,14 @@ class Repetition:
         """Whether `second` can run after `first` in the same iteration of every loop around both."""
         loop = self.common_loop(first, second)
         return (
-            self._model.flow.is_written_before(first, second)
-            and self._model.flow.leads_to(first, second, [*avoiding, start_of(loop)] if loop else avoiding)
+            self._model.cfg.is_written_before(first, second)
+            and self._model.cfg.can_reach(first, second, [*avoiding, start_of(loop)] if loop else avoiding)
             and not self._model.guards.exclude_each_other(first, second)
         )
 
-    def comes_round(self, first: cst.CSTNode, second: cst.CSTNode, avoiding: Collection[cst.CSTNode] = ()) -> bool:
+    def can_reach_within_loop(
+        self, first: cst.CSTNode, second: cst.CSTNode, avoiding: Collection[cst.CSTNode] = ()
+    ) -> bool:
         """Whether `second` can run after `first` without leaving the innermost loop around both."""
         loop = self.common_loop(first, second)
         return loop is not None and self._leads_within(loop, first, second, avoiding)
@@ -53,7 +55,7 @@ class Repetition:
     def repeats(self, node: cst.CSTNode, loop: Loop, avoiding: Collection[cst.CSTNode]) -> bool:
         """Whether `node` can run again in the next iteration of `loop`, with none of `avoiding` in between."""
         start = start_of(loop)
-        is_avoided = any(self._model.flow.step(each)[1] is self._model.flow.step(start)[1] for each in avoiding)
+        is_avoided = any(self._model.cfg.locate(each)[1] is self._model.cfg.locate(start)[1] for each in avoiding)
         legs = ((node, start), (start, node))
         return not is_avoided and all(self._leads_within(loop, first, second, avoiding) for first, second in legs)
 
@@ -61,9 +63,9 @@ class Repetition:
         """Whether a condition may single out one iteration: `epoch == last`, but not `epoch % 5 == 0`."""
         guards = self._model.guards
         tests = [each.test for each in guards.around(node) if self._tree.is_inside(each.test, loop.body)]
-        return any(guards.mentions(test, lambda part: self.is_bound_in(part, loop)) for test in tests) and not any(
-            guards.mentions(test, _is_remainder) for test in tests
-        )
+        return any(
+            self._model.flow.depends_on(test, lambda part: self.is_bound_in(part, loop)) for test in tests
+        ) and not any(self._model.flow.depends_on(test, _is_remainder) for test in tests)
 
     def runs_for_each_item(self, node: cst.CSTNode) -> bool:
         """Whether it is in a comprehension, or in a lambda that `filter` or `map` applies."""
@@ -73,22 +75,22 @@ class Repetition:
         )
 
     def is_bound_in(self, variable: cst.CSTNode, loop: Loop) -> bool:
-        bindings = self._model.flow.bindings(variable) if isinstance(variable, cst.Name | cst.Attribute) else ()
+        bindings = self._model.variables.bindings(variable) if isinstance(variable, cst.Name | cst.Attribute) else ()
         return any(self._tree.is_inside(binding.node, loop) for binding in bindings)
 
     def written_between(self, first: cst.CSTNode, second: cst.CSTNode, node_type: type[N]) -> list[N]:
         """The nodes of a type in the statements between those of two nodes."""
-        flow = self._model.flow
+        flow = self._model.variables
         return [
             node
             for node in self._tree.nodes(node_type, self._model.scopes.function_around(first))
-            if flow.is_written_before(first, node) and flow.is_written_before(node, second)
+            if self._model.cfg.is_written_before(first, node) and self._model.cfg.is_written_before(node, second)
         ]
 
     def _leads_within(
         self, loop: Loop, first: cst.CSTNode, second: cst.CSTNode, avoiding: Collection[cst.CSTNode]
     ) -> bool:
-        return self._model.flow.leads_to(first, second, [*avoiding, *map(start_of, self.loops_around(loop))])
+        return self._model.cfg.can_reach(first, second, [*avoiding, *map(start_of, self.loops_around(loop))])
 
 
 def start_of(loop: Loop) -> cst.CSTNode:

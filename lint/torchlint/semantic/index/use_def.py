@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.semantic.graph import Graph, Step
-from torchlint.semantic.scopes import Binding, BindingKind, Scope, Scopes
-from torchlint.syntax import shapes
+from torchlint.semantic.index.cfg import CfgNode, Graph
+from torchlint.semantic.index.scopes import Binding, BindingKind, Scope, Scopes
+from torchlint.syntax import nodes
 from torchlint.syntax.tree import SyntaxTree
 
 Variable = cst.Name | cst.Attribute
@@ -29,8 +29,8 @@ class Flow:
         self._tree = tree
         self._scopes = scopes
         self._graphs: dict[Scope, Graph] = {}
-        self._binding_steps: dict[tuple[Scope, str], dict[Step, Binding]] = {}
-        self._searched: dict[tuple[Step, str], Reaching] = {}
+        self._binding_steps: dict[tuple[Scope, str], dict[CfgNode, Binding]] = {}
+        self._searched: dict[tuple[CfgNode, str], Reaching] = {}
         self._seen_by: dict[int, tuple[Binding, ...]] = {}
         self._uses: dict[tuple[Scope, str], dict[Binding, list[Variable]]] = {}
         self._reads: dict[tuple[object, str], dict[Scope | None, list[Variable]]] = {}
@@ -39,7 +39,7 @@ class Flow:
         """The bindings whose value `use` may read. For `self.x`, only those in the same function."""
         found = self._seen_by.get(id(use))
         if found is None:
-            name = shapes.dotted(use)
+            name = nodes.dotted(use)
             found = self._seen_by[id(use)] = self.reaching(name, use, exact=False).bindings if name else ()
         return found
 
@@ -94,21 +94,21 @@ class Flow:
             self._graphs[scope] = Graph(node if isinstance(node, cst.Module) else node.body)
         return self._graphs[scope]
 
-    def step(self, node: cst.CSTNode) -> tuple[Graph, Step]:
+    def step(self, node: cst.CSTNode) -> tuple[Graph, CfgNode]:
         """The step that evaluates `node`, with its graph."""
         scope = self._scopes.around(node)
         while scope.parent and (scope.is_comprehension or isinstance(scope.node, cst.Lambda)):
             scope = scope.parent
         return self.graph(scope), self._step_in(scope, node)
 
-    def leads_to(self, first: cst.CSTNode, second: cst.CSTNode, avoiding: Collection[cst.CSTNode] = ()) -> bool:
+    def can_reach(self, first: cst.CSTNode, second: cst.CSTNode, avoiding: Collection[cst.CSTNode] = ()) -> bool:
         """Whether the statement of `second` can run after that of `first`, with none of `avoiding` in between."""
         graph, end = self.step(second)
         start = self.step(first)[1]
         barriers = {self.step(node)[1] for node in avoiding}
         return any(step is start for step in graph.earlier(end, barriers.__contains__))
 
-    def always_preceded(self, node: cst.CSTNode, by: Callable[[Step], bool]) -> bool:
+    def is_dominated_by(self, node: cst.CSTNode, by: Callable[[CfgNode], bool]) -> bool:
         """Whether every path to the statement of `node` passes a step that `by` accepts."""
         graph, end = self.step(node)
         return all(step is not graph.entry for step in graph.earlier(end, by))
@@ -118,7 +118,7 @@ class Flow:
         (graph, start), (other_graph, end) = self.step(first), self.step(second)
         return graph is other_graph and start.order < end.order
 
-    def binding_steps(self, scope: Scope, name: str) -> dict[Step, Binding]:
+    def binding_steps(self, scope: Scope, name: str) -> dict[CfgNode, Binding]:
         key = (scope, name)
         if key not in self._binding_steps:
             entry = self.graph(scope).entry
@@ -135,14 +135,14 @@ class Flow:
             here = here.parent
         return here if name in here.bindings else None
 
-    def _step_in(self, scope: Scope, node: cst.CSTNode) -> Step:
+    def _step_in(self, scope: Scope, node: cst.CSTNode) -> CfgNode:
         graph = self.graph(scope)
         current: cst.CSTNode | None = node
         while current is not None and id(current) not in graph.steps:
             current = self._tree.parent(current)
         return graph.entry if current is None else graph.steps[id(current)]
 
-    def _before(self, scope: Scope, start: Step, name: str) -> Reaching:
+    def _before(self, scope: Scope, start: CfgNode, name: str) -> Reaching:
         if known := self._searched.get((start, name)):
             return known
         graph, binders = self.graph(scope), self.binding_steps(scope, name)
@@ -192,7 +192,7 @@ class Flow:
             parent = self._tree.parent(word)
             if "." not in name:
                 yield word
-            elif isinstance(parent, cst.Attribute) and parent.attr is word and shapes.dotted(parent) == name:
+            elif isinstance(parent, cst.Attribute) and parent.attr is word and nodes.dotted(parent) == name:
                 yield parent
 
 

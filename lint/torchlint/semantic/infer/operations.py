@@ -6,20 +6,20 @@ from dataclasses import dataclass, replace
 import libcst as cst
 
 from torchlint.knowledge.tensors import OPERATIONS, Operation, Result, Size
-from torchlint.semantic.arguments import CallSite
-from torchlint.semantic.values import (
+from torchlint.semantic.infer.values import (
     SOME,
     UNKNOWN,
-    Home,
-    Items,
+    AbstractValue,
+    Confidence,
+    Container,
+    DeviceKind,
     Operand,
-    Plain,
-    Proof,
+    Primitive,
     Tensor,
-    Values,
     sequence_of,
 )
-from torchlint.syntax import shapes
+from torchlint.syntax import nodes
+from torchlint.syntax.call_site import CallSite
 
 
 @dataclass(frozen=True)
@@ -64,86 +64,97 @@ class Application:
                 found.append(Slot(node, parameter[-1] != "?"))
         return found
 
-    def result(self, operand: Operand) -> Values:
+    def result(self, operand: Operand) -> AbstractValue:
         slots = self.slots
         operands = [slot_value(slot, operand) for slot in slots]
         combined = combine(operands)
         if combined is None:
-            return Values.of(Tensor(Home.UNKNOWN))
-        combined = replace(combined, proof=max(combined.proof, Proof.LIKELY) if self.receiver else Proof.PROVEN)
+            return AbstractValue.of(Tensor(DeviceKind.UNKNOWN))
+        combined = replace(
+            combined, confidence=max(combined.confidence, Confidence.LIKELY) if self.receiver else Confidence.PROVEN
+        )
         first = operands[0].tensor
         rank = first.rank if first else None
         match self.operation.result:
             case Result.SAME:
-                return Values.of(combined.with_rank(rank if len(slots) == 1 else rank or SOME))
+                return AbstractValue.of(combined.with_rank(rank if len(slots) == 1 else rank or SOME))
             case Result.BROADCAST:
-                return Values.of(combined.with_rank(combined.rank or (SOME if "cat" in self.name else combined.rank)))
+                return AbstractValue.of(
+                    combined.with_rank(combined.rank or (SOME if "cat" in self.name else combined.rank))
+                )
             case Result.RESHAPED:
                 sizes = self.site.node.args[0 if self.receiver else 1 :]
-                return Values.of(combined.with_rank(rank_of_size(sizes, operand)))
+                return AbstractValue.of(combined.with_rank(rank_of_size(sizes, operand)))
             case Result.ONE_MORE:
-                return Values.of(combined.with_rank(SOME if combined.rank in (None, SOME) else (rank or 0) + 1))
+                return AbstractValue.of(combined.with_rank(SOME if combined.rank in (None, SOME) else (rank or 0) + 1))
             case Result.REDUCED:
                 return self._reduced(combined, operand)
             case Result.SOME:
-                return Values.of(combined.with_rank(1 if self.name == "flatten" and not self._has_options else SOME))
+                return AbstractValue.of(
+                    combined.with_rank(1 if self.name == "flatten" and not self._has_options else SOME)
+                )
             case Result.ANY:
                 keeps_some = self.name == "squeeze" and self._has_options and (rank or 0) > 1
-                return Values.of(combined.with_rank(SOME if keeps_some else None))
+                return AbstractValue.of(combined.with_rank(SOME if keeps_some else None))
             case Result.SEVERAL:
-                return sequence_of(Values.of(combined.with_rank(SOME)))
+                return sequence_of(AbstractValue.of(combined.with_rank(SOME)))
 
     @property
     def _has_options(self) -> bool:
         return len(self.site.node.args) > (0 if self.receiver else 1)
 
-    def _reduced(self, tensor: Tensor, operand: Operand) -> Values:
+    def _reduced(self, tensor: Tensor, operand: Operand) -> AbstractValue:
         dim = self.argument("dim", 1) or self.site.value("axis") or self.site.value("other")
         if dim is None:
-            return Values.of(tensor.with_rank(None if self.site.has_star_kwargs else 0))
-        if self.name in ("max", "min") and (other := operand(dim).tensor) and other.proof > Proof.POSSIBLE:
-            return Values.of(tensor)
-        if shapes.literal(self.argument("keepdim", 2)) is True:
+            return AbstractValue.of(tensor.with_rank(None if self.site.has_star_kwargs else 0))
+        if self.name in ("max", "min") and (other := operand(dim).tensor) and other.confidence > Confidence.POSSIBLE:
+            return AbstractValue.of(tensor)
+        if nodes.literal(self.argument("keepdim", 2)) is True:
             rank = tensor.rank
         else:
-            one_dim = shapes.number_value(dim) is not None
+            one_dim = nodes.number_value(dim) is not None
             rank = tensor.rank - 1 if one_dim and tensor.rank and tensor.rank > 0 else None
-        result = Values.of(tensor.with_rank(rank))
-        return Values.of(Items((result, result), True)) if self.name in ("max", "min", "median") else result
+        result = AbstractValue.of(tensor.with_rank(rank))
+        return AbstractValue.of(Container((result, result), True)) if self.name in ("max", "min", "median") else result
 
 
 def _unpacked(node: cst.BaseExpression) -> list[cst.BaseExpression]:
     return [element.value for element in node.elements] if isinstance(node, cst.List | cst.Tuple) else [node]
 
 
-def slot_value(slot: Slot, operand: Operand) -> Values:
+def slot_value(slot: Slot, operand: Operand) -> AbstractValue:
     """The operand, with containers opened. What must be a tensor here is one."""
     values = operand(slot.node).flattened()
     if not slot.must_be_tensor:
         return values
     return values.map(
-        lambda each: (replace(each, proof=max(each.proof, Proof.LIKELY)),) if isinstance(each, Tensor) else (each,)
+        lambda each: (
+            (replace(each, confidence=max(each.confidence, Confidence.LIKELY)),)
+            if isinstance(each, Tensor)
+            else (each,)
+        )
     )
 
 
-def combine(operands: Sequence[Values]) -> Tensor | None:
+def combine(operands: Sequence[AbstractValue]) -> Tensor | None:
     """The result of broadcasting, if any operand is a tensor. The operands are taken to be compatible."""
     tensors = [tensor for values in operands if (tensor := values.tensor)]
     if not tensors:
         return None
-    all_known = all(values.every(Tensor) or values.is_just(Plain.NUMBER, Plain.NONE) for values in operands)
+    all_known = all(values.every(Tensor) or values.is_just(Primitive.NUMBER, Primitive.NONE) for values in operands)
     leader = max(tensors, key=_say_in_device)
-    home = leader.home
+    home = leader.device_kind
     if home.is_host and not leader.has_dimensions and not all_known:
-        home = Home.UNKNOWN
+        home = DeviceKind.UNKNOWN
     ranks = [tensor.rank for tensor in tensors]
     exact = [rank for rank in ranks if rank is not None and rank != SOME]
     rank = max(exact) if all_known and len(exact) == len(ranks) else SOME if any(ranks) else None
     return Tensor(
         home,
         rank,
-        max(tensor.proof for tensor in tensors),
-        is_fresh=all(tensor.is_fresh or tensor.proof is Proof.POSSIBLE for tensor in tensors) and leader.is_fresh,
+        max(tensor.confidence for tensor in tensors),
+        is_fresh=all(tensor.is_fresh or tensor.confidence is Confidence.POSSIBLE for tensor in tensors)
+        and leader.is_fresh,
         is_followed=home.is_host
         and any(tensor.is_followed and (tensor.has_dimensions or not any(ranks)) for tensor in tensors),
     )
@@ -151,11 +162,11 @@ def combine(operands: Sequence[Values]) -> Tensor | None:
 
 def _say_in_device(tensor: Tensor) -> int:
     """A scalar on the CPU mixes with any device, so it has the least."""
-    if tensor.home.is_host:
+    if tensor.device_kind.is_host:
         return 3 if tensor.has_dimensions else 0
-    if tensor.proof is Proof.POSSIBLE:
+    if tensor.confidence is Confidence.POSSIBLE:
         return 1
-    return {Home.MODEL: 5, Home.ACCELERATOR: 4}.get(tensor.home, 2)
+    return {DeviceKind.MODEL: 5, DeviceKind.ACCELERATOR: 4}.get(tensor.device_kind, 2)
 
 
 def rank_of_size(sizes: Iterable[cst.Arg], operand: Operand) -> int | None:
@@ -167,11 +178,11 @@ def rank_of_size(sizes: Iterable[cst.Arg], operand: Operand) -> int | None:
 
 
 def _rank_of_shape(shape: cst.BaseExpression, operand: Operand) -> int:
-    if isinstance(shape, cst.Call) and shapes.last_name(shape.func) == "Size" and shape.args:
+    if isinstance(shape, cst.Call) and nodes.last_name(shape.func) == "Size" and shape.args:
         shape = shape.args[0].value
     if isinstance(shape, cst.Tuple | cst.List):
         return SOME if any(isinstance(each, cst.StarredElement) for each in shape.elements) else len(shape.elements)
-    return 1 if operand(shape).is_just(Plain.NUMBER) else SOME
+    return 1 if operand(shape).is_just(Primitive.NUMBER) else SOME
 
 
 def factory_rank(size: Size, site: CallSite, operand: Operand) -> int | None:
@@ -189,7 +200,7 @@ def factory_rank(size: Size, site: CallSite, operand: Operand) -> int | None:
         case Size.DATA:
             data = site.value("data", 0)
             return None if data is None else _rank_of_data(operand(data))
-        case Size.LEGACY if len(positional) == 1 and not operand(positional[0].value).is_just(Plain.NUMBER):
+        case Size.LEGACY if len(positional) == 1 and not operand(positional[0].value).is_just(Primitive.NUMBER):
             return _rank_of_data(operand(positional[0].value)) or SOME
         case Size.LEGACY:
             return len(positional) or SOME
@@ -197,19 +208,19 @@ def factory_rank(size: Size, site: CallSite, operand: Operand) -> int | None:
             return SOME
 
 
-def _rank_of_data(data: Values) -> int | None:
-    if data.is_just(Plain.NUMBER):
+def _rank_of_data(data: AbstractValue) -> int | None:
+    if data.is_just(Primitive.NUMBER):
         return 0
-    if data.is_just(Plain.SHAPE):
+    if data.is_just(Primitive.SHAPE):
         return 1
-    if lists := data.every(Items):
-        return 1 if all(each.any_item.is_just(Plain.NUMBER) for each in lists) else SOME
-    if data.is_just(Plain.ARRAY):
+    if lists := data.every(Container):
+        return 1 if all(each.any_item.is_just(Primitive.NUMBER) for each in lists) else SOME
+    if data.is_just(Primitive.ARRAY):
         return SOME
     return data.tensor.rank if data.tensor and data.is_tensor() else None
 
 
-def indexed(tensor: Tensor, node: cst.Subscript, operand: Operand) -> Values:
+def indexed(tensor: Tensor, node: cst.Subscript, operand: Operand) -> AbstractValue:
     added = removed = 0
     is_exact, keeps_some = True, False
     for element in node.slice:
@@ -220,19 +231,19 @@ def indexed(tensor: Tensor, node: cst.Subscript, operand: Operand) -> Values:
         if isinstance(index, cst.Ellipsis):
             continue
         values = operand(index)
-        if values.is_just(Plain.STRING):
-            return Values.of(tensor.with_rank(None)) if tensor.proof < Proof.PROVEN else UNKNOWN
-        if values.is_just(Plain.NONE):
+        if values.is_just(Primitive.STRING):
+            return AbstractValue.of(tensor.with_rank(None)) if tensor.confidence < Confidence.PROVEN else UNKNOWN
+        if values.is_just(Primitive.NONE):
             added += 1
         else:
             removed += 1
-            is_exact &= values.is_just(Plain.NUMBER)
-            keeps_some |= bool(values.every(Items) or (values.is_tensor() and values.tensor and values.tensor.rank))
+            is_exact &= values.is_just(Primitive.NUMBER)
+            keeps_some |= bool(values.every(Container) or (values.is_tensor() and values.tensor and values.tensor.rank))
     if len(node.slice) > 1 or added:
-        tensor = replace(tensor, proof=max(tensor.proof, Proof.LIKELY))
+        tensor = replace(tensor, confidence=max(tensor.confidence, Confidence.LIKELY))
     if tensor.rank is not None and tensor.rank != SOME:
         left = tensor.rank + added - removed
         if is_exact or left > 0:
-            return Values.of(tensor.with_rank(max(left, 0) if is_exact else SOME))
+            return AbstractValue.of(tensor.with_rank(max(left, 0) if is_exact else SOME))
     has_some = keeps_some or added or (tensor.rank and not removed)
-    return Values.of(tensor.with_rank(SOME if has_some else None))
+    return AbstractValue.of(tensor.with_rank(SOME if has_some else None))

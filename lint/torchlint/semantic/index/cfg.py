@@ -5,42 +5,42 @@ from dataclasses import dataclass, field
 
 import libcst as cst
 
-from torchlint.syntax import shapes
+from torchlint.syntax import nodes
 
 
 @dataclass(eq=False, slots=True)
-class Step:
+class CfgNode:
     """A simple statement, the header of a compound one, or the outcome of a test."""
 
     order: int
     node: cst.CSTNode | None
-    before: list["Step"]
+    before: list["CfgNode"]
     outcome: tuple[cst.BaseExpression, bool] | None = None
     """A test, and how it came out on this edge."""
 
 
 @dataclass
 class _Loop:
-    head: Step
-    breaks: list[Step] = field(default_factory=list)
+    head: CfgNode
+    breaks: list[CfgNode] = field(default_factory=list)
 
 
 class Graph:
     """Each building method takes the steps that lead into a piece of code and returns those that lead out of it."""
 
     def __init__(self, body: cst.BaseSuite | cst.Module) -> None:
-        self._all: list[Step] = []
+        self._all: list[CfgNode] = []
         self._loops: list[_Loop] = []
-        self._returns: list[Step] = []
-        self.steps: dict[int, Step] = {}
+        self._returns: list[CfgNode] = []
+        self.steps: dict[int, CfgNode] = {}
         self.entry = self._step(None, [])
         ends = self._block(body, [self.entry])
         self.falls_off_end = any(step is self.entry for step in self.earlier(self._step(None, ends)))
         self.exit = self._step(None, ends + self._returns)
 
-    def earlier(self, start: Step, stop: Callable[[Step], bool] = lambda _: False) -> Iterator[Step]:
+    def earlier(self, start: CfgNode, stop: Callable[[CfgNode], bool] = lambda _: False) -> Iterator[CfgNode]:
         """The steps that can run before `start`. Those that `stop` accepts are yielded but not looked past."""
-        seen: set[Step] = set()
+        seen: set[CfgNode] = set()
         pending = list(start.before)
         while pending:
             step = pending.pop()
@@ -50,27 +50,27 @@ class Graph:
                 if not stop(step):
                     pending += step.before
 
-    def _step(self, node: cst.CSTNode | None, before: Sequence[Step]) -> Step:
-        step = Step(len(self._all), node, list(before))
+    def _step(self, node: cst.CSTNode | None, before: Sequence[CfgNode]) -> CfgNode:
+        step = CfgNode(len(self._all), node, list(before))
         self._all.append(step)
         if node is not None:
             self.steps[id(node)] = step
         return step
 
-    def _outcome(self, test_step: Step, test: cst.BaseExpression, holds: bool) -> list[Step]:
-        value = shapes.literal(test)
+    def _outcome(self, test_step: CfgNode, test: cst.BaseExpression, holds: bool) -> list[CfgNode]:
+        value = nodes.literal(test)
         if value is not ... and bool(value) != holds:
             return []
         step = self._step(None, [test_step])
         step.outcome = (test, holds)
         return [step]
 
-    def _block(self, block: cst.BaseSuite | cst.Module, ends: list[Step]) -> list[Step]:
-        for statement in shapes.statements(block):
+    def _block(self, block: cst.BaseSuite | cst.Module, ends: list[CfgNode]) -> list[CfgNode]:
+        for statement in nodes.statements(block):
             ends = self._statement(statement, ends)
         return ends
 
-    def _statement(self, node: cst.CSTNode, ends: list[Step]) -> list[Step]:
+    def _statement(self, node: cst.CSTNode, ends: list[CfgNode]) -> list[CfgNode]:
         step = self._step(node, ends)
         match node:
             case cst.Assign() | cst.Expr():
@@ -105,19 +105,21 @@ class Graph:
                 return [step]
         return []
 
-    def _else(self, clause: cst.If | cst.Else | None, ends: list[Step]) -> list[Step]:
+    def _else(self, clause: cst.If | cst.Else | None, ends: list[CfgNode]) -> list[CfgNode]:
         if isinstance(clause, cst.If):
             return self._statement(clause, ends)
         return self._block(clause.body, ends) if clause else ends
 
-    def _loop(self, node: cst.For | cst.While, head: Step, entered: list[Step], done: list[Step]) -> list[Step]:
+    def _loop(
+        self, node: cst.For | cst.While, head: CfgNode, entered: list[CfgNode], done: list[CfgNode]
+    ) -> list[CfgNode]:
         self._loops.append(_Loop(head))
         repeated = self._block(node.body, entered)
         head.before += repeated
         breaks = self._loops.pop().breaks
         return self._else(node.orelse, done) + breaks
 
-    def _try(self, node: cst.Try | cst.TryStar, start: Step) -> list[Step]:
+    def _try(self, node: cst.Try | cst.TryStar, start: CfgNode) -> list[CfgNode]:
         finished = self._block(node.body, [start])
         # The body's last simple statement has bound nothing if it raises.
         interrupted = [step for step in self._all[start.order :] if step is start or step not in finished]
@@ -129,7 +131,7 @@ class Graph:
         after = self._block(node.finalbody.body, ends or interrupted)
         return after if ends else []
 
-    def _match(self, node: cst.Match, start: Step) -> list[Step]:
+    def _match(self, node: cst.Match, start: CfgNode) -> list[CfgNode]:
         ends = [end for case in node.cases for end in self._block(case.body, [self._step(case, [start])])]
         last = node.cases[-1]
         exhaustive = isinstance(last.pattern, cst.MatchAs) and last.pattern.pattern is None and last.guard is None
