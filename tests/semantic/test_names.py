@@ -79,3 +79,19 @@ def test_star_exports_match_torch():
     scope = {}
     exec("from torch.nn import *", scope)
     assert {name for name in scope if name[0].isupper()} <= star_exports()["torch.nn"]
+
+
+def test_imports_resolve_from_a_folder_that_nothing_marks_as_a_project(tmp_path):
+    for name in ("common/layers.py", "models/net.py", "copy.py"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("def build(): pass\n")
+    model = model_of("import copy\nfrom common.layers import build\nbuild(copy.copy(1))", tmp_path / "models/net.py")
+    names = [model.names.qualified(call.func) for call in model.tree.nodes(cst.Call)]
+    assert names == [f"{tmp_path / 'common/layers.py'}::build", "copy.copy"]
+
+
+@pytest.mark.skipif(not hasattr(cst, "LazyImport"), reason="this libcst can't read `lazy import`")
+@pytest.mark.parametrize("code", ["lazy import torch as t\nt.load(f)", "lazy from torch import load\nload(f)"])
+def test_a_lazy_import_binds_as_any_other(code):
+    model = model_of(code)
+    assert model.names.qualified(model.tree.nodes(cst.Call)[0].func) == "torch.load"

@@ -1,15 +1,28 @@
 """Each `show(expression)` is followed by what the model must infer for it."""
 
 import re
+import textwrap
 
 import libcst as cst
 import pytest
 
-from tests.linting import model_of
-from torchlint.semantic.infer.values import SOME, Confidence, Container, Device, Instance, Primitive, Tensor
+from tests.linting import IMPORTS, model_of
+from tests.rewrites import HELPERS, PRELUDE, WAYS
+from torchlint.semantic.infer.values import (
+    SOME,
+    AbstractValue,
+    Confidence,
+    Container,
+    Device,
+    Instance,
+    Primitive,
+    Tensor,
+    without_constant,
+)
 
 
 def describe(value):
+    value = without_constant(value)
     if isinstance(value, Tensor):
         rank = {None: "any", SOME: "some"}.get(value.rank, value.rank)
         doubt = {Confidence.PROVEN: "", Confidence.LIKELY: "?", Confidence.POSSIBLE: "??"}[value.confidence]
@@ -205,3 +218,62 @@ def test_attribute_that_a_base_in_another_file_sets(tmp_path):
                 show(self.proj)  # module Linear
     """
     assert_shown(code, tmp_path / "net.py")
+
+
+@pytest.mark.parametrize("way", WAYS.values(), ids=list(WAYS))
+@pytest.mark.parametrize("value", ["torch.zeros(2, dtype=torch.half)", "-1e9", "'cuda'", "nn.Linear(2, 2)"])
+def test_a_value_is_the_same_after_each_harmless_way(way, value, tmp_path):
+    (tmp_path / "helpers.py").write_text(HELPERS)
+    body = textwrap.indent(f"a = {value}\n{way}\nshow(a, b)", "    ")
+    model = model_of(f"{IMPORTS}{PRELUDE}def f(flag):\n{body}", tmp_path / "model.py")
+    before, after = (model.values.of(argument.value) for argument in model.tree.nodes(cst.Call)[-1].args)
+    assert before == AbstractValue(value for value in after if value is not Primitive.NONE)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        *(
+            "torch.zeros(2)",
+            "torch.ones(2, dtype=torch.half)[None].t()",
+            "torch.ByteTensor([1, 0])",
+            "~mask",
+            "1 - bytes",
+        ),
+        *(
+            "torch.randperm(3)",
+            "torch.zeros_like(bytes)",
+            "bytes.new_zeros(2)",
+            "bytes.to(torch.double)",
+            "bytes.long()",
+        ),
+        *("bytes.to('cpu')", "bytes.type(torch.HalfTensor)", "bytes.type_as(leaf)", "bytes.to(leaf)", "leaf > 0"),
+        *("leaf * 2.5", "leaf + leaf", "-leaf", "leaf.detach()", "leaf.data", "leaf.argmax()", "leaf.half()"),
+        *("leaf.view(-1).clone()", "leaf.int()", "torch.ones(2).requires_grad_()", "torch.ones(2, dtype=bytes.dtype)"),
+    ],
+)
+def test_dtype_and_gradient_are_as_in_torch(expression):
+    code = f"{IMPORTS}leaf = torch.ones(2, requires_grad=True)\nbytes = leaf.byte()\nmask = leaf.bool()\nshown = {expression}"
+    namespace = {}
+    exec(code, namespace)
+    model = model_of(code)
+    tensor = model.values.of(model.tree.nodes(cst.Assign)[-1].value).tensor
+    assert f"torch.{tensor.dtype}" == str(namespace["shown"].dtype)
+    assert tensor.requires_grad in (namespace["shown"].requires_grad, None)
+    assert tensor.requires_grad is not None or "to(" in expression or "Tensor" in expression
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("1 - 2**32", 1 - 2**32),
+        ("float('-1e20')", -1e20),
+        ("HALF / 2", 0.25),
+        ("1 / 0", None),
+        ("rate", None),
+        ("9**9**9", None),
+    ],
+)
+def test_constants_are_folded(expression, expected):
+    model = model_of(f"HALF = 0.5\ndef f(rate=0.1):\n    return {expression}")
+    assert model.values.of(model.tree.nodes(cst.Return)[0].value).literal == expected

@@ -92,7 +92,7 @@ class ScriptingFixes:
     def _decoration(self, scripted: Scripted) -> list[Edit]:
         """Under another name than its own, the result of `script_if_tracing` can't be pickled either."""
         function = scripted.function
-        if scripted.device_kind is not self._model or scripted.others or function.decorators:
+        if scripted.home is not self._model or scripted.others or function.decorators:
             return []
         removal, spelling = self._removal(scripted), self._imports.spell(_IF_TRACING, function)
         if spelling is None or not removal:
@@ -107,4 +107,4 @@ class ScriptingFixes:
         if not isinstance(statement, cst.Assign) or self._model.scopes.around(statement).parent:
             return False
         spelled = {nodes.dotted(scripted.argument), *(nodes.dotted(each.target) for each in statement.targets)}
-        return scripted.device_kind is self._model and spelled == {scripted.function.name.value}
+        return scripted.home is self._model and spelled == {scripted.function.name.value}

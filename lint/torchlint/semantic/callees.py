@@ -10,7 +10,6 @@ import libcst as cst
 
 from torchlint.knowledge import capture, layers
 from torchlint.knowledge.tables import names
-from torchlint.semantic.definitions import definition_of
 from torchlint.semantic.index.scopes import BindingKind, Function
 from torchlint.semantic.infer.values import Instance, Primitive
 from torchlint.semantic.resolve.classes import Class
@@ -150,7 +149,7 @@ class _Search:
 
 
 def _imported_function(model: SemanticModel, node: cst.BaseExpression) -> Run | None:
-    home, binding = definition_of(model, node) or (model, None)
+    home, binding = model.definition(node) or (model, None)
     return (
         Run(home, binding.node) if home is not model and binding and isinstance(binding.node, cst.FunctionDef) else None
     )

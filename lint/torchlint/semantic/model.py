@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 
 import libcst as cst
 
-from torchlint.config.options import LintOptions
 from torchlint.semantic.building.constructions import Constructions
 from torchlint.semantic.building.containers import Containers
 from torchlint.semantic.building.fates import Fates
@@ -17,33 +15,28 @@ from torchlint.semantic.building.modes import Modes
 from torchlint.semantic.capture.captured import Captured
 from torchlint.semantic.capture.captures import Captures
 from torchlint.semantic.capture.freezing import Freezing
+from torchlint.semantic.dataflow.flow import ValueFlow
 from torchlint.semantic.holders import Holders
-from torchlint.semantic.index.guards import Guards
-from torchlint.semantic.index.loops import Loops
-from torchlint.semantic.index.scopes import Binding, Scopes
-from torchlint.semantic.index.use_def import Flow
 from torchlint.semantic.infer.call_graph import CallGraph
-from torchlint.semantic.infer.layers import Layers
 from torchlint.semantic.infer.solver import Solver
 from torchlint.semantic.objects import Objects
-from torchlint.semantic.origins import bindings_of, origins_of
 from torchlint.semantic.pickling.proxies import Proxies
 from torchlint.semantic.placement.anchors import Anchors
 from torchlint.semantic.placement.deployment import Deployment
 from torchlint.semantic.placement.devices import Devices
+from torchlint.semantic.placement.nullness import Nullness
 from torchlint.semantic.placement.precision import Precision
 from torchlint.semantic.placement.relays import Relays
 from torchlint.semantic.placement.stored import StoredTensors
 from torchlint.semantic.placement.trails import Trails
 from torchlint.semantic.reach import Reach
-from torchlint.semantic.resolve.classes import Classes
-from torchlint.semantic.resolve.names import IN_FILE, Names, References
-from torchlint.semantic.resolve.project import Project
+from torchlint.semantic.resolve.file import ResolvedFile
 from torchlint.semantic.slips.booleans import Booleans
 from torchlint.semantic.slips.copies import Copies
 from torchlint.semantic.slips.discards import Discards
 from torchlint.semantic.slips.purity import Purity
 from torchlint.semantic.slips.strings import Strings
+from torchlint.semantic.summaries.summaries import Summaries
 from torchlint.semantic.torch_api.compatibility import Compatibility
 from torchlint.semantic.torch_api.elements import Elements
 from torchlint.semantic.torch_api.uses import ApiUses
@@ -52,143 +45,205 @@ from torchlint.semantic.training.criteria import Criteria
 from torchlint.semantic.training.cuts import Cuts
 from torchlint.semantic.training.gradients import Gradients
 from torchlint.semantic.training.iterators import Iterators
+from torchlint.semantic.training.passes import Passes
 from torchlint.semantic.training.samplers import Samplers
 from torchlint.semantic.training.scaling import Scaling
 from torchlint.semantic.training.totals import Totals
 from torchlint.semantic.training.train_mode import TrainMode
 from torchlint.semantic.training.updates import Updates
-from torchlint.source.text import Span
-from torchlint.syntax.call_site import CallSite
-from torchlint.syntax.tree import SyntaxTree
 
 
-class SemanticModel:
-    """Each part works lazily and remembers its answers. `docs/architecture.md` has the overview."""
+class SemanticModel(ResolvedFile):
+    """What one file's code means. An answer may be unknown, and unknown means silence.
 
-    def __init__(
-        self,
-        tree: SyntaxTree,
-        path: str,
-        options: LintOptions,
-        project: Project,
-        cells: Sequence[Span] = (),
-        moment: cst.CSTNode | None = None,
-    ) -> None:
-        self.tree = tree
-        self.path = path
-        self.options = options
-        self.project = project
-        self.cells = cells
-        self._files: dict[str, SemanticModel | None] = {path: self}
+    Beside the parts below it has `scopes`, `variables`, `cfg`, `guards`, `loops`, `names` and `classes`. What only some
+    rules need is asked for by its type: `model.analysis(TrainingLoops)`.
+    """
 
-        self.scopes = Scopes(tree)
-        self.flow = Flow(tree, self.scopes, moment)
-        self.names = Names(path, self.scopes, References(self.scopes, self.flow), project)
-        self.classes = Classes(self)
-        self.calls = CallGraph(self)
-        self.guards = Guards(self)
-        self.values = Solver(self)
-        self.layers = Layers(self)
+    @cached_property
+    def values(self) -> Solver:
+        """What an expression may evaluate to."""
+        return self.analysis(Solver)
 
-        self.anchors = Anchors(self)
-        self.captured = Captured(self)
-        self.captures = Captures(self)
-        self.constructions = Constructions(self)
-        self.containers = Containers(self)
-        self.fates = Fates(self)
-        self.grad_flags = GradFlags(self)
-        self.initialisers = Initialisers(self)
-        self.modes = Modes(self)
-        self.deployment = Deployment(self)
-        self.devices = Devices(self)
-        self.freezing = Freezing(self)
-        self.objects = Objects(self)
-        self.proxies = Proxies(self)
-        self.strings = Strings(self)
-        self.api = ApiUses(self)
-        self.compatibility = Compatibility(self)
-        self.elements = Elements(self)
-        self.trails = Trails(self)
-        self.booleans = Booleans(self)
-        self.copies = Copies(self)
-        self.discards = Discards(self)
-        self.precision = Precision(self)
-        self.purity = Purity(self)
-        self.relays = Relays(self)
-        self.stored = StoredTensors(self)
+    @cached_property
+    def calls(self) -> CallGraph:
+        """What a call may run, and who calls a function."""
+        return self.values.calls
 
-        self.criteria = Criteria(self)
-        self.cuts = Cuts(self)
-        self.gradients = Gradients(self)
-        self.holders = Holders(self)
-        self.iterators = Iterators(self)
-        self.reach = Reach(self)
-        self.loops = Loops(self)
-        self.samplers = Samplers(self)
-        self.scaling = Scaling(self)
-        self.totals = Totals(self)
-        self.train_mode = TrainMode(self)
-        self.training = Training(self)
-        self.updates = Updates(self)
+    @cached_property
+    def flow(self) -> ValueFlow:
+        """Where a value comes from, and where it goes."""
+        return self.analysis(ValueFlow)
 
-    def call_to(self, node: cst.CSTNode | None, names: Collection[str] | str) -> CallSite | None:
-        """`node` as a call, if it calls one of these qualified names."""
-        if not isinstance(node, cst.Call):
-            return None
-        # Asking the file alone first spares reading what it imports. It misses a function that another file renames.
-        key = names if isinstance(names, str | frozenset) else tuple(names)
-        if _last_parts(key).isdisjoint(self.names.last_parts(node.func)):
-            return None
-        name = self.names.qualified(node.func)
-        is_wanted = name == names if isinstance(names, str) else name in names
-        return CallSite(node, name) if name and is_wanted else None
+    @cached_property
+    def summaries(self) -> Summaries:
+        """What the functions that a piece of code calls do and return."""
+        return Summaries(self)
+
+    def in_forward(self, node: cst.CSTNode) -> bool:
+        """Whether `node` is in a module's `forward`, or in something in this file that one calls."""
+        return self.calls.in_forward(node)
 
     def origins(self, node: cst.BaseExpression, *, through_attributes: bool = True) -> list[cst.BaseExpression]:
-        return origins_of(self, node, through_attributes)
-
-    def bindings(self, node: cst.CSTNode) -> list[Binding]:
-        return bindings_of(self, node)
+        """The expressions in this file whose value `node` may have. A parameter is its own origin."""
+        return self.flow.origins(node, through_attributes=through_attributes)
 
     @cached_property
-    def uses_torch(self) -> bool:
-        """Whether the file names torch, or defines a module."""
-        return self.tree.mentions("torch") or self.defines_modules
+    def anchors(self) -> Anchors:
+        return self.analysis(Anchors)
 
     @cached_property
-    def defines_modules(self) -> bool:
-        """An `autograd.Function` counts too."""
-        classes = map(self.classes.of, self.tree.nodes(cst.ClassDef))
-        return any(each.is_module or each.is_autograd_function for each in classes)
+    def captured(self) -> Captured:
+        return self.analysis(Captured)
 
-    def imported_constant(self, node: cst.CSTNode) -> tuple[SemanticModel, cst.BaseExpression] | None:
-        """For a name from another of the project's files: the one value that it is given, with that file's model."""
-        path, _, name = (self.names.qualified(node) or "").rpartition(IN_FILE)
-        other = self.of_file(path) if path and path != self.path and "." not in name else None
-        if other is None or other.scopes.distant_writes(other.scopes.module, name):
-            return None
-        bindings = other.scopes.module.bindings.get(name, [])
-        value = bindings[0].assigned if len(bindings) == 1 else None
-        return (other, value) if value else None
+    @cached_property
+    def captures(self) -> Captures:
+        return self.analysis(Captures)
 
-    def at(self, moment: cst.CSTNode) -> SemanticModel:
-        """A model in which the file's functions run at `moment`, whatever is assigned afterwards.
+    @cached_property
+    def constructions(self) -> Constructions:
+        return self.analysis(Constructions)
 
-        Its nodes are this model's, but not its bindings or classes.
-        """
-        if all(len(each) == 1 for each in self.scopes.around(moment).bindings.values()):
-            return self
-        return SemanticModel(self.tree, self.path, self.options, self.project, self.cells, moment)
+    @cached_property
+    def containers(self) -> Containers:
+        return self.analysis(Containers)
 
-    def of_file(self, path: str) -> SemanticModel | None:
-        """The model of another of the project's files. Its nodes mean nothing to this one."""
-        if path not in self._files:
-            tree = self.project.tree(path)
-            other = self._files[path] = SemanticModel(tree, path, self.options, self.project) if tree else None
-            if other:
-                other._files = self._files
-        return self._files[path]
+    @cached_property
+    def fates(self) -> Fates:
+        return self.analysis(Fates)
 
+    @cached_property
+    def grad_flags(self) -> GradFlags:
+        return self.analysis(GradFlags)
 
-@cache
-def _last_parts(names: str | tuple[str, ...] | frozenset[str]) -> frozenset[str]:
-    return frozenset(name.rpartition(".")[2] for name in ([names] if isinstance(names, str) else names))
+    @cached_property
+    def initialisers(self) -> Initialisers:
+        return self.analysis(Initialisers)
+
+    @cached_property
+    def modes(self) -> Modes:
+        return self.analysis(Modes)
+
+    @cached_property
+    def deployment(self) -> Deployment:
+        return self.analysis(Deployment)
+
+    @cached_property
+    def devices(self) -> Devices:
+        return self.analysis(Devices)
+
+    @cached_property
+    def freezing(self) -> Freezing:
+        return self.analysis(Freezing)
+
+    @cached_property
+    def objects(self) -> Objects:
+        return self.analysis(Objects)
+
+    @cached_property
+    def proxies(self) -> Proxies:
+        return self.analysis(Proxies)
+
+    @cached_property
+    def strings(self) -> Strings:
+        return self.analysis(Strings)
+
+    @cached_property
+    def api(self) -> ApiUses:
+        return self.analysis(ApiUses)
+
+    @cached_property
+    def compatibility(self) -> Compatibility:
+        return self.analysis(Compatibility)
+
+    @cached_property
+    def elements(self) -> Elements:
+        return self.analysis(Elements)
+
+    @cached_property
+    def trails(self) -> Trails:
+        return self.analysis(Trails)
+
+    @cached_property
+    def booleans(self) -> Booleans:
+        return self.analysis(Booleans)
+
+    @cached_property
+    def copies(self) -> Copies:
+        return self.analysis(Copies)
+
+    @cached_property
+    def discards(self) -> Discards:
+        return self.analysis(Discards)
+
+    @cached_property
+    def precision(self) -> Precision:
+        return self.analysis(Precision)
+
+    @cached_property
+    def purity(self) -> Purity:
+        return self.analysis(Purity)
+
+    @cached_property
+    def relays(self) -> Relays:
+        return self.analysis(Relays)
+
+    @cached_property
+    def stored(self) -> StoredTensors:
+        return self.analysis(StoredTensors)
+
+    @cached_property
+    def criteria(self) -> Criteria:
+        return self.analysis(Criteria)
+
+    @cached_property
+    def cuts(self) -> Cuts:
+        return self.analysis(Cuts)
+
+    @cached_property
+    def gradients(self) -> Gradients:
+        return self.analysis(Gradients)
+
+    @cached_property
+    def holders(self) -> Holders:
+        return self.analysis(Holders)
+
+    @cached_property
+    def iterators(self) -> Iterators:
+        return self.analysis(Iterators)
+
+    @cached_property
+    def reach(self) -> Reach:
+        return self.analysis(Reach)
+
+    @cached_property
+    def samplers(self) -> Samplers:
+        return self.analysis(Samplers)
+
+    @cached_property
+    def scaling(self) -> Scaling:
+        return self.analysis(Scaling)
+
+    @cached_property
+    def totals(self) -> Totals:
+        return self.analysis(Totals)
+
+    @cached_property
+    def train_mode(self) -> TrainMode:
+        return self.analysis(TrainMode)
+
+    @cached_property
+    def training(self) -> Training:
+        return self.analysis(Training)
+
+    @cached_property
+    def updates(self) -> Updates:
+        return self.analysis(Updates)
+
+    @cached_property
+    def nullness(self) -> Nullness:
+        return self.analysis(Nullness)
+
+    @cached_property
+    def passes(self) -> Passes:
+        return self.analysis(Passes)

@@ -8,8 +8,8 @@ import libcst as cst
 
 from torchlint.knowledge import layers
 from torchlint.semantic.index.scopes import Binding
-from torchlint.semantic.infer.call_graph import Callee
 from torchlint.semantic.infer.values import UNKNOWN, AbstractValue, Instance, Primitive
+from torchlint.semantic.resolve.functions import Callee
 from torchlint.syntax import nodes
 
 if TYPE_CHECKING:

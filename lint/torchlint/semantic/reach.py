@@ -10,7 +10,7 @@ import libcst as cst
 
 from torchlint.knowledge.training import MODULE_METHODS
 from torchlint.semantic.index.scopes import BindingKind
-from torchlint.semantic.infer.call_graph import Callee
+from torchlint.semantic.resolve.functions import Callee
 from torchlint.syntax import nodes
 
 if TYPE_CHECKING:

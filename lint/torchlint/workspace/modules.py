@@ -1,6 +1,7 @@
 """Finds the file that an import means, from the layout of the folders."""
 
 import os
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,6 +16,7 @@ class ModuleFinder:
         self._src = tuple(map(str, src))
         self._listings: dict[str, frozenset[str]] = {}
         self._roots: dict[str, tuple[str, ...]] = {}
+        self._guessed_roots: dict[str, tuple[str, ...]] = {}
         self._found: dict[tuple[tuple[str, ...], str], str | None] = {}
 
     def find(self, folder: str, module: str) -> str | None:
@@ -25,7 +27,10 @@ class ModuleFinder:
                 folder = os.path.dirname(folder)
             if not name:
                 return os.path.join(folder, _INIT)
-        key = ((folder,) if level else self._roots_of(folder), name)
+        roots = (folder,) if level else self._roots_of(folder)
+        if not level and name.partition(".")[0] not in sys.stdlib_module_names:
+            roots += self._guessed_roots.get(folder, ())
+        key = (roots, name)
         if key not in self._found:
             self._found[key] = self._search(*key, is_relative=bool(level))
         return self._found[key]
@@ -58,8 +63,18 @@ class ModuleFinder:
                     roots += (current, os.path.join(current, "src"))
                     break
                 current = parent
+            else:
+                self._guessed_roots[folder] = self._folders_above(folder)
             self._roots[folder] = tuple(dict.fromkeys(roots))
         return self._roots[folder]
+
+    def _folders_above(self, folder: str) -> tuple[str, ...]:
+        """With nothing to mark the project's top, the folder that is linted may be any of them.
+
+        Asking which it is would make a file's findings depend on the command. The home folder is no project.
+        """
+        above = (str(parent) for parent in Path(folder).parents[:-1] if str(parent) != os.path.expanduser("~"))
+        return tuple(parent for parent in above if _INIT not in self._listing(parent))
 
     def _listing(self, folder: str) -> frozenset[str]:
         if folder not in self._listings:

@@ -68,9 +68,7 @@ class MissingDevice(Rule):
 
     def visit_Call(self, node: cst.Call) -> None:
         self._check_relays(node)
-        call = self.model.devices.creation_without_device(
-            node
-        ) or self.model.values.torch.distributions.unplaced_sample(node)
+        call = self.model.devices.creation_without_device(node) or self.model.devices.unplaced_sample(node)
         if call is None or not self.model.calls.in_forward(node):
             return
         tensor = self.model.values.of(node).tensor

@@ -104,7 +104,7 @@ class UnstableMath(Rule):
                 declared = (part for param in params for part in (param.default, param.annotation) if part)
                 words = {name.value for part in declared for name in self.tree.walk(part, cst.Name)}
                 is_optional = not words.isdisjoint({"None", "Optional"})
-                if is_optional and not self.model.guards.is_set_at(nodes.dotted(dim) or "", dim):
+                if is_optional and not self.model.nullness.is_set_at(nodes.dotted(dim) or "", dim):
                     return False
             elif not isinstance(origin, cst.Tuple | cst.List) and not self.model.elements.are_whole(origin):
                 return False

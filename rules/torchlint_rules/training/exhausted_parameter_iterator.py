@@ -88,7 +88,7 @@ class ExhaustedParameterIterator(Rule):
             )
 
     def _follows(self, first: cst.BaseExpression, second: cst.BaseExpression, binding: Binding) -> bool:
-        flow, repetition = self.model.variables, self.model.loops
+        _flow, repetition = self.model.variables, self.model.loops
         (graph, step), (other_graph, other_step) = self.model.cfg.locate(first), self.model.cfg.locate(second)
         rebindings = [
             each.node for each in binding.scope.bindings[binding.name] if self.model.cfg.locate(each.node)[0] is graph
@@ -96,11 +96,11 @@ class ExhaustedParameterIterator(Rule):
         if any(self.model.cfg.locate(each)[1] is step for each in rebindings):
             return False
         if first is second:
-            if repetition.runs_for_each_item(first):
+            if self.model.passes.runs_for_each_item(first):
                 return True
             loops = repetition.loops_around(first)
             is_repeated = bool(loops) and self.model.cfg.can_reach(first, first, rebindings)
-            return is_repeated and not repetition.may_run_once(first, loops[0])
+            return is_repeated and not self.model.passes.may_run_once(first, loops[0])
         if self.model.guards.exclude_each_other(first, second):
             return False
         if graph is not other_graph:

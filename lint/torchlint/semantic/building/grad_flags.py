@@ -26,9 +26,8 @@ class GradFlags:
         cls = instance.cls
         if cls is None or cls.is_outside:
             return False
-        classes = self._model.classes
         return cls.defines(_FLAG, "__setattr__") or any(
-            other.classes.reads(other.classes.of(node), _FLAG) for other, node in classes.definitions(cls)
+            other.classes.reads(other.classes.of(node), _FLAG) for other, node in self._model.class_sources(cls)
         )
 
     def is_set_properly(self, node: cst.Assign, module: cst.BaseExpression) -> bool:

@@ -11,8 +11,8 @@ import libcst as cst
 from torchlint.config.options import CaptureTarget
 from torchlint.knowledge import capture, layers
 from torchlint.semantic.index.scopes import Binding, BindingKind, Function
-from torchlint.semantic.infer.call_graph import Callee
 from torchlint.semantic.infer.values import UNKNOWN, AbstractValue, Container, Instance, Primitive, Tensor
+from torchlint.semantic.resolve.functions import Callee
 from torchlint.syntax import nodes
 
 if TYPE_CHECKING:

@@ -156,7 +156,6 @@ class Freezing:
         return None if given is None else nodes.literal(given) is True
 
     def _comes_after(self, switch: cst.CSTNode, place: cst.CSTNode) -> bool:
-        flow = self._model.variables
         return self._model.cfg.is_written_before(place, switch) and not self._model.cfg.can_reach(switch, place)
 
     @cached_property

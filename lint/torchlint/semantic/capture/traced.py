@@ -11,8 +11,8 @@ import libcst as cst
 from torchlint.knowledge import capture
 from torchlint.semantic.capture.captures import Capture
 from torchlint.semantic.capture.closures import Closure, Held
-from torchlint.semantic.infer.call_graph import Callee
 from torchlint.semantic.infer.values import Instance
+from torchlint.semantic.resolve.functions import Callee
 from torchlint.syntax import nodes
 from torchlint.syntax.call_site import CallSite
 

@@ -1,17 +1,27 @@
-"""The control flow graph of one scope's statements."""
+"""Control flow graphs: in what order the statements of a module, class or function can run.
 
-from collections.abc import Callable, Iterator, Sequence
+A *node* of the graph is a simple statement, the header of a compound one, or the outcome of a test.
+
+    if ready:       # can reach `step()` and `log()`, and dominates both
+        step()      # can reach `log()`, but doesn't dominate it
+    log()
+
+`can_reach` is a may analysis and `is_dominated_by` a must analysis. Only a test of a literal rules a path out, and an
+exception is followed only inside a `try`. The graph doesn't enter calls.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import libcst as cst
 
+from torchlint.semantic.index.scopes import Scope, Scopes
 from torchlint.syntax import nodes
+from torchlint.syntax.tree import SyntaxTree
 
 
 @dataclass(eq=False, slots=True)
 class CfgNode:
-    """A simple statement, the header of a compound one, or the outcome of a test."""
-
     order: int
     node: cst.CSTNode | None
     before: list["CfgNode"]
@@ -26,7 +36,7 @@ class _Loop:
 
 
 class Graph:
-    """Each building method takes the steps that lead into a piece of code and returns those that lead out of it."""
+    """Each building method takes the nodes that lead into a piece of code and returns those that lead out of it."""
 
     def __init__(self, body: cst.BaseSuite | cst.Module) -> None:
         self._all: list[CfgNode] = []
@@ -39,7 +49,7 @@ class Graph:
         self.exit = self._step(None, ends + self._returns)
 
     def earlier(self, start: CfgNode, stop: Callable[[CfgNode], bool] = lambda _: False) -> Iterator[CfgNode]:
-        """The steps that can run before `start`. Those that `stop` accepts are yielded but not looked past."""
+        """The nodes that can run before `start`. Those that `stop` accepts are yielded but not looked past."""
         seen: set[CfgNode] = set()
         pending = list(start.before)
         while pending:
@@ -136,3 +146,61 @@ class Graph:
         last = node.cases[-1]
         exhaustive = isinstance(last.pattern, cst.MatchAs) and last.pattern.pattern is None and last.guard is None
         return ends if exhaustive else [*ends, start]
+
+
+class ControlFlow:
+    """The graphs of one file, and the questions that they answer about any part of a statement."""
+
+    def __init__(self, tree: SyntaxTree, scopes: Scopes) -> None:
+        self._tree = tree
+        self._scopes = scopes
+        self._graphs: dict[Scope, Graph] = {}
+        self._located: dict[int, tuple[Graph, CfgNode]] = {}
+
+    def graph(self, scope: Scope) -> Graph:
+        """The graph of a module, class or function."""
+        if scope not in self._graphs:
+            node = scope.node
+            assert isinstance(node, cst.Module | cst.FunctionDef | cst.ClassDef)
+            self._graphs[scope] = Graph(node if isinstance(node, cst.Module) else node.body)
+        return self._graphs[scope]
+
+    def locate(self, node: cst.CSTNode) -> tuple[Graph, CfgNode]:
+        """The graph, and the node in it, that evaluate `node`."""
+        found = self._located.get(id(node))
+        if found is None:
+            scope = self._scopes.around(node)
+            while scope.parent and (scope.is_comprehension or isinstance(scope.node, cst.Lambda)):
+                scope = scope.parent
+            found = self._located[id(node)] = self.graph(scope), self.locate_in(scope, node)
+        return found
+
+    def locate_in(self, scope: Scope, node: cst.CSTNode) -> CfgNode:
+        """The node of one scope's graph that holds `node`. For code in an inner function, that is its definition."""
+        graph = self.graph(scope)
+        current: cst.CSTNode | None = node
+        while current is not None and id(current) not in graph.steps:
+            current = self._tree.parent(current)
+        return graph.entry if current is None else graph.steps[id(current)]
+
+    def can_reach(self, first: cst.CSTNode, second: cst.CSTNode, avoiding: Collection[cst.CSTNode] = ()) -> bool:
+        """Whether the statement of `second` can run after that of `first`, with none of `avoiding` in between."""
+        graph, end = self.locate(second)
+        start = self.locate(first)[1]
+        barriers = {self.locate(node)[1] for node in avoiding}
+        return any(step is start for step in graph.earlier(end, barriers.__contains__))
+
+    def is_dominated_by(self, node: cst.CSTNode, accepts: Callable[[CfgNode], bool]) -> bool:
+        """Whether every path to the statement of `node` passes a node of the graph that `accepts`."""
+        graph, end = self.locate(node)
+        return all(step is not graph.entry for step in graph.earlier(end, accepts))
+
+    def always_runs(self, node: cst.CSTNode) -> bool:
+        """Whether its function can't return without running the statement of `node`."""
+        graph, own = self.locate(node)
+        return all(step is not graph.entry for step in graph.earlier(graph.exit, lambda step: step is own))
+
+    def is_written_before(self, first: cst.CSTNode, second: cst.CSTNode) -> bool:
+        """Whether `first` is in an earlier statement of the same function."""
+        (graph, start), (other_graph, end) = self.locate(first), self.locate(second)
+        return graph is other_graph and start.order < end.order

@@ -1,24 +1,29 @@
-"""The conditions under which code runs."""
+"""Path conditions: what is known to hold wherever a piece of code runs.
+
+    if mask is None:
+        return x
+    if self.training and rate:      # here, `mask is None` is false
+        x = drop(x)                 # and here `self.training` and `rate` are true as well
+
+This is a must analysis, within one function. Two conditions are the same if they are written alike; nothing is proven
+about them. A condition that it doesn't list may still hold.
+"""
 
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 from operator import itemgetter
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.semantic.index.cfg import CfgNode
-from torchlint.semantic.index.scopes import Binding
-from torchlint.semantic.infer.values import Primitive
+from torchlint.semantic.index.scopes import Scopes
+from torchlint.semantic.index.use_def import UseDef
 from torchlint.syntax import nodes
+from torchlint.syntax.tree import SyntaxTree
 
-if TYPE_CHECKING:
-    from torchlint.semantic.model import SemanticModel
-
-_MOST_MENTIONS = 40
 # Of a block's early exits, only this many of the first and of the nearest count. That keeps a long function linear.
 _EXITS_AT_EACH_END = 16
 _COMPREHENSIONS = (cst.ListComp, cst.SetComp, cst.GeneratorExp, cst.DictComp)
@@ -66,75 +71,38 @@ class Condition(NamedTuple):
 
 
 class Guards:
-    def __init__(self, model: SemanticModel) -> None:
-        self._model = model
-        self._tree = model.tree
+    def __init__(self, tree: SyntaxTree, scopes: Scopes, variables: UseDef) -> None:
+        self._tree = tree
+        self._scopes = scopes
+        self._variables = variables
+        self._around: dict[tuple[int, bool], tuple[Condition, ...]] = {}
         self._early_exits: dict[int, list[tuple[int, Condition]]] = {}
         self._positions: dict[int, int] = {}
-        self._optional: dict[Binding, bool] = {}
 
-    def around(self, node: cst.CSTNode, *, early_exits: bool = True) -> list[Condition]:
-        """What is known to hold at `node`, from the branches around it and from earlier `return`s and `raise`s."""
-        found: list[Condition] = []
-        for child, parent in self._tree.lineage(node):
-            if type(parent) not in _MAY_GUARD:  # Many times faster than failing each case below.
-                continue
-            match parent:
-                case cst.If() | cst.IfExp() if child is not parent.test:
-                    found += Condition(parent.test, child is parent.body).parts()
-                case cst.While() if child is parent.body:
-                    found += Condition(parent.test, True).parts()
-                case cst.BooleanOperation() if child is parent.right:
-                    found += Condition(parent.left, isinstance(parent.operator, cst.And)).parts()
-                case cst.ListComp() | cst.SetComp() | cst.GeneratorExp() | cst.DictComp() if child is not parent.for_in:
-                    found += (part for clause in parent.for_in.ifs for part in Condition(clause.test, True).parts())
-                case cst.IndentedBlock() if early_exits:
-                    found += self._exits_before(child, parent)
+    def around(self, node: cst.CSTNode, *, early_exits: bool = True) -> tuple[Condition, ...]:
+        """What holds at `node`, innermost first: from the branches around it, and from earlier exits and assertions."""
+        found = self._around.get((id(node), early_exits))
+        if found is None:
+            parent = self._tree.parent(node)
+            found = () if parent is None else self.around(parent, early_exits=early_exits)
+            if parent is not None and type(parent) in _MAY_GUARD:
+                found = (*self._imposed(parent, node, early_exits), *found)
+            self._around[id(node), early_exits] = found
         return found
-
-    def any_around(self, node: cst.CSTNode, accepts: Callable[[Condition], bool]) -> bool:
-        """Whether a condition that `accepts` guards `node`, or every use in this file of the helper that holds it."""
-        seen: set[int] = set()
-
-        def is_guarded(place: cst.CSTNode) -> bool:
-            if any(map(accepts, self.around(place))):
-                return True
-            function = self._model.scopes.function_around(place)
-            if function is None or self._model.calls.is_entry(function):
-                return False
-            if id(function) in seen:
-                return True
-            seen.add(id(function))
-            references = [
-                use for use in self._model.calls.references(function) if not self._tree.is_inside(use, function)
-            ]
-            return bool(references) and all(map(is_guarded, references))
-
-        return is_guarded(node)
-
-    def mentions(self, node: cst.BaseExpression, accepts: Callable[[cst.BaseExpression], bool]) -> bool:
-        """Whether an expression that `accepts` is a part of `node`, or of what its variables were assigned."""
-        seen = {id(node)}
-        pending = [node]
-        while pending and len(seen) < _MOST_MENTIONS:
-            for part in self._tree.walk(pending.pop(), cst.BaseExpression):  # type: ignore[type-abstract]
-                if accepts(part):
-                    return True
-                if isinstance(part, cst.Name | cst.Attribute) and self._is_flag_like(part):
-                    fresh = [each for each in self._model.origins(part) if each is not part and id(each) not in seen]
-                    seen.update(map(id, fresh))
-                    pending += fresh
-        return False
 
     def exclude_each_other(self, first: cst.CSTNode, second: cst.CSTNode) -> bool:
         """Whether they stand under opposite conditions whose variables haven't changed in between."""
         earlier = self.around(first, early_exits=False)
-        later = {condition.key(): condition for condition in self.around(second)} if earlier else {}
+        later = self.around(second) if earlier else ()
+        # What guards both can't tell them apart, and in a long chain of `elif` that is nearly all of it.
+        shared = set(earlier) & set(later)
+        own = {condition.key(): condition for condition in later if condition not in shared}
+        equalities = [condition for condition in later if condition.equality()]
         for condition in earlier:
             text, holds = condition.key()
-            if (opposite := later.get((text, not holds))) and self._reads_the_same(condition.test, opposite.test):
+            if (opposite := own.get((text, not holds))) and self._reads_the_same(condition.test, opposite.test):
                 return True
-            if any(self._differ(condition, other) for other in later.values()):
+            if condition.equality() and any(self._differ(condition, other) for other in equalities):
                 return True
         return False
 
@@ -143,67 +111,18 @@ class Guards:
         needed = {condition.key() for condition in self.around(first, early_exits=False)}
         return bool(needed) and needed <= {condition.key() for condition in self.around(by)}
 
-    def is_set_at(self, name: str, place: cst.CSTNode) -> bool:
-        """Whether the variable or `self.x` called `name` is surely bound, and not None, at `place`."""
-        flow = self._model.variables
-        reaching = flow.reaching(name, place)
-        if "." not in name and not reaching.complete:
-            return False
-        if any(self._rules_out_none(name, condition) for condition in self.around(place, early_exits=False)):
-            return True
-        is_optional = {each: self._may_be_none(each) for each in reaching.bindings}
-        if "." not in name and not any(is_optional.values()):
-            return True
-        graph, end = self._model.cfg.locate(place)
-        binders = {
-            self._model.cfg.locate(each.node)[1]: each for each in is_optional if not isinstance(each.node, cst.Param)
-        }
-
-        def settles(step: CfgNode) -> bool:
-            if step.outcome:
-                return any(self._rules_out_none(name, part) for part in Condition(*step.outcome).parts())
-            return step in binders or self._dereferences(step.node, name)
-
-        return self._dereferences(end.node, name) or not any(
-            step is graph.entry or (step in binders and is_optional[binders[step]])
-            for step in graph.earlier(end, settles)
-        )
-
-    def _may_be_none(self, binding: Binding) -> bool:
-        """Code that tests for None expects it."""
-        if binding not in self._optional:
-            tests = (self._tree.parent(use) for use in self._model.variables.uses(binding))
-            is_tested = any(isinstance(test, cst.Comparison) and Condition(test, True).none_test() for test in tests)
-            values = self._model.values.of_binding(binding)
-            is_made = binding.assigned is not None and values.is_tensor() and isinstance(binding.assigned, cst.Call)
-            self._optional[binding] = Primitive.NONE in values or (is_tested and not is_made)
-        return self._optional[binding]
-
-    def _rules_out_none(self, name: str, condition: Condition) -> bool:
-        if none_test := condition.none_test():
-            return nodes.dotted(none_test[0]) == name and not none_test[1]
-        type_test = self._model.call_to(condition.test, ("builtins.isinstance", "torch.is_tensor"))
-        return condition.holds and type_test is not None and nodes.dotted(type_test.value(None, 0)) == name
-
-    def _dereferences(self, statement: cst.CSTNode | None, name: str) -> bool:
-        """Whether a simple statement can't get past `name` being None."""
-        if not isinstance(statement, cst.BaseSmallStatement):
-            return False
-        for use in self._tree.walk(statement, cst.BaseExpression, nested=False):  # type: ignore[type-abstract]
-            if nodes.dotted(use) == name:
-                parent = self._tree.parent(use)
-                needs_value = isinstance(parent, cst.Attribute | cst.Subscript | cst.BinaryOperation)
-                is_conditional = any(
-                    isinstance(outer, cst.IfExp | cst.BooleanOperation) for outer in self._tree.ancestors(use)
-                )
-                if needs_value and not is_conditional and getattr(parent, "attr", None) is not use:
-                    return True
-        return False
-
-    def _is_flag_like(self, variable: cst.Name | cst.Attribute) -> bool:
-        """Whether a variable stands for a value of its own, not for the owner of an attribute or for a callee."""
-        parent = self._tree.parent(variable)
-        return not isinstance(parent, cst.Attribute | cst.Subscript | cst.Call) and self._model.scopes.is_read(variable)
+    def _imposed(self, parent: cst.CSTNode, child: cst.CSTNode, early_exits: bool) -> Iterator[Condition]:
+        match parent:
+            case cst.If() | cst.IfExp() if child is not parent.test:
+                yield from Condition(parent.test, child is parent.body).parts()
+            case cst.While() if child is parent.body:
+                yield from Condition(parent.test, True).parts()
+            case cst.BooleanOperation() if child is parent.right:
+                yield from Condition(parent.left, isinstance(parent.operator, cst.And)).parts()
+            case cst.ListComp() | cst.SetComp() | cst.GeneratorExp() | cst.DictComp() if child is not parent.for_in:
+                yield from (part for clause in parent.for_in.ifs for part in Condition(clause.test, True).parts())
+            case cst.IndentedBlock() if early_exits:
+                yield from self._exits_before(child, parent)
 
     def _differ(self, first: Condition, second: Condition) -> bool:
         """Whether they say that one variable equals two different literals."""
@@ -214,12 +133,12 @@ class Guards:
 
     def _reads_the_same(self, first: cst.BaseExpression, second: cst.BaseExpression) -> bool:
         pairs = zip(self._tree.walk(first, cst.Name), self._tree.walk(second, cst.Name), strict=False)
-        bindings, is_self = self._model.variables.bindings, self._model.classes.class_of_self
-        return all(
-            bindings(one) == bindings(other) or (is_self(one) and is_self(other))
-            for one, other in pairs
-            if self._model.scopes.is_read(one)
-        )
+        return all(self._is_same_variable(*pair) for pair in pairs if self._scopes.is_read(pair[0]))
+
+    def _is_same_variable(self, first: cst.Name, second: cst.Name) -> bool:
+        """The `self` of two methods counts as one."""
+        ours, theirs = self._variables.bindings(first), self._variables.bindings(second)
+        return ours == theirs or (bool(ours and theirs) and all(binding.is_receiver for binding in (*ours, *theirs)))
 
     def _exits_before(self, statement: cst.CSTNode, block: cst.IndentedBlock) -> list[Condition]:
         exits = self._exits_in(block)
@@ -239,14 +158,14 @@ class Guards:
         return self._early_exits[id(block)]
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=4096)
 def _spelling(node: cst.CSTNode) -> str:
     return nodes.dotted(node) or _PRINTER.code_for_node(node)
 
 
 def _conditions_after(statement: cst.CSTNode | None) -> Iterator[Condition]:
     if isinstance(statement, cst.SimpleStatementLine):
-        yield from (Condition(each.test, True) for each in statement.body if isinstance(each, cst.Assert))
+        yield from (Condition(small.test, True) for small in statement.body if isinstance(small, cst.Assert))
     elif isinstance(statement, cst.If):
         if always_leaves(statement.body):
             yield Condition(statement.test, False)

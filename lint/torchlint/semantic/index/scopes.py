@@ -1,9 +1,19 @@
-"""Which names each scope binds, and where."""
+"""The symbol table: which names each scope binds, and where.
+
+A *scope* is opened by a module, class, function, lambda or comprehension. A *binding* is one place that gives a
+variable a value. Dotted targets count as variables of the scope that assigns them:
+
+    def __init__(self, width):    # binds `self` and `width`
+        self.low, high = width    # binds `self.low` and `high`, with the paths (0,) and (1,)
+
+Names that only `exec`, `globals()` or a star import creates have no binding.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import cached_property
 
 import libcst as cst
 
@@ -12,6 +22,13 @@ from torchlint.syntax.children import children
 from torchlint.syntax.tree import SyntaxTree
 
 Function = cst.FunctionDef | cst.Lambda
+# libcst has nodes for Python 3.15's `lazy import` from 1.9 on. They have the fields of the ordinary ones.
+_FROM_IMPORTS: tuple[type[cst.ImportFrom], ...] = (cst.ImportFrom, getattr(cst, "LazyImportFrom", cst.ImportFrom))
+IMPORTS: tuple[type[cst.Import | cst.ImportFrom], ...] = (
+    *_FROM_IMPORTS,
+    cst.Import,
+    getattr(cst, "LazyImport", cst.Import),
+)
 _COMPREHENSIONS = (cst.ListComp, cst.SetComp, cst.DictComp, cst.GeneratorExp)
 
 
@@ -43,6 +60,14 @@ class Binding:
     """What an import refers to, as `module:name`."""
 
     @property
+    def is_receiver(self) -> bool:
+        """Whether it is the first parameter of a function in a class body."""
+        function, outer = self.scope.node, self.scope.parent
+        if not isinstance(function, cst.FunctionDef) or outer is None or not isinstance(outer.node, cst.ClassDef):
+            return False
+        return self.node in nodes.positional_parameters(function)[:1]
+
+    @property
     def assigned(self) -> cst.BaseExpression | None:
         """The expression whose value the variable takes, if there is one."""
         return self.value if self.kind is BindingKind.ASSIGNMENT and not self.path else None
@@ -67,7 +92,7 @@ class Scopes:
         self._scopes: dict[int, Scope] = {}
         self._owners: dict[int, cst.CSTNode] = {}
         self._by_target: dict[int, Binding] = {}
-        self._walruses: dict[cst.CSTNode, list[cst.NamedExpr]] | None = None
+        self._by_value: dict[int, list[Binding]] = {}
         self._distant_writes: dict[tuple[Scope, str], list[Binding]] | None = None
 
     @property
@@ -80,7 +105,12 @@ class Scopes:
         if scope is None:
             scope = Scope(owner, None if isinstance(owner, cst.Module) else self.around(owner))
             self._scopes[id(owner)] = scope
-            _Binder(scope, self._by_target).bind_all(self._walruses_in(owner))
+            _Binder(scope).bind_all(self._walruses.get(id(owner), []))
+            for bindings in scope.bindings.values():
+                for binding in bindings:
+                    self._by_target[id(binding.node)] = binding
+                    if binding.value is not None:
+                        self._by_value.setdefault(id(binding.value), []).append(binding)
         return scope
 
     def around(self, node: cst.CSTNode) -> Scope:
@@ -100,6 +130,13 @@ class Scopes:
         self.inside(owner or self._owner(target))
         return self._by_target.get(id(target))
 
+    def bound_from(self, value: cst.CSTNode) -> list[Binding]:
+        """The bindings that assign, unpack, loop over or enter an expression."""
+        holder = self._tree.parent(value)
+        # This fills the scopes around it. A comprehension's first iterable lies outside the scope that it binds.
+        self.around(holder.target if isinstance(holder, cst.CompFor) else value)
+        return self._by_value.get(id(value), [])
+
     def lookup(self, name: str, start: Scope) -> Scope | None:
         """The scope that owns the variable that `name` means in `start`."""
         scope: Scope | None = start
@@ -117,10 +154,7 @@ class Scopes:
         """The bindings that other scopes make through `global` or `nonlocal`."""
         if self._distant_writes is None:
             self._distant_writes = {}
-            declarations = (
-                *self._tree.nodes(cst.Global),
-                *self._tree.nodes(cst.Nonlocal),
-            )
+            declarations = (*self._tree.nodes(cst.Global), *self._tree.nodes(cst.Nonlocal))
             for writer in dict.fromkeys(map(self.around, declarations)):
                 for declared in writer.declared if writer.parent else ():
                     owner = self.lookup(declared, writer) or self.module
@@ -131,11 +165,11 @@ class Scopes:
         """Whether it reads a variable, rather than binding one or naming an attribute, keyword or import."""
         parent = self._tree.parent(node)
         if isinstance(parent, cst.Attribute):
-            in_import = isinstance(self._tree.statement_of(parent), cst.Import | cst.ImportFrom)
+            in_import = isinstance(self._tree.statement_of(parent), IMPORTS)
             return parent.value is node and not in_import
         if isinstance(parent, cst.Arg | cst.Param | cst.FunctionDef | cst.ClassDef):
             return node is getattr(parent, "value", None) or node is getattr(parent, "default", None)
-        if isinstance(parent, cst.ImportAlias | cst.ImportFrom | cst.AsName | cst.NameItem | cst.MatchKeywordElement):
+        if isinstance(parent, (*IMPORTS, cst.ImportAlias, cst.AsName, cst.NameItem, cst.MatchKeywordElement)):
             return False
         if isinstance(parent, cst.AnnAssign) and parent.target is node:
             return False
@@ -157,23 +191,23 @@ class Scopes:
             self._owners[id(node)] = owner
         return owner
 
-    def _walruses_in(self, owner: cst.CSTNode) -> list[cst.NamedExpr]:
-        if self._walruses is None:
-            self._walruses = defaultdict(list)
-            for walrus in self._tree.nodes(cst.NamedExpr):
-                holder = self._owner(walrus)
-                while isinstance(holder, _COMPREHENSIONS):
-                    holder = self._owner(holder)
-                self._walruses[holder].append(walrus)
-        return self._walruses.get(owner, [])
+    @cached_property
+    def _walruses(self) -> dict[int, list[cst.NamedExpr]]:
+        """By the `id` of the scope's node. One in a comprehension binds outside it."""
+        by_owner = defaultdict(list)
+        for walrus in self._tree.nodes(cst.NamedExpr):
+            holder = self._owner(walrus)
+            while isinstance(holder, _COMPREHENSIONS):
+                holder = self._owner(holder)
+            by_owner[id(holder)].append(walrus)
+        return by_owner
 
 
 class _Binder:
     """Fills one scope."""
 
-    def __init__(self, scope: Scope, by_target: dict[int, Binding]) -> None:
+    def __init__(self, scope: Scope) -> None:
         self._scope = scope
-        self._by_target = by_target
 
     def bind_all(self, walruses: list[cst.NamedExpr]) -> None:
         owner = self._scope.node
@@ -194,7 +228,6 @@ class _Binder:
 
     def _add(self, binding: Binding) -> None:
         self._scope.bindings.setdefault(binding.name, []).append(binding)
-        self._by_target[id(binding.node)] = binding
 
     def _block(self, block: cst.BaseSuite | cst.Module) -> None:
         for statement in nodes.statements(block):
@@ -213,7 +246,7 @@ class _Binder:
                 self._target(node.target, BindingKind.ASSIGNMENT, value)
             case cst.AugAssign():
                 self._target(node.target, BindingKind.AUGMENTED, node.value)
-            case cst.Import() | cst.ImportFrom():
+            case _ if isinstance(node, IMPORTS):
                 self._import(node)
             case cst.Global() | cst.Nonlocal():
                 self._scope.declared.update({item.name.value: node for item in node.names})
@@ -251,7 +284,7 @@ class _Binder:
         for alias in node.names:
             imported = nodes.dotted(alias.name) or ""
             name = nodes.dotted(alias.asname.name) if alias.asname else None
-            if isinstance(node, cst.ImportFrom):
+            if isinstance(node, _FROM_IMPORTS):
                 reference = f"{imported_module(node)}:{imported}"
             else:
                 imported = imported if name else imported.partition(".")[0]

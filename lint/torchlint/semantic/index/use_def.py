@@ -1,11 +1,22 @@
-"""Which bindings a use can see, and in what order statements can run."""
+"""Use-def chains: which bindings a read of a variable can see, and the reverse.
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+A binding *reaches* a use if some path leads from it to the use without binding the variable again.
+
+    x = 1           # reaches the use
+    if flag:
+        x = 2       # so does this
+    print(x)
+
+This is a may analysis. An answer is *complete* if every path passes one of its bindings. An inner function may run at
+any later time, so it sees every later binding too. Past 32 bindings the answer is cut short, and is not complete.
+"""
+
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.semantic.index.cfg import CfgNode, Graph
+from torchlint.semantic.index.cfg import CfgNode, ControlFlow
 from torchlint.semantic.index.scopes import Binding, BindingKind, Scope, Scopes
 from torchlint.syntax import nodes
 from torchlint.syntax.tree import SyntaxTree
@@ -22,18 +33,19 @@ class Reaching(NamedTuple):
     """Whether every path passes one of them."""
 
 
-class Flow:
-    def __init__(self, tree: SyntaxTree, scopes: Scopes, moment: cst.CSTNode | None = None) -> None:
-        """With `moment`, functions are taken to run there, and see the variables of its scope as they then are."""
-        self._moment = moment
+class UseDef:
+    def __init__(
+        self, tree: SyntaxTree, scopes: Scopes, cfg: ControlFlow, program_point: cst.CSTNode | None = None
+    ) -> None:
+        """With `program_point`, functions are taken to run there, and see its scope's variables as they then are."""
+        self._program_point = program_point
         self._tree = tree
         self._scopes = scopes
-        self._graphs: dict[Scope, Graph] = {}
+        self._cfg = cfg
         self._binding_steps: dict[tuple[Scope, str], dict[CfgNode, Binding]] = {}
         self._searched: dict[tuple[CfgNode, str], Reaching] = {}
         self._seen_by: dict[int, tuple[Binding, ...]] = {}
         self._uses: dict[tuple[Scope, str], dict[Binding, list[Variable]]] = {}
-        self._reads: dict[tuple[object, str], dict[Scope | None, list[Variable]]] = {}
 
     def bindings(self, use: Variable) -> tuple[Binding, ...]:
         """The bindings whose value `use` may read. For `self.x`, only those in the same function."""
@@ -61,17 +73,17 @@ class Flow:
         if len(local) == 1 and not exact and "." not in name and not isinstance(owner.node, cst.ClassDef):
             return Reaching((local[0],), True)
         if _runs_within(here, owner):
-            found = self._before(owner, self._step_in(owner, place), name)
+            found = self._before(owner, self._cfg.locate_in(owner, place), name)
             if isinstance(owner.node, cst.ClassDef) and not found.bindings:
                 return self.reaching(name, owner.node, exact=exact)
             return found
-        if self._moment and self._scopes.around(self._moment) is owner:
-            return self._before(owner, self._step_in(owner, self._moment), name)
+        if self._program_point and self._scopes.around(self._program_point) is owner:
+            return self._before(owner, self._cfg.locate_in(owner, self._program_point), name)
         return self.at_end(owner, name) if owner.parent is None else self._for_closure(owner, name, place)
 
     def at_end(self, scope: Scope, name: str) -> Reaching:
         """The bindings that are left when a scope has run."""
-        found = self._before(scope, self.graph(scope).exit, name)
+        found = self._before(scope, self._cfg.graph(scope).exit, name)
         return found if found.bindings else Reaching(tuple(scope.bindings.get(name, ())), False)
 
     def uses(self, binding: Binding) -> list[Variable]:
@@ -86,44 +98,12 @@ class Flow:
             self._uses[key] = by_binding
         return self._uses[key].get(binding, [])
 
-    def graph(self, scope: Scope) -> Graph:
-        """The graph of a module, class or function."""
-        if scope not in self._graphs:
-            node = scope.node
-            assert isinstance(node, cst.Module | cst.FunctionDef | cst.ClassDef)
-            self._graphs[scope] = Graph(node if isinstance(node, cst.Module) else node.body)
-        return self._graphs[scope]
-
-    def step(self, node: cst.CSTNode) -> tuple[Graph, CfgNode]:
-        """The step that evaluates `node`, with its graph."""
-        scope = self._scopes.around(node)
-        while scope.parent and (scope.is_comprehension or isinstance(scope.node, cst.Lambda)):
-            scope = scope.parent
-        return self.graph(scope), self._step_in(scope, node)
-
-    def can_reach(self, first: cst.CSTNode, second: cst.CSTNode, avoiding: Collection[cst.CSTNode] = ()) -> bool:
-        """Whether the statement of `second` can run after that of `first`, with none of `avoiding` in between."""
-        graph, end = self.step(second)
-        start = self.step(first)[1]
-        barriers = {self.step(node)[1] for node in avoiding}
-        return any(step is start for step in graph.earlier(end, barriers.__contains__))
-
-    def is_dominated_by(self, node: cst.CSTNode, by: Callable[[CfgNode], bool]) -> bool:
-        """Whether every path to the statement of `node` passes a step that `by` accepts."""
-        graph, end = self.step(node)
-        return all(step is not graph.entry for step in graph.earlier(end, by))
-
-    def is_written_before(self, first: cst.CSTNode, second: cst.CSTNode) -> bool:
-        """Whether `first` is in an earlier statement of the same function. Cheaper than comparing spans."""
-        (graph, start), (other_graph, end) = self.step(first), self.step(second)
-        return graph is other_graph and start.order < end.order
-
     def binding_steps(self, scope: Scope, name: str) -> dict[CfgNode, Binding]:
         key = (scope, name)
         if key not in self._binding_steps:
-            entry = self.graph(scope).entry
+            entry = self._cfg.graph(scope).entry
             self._binding_steps[key] = {
-                entry if binding.kind is BindingKind.PARAMETER else self._step_in(scope, binding.node): binding
+                entry if binding.kind is BindingKind.PARAMETER else self._cfg.locate_in(scope, binding.node): binding
                 for binding in scope.bindings.get(name, ())
             }
         return self._binding_steps[key]
@@ -135,17 +115,10 @@ class Flow:
             here = here.parent
         return here if name in here.bindings else None
 
-    def _step_in(self, scope: Scope, node: cst.CSTNode) -> CfgNode:
-        graph = self.graph(scope)
-        current: cst.CSTNode | None = node
-        while current is not None and id(current) not in graph.steps:
-            current = self._tree.parent(current)
-        return graph.entry if current is None else graph.steps[id(current)]
-
     def _before(self, scope: Scope, start: CfgNode, name: str) -> Reaching:
         if known := self._searched.get((start, name)):
             return known
-        graph, binders = self.graph(scope), self.binding_steps(scope, name)
+        graph, binders = self._cfg.graph(scope), self.binding_steps(scope, name)
         found: dict[Binding, None] = {}
         complete = True
         if (own := binders.get(start)) and isinstance(self._tree.parent(own.node), cst.NamedExpr):
@@ -161,31 +134,26 @@ class Flow:
             if len(found) > _MOST_BINDINGS:
                 complete = False
                 break
-        ordered = sorted(found, key=lambda binding: self._step_in(scope, binding.node).order)
+        ordered = sorted(found, key=lambda binding: self._cfg.locate_in(scope, binding.node).order)
         result = self._searched[start, name] = Reaching(tuple(ordered), complete)
         return result
 
     def _for_closure(self, owner: Scope, name: str, place: cst.CSTNode) -> Reaching:
         """An inner function sees what is bound where it is defined, and anything bound later."""
-        definition = self._step_in(owner, place)
+        definition = self._cfg.locate_in(owner, place)
         earlier = self._before(owner, definition, name)
         later = [binding for step, binding in self.binding_steps(owner, name).items() if step.order >= definition.order]
         return Reaching(tuple(dict.fromkeys((*earlier.bindings, *later))), earlier.complete)
 
-    def _reads_of(self, owner: Scope, name: str) -> list[Variable]:
-        is_local = isinstance(owner.node, cst.FunctionDef | cst.Lambda)
-        within = owner.node if is_local else None
-        if (within, name) not in self._reads:
-            word = name.rpartition(".")[2]
-            by_owner = self._reads[within, name] = {}
-            for read in self._spelled(name, self._tree.named(word, within)):
-                if self._scopes.is_read(read):
-                    here = self._scopes.around(read)
-                    found = self._owner(name, here)
-                    by_owner.setdefault(found, []).append(read)
-                    if found and isinstance(found.node, cst.ClassDef) and found.parent:
-                        by_owner.setdefault(self._owner(name, found.parent), []).append(read)
-        return self._reads[within, name].get(owner, [])
+    def _reads_of(self, owner: Scope, name: str) -> Iterator[Variable]:
+        for read in self._spelled(name, self._tree.named(name.rpartition(".")[2], owner.node)):
+            if self._scopes.is_read(read):
+                found = self._owner(name, self._scopes.around(read))
+                # A class body reads the outer variable until it binds its own.
+                if found and found is not owner and isinstance(found.node, cst.ClassDef) and found.parent:
+                    found = self._owner(name, found.parent)
+                if found is owner:
+                    yield read
 
     def _spelled(self, name: str, words: Iterable[cst.Name]) -> Iterator[Variable]:
         for word in words:

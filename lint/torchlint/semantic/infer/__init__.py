@@ -1,1 +1,1 @@
-"""Works out what an expression may evaluate to."""
+"""Abstract interpretation: what an expression may evaluate to, and what a call may run."""

@@ -1,126 +1,151 @@
-"""The values of an object's attributes, from the assignments in its class."""
+"""The value of an object's attribute: what its constructor was given, or whatever its class assigns there.
+
+Assignments are taken from every method, in any order, and from bases in other files if this file has none. What code
+outside the class assigns is not seen, so no attribute of an instance is a constant.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import libcst as cst
 
 from torchlint.knowledge import layers
+from torchlint.semantic.index.scopes import Binding, Function
 from torchlint.semantic.infer.fixpoint import Fixpoint
 from torchlint.semantic.infer.values import (
     NONE,
     NUMBER,
     SOME,
     UNKNOWN,
+    VALUES,
     AbstractValue,
-    Container,
     Device,
     DeviceKind,
     Instance,
     Primitive,
     Tensor,
-    Value,
 )
 from torchlint.semantic.resolve.classes import Class
+from torchlint.semantic.resolve.file import ResolvedFile
+from torchlint.semantic.resolve.functions import call_method, method_of
+from torchlint.semantic.resolve.records import stored_arguments
 from torchlint.syntax import nodes
 from torchlint.syntax.call_site import CallSite
-
-if TYPE_CHECKING:
-    from torchlint.semantic.model import SemanticModel
 
 _WEIGHT = Tensor(DeviceKind.MODEL, SOME, is_parameter=True)
 
 
+class _Solver(Protocol):
+    attributes: Attributes
+
+    def of(self, node: cst.BaseExpression) -> AbstractValue: ...
+    def of_binding(self, binding: Binding) -> AbstractValue: ...
+    def returned_by(self, function: Function) -> AbstractValue: ...
+    def adopted(self, values: AbstractValue) -> AbstractValue: ...
+    def beside(self, node: cst.CSTNode) -> _Solver: ...
+
+
 class Attributes:
-    def __init__(self, model: SemanticModel, fixpoint: Fixpoint) -> None:
-        self._model = model
-        self._fixpoint = fixpoint
+    def __init__(self, file: ResolvedFile, solver: _Solver) -> None:
+        self._file = file
+        self._solver = solver
         self._registrations: dict[Class, dict[str, list[cst.Call]]] = {}
 
     def of(self, instance: Instance, name: str) -> AbstractValue:
         if instance.is_module and name == "training":
             return NUMBER
+        if field := dict(instance.fields).get(name):
+            return field
         found = self.in_class(instance.cls, name) if instance.cls else UNKNOWN
+        if Primitive.UNKNOWN in found and instance.site and (given := self._given(instance.site, name)):
+            return given
         if found != UNKNOWN or not instance.is_module:
             return found
         if name == "device":
             return AbstractValue.of(Device(DeviceKind.MODEL))
         if name == "dtype":
             return AbstractValue.of(Primitive.DTYPE)
+        if name == "module" and instance.name in layers.WRAPPER_LAYERS:
+            return instance.members or UNKNOWN
+        if name == "__call__" and instance.cls and (forward := call_method(self._file, instance.cls)):
+            return AbstractValue.of(forward)
         if instance.cls and not instance.cls.outside_bases.isdisjoint(layers.WEIGHTED_LAYERS):
-            return {"weight": AbstractValue.of(_WEIGHT), "bias": AbstractValue.of(_WEIGHT, Primitive.NONE)}.get(
-                name, UNKNOWN
-            )
+            weights = {"weight": AbstractValue.of(_WEIGHT), "bias": AbstractValue.of(_WEIGHT, Primitive.NONE)}
+            return weights.get(name, UNKNOWN)
         return UNKNOWN
 
     def in_class(self, cls: Class, name: str) -> AbstractValue:
+        """For any instance of a class."""
         if cls.is_outside:
             return UNKNOWN
-        return self._fixpoint.solve((cls, name), lambda: self._look_up(cls, name))
+        if cls.node and not self._file.tree.has(cls.node):
+            return self._solver.adopted(self._solver.beside(cls.node).attributes.in_class(cls, name))
+        return self._file.shared(Fixpoint).solve((cls, name, id(self)), lambda: self._look_up(cls, name), VALUES)
+
+    def of_class(self, cls: Class, name: str) -> AbstractValue:
+        """For `Class.name`. A base that can't be read may make it something else, as `Enum` does."""
+        owner = cls.owner_of(name)
+        source = self._file.class_source(owner) if owner and (cls.is_module or not cls.has_unknown_base) else None
+        bindings = source[0].scopes.inside(source[1]).bindings.get(name, []) if source else []
+        if not source or not all(binding.assigned for binding in bindings):
+            return UNKNOWN
+        there = self._solver.beside(source[1])
+        return self._solver.adopted(AbstractValue.union(map(there.of_binding, bindings))) or UNKNOWN
 
     def registrations(self, cls: Class, name: str) -> list[cst.Call]:
         """This file's `self.register_buffer("name", ...)` and the like, in `cls` and its relatives."""
         if cls not in self._registrations:
             by_name = self._registrations[cls] = {}
             for registrar in layers.REGISTRARS:
-                for method in self._model.classes.mentions(cls, registrar):
-                    call = self._model.tree.parent(method)
+                for method in self._file.classes.mentions(cls, registrar):
+                    call = self._file.tree.parent(method)
                     if isinstance(call, cst.Call) and call.func is method:
                         by_name.setdefault(nodes.string_value(CallSite(call).value("name", 0)) or "", []).append(call)
         return self._registrations[cls].get(name, [])
 
+    def _given(self, site: cst.Call, name: str) -> AbstractValue | None:
+        """What a module's constructor was given. Unlike other objects' fields, these are worked out only if needed."""
+        record = stored_arguments(self._file.file_of(site), site)
+        argument = record.fields.get(name) if record else None
+        return (
+            self._solver.adopted(self._solver.beside(argument).of(argument)).without_constants() if argument else None
+        )
+
     def _look_up(self, cls: Class, name: str) -> AbstractValue:
         if cls.node and (found := list(self._in_this_file(cls, name))):
-            return AbstractValue.union(found)
+            return AbstractValue.union(found).without_constants()
+        if method := method_of(self._file, cls, name):
+            return AbstractValue.of(method)
         for ancestor in cls.mro:
-            other = self._model.of_file(ancestor.path) if ancestor.path else None
-            if other and other.tree.mentions(name) and (there := other.classes.named(ancestor.name)):
-                return self._adopt_all(other.values.attributes.in_class(there, name), other)
+            other = self._file.of_file(ancestor.path) if ancestor.path else None
+            there = other.classes.named(ancestor.name) if other and other.tree.mentions(name) else None
+            if there and there.node and other is not self._file:
+                return self.in_class(there, name)
         return UNKNOWN
 
     def _in_this_file(self, cls: Class, name: str) -> Iterator[AbstractValue]:
-        classes, values = self._model.classes, self._model.values
+        classes = self._file.classes
         if registrations := self.registrations(cls, name):
             yield from map(self._registered, registrations)
             return
-        stores = classes.stores(cls, name)
-        yield from map(values.of_binding, stores)
+        yield from map(self._solver.of_binding, classes.stores(cls, name))
         owner = cls.owner_of(name)
-        for binding in self._model.scopes.inside(owner.node).bindings[name] if owner and owner.node else ():
+        for binding in self._file.scopes.inside(owner.node).bindings[name] if owner and owner.node else ():
             if not isinstance(binding.node, cst.FunctionDef):
-                yield values.of_binding(binding)
+                yield self._solver.of_binding(binding)
             elif classes.is_property(binding.node):
-                yield values.returned_by(binding.node)
+                yield self._solver.returned_by(binding.node)
                 return
-            else:
-                yield UNKNOWN
+            elif method := method_of(self._file, cls, name):
+                yield AbstractValue.of(method)
 
     def _registered(self, call: cst.Call) -> AbstractValue:
         registrar = nodes.last_name(call.func)
-        given = call.args[1].value if len(call.args) > 1 else None
-        values = self._model.values.of(given) if given else UNKNOWN
+        values = self._solver.of(call.args[1].value) if len(call.args) > 1 else UNKNOWN
         if registrar in ("add_module", "register_module"):
             return values if values.is_module else AbstractValue.of(Instance(None, is_module=True))
         rank = values.tensor.rank if values.tensor else None
         tensor = Tensor(DeviceKind.MODEL, rank, is_parameter=registrar == "register_parameter")
         return AbstractValue.union([[tensor], NONE if Primitive.NONE in values else ()])
-
-    def _adopt_all(self, values: AbstractValue, other: SemanticModel) -> AbstractValue:
-        """Values from another file, without that file's nodes."""
-        return values.map(lambda value: (self._adopt(value, other),))
-
-    def _adopt(self, value: Value, other: SemanticModel) -> Value:
-        if isinstance(value, Container):
-            return replace(value, items=tuple(self._adopt_all(each, other) for each in value.items))
-        if isinstance(value, Instance):
-            return replace(
-                value,
-                cls=self._model.classes.named(value.name or None),
-                creation=None,
-                has_weights=other.summaries.weights.has_weights(value),
-                members=value.members and self._adopt_all(value.members, other),
-            )
-        return value

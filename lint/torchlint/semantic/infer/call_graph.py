@@ -1,268 +1,297 @@
-"""Who calls whom within a file, and what `forward` reaches."""
+"""The call graph: which of the project's functions a call may run, and which calls in a file run a function.
+
+    self.block(x)                 # runs `Block.forward`, in whichever file defines it
+    checkpoint(self.block, x)     # so does this, and `partial(self.block, x)()`
+    Block(width)                  # runs `Block.__init__`
+    self.apply(reset)             # runs `reset`
+
+Callees are found across files. Callers are looked for in the function's own file only, so that what is known about a
+file doesn't depend on who imports it. This is a may analysis: `Callees.is_complete` says whether a call can run
+nothing else, such as a function of an installed library, or one that was passed in.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import libcst as cst
 
+from torchlint.knowledge import flows, layers
 from torchlint.knowledge.tensors import ARRAY_ATTRIBUTES, CASTS, TENSOR_ONLY_ATTRIBUTES
-from torchlint.semantic.definitions import global_named_by
+from torchlint.semantic.index.guards import Condition
 from torchlint.semantic.index.scopes import Function
-from torchlint.semantic.infer.values import Instance
+from torchlint.semantic.infer.fixpoint import Fixpoint, Lattice
+from torchlint.semantic.infer.values import AbstractValue, Instance, Operand, Primitive, Value
 from torchlint.semantic.resolve.classes import Class, Method
+from torchlint.semantic.resolve.file import ResolvedFile
+from torchlint.semantic.resolve.functions import Callee, call_method, method_of, named_class, named_function, overrides
 from torchlint.syntax import nodes
-from torchlint.syntax.call_site import CallSite
-
-if TYPE_CHECKING:
-    from torchlint.semantic.model import SemanticModel
 
 _TENSOR_METHODS = (
     TENSOR_ONLY_ATTRIBUTES - {"sigmoid", "softmax", "log_softmax"} | ARRAY_ATTRIBUTES | CASTS | {"size", "to"}
 )
+_DEEPEST_CALL = 12
+_LISTS = Lattice([], [])
+_FLAGS = Lattice(False, False)
 
 
-@dataclass(frozen=True)
-class Callee:
-    function: Function
-    implicit: int = 0
-    """How many leading parameters, such as `self`, the caller doesn't pass."""
+class Callees(NamedTuple):
+    all: tuple[Callee, ...] = ()
+    is_complete: bool = False
 
-    def argument_for(self, param: cst.Param, call: cst.Call) -> cst.BaseExpression | None:
-        """The argument, else the default. None if it may come from `*args` or `**kwargs`."""
-        positional = nodes.positional_parameters(self.function)[self.implicit :]
-        position = next((index for index, each in enumerate(positional) if each is param), None)
-        site = CallSite(call)
-        return param.default if site.omits(param.name.value, position) else site.value(param.name.value, position)
+    @property
+    def only(self) -> Callee | None:
+        return self.all[0] if self.is_complete and len(self.all) == 1 else None
 
-    def parameter_for(self, argument: cst.Arg, call: cst.Call) -> cst.Param | None:
-        named = (param for param in nodes.parameters(self.function) if not param.star)
-        return next((param for param in named if self.argument_for(param, call) is argument.value), None)
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """One call on the way to a piece of code. A chain of them is a *call string*, which keeps callers apart."""
+
+    call: cst.Call
+    callee: Callee
+    caller: Frame | None
+    given: Mapping[cst.Param, AbstractValue] | None = None
+
+    def chain(self) -> Iterator[Frame]:
+        """From this call outwards."""
+        frame: Frame | None = self
+        while frame:
+            yield frame
+            frame = frame.caller
+
+
+class _Frames(dict[tuple[int, Callee, Frame | None], Frame | None]):
+    """One object for each call string."""
 
 
 class CallGraph:
-    def __init__(self, model: SemanticModel) -> None:
-        self._model = model
-        self._tree = model.tree
-        self._classes = model.classes
-        self._reached: dict[int, bool] = {}
-        self._references: dict[int, list[cst.BaseExpression]] = {}
-        self._on_others: dict[str, dict[int, list[cst.Attribute]]] = {}
-        self._callers: dict[int, list[tuple[cst.Call, Callee]]] = {}
+    def __init__(self, file: ResolvedFile, value_of: Operand, graph_of: Callable[[ResolvedFile], CallGraph]) -> None:
+        self._file = file
+        self._tree = file.tree
+        self._classes = file.classes
+        self._value_of = value_of
+        self._graph_of = graph_of
+        self._fixpoint = file.shared(Fixpoint)
         self._returns: dict[int, list[cst.BaseExpression | None]] = {}
 
-    def target(self, expression: cst.CSTNode) -> Callee | None:
-        """The function in this file that calling `expression` runs. For a module, that is its `forward`."""
-        if isinstance(expression, cst.Lambda):
-            return Callee(expression)
-        if binding := self._model.variables.only_binding(expression):
-            if isinstance(binding.node, cst.FunctionDef):
-                return Callee(binding.node)
-            if isinstance(binding.assigned, cst.Lambda):
-                return Callee(binding.assigned)
-        if isinstance(expression, cst.Attribute) and (method := self._method_target(expression)):
-            return method
-        cls = None if self._is_tensor_method(expression) else self._class_of_instance(expression)
-        function = self._classes.find_method(cls, "forward" if cls.is_module else "__call__") if cls else None
-        return Callee(function, 1) if function else None
+    def callees(self, call: cst.Call, operand: Operand | None = None) -> Callees:
+        """What a call may run. `operand` gives the values in one calling context, which may narrow that."""
+        if call.args and self._file.call_to(call, flows.CHECKPOINTS):
+            inner = self.targets(call.args[0].value, operand)
+            return inner._replace(all=tuple(replace(callee, skipped=1) for callee in inner.all))
+        found = self.targets(call.func, operand)
+        if not found.all and self._applies_to_modules(call):
+            applied = self.targets(call.args[0].value, operand).all
+            return Callees(tuple(replace(callee, gives_result=False, gets_arguments=False) for callee in applied))
+        return found
 
-    def foreign_target(self, expression: cst.BaseExpression) -> tuple[SemanticModel, Callee] | None:
-        """Like `target`, for a function in another of the project's files, with that file's model."""
-        if (found := global_named_by(self._model, expression)) and found[0] is not self._model:
-            other, binding = found
-            return (other, Callee(binding.node)) if isinstance(binding.node, cst.FunctionDef) else None
-        cls, name = self._class_of_instance(expression), "forward"
-        if cls is None and isinstance(expression, cst.Attribute):
-            cls, name = self._class_of_instance(expression.value), expression.attr.value
-        owner = cls.owner_of(name) if cls else None
-        return self.method_of(owner, name) if owner and owner.path else None
+    def callees_with_overrides(self, call: cst.Call) -> Callees:
+        """Like `callees`. A method of `self` may also be that of a subclass in this file."""
+        found, own = self.callees(call), self._classes.own_attribute(call.func)
+        return found._replace(all=(*found.all, *overrides(self._file, *own))) if own else found
 
-    def method_of(self, owner: Class | None, name: str) -> tuple[SemanticModel, Callee] | None:
-        """An instance method that `owner` itself defines, with the model of its file."""
-        definition = self._model.class_source(owner) if owner else None
-        if definition is None:
-            return None
-        other, node = definition
-        method = other.classes.method(other.classes.function_in(other.classes.of(node), name))
-        return (other, Callee(method.node, 1)) if method and method.self_name else None
+    def targets(self, expression: cst.BaseExpression, operand: Operand | None = None) -> Callees:
+        """What calling the value of an expression may run."""
+        operand = operand or self._value_of
+        if self._is_tensor_method(expression):
+            callee = named_function(self._file, expression)
+            return Callees((callee,), True) if callee else Callees()
+        if cls := named_class(self._file, expression):
+            initialiser = method_of(self._file, cls, "__init__")
+            return Callees((replace(initialiser, gives_result=False),), True) if initialiser else Callees()
+        alternatives = [self._run_by(value) for value in operand(expression) if value is not Primitive.NONE]
+        found = tuple(dict.fromkeys(filter(None, alternatives)))
+        return Callees(found, bool(found) and None not in alternatives)
+
+    def local_target(self, expression: cst.CSTNode) -> Callee | None:
+        """The one function that calling `expression` runs and returns the result of, if it is in this file."""
+        callee = self.targets(expression).only if isinstance(expression, cst.BaseExpression) else None
+        return callee if callee and callee.gives_result and self._tree.has(callee.function) else None
+
+    def enter(self, call: cst.Call, callee: Callee, caller: Frame | None) -> Frame | None:
+        """The frame for a call, or None where calls recur or nest more than twelve deep."""
+        frames, key = self._file.shared(_Frames), (id(call), callee, caller)
+        if key not in frames:
+            running = [frame.callee.function for frame in caller.chain()] if caller else []
+            is_endless = len(running) >= _DEEPEST_CALL or callee.function in running
+            frames[key] = None if is_endless else Frame(call, callee, caller)
+        return frames[key]
 
     def callers(self, function: Function) -> list[tuple[cst.Call, Callee]]:
-        """The calls in this file that run `function`."""
-        if id(function) not in self._callers:
-            self._callers[id(function)] = []
-            self._callers[id(function)] = [
-                (call, callee)
-                for expression in (*self.references(function), *self._module_references(function))
-                if isinstance(call := self._tree.parent(expression), cst.Call) and call.func is expression
-                if (callee := self.target(expression)) and callee.function is function
-            ]
-        return self._callers[id(function)]
+        """The calls in this file that may run one of its functions."""
+        return self._fixpoint.solve(("callers", id(function)), lambda: self._find_callers(function), _LISTS)
 
     def references(self, function: Function) -> list[cst.BaseExpression]:
-        """The expressions in this file that may name `function`, whether they call it or not."""
-        if id(function) not in self._references:
-            self._references[id(function)] = []
-            self._references[id(function)] = list(self._find_references(function))
-        return self._references[id(function)]
+        """The expressions in this file that may name one of its functions, whether they call it or not."""
+        return self._fixpoint.solve(("references", id(function)), lambda: [*self._find_references(function)], _LISTS)
 
     def returns(self, function: Function) -> list[cst.BaseExpression | None]:
-        """What it returns. None is a bare `return`, or the end of its body."""
+        """What a function of this file returns. None is a bare `return`, or the end of its body."""
         if isinstance(function, cst.Lambda):
             return [function.body]
         if id(function) not in self._returns:
-            graph = self._model.cfg.graph(self._model.scopes.inside(function))
+            graph = self._file.cfg.graph(self._file.scopes.inside(function))
             found = [step.node.value for step in graph.exit.before if isinstance(step.node, cst.Return)]
             self._returns[id(function)] = [*found, None] if graph.falls_off_end else found
         return self._returns[id(function)]
 
+    def yields(self, function: Function) -> list[cst.Yield]:
+        around = self._file.scopes.function_around
+        return [node for node in self._tree.nodes(cst.Yield, function) if around(node) is function]
+
     def is_generator(self, function: Function) -> bool:
-        yields = self._tree.nodes(cst.Yield, function)
-        return any(self._model.scopes.function_around(node) is function for node in yields)
+        return bool(self.yields(function))
 
     def is_entry(self, function: Function) -> bool:
-        """Whether it is a module's `forward`, or an `autograd.Function`'s `forward` or `backward`."""
+        """Whether it is a module's `forward`, or an `autograd.Function`'s `forward` or `backward`. In any file."""
         if not isinstance(function, cst.FunctionDef) or function.name.value not in ("forward", "backward"):
             return False
-        method = self._classes.method(function)
-        if method is None:
-            return False
-        return method.owner.is_autograd_function or (method.name == "forward" and self._serves_a_module(method))
+        classes = self._file.file_of(function).classes
+        method = classes.method(function)
+        if method is None or method.owner.is_autograd_function:
+            return method is not None
+        # A mixin's is one, when a module in its file inherits it.
+        users = (method.owner, *classes.subclasses(method.owner)) if method.name == "forward" else ()
+        return any(cls.is_module and cls.owner_of(method.name) is method.owner for cls in users)
 
     def in_forward(self, node: cst.CSTNode) -> bool:
         """Whether `node` is in a `forward`, or in something in this file that one calls or hands on."""
-        function = self._model.scopes.function_around(node)
-        return function is not None and self.is_reached(function)
+        function = self._file.scopes.function_around(node)
+        return function is not None and self.runs_in_forward(function)
 
-    def is_reached(self, function: Function) -> bool:
-        seen = {id(function)}
-        pending = [function]
+    def runs_in_forward(self, function: Function) -> bool:
+        return self._fixpoint.solve(("in forward", id(function)), lambda: self._is_used_by_forward(function), _FLAGS)
+
+    def is_always_guarded(self, node: cst.CSTNode, accepts: Callable[[Condition], bool]) -> bool:
+        """Whether a condition that `accepts` guards `node`, or every use in this file of the helper that holds it."""
+        seen: set[int] = set()
+        pending = [node]
         while pending:
-            current = pending.pop()
-            known = self._reached.get(id(current))
-            if known or (known is None and (self.is_entry(current) or self._is_reached_from_base(current))):
-                self._reached[id(function)] = True
-                return True
-            for user in self._users(current) if known is None else ():
-                if id(user) not in seen:
-                    seen.add(id(user))
-                    pending.append(user)
-        self._reached.update(dict.fromkeys(seen, False))
-        return False
-
-    def _users(self, function: Function) -> Iterator[Function]:
-        if isinstance(function, cst.FunctionDef) and function.name.value == "__init__":
-            return
-        places = [function] if isinstance(function, cst.Lambda) else self.references(function)
-        yield from filter(None, map(self._model.scopes.function_around, places))
-
-    def _serves_a_module(self, method: Method) -> bool:
-        """A mixin's method does, when a module in this file inherits it."""
-        if method.owner.is_module:
-            return True
-        heirs = self._classes.subclasses(method.owner)
-        return any(heir.is_module and heir.owner_of(method.name) is method.owner for heir in heirs)
-
-    def _is_reached_from_base(self, function: Function) -> bool:
-        """Whether it overrides a method that the `forward` of a base in another file calls."""
-        method = self._classes.method(function)
-        if method is None or not method.owner.is_module or method.name.startswith("__"):
-            return False
-        inherited = method.owner.owner_of("forward")
-        if inherited is None or inherited.node or (definition := self._model.class_source(inherited)) is None:
-            return False
-        other, base = definition
-        return any(map(other.calls.in_forward, other.classes.reads(other.classes.of(base), method.name)))
-
-    def _find_references(self, function: Function) -> Iterator[cst.BaseExpression]:
-        if method := self._classes.method(function):
-            yield from self._named_on_self(method)
-            yield from self._named_on_others(method.name).get(id(function), ())
-            return
-        holder: cst.CSTNode | None = function
-        if isinstance(function, cst.Lambda):
-            yield function
-            assignment = self._tree.parent(function)
-            holder = assignment.targets[0].target if isinstance(assignment, cst.Assign) else None
-        if holder and (binding := self._model.scopes.binding_at(holder)):
-            yield from self._model.variables.uses(binding)
-
-    def _named_on_self(self, method: Method) -> Iterator[cst.Attribute]:
-        """In an ancestor, `self.name` may mean this override. In a subclass that overrides it, it doesn't."""
-        for attribute in self._classes.reads(method.owner, method.name):
-            user = self._classes.class_of_self(attribute.value)
-            if user and (user.owner_of(method.name) is method.owner or method.owner.derives_from(user)):
-                yield attribute
-
-    def _named_on_others(self, name: str) -> dict[int, list[cst.Attribute]]:
-        """By the `id` of the method that they name."""
-        if name not in self._on_others:
-            by_method = self._on_others[name] = {}
-            for attribute in self._tree.attributes_named(name):
-                if not self._classes.class_of_self(attribute.value) and (callee := self._method_target(attribute)):
-                    by_method.setdefault(id(callee.function), []).append(attribute)
-        return self._on_others[name]
-
-    def _module_references(self, function: Function) -> Iterator[cst.BaseExpression]:
-        """The reads of `self.layer`, where that is an instance of the class whose `forward` this is."""
-        method = self._classes.method(function)
-        if method is None or method.name != "forward" or method.owner.node is None:
-            return
-        binding = self._model.scopes.binding_at(method.owner.node)
-        for use in self._model.variables.uses(binding) if binding else ():
-            statement = self._tree.statement_of(use)
-            if isinstance(statement, cst.Assign) and (own := self._classes.own_attribute(statement.targets[0].target)):
-                yield from self._classes.reads(*own)
-
-    def _method_target(self, attribute: cst.Attribute) -> Callee | None:
-        receiver, name = attribute.value, attribute.attr.value
-        owner: Class | None
-        on_instance = True
-        if isinstance(receiver, cst.Call) and nodes.dotted(receiver.func) == "super":
-            around = self._classes.method_around(receiver)
-            owner = around.owner.inherited_owner_of(name) if around else None
-        elif cls := self._local_class(receiver):
-            on_instance = False
-            if name == "apply" and cls.is_autograd_function:
-                forward = self._classes.find_method(cls, "forward")
-                return Callee(forward, 0 if cls.defines("setup_context") else 1) if forward else None
-            owner = cls.owner_of(name)
-        else:
-            cls = self._class_of_instance(receiver) if name in self._function_names else None
-            owner = cls.owner_of(name) if cls else None
-        function = self._classes.function_in(owner, name)
-        if function is None:
-            return None
-        if self._classes.has_decorator(function, "builtins.staticmethod"):
-            return Callee(function)
-        return Callee(function, int(on_instance or self._classes.has_decorator(function, "builtins.classmethod")))
+            place = pending.pop()
+            if any(map(accepts, self._file.guards.around(place))):
+                continue
+            function = self._file.scopes.function_around(place)
+            if function is None or self.is_entry(function):
+                return False
+            if id(function) not in seen:
+                seen.add(id(function))
+                uses = [use for use in self.references(function) if not self._tree.is_inside(use, function)]
+                if not uses:
+                    return False
+                pending += uses
+        return True
 
     @cached_property
-    def _function_names(self) -> frozenset[str]:
+    def _defined_names(self) -> frozenset[str]:
         return frozenset(function.name.value for function in self._tree.nodes(cst.FunctionDef))
 
-    def _is_tensor_method(self, expression: cst.CSTNode) -> bool:
+    def _is_tensor_method(self, node: cst.BaseExpression) -> bool:
         """`x.view` is no layer, whatever `x` is. That spares working out `x`."""
-        is_named_so = isinstance(expression, cst.Attribute) and expression.attr.value in _TENSOR_METHODS
-        return is_named_so and self._classes.own_attribute(expression) is None
+        if not isinstance(node, cst.Attribute) or node.attr.value not in _TENSOR_METHODS:
+            return False
+        return node.attr.value not in self._defined_names and not self._classes.class_of_self(node.value)
 
-    def _local_class(self, expression: cst.CSTNode) -> Class | None:
-        binding = self._model.variables.only_binding(expression) if isinstance(expression, cst.Name) else None
-        if binding and isinstance(binding.node, cst.ClassDef):
-            return self._classes.of(binding.node)
-        function = binding.scope.node if binding else None
-        if binding and isinstance(function, cst.FunctionDef) and binding.node in function.params.params[:1]:
-            method = self._classes.method(function)
-            if method and self._classes.has_decorator(function, "builtins.classmethod"):
-                return method.owner
-        return None
+    def _run_by(self, value: Value) -> Callee | None:
+        if isinstance(value, Instance):
+            return call_method(self._file, value.cls) if value.cls else None
+        return value if isinstance(value, Callee) else None
 
-    def _class_of_instance(self, expression: cst.CSTNode) -> Class | None:
-        if not isinstance(expression, cst.BaseExpression):
-            return None
-        if own := self._classes.class_of_self(expression):
-            return own
-        instance = self._model.values.of(expression).only(Instance)
-        return instance.cls if instance else None
+    def _applies_to_modules(self, call: cst.Call) -> bool:
+        method = call.func
+        if not isinstance(method, cst.Attribute) or method.attr.value != "apply" or len(call.args) != 1:
+            return False
+        return self._value_of(method.value).is_module
+
+    def _is_used_by_forward(self, function: Function) -> bool:
+        if self.is_entry(function):
+            return True
+        method = self._classes.method(function)
+        if method and method.name == "__init__":
+            return False
+        if method and self._is_used_by_inherited_forward(method):
+            return True
+        return any(map(self.in_forward, [function] if isinstance(function, cst.Lambda) else self.references(function)))
+
+    def _is_used_by_inherited_forward(self, method: Method) -> bool:
+        """Whether it overrides a method that the `forward` of a base in another file calls."""
+        inherited = method.owner.owner_of("forward") if method.owner.is_module else None
+        if method.name.startswith("__") or inherited is None or inherited.node:
+            return False
+        if (source := self._file.class_source(inherited)) is None:
+            return False
+        other, base = source
+        return any(map(self._graph_of(other).in_forward, other.classes.reads(other.classes.of(base), method.name)))
+
+    def _find_callers(self, function: Function) -> list[tuple[cst.Call, Callee]]:
+        method = self._classes.method(function)
+        names = [*self.references(function)]
+        if method and method.name in ("__init__", "forward", "__call__"):
+            classes = self._names_of_inheritors(method)
+            # An instance is called, and of an `autograd.Function` the attribute `apply`.
+            users = [user for user in map(self._tree.parent, classes) if isinstance(user, cst.Call | cst.Attribute)]
+            names += classes if method.name == "__init__" else users
+        return [
+            (call, callee)
+            for call in self._calls_near(names)
+            for callee in self.callees_with_overrides(call).all
+            if callee.function is function
+        ]
+
+    def _names_of_inheritors(self, method: Method) -> list[cst.BaseExpression]:
+        """The expressions that name a class which has this very method."""
+        family = (method.owner, *self._classes.subclasses(method.owner))
+        definitions = (cls.node for cls in family if cls.node and cls.owner_of(method.name) is method.owner)
+        bindings = filter(None, map(self._file.scopes.binding_at, definitions))
+        return [use for binding in bindings for use in self._file.variables.uses(binding)]
+
+    def _calls_near(self, names: list[cst.BaseExpression]) -> list[cst.Call]:
+        """The calls that these expressions, or the variables that they go into, take part in: the candidate callers."""
+        calls: dict[cst.Call, None] = {}
+        found = dict.fromkeys(names)
+        for name in (pending := list(found)):
+            parent = self._tree.parent(name)
+            call = self._tree.parent(parent) if isinstance(parent, cst.Arg | cst.Attribute) else parent
+            further: list[cst.BaseExpression] = []
+            if isinstance(call, cst.Call):
+                if call is parent or (call.args and call.args[0] is parent):
+                    calls[call] = None
+                is_transformed = call.func is parent and nodes.last_name(parent) in layers.MODULE_TRANSFORMS
+                if is_transformed or self._file.call_to(call, _STAND_INS):
+                    further.append(call)
+            elif isinstance(parent, cst.IfExp | cst.BooleanOperation):
+                further.append(parent)
+            for binding in self._file.scopes.bound_from(name):
+                further += self._file.reads(binding)
+            pending += (node for node in further if node not in found)
+            found.update(dict.fromkeys(further))
+        return list(calls)
+
+    def _find_references(self, function: Function) -> Iterator[cst.BaseExpression]:
+        scopes = self._file.scopes
+        if method := self._classes.method(function):
+            yield from (node for node in self._tree.attributes_named(method.name) if self._names(node, method))
+        elif isinstance(function, cst.Lambda):
+            yield function
+            yield from (use for binding in scopes.bound_from(function) for use in self._file.variables.uses(binding))
+        elif binding := scopes.binding_at(function):
+            yield from self._file.variables.uses(binding)
+
+    def _names(self, attribute: cst.Attribute, method: Method) -> bool:
+        """In an ancestor, `self.name` may mean this override. In a subclass that overrides it, it doesn't."""
+        if user := self._classes.class_of_self(attribute.value):
+            is_ours = user.owner_of(method.name) is method.owner or method.owner.derives_from(user)
+            return is_ours and self._file.scopes.is_read(attribute)
+        if callee := named_function(self._file, attribute):
+            return callee.function is method.node
+        return any(_has_method(owner.cls, method) for owner in self._value_of(attribute.value).of_kind(Instance))
+
+
+_STAND_INS = frozenset({"functools.partial", *flows.FUNCTION_WRAPPERS, *flows.WRAPPERS})
+
+
+def _has_method(cls: Class | None, method: Method) -> bool:
+    return cls is not None and cls.owner_of(method.name) is method.owner

@@ -1,13 +1,11 @@
 """The objects of `torch.distributions`, which live where their parameters do and never move."""
 
-from __future__ import annotations
-
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import libcst as cst
 
 from torchlint.knowledge.tables import names
+from torchlint.semantic.infer.devices import default_device_may_differ
 from torchlint.semantic.infer.operations import Slot, combine
 from torchlint.semantic.infer.values import (
     SOME,
@@ -21,11 +19,9 @@ from torchlint.semantic.infer.values import (
     Primitive,
     Tensor,
 )
+from torchlint.semantic.resolve.file import ResolvedFile
 from torchlint.syntax import nodes
 from torchlint.syntax.call_site import CallSite
-
-if TYPE_CHECKING:
-    from torchlint.semantic.model import SemanticModel
 
 SAMPLERS = names("sample rsample")
 
@@ -35,16 +31,19 @@ _PARAMETERS = names("loc scale low high probs logits rate concentration")
 
 
 class Distributions:
-    def __init__(self, model: SemanticModel) -> None:
-        self._model = model
+    def __init__(self, file: ResolvedFile) -> None:
+        self._file = file
 
     def with_parameters(self, made: Instance, call: cst.Call, operand: Operand) -> Instance:
         """`made`, knowing where it lives if it is a distribution."""
         if not _is_distribution(made.name) or any(each.star for each in call.args) or self._is_moved_by_hand():
             return made
-        given = [UNKNOWN if self._may_be_given_a_tensor(each, operand) else operand(each) for each in _parameters(call)]
+        given = [
+            UNKNOWN if self._may_be_given_a_tensor(each, operand) else operand(each)
+            for each in parameter_arguments(call)
+        ]
         if all(each.is_just(Primitive.NUMBER) for each in given):
-            is_default = not self._model.devices.default_may_differ(call)
+            is_default = not default_device_may_differ(self._file, call)
             return replace(made, parameters=Tensor(DeviceKind.DEFAULT, 0, is_fresh=True)) if is_default else made
         tensor = combine(given)
         is_known = all(each.is_tensor() or each.is_just(Primitive.NUMBER) for each in given)
@@ -61,41 +60,27 @@ class Distributions:
 
     def slots(self, call: cst.Call, operand: Operand) -> list[Slot]:
         """The operands that must share a device, if `call` makes a distribution or measures something with one."""
-        name = self._model.names.qualified(call.func) or ""
+        name = self._file.names.qualified(call.func) or ""
         if _is_distribution(name) or (name.startswith("torch.distributions.") and name.endswith(".kl_divergence")):
-            return [Slot(each, False) for each in _parameters(call)]
+            return [Slot(each, False) for each in parameter_arguments(call)]
         if isinstance(call.func, cst.Attribute) and call.func.attr.value in ("log_prob", "cdf", "icdf"):
             owners = operand(call.func.value).every(Instance)
             if owners and all(each.parameters for each in owners):
-                return [Slot(call.func.value, False), *(Slot(each, True) for each in _parameters(call))]
+                return [Slot(call.func.value, False), *(Slot(each, True) for each in parameter_arguments(call))]
         return []
-
-    def unplaced_sample(self, call: cst.Call) -> CallSite | None:
-        """`call` as a draw that no factory in `forward` is behind, so that it is the first to make a tensor there."""
-        if not isinstance(call.func, cst.Attribute) or call.func.attr.value not in SAMPLERS:
-            return None
-        values = self._model.values
-        owners = values.of(call.func.value).every(Instance) if self._model.tree.mentions("distributions") else []
-        for owner in owners:
-            if owner.parameters is None or owner.creation is None:
-                return None
-            has_tensors = any(values.of(each).tensor for each in _parameters(owner.creation))
-            if has_tensors and self._model.calls.in_forward(owner.creation):
-                return None
-        return CallSite(call) if owners else None
 
     def _may_be_given_a_tensor(self, node: cst.BaseExpression, operand: Operand) -> bool:
         """An argument such as `mean=0.0` passes for a number, whatever its callers give."""
-        method = self._model.classes.method_around(node)
+        method = self._file.classes.method_around(node)
         if (method and method.name == "__init__") or not operand(node).is_just(Primitive.NUMBER):
             return False
-        variables = (each for each in self._model.tree.walk(node, cst.Name) if self._model.scopes.is_read(each))
-        bindings = (binding for each in variables for binding in self._model.variables.bindings(each))
+        variables = (each for each in self._file.tree.walk(node, cst.Name) if self._file.scopes.is_read(each))
+        bindings = (binding for each in variables for binding in self._file.variables.bindings(each))
         return any(isinstance(each.node, cst.Param) and each.node.default for each in bindings)
 
     def _is_moved_by_hand(self) -> bool:
         """As by `self.noise.loc = self.noise.loc.cuda()`."""
-        tree = self._model.tree
+        tree = self._file.tree
         fields = (
             each for name in _PARAMETERS for each in tree.attributes_named(name) if nodes.dotted(each.value) != "self"
         )
@@ -115,5 +100,5 @@ def _has_dimensions(shape: cst.BaseExpression, operand: Operand) -> bool:
     )
 
 
-def _parameters(call: cst.Call) -> list[cst.BaseExpression]:
+def parameter_arguments(call: cst.Call) -> list[cst.BaseExpression]:
     return [each.value for each in call.args if not each.keyword or each.keyword.value != "validate_args"]

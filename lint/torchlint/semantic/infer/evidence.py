@@ -1,9 +1,12 @@
-"""What annotations, and the way that a variable is used, say about its value."""
+"""What annotations, and the way that a variable is used, say about its value.
 
-from __future__ import annotations
+    def helper(x, n):
+        return x.unsqueeze(0)[: len(range(n))]    # only a tensor has `unsqueeze`, and only a number goes into `range`
+
+Evidence only settles what is otherwise unknown or unsure.
+"""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import libcst as cst
 
@@ -18,6 +21,7 @@ from torchlint.knowledge.tensors import (
     tensor_attributes,
 )
 from torchlint.semantic.index.scopes import Binding
+from torchlint.semantic.infer.operations import function_application
 from torchlint.semantic.infer.values import (
     FROM_INPUT,
     NONE,
@@ -34,10 +38,8 @@ from torchlint.semantic.infer.values import (
     Tensor,
     Value,
 )
+from torchlint.semantic.resolve.file import ResolvedFile
 from torchlint.syntax import nodes
-
-if TYPE_CHECKING:
-    from torchlint.semantic.model import SemanticModel
 
 _TYPES = {
     **dict.fromkeys(
@@ -70,9 +72,9 @@ class _Signs:
 
 
 class Evidence:
-    def __init__(self, model: SemanticModel) -> None:
-        self._model = model
-        self._tree = model.tree
+    def __init__(self, file: ResolvedFile) -> None:
+        self._file = file
+        self._tree = file.tree
         self._signs: dict[Binding, _Signs] = {}
 
     def annotated(self, annotation: cst.BaseExpression, place: cst.CSTNode | None = None) -> AbstractValue:
@@ -89,10 +91,10 @@ class Evidence:
                 return self._generic(annotation, place)
         if (last := nodes.last_name(annotation)) in _SEQUENCES | _MAPPINGS:
             return AbstractValue.of(Container((UNKNOWN,), is_mapping=last in _MAPPINGS))
-        name = self._model.names.qualified_text(nodes.dotted(annotation), place or annotation)
+        name = self._file.names.qualified_text(nodes.dotted(annotation), place or annotation)
         if name in _TYPES:
             return _TYPES[name]
-        cls = self._model.classes.named(name)
+        cls = self._file.classes.named(name)
         is_known = cls is not None and (cls.is_module or (name or "").startswith("torch."))
         return AbstractValue.of(Instance(cls, is_module=cls.is_module)) if cls and is_known else UNKNOWN
 
@@ -119,7 +121,7 @@ class Evidence:
 
     def _is_moved_or_switched(self, binding: Binding) -> bool:
         """Whether a method such as `eval` or `cuda` is called on it, which a tokenizer or a config doesn't have."""
-        users = map(self._tree.parent, self._model.variables.uses(binding))
+        users = map(self._tree.parent, self._file.variables.uses(binding))
         return any(isinstance(user, cst.Attribute) and user.attr.value in _MODULE_SIGNS for user in users)
 
     def is_used_as_array(self, binding: Binding) -> bool:
@@ -158,7 +160,7 @@ class Evidence:
 
     def _read_signs(self, binding: Binding) -> _Signs:
         signs = _Signs()
-        for use in self._model.variables.uses(binding):
+        for use in self._file.variables.uses(binding):
             proof = None
             parent = self._tree.parent(use)
             if isinstance(parent, cst.Attribute):
@@ -191,7 +193,7 @@ class Evidence:
         call = self._tree.parent(argument)
         if not isinstance(call, cst.Call):
             return None
-        callee = self._model.names.qualified(call.func) or ""
+        callee = self._file.names.qualified(call.func) or ""
         if callee in _TYPE_TESTS:
             signs.is_in_doubt = True
         elif callee == "torch.from_numpy":
@@ -206,7 +208,7 @@ class Evidence:
             )
         elif callee.removeprefix("torch.") in LIKE_FACTORIES and call.args[0] is argument:
             return Confidence.PROVEN
-        elif (application := self._model.values.torch.function_application(call)) and any(
+        elif (application := function_application(self._file, call)) and any(
             slot.must_be_tensor and slot.node is argument.value for slot in application.slots
         ):
             # `torch.cat(parts)` takes a sequence.

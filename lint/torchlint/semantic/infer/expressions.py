@@ -1,31 +1,40 @@
-"""The value of one expression, given those of its parts."""
+"""Transfer functions: the value of one expression, given those of its parts."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import libcst as cst
 
-from torchlint.knowledge import layers
+from torchlint.knowledge import flows, layers
 from torchlint.knowledge.tables import names
 from torchlint.knowledge.tensors import DTYPES, ELEMENTWISE_UNARY, NUMPY_FACTORIES, TENSOR_VIEWS
-from torchlint.semantic.infer.mappings import key_of, looked_up, mapping_of
+from torchlint.semantic.infer.containers import (
+    display,
+    entries_of,
+    iterated,
+    key_of,
+    looked_up,
+    mapping_of,
+    may_be_container,
+    merged,
+)
+from torchlint.semantic.infer.evidence import Evidence
 from torchlint.semantic.infer.operations import combine, indexed
+from torchlint.semantic.infer.tensor_types import TensorTypes
 from torchlint.semantic.infer.torch_calls import TorchCalls
 from torchlint.semantic.infer.values import (
     BOTTOM,
     FROM_INPUT,
+    NONE,
     NUMBER,
-    SOME,
     STRING,
     UNKNOWN,
     AbstractValue,
     Confidence,
     Container,
     Device,
-    DeviceKind,
     Instance,
     Operand,
     Primitive,
@@ -33,11 +42,9 @@ from torchlint.semantic.infer.values import (
     Value,
     sequence_of,
 )
+from torchlint.semantic.resolve.file import ResolvedFile
 from torchlint.syntax import nodes
 from torchlint.syntax.call_site import CallSite
-
-if TYPE_CHECKING:
-    from torchlint.semantic.model import SemanticModel
 
 _NUMBERS = names("math.pi math.e math.inf math.nan numpy.pi numpy.inf torch.pi torch.inf")
 _GIVE_NUMBERS = names("len int float bool round isinstance hasattr ord", "builtins.")
@@ -52,17 +59,37 @@ _OPAQUE_ATTRIBUTES = {
     "shape": AbstractValue.of(Primitive.SHAPE),
     "ndim": NUMBER,
 }
+_FOLDS: dict[type[cst.CSTNode], Callable[..., Any]] = {
+    cst.Add: operator.add,
+    cst.Subtract: operator.sub,
+    cst.Multiply: operator.mul,
+    cst.Divide: operator.truediv,
+    cst.FloorDivide: operator.floordiv,
+    cst.Power: lambda base, exponent: math.pow(base, exponent) if abs(exponent) > 64 else base**exponent,
+    cst.Minus: operator.neg,
+    cst.Plus: operator.pos,
+}
 # A longer table of literals is judged by its first rows.
-_MOST_CONSTANTS = 200
+_ROWS_OF_A_TABLE = 200
+_LARGEST_CONSTANT = 1 << 256
+_LITERALS = frozenset({cst.Integer, cst.Float, cst.SimpleString})
+_KEYWORDS = {"None": NONE, "True": AbstractValue.constant(True), "False": AbstractValue.constant(False)}
 _NO_ARITHMETIC = (cst.Is, cst.IsNot, cst.In, cst.NotIn)
 
 
 class Expressions:
-    def __init__(self, model: SemanticModel) -> None:
-        self._model = model
-        self.torch = TorchCalls(model)
+    def __init__(
+        self, file: ResolvedFile, evidence: Evidence, attribute_of: Callable[[Instance, str], AbstractValue]
+    ) -> None:
+        self._file = file
+        self._attribute_of = attribute_of
+        self._types = TensorTypes(file)
+        self.torch = TorchCalls(file, evidence)
 
     def evaluate(self, node: cst.BaseExpression, operand: Operand) -> AbstractValue:
+        return self._types.refined(node, self._untyped(node, operand), operand)
+
+    def _untyped(self, node: cst.BaseExpression, operand: Operand) -> AbstractValue:
         match node:
             case cst.Call():
                 return self._call(node, operand)
@@ -74,17 +101,22 @@ class Expressions:
             case cst.Integer() | cst.Float() | cst.Imaginary():
                 return NUMBER
             case cst.BinaryOperation():
-                return self.arithmetic([operand(node.left), operand(node.right)])
+                left, right = operand(node.left), operand(node.right)
+                if isinstance(node.operator, cst.BitOr) and (mapping := merged([left, right])):
+                    return mapping
+                return _folded(node.operator, left, right) or self.arithmetic([left, right])
             case cst.Subscript():
                 return operand(node.value).map(lambda owner: self._subscript(owner, node, operand))
             case cst.SimpleString() | cst.ConcatenatedString() | cst.FormattedString():
                 return STRING
             case cst.Tuple() | cst.List():
-                if len(node.elements) > _MOST_CONSTANTS and not self._model.tree.nodes(cst.Name, node):
-                    return sequence_of(iterated(_display(node.elements[:_MOST_CONSTANTS], operand)))
-                return _display(node.elements, operand)
+                is_table = len(node.elements) > _ROWS_OF_A_TABLE and not self._file.tree.nodes(cst.Name, node)
+                return display(node.elements[:_ROWS_OF_A_TABLE] if is_table else node.elements, operand)
+            case cst.UnaryOperation(operator=cst.Not()):
+                return NUMBER
             case cst.UnaryOperation():
-                return NUMBER if isinstance(node.operator, cst.Not) else self.arithmetic([operand(node.expression)])
+                value = operand(node.expression)
+                return _folded(node.operator, value) or self.arithmetic([value])
             case cst.Comparison():
                 if any(isinstance(link.operator, _NO_ARITHMETIC) for link in node.comparisons):
                     return NUMBER
@@ -104,17 +136,14 @@ class Expressions:
             case cst.ListComp() | cst.GeneratorExp():
                 return sequence_of(operand(node.elt))
             case cst.Dict():
-                return mapping_of(
-                    (key_of(each.key), operand(each.value)) if isinstance(each, cst.DictElement) else (None, UNKNOWN)
-                    for each in node.elements
-                )
+                return mapping_of(entry for element in node.elements for entry in entries_of(element, operand))
             case cst.DictComp():
                 return AbstractValue.of(Container((operand(node.value),), is_mapping=True))
         return UNKNOWN
 
     def constant(self, node: cst.Name | cst.Attribute) -> AbstractValue | None:
         """The value of a library's constant."""
-        name = self._model.names.qualified(node)
+        name = self._file.names.qualified(node)
         return AbstractValue.of(Primitive.DTYPE) if name in DTYPES else NUMBER if name in _NUMBERS else None
 
     def arithmetic(self, operands: Sequence[AbstractValue]) -> AbstractValue:
@@ -137,13 +166,15 @@ class Expressions:
 
     def _attribute(self, owner: Value, name: str) -> AbstractValue:
         if isinstance(owner, Instance):
-            return self._model.values.attributes.of(owner, name)
+            return self._attribute_of(owner, name)
         if isinstance(owner, Tensor):
             if name == "device":
                 return AbstractValue.of(Device(owner.device_kind))
             if name in TENSOR_VIEWS:
                 return AbstractValue.of(owner.with_rank(owner.rank))
-            return _TENSOR_ATTRIBUTES.get(name) or (FROM_INPUT if _may_be_container(owner) else UNKNOWN)
+            return _TENSOR_ATTRIBUTES.get(name) or (FROM_INPUT if may_be_container(owner) else UNKNOWN)
+        if isinstance(owner, Container) and not owner.is_mapping and name in owner.keys:
+            return owner.at(owner.keys.index(name))
         if isinstance(owner, Container) and owner.is_exact and name in ("values", "indices"):
             return owner.at(0)
         if isinstance(owner, Device) and name == "type":
@@ -157,39 +188,59 @@ class Expressions:
         if not isinstance(index, cst.Index):
             if isinstance(owner, Container):
                 return sequence_of(owner.any_item)
-            return BOTTOM if owner is Primitive.NONE else AbstractValue.of(owner)
-        position = nodes.number_value(index.value)
+            return BOTTOM if owner is Primitive.NONE else AbstractValue.of(owner).without_constants()
         if isinstance(owner, Container) and owner.is_mapping:
             return looked_up(owner, key_of(node)) or UNKNOWN
         if isinstance(owner, Container):
+            position = operand(index.value).literal
             return owner.at(position if isinstance(position, int) else None) or UNKNOWN
         return (owner.members or UNKNOWN) if isinstance(owner, Instance) else iterated(AbstractValue.of(owner))
 
     def _call(self, node: cst.Call, operand: Operand) -> AbstractValue:
-        name = self._model.names.qualified(node.func) or ""
+        name = self._file.names.qualified(node.func) or ""
+        if name in ("builtins.int", "builtins.float") and len(node.args) == 1:
+            return _converted(int if name == "builtins.int" else float, operand(node.args[0].value))
         if name in _GIVE_NUMBERS or name.startswith("math."):
             return NUMBER
+        if name in flows.MAPPINGS and (mapping := self._mapping(node, operand)):
+            return mapping
         if name.startswith("builtins."):
             return self._builtin(name, node, operand)
         if name.startswith("numpy.") and _gives_array(name, CallSite(node), operand):
             return AbstractValue.of(Primitive.ARRAY)
         if name in layers.MODULE_DECORATORS and node.args:
             return operand(node.args[0].value)
-        if name == "typing.cast" and len(node.args) == 2:
-            return operand(node.args[1].value)
+        if name in flows.IDENTITIES and len(node.args) == flows.IDENTITIES[name] + 1:
+            return operand(node.args[-1].value)
+        if name in flows.PROGRESS_BARS and node.args and not node.args[0].keyword:
+            return operand(node.args[0].value) if operand(node.args[0].value).every(Container) else UNKNOWN
         return self.torch.result(node, name, operand)
+
+    def _mapping(self, call: cst.Call, operand: Operand) -> AbstractValue | None:
+        """`dict(...)`, given keywords or other mappings."""
+        given = [
+            mapping_of([(repr(argument.keyword.value), operand(argument.value))])
+            if argument.keyword
+            else operand(argument.value)
+            for argument in call.args
+        ]
+        return merged(given)
 
     def _builtin(self, name: str, node: cst.Call, operand: Operand) -> AbstractValue:
         if name == "builtins.range":
             return sequence_of(NUMBER)
         if name == "builtins.str":
             return STRING
-        if name == "builtins.dict" and node.args and all(each.keyword for each in node.args):
-            return mapping_of((repr(each.keyword.value), operand(each.value)) for each in node.args if each.keyword)
+        if name == "builtins.getattr" and len(node.args) == 2:
+            attribute = operand(node.args[1].value).literal
+            owners = operand(node.args[0].value) if isinstance(attribute, str) else UNKNOWN
+            return owners.map(lambda owner: self._attribute(owner, str(attribute)))
         given = [operand(argument.value) for argument in node.args if not argument.keyword and not argument.star]
         if not given or len(given) < sum(argument.keyword is None for argument in node.args):
             return UNKNOWN
         items = [iterated(values) for values in given]
+        if name in flows.SEQUENCE_COPIES and all(c.is_exact for c in given[0].every(Container) or [Container(())]):
+            return given[0]
         if name in _KEEP_ITEMS:
             return sequence_of(items[0])
         match name.removeprefix("builtins."):
@@ -200,12 +251,40 @@ class Expressions:
             case "next":
                 return items[0]
             case "abs":
-                return given[0]
+                return given[0].without_constants()
             case "min" | "max" if len(given) > 1:
                 return NUMBER if any(values.is_just(Primitive.NUMBER) for values in given) else UNKNOWN
             case "sum" if items[0].is_tensor(Confidence.LIKELY) or items[0].is_just(Primitive.NUMBER):
                 return self.arithmetic(items[:1])
         return UNKNOWN
+
+
+def literal_value(node: cst.BaseExpression) -> AbstractValue | None:
+    if type(node) is cst.Name:
+        return _KEYWORDS.get(node.value)
+    value = nodes.literal(node) if type(node) in _LITERALS else None
+    return AbstractValue.constant(value) if isinstance(value, int | float | str) else None
+
+
+def _folded(operation: cst.CSTNode, *operands: AbstractValue) -> AbstractValue | None:
+    """Arithmetic on constant numbers."""
+    numbers = [value.literal for value in operands]
+    if type(operation) not in _FOLDS or not all(isinstance(number, int | float) for number in numbers):
+        return None
+    try:
+        result = _FOLDS[type(operation)](*numbers)
+    except (ArithmeticError, ValueError):
+        return None
+    is_usable = isinstance(result, float) or (isinstance(result, int) and abs(result) < _LARGEST_CONSTANT)
+    return AbstractValue.constant(result) if is_usable and not math.isnan(result) else None
+
+
+def _converted(kind: type[int | float], value: AbstractValue) -> AbstractValue:
+    try:
+        result = math.nan if value.literal is None else kind(value.literal)
+    except (ArithmeticError, ValueError):
+        return NUMBER
+    return NUMBER if isinstance(result, float) and math.isnan(result) else AbstractValue.constant(result)
 
 
 def _gives_array(name: str, site: CallSite, operand: Operand) -> bool:
@@ -214,45 +293,3 @@ def _gives_array(name: str, site: CallSite, operand: Operand) -> bool:
     if name.removeprefix("numpy.") in ELEMENTWISE_UNARY and (first := site.value(None, 0)):
         return operand(first).is_just(Primitive.ARRAY)
     return name in NUMPY_FACTORIES
-
-
-def _may_be_container(tensor: Tensor) -> bool:
-    return tensor.confidence < Confidence.PROVEN and tensor.device_kind is DeviceKind.MODEL
-
-
-def _display(elements: Sequence[cst.BaseElement], operand: Operand) -> AbstractValue:
-    if any(isinstance(element, cst.StarredElement) for element in elements):
-        items = (
-            iterated(operand(each.value)) if isinstance(each, cst.StarredElement) else operand(each.value)
-            for each in elements
-        )
-        return sequence_of(AbstractValue.union(items))
-    return AbstractValue.of(Container(tuple(operand(element.value) for element in elements), True))
-
-
-def iterated(values: AbstractValue) -> AbstractValue:
-    """The values that a loop over `values` gets."""
-    return unpacked(values, 0, any_position=True)
-
-
-def unpacked(values: AbstractValue, index: int | None, *, any_position: bool = False) -> AbstractValue:
-    """The values at one place in an unpacking. An `index` of None is a starred target."""
-    if index is None:
-        return sequence_of(iterated(values))
-
-    def item(value: Value) -> AbstractValue:
-        if isinstance(value, Container):
-            return UNKNOWN if value.is_mapping else value.at(None if any_position else index)
-        if isinstance(value, Tensor):
-            if _may_be_container(value):
-                return AbstractValue.of(
-                    replace(
-                        value, rank=None, confidence=Confidence.POSSIBLE if any_position or index else value.confidence
-                    )
-                )
-            return AbstractValue.of(value.with_rank(value.rank - 1 if value.rank and value.rank != SOME else None))
-        if isinstance(value, Instance) and value.members and not value.name.endswith("Dict"):
-            return value.members
-        return NUMBER if value is Primitive.SHAPE else BOTTOM if value is Primitive.NONE else UNKNOWN
-
-    return values.map(item)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import libcst as cst
 
-from torchlint.knowledge.tensors import OPERATIONS, Operation, Result, Size
+from torchlint.knowledge.tensors import FUNCTION_HOMES, OPERATIONS, Operation, Result, Size
 from torchlint.semantic.infer.values import (
     SOME,
     UNKNOWN,
@@ -18,6 +18,7 @@ from torchlint.semantic.infer.values import (
     Tensor,
     sequence_of,
 )
+from torchlint.semantic.resolve.file import ResolvedFile
 from torchlint.syntax import nodes
 from torchlint.syntax.call_site import CallSite
 
@@ -118,6 +119,15 @@ class Application:
         return AbstractValue.of(Container((result, result), True)) if self.name in ("max", "min", "median") else result
 
 
+def function_application(file: ResolvedFile, call: cst.Call) -> Application | None:
+    """`call` as one of torch's known functions."""
+    name = file.names.qualified(call.func) or ""
+    module, _, function = name.rpartition(".")
+    if module in FUNCTION_HOMES:
+        return Application.of(function, call, None)
+    return Application.of("rearrange", call, None) if name in ("einops.rearrange", "einops.repeat") else None
+
+
 def _unpacked(node: cst.BaseExpression) -> list[cst.BaseExpression]:
     return [element.value for element in node.elements] if isinstance(node, cst.List | cst.Tuple) else [node]
 
@@ -143,19 +153,19 @@ def combine(operands: Sequence[AbstractValue]) -> Tensor | None:
         return None
     all_known = all(values.every(Tensor) or values.is_just(Primitive.NUMBER, Primitive.NONE) for values in operands)
     leader = max(tensors, key=_say_in_device)
-    home = leader.device_kind
-    if home.is_host and not leader.has_dimensions and not all_known:
-        home = DeviceKind.UNKNOWN
+    kind = leader.device_kind
+    if kind.is_host and not leader.has_dimensions and not all_known:
+        kind = DeviceKind.UNKNOWN
     ranks = [tensor.rank for tensor in tensors]
     exact = [rank for rank in ranks if rank is not None and rank != SOME]
     rank = max(exact) if all_known and len(exact) == len(ranks) else SOME if any(ranks) else None
     return Tensor(
-        home,
+        kind,
         rank,
         max(tensor.confidence for tensor in tensors),
         is_fresh=all(tensor.is_fresh or tensor.confidence is Confidence.POSSIBLE for tensor in tensors)
         and leader.is_fresh,
-        is_followed=home.is_host
+        is_followed=kind.is_host
         and any(tensor.is_followed and (tensor.has_dimensions or not any(ranks)) for tensor in tensors),
     )
 

@@ -1,109 +1,93 @@
-"""Works out the values of expressions on demand, backwards through variables, attributes and helpers."""
+"""Works out the abstract value of an expression on demand, backwards through variables, attributes and calls.
+
+    def forward(self, x):
+        mask = causal_mask(x.size(1))    # the helper, in any file, is evaluated with a number for its argument
+        return x + mask                  # `x` is an input, so it is presumed to be a tensor on the model's device
+
+The analysis is *context-sensitive*: see `contexts`. Without a context a parameter has what the calls in its own file
+pass, or else what its annotation says. What a module's `forward` returns is not looked into. Past five nested helpers
+a result is unknown, which bounds the work on one question.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from itertools import takewhile
-from typing import TYPE_CHECKING
 
 import libcst as cst
 
+from torchlint.knowledge import flows
 from torchlint.semantic.index.scopes import Binding, BindingKind, Function
+from torchlint.semantic.index.writes import writes_into
+from torchlint.semantic.infer import constructors, containers
 from torchlint.semantic.infer.attributes import Attributes
-from torchlint.semantic.infer.call_graph import Callee
-from torchlint.semantic.infer.evidence import Evidence, as_input
-from torchlint.semantic.infer.expressions import Expressions, iterated, unpacked
+from torchlint.semantic.infer.call_graph import Callees, CallGraph, Frame
+from torchlint.semantic.infer.contexts import Context, Contexts, passed_values
+from torchlint.semantic.infer.evidence import Evidence
+from torchlint.semantic.infer.expressions import Expressions, literal_value
 from torchlint.semantic.infer.fixpoint import Fixpoint
-from torchlint.semantic.infer.layers import with_members
-from torchlint.semantic.infer.operations import Application
+from torchlint.semantic.infer.parameters import Parameters
 from torchlint.semantic.infer.values import (
     BOTTOM,
-    FROM_INPUT,
     NONE,
-    NUMBER,
     UNKNOWN,
+    VALUES,
     AbstractValue,
-    Confidence,
     Container,
-    DeviceKind,
     Instance,
     Operand,
     Primitive,
-    Tensor,
-    sequence_of,
+    Value,
 )
+from torchlint.semantic.resolve.classes import Class
+from torchlint.semantic.resolve.file import ResolvedFile
+from torchlint.semantic.resolve.functions import Callee, is_super, named_class, named_function
 from torchlint.syntax import nodes
 
-if TYPE_CHECKING:
-    from torchlint.semantic.model import SemanticModel
-
-_DEEPEST_HELPER = 3
-_DEEPEST_FRAME = 12
-_MOST_CALLERS = 16
-_CONSTANTS = {"None": NONE, "True": NUMBER, "False": NUMBER}
-
-
-@dataclass(frozen=True, eq=False)
-class Frame:
-    """One call of a helper, so that its callers' values aren't mixed up. Without a frame, any caller counts."""
-
-    call: cst.Call
-    callee: Callee
-    caller: Frame | None
-    given: Mapping[cst.Param, AbstractValue] | None = None
-    """The arguments' values, when the call is in another file."""
-
-    def chain(self) -> Iterator[Frame]:
-        frame: Frame | None = self
-        while frame:
-            yield frame
-            frame = frame.caller
+_DEEPEST_HELPER = 5
+_MOST_CALLEES = 4
 
 
 class Solver:
-    def __init__(self, model: SemanticModel) -> None:
-        self._model = model
-        self._tree = model.tree
-        self._fixpoint = Fixpoint()
-        self._frames: dict[tuple[int, Frame | None], Frame] = {}
-        self.evidence = Evidence(model)
-        self.attributes = Attributes(model, self._fixpoint)
-        self.expressions = Expressions(model)
-        self.distributions = self.expressions.torch.distributions
+    def __init__(self, file: ResolvedFile) -> None:
+        self._file = file
+        self._fixpoint = file.shared(Fixpoint)
+        self._contexts: dict[Frame, Context] = {}
+        self.calls = CallGraph(file, self.of, lambda other: other.analysis(Solver).calls)
+        self.evidence = Evidence(file)
+        self.attributes = Attributes(file, self)
+        self.expressions = Expressions(file, self.evidence, self.attributes.of)
+        self.torch = self.expressions.torch
+        self._parameters = Parameters(file, self.calls, self.evidence, self.of)
 
     def of(self, node: cst.BaseExpression, frame: Frame | None = None) -> AbstractValue:
-        return self._fixpoint.solve((id(node), frame), partial(self._evaluate, node, frame))
+        """The value of an expression of this file: when it runs in `frame`, or for any caller."""
+        return self._value(node, self._context_of(frame))
 
     def of_binding(self, binding: Binding, frame: Frame | None = None) -> AbstractValue:
-        frame = self.frame_of(binding, frame)
-        return self._fixpoint.solve((binding, frame), partial(self._evaluate_binding, binding, frame))
+        return self._bound(binding, self._context_of(frame))
 
-    def returned_by(self, function: Function, frame: Frame | None = None) -> AbstractValue:
-        if self._model.calls.is_generator(function) or getattr(function, "asynchronous", None):
-            return UNKNOWN
-        returned = self._model.calls.returns(function)
-        return AbstractValue.union(NONE if each is None else self.of(each, frame) for each in returned) or UNKNOWN
+    def returned_by(self, function: Function) -> AbstractValue:
+        return self._returned(function, None)
 
-    def enter(self, call: cst.Call, callee: Callee, caller: Frame | None) -> Frame | None:
-        """The frame for a call, or None where calls nest too deeply or recur."""
-        chain = [each.callee.function for each in caller.chain()] if caller else []
-        is_entry = self._model.calls.is_entry
-        helpers = 0 if is_entry(callee.function) else sum(1 for _ in takewhile(lambda f: not is_entry(f), chain))
-        if helpers >= _DEEPEST_HELPER or len(chain) >= _DEEPEST_FRAME or callee.function in chain:
-            return None
-        return self._frames.setdefault((id(call), caller), Frame(call, callee, caller))
+    def constructed(self, call: cst.Call) -> Instance | None:
+        """The object that `call` makes, if it calls a class or a known maker of models."""
+        return constructors.constructed(self._file, call, self.of)
+
+    def beside(self, node: cst.CSTNode) -> Solver:
+        """The solver of the file that has `node`."""
+        return self if self._file.tree.has(node) else self._file.file_of(node).analysis(Solver)
+
+    def adopted(self, values: AbstractValue) -> AbstractValue:
+        """A value from another file's solver, with its classes and sites as this file sees them."""
+        return values.map(lambda value: (self._adopt(value),))
 
     def frame_of(self, binding: Binding, frame: Frame | None) -> Frame | None:
         """The frame, from `frame` outwards, in which a variable lives."""
         scope = binding.scope
         while scope.is_comprehension and scope.parent:
             scope = scope.parent
-        return next((each for each in frame.chain() if each.callee.function is scope.node), None) if frame else None
-
-    def function_application(self, call: cst.Call) -> Application | None:
-        return self.expressions.torch.function_application(call)
+        return next((outer for outer in frame.chain() if outer.callee.function is scope.node), None) if frame else None
 
     def bound_by(self, binding: Binding, operand: Operand) -> AbstractValue:
         """What an assignment or loop gives its target."""
@@ -113,145 +97,165 @@ class Solver:
             case BindingKind.ASSIGNMENT:
                 values = operand(binding.value)
             case BindingKind.ITERATION:
-                values = iterated(operand(binding.value))
+                values = containers.iterated(operand(binding.value))
             case BindingKind.AUGMENTED if isinstance(binding.node, cst.BaseExpression):
                 return self.expressions.arithmetic([operand(binding.node), operand(binding.value)])
             case _:
                 return UNKNOWN
         for index in binding.path:
-            values = unpacked(values, index)
+            values = containers.unpacked(values, index)
         return values
 
-    def _evaluate(self, node: cst.BaseExpression, frame: Frame | None) -> AbstractValue:
+    def _value(self, node: cst.BaseExpression, context: Context | None) -> AbstractValue:
+        if (literal := literal_value(node)) is not None:
+            return literal
+        return self._fixpoint.solve((id(node), context), partial(self._evaluate, node, context), VALUES)
+
+    def _bound(self, binding: Binding, context: Context | None) -> AbstractValue:
+        context = context and context.of_scope(binding.scope)
+        return self._fixpoint.solve((binding, context), partial(self._evaluate_binding, binding, context), VALUES)
+
+    def _returned(self, function: Function, context: Context | None) -> AbstractValue:
+        if self.calls.is_generator(function) or getattr(function, "asynchronous", None):
+            return UNKNOWN
+        results = self.calls.returns(function)
+        return AbstractValue.union(self._value(result, context) if result else NONE for result in results) or UNKNOWN
+
+    def _evaluate(self, node: cst.BaseExpression, context: Context | None) -> AbstractValue:
+        operand = partial(self._value, context=context)
         if isinstance(node, cst.Name):
-            if node.value in _CONSTANTS:
-                return _CONSTANTS[node.value]
-            bindings = self._model.variables.bindings(node)
+            bindings = self._file.variables.bindings(node)
             if bindings and bindings[0].kind is not BindingKind.IMPORT:
-                return AbstractValue.union(self.of_binding(binding, frame) for binding in bindings)
-            return self.expressions.constant(node) or UNKNOWN
-        operand = partial(self.of, frame=frame)
-        if isinstance(node, cst.Attribute) and (name := nodes.dotted(node)) and self._model.variables.bindings(node):
-            local = self._model.variables.reaching(name, node)
-            earlier = BOTTOM if local.complete else self.expressions.evaluate(node, operand)
-            return AbstractValue.union([*(self.of_binding(binding, frame) for binding in local.bindings), earlier])
-        if isinstance(node, cst.Call) and (callee := self._model.calls.local_target(node.func)):
-            return self._call_result(node, callee, frame)
+                return AbstractValue.union(self._bound(binding, context) for binding in bindings)
+            return self._imported(node) or UNKNOWN
+        if isinstance(node, cst.Attribute):
+            local = self._file.variables.reaching(nodes.dotted(node) or "", node)
+            earlier = BOTTOM if local.complete else self._attribute(node, context, operand)
+            return AbstractValue.union([*(self._bound(binding, context) for binding in local.bindings), earlier])
+        if isinstance(node, cst.Lambda):
+            return AbstractValue.of(Callee(node))
+        if isinstance(node, cst.Call):
+            return self._call(node, context, operand)
         return self.expressions.evaluate(node, operand)
 
-    def _call_result(self, call: cst.Call, callee: Callee, frame: Frame | None) -> AbstractValue:
-        function = callee.function
-        operand = partial(self.of, frame=frame)
-        if self._model.calls.is_entry(function):
-            return self.expressions.torch.module_output(call, operand)
-        inner = self.enter(call, callee, frame)
-        returned = self.returned_by(function, inner) if inner else UNKNOWN
-        if Primitive.UNKNOWN in returned and isinstance(function, cst.FunctionDef):
-            declared = self.evidence.annotated(function.returns.annotation) if function.returns else UNKNOWN
-            guess = declared if declared != UNKNOWN else self.expressions.torch.opaque_result(call, operand)
-            return returned.map(lambda value: guess if value is Primitive.UNKNOWN else (value,))
-        return returned
+    def _imported(self, node: cst.Name | cst.Attribute) -> AbstractValue | None:
+        """The value of a library's constant, or of a variable or function in another of the project's files."""
+        if constant := self.expressions.constant(node):
+            return constant
+        found = None if named_class(self._file, node) else self._file.imported_binding(node)
+        return self.adopted(found[0].analysis(Solver).of_binding(found[1])) if found else None
 
-    def _evaluate_binding(self, binding: Binding, frame: Frame | None) -> AbstractValue:
+    def _attribute(self, node: cst.Attribute, context: Context | None, operand: Operand) -> AbstractValue:
+        receiver = self._class_of_self(node, context) if is_super(node.value) else None
+        if callee := named_function(self._file, node, receiver):
+            return AbstractValue.of(callee)
+        if cls := named_class(self._file, node.value):
+            return self.attributes.of_class(cls, node.attr.value)
+        return self._imported(node) or self.expressions.evaluate(node, operand)
+
+    def _class_of_self(self, node: cst.CSTNode, context: Context | None) -> Class | None:
+        """In a base's method it may be a subclass, whose resolution order `super()` then follows."""
+        method = self._file.classes.method_around(node)
+        if context is None or method is None or context.function is not method.node or not method.self_name:
+            return None
+        given = context.arguments.get(nodes.positional_parameters(method.node)[0], UNKNOWN).only(Instance)
+        return given.cls if given else None
+
+    def _call(self, call: cst.Call, context: Context | None, operand: Operand) -> AbstractValue:
+        if call.args and (site := self._file.call_to(call, _TAKE_FUNCTIONS)):
+            functions = self.calls.targets(call.args[0].value, operand)
+            if site.qualified == "functools.partial":
+                is_plain = functions.is_complete and all(c.gives_result and not c.partial for c in functions.all)
+                return AbstractValue(replace(callee, partial=call) for callee in functions.all) if is_plain else UNKNOWN
+            if operand(call.args[0].value).every(Callee):
+                return operand(call.args[0].value)
+        callees = self.calls.callees(call, operand)
+        if not _gives_known_result(callees):
+            return self.expressions.evaluate(call, operand)
+        return AbstractValue.union(self._result(call, callee, context, operand) for callee in callees.all)
+
+    def _result(self, call: cst.Call, callee: Callee, caller: Context | None, operand: Operand) -> AbstractValue:
+        function, home = callee.function, self.beside(callee.function)
+        if self.calls.is_entry(function):
+            return self.torch.module_output(call, operand)
+        depth = caller.depth + 1 if caller else 1
+        returned = UNKNOWN
+        if depth <= _DEEPEST_HELPER:
+            returned = home._returned(function, self._enter(call, callee, caller, depth))
+        if Primitive.UNKNOWN in returned and isinstance(function, cst.FunctionDef):
+            declared = home.evidence.annotated(function.returns.annotation) if function.returns else UNKNOWN
+            guess = declared if declared != UNKNOWN else self.torch.opaque_result(call, operand)
+            returned = returned.map(lambda value: guess if value is Primitive.UNKNOWN else (value,))
+        return returned if home is self else self.adopted(returned)
+
+    def _enter(self, call: cst.Call, callee: Callee, caller: Context | None, depth: int) -> Context:
+        def operand(argument: cst.BaseExpression) -> AbstractValue:
+            """A default, or what `partial` was given, stands somewhere else."""
+            is_here = self._file.tree.has(argument) and self._file.tree.is_inside(argument, call)
+            return self._value(argument, caller) if is_here else self.beside(argument).of(argument)
+
+        around = self._file.file_of(callee.function).scopes.around(callee.function)
+        outer = caller and caller.of_scope(around)
+        return self._file.shared(Contexts).get(
+            callee.function, dict(passed_values(call, callee, operand)), outer, depth
+        )
+
+    def _context_of(self, frame: Frame | None) -> Context | None:
+        if frame is None:
+            return None
+        if frame not in self._contexts:
+            if frame.given is not None:
+                self._contexts[frame] = self._file.shared(Contexts).get(frame.callee.function, frame.given, None, 0)
+            else:
+                there = self.beside(frame.call)
+                caller = there._context_of(frame.caller)
+                self._contexts[frame] = there._enter(frame.call, frame.callee, caller, 0)
+        return self._contexts[frame]
+
+    def _evaluate_binding(self, binding: Binding, context: Context | None) -> AbstractValue:
+        if isinstance(binding.node, cst.FunctionDef):
+            return AbstractValue.of(Callee(binding.node))
         if isinstance(binding.node, cst.Param):
-            values = self._parameter(binding, binding.node, frame)
+            values = self._parameters.value(binding, context.arguments.get(binding.node) if context else None)
         else:
-            values = self.bound_by(binding, partial(self.of, frame=frame))
-            if isinstance(binding.assigned, cst.List) and (added := self._appended(binding, frame)):
-                values = sequence_of(AbstractValue.union([iterated(values), *added]))
-            elif (made := values.only(Instance)) and made.name == "torch.nn.ModuleList":
-                is_here = made.creation is binding.assigned
-                added = self._appended(binding, frame) if is_here else []
-                values = AbstractValue.of(with_members(made, added)) if added else values
+            operand = partial(self._value, context=context)
+            values = self._filled(binding, self.bound_by(binding, operand), operand)
         return self.evidence.sharpen(binding, values)
 
-    def _appended(self, binding: Binding, frame: Frame | None) -> list[AbstractValue]:
-        added = []
-        for use in self._model.variables.uses(binding):
-            method = self._tree.parent(use)
-            call = self._tree.parent(method) if isinstance(method, cst.Attribute) else None
-            if isinstance(call, cst.Call) and call.args and (name := nodes.last_name(call.func)):
-                if name in ("append", "insert"):
-                    added.append(self.of(call.args[-1].value, frame))
-                elif name == "extend":
-                    added.append(iterated(self.of(call.args[-1].value, frame)))
-        return added
+    def _filled(self, binding: Binding, values: AbstractValue, operand: Operand) -> AbstractValue:
+        """A new list, dict or `ModuleList`, with all that is put into it through this variable."""
+        made, container = values.only(Instance), values.only(Container)
+        is_module_list = made and made.name == "torch.nn.ModuleList" and made.creation is binding.assigned
+        if not is_module_list and not (container and containers.is_new(self._file, binding.assigned)):
+            return values
+        uses = self._file.variables.uses(binding)
+        writes = [write for use in uses for write in writes_into(self._file.tree, use)]
+        if not writes:
+            return values
+        if container:
+            return containers.with_writes(container, writes, operand)
+        assert made is not None
+        return AbstractValue.of(constructors.with_members(made, [operand(write.value) for write in writes]))
 
-    def _parameter(self, binding: Binding, param: cst.Param, frame: Frame | None) -> AbstractValue:
-        function = binding.scope.node
-        assert isinstance(function, cst.FunctionDef | cst.Lambda)
-        method = self._model.classes.method(function)
-        if method and method.self_name == binding.name and not method.owner.is_autograd_function:
-            return AbstractValue.of(Instance(method.owner, is_module=method.owner.is_module))
-        is_entry = self._model.calls.is_entry(function)
-        if param.star:
-            return AbstractValue.of(Container((FROM_INPUT if is_entry else UNKNOWN,), is_mapping=param.star == "**"))
-        declared = self._declared(param)
-        if frame and frame.given is not None:
-            return self._passed(frame.given.get(param, UNKNOWN), declared)
-        if frame and (argument := frame.callee.argument_for(param, frame.call)):
-            return self._passed(self.of(argument, frame.caller), declared)
-        # The calls of `__init__` that can be seen are only those of subclasses.
-        callers = [] if method and method.name == "__init__" else self._model.calls.callers(function)[:_MOST_CALLERS]
-        arguments = (callee.argument_for(param, call) for call, callee in callers)
-        passed = AbstractValue.union(self.of(argument) if argument else UNKNOWN for argument in arguments)
-        if is_entry:
-            is_elsewhere = passed.tensor is None or passed.tensor.device_kind.is_host
-            if is_elsewhere and Primitive.UNKNOWN not in passed and not passed.is_just(Primitive.NONE) and passed:
-                return passed
-            return self._input(function, param, declared)
-        if callers:
-            return self._passed(passed, declared)
-        if declared == UNKNOWN and param in function.params.params[-1:] and self._is_applied_to_modules(function):
-            return AbstractValue.of(Instance(None, is_module=True))
-        # What `forward` hands to `checkpoint` or `map` gets forward's own values.
-        return as_input(declared) if self._model.calls.runs_in_forward(function) else declared
+    def _adopt(self, value: Value) -> Value:
+        if isinstance(value, Container):
+            return replace(value, items=tuple(map(self.adopted, value.items)))
+        if not isinstance(value, Instance):
+            return value
+        tree, cls, site = self._file.tree, value.cls, value.site
+        is_ours = site is not None and tree.has(site)
+        return replace(
+            value,
+            cls=cls if cls and cls.node and tree.has(cls.node) else self._file.classes.named(value.name or None),
+            creation=site if is_ours else None,
+            creation_elsewhere=None if is_ours else site,
+            members=value.members and self.adopted(value.members),
+            fields=tuple((name, self.adopted(field)) for name, field in value.fields),
+        )
 
-    def _is_applied_to_modules(self, function: Function) -> bool:
-        """Whether it is handed to a module's `apply`."""
-        if not self._tree.mentions("apply"):
-            return False
-        arguments = (self._tree.parent(each) for each in self._model.calls.references(function))
-        calls = (self._tree.parent(each) for each in arguments if isinstance(each, cst.Arg))
-        methods = (call.func for call in calls if isinstance(call, cst.Call) and len(call.args) == 1)
-        receivers = (each.value for each in methods if isinstance(each, cst.Attribute) and each.attr.value == "apply")
-        return any(self.of(each).is_module for each in receivers if not self._model.classes.resolve(each))
 
-    def _declared(self, param: cst.Param) -> AbstractValue:
-        annotated = self.evidence.annotated(param.annotation.annotation) if param.annotation else UNKNOWN
-        if param.default is None:
-            return annotated
-        default = self.of(param.default)
-        if annotated == UNKNOWN and default.is_just(Primitive.NUMBER, Primitive.STRING, Primitive.DTYPE):
-            return default
-        return AbstractValue.union([annotated, default])
+_TAKE_FUNCTIONS = frozenset({"functools.partial", *flows.FUNCTION_WRAPPERS})
 
-    def _passed(self, passed: AbstractValue, declared: AbstractValue) -> AbstractValue:
-        """The arguments, with the annotation filling in what is unknown of them."""
-        given = AbstractValue(value for value in declared if value is not Primitive.NONE)
-        if Primitive.UNKNOWN in given:
-            return passed
-        is_tensor = given.is_tensor()
 
-        def narrow(value: object) -> AbstractValue | None:
-            if value is Primitive.UNKNOWN:
-                return declared
-            if isinstance(value, Tensor) and value.confidence < Confidence.PROVEN:
-                return (
-                    AbstractValue.of(replace(value, confidence=Confidence.PROVEN)) if is_tensor else as_input(declared)
-                )
-            return None
-
-        return passed.map(lambda value: narrow(value) or (value,))
-
-    def _input(self, function: Function, param: cst.Param, declared: AbstractValue) -> AbstractValue:
-        """An argument of `forward`. The first is nearly always a tensor, and of the others less can be said."""
-        method = self._model.classes.method(function)
-        skipped = 0 if method and method.owner.defines("setup_context") and method.name == "forward" else 1
-        positional = nodes.positional_parameters(function)
-        if param in positional[:skipped]:
-            return UNKNOWN
-        if param in positional[skipped : skipped + 1] and not param.annotation:
-            first = Tensor(DeviceKind.MODEL, confidence=Confidence.LIKELY)
-            return declared.map(lambda value: (first if value is Primitive.UNKNOWN else value,))
-        return as_input(declared)
+def _gives_known_result(callees: Callees) -> bool:
+    return callees.is_complete and len(callees.all) <= _MOST_CALLEES and all(c.gives_result for c in callees.all)

@@ -1,17 +1,17 @@
 """The value of a call to torch, to a tensor's method, or to a module."""
 
-from __future__ import annotations
-
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import libcst as cst
 
 from torchlint.knowledge import layers, tensors
 from torchlint.knowledge.tensors import Size
+from torchlint.semantic.infer.constructors import constructed, named_tuple
+from torchlint.semantic.infer.containers import key_of, looked_up
+from torchlint.semantic.infer.devices import default_device_may_differ, device_kind, factory_call
 from torchlint.semantic.infer.distributions import SAMPLERS, Distributions
-from torchlint.semantic.infer.mappings import key_of, looked_up
-from torchlint.semantic.infer.operations import Application, combine, factory_rank
+from torchlint.semantic.infer.evidence import Evidence
+from torchlint.semantic.infer.operations import Application, combine, factory_rank, function_application
 from torchlint.semantic.infer.values import (
     BOTTOM,
     FROM_INPUT,
@@ -32,11 +32,9 @@ from torchlint.semantic.infer.values import (
     Value,
     sequence_of,
 )
+from torchlint.semantic.resolve.file import ResolvedFile
 from torchlint.syntax import nodes
 from torchlint.syntax.call_site import CallSite
-
-if TYPE_CHECKING:
-    from torchlint.semantic.model import SemanticModel
 
 _MOVES = {
     "cpu": DeviceKind.CPU,
@@ -44,30 +42,29 @@ _MOVES = {
     "xpu": DeviceKind.ACCELERATOR,
     "npu": DeviceKind.ACCELERATOR,
 }
-_EINOPS = {"einops.rearrange", "einops.repeat"}
+_NAMED = (DeviceKind.ACCELERATOR, DeviceKind.CPU)
 _PARAMETER = AbstractValue.of(Tensor(DeviceKind.MODEL, is_parameter=True))
 _SUBMODULE = AbstractValue.of(Instance(None, is_module=True))
 _MODULE_ITEMS = {"parameters": _PARAMETER, "children": _SUBMODULE, "modules": _SUBMODULE}
 
 
 class TorchCalls:
-    def __init__(self, model: SemanticModel) -> None:
-        self._model = model
-        self.distributions = Distributions(model)
+    def __init__(self, file: ResolvedFile, evidence: Evidence) -> None:
+        self._file = file
+        self.distributions = Distributions(file)
+        self._evidence = evidence
 
     def function_application(self, call: cst.Call) -> Application | None:
         """`call` as one of torch's known functions."""
-        name = self._model.names.qualified(call.func) or ""
-        module, _, function = name.rpartition(".")
-        if module in tensors.FUNCTION_HOMES:
-            return Application.of(function, call, None)
-        return Application.of("rearrange", call, None) if name in _EINOPS else None
+        return function_application(self._file, call)
 
     def result(self, call: cst.Call, name: str, operand: Operand) -> AbstractValue:
         """`name` is the callee's qualified name, or empty."""
         if name.startswith(("torch.", "einops.")) and (values := self._function(call, name, operand)) is not None:
             return values
-        if made := self._model.layers.constructed(call, operand):
+        if fields := named_tuple(self._file, call, operand):
+            return AbstractValue.of(fields)
+        if made := constructed(self._file, call, operand):
             return AbstractValue.of(self.distributions.with_parameters(made, call, operand))
         if isinstance(call.func, cst.Attribute) and not name:
             method = call.func
@@ -88,28 +85,12 @@ class TorchCalls:
         given = AbstractValue.union(operand(argument.value).flattened() for argument in call.args).tensor
         return FROM_INPUT if given and given.device_kind is DeviceKind.MODEL else UNKNOWN
 
-    def device_home(self, device: cst.BaseExpression, operand: Operand) -> DeviceKind | None:
-        """Where a `device=` argument, or that of `.to()`, puts a tensor. None if it names no device."""
-        if literal := self._model.devices.literal(device):
-            return literal.device_kind
-        values = operand(device)
-        if values.is_just(Primitive.DTYPE, Primitive.NONE):
-            return None
-        if values.is_just(Primitive.STRING):
-            return DeviceKind.UNKNOWN
-        homes = {each.device_kind for each in values if isinstance(each, Device | Tensor)} - {DeviceKind.UNKNOWN}
-        if len(homes) > 1:
-            return DeviceKind.UNKNOWN
-        return (
-            homes.pop() if homes else DeviceKind.UNKNOWN if values.every(Device) or values.tensor else DeviceKind.MODEL
-        )
-
     def _function(self, call: cst.Call, name: str, operand: Operand) -> AbstractValue | None:
         site = CallSite(call, name)
         first = site.value("input", 0) or site.value("data")
         if (out := site.value("out")) and (target := operand(out).tensor):
             return AbstractValue.of(replace(target.with_rank(None), is_followed=False))
-        if self._model.devices.creation(call):
+        if factory_call(self._file, call):
             return AbstractValue.of(self._made(site, operand))
         if application := self.function_application(call):
             return application.result(operand)
@@ -128,7 +109,7 @@ class TorchCalls:
                 replace(operand(first).tensor or Tensor(DeviceKind.UNKNOWN), confidence=Confidence.PROVEN)
             )
         if name == "torch.device":
-            return AbstractValue.of(Device((self.device_home(first, operand) if first else None) or DeviceKind.UNKNOWN))
+            return AbstractValue.of(Device((device_kind(operand(first)) if first else None) or DeviceKind.UNKNOWN))
         if name == "torch.Size":
             return AbstractValue.of(Primitive.SHAPE)
         if name == "torch.get_default_dtype":
@@ -145,7 +126,7 @@ class TorchCalls:
         rank = factory_rank(size, site, operand)
         if site.qualified.startswith("torch.cuda."):
             return Tensor(DeviceKind.ACCELERATOR, rank, is_fresh=True)
-        is_default = size in (Size.LEGACY, Size.ARRAY) or not self._model.devices.default_may_differ(site.node)
+        is_default = size in (Size.LEGACY, Size.ARRAY) or not default_device_may_differ(self._file, site.node)
         made = Tensor(DeviceKind.DEFAULT if is_default else DeviceKind.UNKNOWN, rank, is_fresh=True)
         is_sparse = site.qualified.startswith("torch.sparse.")
         keeps_device = size is Size.DATA or is_sparse or (site.qualified == "torch.Tensor" and len(site.node.args) < 2)
@@ -163,20 +144,20 @@ class TorchCalls:
 
     def _copies_a_setting(self, site: CallSite, data: cst.BaseExpression) -> bool:
         """`torch.tensor(mean)` in an initialiser. torch warns when that is given a tensor, so it is a list."""
-        binding = self._model.variables.only_binding(data) if site.qualified == "torch.tensor" else None
+        binding = self._file.variables.only_binding(data) if site.qualified == "torch.tensor" else None
         if binding is None or not isinstance(binding.node, cst.Param):
             return False
-        method = self._model.classes.method_around(data)
-        return method is not None and method.name == "__init__" and not self._model.values.evidence.is_in_doubt(binding)
+        method = self._file.classes.method_around(data)
+        return method is not None and method.name == "__init__" and not self._evidence.is_in_doubt(binding)
 
     def _placed(self, tensor: Tensor, site: CallSite, operand: Operand) -> Tensor:
         device = site.value("device")
-        home = DeviceKind.UNKNOWN if site.has_star_kwargs else None
-        home = (self.device_home(device, operand) if device else None) or home
+        kind = DeviceKind.UNKNOWN if site.has_star_kwargs else None
+        kind = (device_kind(operand(device)) if device else None) or kind
         tensor = replace(
             tensor, confidence=Confidence.PROVEN, is_fresh=tensor.is_fresh or site.qualified not in tensors.FACTORIES
         )
-        return _moved(tensor, home) if home else tensor
+        return _moved(tensor, kind) if kind else tensor
 
     def _tensor_method(
         self, call: cst.Call, method: cst.Attribute, receivers: AbstractValue, operand: Operand
@@ -208,31 +189,31 @@ class TorchCalls:
         return _untyped_method(name, call) or (FROM_INPUT if tensor.device_kind is DeviceKind.MODEL else UNKNOWN)
 
     def _converted(self, tensor: Tensor, name: str, site: CallSite, operand: Operand) -> AbstractValue:
-        home: DeviceKind | None = _MOVES.get(name)
+        kind: DeviceKind | None = _MOVES.get(name)
         first = site.value("device") or site.value("other", 0) or site.value("tensor")
-        if home is DeviceKind.ACCELERATOR and first and not self._model.devices.literal(first):
-            home = DeviceKind.MODEL
+        if kind is DeviceKind.ACCELERATOR and first and device_kind(operand(first)) not in _NAMED:
+            kind = DeviceKind.MODEL
         elif name == "type":
             if not site.node.args:
                 return STRING
-            home = self._home_of_type(site.node.args[0].value, operand)
+            kind = self._device_of_type(site.node.args[0].value, operand)
         elif site.has_star_args or site.has_star_kwargs:
-            home = DeviceKind.UNKNOWN
-        elif home is None and first:
-            home = self.device_home(first, operand)
+            kind = DeviceKind.UNKNOWN
+        elif kind is None and first:
+            kind = device_kind(operand(first))
             # An unknown positional argument may be a dtype, which moves nothing.
             is_opaque = not site.value("device") and Primitive.UNKNOWN in operand(first) and not self._is_device(first)
-            if home is DeviceKind.MODEL and is_opaque and name == "to" and tensor.device_kind is not DeviceKind.MODEL:
-                home = DeviceKind.UNKNOWN
-        return AbstractValue.of(_moved(tensor, home) if home else tensor.with_rank(tensor.rank))
+            if kind is DeviceKind.MODEL and is_opaque and name == "to" and tensor.device_kind is not DeviceKind.MODEL:
+                kind = DeviceKind.UNKNOWN
+        return AbstractValue.of(_moved(tensor, kind) if kind else tensor.with_rank(tensor.rank))
 
     def _is_device(self, node: cst.BaseExpression) -> bool:
         return isinstance(node, cst.Attribute) and node.attr.value == "device"
 
-    def _home_of_type(self, tensor_type: cst.BaseExpression, operand: Operand) -> DeviceKind | None:
+    def _device_of_type(self, tensor_type: cst.BaseExpression, operand: Operand) -> DeviceKind | None:
         if operand(tensor_type).is_just(Primitive.DTYPE):
             return None
-        name = self._model.names.qualified(tensor_type) or nodes.string_value(tensor_type) or ""
+        name = self._file.names.qualified(tensor_type) or nodes.string_value(tensor_type) or ""
         if tensors.FACTORIES.get(name) is Size.LEGACY:
             return DeviceKind.ACCELERATOR if name.startswith("torch.cuda.") else DeviceKind.CPU
         return DeviceKind.UNKNOWN
@@ -256,7 +237,7 @@ class TorchCalls:
             if receiver.members and name in ("values", "items"):
                 return _container_method(Container((receiver.members,), is_mapping=True), name)
         items = _MODULE_ITEMS.get(name.removeprefix("named_"))
-        if items and not call.args and self._model.uses_torch:
+        if items and not call.args and self._file.uses_torch:
             return sequence_of(AbstractValue.of(Container((STRING, items), True)) if "named_" in name else items)
         if receiver is Primitive.UNKNOWN or (isinstance(receiver, Instance) and not receiver.is_module):
             if name in tensors.TENSOR_ONLY_ATTRIBUTES and name not in ("expand", "gather", "dim", "numel", "detach"):
@@ -267,7 +248,9 @@ class TorchCalls:
                 return untyped
         if receiver is Primitive.ARRAY:
             return AbstractValue.of(Primitive.ARRAY) if name in ("astype", "reshape", "copy", "transpose") else UNKNOWN
-        return self._called_object(call, operand) if receiver is not Primitive.STRING else UNKNOWN
+        return (
+            self._called_object(call, operand) if not AbstractValue.of(receiver).is_just(Primitive.STRING) else UNKNOWN
+        )
 
     def _called_object(self, call: cst.Call, operand: Operand) -> AbstractValue:
         callees = operand(call.func)
@@ -275,9 +258,9 @@ class TorchCalls:
         modules = [each for each in callees.of_kind(Instance) if each.is_module]
         if not modules:
             opaque = self.opaque_result(call, operand)
-            is_own = (own := self._model.classes.own_attribute(call.func)) and own[0].is_module
+            is_own = (own := self._file.classes.own_attribute(call.func)) and own[0].is_module
             # A module's attribute that is called with the inputs, and is no method, is a layer.
-            if opaque.tensor and own and is_own and not own[0].defines(own[1]) and self._model.classes.stores(*own):
+            if opaque.tensor and own and is_own and not own[0].defines(own[1]) and self._file.classes.stores(*own):
                 return self.module_output(call, operand)
             return opaque
         if all(each.name in layers.STATELESS_LAYERS for each in modules):
@@ -302,8 +285,8 @@ class TorchCalls:
 _MAYBE = Tensor(DeviceKind.UNKNOWN, confidence=Confidence.POSSIBLE)
 
 
-def _moved(tensor: Tensor, home: DeviceKind) -> Tensor:
-    return Tensor(home, tensor.rank, tensor.confidence, tensor.is_fresh and home is not DeviceKind.MODEL)
+def _moved(tensor: Tensor, kind: DeviceKind) -> Tensor:
+    return Tensor(kind, tensor.rank, tensor.confidence, tensor.is_fresh and kind is not DeviceKind.MODEL)
 
 
 def _as_sure_as(value: Value, receiver: Tensor) -> Value:

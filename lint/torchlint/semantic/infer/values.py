@@ -1,18 +1,33 @@
-"""What an expression may evaluate to."""
+"""Abstract values: what is known, without running the code, about what an expression evaluates to.
+
+An *abstract value* is a set of alternatives. Each is a tensor, a device, an object, a container, one of the project's
+functions, a constant, or a primitive of which only the type is known.
+
+    torch.zeros(2, 3)           # a tensor on the default device, of rank 2 and dtype float32
+    None if off else nn.ReLU()  # None, or an instance of `torch.nn.ReLU`
+
+The set is a may analysis: the real value is one of them. The empty set is the *bottom*, for code that yields no value,
+and `Primitive.UNKNOWN` is the *top*. Past twelve alternatives the set is *widened*: details go first, and then the rest
+becomes unknown.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, IntEnum, auto
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import libcst as cst
 
-if TYPE_CHECKING:
-    from torchlint.semantic.resolve.classes import Class
+from torchlint.semantic.infer.fixpoint import Lattice
+from torchlint.semantic.resolve.classes import Class
+from torchlint.semantic.resolve.functions import Callee
+
+T = TypeVar("T")
 
 _MOST_ALTERNATIVES = 12
+_MOST_CONSTANTS = 3
 
 SOME = -1
 """The rank of a tensor that has at least one dimension. None means that it may have any."""
@@ -57,6 +72,19 @@ class Primitive(Enum):
 
 
 @dataclass(frozen=True, slots=True)
+class Constant:
+    """A number, bool or string whose value is known."""
+
+    value: int | float | str
+    type: type
+    """It tells `1`, `1.0` and `True` apart."""
+
+    @property
+    def kind(self) -> Primitive:
+        return Primitive.STRING if self.type is str else Primitive.NUMBER
+
+
+@dataclass(frozen=True, slots=True)
 class Tensor:
     device_kind: DeviceKind
     rank: int | None = None
@@ -66,12 +94,17 @@ class Tensor:
     is_parameter: bool = False
     is_followed: bool = False
     """Whether it derives from the tensor that a trail is following, and is still on that one's device."""
+    dtype: str | None = None
+    """As torch names it: `float16`, `int64`."""
+    requires_grad: bool | None = None
+    """Where gradients are enabled."""
 
     @property
     def has_dimensions(self) -> bool:
         return bool(self.rank)
 
     def with_rank(self, rank: int | None) -> Tensor:
+        """A tensor that is computed from this one, on its device."""
         return Tensor(self.device_kind, rank, self.confidence, self.is_fresh, False, self.is_followed)
 
 
@@ -86,16 +119,24 @@ class Instance:
 
     cls: Class | None
     creation: cst.Call | None = None
-    """The call in this file that made it."""
+    """The call that made it, if that is in this file."""
     is_module: bool = False
     is_scripted: bool = False
     is_pretrained: bool = False
     has_weights: bool = False
-    """Known when it was made. `Layers.has_weights` has the whole answer."""
+    """Known when it was made. `Weights.has_weights` has the whole answer."""
     members: AbstractValue | None = None
     """What a `Sequential`, `ModuleList` or other container of torch's holds."""
     parameters: Tensor | None = None
     """A distribution's, as one."""
+    fields: tuple[tuple[str, AbstractValue], ...] = ()
+    """Those that its constructor was given, and that nothing else sets."""
+    creation_elsewhere: cst.Call | None = None
+
+    @property
+    def site(self) -> cst.Call | None:
+        """The call that made it, in any file. Two objects are the same only if their sites are."""
+        return self.creation or self.creation_elsewhere
 
     @property
     def name(self) -> str:
@@ -111,7 +152,7 @@ class Container:
     """Whether there is one entry for each item, in order."""
     is_mapping: bool = False
     keys: tuple[str | None, ...] = ()
-    """Of a dict whose entries are told apart, as `mappings.key_of` spells them."""
+    """Of a dict whose entries are told apart, as `mappings.key_of` spells them. Of a named tuple, its fields."""
 
     @property
     def any_item(self) -> AbstractValue:
@@ -123,8 +164,12 @@ class Container:
         return self.any_item
 
 
-Value = Primitive | Tensor | Device | Instance | Container
-V = TypeVar("V", Tensor, Device, Instance, Container)
+Value = Primitive | Constant | Tensor | Device | Instance | Container | Callee
+V = TypeVar("V", Constant, Tensor, Device, Instance, Container, Callee)
+
+
+def without_constant(value: Value) -> Value:
+    return value.kind if type(value) is Constant else value
 
 
 class AbstractValue(tuple[Value, ...]):
@@ -137,18 +182,36 @@ class AbstractValue(tuple[Value, ...]):
         return cls(values)
 
     @classmethod
+    def constant(cls, value: int | float | str) -> AbstractValue:
+        return cls((Constant(value, type(value)),))
+
+    @classmethod
     def union(cls, parts: Iterable[Iterable[Value]]) -> AbstractValue:
-        merged = dict.fromkeys(value for part in parts for value in part)
+        values = [value for part in parts for value in part]
+        if len(values) < 2:
+            return cls(values)
+        merged = dict.fromkeys(values)
+        constants = [value for value in merged if type(value) is Constant]
+        if len(constants) > _MOST_CONSTANTS or any(constant.kind in merged for constant in constants):
+            merged = dict.fromkeys(map(without_constant, merged))
         return cls(merged) if len(merged) <= _MOST_ALTERNATIVES else cls._widened(list(merged))
 
     @classmethod
     def _widened(cls, values: list[Value]) -> AbstractValue:
-        kept = dict.fromkeys(each.with_rank(None) if isinstance(each, Tensor) else each for each in values)
+        kept = dict.fromkeys(
+            value.with_rank(None) if isinstance(value, Tensor) else without_constant(value) for value in values
+        )
         if len(kept) > _MOST_ALTERNATIVES:
             kept = dict.fromkeys([*list(kept)[: _MOST_ALTERNATIVES - 1], Primitive.UNKNOWN])
         return cls(kept)
 
-    def each(self, kind: type[V]) -> Iterator[V]:
+    def __contains__(self, wanted: object) -> bool:
+        """A constant counts as its primitive."""
+        if wanted is Primitive.NUMBER or wanted is Primitive.STRING:
+            return any(without_constant(value) is wanted for value in self)
+        return super().__contains__(wanted)
+
+    def of_kind(self, kind: type[V]) -> Iterator[V]:
         return (value for value in self if isinstance(value, kind))
 
     def every(self, kind: type[V]) -> list[V]:
@@ -161,7 +224,16 @@ class AbstractValue(tuple[Value, ...]):
         return found[0] if len(found) == 1 else None
 
     def is_just(self, *kinds: Primitive) -> bool:
-        return bool(self) and all(value in kinds for value in self)
+        return bool(self) and all(without_constant(value) in kinds for value in self)
+
+    @property
+    def literal(self) -> int | float | str | None:
+        """Its value, if it is always the same constant."""
+        return self[0].value if len(self) == 1 and type(self[0]) is Constant else None
+
+    def without_constants(self) -> AbstractValue:
+        """For a place that code out of sight may give other values."""
+        return AbstractValue.union([map(without_constant, self)])
 
     def map(self, transform: Callable[[Value], Iterable[Value]]) -> AbstractValue:
         return AbstractValue.union(map(transform, self))
@@ -189,6 +261,8 @@ class AbstractValue(tuple[Value, ...]):
             confidence=max(each.confidence for each in tensors),
             is_fresh=all(each.is_fresh for each in tensors),
             is_parameter=all(each.is_parameter for each in tensors),
+            dtype=_common(tensor.dtype for tensor in tensors),
+            requires_grad=_common(tensor.requires_grad for tensor in tensors),
         )
 
     def is_tensor(self, proof: Confidence = Confidence.PROVEN) -> bool:
@@ -224,7 +298,21 @@ class AbstractValue(tuple[Value, ...]):
 
     @property
     def is_followed(self) -> bool:
-        return any(each.is_followed for each in self.flattened().of_kind(Tensor))
+        for value in self:
+            if type(value) is Tensor and value.is_followed:
+                return True
+            if type(value) is Container and any(item.is_followed for item in value.items):
+                return True
+            if type(value) is Instance and value.parameters and value.parameters.is_followed:
+                return True
+            if type(value) is Instance and any(field.is_followed for _, field in value.fields):
+                return True
+        return False
+
+
+def _common(values: Iterable[T]) -> T | None:
+    distinct = set(values)
+    return distinct.pop() if len(distinct) == 1 else None
 
 
 BOTTOM = AbstractValue()
@@ -233,6 +321,7 @@ NONE = AbstractValue.of(Primitive.NONE)
 NUMBER = AbstractValue.of(Primitive.NUMBER)
 STRING = AbstractValue.of(Primitive.STRING)
 FROM_INPUT = AbstractValue.of(Tensor(DeviceKind.MODEL, confidence=Confidence.POSSIBLE))
+VALUES = Lattice(BOTTOM, UNKNOWN, lambda first, second: set(first) == set(second))
 
 Operand = Callable[[cst.BaseExpression], AbstractValue]
 """Gives the values of an expression's parts."""

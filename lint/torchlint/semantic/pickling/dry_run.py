@@ -16,7 +16,6 @@ from typing import TYPE_CHECKING, Any
 import libcst as cst
 
 from torchlint.knowledge.tables import names
-from torchlint.semantic.definitions import definition_of
 from torchlint.semantic.index.scopes import Binding, Function
 from torchlint.semantic.resolve.classes import Class
 from torchlint.syntax import nodes
@@ -186,7 +185,7 @@ class DryRun(ABC):
                 return self._variable(node, frame)
             case cst.Attribute():
                 owner = self.evaluate(node.value, frame)
-                if isinstance(owner, Named) and (found := definition_of(frame.model, node)):
+                if isinstance(owner, Named) and (found := frame.model.definition(node)):
                     return self.value_of(*found)
                 return self.attribute(owner, _mangled(node, frame))
             case cst.Call():
@@ -233,7 +232,7 @@ class DryRun(ABC):
     def _variable(self, node: cst.Name, frame: Frame) -> object:
         if node.value in frame.variables:
             return frame.variables[node.value]
-        if found := definition_of(frame.model, node):
+        if found := frame.model.definition(node):
             return self.value_of(*found, frame.owner)
         qualified = frame.model.names.qualified(node)
         return Named(qualified) if qualified else Opaque.UNKNOWN
@@ -246,7 +245,7 @@ class DryRun(ABC):
         return value if isinstance(value, str) and not (part.conversion or part.format_spec) else None
 
     def _call(self, node: cst.Call, frame: Frame) -> object:
-        is_method = isinstance(node.func, cst.Attribute) and not definition_of(frame.model, node.func)
+        is_method = isinstance(node.func, cst.Attribute) and not frame.model.definition(node.func)
         target = self.evaluate(node.func.value if is_method else node.func, frame)  # type: ignore[attr-defined]
         arguments: list[object] = []
         for argument in node.args:

@@ -10,8 +10,8 @@ import libcst as cst
 
 from torchlint.knowledge import pickling
 from torchlint.semantic.index.scopes import Binding, BindingKind
-from torchlint.semantic.infer.call_graph import Callee
 from torchlint.semantic.infer.values import Primitive
+from torchlint.semantic.resolve.functions import Callee
 from torchlint.syntax import nodes
 
 if TYPE_CHECKING:

@@ -12,7 +12,6 @@ import libcst as cst
 from torchlint.knowledge import pickling, tensors
 from torchlint.knowledge.pickling import Copy
 from torchlint.knowledge.tables import names
-from torchlint.semantic.definitions import definition_of
 from torchlint.semantic.index.scopes import BindingKind
 from torchlint.semantic.pickling.copying import copying_call
 from torchlint.semantic.pickling.eager import differs_in_eager_mode, may_differ_in_eager_mode
@@ -72,12 +71,7 @@ class Scripted:
     def is_offered_as_activation(self) -> bool:
         """Whether it is an element-wise function of one tensor, under a name that other files are meant to use."""
         name = self._global_name()
-        if (
-            name is None
-            or name.startswith("_")
-            or self.is_traced
-            or not _is_activation(self.device_kind, self.function)
-        ):
+        if name is None or name.startswith("_") or self.is_traced or not _is_activation(self.home, self.function):
             return False
         calls = [call for call in self.fate.calls if self.model.scopes.function_around(call)]
         return not calls or self._is_listed(name) or any(self._is_called_by_a_module(call, name) for call in calls)
@@ -121,7 +115,7 @@ class Scripted:
     def _converts_an_int(self) -> bool:
         """Whether an int is given for a `float` parameter, which only the scripted function converts."""
         for position, param in enumerate(nodes.positional_parameters(self.function)):
-            if param.annotation and self.device_kind.names.refers_to(param.annotation.annotation, "builtins.float"):
+            if param.annotation and self.home.names.refers_to(param.annotation.annotation, "builtins.float"):
                 sites = (CallSite(call).value(param.name.value, position) for call in self.fate.calls)
                 if any(isinstance(nodes.number_value(value), int) for value in (param.default, *sites)):
                     return True
@@ -130,14 +124,14 @@ class Scripted:
     @property
     def _is_name_deleted(self) -> bool:
         """pickle finds the plain function by its name."""
-        tree = self.device_kind.tree
+        tree = self.home.tree
         mentions = tree.named(self.function.name.value) if tree.nodes(cst.Del) else ()
         return any(isinstance(tree.statement_of(each), cst.Del) for each in mentions)
 
     @cached_property
     def _bodies(self) -> list[_Definition]:
         """The function, and the helpers that are compiled with it."""
-        found = [(self.device_kind, self.function), *self.others]
+        found = [(self.home, self.function), *self.others]
         for model, function in found:
             helpers = (_function_named(model, call.func) for call in model.tree.walk(function.body, cst.Call))
             found += (helper for helper in helpers if helper and helper not in found)
@@ -223,7 +217,7 @@ def _looped_over(model: SemanticModel, node: cst.BaseExpression) -> list[cst.Bas
 
 
 def _function_named(model: SemanticModel, node: cst.CSTNode) -> _Definition | None:
-    home, binding = definition_of(model, node) or (model, None)
+    home, binding = model.definition(node) or (model, None)
     # After `f = script(f)`, the name has two bindings.
     bindings = [binding] if binding else model.variables.bindings(node) if isinstance(node, cst.Name) else ()
     functions = (each.node for each in bindings if each.scope.parent is None)

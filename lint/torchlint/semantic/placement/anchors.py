@@ -12,10 +12,10 @@ import libcst as cst
 from torchlint.knowledge import layers, tensors
 from torchlint.knowledge.tables import names
 from torchlint.semantic.index.scopes import Binding
-from torchlint.semantic.infer.call_graph import Callee
 from torchlint.semantic.infer.values import SOME, AbstractValue, Confidence, DeviceKind, Instance, Primitive, Tensor
 from torchlint.semantic.placement.sources import Source, Sources
 from torchlint.semantic.placement.trails import Meeting
+from torchlint.semantic.resolve.functions import Callee
 from torchlint.syntax import nodes
 
 if TYPE_CHECKING:
@@ -188,7 +188,7 @@ class Anchors:
         here = self._model.variables.reaching(root.value, place)
         if not set(here.bindings) & set(self._model.variables.bindings(root)):
             return None
-        if not self._model.guards.is_set_at(root.value, place):
+        if not self._model.nullness.is_set_at(root.value, place):
             return None
         if source is root:
             if not self._is_ready(root, here.bindings, place):

@@ -14,7 +14,8 @@ from torchlint.knowledge import tensors
 from torchlint.knowledge.tables import names
 from torchlint.knowledge.tensors import Size
 from torchlint.semantic.index.guards import Condition
-from torchlint.semantic.infer.values import SOME, DeviceKind, Tensor
+from torchlint.semantic.infer.distributions import SAMPLERS, parameter_arguments
+from torchlint.semantic.infer.values import SOME, DeviceKind, Instance, Tensor
 from torchlint.syntax import nodes
 from torchlint.syntax.call_site import CallSite
 
@@ -201,6 +202,20 @@ class Devices:
                 if call and self._model.calls.in_forward(call) and self._model.values.of(call).is_module:
                     return True
         return False
+
+    def unplaced_sample(self, call: cst.Call) -> CallSite | None:
+        """`call` as a draw that no factory in `forward` is behind, so that it is the first to make a tensor there."""
+        if not isinstance(call.func, cst.Attribute) or call.func.attr.value not in SAMPLERS:
+            return None
+        values = self._model.values
+        owners = values.of(call.func.value).every(Instance) if self._model.tree.mentions("distributions") else []
+        for owner in owners:
+            if owner.parameters is None or owner.creation is None:
+                return None
+            has_tensors = any(values.of(each).tensor for each in parameter_arguments(owner.creation))
+            if has_tensors and self._model.calls.in_forward(owner.creation):
+                return None
+        return CallSite(call) if owners else None
 
     def default_may_differ(self, node: cst.CSTNode) -> bool:
         """Whether a factory with no device may use something other than the CPU here."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import libcst as cst
 
-from torchlint.semantic.infer.mappings import key_of, may_be_equal
+from torchlint.semantic.infer.containers import key_of, may_be_equal
 from torchlint.semantic.infer.values import AbstractValue, Container
 from torchlint.syntax import nodes
 
@@ -29,7 +29,7 @@ def may_change(model: SemanticModel, read: cst.BaseExpression, values: AbstractV
 
 def reads_after_store(model: SemanticModel, target: cst.Subscript) -> Iterator[cst.BaseExpression]:
     """The reads of `cache` in the same function that can follow `cache[key] = ...`, with `key` unchanged."""
-    tree, flow = model.tree, model.variables
+    tree, _flow = model.tree, model.variables
     name, function = nodes.dotted(target.value), model.scopes.function_around(target)
     if name is None or function is None:
         return

@@ -10,10 +10,8 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from torchlint.semantic.index.scopes import Binding, BindingKind, Function
-from torchlint.semantic.infer.call_graph import Callee
-from torchlint.semantic.infer.expressions import iterated
-from torchlint.semantic.infer.mappings import key_of, mapping_of
-from torchlint.semantic.infer.solver import Frame
+from torchlint.semantic.infer.call_graph import Frame
+from torchlint.semantic.infer.containers import iterated, key_of, mapping_of
 from torchlint.semantic.infer.values import (
     BOTTOM,
     UNKNOWN,
@@ -25,6 +23,7 @@ from torchlint.semantic.infer.values import (
     sequence_of,
 )
 from torchlint.semantic.placement.entries import may_change, reads_after_store, until_changed
+from torchlint.semantic.resolve.functions import Callee
 from torchlint.syntax import nodes
 
 if TYPE_CHECKING:

@@ -8,8 +8,7 @@ import libcst as cst
 
 from torchlint.knowledge import layers
 from torchlint.semantic.index.scopes import BindingKind
-from torchlint.semantic.infer.call_graph import Callee
-from torchlint.semantic.infer.values import Instance
+from torchlint.semantic.resolve.functions import Callee
 from torchlint.syntax import nodes
 
 if TYPE_CHECKING:
@@ -22,17 +21,10 @@ def receivers_of(model: SemanticModel, call: cst.Call) -> list[tuple[SemanticMod
     """A function in another file, or the `forward` of each class that a layer may have. Empty unless all are known."""
     if model.calls.local_target(call.func):
         return []
-    if target := model.calls.foreign_target(call.func):
-        return [target]
-    if isinstance(call.func, cst.Attribute) and model.call_to(call.func.value, "builtins.super"):
-        name, around = call.func.attr.value, model.classes.method_around(call)
-        found = [model.calls.method_of(around.owner.inherited_owner_of(name) if around else None, name)]
-    else:
-        classes = dict.fromkeys(each.cls for each in model.values.of(call.func).every(Instance))
-        if len(classes) > _MOST_CLASSES or not all(cls and cls.is_module for cls in classes):
-            return []
-        found = [model.calls.method_of(cls and cls.owner_of("forward"), "forward") for cls in classes]
-    return [] if None in found else [each for each in found if each and _accepts(each[1], call)]
+    callees = model.calls.callees(call)
+    is_known = callees.is_complete and len(callees.all) <= _MOST_CLASSES
+    usable = (callee for callee in callees.all if is_known and callee.gives_result and _accepts(callee, call))
+    return [(model.file_of(callee.function), callee) for callee in usable]
 
 
 def may_reach_any(model: SemanticModel, call: cst.Call) -> bool:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import libcst as cst
 
-from torchlint.semantic.infer.solver import Frame
+from torchlint.semantic.infer.call_graph import Frame
 from torchlint.semantic.infer.values import SOME, DeviceKind
 from torchlint.semantic.placement.devices import LiteralDevice
 from torchlint.semantic.placement.trails import Trail

@@ -13,8 +13,8 @@ from torchlint.knowledge import layers, tensors
 from torchlint.knowledge.tables import names
 from torchlint.knowledge.tensors import Result
 from torchlint.semantic.index.scopes import Binding, BindingKind
+from torchlint.semantic.infer.call_graph import Frame
 from torchlint.semantic.infer.operations import Application
-from torchlint.semantic.infer.solver import Frame
 from torchlint.semantic.infer.values import Instance, Primitive, Tensor
 from torchlint.semantic.placement.receivers import receivers_of
 from torchlint.semantic.placement.trails import Meeting

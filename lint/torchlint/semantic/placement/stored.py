@@ -127,7 +127,7 @@ class StoredTensors:
 
     def can_register(self, stored: Stored, *, as_parameter: bool) -> bool:
         """Whether torch would accept the attribute as a buffer or a parameter at this statement."""
-        flow, owner = self._model.variables, stored.method.owner
+        _flow, owner = self._model.variables, stored.method.owner
         if stored.value is not stored.statement.value:
             return False
         if (

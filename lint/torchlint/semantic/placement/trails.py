@@ -10,8 +10,8 @@ import libcst as cst
 from torchlint.knowledge import layers
 from torchlint.knowledge.tables import names
 from torchlint.semantic.index.scopes import Function
+from torchlint.semantic.infer.call_graph import Frame
 from torchlint.semantic.infer.operations import Application, Slot, slot_value
-from torchlint.semantic.infer.solver import Frame
 from torchlint.semantic.infer.values import (
     UNKNOWN,
     AbstractValue,

@@ -1,0 +1,1 @@
+"""What names refer to, across the project's files: qualified names, classes and functions."""

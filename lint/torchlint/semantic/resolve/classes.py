@@ -1,24 +1,32 @@
-"""Classes and their hierarchy, across files."""
+"""Classes, their hierarchy across files, and what their methods do with `self`.
+
+    class Head(Logged, Raw):    # its method resolution order is Python's (C3): Head, Logged, Raw, Scorer
+        def reset(self):
+            self.count = 0      # a *store* of the attribute `count`
+
+A class from an installed library is *outside*: only its name is known, and the tables say whether it is a module.
+Stores and reads are looked for in this file, in the 32 nearest ancestors and subclasses.
+"""
 
 from __future__ import annotations
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
-from typing import TYPE_CHECKING
 
 import libcst as cst
 
+from torchlint.config.options import LintOptions
 from torchlint.knowledge import layers
 from torchlint.knowledge.aliases import canonical
-from torchlint.semantic.index.scopes import Binding, BindingKind, Function
-from torchlint.semantic.resolve.names import IN_FILE, base_expression
+from torchlint.semantic.index.scopes import Binding, BindingKind, Function, Scopes
+from torchlint.semantic.index.use_def import UseDef
+from torchlint.semantic.resolve.names import IN_FILE, Names, base_expression
+from torchlint.semantic.resolve.project import Project
 from torchlint.syntax import nodes
-
-if TYPE_CHECKING:
-    from torchlint.semantic.model import SemanticModel
+from torchlint.syntax.tree import SyntaxTree
 
 _MOST_RELATIVES = 32
 # Bases that are known to add no behaviour that matters here.
@@ -63,30 +71,47 @@ class Class:
     def is_autograd_function(self) -> bool:
         return not self.outside_bases.isdisjoint(layers.AUTOGRAD_FUNCTIONS)
 
+    @cached_property
+    def mro(self) -> tuple[Class, ...]:
+        """Itself and all its ancestors, in the order in which Python looks for a member."""
+        if len(self.bases) == 1:
+            return (self, *self.bases[0].mro)
+        return (self, *_linearised([*(base.mro for base in self.bases), tuple(self.bases)]))
+
     def owner_of(self, member: str) -> Class | None:
-        """The nearest of the project's classes, from this one up, whose body defines `member`."""
+        """The first of the project's classes, from this one up, whose body defines `member`."""
         if member not in self._owners:
             self._owners[member] = self if member in self.members else self.inherited_owner_of(member)
         return self._owners[member]
 
-    def inherited_owner_of(self, member: str) -> Class | None:
-        return next(filter(None, (base.owner_of(member) for base in self.bases)), None)
+    def inherited_owner_of(self, member: str, after: str | None = None) -> Class | None:
+        """What `super()` finds in a method of this class, or of its ancestor with the qualified name `after`."""
+        if len(self.bases) == 1 and after in (None, self.name):
+            return self.bases[0].owner_of(member)
+        start = next((index for index, cls in enumerate(self.mro) if cls.name == after), 0)
+        return next((cls for cls in self.mro[start + 1 :] if member in cls.members), None)
 
     def defines(self, *members: str) -> bool:
         return any(self.owner_of(member) for member in members)
 
-    def lineage(self) -> Iterator[Class]:
-        """Itself and all its ancestors."""
-        seen, pending = {self}, [self]
-        while pending:
-            current = pending.pop()
-            yield current
-            fresh = [base for base in reversed(current.bases) if base not in seen]
-            seen.update(fresh)
-            pending += fresh
-
     def derives_from(self, other: Class) -> bool:
-        return any(ancestor is other for ancestor in self.mro)
+        return other in self.mro
+
+
+def _linearised(orders: list[tuple[Class, ...]]) -> Iterator[Class]:
+    """C3's merge. Where Python would refuse the class, the first base wins."""
+    queues = [deque(order) for order in orders if order]
+    in_tails = Counter(cls for order in orders for cls in order[1:])
+    done: set[Class] = set()
+    while queues:
+        head = next((queue[0] for queue in queues if not in_tails[queue[0]]), queues[0][0])
+        done.add(head)
+        yield head
+        for queue in queues:
+            while queue and queue[0] in done:
+                queue.popleft()
+                in_tails.subtract(islice(queue, 1))
+        queues = [queue for queue in queues if queue]
 
 
 @dataclass(frozen=True)
@@ -102,9 +127,23 @@ class Method:
 
 
 class Classes:
-    def __init__(self, model: SemanticModel) -> None:
-        self._model = model
-        self._tree = model.tree
+    def __init__(
+        self,
+        tree: SyntaxTree,
+        path: str,
+        options: LintOptions,
+        project: Project,
+        scopes: Scopes,
+        variables: UseDef,
+        names: Names,
+    ) -> None:
+        self._tree = tree
+        self._path = path
+        self._options = options
+        self._project = project
+        self._scopes = scopes
+        self._variables = variables
+        self._names = names
         self._by_node: dict[int, Class] = {}
         self._by_name: dict[str, Class | None] = {}
         self._methods: dict[int, Method | None] = {}
@@ -113,11 +152,10 @@ class Classes:
     def of(self, node: cst.ClassDef) -> Class:
         found = self._by_node.get(id(node))
         if found is None:
-            members = frozenset(self._model.scopes.inside(node).bindings)
-            found = self._by_node[id(node)] = Class(
-                f"{self._model.path}{IN_FILE}{node.name.value}", node, None, members
-            )
-            self._derive(found, [each for base in node.bases for each in self._candidates(base_expression(base))])
+            members = frozenset(self._scopes.inside(node).bindings)
+            found = Class(f"{self._path}{IN_FILE}{node.name.value}", node, None, members)
+            self._by_node[id(node)] = found
+            self._derive(found, [cls for base in node.bases for cls in self._candidates(base_expression(base))])
             if not found.is_module and "forward" in members and found.has_unknown_base:
                 is_trainer = any(base.endswith("Trainer") for base in found.outside_bases)
                 found.is_module = not found.is_autograd_function and not is_trainer and self._uses_torch(node)
@@ -141,7 +179,7 @@ class Classes:
         if not isinstance(function, cst.FunctionDef):
             return None
         if id(function) not in self._methods:
-            holder = self._model.scopes.around(function).node
+            holder = self._scopes.around(function).node
             self._methods[id(function)] = (
                 Method(function, self.of(holder), self._self_name(function))
                 if isinstance(holder, cst.ClassDef)
@@ -151,11 +189,11 @@ class Classes:
 
     def method_around(self, node: cst.CSTNode) -> Method | None:
         """The method that holds `node`, directly or in an inner function."""
-        function = self._model.scopes.function_around(node)
+        function = self._scopes.function_around(node)
         while function is not None:
             if method := self.method(function):
                 return method
-            function = self._model.scopes.function_around(function)
+            function = self._scopes.function_around(function)
         return None
 
     def module_method_around(self, node: cst.CSTNode) -> Method | None:
@@ -165,21 +203,18 @@ class Classes:
 
     def function_in(self, owner: Class | None, name: str) -> cst.FunctionDef | None:
         """The method that the body of a class in this file defines last under `name`."""
-        if owner is None or owner.node is None:
+        if owner is None or owner.node is None or not self._tree.has(owner.node):
             return None
-        bindings = self._model.scopes.inside(owner.node).bindings.get(name, ())
-        return next((each.node for each in reversed(bindings) if isinstance(each.node, cst.FunctionDef)), None)
+        bindings = self._scopes.inside(owner.node).bindings.get(name, ())
+        return next((found.node for found in reversed(bindings) if isinstance(found.node, cst.FunctionDef)), None)
 
     def find_method(self, cls: Class, name: str) -> cst.FunctionDef | None:
         """The method that `cls` defines or inherits, if that is in this file."""
         return self.function_in(cls.owner_of(name), name)
 
     def has_decorator(self, function: cst.FunctionDef | cst.ClassDef, *names: str) -> bool:
-        decorators = (decorator.decorator for decorator in function.decorators)
-        return any(
-            self._model.names.refers_to(each.func if isinstance(each, cst.Call) else each, *names)
-            for each in decorators
-        )
+        applied = (decorator.decorator for decorator in function.decorators)
+        return any(self._names.refers_to(node.func if isinstance(node, cst.Call) else node, *names) for node in applied)
 
     def is_property(self, function: cst.FunctionDef) -> bool:
         accessors = (nodes.last_name(decorator.decorator) for decorator in function.decorators)
@@ -187,7 +222,7 @@ class Classes:
 
     def class_of_self(self, node: cst.CSTNode) -> Class | None:
         """The class of the method whose `self` this is."""
-        binding = self._model.variables.only_binding(node) if isinstance(node, cst.Name) else None
+        binding = self._variables.only_binding(node) if isinstance(node, cst.Name) else None
         if binding is None or binding.kind is not BindingKind.PARAMETER:
             return None
         function = binding.scope.node
@@ -202,76 +237,64 @@ class Classes:
 
     def stores(self, cls: Class, attribute: str) -> list[Binding]:
         """This file's assignments to `self.attribute` in the methods of `cls`, its ancestors and its subclasses."""
-        return list(filter(None, map(self._model.scopes.binding_at, self.mentions(cls, attribute))))
+        return list(filter(None, map(self._scopes.binding_at, self.mentions(cls, attribute))))
 
     def reads(self, cls: Class, attribute: str) -> list[cst.Attribute]:
         """This file's reads of `self.attribute` in the methods of `cls`, its ancestors and its subclasses."""
-        return list(filter(self._model.scopes.is_read, self.mentions(cls, attribute)))
+        return list(filter(self._scopes.is_read, self.mentions(cls, attribute)))
 
     def mentions(self, cls: Class, attribute: str) -> list[cst.Attribute]:
         """Each `self.attribute` in the nearest relatives of `cls` in this file."""
-        key = (cls, attribute)
-        if key not in self._mentions:
-            ancestors = islice((each for each in cls.mro if each.node), _MOST_RELATIVES)
+        if (cls, attribute) not in self._mentions:
+            ancestors = islice((ancestor for ancestor in cls.mro if ancestor.node), _MOST_RELATIVES)
             family = (*ancestors, *islice(self.subclasses(cls), _MOST_RELATIVES)) if cls.node else ()
-            self._mentions[key] = [node for each in family for node in self._mentions_in(each, attribute)]
-        return self._mentions[key]
+            self._mentions[cls, attribute] = [
+                node
+                for relative in family
+                if relative.node and self._tree.has(relative.node)
+                for node in self._tree.attributes_named(attribute, relative.node)
+                if self.class_of_self(node.value) is relative
+            ]
+        return self._mentions[cls, attribute]
 
     def subclasses(self, cls: Class) -> Iterator[Class]:
         """Those in this file, the nearest first."""
         pending, seen = deque([cls]), {cls}
         while pending:
-            for heir in map(self.of, self._heirs.get(id(pending.popleft().node), ())):
-                if heir not in seen:
-                    seen.add(heir)
-                    pending.append(heir)
-                    yield heir
+            for subclass in map(self.of, self._direct_subclasses.get(id(pending.popleft().node), ())):
+                if subclass not in seen:
+                    seen.add(subclass)
+                    pending.append(subclass)
+                    yield subclass
 
     @cached_property
-    def _heirs(self) -> dict[int, list[cst.ClassDef]]:
-        heirs: dict[int, list[cst.ClassDef]] = {}
+    def _direct_subclasses(self) -> dict[int, list[cst.ClassDef]]:
+        by_base: dict[int, list[cst.ClassDef]] = {}
         for node in self._tree.nodes(cst.ClassDef):
             for base in node.bases:
-                if binding := self._model.variables.only_binding(base_expression(base)):
-                    heirs.setdefault(id(binding.node), []).append(node)
-        return heirs
-
-    def _mentions_in(self, cls: Class, attribute: str) -> Iterator[cst.Attribute]:
-        spelled = self._tree.attributes_named(attribute, cls.node)
-        return (node for node in spelled if self.class_of_self(node.value) is cls)
-
-    def definitions(self, cls: Class) -> Iterator[tuple[SemanticModel, cst.ClassDef]]:
-        """The source of `cls` and its ancestors. A node from another file must be used with the model beside it."""
-        for ancestor in cls.mro:
-            if definition := self.definition(ancestor):
-                yield definition
-
-    def definition(self, cls: Class) -> tuple[SemanticModel, cst.ClassDef] | None:
-        if cls.node:
-            return self._model, cls.node
-        other = self._model.of_file(cls.path) if cls.path else None
-        there = other.classes.named(cls.name) if other else None
-        return (other, there.node) if other and there and there.node else None
+                if binding := self._variables.only_binding(base_expression(base)):
+                    by_base.setdefault(id(binding.node), []).append(node)
+        return by_base
 
     def _candidates(self, expression: cst.CSTNode) -> list[Class]:
-        binding = self._model.variables.only_binding(expression)
+        binding = self._variables.only_binding(expression)
         if binding and isinstance(binding.node, cst.ClassDef):
             return [self.of(binding.node)]
-        return [self.named(name) or Class("") for name in self._model.names.candidates(expression)] or [Class("")]
+        return [self.named(name) or Class("") for name in self._names.candidates(expression)] or [Class("")]
 
     def _load(self, name: str) -> Class | None:
         path, in_file, short_name = name.rpartition(IN_FILE)
         if not in_file:
-            is_module = name in layers.TORCH_MODULES or name in self._model.options.module_bases
+            is_module = name in layers.TORCH_MODULES or name in self._options.module_bases
             return Class(name, is_module=is_module or layers.is_outside_module(name))
-        if path == self._model.path:
-            bindings = reversed(self._model.scopes.module.bindings.get(short_name, ()))
-            return next((self.of(each.node) for each in bindings if isinstance(each.node, cst.ClassDef)), None)
-        summary = self._model.project.summary(path)
+        if path == self._path:
+            bindings = reversed(self._scopes.module.bindings.get(short_name, ()))
+            return next((self.of(found.node) for found in bindings if isinstance(found.node, cst.ClassDef)), None)
+        summary = self._project.summary(path)
         if summary is None or (described := summary.classes.get(short_name)) is None:
             return None
         found = Class(name, None, path, frozenset(described.members))
-        bases = (each for base in described.bases for each in self._model.names.resolve(base, path))
+        bases = (found for base in described.bases for found in self._names.resolve(base, path))
         self._derive(found, [self.named(base and canonical(base)) or Class("") for base in bases])
         return found
 
@@ -290,5 +313,5 @@ class Classes:
         return positional[0].name.value
 
     def _uses_torch(self, node: cst.ClassDef) -> bool:
-        callees = (self._model.names.qualified(call.func) for call in self._tree.walk(node, cst.Call))
+        callees = (self._names.qualified(call.func) for call in self._tree.walk(node, cst.Call))
         return any(name and name.startswith("torch.") for name in callees)

@@ -2,6 +2,12 @@
 
 A qualified name is dotted for things outside the project (`torch.nn.Linear`, `builtins.len`), and is `path::Name` for
 the project's own.
+
+    from torch import nn as layers      # `layers.Linear` is `torch.nn.Linear`
+    from .blocks import Stem            # `Stem` is `/project/blocks.py::Stem`
+
+A name that may be several things, as after `try: import ... except:`, has candidates but no one qualified name. Other
+files are known here only by their summaries.
 """
 
 import builtins
@@ -12,7 +18,7 @@ import libcst as cst
 
 from torchlint.knowledge.aliases import canonical, star_exports
 from torchlint.semantic.index.scopes import Binding, BindingKind, Scopes
-from torchlint.semantic.index.use_def import Flow
+from torchlint.semantic.index.use_def import UseDef
 from torchlint.semantic.resolve.project import Project
 from torchlint.syntax import nodes
 
@@ -30,9 +36,9 @@ _HARMLESS_STARS = sys.stdlib_module_names - {"math", "cmath", "random", "operato
 class References:
     """Follows a name as far as its own file shows. See `ModuleSummary` for the form of a reference."""
 
-    def __init__(self, scopes: Scopes, flow: Flow) -> None:
+    def __init__(self, scopes: Scopes, variables: UseDef) -> None:
         self._scopes = scopes
-        self._flow = flow
+        self._variables = variables
         self._known: dict[Binding, list[str]] = {}
 
     def of(self, node: cst.CSTNode | None) -> list[str]:
@@ -45,12 +51,12 @@ class References:
             return [UNKNOWN_REFERENCE]
         if node.value == "None":
             return []
-        return self._of_variable(node.value, self._flow.bindings(node))
+        return self._of_variable(node.value, self._variables.bindings(node))
 
     def of_text(self, dotted: str, place: cst.CSTNode) -> list[str]:
         """Like `of`, for a name that is not in the tree."""
         first, _, rest = dotted.partition(".")
-        bindings = self._flow.reaching(first, place, exact=False).bindings
+        bindings = self._variables.reaching(first, place, exact=False).bindings
         return [_extend(reference, rest) for reference in self._of_variable(first, bindings)]
 
     def _of_variable(self, name: str, bindings: tuple[Binding, ...]) -> list[str]:
@@ -92,7 +98,7 @@ class Names:
             return (node.attr.value,)
         if id(node) not in self._last_parts:
             references = self._references.of(node)
-            self._last_parts[id(node)] = [each.replace(":", ".").rpartition(".")[2] for each in references]
+            self._last_parts[id(node)] = [reference.replace(":", ".").rpartition(".")[2] for reference in references]
         return self._last_parts[id(node)]
 
     def as_imported(self, node: cst.CSTNode) -> str | None:
@@ -103,7 +109,7 @@ class Names:
     def qualified_text(self, dotted: str | None, place: cst.CSTNode) -> str | None:
         """What `dotted` would refer to if it stood at `place`."""
         references = self._references.of_text(dotted, place) if dotted else []
-        found = {name and canonical(name) for each in references for name in self.resolve(each, self._path)}
+        found = {name and canonical(name) for reference in references for name in self.resolve(reference, self._path)}
         return found.pop() if len(found) == 1 else None
 
     def candidates(self, node: cst.CSTNode) -> list[str | None]:
@@ -126,7 +132,9 @@ class Names:
         found = self._candidates.get(id(node))
         if found is None:
             references = self._references.of(node)
-            found = tuple(dict.fromkeys(name for each in references for name in self.resolve(each, self._path)))
+            found = tuple(
+                dict.fromkeys(name for reference in references for name in self.resolve(reference, self._path))
+            )
             self._candidates[id(node)] = found
         return found
 

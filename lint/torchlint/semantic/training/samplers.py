@@ -58,8 +58,8 @@ class Samplers:
         return not (is_followed or is_looked_at or self._model.call_to(holders.call_given(node), _ONLY_LOOK))
 
     def _is_repeated(self, node: cst.CSTNode, sampler: CallSite) -> bool:
-        if self._model.loops.runs_for_each_item(node):
-            return not self._model.loops.runs_for_each_item(sampler.node)
+        if self._model.passes.runs_for_each_item(node):
+            return not self._model.passes.runs_for_each_item(sampler.node)
         function = self._model.scopes.function_around(node)
         is_elsewhere = function is not self._model.scopes.function_around(sampler.node)
         callers = self._model.calls.callers(function) if function and is_elsewhere else []

@@ -97,7 +97,7 @@ class TrainMode:
         training, repetition, reach = self._model.training, self._model.loops, self._model.reach
         scope = self._model.scopes.around(site)
         rebound = [each.node for bound in scope.bindings if _is_part(name, bound) for each in scope.bindings[bound]]
-        if not repetition.can_reach_within_loop(switch.site, site, rebound) or repetition.may_run_once(
+        if not repetition.can_reach_within_loop(switch.site, site, rebound) or self._model.passes.may_run_once(
             switch.site, loop
         ):
             return False

@@ -1,0 +1,41 @@
+"""How values pass through the standard library, and through the wrappers of torch and its frameworks."""
+
+from torchlint.knowledge.tables import names
+
+NAMESPACES = names("types.SimpleNamespace argparse.Namespace")
+NAMED_TUPLES = names("typing.NamedTuple typing_extensions.NamedTuple")
+RECORD_DECORATORS = names("dataclasses.dataclass attr.dataclass attr.define attr.frozen attrs.define attrs.frozen")
+
+IDENTITIES = {"typing.cast": 1, "typing_extensions.cast": 1, "torch.jit.annotate": 1, "torch.jit._unwrap_optional": 0}
+"""Functions that return their argument at this position."""
+
+SEQUENCE_COPIES = names("list tuple iter", "builtins.") | names("collections.deque")
+"""They give the items of their argument, in order."""
+SEQUENCE_SHUFFLES = names("set frozenset sorted reversed", "builtins.") | names("chain cycle islice", "itertools.")
+"""They give items of their arguments, at other positions."""
+MAPPINGS = names("builtins.dict collections.OrderedDict collections.defaultdict types.MappingProxyType")
+PROGRESS_BARS = names("tqdm auto.tqdm autonotebook.tqdm notebook.tqdm", "tqdm.") | {"rich.progress.track"}
+
+ADD_ITEM = names("append appendleft insert add")
+ADD_ITEMS = names("extend extendleft")
+"""Methods that put their last argument, or its items, into a sequence or set."""
+
+CHECKPOINTS = names("torch.utils.checkpoint.checkpoint deepspeed.checkpointing.checkpoint")
+"""They call their first argument with the others, and return its result."""
+FUNCTION_WRAPPERS = names("torch.compile torch.jit.script torch.jit.script_if_tracing")
+"""Given a function, they return one that computes the same."""
+
+WRAPPERS = names(
+    """compile nn.DataParallel nn.parallel.DistributedDataParallel distributed.fsdp.FullyShardedDataParallel
+    distributed.fsdp.fully_shard nn.SyncBatchNorm.convert_sync_batchnorm nn.utils.weight_norm nn.utils.spectral_norm
+    nn.utils.parametrizations.weight_norm nn.utils.parametrizations.spectral_norm
+    nn.utils.parametrizations.orthogonal""",
+    "torch.",
+)
+"""Their result stands for their first argument: it has the same weights and the same mode."""
+UNWRAPPED = names("module _orig_mod")
+"""The attributes in which a wrapper keeps what it was given."""
+WRAPPING_METHODS = names(
+    "prepare prepare_model prepare_optimizer unwrap_model setup setup_module setup_optimizers setup_dataloaders"
+)
+"""Accelerate's and Fabric's. Each returns a stand-in for its argument, or a tuple of them for several."""

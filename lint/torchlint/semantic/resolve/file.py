@@ -1,0 +1,202 @@
+"""One file with its names resolved: what every higher layer is given.
+
+The files that one file's analysis opens form a *program*. A node belongs to exactly one of them, and means nothing to
+the parts of another, so a node that came back from a search across files is first taken to `file_of`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+import libcst as cst
+
+from torchlint.config.options import LintOptions
+from torchlint.semantic.index.cfg import ControlFlow
+from torchlint.semantic.index.guards import Guards
+from torchlint.semantic.index.loops import Loops
+from torchlint.semantic.index.scopes import Binding, BindingKind, Scopes
+from torchlint.semantic.index.use_def import UseDef
+from torchlint.semantic.resolve.classes import Class, Classes
+from torchlint.semantic.resolve.names import IN_FILE, Names, References
+from torchlint.semantic.resolve.project import Project
+from torchlint.source.text import Span
+from torchlint.syntax import nodes
+from torchlint.syntax.call_site import CallSite
+from torchlint.syntax.tree import SyntaxTree
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+A = TypeVar("A")
+
+
+@dataclass
+class _Program:
+    files: dict[str, Any] = field(default_factory=dict)
+    """By path. None for one that can't be read."""
+    shared: dict[object, Any] = field(default_factory=dict)
+
+
+class ResolvedFile:
+    """Each part works lazily and remembers its answers. `cells` are the spans of a notebook's cells."""
+
+    def __init__(
+        self,
+        tree: SyntaxTree,
+        path: str,
+        options: LintOptions,
+        project: Project,
+        cells: Sequence[Span] = (),
+        program_point: cst.CSTNode | None = None,
+    ) -> None:
+        self.tree = tree
+        self.path = path
+        self.options = options
+        self.project = project
+        self.cells = cells
+
+        self.scopes = Scopes(tree)
+        self.cfg = ControlFlow(tree, self.scopes)
+        self.variables = UseDef(tree, self.scopes, self.cfg, program_point)
+        self.guards = Guards(tree, self.scopes, self.variables)
+        self.loops = Loops(tree, self.cfg, self.variables, self.guards)
+        self.names = Names(path, self.scopes, References(self.scopes, self.variables), project)
+        self.classes = Classes(tree, path, options, project, self.scopes, self.variables, self.names)
+
+        self._program = _Program({path: self})
+        self._analyses: dict[object, Any] = {}
+
+    def analysis(self, kind: Callable[[Self], A]) -> A:
+        """The one instance of `kind` for this file, made on first use."""
+        if kind not in self._analyses:
+            self._analyses[kind] = kind(self)
+        return cast("A", self._analyses[kind])
+
+    def shared(self, kind: Callable[[], A]) -> A:
+        """The one instance of `kind` for this file and all that it opens."""
+        if kind not in self._program.shared:
+            self._program.shared[kind] = kind()
+        return cast("A", self._program.shared[kind])
+
+    def of_file(self, path: str) -> Self | None:
+        """Another of the project's files."""
+        files = self._program.files
+        if path not in files:
+            tree = self.project.tree(path)
+            other = files[path] = type(self)(tree, path, self.options, self.project) if tree else None
+            if other:
+                other._program = self._program
+        return cast("Self | None", files[path])
+
+    def file_of(self, node: cst.CSTNode) -> Self:
+        """The file that `node` is in: this one, or one that it has opened."""
+        if self.tree.has(node):
+            return self
+        return cast("Self", next(file for file in self._program.files.values() if file and file.tree.has(node)))
+
+    def at(self, program_point: cst.CSTNode) -> Self:
+        """This file as its functions would see it if they ran at one point, whatever is assigned afterwards.
+
+        It has the same nodes, but bindings and classes of its own.
+        """
+        if all(len(bindings) == 1 for bindings in self.scopes.around(program_point).bindings.values()):
+            return self
+        return type(self)(self.tree, self.path, self.options, self.project, self.cells, program_point)
+
+    def call_to(self, node: cst.CSTNode | None, names: Collection[str] | str) -> CallSite | None:
+        """`node` as a call, if it calls one of these qualified names."""
+        if not isinstance(node, cst.Call):
+            return None
+        # Asking the file alone first spares reading what it imports. It misses a function that another file renames.
+        key = names if isinstance(names, str | frozenset) else tuple(names)
+        if _last_parts(key).isdisjoint(self.names.last_parts(node.func)):
+            return None
+        name = self.names.qualified(node.func)
+        is_wanted = name == names if isinstance(names, str) else name in names
+        return CallSite(node, name) if name and is_wanted else None
+
+    def bindings(self, node: cst.CSTNode) -> list[Binding]:
+        """The bindings that a variable, a `self.x` or a `Class.x` may read, from anywhere in this file."""
+        if isinstance(node, cst.Name):
+            return list(self.variables.bindings(node))
+        name = nodes.dotted(node)
+        if name is None or not isinstance(node, cst.Attribute):
+            return []
+        local = self.variables.reaching(name, node)
+        found = list(local.bindings)
+        if local.complete:
+            return found
+        if cls := self.classes.class_of_self(node.value):
+            found += self.classes.stores(cls, node.attr.value)
+        elif (binding := self.variables.only_binding(node.value)) and isinstance(binding.node, cst.ClassDef):
+            cls = self.classes.of(binding.node)
+        owner = cls.owner_of(node.attr.value) if cls else None
+        if owner and owner.node:
+            found += self.scopes.inside(owner.node).bindings[node.attr.value]
+        return list(dict.fromkeys(found))
+
+    def reads(self, binding: Binding) -> list[cst.Name | cst.Attribute]:
+        """The reverse of `bindings`: the reads in this file that may see a binding."""
+        found = self.variables.uses(binding)
+        holder = binding.scope.node
+        if own := self.classes.own_attribute(binding.node):
+            others = self.classes.reads(*own)
+        elif isinstance(holder, cst.ClassDef):
+            others = list(filter(self.scopes.is_read, self.tree.attributes_named(binding.name)))
+        else:
+            return found
+        # A method that reads its attribute before it assigns it is taken to see what other methods left there.
+        elsewhere = (read for read in others if self.scopes.function_around(read) is not holder)
+        return [*found, *(read for read in elsewhere if binding in self.bindings(read))]
+
+    def imported_binding(self, node: cst.CSTNode) -> tuple[Self, Binding] | None:
+        """For a name from another of the project's files: its one binding there, with that file."""
+        path, _, name = (self.names.qualified(node) or "").rpartition(IN_FILE)
+        other = self.of_file(path) if path and path != self.path and name and "." not in name else None
+        if other is None or other.scopes.distant_writes(other.scopes.module, name):
+            return None
+        bindings = other.scopes.module.bindings.get(name, [])
+        final = other.variables.at_end(other.scopes.module, name).bindings if len(bindings) > 1 else bindings
+        return (other, final[0]) if len(final) == 1 else None
+
+    def definition(self, node: cst.CSTNode) -> tuple[Self, Binding] | None:
+        """The one binding behind a name or `module.name`, past any import, with the file that has it."""
+        binding = self.variables.only_binding(node) if isinstance(node, cst.Name) else None
+        return (self, binding) if binding and binding.kind is not BindingKind.IMPORT else self.imported_binding(node)
+
+    def imported_constant(self, node: cst.CSTNode) -> tuple[Self, cst.BaseExpression] | None:
+        """For a name from another of the project's files: the one value that it is given, with that file."""
+        found = self.imported_binding(node)
+        return (found[0], found[1].assigned) if found and found[1].assigned else None
+
+    def class_source(self, cls: Class) -> tuple[Self, cst.ClassDef] | None:
+        """The definition of one of the project's classes, with the file that has it."""
+        if cls.node:
+            return self.file_of(cls.node), cls.node
+        other = self.of_file(cls.path) if cls.path else None
+        there = other.classes.named(cls.name) if other else None
+        return (other, there.node) if other and there and there.node else None
+
+    def class_sources(self, cls: Class) -> Iterator[tuple[Self, cst.ClassDef]]:
+        """The definitions of `cls` and its ancestors."""
+        return filter(None, map(self.class_source, cls.mro))
+
+    @cached_property
+    def uses_torch(self) -> bool:
+        """Whether the file names torch, or defines a module."""
+        return self.tree.mentions("torch") or self.defines_modules
+
+    @cached_property
+    def defines_modules(self) -> bool:
+        """An `autograd.Function` counts too."""
+        return any(
+            cls.is_module or cls.is_autograd_function for cls in map(self.classes.of, self.tree.nodes(cst.ClassDef))
+        )
+
+
+@cache
+def _last_parts(names: str | tuple[str, ...] | frozenset[str]) -> frozenset[str]:
+    return frozenset(name.rpartition(".")[2] for name in ([names] if isinstance(names, str) else names))
