@@ -11,7 +11,7 @@ from torchlint.semantic.model import SemanticModel
 from torchlint.source.text import Span
 
 if TYPE_CHECKING:
-    from torchlint.fixes.editor import Editor
+    from torchlint.edits.editor import Editor
 
 
 class Rule(cst.CSTVisitor):
@@ -43,7 +43,7 @@ class Rule(cst.CSTVisitor):
 
     @cached_property
     def edit(self) -> "Editor":
-        from torchlint.fixes.editor import Editor  # Most runs find nothing to fix.
+        from torchlint.edits.editor import Editor  # Most runs find nothing to fix.
 
         return Editor(self.model)
 

@@ -8,8 +8,8 @@ from scripts import torch_api as script
 from scripts import torch_api_trials as trials
 from scripts.torch_api_examples import EXAMPLES, PRELUDE, SCRIPTED_EXAMPLES, programs
 from tests.linting import fix, lint
-from torchlint.fixes.recipes import RECIPES
 from torchlint.knowledge.torch_api import PINNED_TORCH, Status, facts
+from torchlint_rules.torch_api._recipes import RECIPES
 
 RUNNABLE = list(filter(trials.can_be_run, facts()))
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-import torchlint.fixes
+import torchlint.edits
 from tests.case_files import ALL_CODES, case_files, read, safely_fixed
 from tests.hazards import HAZARDS, UNCHANGED, harms, outcomes
 from tests.linting import IMPORTS, lint

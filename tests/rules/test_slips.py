@@ -123,7 +123,7 @@ test_uncalled_function_look_alike = quiet(
     "TL402",
     "y(torch.cuda.is_available)",
     "check = y or torch.cuda.is_available",
-    "if model.training and x.is_cuda: pass",
+    "if model.analysis(Training) and x.is_cuda: pass",
     "if x.dtype.is_floating_point or y.all or model.dim == 2: pass",
     "if torch.jit.is_tracing and torch.jit.is_tracing(): pass",
     "if torch.cuda.is_available is None or y == torch.cuda.is_available: pass",

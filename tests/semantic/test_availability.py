@@ -2,7 +2,7 @@ import libcst as cst
 import pytest
 
 from tests.linting import model_of
-from torchlint.semantic.torch_api.compatibility import Availability
+from torchlint_rules.torch_api._compatibility import Availability, Compatibility
 
 
 @pytest.mark.parametrize(
@@ -20,4 +20,4 @@ from torchlint.semantic.torch_api.compatibility import Availability
 def test_an_api_of_torch_2_3(code, options, needed, expected):
     model = model_of(code, **options)
     call = next(model.tree.walk(model.tree.module, cst.Call))
-    assert model.compatibility.availability((2, 3), call, needed=needed) is expected
+    assert model.analysis(Compatibility).availability((2, 3), call, needed=needed) is expected

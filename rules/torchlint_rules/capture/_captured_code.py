@@ -7,14 +7,9 @@ from typing import ClassVar, NamedTuple
 
 import libcst as cst
 
-from torchlint.api import (
-    CapturedFunction,
-    CaptureTarget,
-    Elsewhere,
-    Fix,
-    Related,
-    Rule,
-)
+from torchlint.api import Elsewhere, Fix, Related, Rule
+from torchlint.config.options import CaptureTarget
+from torchlint_rules.capture._captured import Captured, CapturedFunction
 
 TRACE, EXPORT, COMPILE = CaptureTarget.TRACE, CaptureTarget.EXPORT, CaptureTarget.COMPILE
 _MOST_RELATED = 10
@@ -50,7 +45,7 @@ class CapturedCodeRule(Rule):
     def visit_Module(self, node: cst.Module) -> None:
         here: dict[cst.CSTNode, _Found] = {}
         by_call: dict[cst.Call, dict[cst.CSTNode, _Found]] = {}
-        for code in self.model.captured.functions:
+        for code in self.model.analysis(Captured).functions:
             is_elsewhere = code.model is not self.model
             # What the settings cover is reported in its own file.
             is_covered = is_elsewhere and code.targets <= self.model.options.capture_targets

@@ -3,8 +3,13 @@ from types import MappingProxyType
 
 import libcst as cst
 
-from torchlint.api import CapturedFunction, CaptureTarget, Condition, Contents, Source, nodes
+from torchlint.config.options import CaptureTarget
+from torchlint.semantic.index.guards import Condition
+from torchlint.syntax import nodes
+from torchlint_rules.capture._captured import CapturedFunction
 from torchlint_rules.capture._captured_code import COMPILE, EXPORT, TRACE, CapturedCodeRule, Hazard
+from torchlint_rules.capture._captures import Captures
+from torchlint_rules.capture._contents import Contents, Source
 
 
 class DataDependentBranch(CapturedCodeRule):
@@ -98,7 +103,7 @@ def _operands(test: cst.BaseExpression) -> list[cst.BaseExpression]:
 
 def _is_settled_in_a_trace(code: CapturedFunction, test: cst.BaseExpression) -> bool:
     """A guard that comes late in the test is too late for the other targets, but decides what a trace keeps."""
-    return any(TRACE not in code.model.captures.allowed_by(part) for part in Condition(test, True).parts())
+    return any(TRACE not in code.model.analysis(Captures).allowed_by(part) for part in Condition(test, True).parts())
 
 
 def _computed_under(code: CapturedFunction, contents: Contents, test: cst.BaseExpression) -> frozenset[CaptureTarget]:

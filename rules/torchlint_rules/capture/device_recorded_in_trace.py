@@ -3,8 +3,14 @@ from types import MappingProxyType
 
 import libcst as cst
 
-from torchlint.api import CapturedFunction, Contents, Severity, capture, nodes, recorded_device
+from torchlint.api import Severity
+from torchlint.knowledge import capture
+from torchlint.syntax import nodes
+from torchlint_rules.capture._captured import CapturedFunction
 from torchlint_rules.capture._captured_code import TRACE, CapturedCodeRule, Hazard
+from torchlint_rules.capture._contents import Contents
+from torchlint_rules.capture._portability_fixes import PortabilityFixes
+from torchlint_rules.capture._recorded_devices import recorded_device
 
 _USE_A_BUFFER = "Register the values as a buffer and slice it: a buffer moves with the traced model"
 _DROP_THE_MOVE = "Drop the move if both are inputs, parameters or buffers, or use `.type_as(x)`"
@@ -68,7 +74,11 @@ class DeviceRecordedInTrace(CapturedCodeRule):
         contents = Contents(code)
         for node in code.nodes():
             if isinstance(node, cst.Call) and (recorded := recorded_device(code.model, contents, node)):
-                fix = self.edit.portability.for_recorded_device(recorded) if code.model is self.model else None
+                fix = (
+                    self.model.analysis(PortabilityFixes).for_recorded_device(recorded)
+                    if code.model is self.model
+                    else None
+                )
                 name, given = nodes.last_name(node.func), nodes.dotted(recorded.given)
                 action = f"takes the device for `{name}` from {f'`{given}`' if given else 'a tensor'}"
                 advice = (

@@ -3,8 +3,11 @@ from types import MappingProxyType
 
 import libcst as cst
 
-from torchlint.api import CapturedFunction, Contents, Source, feeds_output, nodes
+from torchlint.syntax import nodes
+from torchlint_rules.capture._captured import CapturedFunction
 from torchlint_rules.capture._captured_code import EXPORT, TRACE, CapturedCodeRule, Hazard
+from torchlint_rules.capture._contents import Contents, Source
+from torchlint_rules.capture._outputs import feeds_output
 
 # `torch.export` turns what these give into symbols.
 _EXPORTABLE = (".item()", ".tolist()")

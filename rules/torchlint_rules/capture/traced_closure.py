@@ -1,6 +1,10 @@
 import libcst as cst
 
-from torchlint.api import Rule, Traced, TracedForm, capture, nodes, selectors, untraceable
+from torchlint.api import Rule, selectors
+from torchlint.knowledge import capture
+from torchlint.syntax import nodes
+from torchlint_rules.capture._traced import Traced, TracedForm, untraceable
+from torchlint_rules.capture._wrapper_fixes import WrapperFixes
 
 _REFUSED = {
     TracedForm.MODULE_METHOD: "a module's method other than `forward`",
@@ -91,7 +95,7 @@ class TracedClosure(Rule):
         self.report(
             traced.subject,
             self._message(traced),
-            self.edit.wrapper.for_trace(traced),
+            self.model.analysis(WrapperFixes).for_trace(traced),
             *(self.related(use, "it is used here") for use in (blamed.blames[:1] if blamed else ())),
             help="Pass the tensor as an input, or detach it before the trace" if is_loose_tensor else None,
         )

@@ -3,10 +3,11 @@
 import libcst as cst
 
 from torchlint.api import SemanticModel, Severity
+from torchlint_rules.devices._deployment import Deployment
 
 
 def of_cpu_tensor(model: SemanticModel, node: cst.CSTNode) -> Severity:
-    deployment = model.deployment
+    deployment = model.analysis(Deployment)
     return Severity.ERROR if deployment.leaves_the_cpu and not deployment.is_never_enabled(node) else Severity.WARNING
 
 

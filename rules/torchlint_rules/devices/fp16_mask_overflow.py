@@ -2,7 +2,11 @@ import math
 
 import libcst as cst
 
-from torchlint.api import CallSite, Condition, Fix, Primitive, Rule, Severity, nodes, selectors
+from torchlint.api import CallSite, Fix, Rule, Severity, selectors
+from torchlint.semantic.index.guards import Condition
+from torchlint.semantic.infer.values import Primitive
+from torchlint.syntax import nodes
+from torchlint_rules.devices._precision import Precision
 
 _LARGEST_HALF = 65504
 _FUNCTIONS = {"torch.full_like": ("fill_value", 1), "torch.masked_fill": ("value", 2)}
@@ -60,7 +64,7 @@ class Fp16MaskOverflow(Rule):
             self._check(CallSite(node), node.func.value, CallSite(node).value(*slot))
 
     def _check(self, call: CallSite, tensor: cst.BaseExpression | None, fill: cst.BaseExpression | None) -> None:
-        precision = self.model.precision
+        precision = self.model.analysis(Precision)
         value = precision.constant(fill) if fill else None
         if tensor is None or fill is None or value is None or not _LARGEST_HALF < abs(value) < math.inf:
             return
@@ -84,7 +88,7 @@ class Fp16MaskOverflow(Rule):
         self, fill: cst.BaseExpression, dtype: cst.BaseExpression | None, tensor: cst.BaseExpression, limit: str
     ) -> Fix | None:
         finfo = self.edit.imports.spell("torch.finfo", fill)
-        variable = self.model.precision.same_dtype_variable(tensor)
+        variable = self.model.analysis(Precision).same_dtype_variable(tensor)
         source = nodes.dotted(dtype) if dtype else variable and f"{self.tree.text(variable)}.dtype"
         is_scripted = any(map(self.tree.mentions, ("script", "script_method", "script_if_tracing", "ScriptModule")))
         if finfo is None or not source or is_scripted or self.edit.has_comment(fill):

@@ -1,15 +1,13 @@
 import libcst as cst
 
-from torchlint.api import (
-    SOME,
-    DeviceKind,
-    Fix,
-    LiteralDevice,
-    Rule,
-    Severity,
-    Trail,
-)
+from torchlint.api import Fix, Rule, Severity
+from torchlint.semantic.infer.values import SOME, DeviceKind
+from torchlint_rules.devices._deployment import Deployment
+from torchlint_rules.devices._devices import Devices, LiteralDevice
+from torchlint_rules.devices._placement_fixes import PlacementFixes
+from torchlint_rules.devices._relays import Relays
 from torchlint_rules.devices._severity import consequence, of_cpu_tensor
+from torchlint_rules.devices._trails import Trail, Trails
 
 
 class HardCodedDevice(Rule):
@@ -68,20 +66,20 @@ class HardCodedDevice(Rule):
     needs_modules = True
 
     def visit_Call(self, node: cst.Call) -> None:
-        for relay in self.model.relays.to(node):
-            if relay.device and _is_harmful(relay.device, trail := self.model.relays.trail(relay)):
-                fix = self.edit.placement.for_relay(relay, trail)
+        for relay in self.model.analysis(Relays).to(node):
+            if relay.device and _is_harmful(relay.device, trail := self.model.analysis(Relays).trail(relay)):
+                fix = self.model.analysis(PlacementFixes).for_relay(relay, trail)
                 self._report(relay.site.node, relay.device, relay.argument, trail, fix)
-        pin = self.model.devices.pin(node)
-        if pin is None or self.model.devices.is_guarded(node):
+        pin = self.model.analysis(Devices).pin(node)
+        if pin is None or self.model.analysis(Devices).is_guarded(node):
             return
         # A scalar on the CPU mixes with any device. One on an accelerator doesn't.
         tensor = (
             pin.tensor if pin.device.device_kind is DeviceKind.CPU else pin.tensor.with_rank(pin.tensor.rank or SOME)
         )
-        trail = self.model.trails.follow(node, tensor)
+        trail = self.model.analysis(Trails).follow(node, tensor)
         if _is_harmful(pin.device, trail):
-            self._report(node, pin.device, pin.argument, trail, self.edit.placement.for_pin(pin, trail))
+            self._report(node, pin.device, pin.argument, trail, self.model.analysis(PlacementFixes).for_pin(pin, trail))
 
     def _report(
         self, node: cst.Call, device: LiteralDevice, argument: cst.BaseExpression | None, trail: Trail, fix: Fix | None
@@ -107,7 +105,7 @@ class HardCodedDevice(Rule):
     def _offers_another_device(
         self, node: cst.Call, device: LiteralDevice, argument: cst.BaseExpression | None
     ) -> bool:
-        deployment = self.model.deployment
+        deployment = self.model.analysis(Deployment)
         if deployment.is_never_enabled(node) or (argument and deployment.moves_models_to(argument)):
             return False
         return (deployment.also_runs_without_gpu and not device.by_availability) or deployment.takes_a_device_option

@@ -1,7 +1,12 @@
 import libcst as cst
 
-from torchlint.api import DeviceKind, Fix, Rule, Trail
+from torchlint.api import Fix, Rule
+from torchlint.semantic.infer.values import DeviceKind
+from torchlint_rules.devices._devices import Devices
+from torchlint_rules.devices._placement_fixes import PlacementFixes
+from torchlint_rules.devices._relays import Relays
 from torchlint_rules.devices._severity import consequence, of_cpu_tensor
+from torchlint_rules.devices._trails import Trail, Trails
 
 
 class MissingDevice(Rule):
@@ -68,22 +73,24 @@ class MissingDevice(Rule):
 
     def visit_Call(self, node: cst.Call) -> None:
         self._check_relays(node)
-        call = self.model.devices.creation_without_device(node) or self.model.devices.unplaced_sample(node)
+        call = self.model.analysis(Devices).creation_without_device(node) or self.model.analysis(
+            Devices
+        ).unplaced_sample(node)
         if call is None or not self.model.calls.in_forward(node):
             return
         tensor = self.model.values.of(node).tensor
         if tensor is None or tensor.device_kind is not DeviceKind.DEFAULT or not tensor.is_fresh:
             return
-        trail = self.model.trails.follow(node, tensor)
-        if trail.meetings and not self.model.devices.is_guarded(node):
-            fix = self.edit.placement.for_missing_device(call, trail)
+        trail = self.model.analysis(Trails).follow(node, tensor)
+        if trail.meetings and not self.model.analysis(Devices).is_guarded(node):
+            fix = self.model.analysis(PlacementFixes).for_missing_device(call, trail)
             self._report(node, f"`{call.name}` makes a tensor on the CPU", trail, fix)
 
     def _check_relays(self, maker: cst.Call) -> None:
-        for relay in self.model.relays.to(maker):
-            if relay.device is None and (trail := self.model.relays.trail(relay)).meetings:
+        for relay in self.model.analysis(Relays).to(maker):
+            if relay.device is None and (trail := self.model.analysis(Relays).trail(relay)).meetings:
                 fault = f"`{relay.site.name}` gets no `{relay.param.name.value}`, so it makes a tensor on the CPU"
-                self._report(relay.site.node, fault, trail, self.edit.placement.for_relay(relay, trail))
+                self._report(relay.site.node, fault, trail, self.model.analysis(PlacementFixes).for_relay(relay, trail))
 
     def _report(self, node: cst.Call, fault: str, trail: Trail, fix: Fix | None) -> None:
         severity = of_cpu_tensor(self.model, node)

@@ -1,18 +1,14 @@
 import libcst as cst
 
-from torchlint.api import (
-    CallSite,
-    Edit,
-    Fix,
-    Rule,
-    Severity,
-    Span,
-    Stored,
-    Trail,
-    layers,
-    nodes,
-)
+from torchlint.api import CallSite, Edit, Fix, Rule, Severity, Span
+from torchlint.knowledge import layers
+from torchlint.syntax import nodes
+from torchlint_rules.devices._deployment import Deployment
+from torchlint_rules.devices._devices import Devices
+from torchlint_rules.devices._placement_fixes import PlacementFixes
 from torchlint_rules.devices._severity import of_cpu_tensor
+from torchlint_rules.devices._stored import Stored, StoredTensors
+from torchlint_rules.devices._trails import Trail, Trails
 
 _IN_A_PRETRAINED_MODEL = (
     "Move it where it is used, or register a buffer that a transformers model fills in `_init_weights`"
@@ -86,13 +82,13 @@ class UnregisteredTensorAttribute(Rule):
         self._check_trainable(node)
 
     def visit_Call(self, node: cst.Call) -> None:
-        if not self.model.devices.creation_without_device(node):
+        if not self.model.analysis(Devices).creation_without_device(node):
             return
-        for stored in self.model.stored.made_by(node):
+        for stored in self.model.analysis(StoredTensors).made_by(node):
             tensor = self.model.values.of(stored.value).tensor
-            if tensor is None or self.model.stored.is_meant_to_train(stored):
+            if tensor is None or self.model.analysis(StoredTensors).is_meant_to_train(stored):
                 continue
-            trail = self.model.trails.follow(stored.value, tensor)
+            trail = self.model.analysis(Trails).follow(stored.value, tensor)
             if meeting := next((each for each in trail.meetings if self.model.calls.in_forward(each.operation)), None):
                 self._report_left_behind(stored, trail, meeting.operation)
 
@@ -104,7 +100,7 @@ class UnregisteredTensorAttribute(Rule):
             else "would stay on the CPU if the model moved"
         )
         if self._may_be_pretrained(stored):
-            fix, remedy = self.edit.placement.move_at_meetings(trail), _IN_A_PRETRAINED_MODEL
+            fix, remedy = self.model.analysis(PlacementFixes).move_at_meetings(trail), _IN_A_PRETRAINED_MODEL
         else:
             fix, remedy = None if trail.needs_host else self._as_buffer(stored), None
         self.report(
@@ -119,15 +115,15 @@ class UnregisteredTensorAttribute(Rule):
     def _may_be_pretrained(self, stored: Stored) -> bool:
         """A `config` is how a transformers model hands its settings to its parts, in whichever file they are."""
         takes_config = any(param.name.value == "config" for param in nodes.parameters(stored.method.node))
-        return takes_config or self.model.deployment.uses_transformers
+        return takes_config or self.model.analysis(Deployment).uses_transformers
 
     def _check_trainable(self, node: cst.Assign | cst.AnnAssign) -> None:
         if not (self.tree.mentions("requires_grad") or self.tree.mentions("requires_grad_")):
             return
         if self.model.call_to(node.value, layers.PARAMETERS):
             return
-        stored = self.model.stored.at(node)
-        if stored and self.model.stored.is_meant_to_train(stored):
+        stored = self.model.analysis(StoredTensors).at(node)
+        if stored and self.model.analysis(StoredTensors).is_meant_to_train(stored):
             self.report(
                 stored.target,
                 f"`{self.tree.text(stored.target)}` requires a gradient but is not a parameter, so it is never trained",
@@ -136,7 +132,7 @@ class UnregisteredTensorAttribute(Rule):
             )
 
     def _as_buffer(self, stored: Stored) -> Fix | None:
-        if not self.model.stored.can_register(stored, as_parameter=False):
+        if not self.model.analysis(StoredTensors).can_register(stored, as_parameter=False):
             return None
         value = self.tree.outer_span(stored.value)
         head = Span(self.tree.outer_span(stored.statement).start, value.start)
@@ -147,13 +143,13 @@ class UnregisteredTensorAttribute(Rule):
 
     def _as_parameter(self, stored: Stored) -> Fix | None:
         parameter = self.edit.imports.spell("torch.nn.Parameter", stored.value)
-        if parameter is None or not self.model.stored.can_register(stored, as_parameter=True):
+        if parameter is None or not self.model.analysis(StoredTensors).can_register(stored, as_parameter=True):
             return None
         # Old checkpoints lack the key, and `from_pretrained` leaves what `_init_weights` doesn't know uninitialised.
-        if self.model.deployment.uses_transformers:
+        if self.model.analysis(Deployment).uses_transformers:
             return None
         edits = [*parameter.edits, *self.edit.wrap(stored.value, f"{parameter.text}(", ")")]
         for call in self.tree.walk(stored.value, cst.Call):
-            if self.model.devices.creation(call) and (flag := CallSite(call).find("requires_grad")):
+            if self.model.analysis(Devices).creation(call) and (flag := CallSite(call).find("requires_grad")):
                 edits += self.edit.remove_argument(call, flag)
         return Fix.unsafe(f"Wrap it in `{parameter.text}`", *edits)

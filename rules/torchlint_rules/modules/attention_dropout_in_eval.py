@@ -1,6 +1,8 @@
 import libcst as cst
 
-from torchlint.api import Fix, Rule, nodes, selectors
+from torchlint.api import Fix, Rule, selectors
+from torchlint.syntax import nodes
+from torchlint_rules.modules._modes import Modes
 
 _ATTENTION = "torch.nn.functional.scaled_dot_product_attention"
 
@@ -49,9 +51,9 @@ class AttentionDropoutInEval(Rule):
         method = self.model.classes.module_method_around(node) if rate else None
         if rate is None or method is None:
             return
-        if not self.model.modes.is_fixed_rate(rate):
+        if not self.model.analysis(Modes).is_fixed_rate(rate):
             return
-        if self.model.modes.is_off_in_eval(rate) or self.model.modes.is_chosen_by_mode(node):
+        if self.model.analysis(Modes).is_off_in_eval(rate) or self.model.analysis(Modes).is_chosen_by_mode(node):
             return
         choice = f" if {method.self_name}.training else 0.0"
         needs_parentheses = isinstance(rate, cst.IfExp | cst.NamedExpr) and not rate.lpar

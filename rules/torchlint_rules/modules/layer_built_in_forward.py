@@ -1,6 +1,11 @@
 import libcst as cst
 
-from torchlint.api import Built, CallSite, Fate, Fix, Rule, layers, nodes
+from torchlint.api import CallSite, Fix, Rule
+from torchlint.knowledge import layers
+from torchlint.syntax import nodes
+from torchlint_rules.modules._constructions import Built, Constructions
+from torchlint_rules.modules._fates import Fate, Fates
+from torchlint_rules.modules._modes import Modes
 
 _FUNCTIONS = {
     "torch.nn.AlphaDropout": "alpha_dropout",
@@ -56,7 +61,7 @@ class LayerBuiltInForward(Rule):
         callee = node.func
         if isinstance(callee, cst.Attribute) and callee.attr.value == "forward":
             callee = callee.value
-        for built in self.model.constructions.within(callee):
+        for built in self.model.analysis(Constructions).within(callee):
             is_dropout = built.name in layers.DROPOUT_LAYERS
             if (is_dropout or self._has_state(built)) and self.model.calls.in_forward(node) and self._is_rebuilt(built):
                 name = CallSite(built.call).name
@@ -75,7 +80,7 @@ class LayerBuiltInForward(Rule):
         return nodes.literal(tracks) is True if tracks else "BatchNorm" in built.name
 
     def _is_rebuilt(self, built: Built) -> bool:
-        fate = self.model.fates.of(built.call)
+        fate = self.model.analysis(Fates).of(built.call)
         return Fate.TENDED not in fate and not (Fate.STORED in fate and self._is_conditional(built.call))
 
     def _is_conditional(self, call: cst.Call) -> bool:
@@ -89,7 +94,7 @@ class LayerBuiltInForward(Rule):
 
     def _drops_in_eval(self, built: Built, use: cst.Call) -> bool:
         rate = CallSite(built.call).value("p", 0)
-        modes = self.model.modes
+        modes = self.model.analysis(Modes)
         return not (
             modes.is_chosen_by_mode(use) or modes.is_chosen_by_mode(built.call) or (rate and modes.is_off_in_eval(rate))
         )

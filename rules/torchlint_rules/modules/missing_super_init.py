@@ -1,6 +1,10 @@
 import libcst as cst
 
-from torchlint.api import Class, Fix, Rule, layers, nodes
+from torchlint.api import Fix, Rule
+from torchlint.knowledge import layers
+from torchlint.semantic.resolve.classes import Class
+from torchlint.syntax import nodes
+from torchlint_rules.modules._initialisers import Initialisers
 
 
 class MissingSuperInit(Rule):
@@ -54,7 +58,7 @@ class MissingSuperInit(Rule):
         function = found[-1].node if found else None
         if not isinstance(function, cst.FunctionDef) or self._starts_with_base(function):
             return
-        cls, initialisers = self.model.classes.of(node), self.model.initialisers
+        cls, initialisers = self.model.classes.of(node), self.model.analysis(Initialisers)
         if not initialisers.is_needed(cls) or function.decorators or not self.model.calls.returns(function):
             return
         if initialisers.is_outline(node, function):
@@ -88,7 +92,7 @@ class MissingSuperInit(Rule):
         if bases != [layers.MODULE] or not nodes.positional_parameters(function):
             return None
         if any(map(_is_unbound_super, self.tree.calls_named("super", function))) or (
-            not late and self.model.initialisers.is_mixed_in(cls)
+            not late and self.model.analysis(Initialisers).is_mixed_in(cls)
         ):
             return None
         code, lines = "super().__init__()", self.edit.statements
@@ -108,7 +112,7 @@ class MissingSuperInit(Rule):
         else:
             edits.append((lines.insert_after if nodes.is_docstring(first) else lines.insert_before)(first, code))
         # With no layer to assign, it may be working today: under a subclass in another file that initialises it.
-        is_base = not self.model.initialisers.first_registration(function) and not cls.defines("forward")
+        is_base = not self.model.analysis(Initialisers).first_registration(function) and not cls.defines("forward")
         make = Fix.unsafe if is_base else Fix.safe
         return make(f"Call `{code}` first", *filter(None, edits)) if all(edits) else None
 

@@ -1,15 +1,13 @@
 import libcst as cst
 
-from torchlint.api import (
-    Class,
-    Rule,
-    Severity,
-    is_redundant,
-    layers,
-    names,
-    nodes,
-    selectors,
-)
+from torchlint.api import Rule, Severity, selectors
+from torchlint.knowledge import layers
+from torchlint.knowledge.tables import names
+from torchlint.semantic.resolve.classes import Class
+from torchlint.syntax import nodes
+from torchlint_rules.devices._devices import Devices
+from torchlint_rules.modules._conversions import is_redundant
+from torchlint_rules.modules._parameter_fixes import ParameterFixes
 
 _MAY_DO_NOTHING = names("to cuda xpu type type_as float")
 _MAKE_A_TENSOR = _MAY_DO_NOTHING | names(
@@ -83,7 +81,7 @@ class ParameterLostByOp(Rule):
             steps[-1][0],
             f"{what} {'turns' if is_sure else 'can turn'} the parameter into a plain tensor, "
             f"so `{nodes.dotted(target)}` is never {'saved or moved' if is_frozen else 'trained or saved'}",
-            self.edit.parameters.wrap_last(site, losses[-1][0], own),
+            self.model.analysis(ParameterFixes).wrap_last(site, losses[-1][0], own),
             severity=None if is_sure else Severity.WARNING,
         )
 
@@ -101,7 +99,7 @@ class ParameterLostByOp(Rule):
         if is_redundant(self.model, step):
             return False
         if name == "to" and isinstance(step, cst.Call) and len(step.args) == 1:
-            device = self.model.devices.literal(step.args[0].value)
+            device = self.model.analysis(Devices).literal(step.args[0].value)
             return device is None or device.name != "cpu"
         return not name or name in _MAKE_A_TENSOR
 

@@ -2,7 +2,10 @@ import itertools
 
 import libcst as cst
 
-from torchlint.api import Edit, Fate, Fix, Rule, Span, nodes
+from torchlint.api import Edit, Fix, Rule, Span
+from torchlint.syntax import nodes
+from torchlint_rules.modules._constructions import Constructions
+from torchlint_rules.modules._fates import Fate, Fates
 
 
 class RepeatedLayerAlias(Rule):
@@ -45,9 +48,13 @@ class RepeatedLayerAlias(Rule):
             return
         for items, count in ((node.left, node.right), (node.right, node.left)):
             if isinstance(items, cst.List | cst.ListComp | cst.Tuple):
-                built = self.model.constructions.within(items, through_variables=False)
+                built = self.model.analysis(Constructions).within(items, through_variables=False)
                 layer = next((each for each in built if each.has_weights), None)
-                if layer and not self._is_at_most_one(count) and Fate.COPIED not in self.model.fates.of(layer.call):
+                if (
+                    layer
+                    and not self._is_at_most_one(count)
+                    and Fate.COPIED not in self.model.analysis(Fates).of(layer.call)
+                ):
                     name = self.tree.text(layer.call.func) if nodes.dotted(layer.call.func) else "layer"
                     message = f"`*` repeats one `{name}`, so all the copies share their weights"
                     self.report(node, message, self._fix(node, items, count))

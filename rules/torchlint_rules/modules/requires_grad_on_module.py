@@ -1,6 +1,10 @@
 import libcst as cst
 
-from torchlint.api import Confidence, Edit, Fix, Instance, Rule, Severity, Span, layers, nodes, selectors
+from torchlint.api import Edit, Fix, Rule, Severity, Span, selectors
+from torchlint.knowledge import layers
+from torchlint.semantic.infer.values import Confidence, Instance
+from torchlint.syntax import nodes
+from torchlint_rules.modules._grad_flags import GradFlags
 
 _FLAG = "requires_grad"
 
@@ -81,11 +85,11 @@ class RequiresGradOnModule(Rule):
         if not values.is_module or self.model.classes.class_of_self(module):
             return
         instances = values.every(Instance)
-        if any(map(self.model.grad_flags.has_own_flag, instances)) or all(
+        if any(map(self.model.analysis(GradFlags).has_own_flag, instances)) or all(
             each.name in layers.STATELESS_LAYERS for each in instances
         ):
             return
-        if self.model.grad_flags.is_set_properly(node, module):
+        if self.model.analysis(GradFlags).is_set_properly(node, module):
             return
         name = f"`{nodes.dotted(module)}`" if nodes.dotted(module) else "This"
         self.report(

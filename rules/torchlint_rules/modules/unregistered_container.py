@@ -2,7 +2,14 @@ from itertools import islice
 
 import libcst as cst
 
-from torchlint.api import Binding, BindingKind, Built, Fate, Rule, Severity, nodes, selectors
+from torchlint.api import Rule, Severity, selectors
+from torchlint.semantic.index.scopes import Binding, BindingKind
+from torchlint.syntax import nodes
+from torchlint_rules.modules._constructions import Built, Constructions
+from torchlint_rules.modules._container_fixes import ContainerFixes
+from torchlint_rules.modules._containers import Containers
+from torchlint_rules.modules._fates import Fate, Fates
+from torchlint_rules.modules._initialisers import Initialisers
 
 _MOST_LAYERS = 32
 _MOST_STORES = 32
@@ -67,7 +74,7 @@ class UnregisteredContainer(Rule):
         value = store.assigned if store else None
         if store and value:
             for choice in (value.body, value.orelse) if isinstance(value, cst.IfExp) else (value,):
-                if kind := self.model.containers.kind(choice):
+                if kind := self.model.analysis(Containers).kind(choice):
                     self._check(store, choice, kind)
 
     def _check(self, store: Binding, container: cst.BaseExpression, kind: str) -> None:
@@ -82,19 +89,26 @@ class UnregisteredContainer(Rule):
         extended = [each.node for each in stores if each.kind is BindingKind.AUGMENTED]
         reads = (*model.classes.reads(*own), *(each for each in extended if isinstance(each, cst.Attribute)))
         uses = [use for use in reads if store in model.bindings(use)]
-        entries = [*model.containers.entries(container), *model.containers.added(uses)]
+        entries = [*model.analysis(Containers).entries(container), *model.analysis(Containers).added(uses)]
         weighted = (
-            built for entry in entries for built in model.constructions.within(entry.value) if built.has_weights
+            built
+            for entry in entries
+            for built in model.analysis(Constructions).within(entry.value)
+            if built.has_weights
         )
-        unowned = (built for built in islice(weighted, _MOST_LAYERS) if Fate.OWNED not in model.fates.of(built.call))
+        unowned = (
+            built for built in islice(weighted, _MOST_LAYERS) if Fate.OWNED not in model.analysis(Fates).of(built.call)
+        )
         lost = next(unowned, None)
         if lost is None or model.calls.in_forward(store.node):
             return
-        is_refused = model.initialisers.comes_after(store.node) or any(self._replaces(other, store) for other in others)
+        is_refused = model.analysis(Initialisers).comes_after(store.node) or any(
+            self._replaces(other, store) for other in others
+        )
         self.report(
             container,
             f"`{store.name}` is a plain {kind}, so the weights in it are never trained, saved or moved",
-            None if is_refused else self.edit.containers.register(container, entries, uses),
+            None if is_refused else self.model.analysis(ContainerFixes).register(container, entries, uses),
             *([] if self.tree.is_inside(lost.call, container) else [self.related(lost.call, "this goes into it")]),
             severity=Severity.WARNING if lost.is_preset or self._may_convert_a_module(lost) else None,
         )

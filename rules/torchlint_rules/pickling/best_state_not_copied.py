@@ -1,13 +1,7 @@
 import libcst as cst
 
-from torchlint.api import (
-    Fix,
-    LiveView,
-    Rule,
-    Snapshot,
-    live_views,
-    selectors,
-)
+from torchlint.api import Fix, Rule, selectors
+from torchlint_rules.pickling._snapshots import LiveView, Snapshot, live_views
 
 
 class BestStateNotCopied(Rule):

@@ -1,6 +1,8 @@
 import libcst as cst
 
 from torchlint.api import Rule, Severity, selectors
+from torchlint_rules.pickling._proxies import Proxies
+from torchlint_rules.pickling._proxy_fixes import ProxyFixes
 
 
 class GetattrRaisesKeyError(Rule):
@@ -66,10 +68,10 @@ class GetattrRaisesKeyError(Rule):
     severity = Severity.WARNING
 
     def visit_ClassDef(self, node: cst.ClassDef) -> None:
-        proxy = self.model.proxies.of(node)
+        proxy = self.model.analysis(Proxies).of(node)
         if proxy and not proxy.failures and proxy.leaks_key_error:
             self.report(
                 proxy.place,
                 f"`{proxy.name}.__getattr__` raises KeyError for a missing name, so `hasattr` fails on instances",
-                self.edit.proxies.repair(proxy),
+                self.model.analysis(ProxyFixes).repair(proxy),
             )

@@ -2,13 +2,11 @@ from functools import cached_property
 
 import libcst as cst
 
-from torchlint.api import (
-    Copy,
-    Rule,
-    Severity,
-    copying_call,
-    fate_of,
-)
+from torchlint.api import Rule, Severity
+from torchlint.knowledge.pickling import Copy
+from torchlint_rules.pickling._copying import copying_call
+from torchlint_rules.pickling._identity_fixes import IdentityFixes
+from torchlint_rules.pickling._keeping import fate_of
 
 _COPY_HOOKS = ("__getstate__", "__reduce__", "__reduce_ex__")
 
@@ -91,7 +89,7 @@ class LambdaOnModule(Rule):
             message = f"{holder}, {failure}"
         statement = self.tree.statement_of(target)
         is_in_place = self.tree.is_inside(function, statement)
-        fix = self.edit.identity.for_lambda(function) if isinstance(function, cst.Lambda) else None
+        fix = self.model.analysis(IdentityFixes).for_lambda(function) if isinstance(function, cst.Lambda) else None
         # A table of lambdas is one mistake.
         if fix is None and (target, uses_self) in self._reported:
             return

@@ -1,6 +1,9 @@
 import libcst as cst
 
-from torchlint.api import Rule, Severity, nodes, scripted_by, selectors
+from torchlint.api import Rule, Severity, selectors
+from torchlint.syntax import nodes
+from torchlint_rules.pickling._scripting import scripted_by
+from torchlint_rules.pickling._scripting_fixes import ScriptingFixes
 
 
 class ScriptedActivation(Rule):
@@ -83,7 +86,7 @@ class ScriptedActivation(Rule):
             self.report(
                 site,
                 f"{subject}, so a model that holds it can't be pickled or copied",
-                self.edit.scripting.unscript(scripted, is_stored=True),
+                self.model.analysis(ScriptingFixes).unscript(scripted, is_stored=True),
                 self.related(keeper, "it is stored here"),
                 *([self.related(copying, "and copied here")] if copying else []),
                 severity=Severity.ERROR if copying else None,
@@ -92,5 +95,5 @@ class ScriptedActivation(Rule):
             self.report(
                 site,
                 f"{subject}, so any model that stores this activation can't be pickled or copied",
-                self.edit.scripting.unscript(scripted, is_stored=False),
+                self.model.analysis(ScriptingFixes).unscript(scripted, is_stored=False),
             )

@@ -1,6 +1,10 @@
 import libcst as cst
 
-from torchlint.api import Copy, Rule, Severity, copying_call, selectors
+from torchlint.api import Rule, Severity, selectors
+from torchlint.knowledge.pickling import Copy
+from torchlint_rules.pickling._copying import copying_call
+from torchlint_rules.pickling._proxies import Proxies
+from torchlint_rules.pickling._proxy_fixes import ProxyFixes
 
 
 class UnpicklableGetattrProxy(Rule):
@@ -75,7 +79,7 @@ class UnpicklableGetattrProxy(Rule):
     severity = Severity.WARNING
 
     def visit_ClassDef(self, node: cst.ClassDef) -> None:
-        proxy = self.model.proxies.of(node)
+        proxy = self.model.analysis(Proxies).of(node)
         if proxy is None or not proxy.failures:
             return
         hook, error, store = proxy.failures[0]
@@ -88,7 +92,7 @@ class UnpicklableGetattrProxy(Rule):
         self.report(
             proxy.place,
             f"`{proxy.name}.__getattr__` {cause}, so instances can't be {_effect(broken)}",
-            self.edit.proxies.repair(proxy),
+            self.model.analysis(ProxyFixes).repair(proxy),
             *([self.related(copying, "an instance is pickled or copied here")] if copying else []),
             severity=Severity.ERROR if copying else None,
         )

@@ -3,17 +3,11 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from torchlint.api import (
-    CallSite,
-    Fix,
-    Rule,
-    SemanticModel,
-    Severity,
-    names,
-    nodes,
-    selectors,
-    tensors,
-)
+from torchlint.api import CallSite, Fix, Rule, SemanticModel, Severity, selectors
+from torchlint.knowledge import tensors
+from torchlint.knowledge.tables import names
+from torchlint.syntax import nodes
+from torchlint_rules.torch_api._compatibility import Compatibility
 
 _HAS_WEIGHTS_ONLY = (1, 13)
 _SAFE_BY_DEFAULT = (2, 6)
@@ -74,7 +68,7 @@ class UnsafeLoad(Rule):
         call = self.model.call_to(node, ("torch.load", "torch.serialization.load"))
         if call is None or not call.omits("weights_only") or call.find("pickle_module", 2):
             return
-        compatibility = self.model.compatibility
+        compatibility = self.model.analysis(Compatibility)
         is_affected = _HAS_WEIGHTS_ONLY <= compatibility.target_at(node) < _SAFE_BY_DEFAULT
         if not is_affected or compatibility.is_fallback(node, "weights_only"):
             return

@@ -1,6 +1,9 @@
 import libcst as cst
 
-from torchlint.api import Edit, Fix, Rule, Span, effects, nodes, selectors
+from torchlint.api import Edit, Fix, Rule, Span, selectors
+from torchlint.knowledge import effects
+from torchlint.syntax import nodes
+from torchlint_rules.slips._discards import Discards
 
 
 class ContextNotEntered(Rule):
@@ -48,7 +51,7 @@ class ContextNotEntered(Rule):
 
     def visit_Expr(self, node: cst.Expr) -> None:
         call = self.model.call_to(node.value, effects.LAZY_CONTEXTS)
-        if call and not self.model.discards.is_probe(node):
+        if call and not self.model.analysis(Discards).is_probe(node):
             self.report(node.value, f"`{call.name}(...)` is never entered, so it has no effect")
 
     def visit_With(self, node: cst.With) -> None:

@@ -1,6 +1,8 @@
 import libcst as cst
 
-from torchlint.api import Fix, Rule, nodes
+from torchlint.api import Fix, Rule
+from torchlint.syntax import nodes
+from torchlint_rules.slips._strings import Strings
 
 
 class DeviceComparedToString(Rule):
@@ -52,7 +54,7 @@ class DeviceComparedToString(Rule):
                     self._check(node, left, [element.value for element in elements])
 
     def _check(self, node: cst.Comparison, device: cst.BaseExpression, others: list[cst.BaseExpression]) -> None:
-        strings = self.model.strings
+        strings = self.model.analysis(Strings)
         if not others or not all(map(strings.is_string, others)) or not strings.is_device(device):
             return
         if self._allows_for_both(node, device):

@@ -1,15 +1,11 @@
 import libcst as cst
 
-from torchlint.api import (
-    Fix,
-    Intent,
-    Rule,
-    Severity,
-    effects,
-    intent_of,
-    nodes,
-    selectors,
-)
+from torchlint.api import Fix, Rule, Severity, selectors
+from torchlint.knowledge import effects
+from torchlint.syntax import nodes
+from torchlint_rules.slips._discards import Discards
+from torchlint_rules.slips._intent import Intent, intent_of
+from torchlint_rules.slips._purity import Purity
 
 
 class DiscardedTensorResult(Rule):
@@ -62,7 +58,7 @@ class DiscardedTensorResult(Rule):
     starts_from = selectors.calls_named(effects.PURE_METHODS, effects.PURE_FUNCTIONS).enclosing(cst.Expr)
 
     def visit_Expr(self, node: cst.Expr) -> None:
-        purity, discards = self.model.purity, self.model.discards
+        purity, discards = self.model.analysis(Purity), self.model.analysis(Discards)
         call = purity.pure_call(node.value)
         if call is None or discards.is_probe(node) or discards.is_displayed(node) or discards.is_exercise(node):
             return

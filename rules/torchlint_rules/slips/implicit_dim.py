@@ -1,6 +1,9 @@
 import libcst as cst
 
-from torchlint.api import CallSite, Fix, Rule, Severity, is_elementwise_layer, meant_axis, nodes, selectors, signatures
+from torchlint.api import CallSite, Fix, Rule, Severity, selectors
+from torchlint.knowledge import signatures
+from torchlint.syntax import nodes
+from torchlint_rules.slips._axes import is_elementwise_layer, meant_axis
 
 _POSITIONS = signatures.IMPLICIT_DIM_POSITIONS
 _PRODUCTS = ("matmul", "einsum")

@@ -1,7 +1,10 @@
 import libcst as cst
 
-from torchlint.api import CallSite, Fix, Primitive, Rule, Severity, nodes, selectors
-from torchlint.api import signatures as slots
+from torchlint.api import CallSite, Fix, Rule, Severity, selectors
+from torchlint.knowledge import signatures as slots
+from torchlint.semantic.infer.values import Primitive
+from torchlint.syntax import nodes
+from torchlint_rules.slips._booleans import Booleans
 
 _CALLEES = frozenset({*slots.NUMBER_BEFORE_FLAG, *slots.EPS_POSITIONS, *slots.LEGACY_REDUCTION_POSITIONS})
 _SMALLEST_WRONG_EPS = 0.1
@@ -71,7 +74,7 @@ class MisplacedArgument(Rule):
 
     def _check_flag(self, call: CallSite, position: int, number: str, flag: str) -> None:
         argument = call.find(None, position)
-        if argument is None or not self.model.booleans.is_flag(argument.value):
+        if argument is None or not self.model.analysis(Booleans).is_flag(argument.value):
             return
         value = nodes.literal(argument.value)
         if number == "p" and value is False:

@@ -1,18 +1,9 @@
 import libcst as cst
 
-from torchlint.api import (
-    Edit,
-    Fix,
-    Instance,
-    Primitive,
-    Rule,
-    Severity,
-    Span,
-    Tensor,
-    names,
-    nodes,
-    selectors,
-)
+from torchlint.api import Edit, Fix, Rule, Severity, Span, selectors
+from torchlint.knowledge.tables import names
+from torchlint.semantic.infer.values import Instance, Primitive, Tensor
+from torchlint.syntax import nodes
 
 _TYPOS = names("require_grad required_grad require_grads requires_grads")
 _TENSOR_CLASSES = names("Tensor nn.Parameter", "torch.")

@@ -3,15 +3,10 @@ from collections.abc import Sequence
 
 import libcst as cst
 
-from torchlint.api import (
-    Edit,
-    Fix,
-    Rule,
-    Severity,
-    is_built_at_run_time,
-    may_be_array,
-    nodes,
-)
+from torchlint.api import Edit, Fix, Rule, Severity
+from torchlint.syntax import nodes
+from torchlint_rules.slips._compared import is_built_at_run_time, may_be_array
+from torchlint_rules.slips._strings import Strings
 
 _SINGLETONS = ("None", "True", "False")
 _PLAIN_LOOKUP = re.compile(r"""[\w.\[\]'"-]+""")
@@ -72,7 +67,7 @@ class StringIdentity(Rule):
     def _check(
         self, node: cst.Comparison, operator: cst.Is | cst.IsNot, left: cst.BaseExpression, right: cst.BaseExpression
     ) -> None:
-        strings = self.model.strings
+        strings = self.model.analysis(Strings)
         sides = [(one, other) for one, other in ((right, left), (left, right)) if strings.is_string(one)]
         if not sides:
             return
@@ -107,14 +102,14 @@ class StringIdentity(Rule):
         edits = [self.edit.replace(operator, new)]
         if is_device:
             return Fix.unsafe(f"Use `{new}`", *edits, *self._as_string(other, nodes.string_value(string) or ":"))
-        make = Fix.safe if self.model.strings.is_literal(string) else Fix.unsafe
+        make = Fix.safe if self.model.analysis(Strings).is_literal(string) else Fix.unsafe
         if not may_be_array(self.model, other):
             return make(f"Use `{new}`", *edits)
         guard = self._type_guard(node, string, other)
         return make(f"Use `{new}` if it is a string", *edits, *guard) if guard else None
 
     def _as_string(self, device: cst.BaseExpression, wanted: str) -> Sequence[Edit]:
-        if ":" not in wanted and self.model.strings.is_device(device):
+        if ":" not in wanted and self.model.analysis(Strings).is_device(device):
             return self.edit.append(device, ".type")
         if ":" in wanted or wanted == "cpu":  # Nobody numbers the CPU.
             return self.edit.wrap(device, "str(", ")")

@@ -1,6 +1,12 @@
 import libcst as cst
 
-from torchlint.api import BindingKind, Fix, Primitive, Rule, effects, nodes, selectors
+from torchlint.api import Fix, Rule, selectors
+from torchlint.knowledge import effects
+from torchlint.semantic.index.scopes import BindingKind
+from torchlint.semantic.infer.values import Primitive
+from torchlint.syntax import nodes
+from torchlint_rules.slips._booleans import Booleans
+from torchlint_rules.slips._discards import Discards
 
 
 class UncalledTorchFunction(Rule):
@@ -62,11 +68,11 @@ class UncalledTorchFunction(Rule):
             return
         if not (self._is_command_method(named) or self.model.names.qualified(named) in effects.COMMANDS):
             return
-        if not self.model.discards.is_probe(node) and not self.model.discards.is_displayed(node):
+        if not self.model.analysis(Discards).is_probe(node) and not self.model.analysis(Discards).is_displayed(node):
             self._report(named, "so this statement does nothing")
 
     def _check_test(self, node: cst.Name | cst.Attribute) -> None:
-        if not self.model.booleans.is_tested(node) or not self._is_query(node) or self._guards_a_call(node):
+        if not self.model.analysis(Booleans).is_tested(node) or not self._is_query(node) or self._guards_a_call(node):
             return
         is_compared = isinstance(self.tree.parent(node), cst.Comparison | cst.ComparisonTarget)
         self._report(node, "so the function itself is compared" if is_compared else "so it is always true")

@@ -1,6 +1,9 @@
 import libcst as cst
 
-from torchlint.api import CallSite, Rule, nodes
+from torchlint.api import CallSite, Rule
+from torchlint.syntax import nodes
+from torchlint_rules.slips._copies import Copies
+from torchlint_rules.slips._discards import Discards
 
 
 class WriteToIndexedCopy(Rule):
@@ -50,7 +53,7 @@ class WriteToIndexedCopy(Rule):
         if not isinstance(call, cst.Call) or not isinstance(call.func, cst.Attribute):
             return
         name = call.func.attr.value
-        if name.endswith("_") and not name.endswith("__") and not self.model.discards.is_probe(node):
+        if name.endswith("_") and not name.endswith("__") and not self.model.analysis(Discards).is_probe(node):
             is_initialiser = (self.model.names.qualified(call.func) or "").startswith("torch.nn.init.")
             self._check(call, CallSite(call).value("tensor", 0) if is_initialiser else call.func.value)
 
@@ -62,6 +65,6 @@ class WriteToIndexedCopy(Rule):
             self._check(target, target.value)
 
     def _check(self, write: cst.BaseExpression, written: cst.BaseExpression | None) -> None:
-        if written and (copy := self.model.copies.behind(written)):
+        if written and (copy := self.model.analysis(Copies).behind(written)):
             name = f"`{dotted}`" if (dotted := nodes.dotted(copy.value)) else "the tensor"
             self.report(write, f"Indexing with a mask or a list makes a copy, so this write never reaches {name}")

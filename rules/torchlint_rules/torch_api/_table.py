@@ -1,6 +1,7 @@
 """What the rules that read the table of torch's API start from."""
 
-from torchlint.api import Status, facts_by_word, selectors
+from torchlint.api import selectors
+from torchlint.knowledge.torch_api import Status, facts_by_word
 
 
 def table_words(status: Status) -> selectors.Selector:

@@ -1,13 +1,8 @@
 import libcst as cst
 
-from torchlint.api import (
-    Availability,
-    Fix,
-    Rule,
-    Severity,
-    names,
-    selectors,
-)
+from torchlint.api import Fix, Rule, Severity, selectors
+from torchlint.knowledge.tables import names
+from torchlint_rules.torch_api._compatibility import Availability, Compatibility
 
 # The first torch in which each takes `use_reentrant`, and where it may stand as a positional argument.
 _CHECKPOINTS = {
@@ -66,7 +61,7 @@ class CheckpointWithoutReentrant(Rule):
         if call is None:
             return
         since, position = _CHECKPOINTS[call.qualified]
-        compatibility = self.model.compatibility
+        compatibility = self.model.analysis(Compatibility)
         availability = compatibility.availability(since, node)
         if not call.omits("use_reentrant", position) or availability is Availability.MISSING:
             return

@@ -1,6 +1,7 @@
 import libcst as cst
 
-from torchlint.api import Rule, Severity, nodes, selectors
+from torchlint.api import Rule, Severity, selectors
+from torchlint.syntax import nodes
 
 _LOADER = "torch.utils.data.DataLoader"
 _WORKERS_POSITION = 5

@@ -1,7 +1,10 @@
 import libcst as cst
 
-from torchlint.api import Rule, Severity, Status
+from torchlint.api import Rule, Severity
+from torchlint.knowledge.torch_api import Status
+from torchlint_rules.torch_api._migration_fixes import MigrationFixes
 from torchlint_rules.torch_api._table import table_words
+from torchlint_rules.torch_api._uses import ApiUses
 
 
 class PrivateApi(Rule):
@@ -47,6 +50,6 @@ class PrivateApi(Rule):
     starts_from = table_words(Status.PRIVATE)
 
     def visit_Name(self, node: cst.Name) -> None:
-        if use := self.model.api.ending_in(node, Status.PRIVATE):
+        if use := self.model.analysis(ApiUses).ending_in(node, Status.PRIVATE):
             message = f"{use.subject} is private, so any release may move it"
-            self.report(use.node, message, self.edit.migration.fix(use), help=use.advice)
+            self.report(use.node, message, self.model.analysis(MigrationFixes).fix(use), help=use.advice)

@@ -1,7 +1,10 @@
 import libcst as cst
 
-from torchlint.api import Rule, Severity, Status
+from torchlint.api import Rule, Severity
+from torchlint.knowledge.torch_api import Status
+from torchlint_rules.torch_api._migration_fixes import MigrationFixes
 from torchlint_rules.torch_api._table import table_words
+from torchlint_rules.torch_api._uses import ApiUses
 
 
 class RemovedApi(Rule):
@@ -53,11 +56,11 @@ class RemovedApi(Rule):
     starts_from = table_words(Status.REMOVED)
 
     def visit_Name(self, node: cst.Name) -> None:
-        if use := self.model.api.ending_in(node, Status.REMOVED):
+        if use := self.model.analysis(ApiUses).ending_in(node, Status.REMOVED):
             self.report(
                 use.node,
                 f"{use.subject} has been removed, so this fails on {use.fact.failing_releases}",
-                self.edit.migration.fix(use),
+                self.model.analysis(MigrationFixes).fix(use),
                 severity=Severity.ERROR if use.is_gone else Severity.WARNING,
                 help=use.advice,
                 other_code="TL702" if use.fact.status == Status.WARNS.value else None,

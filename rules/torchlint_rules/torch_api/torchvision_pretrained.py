@@ -1,6 +1,9 @@
 import libcst as cst
 
-from torchlint.api import Availability, CallSite, Fix, Rule, Severity, nodes, selectors, vision
+from torchlint.api import CallSite, Fix, Rule, Severity, selectors
+from torchlint.knowledge import vision
+from torchlint.syntax import nodes
+from torchlint_rules.torch_api._compatibility import Availability, Compatibility
 
 
 def _may_ask_for_weights(call: cst.Call) -> bool:
@@ -61,7 +64,7 @@ class TorchvisionPretrained(Rule):
             argument = call.find(old, 0 if old == "pretrained" else None)
             if argument is None or not (argument.keyword or isinstance(nodes.literal(argument.value), bool)):
                 continue
-            compatibility = self.model.compatibility
+            compatibility = self.model.analysis(Compatibility)
             availability = compatibility.availability(vision.TORCH_WITH_WEIGHTS, node, package="torchvision")
             if availability is not Availability.MISSING and not compatibility.is_fallback(node, new, "torchvision"):
                 message = f"`{old}` is deprecated since torchvision 0.13, and warns when it runs"

@@ -2,7 +2,11 @@ from collections.abc import Sequence
 
 import libcst as cst
 
-from torchlint.api import CallSite, Confidence, Fix, Rule, Severity, nodes, selectors
+from torchlint.api import CallSite, Fix, Rule, Severity, selectors
+from torchlint.semantic.infer.values import Confidence
+from torchlint.syntax import nodes
+from torchlint_rules.devices._nullness import Nullness
+from torchlint_rules.torch_api._elements import Elements
 
 
 class UnstableMath(Rule):
@@ -51,7 +55,7 @@ class UnstableMath(Rule):
         match self._operand(node, "log") if len(node.args) < 2 else None:
             case cst.BinaryOperation(left=left, operator=cst.Add(), right=right):
                 small = right if nodes.number_value(left) == 1 else left if nodes.number_value(right) == 1 else None
-                if small and not self.model.elements.are_whole(small):
+                if small and not self.model.analysis(Elements).are_whole(small):
                     self._report(node, "`log(1 + x)` rounds a small `x` away", node, "log1p", small)
             case cst.Call() as total if isinstance(power := self._operand(total, "sum"), cst.Call):
                 exponent = self._operand(power, "exp") if len(power.args) < 2 else None
@@ -67,7 +71,7 @@ class UnstableMath(Rule):
             and isinstance(power, cst.Call)
         ):
             exponent = self._operand(power, "exp") if len(power.args) < 2 else None
-            if exponent and not self.model.elements.are_whole(exponent):
+            if exponent and not self.model.analysis(Elements).are_whole(exponent):
                 self._report(node, "`exp(x) - 1` loses the digits of a small `x`", power, "expm1", exponent)
 
     def _operand(self, node: cst.Call, function: str) -> cst.BaseExpression | None:
@@ -104,9 +108,9 @@ class UnstableMath(Rule):
                 declared = (part for param in params for part in (param.default, param.annotation) if part)
                 words = {name.value for part in declared for name in self.tree.walk(part, cst.Name)}
                 is_optional = not words.isdisjoint({"None", "Optional"})
-                if is_optional and not self.model.nullness.is_set_at(nodes.dotted(dim) or "", dim):
+                if is_optional and not self.model.analysis(Nullness).is_set_at(nodes.dotted(dim) or "", dim):
                     return False
-            elif not isinstance(origin, cst.Tuple | cst.List) and not self.model.elements.are_whole(origin):
+            elif not isinstance(origin, cst.Tuple | cst.List) and not self.model.analysis(Elements).are_whole(origin):
                 return False
         return True
 

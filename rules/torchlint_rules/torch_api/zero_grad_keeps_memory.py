@@ -1,6 +1,7 @@
 import libcst as cst
 
-from torchlint.api import CallSite, Fix, Rule, Severity, nodes, selectors
+from torchlint.api import CallSite, Fix, Rule, Severity, selectors
+from torchlint.syntax import nodes
 
 
 class ZeroGradKeepsMemory(Rule):

@@ -2,7 +2,11 @@ from functools import cached_property
 
 import libcst as cst
 
-from torchlint.api import CallSite, Rule, nodes, selectors, training
+from torchlint.api import CallSite, Rule, selectors
+from torchlint.knowledge import training
+from torchlint.syntax import nodes
+from torchlint_rules.training._criteria import Criteria
+from torchlint_rules.training._logit_fixes import LogitFixes
 
 
 class ActivationBeforeLoss(Rule):
@@ -53,9 +57,9 @@ class ActivationBeforeLoss(Rule):
         if loss is None or self._picks_probabilities(loss):
             return
         activation, expects = training.CRITERIA[loss.qualified]
-        for call in self.model.criteria.applications(loss):
+        for call in self.model.analysis(Criteria).applications(loss):
             prediction = call.value("input", 0)
-            found = self.model.criteria.probabilities(prediction) if prediction else None
+            found = self.model.analysis(Criteria).probabilities(prediction) if prediction else None
             if found and found.activation is activation:
                 # A statement may call one model twice, and the model's softmax is one mistake.
                 source = self.tree.text(found.call.func) if found.logits is None else found.call
@@ -65,7 +69,7 @@ class ActivationBeforeLoss(Rule):
                 self.report(
                     call.node,
                     f"`{call.name}` expects {expects.value} but is given a {activation.value}, so the loss is wrong",
-                    self.edit.logits.instead_of(found, expects),
+                    self.model.analysis(LogitFixes).instead_of(found, expects),
                     self.related(found.call, f"the {activation.value} comes from here"),
                 )
 

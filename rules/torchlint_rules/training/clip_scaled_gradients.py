@@ -1,6 +1,11 @@
 import libcst as cst
 
-from torchlint.api import Act, Action, Fix, Rule, nodes, selectors, training
+from torchlint.api import Fix, Rule, selectors
+from torchlint.knowledge import training
+from torchlint.syntax import nodes
+from torchlint_rules.training._actions import Act, Action, Training
+from torchlint_rules.training._move_fixes import MoveEdits
+from torchlint_rules.training._scaling import Scaling
 
 
 class ClipScaledGradients(Rule):
@@ -52,13 +57,13 @@ class ClipScaledGradients(Rule):
     starts_from = selectors.calls_named(training.CLIPS)
 
     def visit_Call(self, node: cst.Call) -> None:
-        clip = self.model.training.action(node)
-        if clip is None or clip.act is not Act.CLIP or self.model.training.only_measures(clip):
+        clip = self.model.analysis(Training).action(node)
+        if clip is None or clip.act is not Act.CLIP or self.model.analysis(Training).only_measures(clip):
             return
-        limit = self.model.training.limit_of(clip)
+        limit = self.model.analysis(Training).limit_of(clip)
         if limit is None or self.model.flow.depends_on(limit, lambda part: nodes.last_name(part) == "get_scale"):
             return
-        if step := self.model.scaling.step_after_scaled(clip):
+        if step := self.model.analysis(Scaling).step_after_scaled(clip):
             self.report(
                 node,
                 f"`{self.tree.text(node.func)}` clips gradients that are still scaled, so the update all but vanishes",
@@ -68,15 +73,15 @@ class ClipScaledGradients(Rule):
 
     def _unscale(self, clip: Action, step: Action) -> Fix | None:
         scaler, optimizer = nodes.dotted(step.scaler), nodes.dotted(step.subject)
-        place = self.model.scaling.place_to_unscale(clip, step) if scaler and optimizer else None
+        place = self.model.analysis(Scaling).place_to_unscale(clip, step) if scaler and optimizer else None
         if place is None:
             return None
         title = f"Call `{scaler}.unscale_({optimizer})` first"
-        unscales = self.model.training.beside(clip.call, Act.UNSCALE)
+        unscales = self.model.analysis(Training).beside(clip.call, Act.UNSCALE)
         if not unscales:
             insertion = self.edit.statements.insert_before(place, f"{scaler}.unscale_({optimizer})")
             return Fix.unsafe(title, insertion) if insertion else None
         late = self.tree.statement_of(unscales[0].call)
-        anchor = self.edit.moves.sibling_around(place, late) if len(unscales) == 1 else None
-        edits = self.edit.moves.before(late, anchor) if anchor else None
+        anchor = self.model.analysis(MoveEdits).sibling_around(place, late) if len(unscales) == 1 else None
+        edits = self.model.analysis(MoveEdits).before(late, anchor) if anchor else None
         return Fix.unsafe(title, *edits) if edits else None

@@ -2,7 +2,12 @@ import itertools
 
 import libcst as cst
 
-from torchlint.api import Binding, Consumption, Fix, Rule, selectors, training
+from torchlint.api import Fix, Rule, selectors
+from torchlint.knowledge import training
+from torchlint.semantic.index.scopes import Binding
+from torchlint_rules.training._holders import Holders
+from torchlint_rules.training._iterators import Consumption, Iterators
+from torchlint_rules.training._passes import Passes
 
 # Uses are compared in pairs.
 _MOST_USES = 30
@@ -71,12 +76,19 @@ class ExhaustedParameterIterator(Rule):
             self._check(node.target, node.value)
 
     def _check(self, target: cst.BaseExpression, value: cst.BaseExpression) -> None:
-        binding = self.model.scopes.binding_at(target) if self.model.iterators.is_over_parameters(value) else None
+        binding = (
+            self.model.scopes.binding_at(target) if self.model.analysis(Iterators).is_over_parameters(value) else None
+        )
         if binding is None:
             return
-        taken = {read: self.model.iterators.consumption(read) for read in self.model.holders.reads(binding)}
+        taken = {
+            read: self.model.analysis(Iterators).consumption(read)
+            for read in self.model.analysis(Holders).reads(binding)
+        }
         drains = [read for read, amount in taken.items() if amount is Consumption.ALL][:_MOST_USES]
-        stepped = [read for read in taken if self.model.call_to(self.model.holders.call_given(read), "builtins.next")]
+        stepped = [
+            read for read in taken if self.model.call_to(self.model.analysis(Holders).call_given(read), "builtins.next")
+        ]
         uses = [read for read, amount in taken.items() if amount > Consumption.NONE and read not in stepped]
         pairs = itertools.product(drains, uses[:_MOST_USES])
         if late := next((second for first, second in pairs if self._follows(first, second, binding)), None):
@@ -96,11 +108,11 @@ class ExhaustedParameterIterator(Rule):
         if any(self.model.cfg.locate(each)[1] is step for each in rebindings):
             return False
         if first is second:
-            if self.model.passes.runs_for_each_item(first):
+            if self.model.analysis(Passes).runs_for_each_item(first):
                 return True
             loops = repetition.loops_around(first)
             is_repeated = bool(loops) and self.model.cfg.can_reach(first, first, rebindings)
-            return is_repeated and not self.model.passes.may_run_once(first, loops[0])
+            return is_repeated and not self.model.analysis(Passes).may_run_once(first, loops[0])
         if self.model.guards.exclude_each_other(first, second):
             return False
         if graph is not other_graph:

@@ -1,6 +1,10 @@
 import libcst as cst
 
-from torchlint.api import Act, Fix, Rule, Update, selectors, training
+from torchlint.api import Fix, Rule, selectors
+from torchlint.knowledge import training
+from torchlint_rules.training._actions import Act, Training
+from torchlint_rules.training._move_fixes import MoveEdits
+from torchlint_rules.training._updates import Update, Updates
 
 
 class GradientStepOrder(Rule):
@@ -49,17 +53,19 @@ class GradientStepOrder(Rule):
     starts_from = selectors.calls_named(training.CLIPS, "zero_grad")
 
     def visit_Call(self, node: cst.Call) -> None:
-        action = self.model.training.action(node)
+        action = self.model.analysis(Training).action(node)
         if action is None or action.act not in (Act.CLIP, Act.ZERO_GRAD):
             return
-        update = self.model.updates.around(node) if isinstance(self.tree.parent(node), cst.Expr) else None
+        update = self.model.analysis(Updates).around(node) if isinstance(self.tree.parent(node), cst.Expr) else None
         if update is None:
             return
         if action.act is Act.ZERO_GRAD:
-            if step := self.model.updates.step_starved_by(update, action):
+            if step := self.model.analysis(Updates).step_starved_by(update, action):
                 message = f"`{self.tree.text(node.func)}` clears the gradients before the step, so nothing is learned"
                 self.report(node, message, self._move_zero_grad(node, update.backward.call, step.call))
-        elif not self.model.training.only_measures(action) and self.model.updates.is_missed_by(update, action):
+        elif not self.model.analysis(Training).only_measures(action) and self.model.analysis(Updates).is_missed_by(
+            update, action
+        ):
             is_early = self.model.cfg.is_written_before(node, update.step.call)
             when = "before `backward()`" if is_early else "after the step"
             message = f"`{self.tree.text(node.func)}` runs {when}, so the update is not clipped"
@@ -68,7 +74,7 @@ class GradientStepOrder(Rule):
             )
 
     def _move_clip(self, clip: cst.Call, update: Update) -> Fix | None:
-        moves = self.edit.moves
+        moves = self.model.analysis(MoveEdits)
         statement, step = moves.with_own_headers(clip), self.tree.statement_of(update.step.call)
         is_first = all(self.model.loops.follows(step, each.call) for each in update.steps[1:])
         anchor = step if is_first else moves.sibling_around(step, statement)
@@ -78,7 +84,7 @@ class GradientStepOrder(Rule):
 
     def _move_zero_grad(self, *calls: cst.Call) -> Fix | None:
         statement, backward, step = map(self.tree.statement_of, calls)
-        moves = self.edit.moves
+        moves = self.model.analysis(MoveEdits)
         if not moves.are_siblings(statement, step):
             return None
         # Where the step is the rarer, gradients are being accumulated.

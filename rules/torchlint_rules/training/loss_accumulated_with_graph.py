@@ -1,19 +1,14 @@
 import libcst as cst
 
-from torchlint.api import (
-    Act,
-    Action,
-    Binding,
-    CallSite,
-    Fix,
-    Primitive,
-    Rule,
-    Severity,
-    Total,
-    nodes,
-    selectors,
-    training,
-)
+from torchlint.api import CallSite, Fix, Rule, Severity, selectors
+from torchlint.knowledge import training
+from torchlint.semantic.index.scopes import Binding
+from torchlint.semantic.infer.values import Primitive
+from torchlint.syntax import nodes
+from torchlint_rules.training._actions import Act, Action, Training
+from torchlint_rules.training._gradients import Gradients
+from torchlint_rules.training._holders import Holders
+from torchlint_rules.training._totals import Total, Totals
 
 
 class LossAccumulatedWithGraph(Rule):
@@ -78,44 +73,48 @@ class LossAccumulatedWithGraph(Rule):
     severity = Severity.WARNING
 
     def visit_Call(self, node: cst.Call) -> None:
-        backward = self.model.training.backward_pass(node)
+        backward = self.model.analysis(Training).backward_pass(node)
         if backward is None:
             return
         if not self.model.loops.loops_around(node) or _may_pass(backward, "create_graph"):
             return
-        losses = self.model.gradients.losses(backward)
+        losses = self.model.analysis(Gradients).losses(backward)
         for binding in losses:
             uses = self.model.variables.uses(binding)
-            if not any((self.model.holders.method_call_on(use) or ("",))[0] == "detach_" for use in uses):
+            if not any((self.model.analysis(Holders).method_call_on(use) or ("",))[0] == "detach_" for use in uses):
                 for use in uses:
                     self._check(use, binding, losses, backward)
 
     def _check(self, use: cst.BaseExpression, binding: Binding, losses: list[Binding], backward: Action) -> None:
-        total = self.model.totals.that_takes(use)
+        total = self.model.analysis(Totals).that_takes(use)
         loop = self.model.loops.common_loop(use, backward.call)
         if total is None or loop is None or not self.tree.is_inside(binding.node, loop):
             return
-        if self.model.gradients.is_off_at(use) or self.model.guards.exclude_each_other(backward.call, use):
+        if self.model.analysis(Gradients).is_off_at(use) or self.model.guards.exclude_each_other(backward.call, use):
             return
-        if False in self.model.gradients.type_tests_around(use, use):
+        if False in self.model.analysis(Gradients).type_tests_around(use, use):
             return
-        if self.model.totals.is_number_there(use) or self.model.totals.is_torchs(use) is False:
+        if self.model.analysis(Totals).is_number_there(use) or self.model.analysis(Totals).is_torchs(use) is False:
             return
-        if self.model.totals.outlives(total, loop) and not self.model.totals.is_backpropagated(total):
+        if self.model.analysis(Totals).outlives(total, loop) and not self.model.analysis(Totals).is_backpropagated(
+            total
+        ):
             message = f"`{binding.name}` goes into `{nodes.dotted(total.owner)}` with its graph, which leaks memory"
             self.report(use, message, self._detach(total, losses, backward))
 
     def _detach(self, total: Total, losses: list[Binding], backward: Action) -> Fix | None:
         use = total.addend
-        backwards = self.model.training.beside(use, Act.BACKWARD)
+        backwards = self.model.analysis(Training).beside(use, Act.BACKWARD)
         is_loss = all(binding in losses for binding in self.model.bindings(use))
-        surely = self.model.gradients.losses(backward, guessing=False)
+        surely = self.model.analysis(Gradients).losses(backward, guessing=False)
         is_backpropagated = all(binding in surely for binding in self.model.bindings(use))
         if not is_loss or self._may_be_number(use, backward, is_backpropagated=is_backpropagated):
             return None
         is_kept = any(_may_pass(each, keyword) for each in backwards for keyword in training.GRAPH_KEEPERS)
-        is_freed = not is_kept and self.model.totals.is_spent_before_use(total)
-        is_tensor = self.model.values.of(use).is_tensor() or (is_backpropagated and self.model.totals.is_torchs(use))
+        is_freed = not is_kept and self.model.analysis(Totals).is_spent_before_use(total)
+        is_tensor = self.model.values.of(use).is_tensor() or (
+            is_backpropagated and self.model.analysis(Totals).is_torchs(use)
+        )
         is_inspected = any(map(self.tree.mentions, ("grad_fn", "retain_grad")))
         make = Fix.safe if is_freed and is_tensor and not is_inspected else Fix.unsafe
         return make("Detach it", *self.edit.append(use, ".detach()"))
@@ -123,7 +122,7 @@ class LossAccumulatedWithGraph(Rule):
     def _may_be_number(self, use: cst.BaseExpression, backward: Action, *, is_backpropagated: bool) -> bool:
         """Unless its own `backward()` is sure to run too, which a number would not survive."""
         model, name = self.model, nodes.dotted(use)
-        if model.values.of(use).is_tensor() or True in model.gradients.type_tests_around(use, use):
+        if model.values.of(use).is_tensor() or True in model.analysis(Gradients).type_tests_around(use, use):
             return False
         shared = {condition.key() for condition in model.guards.around(use)}
         tests = [test for test in model.guards.around(backward.call, early_exits=False) if test.key() not in shared]
@@ -133,7 +132,7 @@ class LossAccumulatedWithGraph(Rule):
         return any(nodes.dotted(read) == name and not self._needs_tensor(read) for read in reads)
 
     def _needs_tensor(self, read: cst.BaseExpression) -> bool:
-        call = self.model.holders.call_given(read)
+        call = self.model.analysis(Holders).call_given(read)
         callee = self.model.names.qualified(call.func) or "" if call else ""
         return isinstance(self.tree.parent(read), cst.Attribute) or callee in ("torch.isnan", "torch.isfinite")
 

@@ -1,6 +1,10 @@
 import libcst as cst
 
-from torchlint.api import Act, Action, Fix, Rule, nodes, selectors
+from torchlint.api import Fix, Rule, selectors
+from torchlint.syntax import nodes
+from torchlint_rules.training._actions import Act, Action, Training
+from torchlint_rules.training._move_fixes import MoveEdits
+from torchlint_rules.training._reach import Reach
 
 
 class MissingZeroGrad(Rule):
@@ -50,7 +54,7 @@ class MissingZeroGrad(Rule):
     starts_from = selectors.calls_named("step")
 
     def visit_Call(self, node: cst.Call) -> None:
-        training = self.model.training
+        training = self.model.analysis(Training)
         step = None if self.tree.mentions("zero_grad") else training.action(node)
         if step is None or step.act is not Act.STEP or not training.optimizer_creations(step.subject):
             return
@@ -64,7 +68,7 @@ class MissingZeroGrad(Rule):
                 return
 
     def _accumulates(self, backward: Action, step: Action) -> bool:
-        training, reach = self.model.training, self.model.reach
+        training, reach = self.model.analysis(Training), self.model.analysis(Reach)
         loop = self.model.loops.common_loop(backward.call, step.call)
         if loop is None or not self.model.loops.can_reach_within_loop(step.call, backward.call):
             return False
@@ -87,6 +91,6 @@ class MissingZeroGrad(Rule):
         edit = None
         if not self.tree.mentions("grad"):
             edit = self.edit.statements.insert_after(last, code) if isinstance(last, cst.BaseSmallStatement) else None
-        elif self.edit.moves.are_siblings(first, last):
+        elif self.model.analysis(MoveEdits).are_siblings(first, last):
             edit = self.edit.statements.insert_before(first, code)
         return Fix.unsafe(f"Call `{code}`", edit) if edit and optimizer else None

@@ -1,6 +1,12 @@
 import libcst as cst
 
-from torchlint.api import Act, CallSite, Rule, nodes, selectors, training
+from torchlint.api import CallSite, Rule, selectors
+from torchlint.knowledge import training
+from torchlint.syntax import nodes
+from torchlint_rules.training._actions import Act, Training
+from torchlint_rules.training._gradients import Gradients
+from torchlint_rules.training._reach import Reach
+from torchlint_rules.training._samplers import Samplers
 
 
 class SamplerMissingSetEpoch(Rule):
@@ -53,7 +59,7 @@ class SamplerMissingSetEpoch(Rule):
         sampler = self.model.call_to(node, training.DISTRIBUTED_SAMPLER)
         if sampler is None or self.tree.mentions("set_epoch") or not self._shuffles(sampler):
             return
-        for iterable, block in self.model.samplers.repeated_passes(sampler):
+        for iterable, block in self.model.analysis(Samplers).repeated_passes(sampler):
             if not self._only_evaluates(block):
                 self.report(
                     node,
@@ -72,8 +78,10 @@ class SamplerMissingSetEpoch(Rule):
     def _only_evaluates(self, block: cst.CSTNode) -> bool:
         """The order of an evaluation doesn't matter."""
         model = self.model
-        reached = model.reach.within(block)
-        if model.training.among(reached, Act.BACKWARD):
+        reached = model.analysis(Reach).within(block)
+        if model.analysis(Training).among(reached, Act.BACKWARD):
             return False
-        is_off = model.gradients.is_off_at(block) or any(model.gradients.is_off_at(each.call) for each in reached)
+        is_off = model.analysis(Gradients).is_off_at(block) or any(
+            model.analysis(Gradients).is_off_at(each.call) for each in reached
+        )
         return is_off or self.tree.mentions("backward")

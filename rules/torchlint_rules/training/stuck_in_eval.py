@@ -1,6 +1,8 @@
 import libcst as cst
 
 from torchlint.api import Rule, Severity, selectors
+from torchlint_rules.training._actions import Training
+from torchlint_rules.training._train_mode import TrainMode
 
 
 class StuckInEval(Rule):
@@ -63,10 +65,10 @@ class StuckInEval(Rule):
     severity = Severity.WARNING
 
     def visit_Call(self, node: cst.Call) -> None:
-        backward = self.model.training.backward_pass(node)
+        backward = self.model.analysis(Training).backward_pass(node)
         if backward is None:
             return
-        for switch in self.model.train_mode.left_in_eval(backward):
+        for switch in self.model.analysis(TrainMode).left_in_eval(backward):
             self.report(
                 switch.site,
                 f"`{switch.name}` stays in evaluation mode, so it trains on with no dropout and frozen statistics",

@@ -1,17 +1,11 @@
 import libcst as cst
 
-from torchlint.api import (
-    CallSite,
-    Edit,
-    Fix,
-    Primitive,
-    Provenance,
-    Rule,
-    SemanticModel,
-    names,
-    nodes,
-    selectors,
-)
+from torchlint.api import CallSite, Edit, Fix, Rule, SemanticModel, selectors
+from torchlint.knowledge.tables import names
+from torchlint.semantic.infer.values import Primitive
+from torchlint.syntax import nodes
+from torchlint_rules.training._cuts import Cuts
+from torchlint_rules.training._gradients import Gradients, Provenance
 
 _COPY = "torch.tensor"
 _CONSTRUCTORS = names("tensor as_tensor Tensor FloatTensor", "torch.")
@@ -73,12 +67,12 @@ class TensorRewrapCutsGraph(Rule):
         data = call.value("data", 0) if call else None
         if call is None or data is None or len(call.positional) > 1:
             return
-        gradients = self.model.gradients
+        gradients = self.model.analysis(Gradients)
         items = gradients.items(data)
         if items is None and (call.qualified != _COPY or not all(gradients.type_tests_around(node, data))):
             return
         source = gradients.source(data)
-        if source > Provenance.NONE and (end := self.model.cuts.needed_at(node, source)):
+        if source > Provenance.NONE and (end := self.model.analysis(Cuts).needed_at(node, source)):
             self.report(
                 node,
                 f"`{call.name}` copies the values without their graph, so no gradient flows back through it",
@@ -89,11 +83,15 @@ class TensorRewrapCutsGraph(Rule):
     def _keep_graph(
         self, call: CallSite, data: cst.BaseExpression, items: list[cst.BaseExpression] | None
     ) -> Fix | None:
-        if call.has_star_kwargs or self.edit.has_comment(call.node) or self.model.cuts.is_made_leaf(call.node):
+        if (
+            call.has_star_kwargs
+            or self.edit.has_comment(call.node)
+            or self.model.analysis(Cuts).is_made_leaf(call.node)
+        ):
             return None
         options = [f"{key}={self.tree.outer_text(value)}" for key in ("device", "dtype") if (value := call.value(key))]
         moved = f".to({', '.join(options)})" if options else ""
-        gradients = self.model.gradients
+        gradients = self.model.analysis(Gradients)
         if items is None:
             is_sequence = self.model.values.of(data).flattened() != self.model.values.of(data)
             edit = self.edit.replace(call.node, f"{self.edit.atom_text(data)}.clone(){moved}")
@@ -110,6 +108,6 @@ class TensorRewrapCutsGraph(Rule):
         return Fix.unsafe(title, *edits, *self.edit.imports.left_unused_by(edits, call.node.func))
 
     def _is_one_tensor(self, item: cst.BaseExpression) -> bool:
-        gradients = self.model.gradients
+        gradients = self.model.analysis(Gradients)
         is_plain = Primitive.NUMBER in self.model.values.of(item) or nodes.literal(item) is not ...
         return not is_plain and gradients.items(item) is None and gradients.source(item) > Provenance.NONE

@@ -1,1 +1,0 @@
-"""What runs under trace, export and compile, and what they record."""

@@ -1,1 +1,0 @@
-"""What pickling, copying and checkpoints do with an object."""

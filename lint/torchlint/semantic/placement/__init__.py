@@ -1,1 +1,0 @@
-"""Which device a tensor is on, its precision, and where it goes."""

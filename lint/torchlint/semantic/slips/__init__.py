@@ -1,1 +1,0 @@
-"""Statements that look as if they changed a tensor, and don't."""

@@ -1,1 +1,0 @@
-"""Uses of torch's API, and the versions that they are meant for."""

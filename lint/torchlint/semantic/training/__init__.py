@@ -1,1 +1,0 @@
-"""Losses, gradients, optimizers and the loops around them."""

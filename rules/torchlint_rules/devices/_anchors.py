@@ -1,0 +1,304 @@
+"""Finds a tensor whose `.device` a fix can read."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import takewhile
+
+import libcst as cst
+
+from torchlint.api import SemanticModel
+from torchlint.knowledge import layers, tensors
+from torchlint.knowledge.tables import names
+from torchlint.semantic.index.scopes import Binding
+from torchlint.semantic.infer.values import SOME, AbstractValue, Confidence, DeviceKind, Instance, Primitive, Tensor
+from torchlint.semantic.resolve.functions import Callee
+from torchlint.syntax import nodes
+from torchlint_rules.devices._devices import Devices
+from torchlint_rules.devices._nullness import Nullness
+from torchlint_rules.devices._sources import Source, Sources
+from torchlint_rules.devices._trails import Meeting, Trails
+
+_WEIGHT_REPLACERS = names("weight_norm spectral_norm quantize_dynamic cpu_offload disk_offload dispatch_model prune")
+"""After these, a layer's `weight` is no tensor, or is not where the layer runs."""
+
+
+@dataclass(frozen=True)
+class Anchor:
+    tensor: str
+    """Source text."""
+    is_sure: bool
+    """Whether it is a tensor on the device of what the new one meets, however the model is called or deployed."""
+
+    @property
+    def device(self) -> str:
+        return f"{self.tensor}.device"
+
+
+class Anchors:
+    def __init__(self, model: SemanticModel) -> None:
+        self._model = model
+        self._tree = model.tree
+        self._sources = Sources(model)
+
+    def at(self, place: cst.BaseExpression, meeting: Meeting | None) -> Anchor | None:
+        """The best tensor that is bound, and not None, at `place`."""
+        for source in self._on_the_same_device(place, meeting) if meeting else ():
+            if self._is_sure(source, place):
+                return Anchor(self._tree.text(source.node), True)
+        guess = self._guess(place, meeting)
+        return Anchor(guess, False) if guess else None
+
+    def _on_the_same_device(self, place: cst.BaseExpression, meeting: Meeting) -> Iterator[Source]:
+        """What is behind the partner, then what the result meets next, then the inputs of the model's layers."""
+        sources = list(self._sources.of_partner(meeting))
+        yield from sources
+        if isinstance(meeting.operation, cst.BaseExpression):
+            onward = self._model.analysis(Trails).follow(
+                meeting.operation, Tensor(DeviceKind.DEFAULT, SOME), meeting.frame
+            )
+            for later in onward.meetings if self._keeps_dimensions(meeting) else ():
+                if self._sources.runs_with(later.operation, place):
+                    found = list(self._sources.of_partner(later))
+                    sources += found
+                    yield from found
+        if any(source.is_linked and self._is_weighted(source) for source in sources):
+            yield from self._sources.of_layer_inputs(place)
+
+    def _keeps_dimensions(self, meeting: Meeting) -> bool:
+        operation = meeting.operation
+        return isinstance(operation, cst.BaseExpression) and not self._sources.may_give_a_scalar(operation)
+
+    def _is_weighted(self, source: Source) -> bool:
+        values = self._model.values.of(source.node, source.frame)
+        is_parameter = any(tensor.is_parameter for tensor in values.of_kind(Tensor))
+        return is_parameter or self._model.analysis(Trails).is_weighted_layer(source.node, self._model.values.of)
+
+    def _is_sure(self, source: Source, place: cst.CSTNode) -> bool:
+        node, sources = source.node, self._sources
+        if not source.is_linked or self._usable(node, place, Confidence.POSSIBLE) != self._tree.text(node):
+            return False
+        if not isinstance(node, cst.Name):
+            return self._is_buffer(node) or (source.is_tied and self._is_item_of_an_input(node))
+        flow = self._model.variables
+        here = flow.reaching(node.value, place).bindings
+        if not all(map(sources.is_update, set(here) ^ set(flow.bindings(node)))):
+            return False
+        is_tensor = AbstractValue.union(map(self._model.values.of_binding, here)).is_tensor()
+        is_tied = (source.is_tied and sources.runs_with(node, place)) or sources.shows_dimensions(node, place)
+        return (is_tied or self._shapes_a_cpu_tensor(node, place)) and (is_tensor or sources.feeds_a_layer(node, place))
+
+    def _shapes_a_cpu_tensor(self, variable: cst.Name, place: cst.CSTNode) -> bool:
+        """If `std` is a scalar on the CPU, then `torch.randn(std.shape)` is one too, and belongs there."""
+        site = self._model.analysis(Devices).creation_without_device(place) if isinstance(place, cst.Call) else None
+        size = site.value("size", 0) if site and not site.qualified.startswith("torch.cuda.") else None
+        size = size.value if isinstance(size, cst.Subscript) else size
+        return size is not None and self._tree.text(size) in (f"{variable.value}.shape", f"{variable.value}.size()")
+
+    def _is_buffer(self, node: cst.BaseExpression) -> bool:
+        """One of the module's own. A weight, or a layer's attribute, may be replaced or computed at each read."""
+        own = self._model.classes.own_attribute(node)
+        registrations = self._model.values.attributes.registrations(*own) if own else []
+        kinds = {nodes.last_name(registration.func) for registration in registrations}
+        return kinds == {"register_buffer"} and self._model.values.of(node).is_tensor()
+
+    def _is_item_of_an_input(self, node: cst.BaseExpression) -> bool:
+        root = nodes.root_name(node)
+        is_own = root is None or self._model.classes.class_of_self(root) or self._model.values.of(root).is_module
+        return not is_own and self._model.values.of(node).is_tensor()
+
+    def _guess(self, place: cst.BaseExpression, meeting: Meeting | None) -> str | None:
+        """What is right for the code as it stands, though not for every way of calling or deploying it."""
+        partner = meeting.partner if meeting else None
+        sources = sorted(self._sources.of_partner(meeting), key=lambda source: not source.is_linked) if meeting else []
+        usable = (
+            self._usable(source.node, place, Confidence.POSSIBLE if source.node is partner else Confidence.LIKELY)
+            for source in sources
+            if not self._is_given_a_scalar(source.node)
+        )
+        nearest = next(filter(None, usable), None)
+        operators = self._arithmetic_on(partner)
+        if nearest and not operators:
+            return nearest
+        layer_inputs = (source.node for source in self._sources.of_layer_inputs(place) if self._is_sure(source, place))
+        guess = self._first_proven(self._shape_givers(place), place) or next(map(self._tree.text, layer_inputs), None)
+        guess = guess or self._weight(place) or self._first_proven(self._argument_reads(place), place)
+        guess = guess or self._buried_weight(place)
+        return guess or (None if self._only_scales_the_next(partner, operators) else nearest)
+
+    def _is_given_a_scalar(self, node: cst.BaseExpression) -> bool:
+        """Whether it is a parameter for which a call in this file passes a number, or a tensor of zero dimensions."""
+        binding = self._model.variables.only_binding(node)
+        function = binding.scope.node if binding else None
+        if binding is None or not isinstance(binding.node, cst.Param) or not isinstance(function, cst.FunctionDef):
+            return False
+        arguments = [callee.argument_for(binding.node, call) for call, callee in self._calls_of(function)]
+        given = AbstractValue.union(map(self._model.values.of, filter(None, arguments)))
+        return Primitive.NUMBER in given or any(
+            tensor.rank == 0 and tensor.device_kind.is_host for tensor in given.of_kind(Tensor)
+        )
+
+    def _calls_of(self, function: cst.FunctionDef) -> list[tuple[cst.Call, Callee]]:
+        """For a `forward`, also the calls of an instance in the functions that make one."""
+        model = self._model
+        method = model.classes.method(function) if model.calls.is_entry(function) else None
+        cls = model.scopes.binding_at(method.owner.node) if method and method.owner.node else None
+        makers = dict.fromkeys(model.scopes.around(use).node for use in model.variables.uses(cls)) if cls else {}
+        calls = (call for maker in makers for call in self._tree.walk(maker, cst.Call, nested=False))
+        targets = ((call, model.calls.local_target(call.func)) for call in calls)
+        on_instances = [(call, callee) for call, callee in targets if callee and callee.function is function]
+        return model.calls.callers(function) + on_instances
+
+    def _arithmetic_on(self, partner: cst.BaseExpression | None) -> list[cst.CSTNode]:
+        """The operators on a first argument, which is only presumed a tensor, if a number would do in all its uses."""
+        binding = self._model.variables.only_binding(partner)
+        if binding is None or not isinstance(binding.node, cst.Param) or binding.node.annotation:
+            return []
+        function = binding.scope.node
+        is_first = isinstance(function, cst.FunctionDef) and binding.node in nodes.positional_parameters(function)[1:2]
+        users = [self._tree.parent(use) for use in self._model.variables.uses(binding)] if is_first else []
+        operators = [user.operator for user in users if isinstance(user, cst.BinaryOperation | cst.AugAssign)]
+        is_plain = not any(isinstance(each, cst.MatrixMultiply) for each in operators)
+        return list(operators) if is_plain and len(operators) == len(users) else []
+
+    def _only_scales_the_next(self, partner: cst.BaseExpression | None, operators: list[cst.CSTNode]) -> bool:
+        """As the first argument of `forward(scale, x)` does."""
+        function = self._model.scopes.function_around(partner) if partner and operators else None
+        required = [each for each in nodes.positional_parameters(function)[1:] if not each.default] if function else []
+        return len(required) > 1 and all(isinstance(each, cst.Multiply | cst.Divide) for each in operators)
+
+    def _shape_givers(self, place: cst.BaseExpression) -> Iterator[cst.Name]:
+        """The variables in `place`, but not those that hold what it moves: they are somewhere else."""
+        source = place
+        while isinstance(source, cst.Call) and isinstance(source.func, cst.Attribute):
+            if self._model.names.qualified(source.func):
+                break
+            source = source.func.value
+        name = nodes.last_name(source.func) if isinstance(source, cst.Call) else None
+        holds_data = not isinstance(source, cst.Call) or name == "from_numpy" or name in tensors.LIKE_FACTORIES
+        reads = self._tree.walk(place, cst.Name, nested=False)
+        return (each for each in reads if not (holds_data and (each is source or self._tree.is_inside(each, source))))
+
+    def _usable(
+        self, source: cst.BaseExpression, place: cst.CSTNode, proof: Confidence = Confidence.LIKELY
+    ) -> str | None:
+        root = nodes.root_name(source)
+        if root is None or not self._model.scopes.is_read(root) or not _is_plain_path(source):
+            return None
+        here = self._model.variables.reaching(root.value, place)
+        if not set(here.bindings) & set(self._model.variables.bindings(root)):
+            return None
+        if not self._model.analysis(Nullness).is_set_at(root.value, place):
+            return None
+        if source is root:
+            if not self._is_ready(root, here.bindings, place):
+                return None
+            values = AbstractValue.union(map(self._model.values.of_binding, here.bindings))
+            if not values.is_tensor() and any(map(self._model.values.evidence.may_be_container, here.bindings)):
+                return None
+        else:
+            values = self._model.values.of(source)
+            if Primitive.NONE in values or not self._sources.runs_with(source, place):
+                return None
+            if isinstance(source, cst.Subscript) and self._model.values.of(source.value).is_tensor():
+                return None
+        if _has_weight_attribute(values):
+            return f"{self._tree.text(source)}.weight" if self._keeps_its_weight(nodes.last_name(source)) else None
+        if values.is_tensor(proof) and all(each.device_kind is DeviceKind.MODEL for each in values.of_kind(Tensor)):
+            return self._tree.text(source)
+        return None
+
+    def _is_ready(self, variable: cst.Name, here: Collection[Binding], place: cst.CSTNode) -> bool:
+        """Whether what `variable` is where it stands can be trusted at `place`, where it has the bindings `here`."""
+        flow, evidence = self._model.variables, self._model.values.evidence
+        # It is yet to be unpacked or converted, as by `if isinstance(x, list): x = x[0]`.
+        doubtful = [use for each in here if evidence.is_in_doubt(each) for use in flow.uses(each)]
+        is_converted = any(set(flow.bindings(use)) - set(here) for use in doubtful)
+        if is_converted or (doubtful and not self._sources.runs_with(variable, place)):
+            return False
+        # An argument that only some branches use may be None on the others.
+        untyped = (each for each in here if isinstance(each.node, cst.Param) and each.node.annotation is None)
+        return all(any(self._sources.runs_with(use, place) for use in flow.uses(each)) for each in untyped)
+
+    def _keeps_its_weight(self, layer: str | None) -> bool:
+        """Whether this file is not seen to wrap or replace a layer of this name, or to meddle with weights."""
+        spelled = self._tree.attributes_named(layer) if layer else []
+        outside = (attribute for attribute in spelled if nodes.dotted(attribute.value) != "self")
+        is_replaced = any(map(self._model.scopes.binding_at, outside))
+        return not is_replaced and not any(map(self._tree.mentions, _WEIGHT_REPLACERS))
+
+    def _weight(self, place: cst.CSTNode) -> str | None:
+        method = self._model.classes.module_method_around(place)
+        if method and method.name != "__init__" and not method.owner.outside_bases.isdisjoint(layers.ALWAYS_WEIGHTED):
+            return f"{method.self_name}.weight"
+        for attribute, values in self._own_attributes(place):
+            if _has_weight_attribute(values) and self._keeps_its_weight(attribute.partition(".")[2]):
+                return f"{attribute}.weight"
+            if all(isinstance(each, Tensor) and each.is_parameter for each in values):
+                return attribute
+        return None
+
+    def _buried_weight(self, place: cst.CSTNode) -> str | None:
+        """The last resort, since it reads worse than an input."""
+        for attribute, values in self._own_attributes(place):
+            if (path := self._path_to_weight(values)) and self._keeps_its_weight(attribute.partition(".")[2]):
+                return attribute + path
+        return None
+
+    def _path_to_weight(self, values: AbstractValue) -> str | None:
+        layer = values.only(Instance)
+        if layer is None or Primitive.NONE in values:
+            return None
+        if _has_weight_attribute(values):
+            return ".weight"
+        if layer.name in layers.OTHER_WEIGHTS:
+            return f".{layers.OTHER_WEIGHTS[layer.name]}"
+        arguments = layer.creation.args if layer.creation and layer.name == "torch.nn.Sequential" else ()
+        for index, argument in enumerate(takewhile(lambda each: not each.star, arguments)):
+            if isinstance(argument.value, cst.Call) and (
+                path := self._path_to_weight(self._model.values.of(argument.value))
+            ):
+                return f"[{index}]{path}"
+        return None
+
+    def _own_attributes(self, place: cst.CSTNode) -> Iterator[tuple[str, AbstractValue]]:
+        """Those that `__init__` always sets on the module that `place` is in a later method of, as written there."""
+        method = self._model.classes.module_method_around(place)
+        initialiser = self._model.classes.find_method(method.owner, "__init__") if method else None
+        if method is None or initialiser is None or method.node is initialiser:
+            return
+        scope = self._model.scopes.inside(initialiser)
+        for name, bindings in scope.bindings.items():
+            own = self._model.classes.own_attribute(bindings[0].node)
+            if own and self._model.variables.at_end(scope, name).complete:
+                yield f"{method.self_name}.{own[1]}", self._model.values.attributes.in_class(method.owner, own[1])
+
+    def _first_proven(self, reads: Iterable[cst.BaseExpression], place: cst.CSTNode) -> str | None:
+        """Having a `.shape` or the like is proof enough. Being the first argument is not."""
+        for read in reads:
+            anchor = self._usable(read, place)
+            bindings = self._model.bindings(read)
+            is_proven = self._model.values.of(read).is_tensor() and not self._is_given_a_scalar(read)
+            if anchor and (is_proven or any(map(self._model.values.evidence.is_used_as_array, bindings))):
+                return anchor
+        return None
+
+    def _argument_reads(self, place: cst.CSTNode) -> Iterator[cst.BaseExpression]:
+        function = self._model.scopes.function_around(place)
+        for param in nodes.parameters(function) if function else ():
+            if binding := self._model.scopes.binding_at(param):
+                yield from self._model.variables.uses(binding)[:1]
+
+
+def _has_weight_attribute(values: AbstractValue) -> bool:
+    return bool(values) and all(isinstance(each, Instance) and each.name in layers.ALWAYS_WEIGHTED for each in values)
+
+
+def _is_plain_path(node: cst.BaseExpression) -> bool:
+    """Whether reading it twice is harmless: `a.b["c"]`."""
+    if isinstance(node, cst.Subscript):
+        index = node.slice[0].slice
+        is_key = len(node.slice) == 1 and isinstance(index, cst.Index) and nodes.literal(index.value) not in (..., None)
+        return is_key and _is_plain_path(node.value)
+    return _is_plain_path(node.value) if isinstance(node, cst.Attribute) else isinstance(node, cst.Name)

@@ -1,0 +1,284 @@
+"""Follows an operand backwards, to the tensors that it takes its device from."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import libcst as cst
+
+from torchlint.api import SemanticModel
+from torchlint.knowledge import layers, tensors
+from torchlint.knowledge.tables import names
+from torchlint.knowledge.tensors import Result
+from torchlint.semantic.index.scopes import Binding, BindingKind
+from torchlint.semantic.infer.call_graph import Frame
+from torchlint.semantic.infer.operations import Application
+from torchlint.semantic.infer.values import Instance, Primitive, Tensor
+from torchlint.syntax import nodes
+from torchlint.syntax.call_site import CallSite
+from torchlint.syntax.children import children
+from torchlint_rules.devices._devices import Devices
+from torchlint_rules.devices._receivers import receivers_of
+from torchlint_rules.devices._trails import Meeting, Trails
+
+_MOST_SOURCES = 200
+_NEED_DIMENSIONS = names("bmm chunk matmul mm narrow permute split transpose unbind unflatten")
+_TAKE_A_SCALAR = (Result.BROADCAST, Result.REDUCED)
+_ELEMENTWISE_LOSSES = names("mse_loss l1_loss smooth_l1_loss huber_loss kl_div soft_margin_loss")
+_MAY_GIVE_A_SCALAR = (Result.REDUCED, Result.ANY)
+
+
+@dataclass(frozen=True)
+class Source:
+    """A tensor of zero dimensions may stay on the CPU, and a number may stand in for one. Hence the two flags."""
+
+    node: cst.BaseExpression
+    frame: Frame | None
+    is_linked: bool
+    """Whether it shares the operand's device, provided that it has dimensions."""
+    is_tied: bool
+    """Whether it shares the operand's device in any case."""
+
+
+class Sources:
+    def __init__(self, model: SemanticModel) -> None:
+        self._model = model
+        self._tree = model.tree
+
+    def of_partner(self, meeting: Meeting) -> Iterator[Source]:
+        """The partner and what is behind it. For a layer, its first input too: `x` in `self.rnn(x, state)`."""
+        operation, partner = meeting.operation, meeting.partner
+        if isinstance(operation, cst.Call) and partner is operation.func:
+            given = CallSite(operation).value(None, 0)
+            if given and not self._tree.is_inside(meeting.own, given):
+                yield from self.of(given, meeting.frame, is_tied=True)
+        if partner:
+            yield from self.of(partner, meeting.frame, is_tied=self._refuses_a_scalar(operation, partner))
+
+    def of_layer_inputs(self, place: cst.CSTNode) -> Iterator[Source]:
+        """What the function around `place` always gives to the model's layers, unless it also moves tensors."""
+        function = self._model.scopes.function_around(place)
+        if function is None or self.moves_a_tensor(function):
+            return
+        for call in self._tree.walk(function.body, cst.Call, nested=False):
+            given = CallSite(call).value(None, 0)
+            if given and self._layer_fed_by(given) and self.runs_with(call, place):
+                yield from self.of(given, None, is_tied=True)
+
+    def of(self, operand: cst.BaseExpression, frame: Frame | None, *, is_tied: bool) -> Iterator[Source]:
+        """The variables, attributes and items behind an operand, nearest first."""
+        pending = deque([Source(operand, frame, True, is_tied)])
+        seen: set[int] = set()
+        while pending and len(seen) < _MOST_SOURCES:
+            source = pending.popleft()
+            if id(source.node) in seen:
+                continue
+            seen.add(id(source.node))
+            if source.is_linked and not source.is_tied and self._has_dimensions(source):
+                source = Source(source.node, source.frame, True, True)
+            if isinstance(source.node, cst.Name | cst.Attribute | cst.Subscript):
+                yield source
+            pending += self._assigned_to(source) if isinstance(source.node, cst.Name) else self._operands_of(source)
+
+    def shows_dimensions(self, variable: cst.Name, place: cst.CSTNode) -> bool:
+        """Whether code that runs with `place` uses it as no number or scalar can be used, as in `x.size(1)`."""
+        return any(map(self._needs_dimensions, self._uses_with(variable, place)))
+
+    def feeds_a_layer(self, variable: cst.Name, place: cst.CSTNode) -> bool:
+        """Whether code that runs with `place` gives it to a layer that takes nothing but a tensor."""
+        # A recurrent layer also takes a `PackedSequence`, which has neither a `device` nor a `shape`.
+        is_array = any(map(self._model.values.evidence.is_used_as_array, self._model.variables.bindings(variable)))
+        layers_fed = filter(None, map(self._layer_fed_by, self._uses_with(variable, place)))
+        return any(is_array or not self._is_recurrent(layer) for layer in layers_fed)
+
+    def runs_with(self, node: cst.CSTNode, place: cst.CSTNode) -> bool:
+        """Whether `node` is evaluated under no condition that `place` lacks."""
+        guards = self._model.guards
+        return {guard.key() for guard in guards.around(node)} <= {guard.key() for guard in guards.around(place)}
+
+    def is_update(self, binding: Binding) -> bool:
+        """Whether it gives a variable a new value on the device of the old one: `x = block(x)`, or `x += y`."""
+        value = binding.value
+        if value is None or isinstance(binding.node, cst.Param) or self.moves_a_tensor(value):
+            return False
+        reads_itself = any(name.value == binding.name for name in self._tree.walk(value, cst.Name))
+        return reads_itself or isinstance(self._tree.parent(binding.node), cst.AugAssign)
+
+    def moves_a_tensor(self, code: cst.CSTNode) -> bool:
+        """Whether it sends anything but a newly made tensor to another device."""
+        for call in self._tree.walk(code, cst.Call):
+            if isinstance(call.func, cst.Attribute) and self._is_move(call):
+                moved = self._model.values.of(call.func.value).tensor
+                if moved is None or not moved.is_fresh:
+                    return True
+        return False
+
+    def _is_move(self, call: cst.Call) -> bool:
+        name = nodes.last_name(call.func)
+        if name not in ("to", "type_as"):
+            return name in ("cuda", "cpu")
+        return not all(self._model.values.of(argument.value).is_just(Primitive.DTYPE) for argument in call.args)
+
+    def _assigned_to(self, variable: Source) -> Iterator[Source]:
+        assert isinstance(variable.node, cst.Name)
+        bindings = self._model.variables.bindings(variable.node)
+        has_one_origin = len(bindings) == 1 or sum(not self.is_update(binding) for binding in bindings) == 1
+        is_linked, is_tied = variable.is_linked and has_one_origin, variable.is_tied and has_one_origin
+        for binding in bindings:
+            home = self._model.values.frame_of(binding, variable.frame)
+            if isinstance(binding.node, cst.Param) and home:
+                if argument := home.callee.argument_for(binding.node, home.call):
+                    yield Source(argument, home.caller, is_linked, is_tied)
+            elif binding.value:
+                # An item of it may be a scalar, and the parts of a tuple may be anywhere.
+                is_whole = binding.kind is not BindingKind.ITERATION and not binding.path
+                is_mixed = bool(binding.path) and not isinstance(binding.value, cst.Call)
+                is_known = is_linked and (is_whole or is_tied) and not is_mixed
+                yield Source(binding.value, variable.frame, is_known, is_tied and is_known)
+
+    def _operands_of(self, result: Source) -> Iterator[Source]:
+        node = result.node
+        givers, linked = self._device_givers(node)
+        keeps_link = result.is_tied or (result.is_linked and not self.may_give_a_scalar(node))
+        for giver in givers:
+            is_linked = keeps_link and giver in linked
+            is_tied = is_linked and (self._refuses_a_scalar(node, giver) or (result.is_tied and len(linked) == 1))
+            yield Source(giver, result.frame, is_linked, is_tied)
+
+    def _device_givers(self, node: cst.BaseExpression) -> tuple[list[cst.BaseExpression], list[cst.BaseExpression]]:
+        """The parts that the device of `node` may come from, and those of them that it does come from."""
+        if isinstance(node, cst.Attribute) and node.attr.value in ("shape", "dtype", "ndim"):
+            return [], []
+        if isinstance(node, cst.Attribute | cst.Subscript):
+            return [node.value], [node.value]
+        if isinstance(node, cst.IfExp):
+            return [node.body, node.orelse], []
+        if isinstance(node, cst.Call):
+            return self._givers_in_call(node)
+        parts = list(_expressions_in(node))
+        is_operator = isinstance(node, cst.BinaryOperation | cst.UnaryOperation | cst.Comparison)
+        return parts, [part for part in parts if is_operator and nodes.number_value(part) is None]
+
+    def _givers_in_call(self, call: cst.Call) -> tuple[list[cst.BaseExpression], list[cst.BaseExpression]]:
+        name, arguments = nodes.last_name(call.func), [argument.value for argument in call.args]
+        if device := CallSite(call).value("device"):
+            return [device], [device]
+        if name in ("cuda", "cpu", "size", "len") or name in tensors.NUMBER_METHODS:
+            return [], []
+        if self._is_move(call):
+            return arguments[:1], arguments[:1]
+        if application := self._application(call):
+            operands = [slot.node for slot in application.slots]
+            return operands, [operand for operand in operands if nodes.number_value(operand) is None]
+        if isinstance(call.func, cst.Attribute) and self._model.values.of(call.func.value).tensor:
+            return [call.func.value], [] if name == "type" else [call.func.value]
+        # The other arguments, such as the lengths of sequences, may be on the CPU.
+        return [*arguments, call.func], arguments[:1] if self._keeps_device(call) else []
+
+    def _keeps_device(self, call: cst.Call) -> bool:
+        """Whether the callee is torch's, or can be read and moves nothing."""
+        model = self._model
+        if callee := model.calls.local_target(call.func):
+            return not self.moves_a_tensor(callee.function)
+        if instances := model.values.of(call.func).every(Instance):
+            if all(instance.name.startswith("torch.nn.") for instance in instances):
+                return True
+        elif (model.names.qualified(call.func) or "").startswith(("torch.", "einops.")):
+            return model.analysis(Devices).creation(call) is None
+        receivers = receivers_of(model, call)
+        return bool(receivers) and not any(Sources(other).moves_a_tensor(found.function) for other, found in receivers)
+
+    def _application(self, call: cst.Call) -> Application | None:
+        application = self._model.values.torch.function_application(call)
+        if application is None and isinstance(call.func, cst.Attribute):
+            receiver = call.func.value
+            return Application.of(call.func.attr.value, call, receiver) if self._is_tensor(receiver) else None
+        return application
+
+    def _is_tensor(self, node: cst.BaseExpression) -> bool:
+        return self._model.values.of(node).tensor is not None
+
+    def _refuses_a_scalar(self, operation: cst.CSTNode, operand: cst.BaseExpression) -> bool:
+        """Whether `operand` must be a tensor on the device of the others, as in a matrix product."""
+        if not isinstance(operation, cst.Call):
+            return isinstance(getattr(operation, "operator", None), cst.MatrixMultiply | cst.MatrixMultiplyAssign)
+        if application := self._application(operation):
+            joins = application.operation.operands[0] == "*tensors"
+            broadcasts = application.operation.result in _TAKE_A_SCALAR or application.name in _ELEMENTWISE_LOSSES
+            is_required = any(slot.node is operand and slot.must_be_tensor for slot in application.slots)
+            return joins or (len(application.slots) > 1 and is_required and not broadcasts)
+        return self._model.analysis(Trails).is_weighted_layer(operation.func, self._model.values.of)
+
+    def may_give_a_scalar(self, node: cst.BaseExpression) -> bool:
+        if not isinstance(node, cst.Call):
+            return isinstance(node, cst.Subscript)
+        if application := self._application(node):
+            return application.operation.result in _MAY_GIVE_A_SCALAR
+        callee = self._model.values.of(node.func)
+        return not callee.is_module or any(layer.name in layers.LOSS_LAYERS for layer in callee.of_kind(Instance))
+
+    def _has_dimensions(self, source: Source) -> bool:
+        found = self._model.values.of(source.node, source.frame).every(Tensor)
+        if found and all(tensor.has_dimensions for tensor in found):
+            return True
+        return isinstance(source.node, cst.Name) and self.shows_dimensions(source.node, source.node)
+
+    def _uses_with(self, variable: cst.Name, place: cst.CSTNode) -> Iterator[cst.BaseExpression]:
+        """The reads of the value that it has at `place`, which run whenever `place` does and whose errors escape."""
+        flow = self._model.variables
+        bindings = flow.reaching(variable.value, place).bindings
+        for binding in bindings:
+            for use in flow.uses(binding):
+                others = set(flow.bindings(use)) ^ set(bindings)
+                is_same = not others or (
+                    self._model.cfg.is_written_before(use, place) and all(map(self.is_update, others))
+                )
+                blocks = filter(None, (self._tree.enclosing(use, cst.Try), self._model.scopes.around(use).node))
+                if (
+                    is_same
+                    and all(self._tree.is_inside(place, block) for block in blocks)
+                    and self.runs_with(use, place)
+                ):
+                    yield use
+
+    def _needs_dimensions(self, use: cst.BaseExpression) -> bool:
+        parent = self._tree.parent(use)
+        user = self._tree.parent(parent) if parent else None
+        if isinstance(parent, cst.Subscript):
+            indices = (element.slice for element in parent.slice)
+            return not all(isinstance(index, cst.Index) and _adds_no_index(index.value) for index in indices)
+        if isinstance(parent, cst.Attribute) and parent.attr.value == "size" and isinstance(user, cst.Call):
+            return bool(user.args) or self._reads_sizes(user)
+        if isinstance(parent, cst.Attribute):
+            return self._reads_sizes(parent) if parent.attr.value == "shape" else parent.attr.value in _NEED_DIMENSIONS
+        if isinstance(parent, cst.BinaryOperation):
+            return self._refuses_a_scalar(parent, use)
+        return bool(self._model.call_to(user, "builtins.len") or self._layer_fed_by(use))
+
+    def _reads_sizes(self, shape: cst.BaseExpression) -> bool:
+        parent = self._tree.parent(shape)
+        is_unpacked = isinstance(parent, cst.Assign) and isinstance(parent.targets[0].target, cst.Tuple | cst.List)
+        return is_unpacked or (isinstance(parent, cst.Subscript) and isinstance(parent.slice[0].slice, cst.Index))
+
+    def _layer_fed_by(self, node: cst.BaseExpression) -> cst.BaseExpression | None:
+        """The layer with weights whose first input is `node`."""
+        argument = self._tree.parent(node)
+        call = self._tree.parent(argument) if isinstance(argument, cst.Arg) else None
+        if not isinstance(call, cst.Call) or CallSite(call).value(None, 0) is not node:
+            return None
+        return call.func if self._model.analysis(Trails).is_weighted_layer(call.func, self._model.values.of) else None
+
+    def _is_recurrent(self, layer: cst.BaseExpression) -> bool:
+        instances = self._model.values.of(layer).of_kind(Instance)
+        return any(instance.cls and instance.cls.outside_bases & layers.PAIR_LAYERS for instance in instances)
+
+
+def _expressions_in(node: cst.CSTNode) -> Iterator[cst.BaseExpression]:
+    for child in children(node):
+        yield from [child] if isinstance(child, cst.BaseExpression) else _expressions_in(child)
+
+
+def _adds_no_index(index: cst.BaseExpression) -> bool:
+    return isinstance(index, cst.Ellipsis) or nodes.is_none(index)
