@@ -4,7 +4,7 @@ import textwrap
 import pytest
 
 from tests.linting import check, fix, lint, snippet
-from torchlint.api import vision
+from torchlint.knowledge import vision
 
 TABLE_RULES = "TL701,TL702,TL704,TL707"
 

@@ -2,7 +2,7 @@ import libcst as cst
 import pytest
 
 from tests.linting import model_of
-from torchlint_rules.torch_api._compatibility import Availability, Compatibility
+from torchlint_rules._versions.compatibility import Availability, Compatibility
 
 
 @pytest.mark.parametrize(

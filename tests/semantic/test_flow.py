@@ -6,6 +6,7 @@ import libcst as cst
 import pytest
 
 from tests.linting import model_of
+from torchlint.semantic.infer.nullness import Nullness
 
 
 def marked_calls(code):
@@ -58,7 +59,7 @@ def test_whether_a_variable_is_set():
             show(c)  # yes
     """
     for model, call, expected in marked_calls(code):
-        assert model.guards.is_set_at(call.args[0].value.value, call) is (expected == "yes")
+        assert model.analysis(Nullness).is_set_at(call.args[0].value.value, call) is (expected == "yes")
 
 
 def test_conditions():

@@ -164,3 +164,15 @@ def test_what_another_file_makes_starts_at_the_call(path):
     (layer,) = [found for found in produced if isinstance(found.source.node, cst.Call)]
     holders = [place.node for place in model.flow.forward(layer.start) if not place.path]
     assert holders == arguments_of(model, "reached")
+
+
+def test_a_constructors_argument_reaches_self():
+    model = model_of(
+        """
+        class Head(nn.Module):
+            def __init__(self, inner): self.inner = inner
+            def forward(self, x): mark(self.inner)
+        Head(nn.Linear(2, 2).cuda())
+        """
+    )
+    assert [layer.name for layer in model.flow.value_at_sources(*arguments_of(model, "mark"))] == ["torch.nn.Linear"]

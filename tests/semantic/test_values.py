@@ -253,7 +253,8 @@ def test_a_value_is_the_same_after_each_harmless_way(way, value, tmp_path):
     ],
 )
 def test_dtype_and_gradient_are_as_in_torch(expression):
-    code = f"{IMPORTS}leaf = torch.ones(2, requires_grad=True)\nbytes = leaf.byte()\nmask = leaf.bool()\nshown = {expression}"
+    given = "leaf = torch.ones(2, requires_grad=True)\nbytes = leaf.byte()\nmask = leaf.bool()"
+    code = f"{IMPORTS}{given}\nshown = {expression}"
     namespace = {}
     exec(code, namespace)
     model = model_of(code)

@@ -161,6 +161,24 @@ class SyntaxTree:
             outer = self._parents.get(outer)
         return outer
 
+    def call_given(self, node: cst.CSTNode) -> cst.Call | None:
+        """The call of which `node` is an argument."""
+        argument = self.parent(node)
+        call = self.parent(argument) if isinstance(argument, cst.Arg) else None
+        return call if isinstance(call, cst.Call) else None
+
+    def call_of(self, node: cst.CSTNode) -> cst.Call | None:
+        """The call of which `node` is the callee."""
+        call = self.parent(node)
+        return call if isinstance(call, cst.Call) and call.func is node else None
+
+    def method_call_on(self, node: cst.CSTNode) -> tuple[str, cst.Call] | None:
+        """The name and the call, for `node.name(...)`."""
+        method = self.parent(node)
+        if isinstance(method, cst.Attribute) and method.value is node and (call := self.call_of(method)):
+            return method.attr.value, call
+        return None
+
     def statement_of(self, node: cst.CSTNode) -> cst.BaseSmallStatement | cst.BaseCompoundStatement:
         """The innermost statement that is or holds `node`."""
         statement: cst.CSTNode = node

@@ -85,7 +85,7 @@ class Freezing:
         holders = self._model.analysis(Holders)
         reads = (read for binding in bindings for read in self._model.variables.uses(binding))
         uses = (use for read in reads for use in holders.of_module(read))
-        return any(holders.call_given(use) or nodes.last_name(self._tree.parent(use)) == "apply" for use in uses)
+        return any(self._tree.call_given(use) or nodes.last_name(self._tree.parent(use)) == "apply" for use in uses)
 
     def _trains(self, value: Value | None, paths: set[_Path], switches: list[_Switch], depth: int = 0) -> bool:
         """`value` is None for a layer's own weight."""
@@ -253,7 +253,7 @@ class Freezing:
         for binding in self._model.variables.bindings(variable):
             function = binding.scope.node
             if isinstance(binding.node, cst.Param) and isinstance(function, cst.FunctionDef | cst.Lambda):
-                for call in map(self._model.analysis(Holders).call_given, self._model.calls.references(function)):
+                for call in map(self._tree.call_given, self._model.calls.references(function)):
                     if call and isinstance(call.func, cst.Attribute) and call.func.attr.value == "apply":
                         yield call.func.value
 

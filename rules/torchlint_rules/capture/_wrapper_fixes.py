@@ -22,7 +22,6 @@ from torchlint_rules.capture._signatures import Signature, forwarding_signature
 from torchlint_rules.capture._traced import Traced, TracedForm
 from torchlint_rules.pickling._keeping import fate_of
 from torchlint_rules.slips._discards import expects_failure
-from torchlint_rules.training._holders import Holders
 
 
 class _Member(NamedTuple):
@@ -79,7 +78,7 @@ class WrapperFixes:
         if traced.form not in (TracedForm.FUNCTION, TracedForm.MODULE) or blamed is None or blamed.is_scripted:
             return True
         fate = fate_of(self._model, call)
-        takers = filter(None, map(self._model.analysis(Holders).call_given, fate.places))
+        takers = filter(None, map(self._tree.call_given, fate.places))
         is_passed_on = not all(self._model.call_to(taker, ("torch.jit.save", "torch.jit.freeze")) for taker in takers)
         is_kept = fate.stores or fate.is_returned or is_passed_on
         return not (is_kept and self._model.analysis(Freezing).may_be_frozen_unseen(blamed.node))

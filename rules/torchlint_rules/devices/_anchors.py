@@ -12,11 +12,11 @@ from torchlint.api import SemanticModel
 from torchlint.knowledge import layers, tensors
 from torchlint.knowledge.tables import names
 from torchlint.semantic.index.scopes import Binding
+from torchlint.semantic.infer.nullness import Nullness
 from torchlint.semantic.infer.values import SOME, AbstractValue, Confidence, DeviceKind, Instance, Primitive, Tensor
 from torchlint.semantic.resolve.functions import Callee
 from torchlint.syntax import nodes
 from torchlint_rules.devices._devices import Devices
-from torchlint_rules.devices._nullness import Nullness
 from torchlint_rules.devices._sources import Source, Sources
 from torchlint_rules.devices._trails import Meeting, Trails
 

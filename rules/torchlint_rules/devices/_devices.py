@@ -205,7 +205,7 @@ class Devices:
         if not isinstance(call.func, cst.Attribute) or call.func.attr.value not in SAMPLERS:
             return None
         values = self._model.values
-        owners = values.of(call.func.value).every(Instance) if self._model.tree.mentions("distributions") else []
+        owners = values.of(call.func.value).every(Instance) if self._tree.mentions("distributions") else []
         for owner in owners:
             if owner.parameters is None or owner.creation is None:
                 return None

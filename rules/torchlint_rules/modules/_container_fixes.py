@@ -107,9 +107,7 @@ class ContainerFixes:
             case cst.Subscript():
                 return not isinstance(self._tree.parent(user), cst.Del) or name != "ParameterList"
             case cst.Arg():
-                return (
-                    not self._needs_plain_list(name, self._model.analysis(Holders).call_given(use)) and not is_reordered
-                )
+                return not self._needs_plain_list(name, self._tree.call_given(use)) and not is_reordered
             case cst.ComparisonTarget():
                 return isinstance(user.operator, cst.In | cst.NotIn)
             case cst.Comparison():

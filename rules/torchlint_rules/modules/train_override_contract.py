@@ -4,7 +4,6 @@ from torchlint.api import Edit, Fix, Rule, Severity, selectors
 from torchlint.semantic.resolve.classes import Class
 from torchlint.syntax import nodes
 from torchlint_rules.modules._parts import holds_instance
-from torchlint_rules.training._holders import Holders
 
 _PLAIN_DECORATORS = ("no_grad", "inference_mode", "override", "overrides", "final")
 _RENAME = "Give a training routine another name, such as `fit`"
@@ -95,9 +94,7 @@ class TrainOverrideContract(Rule):
 
     def _eval_call(self, cls: Class) -> cst.Attribute | None:
         """An `.eval()` of an instance, or of a module that holds one."""
-        calls = (
-            method for method in self.tree.attributes_named("eval") if self.model.analysis(Holders).call_of(method)
-        )
+        calls = (method for method in self.tree.attributes_named("eval") if self.tree.call_of(method))
         return next((method for method in calls if holds_instance(self.model, method.value, cls)), None)
 
     def _is_routine(self, node: cst.FunctionDef) -> bool:

@@ -13,7 +13,6 @@ from torchlint.knowledge.tables import names
 from torchlint.semantic.infer.values import Container, Primitive
 from torchlint.syntax import nodes
 from torchlint.syntax.call_site import CallSite
-from torchlint_rules.training._holders import Holders
 
 _LIST_MUTATORS = names("append extend insert pop remove clear sort reverse update setdefault")
 _INFER_A_DTYPE = names("tensor as_tensor full arange", "torch.")
@@ -57,7 +56,7 @@ def _types_a_tensor_by_a_float(model: SemanticModel, function: cst.FunctionDef) 
     uses = (
         use for binding in filter(None, map(model.scopes.binding_at, floats)) for use in model.variables.uses(binding)
     )
-    makers = (model.call_to(model.analysis(Holders).call_given(use), _INFER_A_DTYPE) for use in uses)
+    makers = (model.call_to(model.tree.call_given(use), _INFER_A_DTYPE) for use in uses)
     return any(maker and maker.omits("dtype") for maker in makers)
 
 

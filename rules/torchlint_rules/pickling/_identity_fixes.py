@@ -45,10 +45,10 @@ class IdentityFixes:
 
     def _walks_over_children(self) -> bool:
         """A walk over all descendants that picks them by type passes a new one by."""
-        holders = self._model.analysis(Holders)
+        self._model.analysis(Holders)
         walks = (use for word in _DESCENDANT_LISTS for use in self._tree.attributes_named(word))
-        visitors: list[cst.CSTNode] = [self._tree.statement_of(walk) for walk in walks if holders.call_of(walk)]
-        applications = filter(None, map(holders.call_of, self._tree.attributes_named("apply")))
+        visitors: list[cst.CSTNode] = [self._tree.statement_of(walk) for walk in walks if self._tree.call_of(walk)]
+        applications = filter(None, map(self._tree.call_of, self._tree.attributes_named("apply")))
         applied = (self._model.calls.local_target(call.args[0].value) for call in applications if call.args)
         visitors += (callee.function for callee in applied if callee)
         is_blind = not all(any(self._tree.named(word, visitor) for word in _PICKS_BY_TYPE) for visitor in visitors)
@@ -57,7 +57,7 @@ class IdentityFixes:
     def _is_inspected(self, function: cst.Lambda) -> bool:
         return any(
             isinstance(self._tree.parent(place), cst.Attribute)
-            or self._model.call_to(self._model.analysis(Holders).call_given(place), _INSPECTORS)
+            or self._model.call_to(self._tree.call_given(place), _INSPECTORS)
             for place in fate_of(self._model, function).places
         )
 
@@ -78,7 +78,7 @@ class IdentityFixes:
         outside_stores = filter(None, map(self._model.scopes.binding_at, on_others))
         calls = [
             *fate_of(self._model, function).calls,
-            *filter(None, map(self._model.analysis(Holders).call_of, on_others)),
+            *filter(None, map(self._tree.call_of, on_others)),
         ]
         return (
             self._model.cfg.is_dominated_by(target, self._initialises)
@@ -88,7 +88,7 @@ class IdentityFixes:
         )
 
     def _is_set_by_name(self, setter: cst.Name, attribute: str) -> bool:
-        call = self._model.analysis(Holders).call_of(setter)
+        call = self._tree.call_of(setter)
         return call is not None and nodes.string_value(CallSite(call).value(None, 1)) == attribute
 
     def _initialises(self, step: CfgNode) -> bool:

@@ -7,8 +7,8 @@ from torchlint.findings import Edit, Fix
 from torchlint.knowledge.pickling import SCRIPT_IF_TRACING_SINCE
 from torchlint.semantic.model import SemanticModel
 from torchlint.syntax import nodes
+from torchlint_rules._versions.compatibility import Availability, Compatibility
 from torchlint_rules.pickling._scripting import Scripted
-from torchlint_rules.torch_api._compatibility import Availability, Compatibility
 
 _IF_TRACING = "torch.jit.script_if_tracing"
 

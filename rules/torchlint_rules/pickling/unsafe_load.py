@@ -7,7 +7,7 @@ from torchlint.api import CallSite, Fix, Rule, SemanticModel, Severity, selector
 from torchlint.knowledge import tensors
 from torchlint.knowledge.tables import names
 from torchlint.syntax import nodes
-from torchlint_rules.torch_api._compatibility import Compatibility
+from torchlint_rules._versions.compatibility import Compatibility
 
 _HAS_WEIGHTS_ONLY = (1, 13)
 _SAFE_BY_DEFAULT = (2, 6)

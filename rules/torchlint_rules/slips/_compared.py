@@ -69,7 +69,7 @@ def _reads_alike(model: SemanticModel, node: cst.BaseExpression) -> Iterator[cst
 
 
 def _is_used_as_string(model: SemanticModel, use: cst.BaseExpression) -> bool:
-    method = model.analysis(Holders).method_call_on(use)
+    method = model.tree.method_call_on(use)
     return method is not None and method[0] in _STRING_METHODS
 
 
@@ -80,7 +80,7 @@ def _suits_a_string(model: SemanticModel, use: cst.BaseExpression) -> bool:
         return True
     if isinstance(parent, cst.BinaryOperation):
         return any(map(model.analysis(Strings).is_literal, (parent.left, parent.right)))
-    call = model.analysis(Holders).call_given(use)
+    call = model.tree.call_given(use)
     if call and (model.call_to(call, _TAKE_ANYTHING) or nodes.last_name(call.func) == "format"):
         return True
     return _is_used_as_string(model, use) or bool(model.analysis(Holders).next(use))

@@ -52,7 +52,7 @@ def _methods(node: cst.BaseExpression, subject: cst.BaseExpression) -> set[str]:
 
 def _after_conversion(model: SemanticModel, read: cst.BaseExpression, steps: set[str]) -> Intent:
     """A tensor must be where, and of the type that, its partner is."""
-    method, parent = model.analysis(Holders).method_call_on(read), model.tree.parent(read)
+    method, parent = model.tree.method_call_on(read), model.tree.parent(read)
     if steps == {"cpu"} and method:
         return Intent.UNCLEAR
     if method and method[0] in ("numpy", "cpu"):
@@ -60,7 +60,7 @@ def _after_conversion(model: SemanticModel, read: cst.BaseExpression, steps: set
     if isinstance(parent, cst.BinaryOperation) and steps & {"to", "cuda", "xpu"}:
         partner = model.values.of(parent.right if read is parent.left else parent.left).tensor
         return Intent.UNWANTED if partner and partner.device_kind is DeviceKind.DEFAULT else Intent.UNCLEAR
-    call = model.analysis(Holders).call_given(read)
+    call = model.tree.call_given(read)
     if call is None or not isinstance(call.func, cst.Name) or model.names.qualified(call.func):
         return Intent.UNCLEAR
     applied = set(_conversions_of(model, call.func))
@@ -77,4 +77,4 @@ def _conversions_of(model: SemanticModel, module: cst.Name) -> Iterator[str]:
         if binding.assigned:
             yield from _methods(binding.assigned, module)
         uses = (use for read in model.variables.uses(binding) for use in model.analysis(Holders).of_module(read))
-        yield from (method[0] for method in map(model.analysis(Holders).method_call_on, uses) if method)
+        yield from (method[0] for method in map(model.tree.method_call_on, uses) if method)

@@ -13,8 +13,8 @@ from torchlint.semantic.index.scopes import Binding
 from torchlint.semantic.infer.values import Confidence
 from torchlint.semantic.model import SemanticModel
 from torchlint.syntax import nodes
+from torchlint_rules._versions.compatibility import Availability, Compatibility
 from torchlint_rules.torch_api._call_rewrite import CallRewrite, Declined, require
-from torchlint_rules.torch_api._compatibility import Availability, Compatibility
 from torchlint_rules.torch_api._recipes import RECIPES
 from torchlint_rules.torch_api._uses import ApiUse, ApiUses
 

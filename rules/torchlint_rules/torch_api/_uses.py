@@ -17,7 +17,7 @@ from torchlint.semantic.infer.values import Confidence, Instance
 from torchlint.source.text import Span
 from torchlint.syntax import nodes
 from torchlint.syntax.call_site import CallSite
-from torchlint_rules.torch_api._compatibility import Availability, Compatibility
+from torchlint_rules._versions.compatibility import Availability, Compatibility
 from torchlint_rules.torch_api._elements import Elements
 
 _PACKAGES = ("torch", "torchvision", "functorch")

@@ -2,7 +2,7 @@ import libcst as cst
 
 from torchlint.api import Fix, Rule, Severity, selectors
 from torchlint.knowledge.tables import names
-from torchlint_rules.torch_api._compatibility import Availability, Compatibility
+from torchlint_rules._versions.compatibility import Availability, Compatibility
 
 # The first torch in which each takes `use_reentrant`, and where it may stand as a positional argument.
 _CHECKPOINTS = {

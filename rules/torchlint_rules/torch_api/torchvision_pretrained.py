@@ -3,7 +3,7 @@ import libcst as cst
 from torchlint.api import CallSite, Fix, Rule, Severity, selectors
 from torchlint.knowledge import vision
 from torchlint.syntax import nodes
-from torchlint_rules.torch_api._compatibility import Availability, Compatibility
+from torchlint_rules._versions.compatibility import Availability, Compatibility
 
 
 def _may_ask_for_weights(call: cst.Call) -> bool:

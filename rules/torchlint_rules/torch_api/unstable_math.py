@@ -3,9 +3,9 @@ from collections.abc import Sequence
 import libcst as cst
 
 from torchlint.api import CallSite, Fix, Rule, Severity, selectors
+from torchlint.semantic.infer.nullness import Nullness
 from torchlint.semantic.infer.values import Confidence
 from torchlint.syntax import nodes
-from torchlint_rules.devices._nullness import Nullness
 from torchlint_rules.torch_api._elements import Elements
 
 

@@ -107,7 +107,7 @@ class Training:
         found: list[cst.BaseExpression] = []
 
         def note(part: cst.BaseExpression) -> bool:
-            method = self._model.analysis(Holders).method_call_on(part)
+            method = self._tree.method_call_on(part)
             is_listed = isinstance(self._tree.parent(part), cst.Element)
             if nodes.dotted(part) and (is_listed or (method and method[0] in training.PARAMETER_ITERATORS)):
                 found.append(part)
@@ -133,7 +133,7 @@ class Training:
         reads = (
             read for binding in self._model.bindings(node) for read in self._model.analysis(Holders).reads(binding)
         )
-        methods = filter(None, map(self._model.analysis(Holders).method_call_on, reads))
+        methods = filter(None, map(self._tree.method_call_on, reads))
         return any(name in (*training.PARAMETER_ITERATORS, "eval", "train") for name, _ in methods)
 
     def only_measures(self, clip: Action) -> bool:
@@ -174,7 +174,7 @@ class Training:
                 return True
             if not isinstance(parent, cst.Attribute | cst.Subscript):
                 is_read = isinstance(parent, cst.Call | cst.Comparison | cst.BinaryOperation | cst.If)
-                call = self._model.analysis(Holders).call_given(child)
+                call = self._tree.call_given(child)
                 return not is_read and not (call and self._model.call_to(call, "builtins.print"))
         return False
 
@@ -237,10 +237,7 @@ class Training:
         if any(each.name in training.SCALERS for each in self._model.values.of(node).of_kind(Instance)):
             return True
         scalings = self._tree.attributes_named("scale")
-        return any(self._model.analysis(Holders).call_of(each) and self.are_same(each.value, node) for each in scalings)
+        return any(self._tree.call_of(each) and self.are_same(each.value, node) for each in scalings)
 
 
-from torchlint_rules.training import (
-    _gradients,  # noqa: E402  CYCLE
-    _reach,  # noqa: E402  CYCLE
-)
+from torchlint_rules.training import _gradients, _reach  # noqa: E402  CYCLE

@@ -41,7 +41,7 @@ class Criteria:
             yield loss
             return
         for holder in self._model.analysis(Holders).of_module(loss.node):
-            if call := self._model.analysis(Holders).call_of(holder):
+            if call := self._tree.call_of(holder):
                 instances = self._model.values.of(holder).every(Instance)
                 if instances and all(each.name == loss.qualified for each in instances):
                     yield CallSite(call, loss.qualified)
@@ -65,7 +65,7 @@ class Criteria:
         return replace(found, variables=((node, binding), *found.variables))
 
     def _is_changed(self, use: cst.BaseExpression) -> bool:
-        if method := self._model.analysis(Holders).method_call_on(use):
+        if method := self._tree.method_call_on(use):
             return method[0].endswith("_")
         parent = self._tree.parent(use)
         is_item = isinstance(parent, cst.Subscript) and parent.value is use
@@ -116,7 +116,7 @@ class Criteria:
 
     def _may_grow(self, sequence: cst.Call) -> bool:
         for holder in self._model.analysis(Holders).of(sequence):
-            method = self._model.analysis(Holders).method_call_on(holder)
+            method = self._tree.method_call_on(holder)
             if isinstance(self._tree.parent(holder), cst.Subscript) or (
                 method and method[0] not in training.MODULE_METHODS
             ):

@@ -73,7 +73,7 @@ class Cuts:
 
     def _is_prediction(self, node: cst.BaseExpression) -> bool:
         """Whether a classification loss compares it with labels, so that nothing else gives that loss a graph."""
-        call = self._model.analysis(Holders).call_given(node)
+        call = self._tree.call_given(node)
         if call is None or CallSite(call).value("input", 0) is not node:
             return False
         callees = [each.name for each in self._model.values.of(call.func).every(Instance)]
@@ -92,8 +92,6 @@ class Cuts:
         if isinstance(operator, cst.Add | cst.AddAssign) and gradients.is_scalar(node):
             return False
         if outer is None:
-            return self._model.analysis(Holders).call_given(node) is not None or isinstance(
-                self._tree.parent(node), cst.AugAssign
-            )
+            return self._tree.call_given(node) is not None or isinstance(self._tree.parent(node), cst.AugAssign)
         others = (each for each in gradients.operands(outer) if each is not node)
         return not all(self._model.values.of(each).is_just(Primitive.NUMBER) for each in others)

@@ -56,7 +56,7 @@ class Gradients:
 
     def consumer(self, node: cst.BaseExpression) -> cst.BaseExpression | None:
         """The expression of which `node` is such an operand."""
-        method = self._model.analysis(Holders).method_call_on(node)
+        method = self._tree.method_call_on(node)
         outer = method[1] if method else self._tree.parent(node)
         if isinstance(outer, cst.Arg | cst.BaseElement | cst.BaseDictElement):
             outer = self._tree.parent(outer)
@@ -140,7 +140,7 @@ class Gradients:
 
     def is_target(self, node: cst.BaseExpression) -> bool:
         """Whether a prediction is compared with it, which needs no gradient."""
-        parent, call = self._tree.parent(node), self._model.analysis(Holders).call_given(node)
+        parent, call = self._tree.parent(node), self._tree.call_given(node)
         if isinstance(parent, cst.BinaryOperation) and isinstance(parent.operator, cst.Subtract):
             return self.source(parent.right if node is parent.left else parent.left) > Provenance.NONE
         is_loss = call is not None and self._source_of_call(call) in (Provenance.LOSS, Provenance.CALLABLE)
@@ -212,7 +212,7 @@ class Gradients:
 
     def _collected(self, binding: Binding) -> list[cst.BaseExpression]:
         uses = self._model.variables.uses(binding) if isinstance(binding.assigned, cst.List) else ()
-        methods = filter(None, map(self._model.analysis(Holders).method_call_on, uses))
+        methods = filter(None, map(self._tree.method_call_on, uses))
         return [call.args[0].value for name, call in methods if name in training.COLLECTORS and call.args]
 
     def _with_graph(self, operands: list[cst.BaseExpression], guessing: bool) -> list[cst.BaseExpression]:
@@ -246,7 +246,7 @@ class Gradients:
         if isinstance(parent, cst.Assign) and isinstance(targets := parent.targets[0].target, cst.Tuple | cst.List):
             bindings = (self._model.scopes.binding_at(element.value) for element in targets.elements)
             return [read for binding in bindings if binding for read in holders.reads(binding)]
-        if call := holders.call_given(node):
+        if call := self._tree.call_given(node):
             if isinstance(call.func, cst.Attribute) and call.func.attr.value in training.COLLECTORS:
                 return [read for binding in self._model.bindings(call.func.value) for read in holders.reads(binding)]
             if self._source_of_call(call) > Provenance.NONE:

@@ -35,7 +35,7 @@ class Holders:
         """Like `of`, and through the methods that return the module itself, such as `to`."""
 
         def transformed(node: cst.BaseExpression) -> list[cst.BaseExpression]:
-            method = self.method_call_on(node)
+            method = self._tree.method_call_on(node)
             return [method[1]] if method and method[0] in MODULE_TRANSFORMS else []
 
         return self.of(start, transformed)
@@ -50,7 +50,7 @@ class Holders:
             targets += (each.target for each in parent.targets)
         elif isinstance(parent, cst.AnnAssign | cst.NamedExpr):
             targets.append(parent.target)
-        elif (call := self.call_given(node)) and (callee := self._model.calls.local_target(call.func)):
+        elif (call := self._tree.call_given(node)) and (callee := self._model.calls.local_target(call.func)):
             assert isinstance(parent, cst.Arg)
             targets += filter(None, [callee.parameter_for(parent, call)])
         bindings = [binding for target in targets if (binding := self._model.scopes.binding_at(target))]
@@ -68,21 +68,3 @@ class Holders:
                 and binding in self._model.bindings(read)
             ]
         return found
-
-    def call_given(self, node: cst.CSTNode) -> cst.Call | None:
-        """The call of which `node` is an argument."""
-        argument = self._tree.parent(node)
-        call = self._tree.parent(argument) if isinstance(argument, cst.Arg) else None
-        return call if isinstance(call, cst.Call) else None
-
-    def call_of(self, node: cst.CSTNode) -> cst.Call | None:
-        """The call of which `node` is the callee."""
-        call = self._tree.parent(node)
-        return call if isinstance(call, cst.Call) and call.func is node else None
-
-    def method_call_on(self, node: cst.CSTNode) -> tuple[str, cst.Call] | None:
-        """The name and the call, for `node.name(...)`."""
-        method = self._tree.parent(node)
-        if isinstance(method, cst.Attribute) and method.value is node and (call := self.call_of(method)):
-            return method.attr.value, call
-        return None

@@ -58,7 +58,7 @@ class Iterators:
                 return Consumption.ALL
             case cst.DictElement() if nodes.string_value(parent.key) == "params":
                 return Consumption.ALL
-            case cst.Arg() if call := self._model.analysis(Holders).call_given(use):
+            case cst.Arg() if call := self._tree.call_given(use):
                 return self._by_call(use, call, depth)
         return Consumption.NONE
 

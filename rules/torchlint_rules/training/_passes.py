@@ -6,7 +6,6 @@ import libcst as cst
 
 from torchlint.api import SemanticModel
 from torchlint.semantic.index.loops import Loop
-from torchlint_rules.training._holders import Holders
 
 _APPLIERS = ("builtins.filter", "builtins.map")
 
@@ -27,9 +26,7 @@ class Passes:
     def runs_for_each_item(self, node: cst.CSTNode) -> bool:
         """Whether it is in a comprehension, or in a lambda that `filter` or `map` applies."""
         scope = self._model.scopes.around(node)
-        return scope.is_comprehension or bool(
-            self._model.call_to(self._model.analysis(Holders).call_given(scope.node), _APPLIERS)
-        )
+        return scope.is_comprehension or bool(self._model.call_to(self._tree.call_given(scope.node), _APPLIERS))
 
 
 def _is_remainder(node: cst.BaseExpression) -> bool:

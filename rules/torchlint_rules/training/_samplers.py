@@ -35,7 +35,7 @@ class Samplers:
         holders = self._model.analysis(Holders)
         for holder in holders.of(sampler.node, self._wrapped):
             parent = self._tree.parent(holder)
-            collection = self._model.call_to(holders.call_given(holder), _COLLECTIONS)
+            collection = self._model.call_to(self._tree.call_given(holder), _COLLECTIONS)
             if block := parent if isinstance(parent, cst.For | cst.CompFor) else collection and collection.node:
                 found += [Pass(holder, block)] if self._is_repeated(holder, sampler) else []
             elif self._escapes(holder):
@@ -43,7 +43,7 @@ class Samplers:
         return found
 
     def _wrapped(self, node: cst.BaseExpression) -> list[cst.BaseExpression]:
-        call = self._model.analysis(Holders).call_given(node)
+        call = self._tree.call_given(node)
         name = (self._model.names.qualified(call.func) if call else None) or ""
         return [call] if call and (name in _WRAPPERS or name.startswith("tqdm.")) else []
 
@@ -55,7 +55,7 @@ class Samplers:
             return parent.attr.value in ("sampler", "batch_sampler", "epoch", "seed")
         is_followed = holders.next(node) is not None or bool(self._wrapped(node))
         is_looked_at = isinstance(parent, cst.Comparison | cst.If | cst.IfExp | cst.UnaryOperation)
-        return not (is_followed or is_looked_at or self._model.call_to(holders.call_given(node), _ONLY_LOOK))
+        return not (is_followed or is_looked_at or self._model.call_to(self._tree.call_given(node), _ONLY_LOOK))
 
     def _is_repeated(self, node: cst.CSTNode, sampler: CallSite) -> bool:
         if self._model.analysis(Passes).runs_for_each_item(node):

@@ -14,7 +14,6 @@ from torchlint.semantic.infer.values import Primitive
 from torchlint.syntax import nodes
 from torchlint_rules.training._actions import Act, Training
 from torchlint_rules.training._gradients import Gradients, Provenance
-from torchlint_rules.training._holders import Holders
 
 _EMPTIERS = ("clear", "pop", "popleft", "detach_")
 _UNWRAPPERS = ("item", "detach", "data", "cpu")
@@ -132,7 +131,7 @@ class Totals:
 
     def _is_unwrapped(self, use: cst.BaseExpression) -> bool:
         parent = self._tree.parent(use)
-        is_converted = self._model.call_to(self._model.analysis(Holders).call_given(use), "builtins.float") is not None
+        is_converted = self._model.call_to(self._tree.call_given(use), "builtins.float") is not None
         return is_converted or (isinstance(parent, cst.Attribute) and parent.attr.value in _UNWRAPPERS)
 
     def _comes_with_update(self, reset: cst.CSTNode, loop: Loop) -> bool:
@@ -158,7 +157,7 @@ class Totals:
             case cst.Assign(targets=[only]):
                 terms = (term for sibling in siblings for term in self._terms(sibling))
                 return only.target if any(self._is_spelled_alike(each, only.target) for each in terms) else None
-        match self._model.analysis(Holders).call_given(addend):
+        match self._tree.call_given(addend):
             case cst.Call(func=cst.Attribute(value=owner, attr=cst.Name(value=method))) if method in COLLECTORS:
                 return None if self._is_no_list(owner) else owner
             case cst.Call(func=cst.Attribute(value=owner, attr=cst.Name(value="add_"))):

@@ -13,7 +13,6 @@ from torchlint.semantic.index.loops import Loop
 from torchlint_rules.capture._objects import Objects
 from torchlint_rules.training._actions import Act, Action, Training
 from torchlint_rules.training._gradients import Gradients
-from torchlint_rules.training._holders import Holders
 from torchlint_rules.training._passes import Passes
 from torchlint_rules.training._reach import Reach, Reached
 
@@ -82,9 +81,7 @@ class TrainMode:
                     binding.value for binding in bindings if binding.value
                 ]
                 # Of a parameter's arguments, only those that are passed on the way from `site` count.
-                on_the_way = [
-                    source for source in sources if model.analysis(Holders).call_given(source) in (None, *calls)
-                ]
+                on_the_way = [source for source in sources if model.tree.call_given(source) in (None, *calls)]
                 if not on_the_way:
                     return False
                 pending += on_the_way

@@ -86,9 +86,7 @@ class ExhaustedParameterIterator(Rule):
             for read in self.model.analysis(Holders).reads(binding)
         }
         drains = [read for read, amount in taken.items() if amount is Consumption.ALL][:_MOST_USES]
-        stepped = [
-            read for read in taken if self.model.call_to(self.model.analysis(Holders).call_given(read), "builtins.next")
-        ]
+        stepped = [read for read in taken if self.model.call_to(self.tree.call_given(read), "builtins.next")]
         uses = [read for read, amount in taken.items() if amount > Consumption.NONE and read not in stepped]
         pairs = itertools.product(drains, uses[:_MOST_USES])
         if late := next((second for first, second in pairs if self._follows(first, second, binding)), None):

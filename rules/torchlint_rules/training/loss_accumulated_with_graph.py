@@ -7,7 +7,6 @@ from torchlint.semantic.infer.values import Primitive
 from torchlint.syntax import nodes
 from torchlint_rules.training._actions import Act, Action, Training
 from torchlint_rules.training._gradients import Gradients
-from torchlint_rules.training._holders import Holders
 from torchlint_rules.training._totals import Total, Totals
 
 
@@ -81,7 +80,7 @@ class LossAccumulatedWithGraph(Rule):
         losses = self.model.analysis(Gradients).losses(backward)
         for binding in losses:
             uses = self.model.variables.uses(binding)
-            if not any((self.model.analysis(Holders).method_call_on(use) or ("",))[0] == "detach_" for use in uses):
+            if not any((self.tree.method_call_on(use) or ("",))[0] == "detach_" for use in uses):
                 for use in uses:
                     self._check(use, binding, losses, backward)
 
@@ -132,7 +131,7 @@ class LossAccumulatedWithGraph(Rule):
         return any(nodes.dotted(read) == name and not self._needs_tensor(read) for read in reads)
 
     def _needs_tensor(self, read: cst.BaseExpression) -> bool:
-        call = self.model.analysis(Holders).call_given(read)
+        call = self.tree.call_given(read)
         callee = self.model.names.qualified(call.func) or "" if call else ""
         return isinstance(self.tree.parent(read), cst.Attribute) or callee in ("torch.isnan", "torch.isfinite")
 

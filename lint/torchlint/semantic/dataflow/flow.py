@@ -15,11 +15,14 @@ from typing import TYPE_CHECKING, TypedDict
 
 import libcst as cst
 
+from torchlint.knowledge import layers
 from torchlint.semantic.dataflow.edges import anchor_of
 from torchlint.semantic.dataflow.graph import FlowGraph
 from torchlint.semantic.dataflow.search import Options, Place, Search, Source
 from torchlint.semantic.index.scopes import Binding
 from torchlint.semantic.infer.call_graph import Frame
+from torchlint.semantic.infer.solver import Solver
+from torchlint.semantic.infer.values import BOTTOM, UNKNOWN, AbstractValue, Instance, Primitive
 from torchlint.semantic.resolve.file import ResolvedFile
 
 if TYPE_CHECKING:
@@ -74,6 +77,18 @@ class ValueFlow:
             found = map(self.in_this_file, self.sources(node, fields=through_attributes))
             self._origins[id(node), through_attributes] = list(dict.fromkeys(place.node for place in found))
         return self._origins[id(node), through_attributes]
+
+    def value_at_sources(self, node: cst.BaseExpression, frame: Frame | None = None) -> AbstractValue:
+        """Like `values.of`, but where that is vague, what this file's calls and constructions give counts as all."""
+        solver = self._file.analysis(Solver)
+        value = solver.of(node, frame)
+        if Primitive.UNKNOWN not in value and all(
+            instance.name != layers.MODULE for instance in value.of_kind(Instance)
+        ):
+            return value
+        sources = self.sources(Place(node, frame=frame), callers=True, wrappers=True)
+        found = solver.adopted(AbstractValue.union(solver.beside(at.node).of(at.node, at.frame) for at in sources))
+        return value if found in (UNKNOWN, BOTTOM) else found
 
     def identities(self, node: cst.BaseExpression, frame: Frame | None = None) -> frozenset[Hashable]:
         """A token for each object that `node` may be, or be a wrapper of. Aliases share one, whatever their names."""

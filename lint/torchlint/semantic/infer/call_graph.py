@@ -197,7 +197,8 @@ class CallGraph:
 
     def _run_by(self, value: Value) -> Callee | None:
         if isinstance(value, Instance):
-            return call_method(self._file, value.cls) if value.cls else None
+            callee = call_method(self._file, value.cls) if value.cls else None
+            return replace(callee, is_scripted=True) if callee and value.is_scripted else callee
         return value if isinstance(value, Callee) else None
 
     def _applies_to_modules(self, call: cst.Call) -> bool:

@@ -167,8 +167,11 @@ class Solver:
             if site.qualified == "functools.partial":
                 is_plain = functions.is_complete and all(c.gives_result and not c.partial for c in functions.all)
                 return AbstractValue(replace(callee, partial=call) for callee in functions.all) if is_plain else UNKNOWN
-            if operand(call.args[0].value).every(Callee):
-                return operand(call.args[0].value)
+            if wrapped := operand(call.args[0].value).every(Callee):
+                is_scripted = site.qualified.startswith("torch.jit.")
+                return AbstractValue(
+                    replace(callee, is_scripted=is_scripted or callee.is_scripted) for callee in wrapped
+                )
         callees = self.calls.callees(call, operand)
         if not _gives_known_result(callees):
             return self.expressions.evaluate(call, operand)

@@ -36,6 +36,8 @@ class Callee:
     """Whether the call returns what the function does. A class doesn't, nor does `module.apply(function)`."""
     gets_arguments: bool = True
     """Whether it gets the call's own arguments. The function in `module.apply(function)` doesn't."""
+    is_scripted: bool = False
+    """Whether it runs as TorchScript, because it or its module went through `torch.jit.script`."""
 
     def argument_for(self, param: cst.Param, call: cst.Call) -> cst.BaseExpression | None:
         """The argument, else the default. None if it may come from `*args` or `**kwargs`."""

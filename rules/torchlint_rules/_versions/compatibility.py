@@ -12,7 +12,7 @@ from torchlint.knowledge.tables import names
 from torchlint.knowledge.torch_api import NEWEST_TORCH, Version
 from torchlint.semantic.index.guards import Condition, always_leaves
 from torchlint.syntax import nodes
-from torchlint_rules.torch_api._version_checks import ANY, FALLBACK, MOST_STEPS, VersionChecks
+from torchlint_rules._versions.checks import ANY, FALLBACK, MOST_STEPS, VersionChecks
 
 # The tables begin here, so every project is taken to have at least this.
 _OLDEST: Version = (1, 0)

@@ -1,40 +1,45 @@
-"""Whether a variable is surely bound, and not None."""
+"""Definite assignment: whether a variable is surely bound, and not None, at some place.
+
+    if mask is None:
+        mask = torch.ones(n)
+    use(mask)               # it is set here
+
+This is a must analysis within one function. Code that tests a variable for None is taken to expect it.
+"""
 
 from __future__ import annotations
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
 from torchlint.semantic.index.cfg import CfgNode
 from torchlint.semantic.index.guards import Condition
 from torchlint.semantic.index.scopes import Binding
+from torchlint.semantic.infer.solver import Solver
 from torchlint.semantic.infer.values import Primitive
+from torchlint.semantic.resolve.file import ResolvedFile
 from torchlint.syntax import nodes
 
 
 class Nullness:
-    def __init__(self, model: SemanticModel) -> None:
-        self._model = model
-        self._tree = model.tree
+    def __init__(self, file: ResolvedFile) -> None:
+        self._file = file
+        self._tree = file.tree
         self._optional: dict[Binding, bool] = {}
 
     def is_set_at(self, name: str, place: cst.CSTNode) -> bool:
         """Whether the variable or `self.x` called `name` is surely bound, and not None, at `place`."""
-        flow = self._model.variables
-        reaching = flow.reaching(name, place)
+        reaching = self._file.variables.reaching(name, place)
         if "." not in name and not reaching.complete:
             return False
         if any(
-            self._rules_out_none(name, condition) for condition in self._model.guards.around(place, early_exits=False)
+            self._rules_out_none(name, condition) for condition in self._file.guards.around(place, early_exits=False)
         ):
             return True
-        is_optional = {each: self._may_be_none(each) for each in reaching.bindings}
+        is_optional = {binding: self._may_be_none(binding) for binding in reaching.bindings}
         if "." not in name and not any(is_optional.values()):
             return True
-        graph, end = self._model.cfg.locate(place)
-        binders = {
-            self._model.cfg.locate(each.node)[1]: each for each in is_optional if not isinstance(each.node, cst.Param)
-        }
+        graph, end = self._file.cfg.locate(place)
+        binders = {self._file.cfg.locate(it.node)[1]: it for it in is_optional if not isinstance(it.node, cst.Param)}
 
         def settles(step: CfgNode) -> bool:
             if step.outcome:
@@ -49,9 +54,9 @@ class Nullness:
     def _may_be_none(self, binding: Binding) -> bool:
         """Code that tests for None expects it."""
         if binding not in self._optional:
-            tests = (self._tree.parent(use) for use in self._model.variables.uses(binding))
+            tests = (self._tree.parent(use) for use in self._file.variables.uses(binding))
             is_tested = any(isinstance(test, cst.Comparison) and Condition(test, True).none_test() for test in tests)
-            values = self._model.values.of_binding(binding)
+            values = self._file.analysis(Solver).of_binding(binding)
             is_made = binding.assigned is not None and values.is_tensor() and isinstance(binding.assigned, cst.Call)
             self._optional[binding] = Primitive.NONE in values or (is_tested and not is_made)
         return self._optional[binding]
@@ -59,7 +64,7 @@ class Nullness:
     def _rules_out_none(self, name: str, condition: Condition) -> bool:
         if none_test := condition.none_test():
             return nodes.dotted(none_test[0]) == name and not none_test[1]
-        type_test = self._model.call_to(condition.test, ("builtins.isinstance", "torch.is_tensor"))
+        type_test = self._file.call_to(condition.test, ("builtins.isinstance", "torch.is_tensor"))
         return condition.holds and type_test is not None and nodes.dotted(type_test.value(None, 0)) == name
 
     def _dereferences(self, statement: cst.CSTNode | None, name: str) -> bool:

@@ -204,4 +204,4 @@ def _names_a_build(node: cst.BaseExpression) -> bool:
     return text is not None and not text[:1].isdigit()
 
 
-from torchlint_rules.torch_api import _compatibility  # noqa: E402  CYCLE
+from torchlint_rules._versions import compatibility as _compatibility  # noqa: E402  CYCLE
