@@ -13,7 +13,6 @@ from torchlint.semantic.model import SemanticModel
 from torchlint.syntax import nodes
 from torchlint.syntax.call_site import CallSite
 from torchlint_rules.pickling._keeping import fate_of
-from torchlint_rules.training._holders import Holders
 
 _CHILD_LISTS = ("children", "named_children", "_modules")
 _DESCENDANT_LISTS = ("modules", "named_modules")
@@ -45,7 +44,6 @@ class IdentityFixes:
 
     def _walks_over_children(self) -> bool:
         """A walk over all descendants that picks them by type passes a new one by."""
-        self._model.analysis(Holders)
         walks = (use for word in _DESCENDANT_LISTS for use in self._tree.attributes_named(word))
         visitors: list[cst.CSTNode] = [self._tree.statement_of(walk) for walk in walks if self._tree.call_of(walk)]
         applications = filter(None, map(self._tree.call_of, self._tree.attributes_named("apply")))
