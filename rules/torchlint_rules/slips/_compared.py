@@ -10,9 +10,7 @@ from torchlint.api import SemanticModel
 from torchlint.knowledge.tables import names
 from torchlint.semantic.infer.values import Confidence, Primitive, Tensor
 from torchlint.syntax import nodes
-from torchlint_rules.capture._objects import Objects
 from torchlint_rules.slips._strings import Strings
-from torchlint_rules.training._holders import Holders
 
 _STRING_BUILDERS = names(
     "capitalize casefold decode format join lower lstrip read read_text readline rstrip strip title upper"
@@ -30,12 +28,13 @@ def is_built_at_run_time(model: SemanticModel, node: cst.BaseExpression) -> bool
 
 def may_be_array(model: SemanticModel, node: cst.BaseExpression) -> bool:
     """Whether the code leaves room for an array there, which `==` would compare element by element."""
-    values = model.analysis(Objects).values(node)
+    values = model.flow.value_at_sources(node)
     if Primitive.ARRAY in values or any(tensor.confidence > Confidence.POSSIBLE for tensor in values.of_kind(Tensor)):
         return True
     if model.analysis(Strings).is_string(node) or all(_builds(model, origin) for origin in model.origins(node)):
         return False
-    uses = [use for read in _reads_alike(model, node) for use in model.analysis(Holders).of(read)]
+    places = (place for read in _reads_alike(model, node) for place in model.flow.forward(read))
+    uses = [place.node for place in places if not place.path and model.tree.has(place.node)]
     if any(_is_used_as_string(model, use) and not model.guards.around(use) for use in uses):
         return False
     return not all(_suits_a_string(model, use) for use in uses)
@@ -83,4 +82,5 @@ def _suits_a_string(model: SemanticModel, use: cst.BaseExpression) -> bool:
     call = model.tree.call_given(use)
     if call and (model.call_to(call, _TAKE_ANYTHING) or nodes.last_name(call.func) == "format"):
         return True
-    return _is_used_as_string(model, use) or bool(model.analysis(Holders).next(use))
+    is_renamed = any(isinstance(binding.node, cst.Name) for binding in model.scopes.bound_from(use))
+    return is_renamed or _is_used_as_string(model, use)

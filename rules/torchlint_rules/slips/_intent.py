@@ -12,7 +12,6 @@ from torchlint.knowledge import effects, layers
 from torchlint.knowledge.tables import names
 from torchlint.semantic.infer.values import DeviceKind
 from torchlint_rules.slips._purity import PureCall, Purity
-from torchlint_rules.training._holders import Holders
 
 _KEEP_VALUES = effects.CONVERSIONS | names("clone contiguous detach")
 _MUST_MATCH_MODULE = effects.CONVERSIONS & layers.MODULE_TRANSFORMS - {"float"}
@@ -76,5 +75,5 @@ def _conversions_of(model: SemanticModel, module: cst.Name) -> Iterator[str]:
     for binding in model.variables.bindings(module):
         if binding.assigned:
             yield from _methods(binding.assigned, module)
-        uses = (use for read in model.variables.uses(binding) for use in model.analysis(Holders).of_module(read))
+        uses = (place.node for place in model.flow.forward(binding, wrappers=True) if not place.path)
         yield from (method[0] for method in map(model.tree.method_call_on, uses) if method)

@@ -11,7 +11,6 @@ from torchlint.knowledge import effects, tensors
 from torchlint.semantic.infer.values import Confidence, Primitive, Tensor
 from torchlint.syntax import nodes
 from torchlint.syntax.call_site import CallSite
-from torchlint_rules.devices._stored import StoredTensors
 
 
 @dataclass(frozen=True)
@@ -94,8 +93,7 @@ class Purity:
         )
         if any(nodes.last_name(tree.parent(use)) in ("grad", "requires_grad_") for use in uses):
             return True
-        made_so = any(map(self._model.analysis(StoredTensors).requires_grad, self._model.origins(variable)))
-        return made_so or bool(tensor and tensor.is_parameter)
+        return bool(tensor and (tensor.is_parameter or tensor.requires_grad))
 
 
 def _may_write(site: CallSite, function: str) -> bool:
