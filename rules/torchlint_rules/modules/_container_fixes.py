@@ -7,11 +7,11 @@ import libcst as cst
 from torchlint.edits.editor import Editor
 from torchlint.findings import Fix
 from torchlint.knowledge.layers import CONTAINER_METHODS, MODULE_ATTRIBUTES
+from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.infer.values import AbstractValue, Instance, Primitive, Tensor
 from torchlint.semantic.model import SemanticModel
 from torchlint.syntax import nodes
 from torchlint_rules.modules._containers import Containers, Entry
-from torchlint_rules.training._holders import Holders
 
 
 class ContainerFixes:
@@ -34,7 +34,12 @@ class ContainerFixes:
         is_empty = next(self._model.analysis(Containers).entries(container), None) is None
         # `ParameterDict` sorts the dict that it is made from.
         is_reordered = name == "ParameterDict" and not is_empty
-        aliases = (alias for use in uses for alias in self._model.analysis(Holders).of(use, self._slices))
+        aliases = (
+            place.node
+            for use in uses
+            for place in self._model.flow.forward(use, through=self._slices)
+            if not place.path and self._tree.has(place.node)
+        )
         if not all(self._serves(name, use, is_reordered) for use in aliases) or self._is_added_to_later(container):
             return None
         spelling = self._imports.spell(f"torch.nn.{name}", container)
@@ -86,9 +91,9 @@ class ContainerFixes:
         sources = [key, *filter(None, (each.value or getattr(each.node, "default", None) for each in bindings))]
         return not any(self._model.flow.depends_on(source, is_refused) for source in sources)
 
-    def _slices(self, use: cst.BaseExpression) -> list[cst.BaseExpression]:
+    def _slices(self, place: Place) -> list[cst.BaseExpression]:
         """A slice of one of torch's lists is another of the same kind."""
-        user = self._tree.parent(use)
+        user = self._model.file_of(place.node).tree.parent(place.node)
         return [user] if isinstance(user, cst.Subscript) and isinstance(user.slice[0].slice, cst.Slice) else []
 
     def _needs_plain_list(self, name: str, call: cst.Call | None) -> bool:

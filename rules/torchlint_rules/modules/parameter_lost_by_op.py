@@ -3,9 +3,10 @@ import libcst as cst
 from torchlint.api import Rule, Severity, selectors
 from torchlint.knowledge import layers
 from torchlint.knowledge.tables import names
+from torchlint.semantic.infer.devices import device_kind
+from torchlint.semantic.infer.values import DeviceKind
 from torchlint.semantic.resolve.classes import Class
 from torchlint.syntax import nodes
-from torchlint_rules.devices._devices import Devices
 from torchlint_rules.modules._conversions import is_redundant
 from torchlint_rules.modules._parameter_fixes import ParameterFixes
 
@@ -99,8 +100,7 @@ class ParameterLostByOp(Rule):
         if is_redundant(self.model, step):
             return False
         if name == "to" and isinstance(step, cst.Call) and len(step.args) == 1:
-            device = self.model.analysis(Devices).literal(step.args[0].value)
-            return device is None or device.name != "cpu"
+            return device_kind(self.model.values.of(step.args[0].value)) is not DeviceKind.CPU
         return not name or name in _MAKE_A_TENSOR
 
     def _target(self, value: cst.BaseExpression) -> cst.BaseExpression | None:

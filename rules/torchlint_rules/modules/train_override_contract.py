@@ -2,8 +2,8 @@ import libcst as cst
 
 from torchlint.api import Edit, Fix, Rule, Severity, selectors
 from torchlint.semantic.resolve.classes import Class
+from torchlint.semantic.summaries.parts import holds_instance
 from torchlint.syntax import nodes
-from torchlint_rules.modules._parts import holds_instance
 
 _PLAIN_DECORATORS = ("no_grad", "inference_mode", "override", "overrides", "final")
 _RENAME = "Give a training routine another name, such as `fit`"

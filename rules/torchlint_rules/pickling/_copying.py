@@ -10,9 +10,9 @@ from torchlint.api import SemanticModel
 from torchlint.knowledge import pickling
 from torchlint.knowledge.pickling import Copy
 from torchlint.semantic.resolve.classes import Class
+from torchlint.semantic.summaries.parts import classes_of, holds_instance
 from torchlint.syntax import nodes
 from torchlint.syntax.call_site import CallSite
-from torchlint_rules.modules._parts import classes_of, holds_instance
 
 
 def copying_call(model: SemanticModel, cls: Class, kinds: Collection[Copy] = tuple(Copy)) -> cst.Call | None:
