@@ -285,7 +285,7 @@ def test_wrapper_reads_like_written_code():
             def __init__(self, model):
                 super().__init__()
                 self.model = model
-                self.training = model.analysis(Training)
+                self.training = model.training
 
             def forward(self, x):
                 return self.model(x).relu()

@@ -61,7 +61,8 @@ def runs_in_file(model: SemanticModel, callee: cst.BaseExpression, receiver: Rec
     if target := model.calls.local_target(callee):
         method = model.classes.method(target.function)
         if method is None:
-            yield Run(model, target.function, receiver if model.classes.method_around(target.function) else None)
+            is_inner = model.classes.method_around(target.function)
+            yield Run(model, target.function, receiver if is_inner else None, target.is_scripted)
         else:
             yield Run(model, target.function, (model, method.owner) if method.self_name else None)
 

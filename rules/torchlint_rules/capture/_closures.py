@@ -145,11 +145,13 @@ class Closure:
     def _use_of_other(self, node: cst.BaseExpression, parent: cst.CSTNode | None) -> None:
         """A helper, another name for a module's method, or an unknown callable that may be a module."""
         call = parent if isinstance(parent, cst.Call) else None
+        if call and self._hold_owners(node):
+            return
         if callee := self._model.calls.local_target(node):
             receiver = node.value if isinstance(node, cst.Attribute) and not self._is_object(node) else node
             self.enter(callee, self.spell(receiver), call)
             return
-        if call and self._model.analysis(Objects).values(node) == UNKNOWN and not self._hold_owners(node):
+        if call and self._model.analysis(Objects).values(node) == UNKNOWN:
             self.hold_or_suspect(node)
 
     def _hold_owners(self, callee: cst.BaseExpression) -> bool:

@@ -19,7 +19,6 @@ from torchlint.syntax import nodes
 from torchlint.syntax.call_site import CallSite
 from torchlint_rules.capture._callees import runs_of
 from torchlint_rules.capture._objects import Objects
-from torchlint_rules.training._holders import Holders
 
 _DEEPEST = 12
 _ITERATORS = names("parameters named_parameters children named_children modules named_modules values items")
@@ -82,9 +81,8 @@ class Freezing:
         makers = (call for binding in bindings if binding.value for call in self._tree.walk(binding.value, cst.Call))
         if any(self._model.calls.local_target(call.func) for call in makers):
             return True
-        holders = self._model.analysis(Holders)
-        reads = (read for binding in bindings for read in self._model.variables.uses(binding))
-        uses = (use for read in reads for use in holders.of_module(read))
+        searches = (self._model.flow.forward(binding, wrappers=True) for binding in bindings)
+        uses = (place.node for search in searches for place in search if self._tree.has(place.node))
         return any(self._tree.call_given(use) or nodes.last_name(self._tree.parent(use)) == "apply" for use in uses)
 
     def _trains(self, value: Value | None, paths: set[_Path], switches: list[_Switch], depth: int = 0) -> bool:

@@ -6,12 +6,12 @@ from torchlint.edits.editor import Editor
 from torchlint.findings import Edit, Fix
 from torchlint.knowledge.tables import names
 from torchlint.knowledge.tensors import LIKE_FACTORIES, NEW_FACTORIES
+from torchlint.semantic.infer.devices import factory_call
 from torchlint.semantic.infer.values import Instance, Primitive
 from torchlint.semantic.model import SemanticModel
 from torchlint.syntax import nodes
 from torchlint.syntax.call_site import CallSite
 from torchlint_rules.capture._recorded_devices import RecordedDevice
-from torchlint_rules.devices._devices import Devices
 
 _HAVE_A_METHOD = names("zeros ones empty full", "torch.")
 _SHARED_KEYWORDS = names("size fill_value dtype device requires_grad")
@@ -67,8 +67,8 @@ class PortabilityFixes:
         trailer = Edit(self._tree.span(site.node)._replace(start=self._tree.outer_span(method.value).end), "")
         arguments = site.node.args
         if len(arguments) == 1 and anchor and isinstance(method.value, cst.Call):
-            made = self._model.analysis(Devices).creation_without_device(method.value)
-            return self._made_by(anchor, made, trailer) if made and not made.find("device") else None
+            made = factory_call(self._model, method.value)
+            return self._made_by(anchor, made, trailer) if made and made.omits("device") else None
         if len(arguments) == 1 and not arguments[0].keyword and self._model.values.of(given).tensor:
             return Fix.unsafe("Use `type_as`", self._edit.replace(method.attr, "type_as"))
         if len(arguments) == 2 and anchor and nodes.dotted(site.value("dtype", 1)) == f"{anchor}.dtype":

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import libcst as cst
@@ -10,14 +10,15 @@ import libcst as cst
 from torchlint.api import SemanticModel
 from torchlint.knowledge import tensors
 from torchlint.knowledge.tensors import Size
-from torchlint.semantic.infer.values import SOME, Confidence, Device, DeviceKind, Instance, Tensor
+from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.infer.devices import factory_call
+from torchlint.semantic.infer.operations import Application, function_application
+from torchlint.semantic.infer.values import Confidence, Device, DeviceKind, Instance, Tensor
 from torchlint.syntax import nodes
 from torchlint.syntax.call_site import CallSite
+from torchlint_rules.capture._computations import consumer_of, operands
 from torchlint_rules.capture._contents import Contents
 from torchlint_rules.capture._objects import Objects
-from torchlint_rules.devices._devices import Devices
-from torchlint_rules.devices._onward import Onward
-from torchlint_rules.devices._trails import Trails
 
 
 class RecordedDevice(NamedTuple):
@@ -30,7 +31,7 @@ def recorded_device(model: SemanticModel, contents: Contents, call: cst.Call) ->
     """`call` as one that fails when its trace runs on another device."""
     name = nodes.last_name(call.func)
     receiver = call.func.value if isinstance(call.func, cst.Attribute) else None
-    site = model.analysis(Devices).creation(call) or CallSite(call)
+    site = factory_call(model, call) or CallSite(call)
     given = site.value("device", 0 if name == "to" else None)
     if name == "to" and receiver and given:
         is_tensor = contents.is_tensor(given) or model.values.of(given).is_tensor(Confidence.LIKELY)
@@ -70,7 +71,50 @@ def _mixes_with_any_device(model: SemanticModel, site: CallSite) -> bool:
     data = site.value("data", 0) if is_from_data else None
     if made.rank == 0 or (data and not made.rank and not model.values.of(data).is_tensor(Confidence.LIKELY)):
         return True
-    made = made.with_rank(made.rank or SOME)
-    uses = Onward(model).from_expression(site.node, replace(made, device_kind=DeviceKind.DEFAULT))
-    is_index = any(isinstance(use.node, cst.Subscript) and use.node.value is not use.carrier for use in uses)
-    return is_index and not model.analysis(Trails).follow(site.node, made).meetings
+    return _is_only_an_index(model, site.node)
+
+
+def _is_only_an_index(model: SemanticModel, made: cst.Call) -> bool:
+    """Whether the tensor, or one computed from it, is an index, and meets no tensor that follows the model."""
+    is_index = False
+    partners: list[Place] = []
+    derived: set[cst.BaseExpression] = set()
+    search = model.flow.forward(made)
+    for place in search:
+        home, node = model.file_of(place.node), place.node
+        derived.add(node)
+        user = consumer_of(home.tree, node)
+        if isinstance(user, cst.Subscript) and user.value is not node:
+            is_index = True
+        elif isinstance(user, cst.BaseExpression) and (not place.path or _application(home, user)):
+            partners += (place.then(operand) for operand in _sharing_a_device(home, user))
+            if not home.flow.goes_on(node) and home.values.of(user, place.frame).tensor:
+                search.add(place.then(user, ()))
+        elif isinstance(user, cst.AugAssign) and not place.path:
+            partners += (place.then(user.target), place.then(user.value))
+    return is_index and not any(_follows_the_model(model, place) for place in partners if place.node not in derived)
+
+
+def _application(model: SemanticModel, node: cst.BaseExpression) -> Application | None:
+    if not isinstance(node, cst.Call):
+        return None
+    if isinstance(node.func, cst.Attribute) and not model.names.qualified(node.func):
+        return Application.of(node.func.attr.value, node, node.func.value)
+    return function_application(model, node)
+
+
+def _sharing_a_device(model: SemanticModel, user: cst.BaseExpression) -> Iterator[cst.BaseExpression]:
+    """The operands of an operator or of one of torch's functions. For a layer, the layer."""
+    if application := _application(model, user):
+        yield from (slot.node for slot in application.slots)
+    elif isinstance(user, cst.Call):
+        yield user.func
+    else:
+        yield from operands(user)
+
+
+def _follows_the_model(model: SemanticModel, place: Place) -> bool:
+    value = model.file_of(place.node).values.of(place.node, place.frame).flattened()
+    if tensor := value.tensor:
+        return tensor.device_kind is DeviceKind.MODEL and tensor.confidence >= Confidence.LIKELY
+    return any(map(model.summaries.weights.has_weights, value))

@@ -83,7 +83,7 @@ class _Reader:
         if (instance := values.only(Instance)) and instance.cls and instance.cls.defines("__call__"):
             self._enter(node, "__call__")
             return None if instance.cls.has_unknown_base else TracedForm.CALLABLE_OBJECT
-        if callee := self._model.calls.local_target(node):
+        if not self._sources(node) and (callee := self._model.calls.local_target(node)):
             self.callee = callee
             self.closure.enter(callee, self.closure.spell(node.value) if isinstance(node, cst.Attribute) else None)
             return TracedForm.FUNCTION if self._is_plain(callee) else None

@@ -20,8 +20,9 @@ from torchlint_rules.capture._freezing import Freezing
 from torchlint_rules.capture._objects import Objects
 from torchlint_rules.capture._signatures import Signature, forwarding_signature
 from torchlint_rules.capture._traced import Traced, TracedForm
-from torchlint_rules.pickling._keeping import fate_of
-from torchlint_rules.slips._discards import expects_failure
+
+_EXPECT_FAILURE = ("raises", "warns", "assert", "suppress")
+_KEEP_NOTHING = ("torch.jit.save", "torch.jit.freeze")
 
 
 class _Member(NamedTuple):
@@ -72,16 +73,28 @@ class WrapperFixes:
         for child, parent in self._tree.lineage(call):
             if isinstance(parent, cst.Try) and parent.handlers and child is parent.body:
                 return False
-            if isinstance(parent, cst.With) and any(expects_failure(item.item) for item in parent.items):
+            if isinstance(parent, cst.With) and any(_expects_failure(item.item) for item in parent.items):
                 return False
         blamed = traced.blamed
         if traced.form not in (TracedForm.FUNCTION, TracedForm.MODULE) or blamed is None or blamed.is_scripted:
             return True
-        fate = fate_of(self._model, call)
-        takers = filter(None, map(self._tree.call_given, fate.places))
-        is_passed_on = not all(self._model.call_to(taker, ("torch.jit.save", "torch.jit.freeze")) for taker in takers)
-        is_kept = fate.stores or fate.is_returned or is_passed_on
-        return not (is_kept and self._model.analysis(Freezing).may_be_frozen_unseen(blamed.node))
+        return not (self._escapes(call) and self._model.analysis(Freezing).may_be_frozen_unseen(blamed.node))
+
+    def _escapes(self, trace: cst.Call) -> bool:
+        """Whether the result may be stored on an object, passed on, or returned to a caller that isn't seen."""
+        search = self._model.flow.forward(trace, wrappers=True)
+        for place in search:
+            if not self._tree.has(place.node):
+                return True
+            taker = self._tree.call_given(place.node)
+            if taker and not self._model.call_to(taker, _KEEP_NOTHING):
+                return True
+            if isinstance(self._tree.parent(place.node), cst.Return | cst.Yield | cst.Lambda):
+                function = self._model.scopes.function_around(place.node)
+                if function is None or not self._model.calls.callers(function):
+                    return True
+        is_stored = any(store.path or isinstance(store.binding.node, cst.Attribute) for store in search.stores)
+        return is_stored or not search.is_complete
 
     def _site(self, call: cst.Call) -> tuple[cst.CSTNode, Spelling] | None:
         """The statement above which the class goes. It stays local where torch may be missing at the top level."""
@@ -187,6 +200,12 @@ class WrapperFixes:
         ]
         free = (name for name in _numbered(stem) if not self._tree.mentions(name))
         return next(islice(free, len(earlier), None))
+
+
+def _expects_failure(context: cst.BaseExpression) -> bool:
+    """Whether a context manager is the likes of `pytest.raises` or `suppress`."""
+    name = nodes.last_name(context.func if isinstance(context, cst.Call) else context) or ""
+    return any(word in name.lower() for word in _EXPECT_FAILURE)
 
 
 def _stem(subject: cst.CSTNode) -> str:
