@@ -11,7 +11,7 @@ This is a may analysis. An answer is *complete* if every path passes one of its 
 any later time, so it sees every later binding too. Past 32 bindings the answer is cut short, and is not complete.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import libcst as cst
@@ -116,27 +116,35 @@ class UseDef:
         return here if name in here.bindings else None
 
     def _before(self, scope: Scope, start: CfgNode, name: str) -> Reaching:
-        if known := self._searched.get((start, name)):
-            return known
+        if (start, name) not in self._searched:
+            found = self._search(scope, start, name, self._searched)
+            # Which bindings a search meets before it gives up must not depend on the earlier ones.
+            is_cut_short = len(found.bindings) > _MOST_BINDINGS
+            self._searched[start, name] = self._search(scope, start, name, {}) if is_cut_short else found
+        return self._searched[start, name]
+
+    def _search(
+        self, scope: Scope, start: CfgNode, name: str, known: Mapping[tuple[CfgNode, str], Reaching]
+    ) -> Reaching:
         graph, binders = self._cfg.graph(scope), self.binding_steps(scope, name)
         found: dict[Binding, None] = {}
         complete = True
         if (own := binders.get(start)) and isinstance(self._tree.parent(own.node), cst.NamedExpr):
             found[own] = None
-        for step in graph.earlier(start, lambda step: step in binders or (step, name) in self._searched):
+        for step in graph.earlier(start, lambda step: step in binders or (step, name) in known):
             if step in binders:
                 found[binders[step]] = None
-            elif known := self._searched.get((step, name)):
-                found.update(dict.fromkeys(known.bindings))
-                complete &= known.complete
+            elif earlier := known.get((step, name)):
+                found.update(dict.fromkeys(earlier.bindings))
+                complete &= earlier.complete
             elif step is graph.entry:
                 complete = False
             if len(found) > _MOST_BINDINGS:
                 complete = False
                 break
-        ordered = sorted(found, key=lambda binding: self._cfg.locate_in(scope, binding.node).order)
-        result = self._searched[start, name] = Reaching(tuple(ordered), complete)
-        return result
+        return Reaching(
+            tuple(sorted(found, key=lambda binding: self._cfg.locate_in(scope, binding.node).order)), complete
+        )
 
     def _for_closure(self, owner: Scope, name: str, place: cst.CSTNode) -> Reaching:
         """An inner function sees what is bound where it is defined, and anything bound later."""
