@@ -136,6 +136,10 @@ class SyntaxTree:
         """Whether `first` comes earlier in source order. A node precedes its own parts."""
         return self._numbers[first] < self._numbers[second]
 
+    def number(self, node: cst.CSTNode) -> int:
+        """Its place in source order."""
+        return self._numbers[node]
+
     def in_order(self, nodes: Iterable[N]) -> list[N]:
         return sorted(nodes, key=self._numbers.__getitem__)
 

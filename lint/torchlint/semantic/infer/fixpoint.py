@@ -6,14 +6,16 @@
 
 A question that is asked again while it is being answered gets a guess: at first the *bottom* of its lattice, then its
 answer from the round before. The questions of one cycle are worked out in rounds until no guess changes, and none is
-remembered before then. If they don't settle, the guesses become the *top*: anything. So an answer is the same whichever
-question was asked first.
+remembered before then. If they don't settle, the guesses become the *top*: anything.
+
+Where the rounds start can matter, since not every transfer function is monotone. So a cycle is always worked out from
+its member of the lowest *rank*, and not from the one that happened to be asked first.
 """
 
 import sys
 from collections.abc import Callable, Hashable
 from itertools import count
-from typing import Any, Generic, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 T = TypeVar("T")
 
@@ -30,15 +32,22 @@ class Lattice(NamedTuple):
     is_same: Callable[[Any, Any], bool] = lambda first, second: bool(first == second)
 
 
-class _Question(Generic[T]):
-    __slots__ = ("compute", "key", "lattice")
+class _Question(NamedTuple):
+    key: Hashable
+    compute: Callable[[], Any]
+    lattice: Lattice
+    rank: Callable[[], Any] | None
 
-    def __init__(self, key: Hashable, compute: Callable[[], T], lattice: Lattice) -> None:
-        self.key, self.compute, self.lattice = key, compute, lattice
+
+class _Provisional(NamedTuple):
+    question: _Question
+    answer: Any
+    waits_for: int
+    """The number of the earliest question whose guess it rests on."""
 
 
 class _TooDeep(Exception):
-    def __init__(self, question: _Question[Any]) -> None:
+    def __init__(self, question: _Question) -> None:
         self.question = question
 
 
@@ -48,38 +57,45 @@ class Fixpoint:
         self._open: dict[Hashable, int] = {}
         """The questions that are being answered, numbered in the order of asking, as in Tarjan's algorithm."""
         self._numbers = count()
-        self._provisional: dict[Hashable, tuple[Any, int]] = {}
-        """The answers that rest on a guess, with the number of the earliest question that was guessed."""
-        self._guesses: dict[Hashable, tuple[Any, Lattice]] = {}
+        self._provisional: dict[Hashable, _Provisional] = {}
+        self._guesses: dict[Hashable, Any] = {}
         self._earliest_guess = _NO_CYCLE
-        self._postponed: dict[Hashable, _Question[Any]] = {}
+        self._postponed: dict[Hashable, _Question] = {}
 
-    def solve(self, key: Hashable, compute: Callable[[], T], lattice: Lattice) -> T:
+    def solve(
+        self, key: Hashable, compute: Callable[[], T], lattice: Lattice, rank: Callable[[], Any] | None = None
+    ) -> T:
         answer = self._settled.get(key, _MISSING)
-        if answer is not _MISSING:
-            return cast("T", answer)
-        if not self._open:
-            return self._solve_from_the_top(_Question(key, compute, lattice))
-        if key in self._provisional:
-            answer, number = self._provisional[key]
-        elif key in self._open:
-            answer, number = self._guesses.setdefault(key, (lattice.bottom, lattice))[0], self._open[key]
-        elif key in self._postponed:  # A cycle that is longer than the stack.
-            return cast("T", lattice.top)
-        elif len(self._open) < _DEEPEST:
-            return self._answer(key, compute)
-        else:
-            raise _TooDeep(_Question(key, compute, lattice))
-        self._earliest_guess = min(self._earliest_guess, number)
+        if answer is _MISSING:
+            question = _Question(key, compute, lattice, rank)
+            answer = self._ask(question) if self._open else self._ask_from_the_top(question)
         return cast("T", answer)
 
-    def _solve_from_the_top(self, question: _Question[T]) -> T:
+    def _ask(self, question: _Question, *, may_restart: bool = True) -> Any:
+        key = question.key
+        if key in self._provisional:
+            _, answer, number = self._provisional[key]
+        elif key in self._open:
+            answer, number = self._guesses.setdefault(key, question.lattice.bottom), self._open[key]
+        elif key in self._postponed and key != next(
+            reversed(self._postponed)
+        ):  # A cycle that is longer than the stack.
+            return question.lattice.top
+        elif len(self._open) < _DEEPEST:
+            return self._answer(question, may_restart)
+        else:
+            raise _TooDeep(question)
+        self._earliest_guess = min(self._earliest_guess, number)
+        return answer
+
+    def _ask_from_the_top(self, question: _Question) -> Any:
         self._postponed[question.key] = question
         try:
             while self._postponed:
                 current = next(reversed(self._postponed.values()))
                 try:
-                    self._answer(current.key, current.compute)
+                    if current.key not in self._settled:
+                        self._answer(current, may_restart=True)
                     del self._postponed[current.key]
                 except _TooDeep as deeper:
                     self._postponed[deeper.question.key] = deeper.question
@@ -87,7 +103,7 @@ class Fixpoint:
         finally:
             self._postponed.clear()
             self._forget_open_questions()
-        return cast("T", self._settled[question.key])
+        return self._settled[question.key]
 
     def _forget_open_questions(self) -> None:
         self._open.clear()
@@ -95,36 +111,52 @@ class Fixpoint:
         self._guesses.clear()
         self._earliest_guess = _NO_CYCLE
 
-    def _answer(self, key: Hashable, compute: Callable[[], T]) -> T:
+    def _answer(self, question: _Question, may_restart: bool) -> Any:
+        key = question.key
         number = self._open[key] = next(self._numbers)
         outer_guess, first_provisional = self._earliest_guess, len(self._provisional)
+        start = question
         for rounds_left in range(_MOST_ROUNDS, -1, -1):
             self._earliest_guess = _NO_CYCLE
-            answer = compute()
-            if self._earliest_guess < number:
-                self._provisional[key] = answer, self._earliest_guess
-                break
-            if self._earliest_guess == _NO_CYCLE and len(self._provisional) == first_provisional:
+            answer = question.compute()
+            if self._earliest_guess == _NO_CYCLE:
                 self._settled[key] = answer
                 break
-            cycle = {key: answer}
-            while len(self._provisional) > first_provisional:
-                member, (provisional, _) = self._provisional.popitem()
-                cycle[member] = provisional
-            if not rounds_left or not self._revise_guesses(cycle, gives_up=rounds_left == 1):
-                self._settled.update(cycle)
-                for member in cycle:
-                    self._guesses.pop(member, None)
-                self._earliest_guess = _NO_CYCLE
+            if self._earliest_guess < number:
+                self._provisional[key] = _Provisional(question, answer, self._earliest_guess)
+                break
+            self._earliest_guess = _NO_CYCLE
+            cycle = [_Provisional(question, answer, number)]
+            cycle += [self._provisional.popitem()[1] for _ in range(len(self._provisional) - first_provisional)]
+            if may_restart and rounds_left == _MOST_ROUNDS:
+                start = _lowest_ranked(cycle) or question
+            if start is not question or not rounds_left or not self._revise_guesses(cycle, gives_up=rounds_left == 1):
+                self._close(cycle, is_settled=start is question)
                 break
         del self._open[key]
         self._earliest_guess = min(self._earliest_guess, outer_guess)
-        return answer
+        if start is question:
+            return answer
+        self._ask(start, may_restart=False)
+        return self._settled[key] if key in self._settled else self._ask(question, may_restart=False)
 
-    def _revise_guesses(self, cycle: dict[Hashable, Any], *, gives_up: bool) -> bool:
+    def _revise_guesses(self, cycle: list[_Provisional], *, gives_up: bool) -> bool:
         """Whether any guess was wrong."""
-        guessed = [(key, *self._guesses[key]) for key in cycle if key in self._guesses]
-        if all(lattice.is_same(guess, cycle[key]) for key, guess, lattice in guessed):
+        guessed = [(question, answer) for question, answer, _ in cycle if question.key in self._guesses]
+        if all(question.lattice.is_same(self._guesses[question.key], answer) for question, answer in guessed):
             return False
-        self._guesses.update({key: (lattice.top if gives_up else cycle[key], lattice) for key, _, lattice in guessed})
+        self._guesses.update(
+            {question.key: question.lattice.top if gives_up else answer for question, answer in guessed}
+        )
         return True
+
+    def _close(self, cycle: list[_Provisional], *, is_settled: bool) -> None:
+        for question, answer, _ in cycle:
+            self._guesses.pop(question.key, None)
+            if is_settled:
+                self._settled[question.key] = answer
+
+
+def _lowest_ranked(cycle: list[_Provisional]) -> _Question | None:
+    ranked = [(question.rank(), question) for question, _, _ in cycle if question.rank]
+    return min(ranked, key=lambda pair: pair[0])[1] if ranked else None

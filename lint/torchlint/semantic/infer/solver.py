@@ -113,7 +113,11 @@ class Solver:
 
     def _bound(self, binding: Binding, context: Context | None) -> AbstractValue:
         context = context and context.of_scope(binding.scope)
-        return self._fixpoint.solve((binding, context), partial(self._evaluate_binding, binding, context), VALUES)
+        compute = partial(self._evaluate_binding, binding, context)
+        return self._fixpoint.solve((binding, context), compute, VALUES, partial(self._rank, binding, context))
+
+    def _rank(self, binding: Binding, context: Context | None) -> tuple[int, str, int]:
+        return context.depth + 1 if context else 0, self._file.path, self._file.tree.number(binding.node)
 
     def _returned(self, function: Function, context: Context | None) -> AbstractValue:
         if self.calls.is_generator(function) or getattr(function, "asynchronous", None):
