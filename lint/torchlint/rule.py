@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 import libcst as cst
 
-from torchlint.findings import Finding, Fix, Related, Severity
+from torchlint.findings import Elsewhere, Finding, Fix, Related, Severity
 from torchlint.selectors import Selector, nodes_of
 from torchlint.semantic.model import SemanticModel
 from torchlint.source.text import Span
@@ -74,4 +74,9 @@ class Rule(cst.CSTVisitor):
         )
 
     def related(self, node: cst.CSTNode, message: str) -> Related:
-        return Related(message, self.tree.span(node))
+        """`node` may be in another of the project's files."""
+        home = self.model.file_of(node)
+        span = home.tree.span(node)
+        if home is self.model:
+            return Related(message, span)
+        return Related(message, Elsewhere(home.path, *map(home.tree.source.position, span)))

@@ -176,3 +176,13 @@ def test_a_constructors_argument_reaches_self():
         """
     )
     assert [layer.name for layer in model.flow.value_at_sources(*arguments_of(model, "mark"))] == ["torch.nn.Linear"]
+
+
+@pytest.mark.parametrize(
+    "store",
+    ["net.a = source()", "net.a.append(source())", "setattr(net, 'a', source())", "net.add_module('a', source())"],
+)
+def test_a_search_lists_the_objects_that_are_written_into(store):
+    model = model_of(f"def f(net, other):\n    {store}")
+    search = model.flow.forward(*model.tree.calls_named("source")).run()
+    assert [(write.binding.name, write.path[0].name) for write in search.writes] == [("net", "a")]

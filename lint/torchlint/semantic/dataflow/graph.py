@@ -27,7 +27,7 @@ from torchlint.semantic.dataflow.edges import (
 )
 from torchlint.semantic.dataflow.expressions import into_expression, into_library_call
 from torchlint.semantic.index.scopes import Binding, BindingKind, Function
-from torchlint.semantic.index.writes import ANY_ITEM, Key, KeyKind
+from torchlint.semantic.index.writes import ANY_ITEM, Key, KeyKind, writes_of
 from torchlint.semantic.infer.solver import Solver
 from torchlint.semantic.resolve.classes import Class
 from torchlint.semantic.resolve.file import ResolvedFile
@@ -193,7 +193,7 @@ class FlowGraph:
             case _:
                 for consumer in self._consumers(vertex):
                     yield from self._from(vertex, consumer)
-                for container in self._written_with(vertex):
+                for container, _ in writes_of(self._tree, vertex):
                     yield from heap.stores_at(self._file, container)
                 yield from self._across_calls_given(vertex)
                 param = self._tree.parent(vertex)
@@ -232,12 +232,3 @@ class FlowGraph:
             yield outer
         elif isinstance(consumer := outer if isinstance(parent, _PARTS) else parent, cst.BaseExpression):
             yield consumer
-
-    def _written_with(self, value: cst.BaseExpression) -> Iterator[cst.BaseExpression]:
-        """The containers that the code around `value` may store it into."""
-        parent = self._tree.parent(value)
-        if isinstance(parent, cst.Assign | cst.AnnAssign):
-            targets = [it.target for it in parent.targets] if isinstance(parent, cst.Assign) else [parent.target]
-            yield from (target.value for target in targets if isinstance(target, cst.Subscript))
-        elif isinstance(parent, cst.Arg) and isinstance(call := self._tree.parent(parent), cst.Call):
-            yield call.func.value if isinstance(call.func, cst.Attribute) else call.args[0].value

@@ -113,6 +113,8 @@ class Search:
         self.is_complete = True
         """Once the iteration has ended: whether no limit cut the search short."""
         self.stores: list[Store] = []
+        self.writes: list[Store] = []
+        """The variables into whose object the value is put: `self`, for `self.layers.append(value)`."""
         self.sources: list[Source] = []
         self._file = file
         self._options = options
@@ -155,6 +157,8 @@ class Search:
                     self.add(further if isinstance(further, Place) else state.place.then(further))
             elif self._forwards and isinstance(state.vertex, Binding):
                 self.stores.append(Store(state.vertex, state.path, state.place))
+            elif self._forwards and isinstance(state.vertex, Contents):
+                self.writes.append(Store(state.vertex.binding, state.path, state.place))
             for edge in self._edges_out(state) if self._forwards else self._edges_in(state):
                 self._follow(state, edge)
         self.sources += (

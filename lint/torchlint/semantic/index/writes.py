@@ -92,12 +92,27 @@ def writes_into(tree: SyntaxTree, container: cst.BaseExpression) -> Iterator[Wri
         yield Write(user.args[2].value, key_from(KeyKind.FIELD, user.args[1].value))
 
 
+def writes_of(tree: SyntaxTree, value: cst.BaseExpression) -> Iterator[tuple[cst.BaseExpression, Write]]:
+    """The reverse of `writes_into`: the containers that the code around `value` stores it into."""
+    parent = tree.parent(value)
+    containers = []
+    if isinstance(parent, cst.Assign | cst.AnnAssign):
+        targets = [it.target for it in parent.targets] if isinstance(parent, cst.Assign) else [parent.target]
+        containers = [target.value for target in targets if isinstance(target, cst.Subscript)]
+    elif call := tree.call_given(value):
+        containers = [call.func.value if isinstance(call.func, cst.Attribute) else call.args[0].value]
+    for container in containers:
+        yield from ((container, write) for write in writes_into(tree, container) if write.value is value)
+
+
 def _written_by_method(method: str, call: cst.Call) -> Iterator[Write]:
     last = call.args[-1].value
     if method in flows.ADD_ITEM or method in flows.ADD_ITEMS:
         yield Write(last, ANY_ITEM, is_spread=method in flows.ADD_ITEMS)
     elif method == "setdefault" and len(call.args) == 2:
         yield Write(last, key_from(KeyKind.ENTRY, call.args[0].value))
+    elif method in ("add_module", "register_module") and len(call.args) == 2:
+        yield Write(last, key_from(KeyKind.FIELD, call.args[0].value))
     elif method == "update":
         for argument in call.args:
             name = argument.keyword.value if argument.keyword else None
