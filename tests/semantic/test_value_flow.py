@@ -186,3 +186,10 @@ def test_a_search_lists_the_objects_that_are_written_into(store):
     model = model_of(f"def f(net, other):\n    {store}")
     search = model.flow.forward(*model.tree.calls_named("source")).run()
     assert [(write.binding.name, write.path[0].name) for write in search.writes] == [("net", "a")]
+
+
+def test_a_search_back_from_a_store_finds_what_other_methods_add():
+    model = model_of("class A:\n    def f(self): self.a = [first]\n    def g(self): self.a.append(second)")
+    store = model.scopes.binding_at(model.tree.attributes_named("a")[0])
+    search = model.flow.backward(store, into_containers=True)
+    assert {model.tree.text(place.node) for place in search if place.within} == {"first", "second"}

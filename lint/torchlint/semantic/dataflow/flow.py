@@ -58,10 +58,15 @@ class ValueFlow:
             starts = [_place(start)]
         return Search(self._file, starts, Options(**options), forwards=True)
 
-    def backward(self, start: Start, **options: Unpack[_Options]) -> Search:
+    def backward(self, start: Start | Binding, **options: Unpack[_Options]) -> Search:
         """The places that a value may have come by. Unless `callers` is given, the search ends at a parameter."""
         options.setdefault("callers", False)
-        return Search(self._file, [_place(start)], Options(**options), forwards=False)
+        search = Search(self._file, [], Options(**options), forwards=False)
+        if isinstance(start, Binding):
+            search.add_variable(start)
+        else:
+            search.add(_place(start))
+        return search
 
     def sources(self, start: Start, **options: Unpack[_Options]) -> list[Place]:
         """The expressions, in any file, that make the value or hide where it comes from. There is at least one.

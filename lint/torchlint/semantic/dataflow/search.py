@@ -136,6 +136,12 @@ class Search:
         )
         self._queue(_State(place.node, place.path, place.frame, place.within, place, whole, None))
 
+    def add_variable(self, binding: Binding) -> None:
+        """Search from the target of an assignment: backwards, to its value and to all that is written into that."""
+        assert isinstance(binding.node, cst.BaseExpression)
+        place = Place(binding.node)
+        self._queue(_State(binding, (), None, (), place, place, binding))
+
     def prune(self) -> None:
         """Go no further from the place that the iteration has just given."""
         self._is_pruned = True

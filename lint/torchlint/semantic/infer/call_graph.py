@@ -168,11 +168,15 @@ class CallGraph:
 
     def is_always_guarded(self, node: cst.CSTNode, accepts: Callable[[Condition], bool]) -> bool:
         """Whether a condition that `accepts` guards `node`, or every use in this file of the helper that holds it."""
+        return self.is_only_reached_by(node, lambda place: any(map(accepts, self._file.guards.around(place))))
+
+    def is_only_reached_by(self, node: cst.CSTNode, accepts: Callable[[cst.CSTNode], bool]) -> bool:
+        """Whether `accepts` holds for `node`, or for a use of a helper on every way to it in this file."""
         seen: set[int] = set()
         pending = [node]
         while pending:
             place = pending.pop()
-            if any(map(accepts, self._file.guards.around(place))):
+            if accepts(place):
                 continue
             function = self._file.scopes.function_around(place)
             if function is None or self.is_entry(function):
