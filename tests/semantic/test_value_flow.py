@@ -42,6 +42,15 @@ def test_a_value_survives_each_harmless_way(way, path):
 
 
 @pytest.mark.parametrize(
+    ("value", "expected"),
+    [("far_same(0.5)", 0.5), ("Holder(None).get()", None), ("2 * 4", 8), ("1 if flag else 2", ...), ("rate", ...)],
+)
+def test_a_literal_is_known_wherever_it_is_written(value, expected, path):
+    model = model_of(f"{PRELUDE}\ndef f(flag, rate=0.1):\n    reached({value})", path)
+    assert model.flow.literal(*arguments_of(model, "reached")) == expected
+
+
+@pytest.mark.parametrize(
     "code",
     [
         "a, b = source(), 1\nreached(a)\nmissed(b)",

@@ -249,6 +249,7 @@ def test_a_value_is_the_same_after_each_harmless_way(way, value, tmp_path):
         ),
         *("bytes.to('cpu')", "bytes.type(torch.HalfTensor)", "bytes.type_as(leaf)", "bytes.to(leaf)", "leaf > 0"),
         *("leaf * 2.5", "leaf + leaf", "-leaf", "leaf.detach()", "leaf.data", "leaf.argmax()", "leaf.half()"),
+        *("torch.cat([bytes, bytes])", "leaf.half().exp()", "leaf.to(torch.cfloat)", "leaf.type('torch.ByteTensor')"),
         *("leaf.view(-1).clone()", "leaf.int()", "torch.ones(2).requires_grad_()", "torch.ones(2, dtype=bytes.dtype)"),
     ],
 )
@@ -262,6 +263,23 @@ def test_dtype_and_gradient_are_as_in_torch(expression):
     assert f"torch.{tensor.dtype}" == str(namespace["shown"].dtype)
     assert tensor.requires_grad in (namespace["shown"].requires_grad, None)
     assert tensor.requires_grad is not None or "to(" in expression or "Tensor" in expression
+
+
+@pytest.mark.parametrize(
+    "statements",
+    [
+        *("y = x * 1j", "y = x.to(torch.cfloat).abs()", "y = torch.Tensor(x.long())", "y = torch.eq(x, x, out=x)"),
+        *("y = torch.bucketize(x, x, out_int32=True)", "y = x.requires_grad_().view(torch.int8)"),
+        *("x.requires_grad = True\ny = x * 2", "x.requires_grad_()\ny = x * 2", "y = torch.cat([x.long(), x])"),
+    ],
+)
+def test_no_wrong_dtype_or_gradient_is_claimed(statements):
+    code, namespace = f"{IMPORTS}x = torch.ones(2)\n{statements}", {}
+    exec(code, namespace)
+    model = model_of(code)
+    tensor = model.values.of(model.tree.nodes(cst.Assign)[-1].value).tensor
+    assert tensor.dtype in (None, str(namespace["y"].dtype).removeprefix("torch."))
+    assert tensor.requires_grad in (None, namespace["y"].requires_grad)
 
 
 @pytest.mark.parametrize(

@@ -95,6 +95,16 @@ class ValueFlow:
         found = solver.adopted(AbstractValue.union(solver.beside(at.node).of(at.node, at.frame) for at in sources))
         return value if found in (UNKNOWN, BOTTOM) else found
 
+    def literal(self, start: Start | None, **options: Unpack[_Options]) -> object:
+        """Like `nodes.literal`, for a value that is the same constant at all its sources, in any file."""
+        if start is None:
+            return ...
+        solver = self._file.analysis(Solver)
+        value = AbstractValue.union(
+            solver.beside(at.node).of(at.node, at.frame) for at in self.sources(start, **options)
+        )
+        return None if value.is_just(Primitive.NONE) else ... if value.literal is None else value.literal
+
     def identities(self, node: cst.BaseExpression, frame: Frame | None = None) -> frozenset[Hashable]:
         """A token for each object that `node` may be, or be a wrapper of. Aliases share one, whatever their names."""
         sources = self._sources(Place(node, frame=frame), {"wrappers": True})

@@ -27,6 +27,7 @@ from torchlint.semantic.infer.evidence import Evidence
 from torchlint.semantic.infer.expressions import Expressions, literal_value
 from torchlint.semantic.infer.fixpoint import Fixpoint
 from torchlint.semantic.infer.parameters import Parameters
+from torchlint.semantic.infer.tensor_types import TensorTypes
 from torchlint.semantic.infer.values import (
     BOTTOM,
     NONE,
@@ -227,7 +228,7 @@ class Solver:
         else:
             operand = partial(self._value, context=context)
             values = self._filled(binding, self.bound_by(binding, operand), operand)
-        return self.evidence.sharpen(binding, values)
+        return self.evidence.sharpen(binding, self._file.analysis(TensorTypes).held_by(binding, values))
 
     def _filled(self, binding: Binding, values: AbstractValue, operand: Operand) -> AbstractValue:
         """A new list, dict or `ModuleList`, with all that is put into it through this variable."""

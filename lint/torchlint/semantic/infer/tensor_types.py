@@ -13,6 +13,7 @@ from typing import NamedTuple
 import libcst as cst
 
 from torchlint.knowledge import dtypes, layers, tensors
+from torchlint.semantic.index.scopes import Binding
 from torchlint.semantic.infer.devices import factory_call
 from torchlint.semantic.infer.operations import Application, function_application
 from torchlint.semantic.infer.values import AbstractValue, Confidence, Device, Operand, Primitive, Tensor
@@ -43,11 +44,23 @@ class TensorTypes:
             return values
         return AbstractValue.of(replace(tensor, dtype=found.dtype, requires_grad=found.requires_grad))
 
+    def held_by(self, binding: Binding, values: AbstractValue) -> AbstractValue:
+        """The value of a variable whose `requires_grad` a later statement may switch."""
+        tensor = values.tensor
+        if tensor is None or tensor.requires_grad is None:
+            return values
+        tree, scopes = self._file.tree, self._file.scopes
+        stores = filter(scopes.binding_at, tree.attributes_named("requires_grad", binding.scope.node))
+        switches = (*stores, *tree.attributes_named("requires_grad_", binding.scope.node))
+        if not any(nodes.dotted(switch.value) == binding.name for switch in switches):
+            return values
+        return values.map(lambda value: (replace(value, requires_grad=None) if isinstance(value, Tensor) else value,))
+
     def dtype_named_by(self, node: cst.BaseExpression | None, operand: Operand) -> str | None:
-        """For `torch.half`, `torch.cuda.ByteTensor` or `x.dtype`."""
+        """For `torch.half`, `torch.cuda.ByteTensor`, `"torch.ByteTensor"` or `x.dtype`."""
         if node is None:
             return None
-        if name := self._file.names.qualified(node):
+        if name := self._file.names.qualified(node) or nodes.string_value(node):
             last = name.rpartition(".")[2]
             return (dtypes.ALIASES.get(last, last) if name in tensors.DTYPES else None) or tensors.LEGACY_DTYPES.get(
                 last
@@ -65,6 +78,8 @@ class TensorTypes:
                 return self._of_call(node, operand)
             case cst.Comparison():
                 return _MASK
+            case cst.BinaryOperation() if self._file.tree.nodes(cst.Imaginary, node):
+                return _ANY
             case cst.BinaryOperation():
                 return _of_arithmetic(node.operator, [operand(node.left), operand(node.right)])
             case cst.UnaryOperation():
@@ -81,6 +96,8 @@ class TensorTypes:
     def _of_call(self, call: cst.Call, operand: Operand) -> _Type | None:
         site, name = CallSite(call), nodes.last_name(call.func) or ""
         qualified = self._file.names.qualified(call.func)
+        if (qualified or "").startswith("torch.") and (site.find("out") or site.find("out_int32")):
+            return _ANY
         if qualified in layers.PARAMETERS:
             return _Type(None, _flag(site, 1, operand, default=True))
         if qualified == "torch.autograd.Variable" and (data := site.value("data", 0)):
@@ -89,6 +106,8 @@ class TensorTypes:
             usual = tensors.LEGACY_DTYPES.get(factory.qualified.rpartition(".")[2]) or dtypes.OF_FACTORIES.get(
                 factory.qualified
             )
+            if factory.qualified == "torch.Tensor" and call.args and operand(call.args[0].value).tensor:
+                return _ANY
             shares = factory.qualified in dtypes.SHARING_FACTORIES
             return _Type(
                 self._asked(site, usual, operand), None if shares else _flag(site, None, operand, default=False)
@@ -97,7 +116,7 @@ class TensorTypes:
         source = receiver or site.value("input", 0)
         if source is None or not (receiver or (qualified or "").startswith("torch.")):
             return None
-        given = _type_of(operand(source))
+        given = _type_of(operand(source).flattened() if name in dtypes.JOINS else operand(source))
         if name in tensors.LIKE_FACTORIES or name in tensors.NEW_FACTORIES:
             return _Type(self._asked(site, given.dtype, operand), _flag(site, None, operand, default=False))
         if receiver and not operand(receiver).tensor and name not in tensors.TENSOR_ONLY_ATTRIBUTES:
@@ -113,9 +132,9 @@ class TensorTypes:
         if name in dtypes.GIVE_MASKS or name in dtypes.GIVE_INDICES:
             return _MASK if name in dtypes.GIVE_MASKS else _Type("int64", False)
         application = Application.of(name, call, receiver) if receiver else function_application(self._file, call)
-        keeps_dtype = name in dtypes.KEEP_DTYPE and not any(
-            operand(a.value).is_just(Primitive.DTYPE) for a in call.args
-        )
+        if name == "view" and any(operand(argument.value).is_just(Primitive.DTYPE) for argument in call.args):
+            return _ANY
+        keeps_dtype = name in dtypes.KEEP_DTYPE or (name in dtypes.KEEP_FLOATING and given.dtype in dtypes.FLOATING)
         if application is None:
             return given if keeps_dtype else _ANY
         flags = [_type_of(operand(slot.node).flattened()).requires_grad for slot in application.slots]
@@ -163,7 +182,7 @@ def _flag(site: CallSite, position: int | None, operand: Operand, *, default: bo
 def _cast(source: _Type, dtype: str | None) -> _Type:
     if dtype is None:
         return _Type(None, source.requires_grad and None)
-    return _Type(dtype, source.requires_grad if dtype in dtypes.FLOATING else False)
+    return _Type(dtype, False if dtype in dtypes.WHOLE else source.requires_grad)
 
 
 def _of_arithmetic(operator: cst.BaseBinaryOp, operands: list[AbstractValue]) -> _Type:
