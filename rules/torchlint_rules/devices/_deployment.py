@@ -1,7 +1,5 @@
 """What a file, and the project's files that it imports, show about how its models are run."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from functools import cached_property

@@ -1,82 +1,82 @@
-"""The dtype of a tensor, as far as half precision is concerned, and the constants that are written into it."""
+"""Whether a tensor can be float16, and the constants that are written into it.
 
-from __future__ import annotations
+    torch.softmax(scores.float() + bias, -1)    # never float16, whatever `scores` and `bias` are
 
-import operator
-from collections.abc import Callable
+That is a weaker claim than a dtype, so it can be made where `Tensor.dtype` is unknown.
+"""
+
+from collections.abc import Iterator
 
 import libcst as cst
 
 from torchlint.api import SemanticModel
-from torchlint.knowledge import tensors
+from torchlint.knowledge import dtypes, tensors
 from torchlint.knowledge.tables import names
+from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.infer.call_graph import Frame
+from torchlint.semantic.infer.devices import factory_call
+from torchlint.semantic.infer.values import Device
 from torchlint.syntax import nodes
 from torchlint.syntax.call_site import CallSite
-from torchlint_rules.devices._devices import Devices
-from torchlint_rules.slips._strings import Strings
 
 _MOST_STEPS = 20
 _HALF = names("half float16 HalfTensor cuda.HalfTensor", "torch.")
-_KEEP_DTYPE = names(
-    """clone contiguous cpu cuda detach expand expand_as flatten masked_fill masked_fill_ permute repeat reshape squeeze
-    t transpose tril triu unsqueeze view zeros_like ones_like empty_like full_like"""
-)
-_ARITHMETIC: dict[type[cst.CSTNode], Callable[[float, float], float]] = {
-    cst.Add: operator.add,
-    cst.Subtract: operator.sub,
-    cst.Multiply: operator.mul,
-    cst.Divide: operator.truediv,
-    cst.Power: operator.pow,
-}
+_KEEP_DTYPE = dtypes.KEEP_DTYPE | tensors.LIKE_FACTORIES | {"detach"}
 
 
 class Precision:
     def __init__(self, model: SemanticModel) -> None:
         self._model = model
 
-    def constant(self, node: cst.BaseExpression) -> float | None:
-        """The value of a number such as `-1e9`, `1 - 2**32` or `float("-1e20")`, or of a variable that holds one."""
-        try:
-            return self._fold(node, _MOST_STEPS // 4)
-        except (ArithmeticError, ValueError, TypeError):
-            return None
+    def constant(self, node: cst.BaseExpression, frame: Frame | None) -> float | None:
+        """The value of a number such as `-1e9`, `1 - 2**32` or `float("-1e20")`, however it gets to `node`."""
+        value = self._model.flow.literal(Place(node, frame=frame))
+        if value is ... and isinstance(node, cst.UnaryOperation) and isinstance(node.operator, cst.Minus):
+            # The solver takes no attribute for a constant, as in `-self.large`.
+            value = self._model.flow.literal(Place(node.expression, frame=frame))
+            return -value if isinstance(value, int | float) else None
+        return value if isinstance(value, int | float) else None
 
-    def is_never_half(self, node: cst.BaseExpression) -> bool:
+    def is_never_half(self, node: cst.BaseExpression, frame: Frame | None) -> bool:
         """Whether the code gives a tensor some dtype other than float16, whatever the inputs and weights have."""
-        steps = iter(range(_MOST_STEPS))
+        return self._is_fixed(Place(node, frame=frame), iter(range(_MOST_STEPS)))
 
-        def is_fixed(tensor: cst.BaseExpression) -> bool:
-            return next(steps, None) is not None and all(map(is_made_so, self._model.origins(tensor)))
+    def _is_fixed(self, place: Place, steps: Iterator[int], *, as_operand: bool = False) -> bool:
+        """A mask is never float16, but as an operand it doesn't keep the result from being so."""
+        return next(steps, None) is not None and all(
+            not as_operand
+            if isinstance(source.node, cst.Comparison)
+            else self._model.file_of(source.node).analysis(Precision)._is_made_so(source, steps)
+            for source in self._model.flow.sources(Place(place.node, frame=place.frame))
+        )
 
-        def is_made_so(origin: cst.BaseExpression) -> bool:
-            match origin:
-                case cst.BinaryOperation(operator=cst.MatrixMultiply()):
-                    return is_fixed(origin.left) and is_fixed(origin.right)
-                case cst.BinaryOperation():
-                    return any(promotes(side) for side in (origin.left, origin.right))
-                case cst.UnaryOperation():
-                    return is_fixed(origin.expression)
-                case cst.Subscript():
-                    return is_fixed(origin.value)
-                case cst.Call() if callee := self._model.calls.local_target(origin.func):
-                    results = self._model.calls.returns(callee.function)
-                    return bool(results) and all(each is not None and is_fixed(each) for each in results)
-                case cst.Call() if self._model.call_to(origin, "torch.where"):
-                    return any(promotes(each.value) for each in origin.args[1:])
-                case cst.Call():
-                    verdict = self._dtype_of_call(origin)
-                    return verdict if isinstance(verdict, bool) else is_fixed(verdict)
-            return isinstance(origin, cst.Comparison)
-
-        def promotes(side: cst.BaseExpression) -> bool:
-            return not any(isinstance(each, cst.Comparison) for each in self._model.origins(side)) and is_fixed(side)
-
-        return is_fixed(node)
+    def _is_made_so(self, source: Place, steps: Iterator[int]) -> bool:
+        node, tensor = source.node, self._model.values.of(source.node, source.frame).tensor
+        if tensor and tensor.dtype:
+            return tensor.dtype != "float16"
+        match node:
+            case cst.BinaryOperation(operator=cst.MatrixMultiply()):
+                return all(self._is_fixed(source.then(side), steps) for side in (node.left, node.right))
+            case cst.BinaryOperation():
+                return any(
+                    self._is_fixed(source.then(side), steps, as_operand=True) for side in (node.left, node.right)
+                )
+            case cst.UnaryOperation():
+                return self._is_fixed(source.then(node.expression), steps)
+            case cst.Subscript():
+                return self._is_fixed(source.then(node.value), steps)
+            case cst.Call() if self._model.call_to(node, "torch.where"):
+                return any(self._is_fixed(source.then(arm.value), steps, as_operand=True) for arm in node.args[1:])
+            case cst.Call():
+                verdict = self._dtype_of_call(node)
+                return verdict if isinstance(verdict, bool) else self._is_fixed(source.then(verdict), steps)
+        return False
 
     def is_other_than_half(self, dtype: cst.BaseExpression) -> bool:
         """Whether it names a dtype or a tensor type outright, and not float16."""
-        name = self._model.names.qualified(dtype)
-        return (name in tensors.DTYPES or name in tensors.FACTORIES) and name not in _HALF
+        sources = (source.node for source in self._model.flow.sources(dtype, fields=False))
+        spelled = (self._model.file_of(source).names.qualified(source) for source in sources)
+        return all((name in tensors.DTYPES or name in tensors.FACTORIES) and name not in _HALF for name in spelled)
 
     def same_dtype_variable(self, node: cst.BaseExpression) -> cst.BaseExpression | None:
         """A variable that has the dtype of `node`: `scores` for `scores.view(-1)[1:]`."""
@@ -101,33 +101,18 @@ class Precision:
         is_function = self._model.names.qualified(call.func) is not None
         if dtype := site.value("dtype"):
             return self.is_other_than_half(dtype)
-        if self._model.analysis(Devices).creation(call):
+        if factory_call(self._model, call):
             return self._model.names.qualified(call.func) not in _HALF
         if not is_function and name in tensors.CASTS:
             return name != "half"
-        if name in ("to", "type") and any(self.is_other_than_half(each.value) for each in call.args):
+        if name in ("to", "type") and any(self.is_other_than_half(argument.value) for argument in call.args):
             return True
-        if name == "to" and not all(
-            map(self._model.analysis(Strings).may_be_device, (each.value for each in call.args[:1]))
-        ):
+        if name == "to" and call.args and not self._is_device(call.args[0].value):
             return False
         if name in _KEEP_DTYPE or name in tensors.NEW_FACTORIES or name == "to" or name in tensors.OPERATIONS:
             receiver = call.func.value if isinstance(call.func, cst.Attribute) else None
             return (site.value("input", 0) if is_function else receiver) or False
         return False
 
-    def _fold(self, node: cst.BaseExpression, depth: int) -> float | None:
-        if (number := nodes.number_value(node)) is not None or not depth:
-            return None if number is None else float(number)
-        match node:
-            case cst.UnaryOperation(operator=cst.Minus()):
-                value = self._fold(node.expression, depth - 1)
-                return None if value is None else -value
-            case cst.BinaryOperation() if apply := _ARITHMETIC.get(type(node.operator)):
-                left, right = self._fold(node.left, depth - 1), self._fold(node.right, depth - 1)
-                return None if left is None or right is None else float(apply(left, right))
-            case cst.Call(args=[argument]) if self._model.call_to(node, "builtins.float"):
-                text = nodes.string_value(argument.value)
-                return float(text) if text else self._fold(argument.value, depth - 1)
-        origins = self._model.origins(node)
-        return self._fold(origins[0], depth - 1) if len(origins) == 1 and origins[0] is not node else None
+    def _is_device(self, node: cst.BaseExpression) -> bool:
+        return bool(self._model.values.of(node).every(Device)) or nodes.last_name(node) == "device"

@@ -1,22 +1,26 @@
 """Tensors that a module keeps in plain attributes, where `to()` and `parameters()` don't see them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 
 import libcst as cst
 
 from torchlint.api import SemanticModel
 from torchlint.knowledge import layers, tensors
 from torchlint.knowledge.tables import names
-from torchlint.semantic.index.scopes import Binding
+from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.index.scopes import Binding, BindingKind
+from torchlint.semantic.index.writes import Key, KeyKind
+from torchlint.semantic.infer.call_graph import Frame
+from torchlint.semantic.infer.devices import factory_call
 from torchlint.semantic.infer.values import DeviceKind, Primitive
 from torchlint.semantic.resolve.classes import Method
 from torchlint.syntax import nodes
 from torchlint.syntax.call_site import CallSite
-from torchlint_rules.devices._onward import Onward, Use
-from torchlint_rules.modules._initialisers import Initialisers
+from torchlint_rules.devices._devices import Devices
+from torchlint_rules.devices._helpers import Helpers
+from torchlint_rules.devices._tracking import Tracker, tracked
 
 _MOVERS = names("to _apply cuda")
 _LOSE_THE_GRAPH = names("detach data item numpy tolist shape size")
@@ -31,6 +35,7 @@ class Stored:
     target: cst.Attribute
     value: cst.BaseExpression
     method: Method
+    binding: Binding
 
     @property
     def name(self) -> str:
@@ -41,109 +46,107 @@ class StoredTensors:
     def __init__(self, model: SemanticModel) -> None:
         self._model = model
         self._tree = model.tree
+        self.by = cache(self._find)
 
-    def at(self, statement: cst.CSTNode) -> Stored | None:
-        """`statement` as an assignment to an attribute that is not registered, and that no later method replaces."""
-        match statement:
-            case cst.Assign(targets=[cst.AssignTarget(target=cst.Attribute() as target)], value=value):
-                pass
-            case cst.AnnAssign(target=cst.Attribute() as target, value=cst.BaseExpression() as value):
-                pass
-            case _:
-                return None
-        assert isinstance(statement, cst.Assign | cst.AnnAssign)
-        return self._stored(statement, target, value)
-
-    def _among_several(self, use: Use) -> Stored | None:
-        """One part of `self.mean, self.std = mean, std`."""
-        statement = self._tree.parent(use.node)
-        match statement:
-            case cst.Assign(
-                targets=[cst.AssignTarget(target=cst.Tuple(elements=targets))], value=cst.Tuple(elements=values)
-            ):
-                assert isinstance(statement, cst.Assign)
-                for target, value in zip(targets, values, strict=False) if len(targets) == len(values) else ():
-                    if value.value is use.carrier and isinstance(target.value, cst.Attribute):
-                        return self._stored(statement, target.value, value.value)
-        return None
-
-    def _stored(
-        self, statement: cst.Assign | cst.AnnAssign, target: cst.Attribute, value: cst.BaseExpression
-    ) -> Stored | None:
-        method = self._model.classes.module_method_around(statement)
+    def _find(self, binding: Binding) -> Stored | None:
+        """`binding` as that of an attribute that is not registered, and that no later method replaces."""
+        target = binding.node
+        if not isinstance(target, cst.Attribute) or binding.kind is not BindingKind.ASSIGNMENT or not binding.value:
+            return None
+        method = self._model.classes.module_method_around(target) if self._tree.has(target) else None
         if method is None or not self._model.classes.own_attribute(target) or not self._initialises(method):
             return None
-        stored = Stored(statement, target, value, method)
+        statement = self._tree.statement_of(target)
+        assert isinstance(statement, cst.Assign | cst.AnnAssign)
+        stored = Stored(statement, target, binding.value, method, binding)
         if self._model.values.attributes.registrations(method.owner, stored.name) or self._is_replaced(stored):
             return None
         return stored
 
-    def made_by(self, factory: cst.Call) -> Iterator[Stored]:
-        """The attributes that end up with a factory's tensor, or one derived from it, still on the CPU."""
-        if not self._may_run_at_construction(factory):
+    def made_by(self, call: cst.Call) -> Iterator[tuple[Stored, Place]]:
+        """The attributes that end up with a tensor that `call` makes, still on the CPU, each with what it is given."""
+        model, helpers = self._model, self._model.analysis(Helpers)
+        is_factory = model.analysis(Devices).creation_without_device(call) is not None
+        if not (is_factory or helpers.may_be_called_by(call)) or not self._may_run_at_construction(call):
             return
-        made = self._model.values.of(factory).tensor
-        for use in (
-            Onward(self._model).from_expression(factory, made)
-            if made and made.device_kind is DeviceKind.DEFAULT
-            else ()
-        ):
-            if stored := self.at(use.node) or self._among_several(use):
-                use.is_last = True
-                if self._stays_on_cpu(stored):
-                    yield stored
+        if is_factory:
+            yield from self._given(call, None)
+        elif model.classes.method_around(call):
+            for home, effect in helpers.effects_elsewhere(call):
+                if home.analysis(Devices).creation_without_device(effect.call):
+                    yield from self._given(effect.call, effect.frame)
 
-    def requires_grad(self, node: cst.BaseExpression) -> bool:
+    def _given(self, factory: cst.Call, frame: Frame | None) -> Iterator[tuple[Stored, Place]]:
+        made = self._model.file_of(factory).values.of(factory, frame).tensor
+        if made is None or made.device_kind is not DeviceKind.DEFAULT:
+            return
+
+        def is_stored(place: Place) -> bool:
+            return place.binding is not None and self.by(place.binding) is not None
+
+        for store in self._model.analysis(Tracker).search(tracked(factory, made, frame), is_stored).stores:
+            if not store.path and (stored := self.by(store.binding)) and self._stays_on_cpu(stored):
+                yield stored, store.place
+
+    def _is_told_to_require_grad(self, start: Place) -> bool:
         """Whether it is a new tensor that is told to require a gradient, or a conversion or multiple of one."""
-        if isinstance(node, cst.BinaryOperation):
-            return self.requires_grad(node.left) or self.requires_grad(node.right)
-        if not isinstance(node, cst.Call):
-            return False
-        site, name = CallSite(node), nodes.last_name(node.func) or ""
-        if qualified := self._model.names.qualified(node.func):
-            is_new = qualified in tensors.FACTORIES or qualified == "torch.autograd.Variable"
-            return is_new and nodes.literal(site.value("requires_grad")) is True
-        if not isinstance(node.func, cst.Attribute) or name in _LOSE_THE_GRAPH:
-            return False
-        if name == "requires_grad_":
-            tensor = self._model.values.of(node.func.value).tensor
-            return _switches_on(site) and tensor is not None and not tensor.is_parameter
-        return self.requires_grad(node.func.value)
+        search = self._model.flow.backward(start, fields=False)
+        for place in search:
+            model, node = self._model.file_of(place.node), place.node
+            name = nodes.last_name(node.func) if isinstance(node, cst.Call) else None
+            if place.path:
+                continue
+            if isinstance(node, cst.BinaryOperation):
+                search.add(place.then(node.left))
+                search.add(place.then(node.right))
+            elif isinstance(node, cst.Call) and (factory_call(model, node) or name in ("Variable", "requires_grad_")):
+                tensor = model.values.of(node, place.frame).tensor
+                if tensor and tensor.requires_grad and not self._is_of_a_parameter(model, node):
+                    return True
+            elif isinstance(node, cst.Call) and isinstance(node.func, cst.Attribute) and name not in _LOSE_THE_GRAPH:
+                search.add(place.then(node.func.value))
+        return False
+
+    def _is_of_a_parameter(self, model: SemanticModel, call: cst.Call) -> bool:
+        receiver = model.values.of(call.func.value).tensor if isinstance(call.func, cst.Attribute) else None
+        return receiver is not None and receiver.is_parameter
 
     def is_meant_to_train(self, stored: Stored) -> bool:
         """Whether it requires a gradient, and no code in this file takes care of that gradient by hand."""
-        tensor = self._model.values.of(stored.value).tensor
+        tensor = self._model.values.of_binding(stored.binding).tensor
         if tensor is None or tensor.is_parameter or any(map(self._is_parameter, self._later_stores(stored))):
             return False
-        reads = [
-            each for each in self._tree.attributes_named(stored.name) if self._model.scopes.binding_at(each) is None
-        ]
-        is_marked = all(map(self.requires_grad, self._model.origins(stored.value, through_attributes=False)))
-        is_new = tensor.is_fresh or self._model.call_to(stored.value, tensors.FACTORIES) is not None
-        is_marked = is_marked or (is_new and any(self._is_switched_on(each, stored) for each in reads))
+        reads = [read for read in self._tree.attributes_named(stored.name) if not self._model.scopes.binding_at(read)]
+        path = tuple(Key(KeyKind.ITEM, index) for index in stored.binding.path)
+        sources = self._model.flow.sources(Place(stored.value, path), fields=False)
+        is_new = tensor.is_fresh or all(
+            self._model.file_of(made.node).call_to(made.node, tensors.FACTORIES) for made in sources
+        )
+        is_marked = all(self._is_told_to_require_grad(Place(made.node, made.path, made.frame)) for made in sources)
+        is_marked = is_marked or (is_new and any(self._is_switched_on(read, stored) for read in reads))
         return is_marked and not any(map(self._is_managed, reads))
 
     def can_register(self, stored: Stored, *, as_parameter: bool) -> bool:
         """Whether torch would accept the attribute as a buffer or a parameter at this statement."""
-        _flow, owner = self._model.variables, stored.method.owner
-        if stored.value is not stored.statement.value:
+        owner, statement = stored.method.owner, stored.statement
+        is_chained = isinstance(statement, cst.Assign) and len(statement.targets) > 1
+        if stored.binding.path or stored.value is not statement.value or is_chained:
             return False
-        if (
-            stored.name.startswith("__")
-            or owner.defines(stored.name)
-            or self._model.analysis(Initialisers).comes_after(stored.target)
-        ):
+        # Only a plain attribute may be set before `Module.__init__` has run.
+        initialisers = self._tree.attributes_named("__init__", stored.method.node)
+        is_early = any(self._model.cfg.is_written_before(stored.target, call) for call in initialisers)
+        if stored.name.startswith("__") or owner.defines(stored.name) or is_early:
             return False
         others = [
-            each.node for each in self._model.classes.stores(owner, stored.name) if each.node is not stored.target
+            store.node for store in self._model.classes.stores(owner, stored.name) if store.node is not stored.target
         ]
         if as_parameter:
             return not self._later_stores(stored)
         # `register_buffer` refuses a name that is already a plain attribute.
         here = self._model.scopes.around(stored.target)
         return not any(
-            self._model.scopes.around(each) is not here or self._model.cfg.can_reach(each, stored.target)
-            for each in others
+            self._model.scopes.around(other) is not here or self._model.cfg.can_reach(other, stored.target)
+            for other in others
         )
 
     def _may_run_at_construction(self, node: cst.CSTNode) -> bool:
@@ -163,13 +166,15 @@ class StoredTensors:
     def _initialises(self, method: Method) -> bool:
         if method.name == "__init__":
             return True
-        users = (self._model.classes.method_around(each) for each in self._model.calls.references(method.node))
+        users = (
+            self._model.classes.method_around(reference) for reference in self._model.calls.references(method.node)
+        )
         return {user and user.name for user in users} == {"__init__"}
 
     def _is_replaced(self, stored: Stored) -> bool:
         """Whether code other than an initialiser assigns to it or to its `.data`, from inside the class or outside."""
         classes, scopes = self._model.classes, self._model.scopes
-        own = {id(each.node) for each in classes.stores(stored.method.owner, stored.name)}
+        own = {id(store.node) for store in classes.stores(stored.method.owner, stored.name)}
         for attribute in self._tree.attributes_named(stored.name):
             parent = self._tree.parent(attribute)
             if id(attribute) in own or (parent and nodes.last_name(parent) == "data" and scopes.binding_at(parent)):
@@ -184,21 +189,21 @@ class StoredTensors:
         values = self._model.values
         if stored.method.owner.defines(*_MOVERS):
             return False
-        later = (values.of_binding(each) for each in self._later_stores(stored))
+        assigned = map(values.of_binding, (stored.binding, *self._later_stores(stored)))
         return all(
-            each.is_tensor() and each.tensor is not None and each.tensor.device_kind is DeviceKind.DEFAULT
-            for each in (values.of(stored.value), *later)
-            if not each.is_just(Primitive.NONE)
+            value.is_tensor() and value.tensor is not None and value.tensor.device_kind is DeviceKind.DEFAULT
+            for value in assigned
+            if not value.is_just(Primitive.NONE)
         )
 
     def _later_stores(self, stored: Stored) -> list[Binding]:
         """The other assignments to the attribute that may run after this one."""
         scopes = self._model.scopes
         return [
-            each
-            for each in self._model.classes.stores(stored.method.owner, stored.name)
-            if each.node is not stored.target
-            if each.scope is not scopes.around(stored.target) or self._model.cfg.can_reach(stored.target, each.node)
+            store
+            for store in self._model.classes.stores(stored.method.owner, stored.name)
+            if store.node is not stored.target
+            if store.scope is not scopes.around(stored.target) or self._model.cfg.can_reach(stored.target, store.node)
         ]
 
     def _is_parameter(self, store: Binding) -> bool:

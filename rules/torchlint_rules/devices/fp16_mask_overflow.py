@@ -1,16 +1,27 @@
 import math
+from functools import partial
+from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.api import CallSite, Fix, Rule, Severity, selectors
+from torchlint.api import CallSite, Fix, Rule, SemanticModel, Severity, selectors
 from torchlint.semantic.index.guards import Condition
+from torchlint.semantic.infer.call_graph import Frame
 from torchlint.semantic.infer.values import Primitive
 from torchlint.syntax import nodes
+from torchlint_rules.devices._helpers import Helpers
 from torchlint_rules.devices._precision import Precision
 
 _LARGEST_HALF = 65504
 _FUNCTIONS = {"torch.full_like": ("fill_value", 1), "torch.masked_fill": ("value", 2)}
 _METHODS = {"masked_fill": ("value", 1), "masked_fill_": ("value", 1), "new_full": ("fill_value", 1)}
+
+
+class _Overflow(NamedTuple):
+    tensor: cst.BaseExpression
+    fill: cst.BaseExpression
+    dtype: cst.BaseExpression | None
+    value: float
 
 
 class Fp16MaskOverflow(Rule):
@@ -25,7 +36,8 @@ class Fp16MaskOverflow(Rule):
     RuntimeError: value cannot be converted to type c10::Half without overflow
     ```
 
-    The rule is opt-in, because many models never run in float16.
+    The rule is opt-in, because many models never run in float16. A fill in a helper in another file is reported at the
+    call.
 
     ## Example
 
@@ -55,43 +67,61 @@ class Fp16MaskOverflow(Rule):
     needs_modules = True
     severity = Severity.WARNING
     opt_in = True
-    starts_from = selectors.calls_to(_FUNCTIONS) | selectors.method_calls(_METHODS)
+    starts_from = selectors.calls_to(_FUNCTIONS) | selectors.method_calls(_METHODS) | selectors.calls_to_other_files()
 
     def visit_Call(self, node: cst.Call) -> None:
-        if call := self.model.call_to(node, _FUNCTIONS):
-            self._check(call, call.value("input", 0), call.value(*_FUNCTIONS[call.qualified]))
-        elif isinstance(node.func, cst.Attribute) and (slot := _METHODS.get(node.func.attr.value)):
-            self._check(CallSite(node), node.func.value, CallSite(node).value(*slot))
+        if not _runs_in_a_module(self.model, node):
+            return
+        if overflow := _overflow(self.model, node, None):
+            message = f"{overflow.value:g} is too large for float16, so this fails in half precision"
+            self.report(overflow.fill, message, self._fix(overflow))
+        for home, effect in self.model.analysis(Helpers).effects_elsewhere(node):
+            overflow = _overflow(home, effect.call, effect.frame)
+            if overflow and not _runs_in_a_module(home, effect.call) and not _is_for_some_dtypes(self.model, node):
+                message = f"`{CallSite(node).name}` fills with {overflow.value:g}, so this fails in half precision"
+                self.report(node, message, None, self.related(overflow.fill, "this is too large for float16"))
+                return
 
-    def _check(self, call: CallSite, tensor: cst.BaseExpression | None, fill: cst.BaseExpression | None) -> None:
-        precision = self.model.analysis(Precision)
-        value = precision.constant(fill) if fill else None
-        if tensor is None or fill is None or value is None or not _LARGEST_HALF < abs(value) < math.inf:
-            return
-        if not (self.model.classes.module_method_around(fill) or self.model.calls.in_forward(fill)):
-            return
-        dtype = call.value("dtype")
-        if call.has_star_kwargs or (precision.is_other_than_half(dtype) if dtype else precision.is_never_half(tensor)):
-            return
-        # A large positive integer is mostly a position or an id, in a tensor of integers.
-        if (value > 0 and isinstance(fill, cst.Integer)) or self.model.calls.is_always_guarded(fill, self._tests_dtype):
-            return
-        message = f"{value:g} is too large for float16, so this fails in half precision"
-        self.report(fill, message, self._fix(fill, dtype, tensor, "min" if value < 0 else "max"))
-
-    def _tests_dtype(self, condition: Condition) -> bool:
-        return self.model.flow.depends_on(
-            condition.test, lambda part: self.model.values.of(part).is_just(Primitive.DTYPE)
-        )
-
-    def _fix(
-        self, fill: cst.BaseExpression, dtype: cst.BaseExpression | None, tensor: cst.BaseExpression, limit: str
-    ) -> Fix | None:
+    def _fix(self, overflow: _Overflow) -> Fix | None:
+        tensor, fill, dtype, value = overflow
         finfo = self.edit.imports.spell("torch.finfo", fill)
         variable = self.model.analysis(Precision).same_dtype_variable(tensor)
         source = nodes.dotted(dtype) if dtype else variable and f"{self.tree.text(variable)}.dtype"
         is_scripted = any(map(self.tree.mentions, ("script", "script_method", "script_if_tracing", "ScriptModule")))
         if finfo is None or not source or is_scripted or self.edit.has_comment(fill):
             return None
-        text = f"{finfo.text}({source}).{limit}"
+        text = f"{finfo.text}({source}).{'min' if value < 0 else 'max'}"
         return Fix.unsafe(f"Use `{text}`", *finfo.edits, self.edit.replace(fill, text))
+
+
+def _runs_in_a_module(model: SemanticModel, call: cst.Call) -> bool:
+    return model.classes.module_method_around(call) is not None or model.calls.in_forward(call)
+
+
+def _overflow(model: SemanticModel, node: cst.Call, frame: Frame | None) -> _Overflow | None:
+    if call := model.call_to(node, _FUNCTIONS):
+        tensor, fill = call.value("input", 0), call.value(*_FUNCTIONS[call.qualified])
+    elif isinstance(node.func, cst.Attribute) and (slot := _METHODS.get(node.func.attr.value)):
+        call = CallSite(node)
+        tensor, fill = node.func.value, call.value(*slot)
+    else:
+        return None
+    precision, dtype = model.analysis(Precision), call.value("dtype")
+    value = precision.constant(fill, frame) if fill else None
+    if tensor is None or fill is None or value is None or not _LARGEST_HALF < abs(value) < math.inf:
+        return None
+    if call.has_star_kwargs or (
+        precision.is_other_than_half(dtype) if dtype else precision.is_never_half(tensor, frame)
+    ):
+        return None
+    # A large positive integer is mostly a position or an id, in a tensor of integers.
+    is_an_id = all(isinstance(origin, cst.Integer) for origin in model.origins(fill))
+    return None if is_an_id or _is_for_some_dtypes(model, fill) else _Overflow(tensor, fill, dtype, value)
+
+
+def _is_for_some_dtypes(model: SemanticModel, node: cst.CSTNode) -> bool:
+    return model.calls.is_always_guarded(node, partial(_tests_dtype, model))
+
+
+def _tests_dtype(model: SemanticModel, condition: Condition) -> bool:
+    return model.flow.depends_on(condition.test, lambda part: model.values.of(part).is_just(Primitive.DTYPE))

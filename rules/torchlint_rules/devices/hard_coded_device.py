@@ -1,13 +1,12 @@
 import libcst as cst
 
-from torchlint.api import Fix, Rule, Severity
-from torchlint.semantic.infer.values import SOME, DeviceKind
+from torchlint.api import CallSite, Rule, Severity
 from torchlint_rules.devices._deployment import Deployment
-from torchlint_rules.devices._devices import Devices, LiteralDevice
+from torchlint_rules.devices._devices import LiteralDevice
 from torchlint_rules.devices._placement_fixes import PlacementFixes
-from torchlint_rules.devices._relays import Relays
+from torchlint_rules.devices._placements import Placement, Placements
 from torchlint_rules.devices._severity import consequence, of_cpu_tensor
-from torchlint_rules.devices._trails import Trail, Trails
+from torchlint_rules.devices._tracking import FlowPaths
 
 
 class HardCodedDevice(Rule):
@@ -31,7 +30,8 @@ class HardCodedDevice(Rule):
     machine that has one. That is an error only if there is a device option, and the file doesn't send its models to the
     same variable.
 
-    A literal that reaches the factory through a helper's parameter, or as its default, is reported at the call.
+    A literal that reaches the factory through a helper's parameter, or as its default, is reported at the call. So is
+    one that is written into a helper in another file.
 
     ## Example
 
@@ -66,27 +66,21 @@ class HardCodedDevice(Rule):
     needs_modules = True
 
     def visit_Call(self, node: cst.Call) -> None:
-        for relay in self.model.analysis(Relays).to(node):
-            if relay.device and _is_harmful(relay.device, trail := self.model.analysis(Relays).trail(relay)):
-                fix = self.model.analysis(PlacementFixes).for_relay(relay, trail)
-                self._report(relay.site.node, relay.device, relay.argument, trail, fix)
-        pin = self.model.analysis(Devices).pin(node)
-        if pin is None or self.model.analysis(Devices).is_guarded(node):
-            return
-        # A scalar on the CPU mixes with any device. One on an accelerator doesn't.
-        tensor = (
-            pin.tensor if pin.device.device_kind is DeviceKind.CPU else pin.tensor.with_rank(pin.tensor.rank or SOME)
-        )
-        trail = self.model.analysis(Trails).follow(node, tensor)
-        if _is_harmful(pin.device, trail):
-            self._report(node, pin.device, pin.argument, trail, self.model.analysis(PlacementFixes).for_pin(pin, trail))
+        placements = self.model.analysis(Placements)
+        for placement in placements.by(node):
+            if placement.device:
+                paths = placements.paths(placement)
+                if paths.mismatches or not placement.is_on_host:
+                    self._report(node, placement, placement.device, paths)
+                    return
 
-    def _report(
-        self, node: cst.Call, device: LiteralDevice, argument: cst.BaseExpression | None, trail: Trail, fix: Fix | None
-    ) -> None:
-        if device.device_kind is DeviceKind.CPU:
+    def _report(self, node: cst.Call, placement: Placement, device: LiteralDevice, paths: FlowPaths) -> None:
+        cause = placement.cause
+        argument = None if placement.elsewhere or isinstance(cause, CallSite) else cause.argument
+        tensor = f"A tensor that `{CallSite(node).name}` makes" if placement.elsewhere else "This tensor"
+        if placement.is_on_host:
             severity = of_cpu_tensor(self.model, node)
-            message = f"This tensor is always put on the CPU, which {consequence(severity)}"
+            message = f"{tensor} is always put on the CPU, which {consequence(severity)}"
         else:
             is_offered = self._offers_another_device(node, device, argument)
             severity = Severity.ERROR if is_offered else Severity.WARNING
@@ -96,11 +90,12 @@ class HardCodedDevice(Rule):
                 else f"always put on `{device.name}`"
             )
             harm = "though the model can be put elsewhere" if is_offered else "so it won't follow a model that is moved"
-            message = f"This tensor is {when}, {harm}"
-        meetings = (
-            self.related(meeting.operation, "it meets the model's tensors here") for meeting in trail.meetings[:1]
-        )
-        self.report(node, message, fix, *meetings, severity=severity)
+            message = f"{tensor} is {when}, {harm}"
+        places = [self.related(*mismatch.note) for mismatch in paths.mismatches[:1]]
+        if placement.elsewhere:
+            places.append(self.related(placement.elsewhere, "its device is set here"))
+        fix = self.model.analysis(PlacementFixes).for_placement(placement, paths)
+        self.report(node, message, fix, *places, severity=severity)
 
     def _offers_another_device(
         self, node: cst.Call, device: LiteralDevice, argument: cst.BaseExpression | None
@@ -109,7 +104,3 @@ class HardCodedDevice(Rule):
         if deployment.is_never_enabled(node) or (argument and deployment.moves_models_to(argument)):
             return False
         return (deployment.also_runs_without_gpu and not device.by_availability) or deployment.takes_a_device_option
-
-
-def _is_harmful(device: LiteralDevice, trail: Trail) -> bool:
-    return device.device_kind is not DeviceKind.CPU or bool(trail.meetings)

@@ -1,12 +1,11 @@
 import libcst as cst
 
-from torchlint.api import Fix, Rule
-from torchlint.semantic.infer.values import DeviceKind
-from torchlint_rules.devices._devices import Devices
+from torchlint.api import CallSite, Rule
+from torchlint_rules.devices._device_arguments import DeviceArgument
 from torchlint_rules.devices._placement_fixes import PlacementFixes
-from torchlint_rules.devices._relays import Relays
+from torchlint_rules.devices._placements import Placement, Placements
 from torchlint_rules.devices._severity import consequence, of_cpu_tensor
-from torchlint_rules.devices._trails import Trail, Trails
+from torchlint_rules.devices._tracking import FlowPaths
 
 
 class MissingDevice(Rule):
@@ -23,6 +22,7 @@ class MissingDevice(Rule):
 
     The bug often hides in a branch that is rarely taken, such as the default for a mask. A helper whose
     `device` is left None makes it too, and so does a sample from `torch.distributions.Normal(0, 1)` and its kin.
+    When the helper that makes the tensor is in another file, the finding is at the call.
 
     It is an error when the file, or one of the project's files that it imports, deals in devices or uses a framework
     that moves models. It is a warning in code that is not seen to leave the CPU, and under a private helper's switch
@@ -50,7 +50,8 @@ class MissingDevice(Rule):
 
     Most tensors with no device are harmless: indices, values of zero dimensions, lengths for packing, what is copied
     into another tensor, and whatever is moved before it is used, in a helper or a caller too. A tensor that goes into
-    code outside the project is given the benefit of the doubt.
+    code outside the project is given the benefit of the doubt, and so is one that the `forward` of a module in another
+    file returns.
 
     ## Fix safety
 
@@ -72,27 +73,23 @@ class MissingDevice(Rule):
     needs_modules = True
 
     def visit_Call(self, node: cst.Call) -> None:
-        self._check_relays(node)
-        call = self.model.analysis(Devices).creation_without_device(node) or self.model.analysis(
-            Devices
-        ).unplaced_sample(node)
-        if call is None or not self.model.calls.in_forward(node):
-            return
-        tensor = self.model.values.of(node).tensor
-        if tensor is None or tensor.device_kind is not DeviceKind.DEFAULT or not tensor.is_fresh:
-            return
-        trail = self.model.analysis(Trails).follow(node, tensor)
-        if trail.meetings and not self.model.analysis(Devices).is_guarded(node):
-            fix = self.model.analysis(PlacementFixes).for_missing_device(call, trail)
-            self._report(node, f"`{call.name}` makes a tensor on the CPU", trail, fix)
+        placements = self.model.analysis(Placements)
+        for placement in placements.by(node):
+            if placement.device is None and (paths := placements.paths(placement)).mismatches:
+                self._report(node, placement, paths)
+                return
 
-    def _check_relays(self, maker: cst.Call) -> None:
-        for relay in self.model.analysis(Relays).to(maker):
-            if relay.device is None and (trail := self.model.analysis(Relays).trail(relay)).meetings:
-                fault = f"`{relay.site.name}` gets no `{relay.param.name.value}`, so it makes a tensor on the CPU"
-                self._report(relay.site.node, fault, trail, self.model.analysis(PlacementFixes).for_relay(relay, trail))
-
-    def _report(self, node: cst.Call, fault: str, trail: Trail, fix: Fix | None) -> None:
+    def _report(self, node: cst.Call, placement: Placement, paths: FlowPaths) -> None:
+        fault, places = "makes a tensor on the CPU", [self.related(*paths.mismatches[0].note)]
+        if placement.elsewhere:
+            places.append(self.related(placement.elsewhere, "it is made here"))
+        elif isinstance(placement.cause, DeviceArgument):
+            fault = f"gets no `{placement.cause.param.name.value}`, so it {fault}"
+        name = (
+            placement.cause.name
+            if isinstance(placement.cause, CallSite) and not placement.elsewhere
+            else CallSite(node).name
+        )
         severity = of_cpu_tensor(self.model, node)
-        meeting = self.related(trail.meetings[0].operation, "it meets the model's tensors here")
-        self.report(node, f"{fault}, which {consequence(severity)}", fix, meeting, severity=severity)
+        fix = self.model.analysis(PlacementFixes).for_placement(placement, paths)
+        self.report(node, f"`{name}` {fault}, which {consequence(severity)}", fix, *places, severity=severity)

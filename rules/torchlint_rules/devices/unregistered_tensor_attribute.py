@@ -1,14 +1,20 @@
+from functools import cached_property
+
 import libcst as cst
 
-from torchlint.api import CallSite, Edit, Fix, Rule, Severity, Span
+from torchlint.api import CallSite, Edit, Fix, Rule, Severity, Span, selectors
 from torchlint.knowledge import layers
+from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.index.scopes import Binding
+from torchlint.semantic.infer.devices import factory_call
 from torchlint.syntax import nodes
 from torchlint_rules.devices._deployment import Deployment
-from torchlint_rules.devices._devices import Devices
+from torchlint_rules.devices._helpers import Helpers
 from torchlint_rules.devices._placement_fixes import PlacementFixes
 from torchlint_rules.devices._severity import of_cpu_tensor
 from torchlint_rules.devices._stored import Stored, StoredTensors
-from torchlint_rules.devices._trails import Trail, Trails
+from torchlint_rules.devices._tracking import FlowPaths, Tracker
+from torchlint_rules.devices._uses import Mismatch
 
 _IN_A_PRETRAINED_MODEL = (
     "Move it where it is used, or register a buffer that a transformers model fills in `_init_weights`"
@@ -74,40 +80,67 @@ class UnregisteredTensorAttribute(Rule):
     code = "TL203"
     help = "Register it with `self.register_buffer(name, tensor, persistent=False)`"
     needs_modules = True
+    starts_from = selectors.nodes_of(cst.Call) | selectors.attribute_stores()
 
-    def visit_Assign(self, node: cst.Assign) -> None:
-        self._check_trainable(node)
-
-    def visit_AnnAssign(self, node: cst.AnnAssign) -> None:
-        self._check_trainable(node)
+    def visit_Attribute(self, node: cst.Attribute) -> None:
+        binding, attributes = self.model.scopes.binding_at(node), self.model.analysis(StoredTensors)
+        if binding is None or not self._may_require_grad(binding):
+            return
+        if (stored := attributes.by(binding)) and attributes.is_meant_to_train(stored):
+            self.report(
+                stored.target,
+                f"`{self.tree.text(stored.target)}` requires a gradient but is not a parameter, so it is never trained",
+                self._as_parameter(stored),
+                help="Wrap it in `nn.Parameter(...)`",
+            )
 
     def visit_Call(self, node: cst.Call) -> None:
-        if not self.model.analysis(Devices).creation_without_device(node):
-            return
-        for stored in self.model.analysis(StoredTensors).made_by(node):
-            tensor = self.model.values.of(stored.value).tensor
-            if tensor is None or self.model.analysis(StoredTensors).is_meant_to_train(stored):
+        attributes = self.model.analysis(StoredTensors)
+        for stored, given in attributes.made_by(node):
+            if stored.target in self._checked or attributes.is_meant_to_train(stored):
                 continue
-            trail = self.model.analysis(Trails).follow(stored.value, tensor)
-            if meeting := next((each for each in trail.meetings if self.model.calls.in_forward(each.operation)), None):
-                self._report_left_behind(stored, trail, meeting.operation)
+            self._checked.add(stored.target)
+            paths = self.model.analysis(Tracker).paths_from(Place(given.node, given.path, None, given.label))
+            if mismatch := next(filter(self._is_in_forward, paths.mismatches), None):
+                self._report_left_behind(stored, paths, mismatch)
 
-    def _report_left_behind(self, stored: Stored, trail: Trail, meeting: cst.CSTNode) -> None:
-        severity = of_cpu_tensor(self.model, meeting)
+    @cached_property
+    def _checked(self) -> set[cst.Attribute]:
+        """Several factories may go into one attribute."""
+        return set()
+
+    def _may_require_grad(self, binding: Binding) -> bool:
+        """A cheap test that spares working out the value of every other attribute."""
+        if self.model.call_to(binding.value, layers.PARAMETERS):
+            return False
+        if self.tree.mentions("requires_grad") or self.tree.mentions("requires_grad_"):
+            return True
+        method, value = self.model.classes.module_method_around(binding.node), binding.value
+        if not (method and method.name == "__init__" and isinstance(value, cst.Call)):
+            return False
+        callee = self.model.analysis(Helpers).called_by(value)
+        return callee is not None and not self.tree.has(callee.function)
+
+    def _is_in_forward(self, mismatch: Mismatch) -> bool:
+        operations = filter(None, (mismatch.operation, mismatch.elsewhere))
+        return any(self.model.file_of(operation).calls.in_forward(operation) for operation in operations)
+
+    def _report_left_behind(self, stored: Stored, paths: FlowPaths, mismatch: Mismatch) -> None:
+        severity = of_cpu_tensor(self.model, mismatch.operation)
         fate = (
             "stays on the CPU when the model moves"
             if severity is Severity.ERROR
             else "would stay on the CPU if the model moved"
         )
         if self._may_be_pretrained(stored):
-            fix, remedy = self.model.analysis(PlacementFixes).move_at_meetings(trail), _IN_A_PRETRAINED_MODEL
+            fix, remedy = self.model.analysis(PlacementFixes).move_at_mismatches(paths), _IN_A_PRETRAINED_MODEL
         else:
-            fix, remedy = None if trail.needs_host else self._as_buffer(stored), None
+            fix, remedy = None if paths.needs_host else self._as_buffer(stored), None
         self.report(
             stored.target,
             f"`{self.tree.text(stored.target)}` is not a buffer, so it {fate}",
             fix,
-            self.related(meeting, "it meets the model's tensors here"),
+            self.related(*mismatch.note),
             severity=severity,
             help=remedy,
         )
@@ -116,20 +149,6 @@ class UnregisteredTensorAttribute(Rule):
         """A `config` is how a transformers model hands its settings to its parts, in whichever file they are."""
         takes_config = any(param.name.value == "config" for param in nodes.parameters(stored.method.node))
         return takes_config or self.model.analysis(Deployment).uses_transformers
-
-    def _check_trainable(self, node: cst.Assign | cst.AnnAssign) -> None:
-        if not (self.tree.mentions("requires_grad") or self.tree.mentions("requires_grad_")):
-            return
-        if self.model.call_to(node.value, layers.PARAMETERS):
-            return
-        stored = self.model.analysis(StoredTensors).at(node)
-        if stored and self.model.analysis(StoredTensors).is_meant_to_train(stored):
-            self.report(
-                stored.target,
-                f"`{self.tree.text(stored.target)}` requires a gradient but is not a parameter, so it is never trained",
-                self._as_parameter(stored),
-                help="Wrap it in `nn.Parameter(...)`",
-            )
 
     def _as_buffer(self, stored: Stored) -> Fix | None:
         if not self.model.analysis(StoredTensors).can_register(stored, as_parameter=False):
@@ -150,6 +169,6 @@ class UnregisteredTensorAttribute(Rule):
             return None
         edits = [*parameter.edits, *self.edit.wrap(stored.value, f"{parameter.text}(", ")")]
         for call in self.tree.walk(stored.value, cst.Call):
-            if self.model.analysis(Devices).creation(call) and (flag := CallSite(call).find("requires_grad")):
+            if factory_call(self.model, call) and (flag := CallSite(call).find("requires_grad")):
                 edits += self.edit.remove_argument(call, flag)
         return Fix.unsafe(f"Wrap it in `{parameter.text}`", *edits)

@@ -12,7 +12,7 @@ nothing else, such as a function of an installed library, or one that was passed
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -24,7 +24,7 @@ from torchlint.knowledge.tensors import ARRAY_ATTRIBUTES, CASTS, TENSOR_ONLY_ATT
 from torchlint.semantic.index.guards import Condition
 from torchlint.semantic.index.scopes import Function
 from torchlint.semantic.infer.fixpoint import Fixpoint, Lattice
-from torchlint.semantic.infer.values import AbstractValue, Instance, Operand, Primitive, Value
+from torchlint.semantic.infer.values import Instance, Operand, Primitive, Value
 from torchlint.semantic.resolve.classes import Class, Method
 from torchlint.semantic.resolve.file import ResolvedFile
 from torchlint.semantic.resolve.functions import Callee, call_method, method_of, named_class, named_function, overrides
@@ -54,7 +54,6 @@ class Frame:
     call: cst.Call
     callee: Callee
     caller: Frame | None
-    given: Mapping[cst.Param, AbstractValue] | None = None
 
     def chain(self) -> Iterator[Frame]:
         """From this call outwards."""

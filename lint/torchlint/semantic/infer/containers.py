@@ -41,10 +41,6 @@ def key_of(index: cst.CSTNode) -> str | None:
     return nodes.dotted(index) if text is None else repr(text)
 
 
-def may_be_equal(first: str | None, second: str | None) -> bool:
-    return first == second or not (_is_string(first) and _is_string(second))
-
-
 def mapping_of(entries: Iterable[tuple[str | None, AbstractValue]]) -> AbstractValue:
     """An entry whose key is None, such as `**other`, may replace those before it."""
     listed = list(entries) or [(None, UNKNOWN)]
@@ -95,20 +91,9 @@ def with_writes(container: Container, writes: Sequence[Write], operand: Operand)
 
 
 def looked_up(mapping: Container, key: str | None) -> AbstractValue:
-    """A trail goes on through an unknown key only if every entry would do."""
     if key and key in mapping.keys:
         return mapping.items[-1 - mapping.keys[::-1].index(key)]
-    items = mapping.any_item
-    if not items.is_followed:
-        return items
-    is_alike = all(each.tensor and each.tensor.device_kind.is_host for each in mapping.items)
-    if is_alike and (not mapping.keys or any(may_be_equal(key, each) for each in mapping.keys)):
-        return items
-    return AbstractValue(each for each in items if not AbstractValue.of(each).is_followed) or UNKNOWN
-
-
-def _is_string(key: str | None) -> bool:
-    return key is not None and key[0] in "'\""
+    return mapping.any_item
 
 
 def may_be_container(tensor: Tensor) -> bool:

@@ -165,8 +165,8 @@ def combine(operands: Sequence[AbstractValue]) -> Tensor | None:
         max(tensor.confidence for tensor in tensors),
         is_fresh=all(tensor.is_fresh or tensor.confidence is Confidence.POSSIBLE for tensor in tensors)
         and leader.is_fresh,
-        is_followed=kind.is_host
-        and any(tensor.is_followed and (tensor.has_dimensions or not any(ranks)) for tensor in tensors),
+        is_tracked=kind.is_host
+        and any(tensor.is_tracked and (tensor.has_dimensions or not any(ranks)) for tensor in tensors),
     )
 
 

@@ -83,14 +83,7 @@ class Solver:
         """A value from another file's solver, with its classes and sites as this file sees them."""
         return values.map(lambda value: (self._adopt(value),))
 
-    def frame_of(self, binding: Binding, frame: Frame | None) -> Frame | None:
-        """The frame, from `frame` outwards, in which a variable lives."""
-        scope = binding.scope
-        while scope.is_comprehension and scope.parent:
-            scope = scope.parent
-        return next((outer for outer in frame.chain() if outer.callee.function is scope.node), None) if frame else None
-
-    def bound_by(self, binding: Binding, operand: Operand) -> AbstractValue:
+    def _assigned(self, binding: Binding, operand: Operand) -> AbstractValue:
         """What an assignment or loop gives its target."""
         if binding.value is None:
             return UNKNOWN
@@ -212,12 +205,8 @@ class Solver:
         if frame is None:
             return None
         if frame not in self._contexts:
-            if frame.given is not None:
-                self._contexts[frame] = self._file.shared(Contexts).get(frame.callee.function, frame.given, None, 0)
-            else:
-                there = self.beside(frame.call)
-                caller = there._context_of(frame.caller)
-                self._contexts[frame] = there._enter(frame.call, frame.callee, caller, 0)
+            there = self.beside(frame.call)
+            self._contexts[frame] = there._enter(frame.call, frame.callee, there._context_of(frame.caller), 0)
         return self._contexts[frame]
 
     def _evaluate_binding(self, binding: Binding, context: Context | None) -> AbstractValue:
@@ -227,7 +216,7 @@ class Solver:
             values = self._parameters.value(binding, context.arguments.get(binding.node) if context else None)
         else:
             operand = partial(self._value, context=context)
-            values = self._filled(binding, self.bound_by(binding, operand), operand)
+            values = self._filled(binding, self._assigned(binding, operand), operand)
         return self.evidence.sharpen(binding, self._file.analysis(TensorTypes).held_by(binding, values))
 
     def _filled(self, binding: Binding, values: AbstractValue, operand: Operand) -> AbstractValue:

@@ -89,7 +89,7 @@ class TorchCalls:
         site = CallSite(call, name)
         first = site.value("input", 0) or site.value("data")
         if (out := site.value("out")) and (target := operand(out).tensor):
-            return AbstractValue.of(replace(target.with_rank(None), is_followed=False))
+            return AbstractValue.of(replace(target.with_rank(None), is_tracked=False))
         if factory_call(self._file, call):
             return AbstractValue.of(self._made(site, operand))
         if application := self.function_application(call):
@@ -181,7 +181,7 @@ class TorchCalls:
             return application.result(operand).map(lambda value: (_as_sure_as(value, tensor),))
         if name in tensors.NEW_FACTORIES:
             made = tensor.with_rank(factory_rank(tensors.NEW_FACTORIES[name], site, operand))
-            return AbstractValue.of(self._placed(replace(made, is_followed=False), site, operand))
+            return AbstractValue.of(self._placed(replace(made, is_tracked=False), site, operand))
         if name in ("copy_", "pin_memory"):
             return AbstractValue.of(tensor)
         if name == "unbind":

@@ -92,8 +92,11 @@ class Tensor:
     is_fresh: bool = False
     """Whether factories alone made it, with no input."""
     is_parameter: bool = False
-    is_followed: bool = False
-    """Whether it derives from the tensor that a trail is following, and is still on that one's device."""
+    is_tracked: bool = False
+    """A taint for a client that evaluates an operation with an operand of its own. The solver never sets it.
+
+    It passes to what is computed from the tensor and stays on its device.
+    """
     dtype: str | None = None
     """As torch names it: `float16`, `int64`."""
     requires_grad: bool | None = None
@@ -105,7 +108,7 @@ class Tensor:
 
     def with_rank(self, rank: int | None) -> Tensor:
         """A tensor that is computed from this one, on its device."""
-        return Tensor(self.device_kind, rank, self.confidence, self.is_fresh, False, self.is_followed)
+        return Tensor(self.device_kind, rank, self.confidence, self.is_fresh, False, self.is_tracked)
 
 
 @dataclass(frozen=True, slots=True)
@@ -244,8 +247,8 @@ class AbstractValue(tuple[Value, ...]):
         tensors = list(self.of_kind(Tensor))
         if len(tensors) < 2:
             return tensors[0] if tensors else None
-        if followed := [each for each in tensors if each.is_followed]:
-            tensors = followed
+        if tracked := [tensor for tensor in tensors if tensor.is_tracked]:
+            tensors = tracked
         homes = {each.device_kind for each in tensors}
         if homes == {DeviceKind.MODEL, DeviceKind.UNKNOWN}:
             tensors, homes = [each for each in tensors if each.device_kind is DeviceKind.MODEL], {DeviceKind.MODEL}
@@ -285,29 +288,6 @@ class AbstractValue(tuple[Value, ...]):
             return (value.parameters if isinstance(value, Instance) and value.parameters else value,)
 
         return self.map(opened)
-
-    def portable(self) -> AbstractValue:
-        """Without what ties them to one file's tree."""
-
-        def detach(value: Value) -> tuple[Value]:
-            if isinstance(value, Container):
-                return (replace(value, items=tuple(each.portable() for each in value.items)),)
-            return (Primitive.UNKNOWN if isinstance(value, Instance) else value,)
-
-        return self.map(detach)
-
-    @property
-    def is_followed(self) -> bool:
-        for value in self:
-            if type(value) is Tensor and value.is_followed:
-                return True
-            if type(value) is Container and any(item.is_followed for item in value.items):
-                return True
-            if type(value) is Instance and value.parameters and value.parameters.is_followed:
-                return True
-            if type(value) is Instance and any(field.is_followed for _, field in value.fields):
-                return True
-        return False
 
 
 def _common(values: Iterable[T]) -> T | None:

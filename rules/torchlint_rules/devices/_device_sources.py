@@ -1,6 +1,8 @@
-"""Finds a tensor whose `.device` a fix can read."""
+"""Finds a *device source*: a tensor whose `.device` a fix can read where the new tensor is made.
 
-from __future__ import annotations
+A sure one is on the right device however the model is called or deployed, and makes the fix safe. Failing that, a guess
+is right for the code as it stands: an input that may be a number, or a weight that may be offloaded.
+"""
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
@@ -16,18 +18,20 @@ from torchlint.semantic.infer.nullness import Nullness
 from torchlint.semantic.infer.values import SOME, AbstractValue, Confidence, DeviceKind, Instance, Primitive, Tensor
 from torchlint.semantic.resolve.functions import Callee
 from torchlint.syntax import nodes
+from torchlint_rules.devices._contributors import Contributor, Contributors
 from torchlint_rules.devices._devices import Devices
-from torchlint_rules.devices._sources import Source, Sources
-from torchlint_rules.devices._trails import Meeting, Trails
+from torchlint_rules.devices._layers import is_weighted_layer
+from torchlint_rules.devices._tracking import Tracker, tracked
+from torchlint_rules.devices._uses import Mismatch
 
 _WEIGHT_REPLACERS = names("weight_norm spectral_norm quantize_dynamic cpu_offload disk_offload dispatch_model prune")
 """After these, a layer's `weight` is no tensor, or is not where the layer runs."""
 
 
 @dataclass(frozen=True)
-class Anchor:
+class DeviceSource:
     tensor: str
-    """Source text."""
+    """Contributor text."""
     is_sure: bool
     """Whether it is a tensor on the device of what the new one meets, however the model is called or deployed."""
 
@@ -36,58 +40,58 @@ class Anchor:
         return f"{self.tensor}.device"
 
 
-class Anchors:
+class DeviceSources:
     def __init__(self, model: SemanticModel) -> None:
         self._model = model
         self._tree = model.tree
-        self._sources = Sources(model)
+        self._contributors = model.analysis(Contributors)
 
-    def at(self, place: cst.BaseExpression, meeting: Meeting | None) -> Anchor | None:
+    def at(self, place: cst.BaseExpression, mismatch: Mismatch | None) -> DeviceSource | None:
         """The best tensor that is bound, and not None, at `place`."""
-        for source in self._on_the_same_device(place, meeting) if meeting else ():
+        for source in self._on_the_same_device(place, mismatch) if mismatch else ():
             if self._is_sure(source, place):
-                return Anchor(self._tree.text(source.node), True)
-        guess = self._guess(place, meeting)
-        return Anchor(guess, False) if guess else None
+                return DeviceSource(self._tree.text(source.node), True)
+        guess = self._guess(place, mismatch)
+        return DeviceSource(guess, False) if guess else None
 
-    def _on_the_same_device(self, place: cst.BaseExpression, meeting: Meeting) -> Iterator[Source]:
+    def _on_the_same_device(self, place: cst.BaseExpression, mismatch: Mismatch) -> Iterator[Contributor]:
         """What is behind the partner, then what the result meets next, then the inputs of the model's layers."""
-        sources = list(self._sources.of_partner(meeting))
-        yield from sources
-        if isinstance(meeting.operation, cst.BaseExpression):
-            onward = self._model.analysis(Trails).follow(
-                meeting.operation, Tensor(DeviceKind.DEFAULT, SOME), meeting.frame
-            )
-            for later in onward.meetings if self._keeps_dimensions(meeting) else ():
-                if self._sources.runs_with(later.operation, place):
-                    found = list(self._sources.of_partner(later))
-                    sources += found
-                    yield from found
-        if any(source.is_linked and self._is_weighted(source) for source in sources):
-            yield from self._sources.of_layer_inputs(place)
+        contributors = []
+        for source in self._behind_partners(place, mismatch):
+            contributors.append(source)
+            yield source
+        if any(source.is_linked and self._is_weighted(source) for source in contributors):
+            yield from self._contributors.of_layer_inputs(place)
 
-    def _keeps_dimensions(self, meeting: Meeting) -> bool:
-        operation = meeting.operation
-        return isinstance(operation, cst.BaseExpression) and not self._sources.may_give_a_scalar(operation)
+    def _behind_partners(self, place: cst.BaseExpression, mismatch: Mismatch) -> Iterator[Contributor]:
+        yield from self._contributors.of_partner(mismatch)
+        operation = mismatch.operation
+        if isinstance(operation, cst.BaseExpression) and not self._contributors.may_give_a_scalar(operation):
+            result = tracked(operation, Tensor(DeviceKind.DEFAULT, SOME), mismatch.frame)
+            for later in self._model.analysis(Tracker).paths_from(result).mismatches:
+                if later.partner and self._contributors.runs_with(later.operation, place):
+                    yield from self._contributors.of_partner(later)
 
-    def _is_weighted(self, source: Source) -> bool:
+    def _is_weighted(self, source: Contributor) -> bool:
         values = self._model.values.of(source.node, source.frame)
         is_parameter = any(tensor.is_parameter for tensor in values.of_kind(Tensor))
-        return is_parameter or self._model.analysis(Trails).is_weighted_layer(source.node, self._model.values.of)
+        return is_parameter or is_weighted_layer(self._model, source.node)
 
-    def _is_sure(self, source: Source, place: cst.CSTNode) -> bool:
-        node, sources = source.node, self._sources
+    def _is_sure(self, source: Contributor, place: cst.CSTNode) -> bool:
+        node, contributors = source.node, self._contributors
         if not source.is_linked or self._usable(node, place, Confidence.POSSIBLE) != self._tree.text(node):
             return False
         if not isinstance(node, cst.Name):
             return self._is_buffer(node) or (source.is_tied and self._is_item_of_an_input(node))
         flow = self._model.variables
         here = flow.reaching(node.value, place).bindings
-        if not all(map(sources.is_update, set(here) ^ set(flow.bindings(node)))):
+        if not all(map(contributors.is_update, set(here) ^ set(flow.bindings(node)))):
             return False
         is_tensor = AbstractValue.union(map(self._model.values.of_binding, here)).is_tensor()
-        is_tied = (source.is_tied and sources.runs_with(node, place)) or sources.shows_dimensions(node, place)
-        return (is_tied or self._shapes_a_cpu_tensor(node, place)) and (is_tensor or sources.feeds_a_layer(node, place))
+        is_tied = (source.is_tied and contributors.runs_with(node, place)) or contributors.shows_dimensions(node, place)
+        return (is_tied or self._shapes_a_cpu_tensor(node, place)) and (
+            is_tensor or contributors.feeds_a_layer(node, place)
+        )
 
     def _shapes_a_cpu_tensor(self, variable: cst.Name, place: cst.CSTNode) -> bool:
         """If `std` is a scalar on the CPU, then `torch.randn(std.shape)` is one too, and belongs there."""
@@ -108,20 +112,24 @@ class Anchors:
         is_own = root is None or self._model.classes.class_of_self(root) or self._model.values.of(root).is_module
         return not is_own and self._model.values.of(node).is_tensor()
 
-    def _guess(self, place: cst.BaseExpression, meeting: Meeting | None) -> str | None:
+    def _guess(self, place: cst.BaseExpression, mismatch: Mismatch | None) -> str | None:
         """What is right for the code as it stands, though not for every way of calling or deploying it."""
-        partner = meeting.partner if meeting else None
-        sources = sorted(self._sources.of_partner(meeting), key=lambda source: not source.is_linked) if meeting else []
+        partner = mismatch.partner if mismatch else None
+        contributors = (
+            sorted(self._contributors.of_partner(mismatch), key=lambda source: not source.is_linked) if mismatch else []
+        )
         usable = (
             self._usable(source.node, place, Confidence.POSSIBLE if source.node is partner else Confidence.LIKELY)
-            for source in sources
+            for source in contributors
             if not self._is_given_a_scalar(source.node)
         )
         nearest = next(filter(None, usable), None)
         operators = self._arithmetic_on(partner)
         if nearest and not operators:
             return nearest
-        layer_inputs = (source.node for source in self._sources.of_layer_inputs(place) if self._is_sure(source, place))
+        layer_inputs = (
+            source.node for source in self._contributors.of_layer_inputs(place) if self._is_sure(source, place)
+        )
         guess = self._first_proven(self._shape_givers(place), place) or next(map(self._tree.text, layer_inputs), None)
         guess = guess or self._weight(place) or self._first_proven(self._argument_reads(place), place)
         guess = guess or self._buried_weight(place)
@@ -134,7 +142,7 @@ class Anchors:
         if binding is None or not isinstance(binding.node, cst.Param) or not isinstance(function, cst.FunctionDef):
             return False
         arguments = [callee.argument_for(binding.node, call) for call, callee in self._calls_of(function)]
-        given = AbstractValue.union(map(self._model.values.of, filter(None, arguments)))
+        given = AbstractValue.union(self._model.values.beside(node).of(node) for node in arguments if node)
         return Primitive.NUMBER in given or any(
             tensor.rank == 0 and tensor.device_kind.is_host for tensor in given.of_kind(Tensor)
         )
@@ -159,14 +167,16 @@ class Anchors:
         is_first = isinstance(function, cst.FunctionDef) and binding.node in nodes.positional_parameters(function)[1:2]
         users = [self._tree.parent(use) for use in self._model.variables.uses(binding)] if is_first else []
         operators = [user.operator for user in users if isinstance(user, cst.BinaryOperation | cst.AugAssign)]
-        is_plain = not any(isinstance(each, cst.MatrixMultiply) for each in operators)
+        is_plain = not any(isinstance(operator, cst.MatrixMultiply) for operator in operators)
         return list(operators) if is_plain and len(operators) == len(users) else []
 
     def _only_scales_the_next(self, partner: cst.BaseExpression | None, operators: list[cst.CSTNode]) -> bool:
         """As the first argument of `forward(scale, x)` does."""
         function = self._model.scopes.function_around(partner) if partner and operators else None
-        required = [each for each in nodes.positional_parameters(function)[1:] if not each.default] if function else []
-        return len(required) > 1 and all(isinstance(each, cst.Multiply | cst.Divide) for each in operators)
+        required = (
+            [param for param in nodes.positional_parameters(function)[1:] if not param.default] if function else []
+        )
+        return len(required) > 1 and all(isinstance(operator, cst.Multiply | cst.Divide) for operator in operators)
 
     def _shape_givers(self, place: cst.BaseExpression) -> Iterator[cst.Name]:
         """The variables in `place`, but not those that hold what it moves: they are somewhere else."""
@@ -178,7 +188,7 @@ class Anchors:
         name = nodes.last_name(source.func) if isinstance(source, cst.Call) else None
         holds_data = not isinstance(source, cst.Call) or name == "from_numpy" or name in tensors.LIKE_FACTORIES
         reads = self._tree.walk(place, cst.Name, nested=False)
-        return (each for each in reads if not (holds_data and (each is source or self._tree.is_inside(each, source))))
+        return (read for read in reads if not (holds_data and (read is source or self._tree.is_inside(read, source))))
 
     def _usable(
         self, source: cst.BaseExpression, place: cst.CSTNode, proof: Confidence = Confidence.LIKELY
@@ -199,13 +209,13 @@ class Anchors:
                 return None
         else:
             values = self._model.values.of(source)
-            if Primitive.NONE in values or not self._sources.runs_with(source, place):
+            if Primitive.NONE in values or not self._contributors.runs_with(source, place):
                 return None
             if isinstance(source, cst.Subscript) and self._model.values.of(source.value).is_tensor():
                 return None
         if _has_weight_attribute(values):
             return f"{self._tree.text(source)}.weight" if self._keeps_its_weight(nodes.last_name(source)) else None
-        if values.is_tensor(proof) and all(each.device_kind is DeviceKind.MODEL for each in values.of_kind(Tensor)):
+        if values.is_tensor(proof) and all(tensor.device_kind is DeviceKind.MODEL for tensor in values.of_kind(Tensor)):
             return self._tree.text(source)
         return None
 
@@ -213,13 +223,15 @@ class Anchors:
         """Whether what `variable` is where it stands can be trusted at `place`, where it has the bindings `here`."""
         flow, evidence = self._model.variables, self._model.values.evidence
         # It is yet to be unpacked or converted, as by `if isinstance(x, list): x = x[0]`.
-        doubtful = [use for each in here if evidence.is_in_doubt(each) for use in flow.uses(each)]
+        doubtful = [use for binding in here if evidence.is_in_doubt(binding) for use in flow.uses(binding)]
         is_converted = any(set(flow.bindings(use)) - set(here) for use in doubtful)
-        if is_converted or (doubtful and not self._sources.runs_with(variable, place)):
+        if is_converted or (doubtful and not self._contributors.runs_with(variable, place)):
             return False
         # An argument that only some branches use may be None on the others.
-        untyped = (each for each in here if isinstance(each.node, cst.Param) and each.node.annotation is None)
-        return all(any(self._sources.runs_with(use, place) for use in flow.uses(each)) for each in untyped)
+        untyped = (
+            binding for binding in here if isinstance(binding.node, cst.Param) and binding.node.annotation is None
+        )
+        return all(any(self._contributors.runs_with(use, place) for use in flow.uses(binding)) for binding in untyped)
 
     def _keeps_its_weight(self, layer: str | None) -> bool:
         """Whether this file is not seen to wrap or replace a layer of this name, or to meddle with weights."""
@@ -235,7 +247,7 @@ class Anchors:
         for attribute, values in self._own_attributes(place):
             if _has_weight_attribute(values) and self._keeps_its_weight(attribute.partition(".")[2]):
                 return f"{attribute}.weight"
-            if all(isinstance(each, Tensor) and each.is_parameter for each in values):
+            if all(isinstance(value, Tensor) and value.is_parameter for value in values):
                 return attribute
         return None
 
@@ -255,7 +267,7 @@ class Anchors:
         if layer.name in layers.OTHER_WEIGHTS:
             return f".{layers.OTHER_WEIGHTS[layer.name]}"
         arguments = layer.creation.args if layer.creation and layer.name == "torch.nn.Sequential" else ()
-        for index, argument in enumerate(takewhile(lambda each: not each.star, arguments)):
+        for index, argument in enumerate(takewhile(lambda argument: not argument.star, arguments)):
             if isinstance(argument.value, cst.Call) and (
                 path := self._path_to_weight(self._model.values.of(argument.value))
             ):
@@ -277,11 +289,11 @@ class Anchors:
     def _first_proven(self, reads: Iterable[cst.BaseExpression], place: cst.CSTNode) -> str | None:
         """Having a `.shape` or the like is proof enough. Being the first argument is not."""
         for read in reads:
-            anchor = self._usable(read, place)
+            text = self._usable(read, place)
             bindings = self._model.bindings(read)
             is_proven = self._model.values.of(read).is_tensor() and not self._is_given_a_scalar(read)
-            if anchor and (is_proven or any(map(self._model.values.evidence.is_used_as_array, bindings))):
-                return anchor
+            if text and (is_proven or any(map(self._model.values.evidence.is_used_as_array, bindings))):
+                return text
         return None
 
     def _argument_reads(self, place: cst.CSTNode) -> Iterator[cst.BaseExpression]:
@@ -292,7 +304,9 @@ class Anchors:
 
 
 def _has_weight_attribute(values: AbstractValue) -> bool:
-    return bool(values) and all(isinstance(each, Instance) and each.name in layers.ALWAYS_WEIGHTED for each in values)
+    return bool(values) and all(
+        isinstance(value, Instance) and value.name in layers.ALWAYS_WEIGHTED for value in values
+    )
 
 
 def _is_plain_path(node: cst.BaseExpression) -> bool:

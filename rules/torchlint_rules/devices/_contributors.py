@@ -1,10 +1,13 @@
-"""Follows an operand backwards, to the tensors that it takes its device from."""
+"""The tensors that an operand takes its device from: its *contributors*.
 
-from __future__ import annotations
+    h = self.proj(x) * scale    # behind `h` are `x`, which must be on its device, and `scale`, which may be a number
 
-from collections import deque
+A fix reads `.device` from one of them. The search goes back through variables and operations, but not into helpers.
+"""
+
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 
 import libcst as cst
 
@@ -12,18 +15,19 @@ from torchlint.api import SemanticModel
 from torchlint.knowledge import layers, tensors
 from torchlint.knowledge.tables import names
 from torchlint.knowledge.tensors import Result
+from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Binding, BindingKind
 from torchlint.semantic.infer.call_graph import Frame
+from torchlint.semantic.infer.devices import factory_call
 from torchlint.semantic.infer.operations import Application
 from torchlint.semantic.infer.values import Instance, Primitive, Tensor
 from torchlint.syntax import nodes
 from torchlint.syntax.call_site import CallSite
 from torchlint.syntax.children import children
-from torchlint_rules.devices._devices import Devices
-from torchlint_rules.devices._receivers import receivers_of
-from torchlint_rules.devices._trails import Meeting, Trails
+from torchlint_rules.devices._layers import is_weighted_layer
+from torchlint_rules.devices._uses import Mismatch
 
-_MOST_SOURCES = 200
+_BUDGET = 400
 _NEED_DIMENSIONS = names("bmm chunk matmul mm narrow permute split transpose unbind unflatten")
 _TAKE_A_SCALAR = (Result.BROADCAST, Result.REDUCED)
 _ELEMENTWISE_LOSSES = names("mse_loss l1_loss smooth_l1_loss huber_loss kl_div soft_margin_loss")
@@ -31,7 +35,7 @@ _MAY_GIVE_A_SCALAR = (Result.REDUCED, Result.ANY)
 
 
 @dataclass(frozen=True)
-class Source:
+class Contributor:
     """A tensor of zero dimensions may stay on the CPU, and a number may stand in for one. Hence the two flags."""
 
     node: cst.BaseExpression
@@ -42,22 +46,25 @@ class Source:
     """Whether it shares the operand's device in any case."""
 
 
-class Sources:
+class Contributors:
     def __init__(self, model: SemanticModel) -> None:
         self._model = model
         self._tree = model.tree
+        self._has_one_origin = cache(self._find_one_origin)
+        self.is_update = cache(self._is_update)
+        self.moves_a_tensor = cache(self._moves_a_tensor)
 
-    def of_partner(self, meeting: Meeting) -> Iterator[Source]:
+    def of_partner(self, mismatch: Mismatch) -> Iterator[Contributor]:
         """The partner and what is behind it. For a layer, its first input too: `x` in `self.rnn(x, state)`."""
-        operation, partner = meeting.operation, meeting.partner
+        operation, partner = mismatch.operation, mismatch.partner
         if isinstance(operation, cst.Call) and partner is operation.func:
             given = CallSite(operation).value(None, 0)
-            if given and not self._tree.is_inside(meeting.own, given):
-                yield from self.of(given, meeting.frame, is_tied=True)
+            if given and not self._tree.is_inside(mismatch.own, given):
+                yield from self.of(given, mismatch.frame, is_tied=True)
         if partner:
-            yield from self.of(partner, meeting.frame, is_tied=self._refuses_a_scalar(operation, partner))
+            yield from self.of(partner, mismatch.frame, is_tied=self._refuses_a_scalar(operation, partner))
 
-    def of_layer_inputs(self, place: cst.CSTNode) -> Iterator[Source]:
+    def of_layer_inputs(self, place: cst.CSTNode) -> Iterator[Contributor]:
         """What the function around `place` always gives to the model's layers, unless it also moves tensors."""
         function = self._model.scopes.function_around(place)
         if function is None or self.moves_a_tensor(function):
@@ -67,20 +74,33 @@ class Sources:
             if given and self._layer_fed_by(given) and self.runs_with(call, place):
                 yield from self.of(given, None, is_tied=True)
 
-    def of(self, operand: cst.BaseExpression, frame: Frame | None, *, is_tied: bool) -> Iterator[Source]:
+    def of(self, operand: cst.BaseExpression, frame: Frame | None, *, is_tied: bool) -> Iterator[Contributor]:
         """The variables, attributes and items behind an operand, nearest first."""
-        pending = deque([Source(operand, frame, True, is_tied)])
-        seen: set[int] = set()
-        while pending and len(seen) < _MOST_SOURCES:
-            source = pending.popleft()
-            if id(source.node) in seen:
+        start = Place(operand, frame=frame)
+        search = self._model.flow.backward(start, fields=False, budget=_BUDGET)
+        found = {start: Contributor(operand, frame, True, is_tied)}
+        for place in search:
+            is_here = self._tree.has(place.node)
+            if not (is_here and isinstance(place.node, cst.Name) and not place.path):
+                search.prune()
+            if not is_here:
                 continue
-            seen.add(id(source.node))
-            if source.is_linked and not source.is_tied and self._has_dimensions(source):
-                source = Source(source.node, source.frame, True, True)
-            if isinstance(source.node, cst.Name | cst.Attribute | cst.Subscript):
-                yield source
-            pending += self._assigned_to(source) if isinstance(source.node, cst.Name) else self._operands_of(source)
+            contributor = found.get(place) or self._assigned(place, found)
+            if contributor.is_linked and not contributor.is_tied and self._has_dimensions(contributor):
+                contributor = replace(contributor, is_tied=True)
+            found[place] = contributor
+            if isinstance(contributor.node, cst.Name | cst.Attribute | cst.Subscript):
+                yield contributor
+            for further in (
+                self._updates_of(contributor) if isinstance(place.node, cst.Name) else self._operands_of(contributor)
+            ):
+                following = place.then(further.node, ())
+                found[following] = further
+                search.add(following)
+            if place.path and isinstance(place.node, cst.Name):
+                whole = place.then(place.node, ())
+                found[whole] = contributor
+                search.add(whole)
 
     def shows_dimensions(self, variable: cst.Name, place: cst.CSTNode) -> bool:
         """Whether code that runs with `place` uses it as no number or scalar can be used, as in `x.size(1)`."""
@@ -98,7 +118,7 @@ class Sources:
         guards = self._model.guards
         return {guard.key() for guard in guards.around(node)} <= {guard.key() for guard in guards.around(place)}
 
-    def is_update(self, binding: Binding) -> bool:
+    def _is_update(self, binding: Binding) -> bool:
         """Whether it gives a variable a new value on the device of the old one: `x = block(x)`, or `x += y`."""
         value = binding.value
         if value is None or isinstance(binding.node, cst.Param) or self.moves_a_tensor(value):
@@ -106,7 +126,7 @@ class Sources:
         reads_itself = any(name.value == binding.name for name in self._tree.walk(value, cst.Name))
         return reads_itself or isinstance(self._tree.parent(binding.node), cst.AugAssign)
 
-    def moves_a_tensor(self, code: cst.CSTNode) -> bool:
+    def _moves_a_tensor(self, code: cst.CSTNode) -> bool:
         """Whether it sends anything but a newly made tensor to another device."""
         for call in self._tree.walk(code, cst.Call):
             if isinstance(call.func, cst.Attribute) and self._is_move(call):
@@ -121,31 +141,37 @@ class Sources:
             return name in ("cuda", "cpu")
         return not all(self._model.values.of(argument.value).is_just(Primitive.DTYPE) for argument in call.args)
 
-    def _assigned_to(self, variable: Source) -> Iterator[Source]:
-        assert isinstance(variable.node, cst.Name)
-        bindings = self._model.variables.bindings(variable.node)
-        has_one_origin = len(bindings) == 1 or sum(not self.is_update(binding) for binding in bindings) == 1
-        is_linked, is_tied = variable.is_linked and has_one_origin, variable.is_tied and has_one_origin
-        for binding in bindings:
-            home = self._model.values.frame_of(binding, variable.frame)
-            if isinstance(binding.node, cst.Param) and home:
-                if argument := home.callee.argument_for(binding.node, home.call):
-                    yield Source(argument, home.caller, is_linked, is_tied)
-            elif binding.value:
-                # An item of it may be a scalar, and the parts of a tuple may be anywhere.
-                is_whole = binding.kind is not BindingKind.ITERATION and not binding.path
-                is_mixed = bool(binding.path) and not isinstance(binding.value, cst.Call)
-                is_known = is_linked and (is_whole or is_tied) and not is_mixed
-                yield Source(binding.value, variable.frame, is_known, is_tied and is_known)
+    def _assigned(self, place: Place, found: dict[Place, Contributor]) -> Contributor:
+        """For the value that the search came to from a variable."""
+        assert place.previous is not None
+        variable = self._if_unambiguous(found[place.previous])
+        # An item of it may be a scalar, and the parts of a tuple may be anywhere.
+        is_mixed = bool(place.binding and place.binding.path) and not isinstance(place.node, cst.Call)
+        is_linked = variable.is_linked and (variable.is_tied or not place.path) and not is_mixed
+        return Contributor(place.node, place.frame, is_linked, variable.is_tied and is_linked)
 
-    def _operands_of(self, result: Source) -> Iterator[Source]:
+    def _updates_of(self, variable: Contributor) -> Iterator[Contributor]:
+        """`y` in `x += y`, which is an operand like any other."""
+        for binding in self._model.bindings(variable.node):
+            if binding.kind is BindingKind.AUGMENTED and binding.value:
+                yield replace(self._if_unambiguous(variable), node=binding.value)
+
+    def _if_unambiguous(self, variable: Contributor) -> Contributor:
+        """A variable with several origins shares its device with none of them for sure."""
+        return variable if self._has_one_origin(variable.node) else replace(variable, is_linked=False, is_tied=False)
+
+    def _find_one_origin(self, variable: cst.BaseExpression) -> bool:
+        bindings = self._model.bindings(variable)
+        return len(bindings) == 1 or sum(not self.is_update(binding) for binding in bindings) == 1
+
+    def _operands_of(self, result: Contributor) -> Iterator[Contributor]:
         node = result.node
         givers, linked = self._device_givers(node)
         keeps_link = result.is_tied or (result.is_linked and not self.may_give_a_scalar(node))
         for giver in givers:
             is_linked = keeps_link and giver in linked
             is_tied = is_linked and (self._refuses_a_scalar(node, giver) or (result.is_tied and len(linked) == 1))
-            yield Source(giver, result.frame, is_linked, is_tied)
+            yield Contributor(giver, result.frame, is_linked, is_tied)
 
     def _device_givers(self, node: cst.BaseExpression) -> tuple[list[cst.BaseExpression], list[cst.BaseExpression]]:
         """The parts that the device of `node` may come from, and those of them that it does come from."""
@@ -186,9 +212,11 @@ class Sources:
             if all(instance.name.startswith("torch.nn.") for instance in instances):
                 return True
         elif (model.names.qualified(call.func) or "").startswith(("torch.", "einops.")):
-            return model.analysis(Devices).creation(call) is None
-        receivers = receivers_of(model, call)
-        return bool(receivers) and not any(Sources(other).moves_a_tensor(found.function) for other, found in receivers)
+            return factory_call(model, call) is None
+        callees = model.calls.callees(call)
+        functions = [callee.function for callee in callees.all if callee.gives_result]
+        moves = (model.file_of(function).analysis(Contributors).moves_a_tensor(function) for function in functions)
+        return callees.is_complete and bool(functions) and not any(moves)
 
     def _application(self, call: cst.Call) -> Application | None:
         application = self._model.values.torch.function_application(call)
@@ -209,7 +237,7 @@ class Sources:
             broadcasts = application.operation.result in _TAKE_A_SCALAR or application.name in _ELEMENTWISE_LOSSES
             is_required = any(slot.node is operand and slot.must_be_tensor for slot in application.slots)
             return joins or (len(application.slots) > 1 and is_required and not broadcasts)
-        return self._model.analysis(Trails).is_weighted_layer(operation.func, self._model.values.of)
+        return is_weighted_layer(self._model, operation.func)
 
     def may_give_a_scalar(self, node: cst.BaseExpression) -> bool:
         if not isinstance(node, cst.Call):
@@ -219,11 +247,11 @@ class Sources:
         callee = self._model.values.of(node.func)
         return not callee.is_module or any(layer.name in layers.LOSS_LAYERS for layer in callee.of_kind(Instance))
 
-    def _has_dimensions(self, source: Source) -> bool:
-        found = self._model.values.of(source.node, source.frame).every(Tensor)
+    def _has_dimensions(self, contributor: Contributor) -> bool:
+        found = self._model.values.of(contributor.node, contributor.frame).every(Tensor)
         if found and all(tensor.has_dimensions for tensor in found):
             return True
-        return isinstance(source.node, cst.Name) and self.shows_dimensions(source.node, source.node)
+        return isinstance(contributor.node, cst.Name) and self.shows_dimensions(contributor.node, contributor.node)
 
     def _uses_with(self, variable: cst.Name, place: cst.CSTNode) -> Iterator[cst.BaseExpression]:
         """The reads of the value that it has at `place`, which run whenever `place` does and whose errors escape."""
@@ -268,7 +296,7 @@ class Sources:
         call = self._tree.parent(argument) if isinstance(argument, cst.Arg) else None
         if not isinstance(call, cst.Call) or CallSite(call).value(None, 0) is not node:
             return None
-        return call.func if self._model.analysis(Trails).is_weighted_layer(call.func, self._model.values.of) else None
+        return call.func if is_weighted_layer(self._model, call.func) else None
 
     def _is_recurrent(self, layer: cst.BaseExpression) -> bool:
         instances = self._model.values.of(layer).of_kind(Instance)

@@ -1,0 +1,111 @@
+"""Calls that tell a helper, by an argument or by its default, where to make a tensor.
+
+    def ramp(n, device=None):
+        return torch.arange(n, device=device)
+
+    ramp(3)            # leaves it on the CPU
+    ramp(3, "cuda")    # hard-codes the device
+
+The fault is the call's, since the helper does as it is told. The helper may be in any file.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import libcst as cst
+
+from torchlint.api import CallSite, SemanticModel
+from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.infer.call_graph import Frame
+from torchlint.semantic.infer.devices import factory_call
+from torchlint.semantic.infer.values import DeviceKind, Primitive
+from torchlint.syntax import nodes
+from torchlint_rules.devices._devices import Devices, LiteralDevice
+from torchlint_rules.devices._helpers import Helpers
+
+_BUDGET = 300
+
+
+@dataclass(frozen=True)
+class DeviceArgument:
+    site: CallSite
+    param: cst.Param
+    argument: cst.BaseExpression | None
+    """None if the default is used."""
+    device: LiteralDevice | None
+    """None if the parameter is left None."""
+    makers: tuple[Place, ...]
+    """The calls that put a new tensor on that device."""
+
+
+class DeviceArguments:
+    def __init__(self, model: SemanticModel) -> None:
+        self._model = model
+        self._devices = model.analysis(Devices)
+        self._helpers = model.analysis(Helpers)
+
+    def of(self, call: cst.Call, caller: Frame | None = None) -> Iterator[DeviceArgument]:
+        callee = self._helpers.called_by(call)
+        frame = self._model.calls.enter(call, callee, caller) if callee else None
+        if frame is None:
+            return
+        for param in nodes.parameters(frame.callee.function):
+            argument = frame.callee.argument_for(param, call)
+            users = self._users_of(param, frame) if argument else []
+            if argument is None or not users:
+                continue
+            home = self._model.file_of(argument)
+            device = home.analysis(Devices).literal(argument)
+            if device is None and not (
+                nodes.is_none(param.default) and home.values.of(argument).is_just(Primitive.NONE)
+            ):
+                continue
+            makers = tuple(user for user in users if self._makes_a_tensor(user, device))
+            given = None if argument is param.default else argument
+            if makers and not self._is_excused(call, given, device):
+                yield DeviceArgument(CallSite(call), param, given, device, makers)
+
+    def _users_of(self, param: cst.Param, frame: Frame) -> list[Place]:
+        """The calls that take it as their device. With any other use, the helper may choose a device itself."""
+        model = self._model.file_of(param)
+        binding = model.scopes.binding_at(param)
+        if binding is None or param in frame.callee.function.params.posonly_params:
+            return []
+        users = []
+        for read in model.variables.uses(binding):
+            search = model.flow.forward(Place(read, frame=frame, binding=binding), fields=False, budget=_BUDGET)
+            for place in search:
+                home = model.file_of(place.node)
+                is_rebound = isinstance(place.node, cst.Name) and not self._has_one_source(home, place)
+                if place.frame is None or frame not in place.frame.chain() or is_rebound:
+                    return []
+                call = home.tree.enclosing(place.node, cst.Call)
+                if not place.path and not home.flow.goes_on(place.node):
+                    if call is None or _device_of(call) is not place.node:
+                        return []
+                    users.append(Place(call, frame=place.frame))
+        return users
+
+    def _has_one_source(self, model: SemanticModel, place: Place) -> bool:
+        assert isinstance(place.node, cst.Name)
+        return len(model.variables.bindings(place.node)) == 1 or len(model.flow.identities(place.node)) == 1
+
+    def _makes_a_tensor(self, user: Place, device: LiteralDevice | None) -> bool:
+        model, call = self._model.file_of(user.node), cst.ensure_type(user.node, cst.Call)
+        if model.analysis(Devices).is_guarded(call):
+            return False
+        if factory_call(model, call):
+            return True
+        moved = call.func.value if isinstance(call.func, cst.Attribute) and call.func.attr.value == "to" else None
+        tensor = model.values.of(moved, user.frame).tensor if moved and device else None
+        return tensor is not None and tensor.is_fresh
+
+    def _is_excused(self, call: cst.Call, argument: cst.BaseExpression | None, device: LiteralDevice | None) -> bool:
+        if device and device.device_kind is DeviceKind.UNKNOWN:
+            return True
+        is_shared = device and argument and device.by_availability and self._devices.also_places_modules(argument)
+        return bool(is_shared) or self._devices.is_guarded(call)
+
+
+def _device_of(call: cst.Call) -> cst.BaseExpression | None:
+    return CallSite(call).value("device", 0 if nodes.last_name(call.func) == "to" else None)

@@ -1,0 +1,57 @@
+"""Calls of the project's helpers, and the calls that those in other files make in turn.
+
+A helper in this file is checked where it stands. Another file can't know that a module calls its helper, so that is
+checked from the call, and reported there.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import libcst as cst
+
+from torchlint.api import SemanticModel
+from torchlint.semantic.resolve.functions import Callee, is_super
+from torchlint.semantic.resolve.names import IN_FILE
+from torchlint.semantic.summaries.effects import Effect
+from torchlint.syntax import nodes
+from torchlint_rules.devices._devices import Devices
+
+
+class Helpers:
+    def __init__(self, model: SemanticModel) -> None:
+        self._model = model
+
+    def may_be_called_by(self, call: cst.Call) -> bool:
+        """A cheap test, which opens no file."""
+        model, called = self._model, call.func
+        if isinstance(called, cst.Attribute):
+            if own := model.classes.own_attribute(called):
+                return own[0].defines(own[1])
+            if is_super(called.value) or called.attr.value in self._defined_names:
+                return called.attr.value not in ("__init__", "forward")
+        candidates = model.names.candidates(called)
+        return any(IN_FILE in name if name else isinstance(called, cst.Name) for name in candidates or [None])
+
+    def called_by(self, call: cst.Call) -> Callee | None:
+        """The one function, in any file, that a call runs and returns the result of. A `forward` is no helper."""
+        callee = self._model.calls.callees(call).only if self.may_be_called_by(call) else None
+        return callee if callee and callee.gives_result and not self._model.calls.is_entry(callee.function) else None
+
+    def effects_elsewhere(self, call: cst.Call) -> Iterator[tuple[SemanticModel, Effect]]:
+        """The calls that a helper in another file makes, each with its file."""
+        callee = self.called_by(call)
+        if callee is None or self._model.tree.has(callee.function):
+            return
+        for effect in self._model.summaries.effects_of([call]).in_order:
+            home = self._model.file_of(effect.call)
+            if effect.frame and home is not self._model and all(f.callee.gives_result for f in effect.frame.chain()):
+                yield home, effect
+
+    def is_guarded(self, effect: Effect) -> bool:
+        """Whether it, or a call on the way to it, runs only on some devices."""
+        calls = (effect.call, *(frame.call for frame in (effect.frame.chain() if effect.frame else ())))
+        return any(self._model.file_of(call).analysis(Devices).is_guarded(call) for call in calls)
+
+    @cached_property
+    def _defined_names(self) -> frozenset[str]:
+        return frozenset(nodes.last_name(function.name) or "" for function in self._model.tree.nodes(cst.FunctionDef))

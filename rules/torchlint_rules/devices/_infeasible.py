@@ -1,0 +1,203 @@
+"""Steps of the value-flow graph that a tensor on the CPU probably never takes.
+
+    if mask is not None:
+        mask = mask.to(x.device)    # the graph lets the old `mask` skip this
+    state["h"] = state["h"].cuda()  # and to the graph, this store adds to `state` but removes nothing
+
+The graph is a may analysis. A finding needs a path that is really taken, so in doubt a step is left out.
+"""
+
+from collections.abc import Iterator
+from functools import cache
+
+import libcst as cst
+
+from torchlint.api import SemanticModel
+from torchlint.semantic.dataflow.edges import Path
+from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.index.scopes import Binding, BindingKind
+from torchlint.semantic.index.writes import KeyKind, key_read_by
+from torchlint.semantic.infer.containers import key_of
+from torchlint.semantic.infer.values import AbstractValue, Container
+from torchlint.syntax import nodes
+from torchlint_rules.devices._devices import Devices
+
+_Variable = cst.Name | cst.Attribute
+
+
+class InfeasibleSteps:
+    def __init__(self, model: SemanticModel) -> None:
+        self._model = model
+        self._tree = model.tree
+        self._devices = model.analysis(Devices)
+        self._is_cut_off = cache(self._find_cut_off)
+        self._changes = cache(self._find_changes)
+
+    def ends_at(self, place: Place) -> bool:
+        """Whether the step to a place in this file is one."""
+        node, binding, previous = place.node, place.binding, place.previous
+        if previous is None:
+            return False
+        if place.path and place.path[0].kind is KeyKind.FIELD and self._model.values.of(node, place.frame).is_module:
+            return True  # A module's attributes are tracked by its class, not by each instance.
+        if isinstance(node, cst.IfExp):
+            return self._is_moved_in_other_arm(node, previous)
+        if previous.path and previous.path != place.path and self._is_another_entry(place, previous):
+            return True
+        if binding is None or not isinstance(node, _Variable) or not self._tree.has(binding.node):
+            return False
+        if self._is_cut_off(binding, node) or self._is_of_another_object(place, binding, previous):
+            return True
+        return bool(place.path) and (self._misses_the_store(place, previous) or self._may_be_replaced(place, binding))
+
+    def _is_moved_in_other_arm(self, choice: cst.IfExp, arm: Place) -> bool:
+        """`t.to(device) if torch.is_tensor(t) else t` is trusted to move it when that matters."""
+        other, name = choice.orelse if arm.node is choice.body else choice.body, nodes.dotted(arm.node)
+        moves = (f"{name}.to", f"{name}.cuda", f"{name}.type_as")
+        is_move = isinstance(other, cst.Call) and nodes.dotted(other.func) in moves
+        return is_move and not _is_on_host(self._model.values.of(other, arm.frame))
+
+    def _find_cut_off(self, binding: Binding, read: _Variable) -> bool:
+        model = self._model
+        # `x.data = x.data.to(device)` moves it in place.
+        if f"{binding.name}.data" in binding.scope.bindings or self._is_only_for_parameters(read):
+            return True
+        own = model.classes.own_attribute(binding.node)
+        if own and model.scopes.function_around(read) is not binding.scope.node:
+            return self._is_moved_by_a_method(binding) or self._is_switched_off(binding, read)
+        return (
+            any(self._comes_between(other, binding, read) for other in model.variables.bindings(read))
+            or model.guards.exclude_each_other(binding.node, read)
+            or self._devices.is_unmoved_arm(read, model.variables.uses(binding))
+        )
+
+    def _comes_between(self, other: Binding, binding: Binding, read: _Variable) -> bool:
+        cfg, is_parameter = self._model.cfg, isinstance(binding.node, cst.Param)
+        if other is binding or not cfg.is_written_before(other.node, read):
+            return False
+        if not (is_parameter or cfg.is_written_before(binding.node, other.node)):
+            return False
+        may_replace = self._may_move(binding, other) or self._model.guards.is_implied(other.node, by=read)
+        return may_replace and (is_parameter or cfg.can_reach(binding.node, other.node))
+
+    def _may_move(self, binding: Binding, store: Binding) -> bool:
+        """Whether `store` assigns something that is made from the variable, and is not known to be on the CPU."""
+        if store.kind is not BindingKind.ASSIGNMENT or store.value is None:
+            return False
+        word = binding.name.rpartition(".")[2]
+        parts = (store.value, *self._model.origins(store.value, through_attributes=False))
+        reads_it = any(name.value == word for part in parts for name in self._tree.walk(part, cst.Name))
+        return reads_it and not _is_on_host(self._model.values.of_binding(store))
+
+    def _is_moved_by_a_method(self, binding: Binding) -> bool:
+        own = self._model.classes.own_attribute(binding.node)
+        others = (store for store in (self._model.classes.stores(*own) if own else ()) if store is not binding)
+        later = (store for store in others if not self._model.cfg.is_written_before(store.node, binding.node))
+        return any(self._may_move(binding, store) for store in later)
+
+    def _is_switched_off(self, store: Binding, read: _Variable) -> bool:
+        """Whether it is a stand-in for an optional weight, which another method reads only when there is a real one."""
+        method = self._model.classes.method_around(store.node)
+        is_fixed = method is not None and method.name == "__init__"
+        return is_fixed and self._model.guards.exclude_each_other(store.node, read)
+
+    def _is_only_for_parameters(self, read: _Variable) -> bool:
+        """Whether it stands under `if read.requires_grad`."""
+        test = f"{nodes.dotted(read)}.requires_grad"
+        return any(guard.holds and nodes.dotted(guard.test) == test for guard in self._model.guards.around(read))
+
+    def _is_of_another_object(self, place: Place, binding: Binding, previous: Place) -> bool:
+        """What a constructor was given belongs to that one object, not to every instance of its class."""
+        is_being_built = previous.frame is not None and not previous.frame.callee.gives_result
+        return is_being_built and place.frame is None and self._model.classes.own_attribute(binding.node) is not None
+
+    def _misses_the_store(self, place: Place, stored: Place) -> bool:
+        """Whether the container is read before the tensor goes in, or may be a tensor, which only copies from it."""
+        if len(stored.path) >= len(place.path) or not self._tree.has(stored.node):
+            return False
+        model, target = self._model, self._subscript_given(stored.node)
+        if target and not model.values.of(target.value, stored.frame).every(Container):
+            return True
+        is_local = model.scopes.around(stored.node) is model.scopes.around(place.node)
+        return is_local and not model.cfg.can_reach(stored.node, place.node)
+
+    def _is_another_entry(self, place: Place, mapping: Place) -> bool:
+        """An unknown key gives the tensor only if every entry would do, or if it is the variable that it went in by."""
+        key = mapping.path[0]
+        if key.kind not in (KeyKind.ENTRY, KeyKind.SUBSCRIPT) or not self._tree.has(mapping.node):
+            return False
+        node, model = place.node, self._model
+        if isinstance(node, cst.Subscript) and node.value is mapping.node:
+            index = node.slice[0]
+        elif isinstance(node, cst.Call) and getattr(node.func, "value", None) is mapping.node:
+            index = node.args[0] if node.args else None  # type: ignore[assignment]
+        else:
+            return False
+        is_literal = index is not None and not any(self._tree.walk(index, cst.Name))
+        found = model.values.of(mapping.node, mapping.frame).every(Container)
+        if (is_literal and key.name is not None) or (found and not any(held.is_mapping for held in found)):
+            return False
+        if found and all(_is_on_host(item) for held in found for item in held.items):
+            return False
+        stored = next(earlier for earlier in mapping.trail() if not earlier.previous or earlier.path != mapping.path)
+        target = self._subscript_given(stored.node) if self._tree.has(stored.node) else None
+        return not (target and isinstance(node, cst.Subscript) and self._have_the_same_key(target, node))
+
+    def _have_the_same_key(self, first: cst.Subscript, second: cst.Subscript) -> bool:
+        variables = [
+            [self._model.variables.bindings(name) for name in self._tree.walk(access.slice[0], cst.Name)]
+            for access in (first, second)
+        ]
+        return key_of(first) is not None and key_of(first) == key_of(second) and variables[0] == variables[1]
+
+    def _subscript_given(self, value: cst.BaseExpression) -> cst.Subscript | None:
+        statement = self._tree.parent(value)
+        target = (
+            statement.targets[0].target if isinstance(statement, cst.Assign) else getattr(statement, "target", None)
+        )
+        return target if isinstance(target, cst.Subscript) else None
+
+    def _may_be_replaced(self, place: Place, binding: Binding) -> bool:
+        """Whether something other than the tensor's own store may have put another value in its part of a container."""
+        model = self._model
+        for change in self._changes(binding, place.path):
+            is_elsewhere = model.scopes.function_around(change) is not model.scopes.function_around(place.node)
+            is_earlier = model.cfg.is_written_before(change, place.node)
+            if is_earlier or (
+                isinstance(place.node, cst.Attribute) and (is_elsewhere or self._is_kept(binding, place))
+            ):
+                statement = self._tree.statement_of(change)
+                passed = (earlier.node for earlier in place.trail() if self._tree.has(earlier.node))
+                if not any(self._tree.is_inside(node, statement) for node in passed):
+                    return True
+        return False
+
+    def _is_kept(self, binding: Binding, place: Place) -> bool:
+        """Whether the container outlives a call of the function that reads it."""
+        return self._model.scopes.function_around(place.node) is not binding.scope.node
+
+    def _find_changes(self, binding: Binding, path: Path) -> list[_Variable]:
+        return [read for read in self._model.reads(binding) if any(self._writes_through(read, path))]
+
+    def _writes_through(self, read: _Variable, path: Path) -> Iterator[bool]:
+        part: cst.CSTNode = read
+        for key in path:
+            access = self._tree.parent(part)
+            user = self._tree.parent(access) if access else None
+            if isinstance(user, cst.Call) and key.kind is KeyKind.ENTRY:
+                # A function that is given a dict often moves what is in it, in place.
+                is_passed = isinstance(access, cst.Arg) and not access.star
+                yield is_passed or (user.func is access and isinstance(self._tree.parent(user), cst.Expr))
+            if not isinstance(access, cst.Subscript | cst.Attribute) or access.value is not part:
+                return
+            if (taken := key_read_by(access)) and not taken.may_equal(key):
+                return
+            if isinstance(user, cst.AssignTarget):
+                value = cst.ensure_type(self._tree.parent(user), cst.Assign).value
+                yield not _is_on_host(self._model.values.of(value))
+            part = access
+
+
+def _is_on_host(values: AbstractValue) -> bool:
+    tensor = values.tensor
+    return tensor is not None and tensor.device_kind.is_host

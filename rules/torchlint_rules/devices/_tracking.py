@@ -1,0 +1,240 @@
+"""Tracks a tensor on the CPU, and all that is computed from it there, to where it meets the model's own.
+
+    mask = torch.ones(n)         # the search starts here
+    state = {"mask": mask[None]} # `_uses` steps into what is computed, and the value-flow graph does the rest
+    x * state["mask"]            # it ends at a mismatch, or at a move
+
+The label of each place is the tensor that it has. This is a may analysis, less the steps in `_infeasible`.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+
+import libcst as cst
+
+from torchlint.api import SemanticModel
+from torchlint.semantic.dataflow.search import Place, Search
+from torchlint.semantic.index.scopes import BindingKind
+from torchlint.semantic.infer.call_graph import Frame
+from torchlint.semantic.infer.fixpoint import Fixpoint, Lattice
+from torchlint.semantic.infer.values import DeviceKind, Tensor
+from torchlint.semantic.resolve.functions import Callee
+from torchlint.syntax import nodes
+from torchlint_rules.devices._devices import Devices
+from torchlint_rules.devices._infeasible import InfeasibleSteps
+from torchlint_rules.devices._uses import Caveat, Mismatch, Use, Uses
+
+_MOST_MISMATCHES = 16
+_UNFINISHED = Caveat.IS_LOST | Caveat.MAY_NEED_HOST
+_DEAD_ENDS = Lattice(Caveat.NONE, None)
+
+
+@dataclass
+class FlowPaths:
+    """What becomes of one tensor."""
+
+    mismatches: list[Mismatch] = field(default_factory=list)
+    """Nearest first."""
+    caveats: Caveat = Caveat.NONE
+
+    @property
+    def needs_host(self) -> bool:
+        return Caveat.NEEDS_HOST in self.caveats
+
+    @property
+    def may_need_host(self) -> bool:
+        return Caveat.MAY_NEED_HOST in self.caveats
+
+    @property
+    def is_lost(self) -> bool:
+        return Caveat.IS_LOST in self.caveats
+
+
+def tracked(node: cst.BaseExpression, tensor: Tensor, frame: Frame | None = None) -> Place:
+    """The start of a search for the tensor that `node` gives, were it on the CPU."""
+    return Place(node, (), frame, replace(tensor, device_kind=DeviceKind.DEFAULT, is_tracked=True))
+
+
+class Tracker:
+    def __init__(self, model: SemanticModel) -> None:
+        self._model = model
+        self._known: dict[Hashable, FlowPaths] = {}
+
+    def paths_from(self, start: Place) -> FlowPaths:
+        """The start may be in any file. The mismatches are given as this one sees them."""
+        key = (start.node, start.path, start.frame, start.label)
+        if key not in self._known:
+            self._known[key] = self._find_paths(start)
+        return self._known[key]
+
+    def search(self, start: Place, ends_at: Callable[[Place], bool]) -> Search:
+        """A finished search, which goes no further than a move, a mismatch or a place that `ends_at` accepts."""
+        search = self._forward(start)
+        for place, _ in self._uses(search):
+            if ends_at(place):
+                search.prune()
+        return search
+
+    def _forward(self, start: Place) -> Search:
+        return self._model.flow.forward(start, through=self._derived, skip=self._is_infeasible)
+
+    def _use_at(self, place: Place) -> Use:
+        return self._model.file_of(place.node).analysis(Uses).at(place)
+
+    def _is_infeasible(self, place: Place) -> bool:
+        return self._model.file_of(place.node).analysis(InfeasibleSteps).ends_at(place)
+
+    def _derived(self, place: Place) -> Iterator[Place]:
+        tree, frame = self._model.file_of(place.node).tree, place.frame
+        for node, path, tensor, binding in self._use_at(place).derived:
+            is_running = frame is not None and tree.is_inside(node, frame.callee.function)
+            yield Place(node, path, frame if is_running else None, tensor, place, binding)
+
+    def _uses(self, search: Search) -> Iterator[tuple[Place, Use]]:
+        for place in search:
+            caveats = self._dead_end(place) if _enters_a_function(place) else None
+            use = self._use_at(place) if caveats is None else Use(caveats=caveats)
+            if caveats is not None or use.mismatch or use.is_move:
+                search.prune()
+            yield place, use
+
+    def _dead_end(self, place: Place) -> Caveat | None:
+        """For the read of a parameter. None unless the tensor meets nothing and goes nowhere, whoever the caller is.
+
+        This summary keeps the cost linear where helpers call one another along many paths.
+        """
+        start = Place(place.node, place.path, None, place.label)
+        key = (Tracker, place.node, place.path, place.label)
+        return self._model.shared(Fixpoint).solve(key, lambda: self._find_dead_end(start), _DEAD_ENDS)
+
+    def _find_dead_end(self, start: Place) -> Caveat | None:
+        model, caveats = self._model.file_of(start.node), Caveat.NONE
+        search = self._forward(start)
+        for place in search:
+            if place.frame:
+                search.prune()
+                found = self._dead_end(place)
+            else:
+                use = self._use_at(place) if model.tree.has(place.node) and not place.path else None
+                is_plain = use and not (
+                    use.mismatch or use.is_move or use.has_unknown_partner or _is_returned(model, place)
+                )
+                found = use.caveats if use and is_plain else None
+            if found is None:
+                return None
+            caveats |= found
+        return caveats if search.is_complete and not search.writes else None
+
+    def _find_paths(self, start: Place) -> FlowPaths:
+        search, caveats = self._forward(start), Caveat.NONE
+        found: list[tuple[Place, Mismatch]] = []
+        moves: list[Place] = []
+        doubtful: tuple[Place, Mismatch] | None = None
+        is_returned = False
+        for place, use in self._uses(search):
+            caveats |= use.caveats
+            if use.is_move:
+                moves.append(place)
+            elif use.mismatch and not self._is_guarded(place, use.mismatch):
+                found.append((place, use.mismatch))
+                if len(found) == _MOST_MISMATCHES:
+                    break
+            elif use.with_argument and not doubtful and not self._is_guarded(place, use.with_argument):
+                doubtful = place, use.with_argument
+            is_returned = is_returned or (doubtful is not None and self._leaves_forward(place))
+        if len(found) == _MOST_MISMATCHES or not search.is_complete:
+            caveats |= _UNFINISHED
+        if doubtful and is_returned and not (found or moves or Caveat.NEEDS_HOST in caveats):
+            found.append(doubtful)
+        # A helper that moves its argument on some paths is trusted to do so on those that matter.
+        movers = {move.frame.callee.function for move in moves if move.frame}
+        found = [(place, mismatch) for place, mismatch in found if movers.isdisjoint(_returned_from(place))]
+        failing = {(frame.call, frame.callee) for place, _ in found for frame in _frames(place)}
+        paths = FlowPaths(caveats=caveats)
+        for place, mismatch in found:
+            choices = [frame.call for frame in _frames(place) if not self._fails_for_every_callee(frame.call, failing)]
+            paths.caveats |= Caveat.MAY_NEED_HOST if choices else Caveat.NONE
+            is_reached = all(_may_run_any_callee(self._model.file_of(call), call) for call in choices)
+            if is_reached and (_is_concatenation(mismatch.operation) or not _is_empty(start.node)):
+                paths.mismatches.append(self._as_seen_here(place, mismatch))
+        return paths
+
+    def _is_guarded(self, place: Place, mismatch: Mismatch) -> bool:
+        calls = (frame.call for frame in (place.frame.chain() if place.frame else ()))
+        return any(
+            self._model.file_of(node).analysis(Devices).is_guarded(node) for node in (mismatch.operation, *calls)
+        )
+
+    def _leaves_forward(self, place: Place) -> bool:
+        home = self._model.file_of(place.node)
+        function = home.scopes.function_around(place.node)
+        return isinstance(home.tree.parent(place.node), cst.Return) and bool(function and home.calls.is_entry(function))
+
+    def _fails_for_every_callee(self, call: cst.Call, failing: set[tuple[cst.Call, Callee]]) -> bool:
+        callees = self._model.file_of(call).calls.callees(call)
+        return (
+            not callees.all
+            or bool(callees.only)
+            or (callees.is_complete and all((call, callee) in failing for callee in callees.all))
+        )
+
+    def _as_seen_here(self, place: Place, mismatch: Mismatch) -> Mismatch:
+        tree = self._model.tree
+        if tree.has(mismatch.operation):
+            return mismatch
+        frame = next((frame for frame in _frames(place) if tree.has(frame.call)), None)
+        last = next((earlier.node for earlier in place.trail() if tree.has(earlier.node)), None)
+        operation = frame.call if frame else last
+        own = last or operation
+        if operation is None or own is None:
+            return replace(mismatch, elsewhere=mismatch.operation)
+        return Mismatch(operation, own, None, frame.caller if frame else None, False, mismatch.operation)
+
+
+def _enters_a_function(place: Place) -> bool:
+    return place.frame is not None and place.binding is not None and isinstance(place.binding.node, cst.Param)
+
+
+def _is_returned(model: SemanticModel, place: Place) -> bool:
+    return isinstance(model.tree.parent(place.node), cst.Return | cst.Yield | cst.From | cst.Lambda)
+
+
+def _frames(place: Place) -> Iterable[Frame]:
+    return place.frame.chain() if place.frame else ()
+
+
+def _returned_from(place: Place) -> Iterator[cst.CSTNode]:
+    """The functions that gave the tensor back on its way to `place`."""
+    for later in place.trail():
+        if later.previous and (frame := later.previous.frame) and later.node is frame.call:
+            yield frame.callee.function
+
+
+def _may_run_any_callee(model: SemanticModel, call: cst.Call) -> bool:
+    """Whether nothing at the call, such as an index or a test, picks among the classes that its layer may have."""
+    if not all(guard.none_test() for guard in model.guards.around(call)):
+        return False
+    binding = model.variables.only_binding(call.func)
+    if binding and binding.kind is BindingKind.ITERATION:
+        if site := model.call_to(binding.value, "builtins.enumerate"):
+            return len(binding.path) == 1 and nodes.dotted(site.value("iterable", 0)) is not None
+        return not binding.path and nodes.dotted(binding.value) is not None
+    if binding and binding.path:
+        return False
+    return not isinstance(call.func, cst.Subscript) and all(
+        isinstance(origin, cst.Call) or nodes.is_none(origin) for origin in model.origins(call.func)
+    )
+
+
+def _is_empty(start: cst.BaseExpression) -> bool:
+    """An empty tensor only holds a variable's place until the real value comes, unless that is appended to it."""
+    if not isinstance(start, cst.Call):
+        return False
+    match nodes.last_name(start.func), [argument.value for argument in start.args if not argument.keyword]:
+        case ("empty" | "zeros", [cst.Integer(value="0")]) | (_, [cst.List(elements=())]) | ("Tensor", []):
+            return True
+    return False
+
+
+def _is_concatenation(operation: cst.CSTNode) -> bool:
+    return isinstance(operation, cst.Call) and nodes.last_name(operation.func) in ("cat", "concat", "concatenate")
