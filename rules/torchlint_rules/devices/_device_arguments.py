@@ -22,6 +22,7 @@ from torchlint.semantic.infer.values import DeviceKind, Primitive
 from torchlint.syntax import nodes
 from torchlint_rules.devices._devices import Devices, LiteralDevice
 from torchlint_rules.devices._helpers import Helpers
+from torchlint_rules.devices._uses import is_only_handed_on
 
 _BUDGET = 300
 
@@ -80,7 +81,7 @@ class DeviceArguments:
                 if place.frame is None or frame not in place.frame.chain() or is_rebound:
                     return []
                 call = home.tree.enclosing(place.node, cst.Call)
-                if not place.path and not home.flow.goes_on(place.node):
+                if not is_only_handed_on(home, place):
                     if call is None or _device_of(call) is not place.node:
                         return []
                     users.append(Place(call, frame=place.frame))

@@ -9,6 +9,7 @@ The graph is a may analysis. A finding needs a path that is really taken, so in 
 
 from collections.abc import Iterator
 from functools import cache
+from itertools import dropwhile, islice
 
 import libcst as cst
 
@@ -43,6 +44,8 @@ class InfeasibleSteps:
         if isinstance(node, cst.IfExp):
             return self._is_moved_in_other_arm(node, previous)
         if previous.path and previous.path != place.path and self._is_another_entry(place, previous):
+            return True
+        if place.path and place.path[0].kind is KeyKind.ENTRY and self._may_be_overridden(place, previous):
             return True
         if binding is None or not isinstance(node, _Variable) or not self._tree.has(binding.node):
             return False
@@ -142,6 +145,15 @@ class InfeasibleSteps:
         stored = next(earlier for earlier in mapping.trail() if not earlier.previous or earlier.path != mapping.path)
         target = self._subscript_given(stored.node) if self._tree.has(stored.node) else None
         return not (target and isinstance(node, cst.Subscript) and self._have_the_same_key(target, node))
+
+    def _may_be_overridden(self, mapping: Place, entry: Place) -> bool:
+        """By a later mapping, in `{**first, **second}`, `first | second` or `first |= second`."""
+        node = mapping.node
+        if isinstance(node, cst.Dict):
+            later = dropwhile(lambda element: element.value is not entry.node, node.elements)
+            return any(isinstance(element, cst.StarredDictElement) for element in islice(later, 1, None))
+        is_updated = mapping.binding is not None and mapping.binding.node is entry.node
+        return is_updated or (isinstance(node, cst.BinaryOperation) and node.left is entry.node)
 
     def _have_the_same_key(self, first: cst.Subscript, second: cst.Subscript) -> bool:
         variables = [

@@ -96,7 +96,9 @@ class StoredTensors:
             name = nodes.last_name(node.func) if isinstance(node, cst.Call) else None
             if place.path:
                 continue
-            if isinstance(node, cst.BinaryOperation):
+            if model.classes.own_attribute(node):  # It is reported there.
+                search.prune()
+            elif isinstance(node, cst.BinaryOperation):
                 search.add(place.then(node.left))
                 search.add(place.then(node.right))
             elif isinstance(node, cst.Call) and (factory_call(model, node) or name in ("Variable", "requires_grad_")):

@@ -186,12 +186,12 @@ class _Operation:
 
     def _companions(self) -> Iterator[Tensor]:
         """The model's tensors that are in the same container. An item that may be the tracked one is none of them."""
-        for container in self._model.values.of(self._inner.node, self._inner.frame).of_kind(Container):
-            items = [list(item.flattened().of_kind(Tensor)) for item in container.items]
-            others = [item for item in items if not any(tensor.device_kind.is_host for tensor in item)]
-            if len(others) < len(items):
-                kept = others if container.is_exact else items
-                yield from (tensor for item in kept for tensor in item if tensor.device_kind is DeviceKind.MODEL)
+        found = list(self._model.values.of(self._inner.node, self._inner.frame).of_kind(Container))
+        for container in [holder for holder in found if _may_be_on_host(holder.any_item)] or found:
+            for item in container.items:
+                if not (container.is_exact and _may_be_on_host(item)):
+                    tensors = item.flattened().of_kind(Tensor)
+                    yield from (tensor for tensor in tensors if tensor.device_kind is DeviceKind.MODEL)
 
     def _result(self) -> AbstractValue:
         node, expressions = self._node, self._model.values.expressions
@@ -287,7 +287,7 @@ class _Operation:
             call = home.tree.parent(place.node)
             if isinstance(call, cst.Call) and call.args and home is model and not place.path:
                 calls.append((call, place.frame))
-            elif not place.path and not model.flow.goes_on(place.node):
+            elif not is_only_handed_on(model, place):
                 return None
         # One that a module keeps is moved with it.
         owners = (
@@ -372,6 +372,16 @@ def _tracked_in(values: AbstractValue, path: Path = ()) -> Iterator[tuple[Path, 
 def _is_tracked_array(values: AbstractValue) -> bool:
     """Whether the tracked tensor is among them, and is not a scalar: those mix with any device."""
     return any(tensor.is_tracked and tensor.has_dimensions for tensor in values.of_kind(Tensor))
+
+
+def _may_be_on_host(values: AbstractValue) -> bool:
+    return any(tensor.device_kind.is_host for tensor in values.flattened().of_kind(Tensor))
+
+
+def is_only_handed_on(model: SemanticModel, place: Place) -> bool:
+    """Whether the code around a place does nothing with the value but pass it on, or drop it."""
+    is_dropped = isinstance(model.file_of(place.node).tree.parent(place.node), cst.Expr)
+    return bool(place.path) or is_dropped or model.flow.goes_on(place.node)
 
 
 def _mixes_with_the_host(values: AbstractValue) -> bool:
