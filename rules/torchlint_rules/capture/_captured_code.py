@@ -7,9 +7,11 @@ from typing import ClassVar, NamedTuple
 
 import libcst as cst
 
-from torchlint.api import Elsewhere, Fix, Related, Rule
+from torchlint.api import Elsewhere, Fix, Related, Rule, SemanticModel, selectors
 from torchlint.config.options import CaptureTarget
 from torchlint_rules.capture._captured import Captured, CapturedFunction
+from torchlint_rules.capture._captures import Captures
+from torchlint_rules.capture._contents import Contents
 
 TRACE, EXPORT, COMPILE = CaptureTarget.TRACE, CaptureTarget.EXPORT, CaptureTarget.COMPILE
 _MOST_RELATED = 10
@@ -32,36 +34,48 @@ class _Found:
     targets: set[CaptureTarget] = field(default_factory=set)
 
 
-class CapturedCodeRule(Rule):
-    """A hazard in this file is reported where it is, and one in another file at the call that captures it."""
+def _captures_anything(model: SemanticModel) -> bool:
+    return bool(model.analysis(Captures).all or (model.options.capture_targets and model.defines_modules))
 
+
+class CapturedCodeRule(Rule):
+    """A hazard in this file is reported where it is, and one in another file at the call that leads to it."""
+
+    starts_from = selectors.nodes_of(cst.Module).when(_captures_anything)
     consequences: ClassVar[Mapping[frozenset[CaptureTarget], str]]
     """What happens under a set of targets. Sets that share their wording come first."""
 
     @abstractmethod
-    def hazards(self, code: CapturedFunction) -> Iterator[Hazard]:
+    def hazards(self, code: CapturedFunction, contents: Contents) -> Iterator[Hazard]:
         """Those in the function's own code. Use `code.model`, since it may be in another file."""
 
     def visit_Module(self, node: cst.Module) -> None:
         here: dict[cst.CSTNode, _Found] = {}
         by_call: dict[cst.Call, dict[cst.CSTNode, _Found]] = {}
-        for code in self.model.analysis(Captured).functions:
-            is_elsewhere = code.model is not self.model
-            # What the settings cover is reported in its own file.
-            is_covered = is_elsewhere and code.targets <= self.model.options.capture_targets
-            if not any(code.targets & targets for targets in self.consequences) or (
-                is_covered and code.model.calls.runs_in_forward(code.function)
-            ):
-                continue
-            group = by_call.setdefault(code.capture.site.node, {}) if code.capture and is_elsewhere else here
-            for hazard in self.hazards(code):
-                if targets := code.running(hazard.node).intersection(hazard.targets):
-                    group.setdefault(hazard.node, _Found(hazard, code)).targets.update(targets)
+        reported: set[cst.CSTNode] = set()
+        for recording in self.model.analysis(Captured).recordings:
+            contents = Contents(recording)
+            for code in filter(self._is_ours_to_report, recording.functions.values()):
+                group = by_call.setdefault(code.site, {}) if code.site and code.model is not self.model else here
+                for hazard in self.hazards(code, contents):
+                    is_repeat = group is not here and not code.capture and hazard.node in reported
+                    if not is_repeat and (targets := code.running(hazard.node).intersection(hazard.targets)):
+                        group.setdefault(hazard.node, _Found(hazard, code)).targets.update(targets)
+                        reported.add(hazard.node)
         for found in here.values():
             self._report_here(found)
         for call, group in by_call.items():
             if group:
                 self._report_at_call(call, list(group.values()))
+
+    def _is_ours_to_report(self, code: CapturedFunction) -> bool:
+        if not any(code.targets & targets for targets in self.consequences):
+            return False
+        if code.model is self.model:
+            return True
+        # What the settings cover is reported in its own file.
+        is_covered = code.targets <= self.model.options.capture_targets
+        return code.site is not None and not (is_covered and code.model.calls.runs_in_forward(code.function))
 
     def _report_here(self, found: _Found) -> None:
         call = found.inside.capture
@@ -87,6 +101,10 @@ def _subject(found: _Found) -> str:
 
 
 def _elsewhere(found: _Found) -> Related:
-    model = found.inside.model
-    start, end = map(model.tree.source.position, model.tree.span(found.hazard.node))
-    return Related(f"{_subject(found)} {found.hazard.action} here", Elsewhere(model.path, start, end))
+    return elsewhere(found.inside.model, found.hazard.node, f"{_subject(found)} {found.hazard.action} here")
+
+
+def elsewhere(model: SemanticModel, node: cst.CSTNode, message: str) -> Related:
+    """A related place in the file of `model`, which is not the one being linted."""
+    start, end = map(model.tree.source.position, model.tree.span(node))
+    return Related(message, Elsewhere(model.path, start, end))

@@ -1,7 +1,5 @@
 """The calls that capture code as a graph, and the conditions that keep code out of one."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -36,7 +34,7 @@ class Capture:
         inputs = self.site.value("inputs", 1) if self.site.qualified == capture.TRACE_MODULE else None
         if not isinstance(inputs, cst.Dict):
             return ["forward"]
-        return list(filter(None, (nodes.string_value(getattr(each, "key", None)) for each in inputs.elements)))
+        return list(filter(None, (nodes.string_value(getattr(entry, "key", None)) for entry in inputs.elements)))
 
 
 class Captures:
@@ -52,7 +50,7 @@ class Captures:
 
     def at(self, call: cst.Call) -> Capture | None:
         site = self._model.call_to(call, capture.SUBJECT_KEYWORDS)
-        if nodes.literal(CallSite(call).value("fullgraph")) is True:
+        if self._constant(CallSite(call).value("fullgraph")) is True:
             subject = self._compiled(call, site)
             return Capture(site or CallSite(call), CaptureTarget.COMPILE, subject) if subject else None
         if site is None or site.qualified == capture.COMPILE:
@@ -71,7 +69,7 @@ class Captures:
             return None
         values = self._model.values.of(example)
         items = values.only(Container)
-        if items and items.is_exact and not any(each.is_mapping for each in items.any_item.of_kind(Container)):
+        if items and items.is_exact and not any(item.is_mapping for item in items.any_item.of_kind(Container)):
             return list(items.items)
         return [values] if values.is_tensor() else None
 
@@ -92,6 +90,9 @@ class Captures:
             return frozenset({CaptureTarget.COMPILE})
         return frozenset() if self._model.flow.depends_on(test, _is_capture_flag) else ALL_TARGETS
 
+    def _constant(self, argument: cst.BaseExpression | None) -> object:
+        return self._model.values.of(argument).literal if argument else None
+
     def _compiled(self, call: cst.Call, site: CallSite | None) -> cst.BaseExpression | cst.FunctionDef | None:
         if site is None and isinstance(call.func, cst.Attribute) and call.func.attr.value == "compile":
             return call.func.value if self._model.values.of(call.func.value).is_module else None
@@ -99,7 +100,7 @@ class Captures:
         callee = as_partial.value(None, 0) if as_partial else call.func
         if callee is None or not self._model.names.refers_to(callee, capture.COMPILE):
             return None
-        if nodes.literal(CallSite(call).value("disable")) is True:
+        if self._constant(CallSite(call).value("disable")) is True:
             return None
         user = self._tree.parent(call)
         if isinstance(user, cst.Decorator):
@@ -112,7 +113,7 @@ class Captures:
     def _target(self, site: CallSite) -> CaptureTarget:
         if site.qualified != capture.ONNX_EXPORT:
             return CaptureTarget.TRACE if site.qualified.startswith("torch.jit.") else CaptureTarget.EXPORT
-        dynamo = nodes.literal(site.value("dynamo"))
+        dynamo = self._constant(site.value("dynamo"))
         if not isinstance(dynamo, bool):
             oldest = self._model.options.target_torch
             dynamo = oldest is None or oldest >= capture.ONNX_STOPPED_TRACING

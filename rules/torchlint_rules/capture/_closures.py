@@ -1,6 +1,11 @@
-"""The modules and weights that a callable uses without being given them, which `torch.jit.trace` can't see."""
+"""The modules and weights that a callable uses without being given them, which `torch.jit.trace` can't see.
 
-from __future__ import annotations
+    def embed(ids):
+        return model.encoder(ids)    # `model` is *held*, and `model.encoder` is the use to *blame*
+
+Each variable from outside the callable and its helpers starts a forward search, which also goes into the object's
+parts. A use is blamed only if what it uses is known to require grad, or to be scripted.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -10,15 +15,20 @@ import libcst as cst
 from torchlint.api import SemanticModel
 from torchlint.config.options import CaptureTarget
 from torchlint.knowledge import capture, layers
+from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Binding, BindingKind, Function
+from torchlint.semantic.index.writes import ANY_ITEM, Key, KeyKind
+from torchlint.semantic.infer.call_graph import Frame
 from torchlint.semantic.infer.values import UNKNOWN, AbstractValue, Container, Instance, Primitive, Tensor
 from torchlint.semantic.resolve.functions import Callee
 from torchlint.syntax import nodes
 from torchlint_rules.capture._captures import Captures
 from torchlint_rules.capture._freezing import Freezing
-from torchlint_rules.capture._objects import Objects
+from torchlint_rules.capture._referents import Referents
 
-_PASS_ITEMS_ON = ("builtins.enumerate", "builtins.zip", "builtins.reversed", "builtins.list", "builtins.tuple")
+_ANY_MEMBER = Key(KeyKind.SUBSCRIPT)
+_USE_EVERY_MEMBER = capture.CHECKPOINTS | {"torch.stack", "torch.cat"}
+_SETTINGS = (Primitive.STRING, Primitive.NUMBER, Primitive.NONE, Primitive.DTYPE)
 
 
 @dataclass(eq=False)
@@ -26,6 +36,7 @@ class Held:
     """A module or tensor, or a container of them, from outside the callable."""
 
     node: cst.BaseExpression
+    """In any file, as are the blames."""
     values: AbstractValue
     spelling: str | None
     """How to name it at the call that traces, if it can be named there."""
@@ -36,241 +47,239 @@ class Held:
 
     @property
     def is_scripted(self) -> bool:
-        return any(each.is_scripted for each in self.values.flattened().of_kind(Instance))
+        return any(module.is_scripted for module in self.values.flattened().of_kind(Instance))
 
 
 class Closure:
     """Collects what code holds, for one call of `torch.jit.trace`."""
 
-    def __init__(self, model: SemanticModel, trace: cst.Call) -> None:
-        self._model = model
-        self._tree = model.tree
-        self._trace = trace
+    def __init__(self, referents: Referents) -> None:
+        self._model = referents.model
+        self._referents = referents
+        self._value = referents.value
+        self._freezing = Freezing(referents)
         self._held: dict[str, Held] = {}
-        self._entered: set[tuple[int, str | None]] = set()
-        self._followed: set[tuple[int, Held]] = set()
+        self._entered: set[tuple[Function, str | None]] = set()
         self._functions: list[Function] = []
-        self.spellings: dict[Binding, str | None] = {}
-        """For the parameters that are bound before the trace, such as a method's `self`."""
 
     @property
     def held(self) -> list[Held]:
         """In order of use, without those that are part of another."""
-        modules = [f"{name}." for name, each in self._held.items() if each.values.is_module]
+        modules = tuple(f"{name}." for name, held in self._held.items() if held.values.is_module)
         return [
-            each
-            for name, each in self._held.items()
-            if each.blames or each.values.every(Container) or not name.startswith(tuple(modules))
+            held
+            for name, held in self._held.items()
+            if held.blames or held.values.every(Container) or not name.startswith(modules)
         ]
 
-    def enter(self, callee: Callee, receiver: str | None = None, call: cst.Call | None = None) -> None:
-        """Add what a function holds. `receiver` spells its `self`. Without `call`, only inputs are passed to it."""
-        function = callee.function
-        if (id(function), receiver) in self._entered or self._is_scripted(function):
+    def enter(self, callee: Callee, receiver: Place | None = None, caller: Place | None = None) -> None:
+        """Add what a function holds. `receiver` is its `self`. Without the call, only inputs are passed to it."""
+        function, home = callee.function, self._model.file_of(callee.function)
+        key = function, self._referents.spell(receiver.node) if receiver else None
+        if key in self._entered or callee.is_scripted or _is_scripted(home, function):
             return
-        self._entered.add((id(function), receiver))
+        self._entered.add(key)
         self._functions.append(function)
-        scopes = self._model.scopes
+        call = caller.node if caller and isinstance(caller.node, cst.Call) else None
+        frame = self._model.calls.enter(call, callee, caller.frame) if call and caller else None
         for index, param in enumerate(nodes.parameters(function)):
-            binding = scopes.binding_at(param)
-            if binding and index < callee.implicit:
-                self.spellings[binding] = receiver
+            binding = home.scopes.binding_at(param)
+            if binding and receiver and index < callee.implicit:
+                self._referents.bind(binding, receiver)
             elif binding and param.default and (call is None or callee.argument_for(param, call) is param.default):
-                self.bind(param.default, binding)
-        for name in self._tree.walk(function.body, cst.Name):
-            if scopes.is_read(name) and CaptureTarget.TRACE in self._model.analysis(Captures).running(name):
-                self._read(name)
+                self.bind(Place(param.default), binding)
+        for name in home.tree.walk(function.body, cst.Name):
+            if home.scopes.is_read(name) and CaptureTarget.TRACE in home.analysis(Captures).running(name):
+                self._read(home, name, frame)
 
-    def bind(self, value: cst.BaseExpression, parameter: Binding) -> None:
-        """Add what a default, or an argument of `partial`, gives to a parameter."""
-        if held := self.hold(value):
-            for use in self._model.variables.uses(parameter):
-                self._follow(use, held)
-        elif self._model.analysis(Objects).values(value).every(Instance):
-            self.spellings[parameter] = self.spell(value)
+    def bind(self, argument: Place, parameter: Binding) -> None:
+        """Note what a default, or an argument of `partial`, gives to a parameter."""
+        if self.hold(argument) or self._value(argument).every(Instance):
+            self._referents.bind(parameter, argument)
 
-    def hold(self, node: cst.BaseExpression) -> Held | None:
-        """Note `node` if it is something that a module could register."""
-        values = self._model.analysis(Objects).values(node)
+    def hold(self, place: Place) -> Held | None:
+        """Note an expression if it is something that a module could register."""
+        values = self._value(place)
         inside = values.flattened()
-        is_weight = inside.tensor and (inside.tensor.is_parameter or self._requires_grad(node))
-        if not is_weight and not any(each.is_module for each in inside.of_kind(Instance)):
+        is_weight = inside.tensor and (inside.tensor.is_parameter or self._freezing.requires_grad(place))
+        if not is_weight and not any(made.is_module for made in inside.of_kind(Instance)):
             return None
-        spelling = self.spell(node)
-        key = spelling or self._tree.text(node)
+        spelling, home = self._referents.spell(place.node), self._home(place)
+        key = spelling or f"{home.path}:{home.tree.text(place.node)}"
         if key not in self._held:
-            self._held[key] = Held(node, values, spelling, self._is_trainable_or_scripted(node))
+            self._held[key] = Held(place.node, values, spelling, self._needs_owner(place))
         return self._held[key]
 
-    def hold_or_suspect(self, node: cst.BaseExpression) -> None:
+    def hold_or_suspect(self, place: Place) -> None:
         """Note a variable of which nothing is known too. It may be a module, and to keep anything else is harmless."""
-        if (
-            self.hold(node)
-            or self._model.analysis(Objects).values(node) != UNKNOWN
-            or self._model.names.qualified(node)
-        ):
+        home, node = self._home(place), place.node
+        if self.hold(place) or self._value(place) != UNKNOWN or home.names.qualified(node):
             return
-        kinds = {each.kind for each in self._model.bindings(node)}
-        if kinds & {BindingKind.PARAMETER, BindingKind.ASSIGNMENT} and (spelling := self.spell(node)):
+        kinds = {binding.kind for binding in home.bindings(node)}
+        if kinds & {BindingKind.PARAMETER, BindingKind.ASSIGNMENT} and (spelling := self._referents.spell(node)):
             self._held.setdefault(spelling, Held(node, UNKNOWN, spelling))
 
-    def spell(self, node: cst.BaseExpression) -> str | None:
-        """How to write a name or a chain of attributes at the call that traces."""
-        root, dotted = nodes.root_name(node), nodes.dotted(node)
-        bindings = self._model.variables.bindings(root) if root and dotted else ()
-        if root is None or dotted is None or not bindings:
-            return None
-        if bindings[0] in self.spellings:
-            spelling = self.spellings[bindings[0]]
-            return spelling and spelling + dotted.removeprefix(root.value)
-        visible = self._model.variables.reaching(root.value, self._trace, exact=False).bindings
-        return dotted if set(visible) & set(bindings) else None
+    def _home(self, place: Place) -> SemanticModel:
+        return self._model.file_of(place.node)
 
-    def _read(self, name: cst.Name) -> None:
-        bindings = self._model.variables.bindings(name)
-        if not bindings or (bindings[0] not in self.spellings and self._is_local(bindings[0])):
+    def _is_inside(self, node: cst.CSTNode) -> bool:
+        """Whether it is in the callable or one of its helpers."""
+        tree = self._model.file_of(node).tree
+        return any(tree.has(function) and tree.is_inside(node, function) for function in self._functions)
+
+    def _read(self, home: SemanticModel, name: cst.Name, frame: Frame | None) -> None:
+        bindings = home.variables.bindings(name)
+        if not bindings or (not self._referents.is_bound(bindings[0]) and self._is_inside(bindings[0].scope.node)):
             return
-        node: cst.BaseExpression = name
-        while not (held := self.hold(node)):
-            parent = self._tree.parent(node)
+        place = Place(name, frame=frame)
+        while not (held := self.hold(place)):
+            parent = home.tree.parent(place.node)
             if not isinstance(parent, cst.Attribute):
-                self._use_of_other(node, parent)
+                self._use_of_other(place, parent)
                 return
-            node = parent
-        self._follow(node, held)
+            place = place.then(parent)
+        self._follow(place, held)
 
-    def _is_local(self, binding: Binding) -> bool:
-        return any(self._tree.is_inside(binding.scope.node, function) for function in self._functions)
-
-    def _use_of_other(self, node: cst.BaseExpression, parent: cst.CSTNode | None) -> None:
-        """A helper, another name for a module's method, or an unknown callable that may be a module."""
-        call = parent if isinstance(parent, cst.Call) else None
-        if call and self._hold_owners(node):
+    def _use_of_other(self, place: Place, parent: cst.CSTNode | None) -> None:
+        """A helper, another name for a module's method, an unknown callable, or an object that holds a module."""
+        call = place.then(parent) if isinstance(parent, cst.Call) else None
+        if call and self._hold_owners(place):
             return
-        if callee := self._model.calls.local_target(node):
-            receiver = node.value if isinstance(node, cst.Attribute) and not self._is_object(node) else node
-            self.enter(callee, self.spell(receiver), call)
-            return
-        if call and self._model.analysis(Objects).values(node) == UNKNOWN:
-            self.hold_or_suspect(node)
+        if callee := self._helper(place):
+            is_method = isinstance(place.node, cst.Attribute) and not self._value(place).every(Instance)
+            receiver = place.then(place.node.value) if is_method and isinstance(place.node, cst.Attribute) else place
+            self.enter(callee, receiver, call)
+        elif call and self._value(place) == UNKNOWN:
+            self.hold_or_suspect(place)
 
-    def _hold_owners(self, callee: cst.BaseExpression) -> bool:
-        """Note the modules whose bound methods a variable stands for, and tell whether there are any."""
+    def _helper(self, place: Place) -> Callee | None:
+        """The one function that calling an expression runs and returns the result of."""
+        home = self._home(place)
+        callee = home.calls.targets(place.node, lambda node: self._value(place.then(node, ()))).only
+        return callee if callee and callee.gives_result else None
+
+    def _hold_owners(self, called: Place) -> bool:
+        """Note the modules whose methods a variable stands for, as after `run = model.encode`, if any."""
         owners = [
-            each.value for each in self._aliased(callee) if self._model.analysis(Objects).values(each.value).is_module
+            owner
+            for source in self._model.flow.sources(Place(called.node, frame=called.frame), callers=True)
+            if source.node is not called.node and (owner := self._owner_of_method(source))
         ]
         for owner in owners:
-            if (held := self.hold(owner)) and self._is_trainable_or_scripted(owner):
-                held.blames.append(callee)
+            if (held := self.hold(owner)) and self._needs_owner(owner):
+                held.blames.append(called.node)
         return bool(owners)
 
-    def _is_object(self, node: cst.BaseExpression) -> bool:
-        return bool(self._model.analysis(Objects).values(node).every(Instance))
+    def _owner_of_method(self, method: Place) -> Place | None:
+        if not isinstance(method.node, cst.Attribute):
+            return None
+        is_bound = any(callee.receiver for callee in self._value(method).of_kind(Callee))
+        owner = method.then(method.node.value, ())
+        return owner if (is_bound or method.node.attr.value == "forward") and self._value(owner).is_module else None
 
-    def _aliased(self, node: cst.BaseExpression) -> Iterator[cst.Attribute]:
-        """The attributes that a variable stands for: `model.encode`, after `self.run = model.encode`."""
-        seen, pending = {id(node)}, [node]
-        while pending:
-            for source in self._model.analysis(Objects).sources(pending.pop()):
-                if id(source) not in seen:
-                    seen.add(id(source))
-                    pending.append(source)
-                    if isinstance(source, cst.Attribute) and (
-                        source.attr.value == "forward" or self._model.calls.local_target(source)
-                    ):
-                        yield source
-
-    def _follow(self, node: cst.BaseExpression, held: Held) -> None:
-        """From an expression that gives `held`, or a part of it, to where its weights are used."""
-        if (id(node), held) in self._followed:
-            return
-        self._followed.add((id(node), held))
-        values = self._model.analysis(Objects).values(node)
-        parent = self._tree.parent(node)
-        if values.every(Container) and node is not held.node and self.spell(node) and "." in (nodes.dotted(node) or ""):
-            # A module doesn't register what it keeps in a plain list.
-            held = self.hold(node) or held
-        if values.every(Tensor):
-            if not self._reads_only_metadata(parent) and self._requires_grad(node):
-                held.blames.append(node)
-        elif isinstance(parent, cst.Call):
-            self._called(node, parent, held)
-        elif isinstance(parent, cst.Attribute | cst.Subscript | cst.IfExp) and node is not getattr(
-            parent, "test", None
-        ):
-            self._follow(parent, held)
-        elif isinstance(parent, cst.Return) and (helper := self._model.scopes.function_around(parent)):
-            for call, _ in self._model.calls.callers(helper):
-                if any(self._tree.is_inside(call, function) for function in self._functions):
-                    self._follow(call, held)
-        elif isinstance(parent, cst.Arg):
-            self._passed(parent, held)
-        elif isinstance(parent, cst.Assign | cst.For | cst.CompFor):
-            target = parent.targets[0].target if isinstance(parent, cst.Assign) else parent.target
-            for name in self._tree.walk(target, cst.Name):
-                self._follow_variable(name, held)
-
-    def _follow_variable(self, target: cst.CSTNode, held: Held) -> None:
-        binding = self._model.scopes.binding_at(target)
-        for use in self._model.variables.uses(binding) if binding else ():
-            self._follow(use, held)
-
-    def _called(self, node: cst.BaseExpression, call: cst.Call, held: Held) -> None:
-        name = nodes.last_name(node)
-        if self._model.analysis(Objects).values(node).is_module:
-            self._blame(node, held)
-        elif not isinstance(node, cst.Attribute) or self._hold_owners(node):
-            return
-        elif name in layers.MODULE_TRANSFORMS or name in ("values", "items", "children", "parameters"):
-            self._follow(call, held)
-        elif name != "forward" and not held.is_scripted and (callee := self._model.calls.local_target(node)):
-            self.enter(callee, self.spell(node.value), call)
-        elif (name == "forward" or name not in capture.MODULE_METHODS) and self._takes_data(call):
-            owner = node.value
-            while (
-                isinstance(owner, cst.Attribute | cst.Subscript)
-                and self._model.analysis(Objects).values(owner) == UNKNOWN
-            ):
-                owner = owner.value
-            self._blame(owner, held)
-
-    def _passed(self, argument: cst.Arg, held: Held) -> None:
-        call = self._tree.parent(argument)
-        if not isinstance(call, cst.Call):
-            return
-        name = self._model.names.qualified(call.func) or ""
-        if callee := self._model.calls.local_target(call.func):
-            if param := callee.parameter_for(argument, call):
-                self._follow_variable(param, held)
-        elif name in _PASS_ITEMS_ON:
-            self._follow(call, held)
-        elif name in capture.CHECKPOINTS or name in ("torch.stack", "torch.cat"):
-            self._blame(argument.value, held)
-
-    def _blame(self, node: cst.BaseExpression, held: Held) -> None:
-        if self._is_trainable_or_scripted(node):
-            held.blames.append(node)
-
-    def _is_trainable_or_scripted(self, node: cst.BaseExpression) -> bool:
-        return any(each.is_scripted for each in self._model.analysis(Objects).values(node).of_kind(Instance)) or (
-            self._requires_grad(node)
+    def _follow(self, start: Place, held: Held) -> None:
+        """From an expression that gives `held` to where its weights are used."""
+        search = self._model.flow.forward(
+            Place(start.node, frame=start.frame, label=held),
+            fields=False,
+            skip=lambda place: place.frame is None and not self._is_inside(place.node),
         )
+        for place in search:
+            if place.path:
+                self._use_of_container(place)
+                continue
+            for part in self._use(place):
+                search.add(part)
+            if isinstance(self._home(place).tree.parent(place.node), cst.Attribute | cst.Call):
+                # A method is entered with its `self` bound, and a module's `forward` is not entered at all.
+                search.prune()
 
-    def _requires_grad(self, node: cst.BaseExpression) -> bool:
-        return self._model.analysis(Freezing).requires_grad(node, self._trace)
-
-    def _takes_data(self, call: cst.Call) -> bool:
-        settings = (Primitive.STRING, Primitive.NUMBER, Primitive.NONE, Primitive.DTYPE)
-        return any(not self._model.values.of(each.value).is_just(*settings) for each in call.args)
-
-    def _reads_only_metadata(self, parent: cst.CSTNode | None) -> bool:
+    def _use(self, place: Place) -> Iterator[Place]:
+        """Blame a use of the object itself, or give the parts of it that the code goes on to."""
+        home, node, values = self._home(place), place.node, self._value(place)
+        parent = home.tree.parent(node)
+        if values.every(Tensor):
+            is_handed_on = home.flow.goes_on(node) and not self._is_output(place)
+            if not is_handed_on and not _reads_only_metadata(home, parent):
+                self._blame(place)
+            return
+        if values.every(Container) and isinstance(node, cst.Attribute) and self._referents.spell(node):
+            # A module doesn't register what it keeps in a plain list.
+            place = place.labelled(self.hold(place) or place.label)
+        if (
+            not values.is_module
+            or isinstance(parent, cst.Subscript)
+            or any(it.members for it in values.every(Instance))
+        ):
+            yield place.then(node, (_ANY_MEMBER,))
         if isinstance(parent, cst.Attribute):
-            return parent.attr.value in capture.METADATA
-        if isinstance(parent, cst.Arg) and isinstance(call := self._tree.parent(parent), cst.Call):
-            return nodes.last_name(call.func) in ("to", "isinstance", "type")
-        if isinstance(parent, cst.Comparison):
-            return nodes.is_none(parent.comparisons[0].comparator)
-        return False
+            yield place.then(parent)
+        elif isinstance(parent, cst.Call):
+            yield from self._called(place, parent)
+        elif home.call_to(home.tree.call_given(node), _USE_EVERY_MEMBER):
+            self._blame(place)
 
-    def _is_scripted(self, function: Function) -> bool:
-        return isinstance(function, cst.FunctionDef) and self._model.classes.has_decorator(function, *capture.SCRIPTERS)
+    def _use_of_container(self, place: Place) -> None:
+        """Weights that were put into a list, which torch is given or the callable returns."""
+        home = self._home(place)
+        call = home.tree.call_given(place.node)
+        if self._is_output(place) or (call and (home.names.qualified(call.func) or "").startswith("torch.")):
+            member = next(earlier for earlier in place.trail() if not earlier.path)
+            if self._value(member).flattened().every(Tensor):
+                self._blame(member)
+
+    def _is_output(self, place: Place) -> bool:
+        home = self._home(place)
+        is_returned = isinstance(home.tree.parent(place.node), cst.Return | cst.Lambda)
+        return is_returned and home.scopes.function_around(place.node) is self._functions[0]
+
+    def _called(self, place: Place, call: cst.Call) -> Iterator[Place]:
+        if self._value(place).is_module:
+            self._blame(place)
+            return
+        if self._hold_owners(place) or not isinstance(place.node, cst.Attribute):
+            return
+        name, owner = place.node.attr.value, place.then(place.node.value)
+        if name in layers.MODULE_TRANSFORMS:
+            yield place.then(call)
+        elif name in ("children", "parameters"):
+            yield place.then(call, (ANY_ITEM,))
+        elif self._value(owner).every(Container):
+            return
+        elif (
+            name not in ("forward", "__call__") and not _held_at(place).is_scripted and (callee := self._helper(place))
+        ):
+            self.enter(callee, owner, place.then(call))
+        elif (name == "forward" or name not in capture.MODULE_METHODS) and self._takes_data(place, call):
+            while isinstance(owner.node, cst.Attribute | cst.Subscript) and self._value(owner) == UNKNOWN:
+                owner = owner.then(owner.node.value)
+            self._blame(owner)
+
+    def _blame(self, place: Place) -> None:
+        if self._needs_owner(place):
+            _held_at(place).blames.append(place.node)
+
+    def _needs_owner(self, place: Place) -> bool:
+        is_scripted = any(module.is_scripted for module in self._value(place).of_kind(Instance))
+        return is_scripted or self._freezing.requires_grad(place)
+
+    def _takes_data(self, place: Place, call: cst.Call) -> bool:
+        values = self._home(place).values
+        return any(not values.of(argument.value, place.frame).is_just(*_SETTINGS) for argument in call.args)
+
+
+def _held_at(place: Place) -> Held:
+    assert isinstance(place.label, Held)
+    return place.label
+
+
+def _reads_only_metadata(model: SemanticModel, parent: cst.CSTNode | None) -> bool:
+    if isinstance(parent, cst.Attribute):
+        return parent.attr.value in capture.METADATA
+    if isinstance(parent, cst.Arg) and isinstance(call := model.tree.parent(parent), cst.Call):
+        return nodes.last_name(call.func) in ("to", "isinstance", "type")
+    return isinstance(parent, cst.Comparison) and nodes.is_none(parent.comparisons[0].comparator)
+
+
+def _is_scripted(model: SemanticModel, function: Function) -> bool:
+    return isinstance(function, cst.FunctionDef) and model.classes.has_decorator(function, *capture.SCRIPTERS)

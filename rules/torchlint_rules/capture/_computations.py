@@ -5,6 +5,7 @@ rows[:, None] * 2    # the product is the consumer of the subscript, which is on
 
 import libcst as cst
 
+from torchlint.api import SemanticModel
 from torchlint.syntax.tree import SyntaxTree
 
 _NOT_ON_CONTENTS = (cst.Is, cst.IsNot, cst.In, cst.NotIn)
@@ -28,3 +29,14 @@ def consumer_of(tree: SyntaxTree, node: cst.BaseExpression) -> cst.CSTNode:
     if method := tree.method_call_on(node):
         return method[1]
     return next(outer for outer in tree.ancestors(node) if not isinstance(outer, _PUNCTUATION))
+
+
+def runs_a_module(model: SemanticModel, node: cst.CSTNode) -> bool:
+    """Whether it is a call of a `forward`. Its output is taken to depend on all the arguments."""
+    callees = model.calls.callees(node).all if isinstance(node, cst.Call) else ()
+    return any(model.calls.is_entry(callee.function) for callee in callees)
+
+
+def runs_only_helpers(model: SemanticModel, call: cst.Call) -> bool:
+    """Whether value flow shows all that a call does with its arguments."""
+    return model.calls.callees(call).is_complete and not runs_a_module(model, call)

@@ -1,34 +1,43 @@
-"""Where Python reads the contents of a tensor, as opposed to its shape or dtype."""
+"""Where Python reads the contents of a tensor, as opposed to its shape or dtype.
 
-from __future__ import annotations
+    peak = x.max().item()    # a *conversion*, of a tensor that depends on the input
+    if peak > 1: ...         # a test of a *scalar*: a Python value that was computed from a conversion
 
-from collections.abc import Iterable, Iterator
+Both are found by searching backwards, through value flow and through computations. These are may analyses, and what a
+search doesn't reach depends on nothing. `is_tensor` is a must analysis.
+"""
+
+from collections.abc import Hashable, Iterable, Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
 import libcst as cst
 
+from torchlint.api import SemanticModel
 from torchlint.knowledge import tensors
 from torchlint.knowledge.tables import names
 from torchlint.knowledge.tensors import Result
-from torchlint.semantic.index.scopes import Binding, BindingKind
+from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.index.scopes import BindingKind
+from torchlint.semantic.index.writes import key_read_by
+from torchlint.semantic.infer.fixpoint import Fixpoint, Lattice
 from torchlint.semantic.infer.values import AbstractValue, Confidence, Instance, Primitive
 from torchlint.syntax import nodes
-from torchlint_rules.capture._captured import CapturedFunction
-from torchlint_rules.capture._objects import Objects
+from torchlint_rules.capture._captured import Recording
+from torchlint_rules.capture._computations import operands, runs_a_module, runs_only_helpers
 
 _METHODS = names("item tolist numpy")
+_SEQUENCES = (".tolist()", ".numpy()")
 _NUMBERS = names("int float bool", "builtins.")
 _ARRAYS = names("array asarray", "numpy.")
 _TESTS = names("equal allclose is_nonzero")
 _ON_NUMBERS = _NUMBERS | names("abs min max round sum any all", "builtins.")
 _REDUCTIONS = {name for name, operation in tensors.OPERATIONS.items() if operation.result is Result.REDUCED} | {"norm"}
 _TAKE_NO_CONTENTS = names("to type_as expand_as view_as reshape_as")
-_IDENTITY = (cst.Is, cst.IsNot)
-_MEMBERSHIP = (cst.In, cst.NotIn)
+_FLAGS = Lattice(False, False)
 
 
-class Source(IntEnum):
+class Dependence(IntEnum):
     """What decides a tensor's contents."""
 
     NONE = 0
@@ -41,197 +50,244 @@ class Source(IntEnum):
 class Conversion(NamedTuple):
     name: str
     """As in `.item()` or `int()`."""
-    source: Source
+    dependence: Dependence
+
+
+Readings = dict[cst.BaseExpression, Dependence]
+"""The expressions, in any file, at which the contents of a tensor are read."""
+_Finding = Dependence | Place
 
 
 class Contents:
-    """For the code of one captured function."""
+    """For the code of one recording."""
 
-    def __init__(self, captured: CapturedFunction) -> None:
-        self._model = captured.model
-        self._example = captured.example
-        self._sources: dict[int, Source] = {}
-        self._tensors: dict[int, bool] = {}
-        self._scalars: dict[int, Source] = {}
+    def __init__(self, recording: Recording) -> None:
+        self._recording = recording
+        self._model = recording.model
+        self._flow = recording.model.flow
+        self._fixpoint = Fixpoint()
+        self._dependences: dict[Hashable, Dependence] = {}
+        self._readings: dict[Hashable, Readings] = {}
 
-    def of_tensor(self, node: cst.BaseExpression) -> Source:
-        return self._source(node) if self.is_tensor(node) else Source.NONE
+    def of_tensor(self, place: Place) -> Dependence:
+        return self._dependence(place) if self.is_tensor(place) else Dependence.NONE
 
-    def of_test(self, node: cst.BaseExpression) -> Source:
-        """For something whose truth is asked. An argument that is tested bare is a flag or a list, annotated or not."""
-        binding = self._model.variables.only_binding(node)
-        if binding and binding.kind is BindingKind.PARAMETER and self._is_input(binding) and not self._example:
-            return Source.NONE
-        return max(self.of_tensor(node), self.of_scalar(node))
+    def of_test(self, test: cst.BaseExpression) -> Dependence:
+        return _most(self.readings(test).values())
 
-    def of_scalar(self, node: cst.BaseExpression) -> Source:
-        """For a Python value that was computed from a tensor's contents."""
-        if id(node) not in self._scalars:
-            self._scalars[id(node)] = Source.NONE
-            self._scalars[id(node)] = self._find_scalar(node)
-        return self._scalars[id(node)]
+    def readings(self, test: cst.BaseExpression) -> Readings:
+        """What asking for the truth of an expression reads."""
+        start = Place(test)
+        if dependence := self._of_truth(start):
+            origins = (place for place in self._flow.sources(start, fields=False) if self.is_tensor(place))
+            return dict.fromkeys([place.node for place in origins] or [test], dependence)
+        return self._scalar_readings(start)
 
-    def conversion(self, call: cst.Call) -> Conversion | None:
-        """`call` as something that turns a tensor into a Python number, a list or an array."""
-        source, name = Source.NONE, self._model.names.qualified(call.func) or ""
+    def conversion(self, place: Place) -> Conversion | None:
+        """A call as something that turns a tensor into a Python number, a list or an array."""
+        call = cst.ensure_type(place.node, cst.Call)
+        dependence, name = Dependence.NONE, self._home(place).names.qualified(call.func) or ""
         if isinstance(call.func, cst.Attribute) and call.func.attr.value in _METHODS and not name:
-            name, source = f".{call.func.attr.value}", self._source(call.func.value)
+            name, dependence = f".{call.func.attr.value}", self._dependence(place.then(call.func.value, ()))
         elif name in _NUMBERS or name in _ARRAYS or name == "builtins.range" or name.startswith("math."):
             name = nodes.dotted(call.func) or name
-            source = _most(self.of_tensor(each.value) for each in call.args)
-        return Conversion(f"{name}()", source) if source else None
+            dependence = _most(map(self.of_tensor, _arguments(place)))
+        return Conversion(f"{name}()", dependence) if dependence else None
 
-    def is_tensor(self, node: cst.BaseExpression) -> bool:
-        if id(node) not in self._tensors:
-            values = self._model.values.of(node)
-            self._tensors[id(node)] = values.is_tensor()
-            if not values.is_tensor() and _may_be_tensor(values):
-                self._tensors[id(node)] = self._acts_as_tensor(node)
-        return self._tensors[id(node)]
+    def is_tensor(self, place: Place) -> bool:
+        value = self._value(place)
+        if value.is_tensor() or not _may_be_tensor(value):
+            return value.is_tensor()
+        return self._fixpoint.solve(_key(place), lambda: self._acts_as_tensor(place), _FLAGS)
 
-    def _acts_as_tensor(self, node: cst.BaseExpression) -> bool:
+    def _home(self, place: Place) -> SemanticModel:
+        return self._model.file_of(place.node)
+
+    def _value(self, place: Place) -> AbstractValue:
+        return self._home(place).values.of(place.node, place.frame)
+
+    def _of_truth(self, place: Place) -> Dependence:
+        """An argument that is tested bare is a flag or a list, whatever its annotation says."""
+        binding = self._home(place).variables.only_binding(place.node)
+        is_flag = binding and self._recording.is_input(binding) and binding not in self._recording.example
+        return Dependence.NONE if is_flag else self.of_tensor(place)
+
+    def _acts_as_tensor(self, place: Place) -> bool:
+        node = place.node
         match node:
             case cst.Call(func=cst.Attribute(value=receiver, attr=name)) if name.value in tensors.OPERATIONS:
-                if self._model.values.of(node).is_tensor(Confidence.LIKELY):
+                if self._value(place).is_tensor(Confidence.LIKELY) or self.is_tensor(place.then(receiver)):
                     return True
-                return self.is_tensor(receiver) or (name.value in _REDUCTIONS and bool(self._source(receiver)))
-            case cst.Call() if self._model.call_to(node, "builtins.abs"):
-                return any(self.is_tensor(each.value) for each in node.args)
-            case cst.Call() if callee := self._model.calls.local_target(node.func):
-                returned = self._model.calls.returns(callee.function)
-                return bool(returned) and all(each and self.is_tensor(each) for each in returned)
+                return name.value in _REDUCTIONS and bool(self._dependence(place.then(receiver)))
+            case cst.Call() if self._home(place).call_to(node, "builtins.abs"):
+                return any(map(self.is_tensor, _arguments(place)))
             case cst.Subscript():
-                return self.is_tensor(node.value) or (len(node.slice) > 1 and bool(self._source(node.value)))
-            case cst.Name():
-                bindings = self._model.variables.bindings(node)
-                return bool(bindings) and all(map(self._binds_tensor, bindings))
-        return any(map(self.is_tensor, _operands(node)))
-
-    def _binds_tensor(self, binding: Binding) -> bool:
-        if binding in self._example:
-            return self._example[binding].is_tensor()
-        if self._is_input(binding):
+                owner = place.then(node.value)
+                if self.is_tensor(owner) or (len(node.slice) > 1 and self._dependence(owner)):
+                    return True
+            case _ if parts := operands(node):
+                return any(self.is_tensor(place.then(part)) for part in parts)
+        search = self._flow.backward(Place(node, frame=place.frame), fields=False)
+        if any(runs_a_module(self._home(earlier), earlier.node) for earlier in search):
             return False
-        given = [binding.assigned] if binding.assigned else self._model.analysis(Objects).arguments(binding)
+        sources = [source.place for source in search.sources]
+        is_known = search.is_complete and bool(sources)
+        return is_known and all(self._is_given_tensors(at) if at.node is node else self.is_tensor(at) for at in sources)
+
+    def _is_given_tensors(self, place: Place) -> bool:
+        """For a read of a parameter."""
+        for binding in self._home(place).variables.bindings(place.node) if isinstance(place.node, cst.Name) else ():
+            if binding in self._recording.example:
+                return self._recording.example[binding].is_tensor()
+            if self._recording.is_input(binding):
+                return False
+        given = list(self._recording.arguments(place))
         return bool(given) and all(map(self.is_tensor, given))
 
-    def _is_input(self, binding: Binding) -> bool:
-        function = binding.scope.node
-        if binding.kind is not BindingKind.PARAMETER or not isinstance(function, cst.FunctionDef | cst.Lambda):
-            return False
-        return (
-            binding in self._example or self._model.calls.is_entry(function) or not self._model.calls.callers(function)
-        )
-
-    def _source(self, start: cst.BaseExpression) -> Source:
+    def _dependence(self, start: Place) -> Dependence:
         """Of an expression that may be a tensor: the most that any of what it is made from has."""
-        found, seen, pending = Source.NONE, {id(start)}, [start]
-        while pending and found is not Source.INPUT:
-            node = pending.pop()
-            known = self._sources.get(id(node))
-            for part in self._made_from(node) if known is None else [known]:
-                if isinstance(part, Source):
-                    found = max(found, part)
-                elif id(part) not in seen:
-                    seen.add(id(part))
-                    pending.append(part)
-        self._sources[id(start)] = found
+        found = Dependence.NONE
+        search = self._flow.backward(Place(start.node, frame=start.frame), fields=False)
+        for place in search:
+            value = self._value(place)
+            if place.path and value.is_tensor(Confidence.LIKELY):
+                findings: Iterable[_Finding] = [place.then(place.node, ())]
+                search.prune()
+            elif not place.path and (_key(place) in self._dependences or not _may_be_tensor(value.flattened())):
+                findings = [self._dependences.get(_key(place), Dependence.NONE)]
+                search.prune()
+            else:
+                findings = self._made_from(place, value.flattened())
+                if runs_a_module(self._home(place), place.node):
+                    search.prune()
+            for finding in findings:
+                if isinstance(finding, Place):
+                    search.add(finding)
+                else:
+                    found = max(found, finding)
+            if found is Dependence.INPUT:
+                break
+        self._dependences[_key(start)] = found
         return found
 
-    def _made_from(self, node: cst.BaseExpression) -> Iterator[Source | cst.BaseExpression]:
-        values = self._model.values.of(node).flattened()
+    def _made_from(self, place: Place, value: AbstractValue) -> Iterator[_Finding]:
+        """The steps that value flow doesn't take by itself."""
+        node, home = place.node, self._home(place)
+        parts: Iterable[cst.BaseExpression] = operands(node)
         match node:
-            case _ if not _may_be_tensor(values):
-                pass
-            case cst.Name():
-                yield from self._bound_to(node)
-            case cst.Attribute() if any(self._model.values.of(node.value).of_kind(Instance)):
-                yield Source.MODEL if values.tensor else Source.NONE
-                yield from self._bound_to(node)
-            case cst.Attribute() | cst.Subscript() | cst.NamedExpr():
-                yield node.value
-            case cst.Call():
-                yield from self._given_to(node)
-            case cst.IfExp():
-                yield from (node.body, node.orelse)
-            case cst.List() | cst.Tuple():
-                yield from (each.value for each in node.elements)
-            case cst.ListComp() | cst.GeneratorExp():
-                yield node.elt
-            case _:
-                yield from _operands(node)
+            case cst.Name() | cst.Attribute():
+                yield from self._bound_to(place, node)
+                if isinstance(node, cst.Attribute) and value.tensor:
+                    is_field = any(home.values.of(node.value, place.frame).of_kind(Instance))
+                    yield Dependence.MODEL if is_field else Dependence.NONE
+            case _ if not _may_be_tensor(value):
+                return
+            case cst.Subscript() if key_read_by(node) is None:
+                parts = [node.value]
+            case cst.Call() if not runs_only_helpers(home, node):
+                yield from self._given_to(place, node)
+            case cst.List() | cst.Tuple() if not place.path:
+                parts = (element.value for element in node.elements)
+            case cst.ListComp() | cst.GeneratorExp() if not place.path:
+                parts = [node.elt]
+        yield from (place.then(part, ()) for part in parts)
 
-    def _bound_to(self, variable: cst.Name | cst.Attribute) -> Iterator[Source | cst.BaseExpression]:
-        for binding in self._model.variables.bindings(variable):
-            if self._is_input(binding):
-                yield Source.INPUT
-            else:
-                yield from [binding.value] if binding.value else self._model.analysis(Objects).arguments(binding)
-            if binding.kind is BindingKind.AUGMENTED and isinstance(binding.node, cst.BaseExpression):
-                yield binding.node
+    def _bound_to(self, place: Place, variable: cst.Name | cst.Attribute) -> Iterator[_Finding]:
+        home = self._home(place)
+        for binding in home.variables.bindings(variable):
+            if self._recording.is_input(binding) and not home.values.frame_of(binding, place.frame):
+                yield Dependence.INPUT
+        yield from self._recording.arguments(place)
+        yield from self._augmented(place)
 
-    def _given_to(self, call: cst.Call) -> Iterator[Source | cst.BaseExpression]:
-        name, last = self._model.names.qualified(call.func) or "", nodes.last_name(call.func) or ""
+    def _augmented(self, place: Place) -> Iterator[Place]:
+        """For a variable that `+=` or the like has set: both operands."""
+        node = place.node
+        for binding in self._home(place).variables.bindings(node) if isinstance(node, cst.Name | cst.Attribute) else ():
+            if binding.kind is BindingKind.AUGMENTED and binding.value and isinstance(binding.node, cst.BaseExpression):
+                yield from (place.then(binding.node, ()), place.then(binding.value, ()))
+
+    def _given_to(self, place: Place, call: cst.Call) -> Iterator[_Finding]:
+        name, last = self._home(place).names.qualified(call.func) or "", nodes.last_name(call.func) or ""
         size = tensors.FACTORIES.get(name) or tensors.NEW_FACTORIES.get(last)
-        if name.startswith("torch.rand"):
-            yield Source.INPUT
+        if name.startswith("torch.rand") and self._recording.has(call):
+            yield Dependence.INPUT
         elif last in tensors.LIKE_FACTORIES or (size and size not in (tensors.Size.DATA, tensors.Size.LEGACY)):
-            yield Source.MODEL
+            yield Dependence.MODEL
         elif not name.startswith(("numpy.", "scipy.", "builtins.getattr")):
             if isinstance(call.func, cst.Attribute) and not name and not size:
-                yield call.func.value
+                yield place.then(call.func.value, ())
             if last not in _TAKE_NO_CONTENTS:
-                yield from (each.value for each in call.args)
+                yield from _arguments(place)
 
-    def _find_scalar(self, node: cst.BaseExpression) -> Source:
+    def _scalar_readings(self, start: Place) -> Readings:
+        """The conversions and tests of tensors from which a Python value was computed."""
+        if _key(start) in self._readings:
+            return self._readings[_key(start)]
+        found: Readings = {}
+        search = self._flow.backward(start, fields=False, skip=self._runs_beforehand)
+        for place in search:
+            if self._value(place).is_tensor(Confidence.LIKELY) or runs_a_module(self._home(place), place.node):
+                search.prune()
+                continue
+            for finding in self._computed_from(place):
+                if isinstance(finding, Place):
+                    search.add(finding)
+                elif finding:
+                    found[place.node] = max(finding, found.get(place.node, finding))
+        self._readings[_key(start)] = found
+        return found
+
+    def _runs_beforehand(self, place: Place) -> bool:
+        return place.frame is None and not self._recording.has(place.node)
+
+    def _computed_from(self, place: Place) -> Iterator[_Finding]:
+        node = place.node
+        yield from self._recording.arguments(place)
+        if place.path:
+            conversion = self.conversion(place) if isinstance(node, cst.Call) else None
+            yield conversion.dependence if conversion and conversion.name in _SEQUENCES else Dependence.NONE
+            return
         match node:
             case cst.Call():
-                return self._scalar_of_call(node)
-            case cst.Name():
-                return _most(
-                    self.of_scalar(each.assigned) for each in self._model.variables.bindings(node) if each.assigned
-                )
-            case cst.NamedExpr():
-                return self.of_scalar(node.value)
-            case cst.Comparison(comparisons=[link]) if isinstance(link.operator, _MEMBERSHIP):
-                is_key = self._model.values.of(node.left).is_just(Primitive.STRING)
-                return Source.NONE if is_key else max(self.of_tensor(link.comparator), self.of_scalar(node.left))
-            case cst.BooleanOperation():
-                return max(self.of_test(node.left), self.of_scalar(node.right))
-            case cst.UnaryOperation(operator=cst.Not()):
-                return self.of_test(node.expression)
-        return _most(map(self.of_scalar, _operands(node)))
+                yield from self._read_by(place, node)
+            case cst.Comparison(comparisons=[link]) if isinstance(link.operator, cst.In | cst.NotIn):
+                if not self._value(place.then(node.left)).is_just(Primitive.STRING):
+                    yield from (self.of_tensor(place.then(link.comparator)), place.then(node.left))
+            case cst.BooleanOperation(left=tested) | cst.UnaryOperation(operator=cst.Not(), expression=tested):
+                yield from (self._of_truth(place.then(tested)), place.then(tested))
+            case _:
+                yield from map(place.then, operands(node))
+                yield from self._augmented(place)
 
-    def _scalar_of_call(self, call: cst.Call) -> Source:
-        name = self._model.names.qualified(call.func) or ""
-        given = [each.value for each in call.args]
-        if (conversion := self.conversion(call)) and conversion.name not in (".tolist()", ".numpy()"):
-            return conversion.source
-        if isinstance(call.func, cst.Attribute) and call.func.attr.value in _TESTS and not name:
-            return max(self.of_tensor(call.func.value), _most(map(self.of_tensor, given)))
-        if name.startswith("torch.") and name.removeprefix("torch.") in _TESTS:
-            return _most(map(self._source, given))
-        if name in ("builtins.any", "builtins.all") and given:
-            item = given[0].elt if isinstance(given[0], cst.GeneratorExp | cst.ListComp) else given[0]
-            return self.of_test(item)
-        return _most(map(self.of_scalar, given)) if name in _ON_NUMBERS else Source.NONE
+    def _read_by(self, place: Place, call: cst.Call) -> Iterator[_Finding]:
+        name = self._home(place).names.qualified(call.func) or ""
+        given = _arguments(place)
+        if (conversion := self.conversion(place)) and conversion.name not in _SEQUENCES:
+            yield conversion.dependence
+        elif isinstance(call.func, cst.Attribute) and call.func.attr.value in _TESTS and not name:
+            yield from map(self.of_tensor, (place.then(call.func.value), *given))
+        elif name.startswith("torch.") and name.removeprefix("torch.") in _TESTS:
+            yield from map(self._dependence, given)
+        elif name in ("builtins.any", "builtins.all") and given:
+            items = given[0].node
+            item = place.then(items.elt if isinstance(items, cst.GeneratorExp | cst.ListComp) else items)
+            yield from (self._of_truth(item), item)
+        elif name in _ON_NUMBERS:
+            yield from given
 
 
-def _most(sources: Iterable[Source]) -> Source:
-    return max(sources, default=Source.NONE)
+def _key(place: Place) -> Hashable:
+    return place.node, place.frame
 
 
-def _may_be_tensor(values: AbstractValue) -> bool:
-    return values.tensor is not None or Primitive.UNKNOWN in values
+def _arguments(call: Place) -> list[Place]:
+    return [call.then(argument.value, ()) for argument in cst.ensure_type(call.node, cst.Call).args]
 
 
-def _operands(node: cst.BaseExpression) -> list[cst.BaseExpression]:
-    """Those of an operator that works on contents."""
-    match node:
-        case cst.BinaryOperation():
-            return [node.left, node.right]
-        case cst.UnaryOperation() if not isinstance(node.operator, cst.Not):
-            return [node.expression]
-        case cst.Comparison() if not any(isinstance(it.operator, _IDENTITY + _MEMBERSHIP) for it in node.comparisons):
-            return [node.left, *(link.comparator for link in node.comparisons)]
-    return []
+def _most(dependences: Iterable[Dependence]) -> Dependence:
+    return max(dependences, default=Dependence.NONE)
+
+
+def _may_be_tensor(value: AbstractValue) -> bool:
+    return value.tensor is not None or Primitive.UNKNOWN in value

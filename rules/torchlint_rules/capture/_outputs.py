@@ -1,74 +1,104 @@
-"""Whether a value goes into what a function returns."""
+"""Whether a value goes into what captured code returns.
 
-from __future__ import annotations
+    peak = x.max().item()
+    print(f"{peak}")    # this doesn't count, nor does an assertion, the test of a branch or a mere store
+    return x / peak     # this does
+
+It is a forward search, through value flow and through computations. At its limit the answer is no.
+"""
 
 from collections.abc import Iterator
 
 import libcst as cst
 
 from torchlint.api import SemanticModel
-from torchlint.knowledge.tables import names
-from torchlint.syntax import nodes
+from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.index.scopes import Function
+from torchlint_rules.capture._captured import Recording
+from torchlint_rules.capture._computations import consumer_of, runs_a_module, runs_only_helpers
 
-_MUTATORS = names("append extend insert update add")
-_MOST_PLACES = 300
 
-
-def feeds_output(model: SemanticModel, start: cst.BaseExpression) -> bool:
-    """Logging, assertions, the tests of branches and what is only stored don't count."""
-    seen = {id(start)}
-    pending: list[cst.CSTNode] = [start]
-    while pending and len(seen) < _MOST_PLACES:
-        for place in _onward(model, pending.pop()):
-            if place is None:
-                return True
-            if id(place) not in seen:
-                seen.add(id(place))
-                pending.append(place)
+def feeds_output(recording: Recording, start: cst.BaseExpression) -> bool:
+    model = recording.model
+    search = model.flow.forward(start, callers=False, fields=False)
+    for place in search:
+        home = model.file_of(place.node)
+        user = consumer_of(home.tree, place.node)
+        function = _left_by(home, place, user)
+        if function is None:
+            onward = _computed_from(home, place, user)
+        elif function in recording.roots or function not in recording.callers or model.calls.is_entry(function):
+            return True
+        else:
+            path = () if isinstance(user, cst.Yield) else place.path
+            onward = (Place(call, path) for call in recording.callers[function])
+        for further in onward:
+            search.add(further)
     return False
 
 
-def _onward(model: SemanticModel, node: cst.CSTNode) -> Iterator[cst.CSTNode | None]:
-    """The next places that the value of `node` gets to. None is the output."""
-    for child, parent in model.tree.lineage(node):
-        match parent:
-            case cst.Return() | cst.Yield() | cst.Lambda():
-                function = model.scopes.function_around(child)
-                is_helper = isinstance(function, cst.FunctionDef) and not model.calls.is_entry(function)
-                callers = model.calls.callers(function) if function and is_helper else []
-                yield from (call for call, _ in callers) if callers else [None]
-            case cst.Assign():
-                yield from (use for each in parent.targets for use in _reads_of(model, each.target))
-            case cst.AnnAssign() | cst.AugAssign():
-                yield from _reads_of(model, parent.target)
-            case cst.For() if model.call_to(parent.iter, "builtins.range"):
-                # It decides how often the body runs.
-                changes = model.tree.walk(parent.body, cst.BaseSmallStatement, nested=False)  # type: ignore[type-abstract]
-                yield from (each.value for each in changes if isinstance(each, cst.Assign | cst.AugAssign | cst.Expr))
-            case cst.For():
-                yield from _reads_of(model, parent.target)
-            case cst.Expr(value=cst.Call(func=cst.Attribute(value=receiver, attr=name))):
-                if name.value in _MUTATORS or name.value.endswith("_"):
-                    yield from _reads_of(model, receiver)
-            case cst.NamedExpr():
-                yield from _reads_of(model, parent.target)
-                continue
-            case cst.IfExp() if child is parent.test:
-                pass
-            case cst.FormattedString() | cst.CompIf() | cst.BaseSmallStatement() | cst.BaseCompoundStatement():
-                pass
-            case _:
-                continue
+def _left_by(model: SemanticModel, place: Place, user: cst.CSTNode) -> Function | None:
+    """The function that returns the value, unless the search came into it by a call, and so goes back by itself."""
+    function = (
+        model.scopes.function_around(place.node) if isinstance(user, cst.Return | cst.Yield | cst.Lambda) else None
+    )
+    return None if place.frame and place.frame.callee.function is function else function
+
+
+def _computed_from(model: SemanticModel, place: Place, user: cst.CSTNode) -> Iterator[Place]:
+    node = place.node
+    results: list[cst.BaseExpression] = []
+    match user:
+        case cst.Call():
+            if isinstance(user.func, cst.Attribute) and user.func.attr.value.endswith("_"):
+                results += _reads_of(model, user.func.value)
+            if runs_a_module(model, user) or not (runs_only_helpers(model, user) or model.flow.goes_on(node)):
+                results.append(user)
+        case cst.Subscript() | cst.Attribute() if user.value is node and place.path:
+            pass
+        case cst.Subscript() if getattr(model.tree.parent(user), "target", None) is user:
+            results += _reads_of(model, user)
+        case cst.Subscript() | cst.Attribute() | cst.BinaryOperation() | cst.UnaryOperation() | cst.Comparison():
+            results.append(user)
+        case cst.StarredElement() if not place.path and isinstance(
+            outer := model.tree.parent(user), cst.BaseExpression
+        ):
+            results.append(outer)
+        case cst.For() | cst.CompFor() if model.call_to(node, "builtins.range"):
+            results += _repeated(model, user)
+        case cst.For() | cst.CompFor() if not place.path:
+            results += _reads_of(model, user.target)
+        case cst.AugAssign():
+            results += _reads_of(model, user.target)
+        case cst.Assign() if not model.flow.goes_on(node) and not (place.path and _is_unpacked(user)):
+            # A tensor is written into, or a list that `tolist` made is unpacked.
+            results += (read for target in user.targets for read in _reads_of(model, target.target))
+    return (place.then(result, ()) for result in results)
+
+
+def _is_unpacked(assignment: cst.Assign) -> bool:
+    return isinstance(assignment.targets[0].target, cst.Tuple | cst.List)
+
+
+def _repeated(model: SemanticModel, loop: cst.For | cst.CompFor) -> Iterator[cst.BaseExpression]:
+    """What a loop computes, since the value decides how often it runs."""
+    if isinstance(loop, cst.CompFor):
+        yield next(outer for outer in model.tree.ancestors(loop) if isinstance(outer, cst.BaseComp))
         return
+    for statement in model.tree.walk(loop.body, cst.BaseSmallStatement, nested=False):  # type: ignore[type-abstract]
+        if isinstance(statement, cst.Assign | cst.AugAssign):
+            yield statement.value
+        elif isinstance(statement, cst.Expr) and isinstance(statement.value, cst.Call):
+            yield from (argument.value for argument in statement.value.args)
 
 
-def _reads_of(model: SemanticModel, target: cst.BaseExpression) -> Iterator[cst.CSTNode]:
+def _reads_of(model: SemanticModel, target: cst.BaseExpression) -> Iterator[cst.BaseExpression]:
     """The reads of the variables that writing to `target` sets or changes."""
     if isinstance(target, cst.Tuple | cst.List):
-        yield from (use for each in target.elements for use in _reads_of(model, each.value))
+        yield from (read for element in target.elements for read in _reads_of(model, element.value))
     elif isinstance(target, cst.Subscript):
         yield from _reads_of(model, target.value)
-    elif isinstance(target, cst.Name | cst.Attribute) and nodes.dotted(target):
+    elif isinstance(target, cst.Name | cst.Attribute):
         own = model.scopes.binding_at(target)
         for binding in [own] if own else model.variables.bindings(target):
             yield from model.variables.uses(binding)

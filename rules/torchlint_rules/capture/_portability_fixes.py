@@ -77,7 +77,7 @@ class PortabilityFixes:
 
     def _made_by(self, anchor: str, site: CallSite, *others: Edit) -> Fix | None:
         """`x.new_ones(...)` for `torch.ones(...)`. It inherits the dtype of `x`, so the old one is spelled out."""
-        keywords = {each.keyword.value for each in site.node.args if each.keyword}
+        keywords = {argument.keyword.value for argument in site.node.args if argument.keyword}
         if site.qualified not in _HAVE_A_METHOD or not keywords <= _SHARED_KEYWORDS:
             return None
         device, dtype = site.find("device"), site.value("dtype")

@@ -1,7 +1,5 @@
 """Calls that read a device from a tensor, of which a trace keeps only the result."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -16,9 +14,9 @@ from torchlint.semantic.infer.operations import Application, function_applicatio
 from torchlint.semantic.infer.values import Confidence, Device, DeviceKind, Instance, Tensor
 from torchlint.syntax import nodes
 from torchlint.syntax.call_site import CallSite
+from torchlint_rules.capture._captured import CapturedFunction, Recording
 from torchlint_rules.capture._computations import consumer_of, operands
 from torchlint_rules.capture._contents import Contents
-from torchlint_rules.capture._objects import Objects
 
 
 class RecordedDevice(NamedTuple):
@@ -27,18 +25,20 @@ class RecordedDevice(NamedTuple):
     """The device, or the tensor that stands for it."""
 
 
-def recorded_device(model: SemanticModel, contents: Contents, call: cst.Call) -> RecordedDevice | None:
+def recorded_device(code: CapturedFunction, contents: Contents, call: cst.Call) -> RecordedDevice | None:
     """`call` as one that fails when its trace runs on another device."""
-    name = nodes.last_name(call.func)
+    model, name = code.model, nodes.last_name(call.func)
     receiver = call.func.value if isinstance(call.func, cst.Attribute) else None
     site = factory_call(model, call) or CallSite(call)
     given = site.value("device", 0 if name == "to" else None)
     if name == "to" and receiver and given:
-        is_tensor = contents.is_tensor(given) or model.values.of(given).is_tensor(Confidence.LIKELY)
-        is_recorded = (is_tensor or _is_read_from_tensor(model, given)) and not model.values.of(receiver).is_module
+        is_tensor = contents.is_tensor(Place(given)) or model.values.of(given).is_tensor(Confidence.LIKELY)
+        is_recorded = (is_tensor or _is_read_from_tensor(code.recording, given)) and not model.values.of(
+            receiver
+        ).is_module
     elif given:
         is_factory = site.qualified or name in tensors.LIKE_FACTORIES or name in tensors.NEW_FACTORIES
-        is_recorded = bool(is_factory) and _is_read_from_tensor(model, given)
+        is_recorded = bool(is_factory) and _is_read_from_tensor(code.recording, given)
     else:
         given = receiver if name in ("new_tensor", "new") else None
         is_recorded = given is not None and (name == "new_tensor" or model.values.of(given).tensor is not None)
@@ -47,19 +47,13 @@ def recorded_device(model: SemanticModel, contents: Contents, call: cst.Call) ->
     return None if _mixes_with_any_device(model, site) else RecordedDevice(site, given)
 
 
-def _is_read_from_tensor(model: SemanticModel, device: cst.BaseExpression) -> bool:
-    for origin in model.origins(device, through_attributes=False):
-        if isinstance(origin, cst.Attribute) and origin.attr.value == "device":
-            is_object = any(model.values.of(origin.value).of_kind(Instance))
-            if not is_object or model.values.of(origin).every(Device):
-                return True
-        elif isinstance(origin, cst.Name):
-            passed = (
-                each
-                for binding in model.variables.bindings(origin)
-                for each in model.analysis(Objects).arguments(binding)
-            )
-            if any(nodes.last_name(each) == "device" and model.values.of(each).every(Device) for each in passed):
+def _is_read_from_tensor(recording: Recording, device: cst.BaseExpression) -> bool:
+    for place in recording.model.flow.backward(device, through=recording.arguments, fields=False):
+        node = place.node
+        if isinstance(node, cst.Attribute) and node.attr.value == "device" and not place.path:
+            values = recording.model.file_of(node).values
+            is_object = any(values.of(node.value, place.frame).of_kind(Instance))
+            if not is_object or values.of(node, place.frame).every(Device):
                 return True
     return False
 

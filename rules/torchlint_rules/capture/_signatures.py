@@ -37,22 +37,23 @@ def forwarding_signature(model: SemanticModel, traced: Traced) -> Signature | No
             break
         if param.default is not None and nodes.literal(param.default) is ...:
             # Such a default may mean something else where the class stands, so the callable goes on supplying it.
-            is_held = any(model.tree.is_inside(each.node, param.default) for each in traced.held)
+            ours = (held.node for held in traced.held if model.tree.has(held.node))
+            is_held = any(model.tree.is_inside(node, param.default) for node in ours)
             if is_held or model.values.of(param.default).is_module or (given is not None and len(given) <= index):
                 has_gap = True
                 continue
             if by_keyword or has_gap or is_keyword:
                 return None
-            rest = "inputs" if all(each.name.value != "inputs" for each, _ in inputs) else "more_inputs"
+            rest = "inputs" if all(other.name.value != "inputs" for other, _ in inputs) else "more_inputs"
             parameters.append(f"*{rest}")
             arguments.append(f"*{rest}")
             break
-        if param.default is None and any("=" in each for each in parameters):
+        if param.default is None and any("=" in written for written in parameters):
             parameters += [] if "*" in parameters else ["*"]
         parameters.append(f"{name}={model.tree.text(param.default)}" if param.default else name)
         arguments.append(f"{name}={name}" if is_keyword or has_gap else name)
     return Signature(
-        ", ".join(parameters), ", ".join(arguments), {each.lstrip("*").partition("=")[0] for each in parameters}
+        ", ".join(parameters), ", ".join(arguments), {written.lstrip("*").partition("=")[0] for written in parameters}
     )
 
 

@@ -1,7 +1,5 @@
 """What kind of callable `torch.jit.trace` is given, and whether it can take it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
@@ -9,13 +7,15 @@ import libcst as cst
 
 from torchlint.api import SemanticModel
 from torchlint.knowledge import capture
+from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.index.scopes import Binding
 from torchlint.semantic.infer.values import Instance
-from torchlint.semantic.resolve.functions import Callee
+from torchlint.semantic.resolve.functions import Callee, method_of
 from torchlint.syntax import nodes
 from torchlint.syntax.call_site import CallSite
 from torchlint_rules.capture._captures import Capture, Captures
 from torchlint_rules.capture._closures import Closure, Held
-from torchlint_rules.capture._objects import Objects
+from torchlint_rules.capture._referents import Referents
 
 _LONGEST_CHAIN = 8
 _GRAD_MODES = ("torch.no_grad", "torch.inference_mode", "torch.enable_grad")
@@ -35,6 +35,7 @@ class TracedForm(Enum):
 class Traced:
     """A callable that can't be traced."""
 
+    referents: Referents
     capture: Capture
     subject: cst.BaseExpression
     form: TracedForm
@@ -45,7 +46,7 @@ class Traced:
     blamed: Held | None = field(init=False)
 
     def __post_init__(self) -> None:
-        self.blamed = next((each for each in self.held if each.blames), None)
+        self.blamed = next((held for held in self.held if held.blames), None)
 
 
 def untraceable(model: SemanticModel, call: cst.Call) -> Traced | None:
@@ -53,131 +54,150 @@ def untraceable(model: SemanticModel, call: cst.Call) -> Traced | None:
     found = model.analysis(Captures).at(call) if model.call_to(call, capture.TRACE) else None
     if found is None or not isinstance(found.subject, cst.BaseExpression):
         return None
-    reader = _Reader(model.at(call), call)
-    form = reader.read(found.subject)
+    referents = Referents(model.at(call), call)
+    reader = _Reader(referents)
+    form = reader.read(Place(found.subject))
     if form is None:
         return None
-    held = reader.closure.held
+    unowned = reader.closure.held
     if form is TracedForm.MODULE:
-        held = [each for each in held if not reader.may_be_registered(each, found.subject)]
-    traced = Traced(found, found.subject, form, held, reader.callee, reader.partial)
+        unowned = [held for held in unowned if not _may_be_registered(referents, held, found.subject)]
+    callee = reader.callee if reader.callee and model.tree.has(reader.callee.function) else None
+    traced = Traced(referents, found, found.subject, form, unowned, callee, reader.partial)
     return traced if traced.blamed or form not in (TracedForm.FUNCTION, TracedForm.MODULE) else None
 
 
 class _Reader:
-    def __init__(self, model: SemanticModel, trace: cst.Call) -> None:
-        self._model = model
-        self._tree = model.tree
-        self.closure = Closure(model, trace)
+    """Finds the form of a callable, and fills the closure with what it holds."""
+
+    def __init__(self, referents: Referents) -> None:
+        self._model = referents.model
+        self._referents = referents
+        self.closure = Closure(referents)
         self.callee: Callee | None = None
         self.partial: CallSite | None = None
 
-    def read(self, node: cst.BaseExpression, depth: int = 0) -> TracedForm | None:
-        values = self._model.analysis(Objects).values(node)
+    def read(self, place: Place, depth: int = 0) -> TracedForm | None:
+        values = self._referents.value(place)
         if values.is_module:
-            return self._module(node, "forward", TracedForm.MODULE)
-        if isinstance(node, cst.Attribute) and (form := self._bound_method(node)):
-            return form
-        if (site := self._model.call_to(node, "functools.partial")) and site.node.args:
-            return self._partial(site, depth)
+            return self._module(place, "forward", TracedForm.MODULE)
         if (instance := values.only(Instance)) and instance.cls and instance.cls.defines("__call__"):
-            self._enter(node, "__call__")
+            self._enter(place, "__call__")
             return None if instance.cls.has_unknown_base else TracedForm.CALLABLE_OBJECT
-        if not self._sources(node) and (callee := self._model.calls.local_target(node)):
-            self.callee = callee
-            self.closure.enter(callee, self.closure.spell(node.value) if isinstance(node, cst.Attribute) else None)
-            return TracedForm.FUNCTION if self._is_plain(callee) else None
-        sources = self._sources(node)
-        return self.read(sources[0], depth + 1) if len(sources) == 1 and depth < _LONGEST_CHAIN else None
-
-    def may_be_registered(self, held: Held, module: cst.BaseExpression) -> bool:
-        """Whether a traced module may own what its `forward` reads from outside: it is put somewhere, or is a part."""
-        bindings = self._model.variables.bindings(held.node) if isinstance(held.node, cst.Name) else ()
-        if not bindings or any(each.assigned is None for each in bindings) or held.spelling == nodes.dotted(module):
-            return True
-        parts = (part for each in bindings if each.assigned for part in self._tree.walk(each.assigned, cst.Name))
-        if any(self._model.values.of(part).flattened().every(Instance) for part in parts):
-            return True
-        uses = (use for binding in bindings for use in self._model.variables.uses(binding))
-        return any(self._escapes(use, held) for use in uses)
-
-    def _escapes(self, node: cst.BaseExpression, held: Held) -> bool:
-        parent = self._tree.parent(node)
-        if isinstance(parent, cst.Call) and self._model.analysis(Objects).values(node).is_module:
-            return False
-        if isinstance(parent, cst.Attribute | cst.Subscript | cst.Call):
-            return self._escapes(parent, held)
-        inside = self._model.analysis(Objects).values(node).flattened()
-        is_part = any(inside.of_kind(Instance)) or (inside.tensor is not None and inside.tensor.is_parameter)
-        is_part |= isinstance(node, cst.Attribute) and not inside.tensor and not self._model.calls.local_target(node)
-        is_kept = isinstance(parent, cst.Arg | cst.Assign | cst.AnnAssign | cst.Return | cst.BaseElement | cst.Param)
-        return is_part and (is_kept or isinstance(parent, cst.BaseDictElement)) and node not in held.blames
-
-    def _sources(self, node: cst.BaseExpression) -> list[cst.BaseExpression]:
-        if not isinstance(node, cst.Call):
-            return self._model.analysis(Objects).sources(node)
-        if self._model.call_to(node.func, _GRAD_MODES):
-            return [each.value for each in node.args]
-        factory = self._model.calls.local_target(node.func)
-        for param in nodes.parameters(factory.function) if factory else ():
-            argument = factory.argument_for(param, node) if factory else None
-            if argument and (binding := self._model.scopes.binding_at(param)):
-                self.closure.spellings[binding] = self.closure.spell(argument)
-        return self._model.analysis(Objects).sources(node)
-
-    def _module(self, node: cst.BaseExpression, method: str, form: TracedForm) -> TracedForm | None:
-        if form is TracedForm.MODULE and any(
-            each.is_scripted for each in self._model.analysis(Objects).values(node).of_kind(Instance)
-        ):
+        sources = {source.node: source for source in self._model.flow.sources(place, callers=True)}
+        if len(sources) != 1 or depth > _LONGEST_CHAIN:
             return None
-        self.closure.hold(node)
-        self._enter(node, method)
+        (source,) = sources.values()
+        self._bind_factories(source)
+        return self._definition(Place(source.node, frame=source.frame), depth)
+
+    def _definition(self, place: Place, depth: int) -> TracedForm | None:
+        """For the expression that makes the callable, or names a `def`."""
+        node, home = place.node, self._model.file_of(place.node)
+        if isinstance(node, cst.Call):
+            if node.args and (site := home.call_to(node, "functools.partial")):
+                return self._partial(place, site, depth)
+            is_decorated = node.args and home.call_to(node.func, _GRAD_MODES)
+            return self.read(place.then(node.args[0].value), depth + 1) if is_decorated else None
+        owner = place.then(node.value) if isinstance(node, cst.Attribute) else None
+        if owner and (form := self._bound_method(owner, nodes.last_name(node) or "")):
+            return form
+        self.callee = self._referents.value(place).only(Callee)
+        if self.callee is None or self.callee.partial:
+            return None
+        self.closure.enter(self.callee, owner)
+        return TracedForm.FUNCTION if self._is_plain(self.callee) else None
+
+    def _bind_factories(self, source: Place) -> None:
+        """A function that a factory makes may close over the factory's parameters."""
+        for frame in reversed(list(source.frame.chain())) if source.frame else ():
+            scopes = self._model.file_of(frame.callee.function).scopes
+            for param in nodes.parameters(frame.callee.function):
+                argument, binding = frame.callee.argument_for(param, frame.call), scopes.binding_at(param)
+                if argument and binding:
+                    self._referents.bind(binding, Place(argument, frame=frame.caller))
+
+    def _module(self, place: Place, method: str, form: TracedForm) -> TracedForm | None:
+        modules = self._referents.value(place).of_kind(Instance)
+        if form is TracedForm.MODULE and any(module.is_scripted for module in modules):
+            return None
+        self.closure.hold(place)
+        self._enter(place, method)
         return form
 
-    def _enter(self, node: cst.BaseExpression, method: str) -> None:
-        instance = self._model.analysis(Objects).values(node).only(Instance)
-        if instance and instance.cls and (function := self._model.classes.find_method(instance.cls, method)):
-            self.callee = Callee(function, 1)
-            self.closure.enter(self.callee, self.closure.spell(node))
+    def _enter(self, place: Place, method: str) -> None:
+        instance = self._referents.value(place).only(Instance)
+        if instance and instance.cls and (callee := method_of(self._model, instance.cls, method)):
+            self.callee = callee
+            self.closure.enter(callee, place)
 
-    def _bound_method(self, node: cst.Attribute) -> TracedForm | None:
-        owners, name = self._model.analysis(Objects).values(node.value), node.attr.value
+    def _bound_method(self, owner: Place, name: str) -> TracedForm | None:
+        owners = self._referents.value(owner)
         if not owners.is_module:
             return None
         if name in ("forward", "__call__"):
-            return self._module(
-                node.value, "forward", TracedForm.MODULE if name == "forward" else TracedForm.MODULE_METHOD
-            )
-        if all(self._has_instance_method(each, name) for each in owners.of_kind(Instance)):
-            return self._module(node.value, name, TracedForm.MODULE_METHOD)
+            return self._module(owner, "forward", TracedForm.MODULE if name == "forward" else TracedForm.MODULE_METHOD)
+        methods = (module.cls and method_of(self._model, module.cls, name) for module in owners.of_kind(Instance))
+        if all(method and method.receiver for method in methods):
+            return self._module(owner, name, TracedForm.MODULE_METHOD)
         return None
 
-    def _has_instance_method(self, module: Instance, name: str) -> bool:
-        owner = module.cls.owner_of(name) if module.cls else None
-        definition = self._model.class_source(owner) if owner else None
-        if definition is None:
-            return False
-        classes = definition[0].classes
-        method = classes.method(classes.function_in(classes.of(definition[1]), name))
-        return method is not None and method.self_name is not None and not classes.is_property(method.node)
-
-    def _partial(self, site: CallSite, depth: int) -> TracedForm:
+    def _partial(self, place: Place, site: CallSite, depth: int) -> TracedForm:
         self.partial = site
-        inner = site.value(None, 0)
-        callee = self._model.calls.local_target(inner) if inner else None
+        inner = place.then(site.node.args[0].value)
+        callee = self._model.file_of(inner.node).calls.targets(inner.node).only
         rest = cst.Call(site.node.func, site.node.args[1:])
         for argument in rest.args:
             param = callee.parameter_for(argument, rest) if callee else None
-            if param and (binding := self._model.scopes.binding_at(param)):
-                self.closure.bind(argument.value, binding)
-            self.closure.hold_or_suspect(argument.value)
-        if inner and depth < _LONGEST_CHAIN and self.read(inner, depth + 1) in (None, TracedForm.PARTIAL):
+            if param and (binding := self._model.file_of(param).scopes.binding_at(param)):
+                self.closure.bind(place.then(argument.value), binding)
+            self.closure.hold_or_suspect(place.then(argument.value))
+        if self.read(inner, depth + 1) in (None, TracedForm.PARTIAL):
             self.callee = None
             self.closure.hold_or_suspect(inner)
         return TracedForm.PARTIAL
 
     def _is_plain(self, callee: Callee) -> bool:
         """Whether no decorator may have made something else of it."""
-        decorators = (each.decorator for each in getattr(callee.function, "decorators", ()))
-        named = (self._model.names.qualified(each.func if isinstance(each, cst.Call) else each) for each in decorators)
+        names = self._model.file_of(callee.function).names
+        decorators = (line.decorator for line in getattr(callee.function, "decorators", ()))
+        named = (names.qualified(it.func if isinstance(it, cst.Call) else it) for it in decorators)
         return all(name and name.startswith(("torch.", "builtins.")) for name in named)
+
+
+def _may_be_registered(referents: Referents, held: Held, module: cst.BaseExpression) -> bool:
+    """Whether a traced module may own what its `forward` reads from outside: it is put somewhere, or is a part."""
+    model = referents.model
+    is_ours = isinstance(held.node, cst.Name) and model.tree.has(held.node)
+    bindings = model.bindings(held.node) if is_ours else []
+    made = [binding.assigned for binding in bindings if binding.assigned]
+    if not made or len(made) < len(bindings) or held.spelling == nodes.dotted(module):
+        return True
+    ingredients = (name for value in made for name in model.tree.walk(value, cst.Name))
+    if any(model.values.of(name).flattened().every(Instance) for name in ingredients):
+        return True
+    return any(_escapes(referents, binding, held) for binding in bindings)
+
+
+def _escapes(referents: Referents, variable: Binding, held: Held) -> bool:
+    """Whether a module, or a part of it, may be stored on an object or given to code that isn't seen."""
+    model = referents.model
+    search = model.flow.forward(variable, wrappers=True)
+    for place in search:
+        home, node = model.file_of(place.node), place.node
+        parent = home.tree.parent(node)
+        if not place.path:
+            value = referents.value(place).flattened()
+            is_part = any(value.of_kind(Instance)) or (value.tensor is not None and value.tensor.is_parameter)
+            is_part |= isinstance(node, cst.Attribute) and not value.tensor and not value.every(Callee)
+            is_called = isinstance(parent, cst.Call) and value.is_module
+            if isinstance(parent, cst.Attribute | cst.Subscript | cst.Call) and not is_called:
+                search.add(place.then(parent))
+            if not is_part or node in held.blames or isinstance(parent, cst.Attribute | cst.Call):
+                search.prune()
+                continue
+        if isinstance(parent, cst.Arg) and not home.flow.goes_on(node):
+            return True
+    return not search.is_complete or any(
+        isinstance(store.binding.node, cst.Attribute) or store.binding.is_receiver for store in search.stores
+    )

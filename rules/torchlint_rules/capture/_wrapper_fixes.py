@@ -11,13 +11,13 @@ from torchlint.edits.editor import Editor
 from torchlint.edits.imports import Spelling
 from torchlint.findings import Edit, Fix
 from torchlint.knowledge.capture import MODULE_METHODS
+from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.infer.values import Container, Instance, Primitive
 from torchlint.semantic.model import SemanticModel
 from torchlint.syntax import nodes
 from torchlint_rules.capture._captures import Captures
 from torchlint_rules.capture._closures import Held
-from torchlint_rules.capture._freezing import Freezing
-from torchlint_rules.capture._objects import Objects
+from torchlint_rules.capture._freezing import may_be_frozen_unseen
 from torchlint_rules.capture._signatures import Signature, forwarding_signature
 from torchlint_rules.capture._traced import Traced, TracedForm
 
@@ -57,9 +57,7 @@ class WrapperFixes:
             call: tuple[Edit, ...] = (self._edit.replace(subject, f"{name}({_arguments(members)})"),)
         else:
             call = self._edit.wrap(subject, f"{name}(", f", {_arguments(members)})" if members else ")")
-            kept = _free_name(
-                "module" if self._model.analysis(Objects).values(subject).is_module else "function", members
-            )
+            kept = _free_name("module" if traced.referents.value(Place(subject)).is_module else "function", members)
             members = [_Member(kept, "", kept), *members]
             body = f"self.{kept}({signature.arguments})"
         code = self._class(name, base.text, traced, members, signature, body, place)
@@ -78,7 +76,7 @@ class WrapperFixes:
         blamed = traced.blamed
         if traced.form not in (TracedForm.FUNCTION, TracedForm.MODULE) or blamed is None or blamed.is_scripted:
             return True
-        return not (self._escapes(call) and self._model.analysis(Freezing).may_be_frozen_unseen(blamed.node))
+        return not (self._escapes(call) and may_be_frozen_unseen(self._model, blamed.node))
 
     def _escapes(self, trace: cst.Call) -> bool:
         """Whether the result may be stored on an object, passed on, or returned to a caller that isn't seen."""
@@ -129,7 +127,7 @@ class WrapperFixes:
         if self._edit.has_comment(subject):
             return None
         if isinstance(subject, cst.Lambda):
-            is_same = signature.parameters == ", ".join(each.name.value for each in nodes.parameters(subject))
+            is_same = signature.parameters == ", ".join(param.name.value for param in nodes.parameters(subject))
             return self._moved(subject.body, members, set(), subject) if is_same else None
         callee = subject.value if isinstance(subject, cst.Attribute) and subject.attr.value == "__call__" else subject
         moved = self._moved(callee, members, signature.names, None) if nodes.dotted(callee) else None
@@ -139,7 +137,7 @@ class WrapperFixes:
         self, code: cst.BaseExpression, members: list[_Member], shadowed: set[str], owner: cst.Lambda | None
     ) -> str | None:
         """`code` as it reads inside the class. None if it uses a local variable that the class doesn't keep."""
-        kept = {each.argument: each.name for each in members if each.stored == each.name}
+        kept = {member.argument: member.name for member in members if member.stored == member.name}
         start, text = self._tree.span(code).start, self._tree.text(code)
         names = [name for name in self._tree.walk(code, cst.Name) if self._model.scopes.is_read(name)]
         if re.search(r"[\r\n]|:=|\b__|\bsuper\b|\bf['\"]", text):
@@ -148,8 +146,8 @@ class WrapperFixes:
             scope = self._model.scopes.lookup(name.value, self._model.scopes.around(name))
             if owner and scope and self._tree.is_inside(scope.node, owner):
                 continue
-            chain = (each for each in (name, *self._tree.ancestors(name)) if nodes.root_name(each) is name)
-            if member := next((each for each in chain if nodes.dotted(each) in kept), None):
+            chain = (outer for outer in (name, *self._tree.ancestors(name)) if nodes.root_name(outer) is name)
+            if member := next((outer for outer in chain if nodes.dotted(outer) in kept), None):
                 span = self._tree.span(member)
                 text = f"{text[: span.start - start]}self.{kept[nodes.dotted(member) or '']}{text[span.end - start :]}"
             elif (scope and scope.parent) or name.value in shadowed or name.value == "self":
@@ -172,15 +170,15 @@ class WrapperFixes:
             purpose = f"Runs {label} as `forward`, so that it can be traced."
         else:
             purpose = f"Owns the weights that {label} uses, so that it can be traced."
-        modes = (each for each in traced.held if _has_mode(each))
+        modes = filter(_has_mode, traced.held)
         leader = next((member.name for held in modes for member in members if member.argument == held.spelling), None)
         lines = [
             f"class {name}({base}):",
             f'\t"""{purpose}"""',
             "",
-            f"\tdef __init__({', '.join(['self', *(each.name for each in members)])}):",
+            f"\tdef __init__({', '.join(['self', *(member.name for member in members)])}):",
             "\t\tsuper().__init__()",
-            *(f"\t\tself.{each.name} = {each.stored}" for each in members),
+            *(f"\t\tself.{member.name} = {member.stored}" for member in members),
             # `eval()` on the wrapper would switch the user's model too, and `jit.freeze` refuses a training module.
             *([f"\t\tself.training = {leader}.training"] if leader else []),
             "",
@@ -194,9 +192,9 @@ class WrapperFixes:
         """The fixes of one pass don't see each other, so each earlier trace of the same name has one set aside."""
         stem = _stem(traced.subject)
         earlier = [
-            each
-            for each in self._model.analysis(Captures).all
-            if self._tree.precedes(each.site.node, traced.capture.site.node) and _stem(each.subject) == stem
+            other
+            for other in self._model.analysis(Captures).all
+            if self._tree.precedes(other.site.node, traced.capture.site.node) and _stem(other.subject) == stem
         ]
         free = (name for name in _numbered(stem) if not self._tree.mentions(name))
         return next(islice(free, len(earlier), None))
@@ -222,11 +220,11 @@ def _numbered(stem: str) -> Iterator[str]:
 
 
 def _free_name(stem: str, members: list[_Member]) -> str:
-    return next(name for name in _numbered(stem) if all(each.name != name for each in members))
+    return next(name for name in _numbered(stem) if all(member.name != name for member in members))
 
 
 def _arguments(members: list[_Member]) -> str:
-    return ", ".join(each.argument for each in members)
+    return ", ".join(member.argument for member in members)
 
 
 def _registration(held: Held, nn: str) -> str | None:
@@ -247,5 +245,5 @@ def _has_mode(held: Held) -> bool:
     return (
         held.values.is_module
         and not is_optional
-        and not any(each.is_scripted for each in held.values.of_kind(Instance))
+        and not any(module.is_scripted for module in held.values.of_kind(Instance))
     )

@@ -4,12 +4,13 @@ from types import MappingProxyType
 import libcst as cst
 
 from torchlint.config.options import CaptureTarget
+from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.guards import Condition
 from torchlint.syntax import nodes
 from torchlint_rules.capture._captured import CapturedFunction
 from torchlint_rules.capture._captured_code import COMPILE, EXPORT, TRACE, CapturedCodeRule, Hazard
 from torchlint_rules.capture._captures import Captures
-from torchlint_rules.capture._contents import Contents, Source
+from torchlint_rules.capture._contents import Contents, Dependence
 
 
 class DataDependentBranch(CapturedCodeRule):
@@ -71,23 +72,22 @@ class DataDependentBranch(CapturedCodeRule):
         }
     )
 
-    def hazards(self, code: CapturedFunction) -> Iterator[Hazard]:
-        contents = Contents(code)
+    def hazards(self, code: CapturedFunction, contents: Contents) -> Iterator[Hazard]:
         for node in code.nodes():
             if isinstance(node, cst.If | cst.While | cst.IfExp | cst.CompIf):
                 action = "loops on a tensor's value" if isinstance(node, cst.While) else "branches on a tensor's value"
                 test = max(_operands(node.test), key=contents.of_test)
-                if source := contents.of_test(test):
+                if dependence := contents.of_test(test):
                     targets = {EXPORT, COMPILE}
                     if (
-                        source is Source.INPUT
+                        dependence is Dependence.INPUT
                         and not _only_checks(node)
                         and not _is_settled_in_a_trace(code, node.test)
                     ):
                         targets.add(TRACE)
                     yield Hazard(test, action, targets & _computed_under(code, contents, test))
             elif isinstance(node, cst.Assert):
-                for test in filter(contents.of_tensor, _operands(node.test)):
+                for test in (part for part in _operands(node.test) if contents.of_tensor(Place(part))):
                     advice = "Use `torch._check(condition.item())`, or check the input outside the model"
                     yield Hazard(test, "asserts on a tensor's value", {EXPORT}, help=advice)
 
@@ -108,8 +108,7 @@ def _is_settled_in_a_trace(code: CapturedFunction, test: cst.BaseExpression) -> 
 
 def _computed_under(code: CapturedFunction, contents: Contents, test: cst.BaseExpression) -> frozenset[CaptureTarget]:
     """A flag may take its value from a tensor only in a branch that some targets skip."""
-    origins = (each for each in code.model.origins(test, through_attributes=False) if contents.of_test(each))
-    return frozenset().union(*map(code.running, list(origins) or [test]))
+    return frozenset().union(*map(code.running, contents.readings(test)))
 
 
 def _only_checks(branch: cst.CSTNode) -> bool:

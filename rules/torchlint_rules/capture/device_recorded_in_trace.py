@@ -67,13 +67,12 @@ class DeviceRecordedInTrace(CapturedCodeRule):
     severity = Severity.WARNING
     consequences = MappingProxyType({frozenset({TRACE}): "a trace keeps the device that it saw, and fails on another"})
 
-    def hazards(self, code: CapturedFunction) -> Iterator[Hazard]:
+    def hazards(self, code: CapturedFunction, contents: Contents) -> Iterator[Hazard]:
         # An ONNX graph has no devices.
         if code.capture and code.capture.site.qualified == capture.ONNX_EXPORT:
             return
-        contents = Contents(code)
         for node in code.nodes():
-            if isinstance(node, cst.Call) and (recorded := recorded_device(code.model, contents, node)):
+            if isinstance(node, cst.Call) and (recorded := recorded_device(code, contents, node)):
                 fix = (
                     self.model.analysis(PortabilityFixes).for_recorded_device(recorded)
                     if code.model is self.model

@@ -3,10 +3,11 @@ from types import MappingProxyType
 
 import libcst as cst
 
+from torchlint.semantic.dataflow.search import Place
 from torchlint.syntax import nodes
 from torchlint_rules.capture._captured import CapturedFunction
 from torchlint_rules.capture._captured_code import EXPORT, TRACE, CapturedCodeRule, Hazard
-from torchlint_rules.capture._contents import Contents, Source
+from torchlint_rules.capture._contents import Contents, Dependence
 from torchlint_rules.capture._outputs import feeds_output
 
 # `torch.export` turns what these give into symbols.
@@ -70,15 +71,14 @@ class TensorValueFrozen(CapturedCodeRule):
         }
     )
 
-    def hazards(self, code: CapturedFunction) -> Iterator[Hazard]:
-        contents = Contents(code)
+    def hazards(self, code: CapturedFunction, contents: Contents) -> Iterator[Hazard]:
         for node in code.nodes():
-            if isinstance(node, cst.Call) and (conversion := contents.conversion(node)):
+            if isinstance(node, cst.Call) and (conversion := contents.conversion(Place(node))):
                 outer = self._number_made_of(code, node) if conversion.name == ".item()" else None
-                targets = {TRACE} if conversion.source is Source.INPUT else set()
+                targets = {TRACE} if conversion.dependence is Dependence.INPUT else set()
                 if outer or conversion.name not in _EXPORTABLE:
                     targets.add(EXPORT)
-                if targets & code.targets and feeds_output(code.model, node):
+                if targets & code.targets and feeds_output(code.recording, outer or node):
                     name = f"{nodes.dotted(outer.func)}()" if outer else conversion.name
                     yield Hazard(outer or node, f"takes a tensor's value out with `{name}`", targets)
 

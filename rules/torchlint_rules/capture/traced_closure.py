@@ -1,8 +1,9 @@
 import libcst as cst
 
-from torchlint.api import Rule, selectors
+from torchlint.api import Related, Rule, SemanticModel, selectors
 from torchlint.knowledge import capture
 from torchlint.syntax import nodes
+from torchlint_rules.capture._captured_code import elsewhere
 from torchlint_rules.capture._traced import Traced, TracedForm, untraceable
 from torchlint_rules.capture._wrapper_fixes import WrapperFixes
 
@@ -96,9 +97,13 @@ class TracedClosure(Rule):
             traced.subject,
             self._message(traced),
             self.model.analysis(WrapperFixes).for_trace(traced),
-            *(self.related(use, "it is used here") for use in (blamed.blames[:1] if blamed else ())),
+            *(self._related(traced.referents.model.file_of(use), use) for use in (blamed.blames[:1] if blamed else ())),
             help="Pass the tensor as an input, or detach it before the trace" if is_loose_tensor else None,
         )
+
+    def _related(self, home: SemanticModel, use: cst.BaseExpression) -> Related:
+        message = "it is used here"
+        return self.related(use, message) if self.tree.has(use) else elsewhere(home, use, message)
 
     def _message(self, traced: Traced) -> str:
         name = nodes.dotted(traced.subject)

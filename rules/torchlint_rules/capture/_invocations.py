@@ -1,0 +1,115 @@
+"""The project's functions that start to run when something is called, torch's containers and wrappers included.
+
+    self.body = nn.Sequential(Block(), head)
+    self.body(x)    # the call graph sees a library's class here, but `Block.forward` runs, and that of `head`
+
+Where the abstract value of the callee is vague, a backward search finds the modules that it may be or hold. This is a
+may analysis, and what the search doesn't reach is left out.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import libcst as cst
+
+from torchlint.api import SemanticModel
+from torchlint.knowledge import layers
+from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.infer.values import AbstractValue, Instance, Primitive, Value
+from torchlint.semantic.resolve.functions import Callee, call_method, is_super, method_of
+from torchlint.semantic.resolve.names import IN_FILE
+
+_HOLDERS = layers.MODULE_CONTAINERS | layers.WRAPPER_LAYERS
+_ITERATORS = ("children", "named_children")
+
+
+class Invocation(NamedTuple):
+    callee: Callee
+    instance: Instance | None = None
+    """The object whose method it is, if that is known."""
+
+
+def invoked_by(model: SemanticModel, called: Place, own: Instance | None = None) -> Iterator[Invocation]:
+    """What calling the value of an expression may run. `own` is the `self` of the code around it."""
+    home, node = model.file_of(called.node), called.node
+    if (name := home.names.qualified(node)) and IN_FILE not in name:
+        return
+    if not isinstance(node, cst.Attribute):
+        yield from methods_of(model, called, "forward", own)
+        return
+    is_own = is_super(node.value) or home.classes.class_of_self(node.value)
+    owners = home.values.of(node.value, called.frame)
+    if owners.tensor and not any(owners.of_kind(Instance)):
+        return
+    if not is_own:
+        method = "forward" if node.attr.value == "__call__" else node.attr.value
+        if methods := list(methods_of(model, called.then(node.value), method, own)):
+            yield from methods
+            return
+    for found in methods_of(model, called, "forward", own):
+        yield found._replace(instance=own) if is_own and found.instance is None else found
+
+
+def methods_of(model: SemanticModel, place: Place, name: str, own: Instance | None = None) -> Iterator[Invocation]:
+    """That method of each object that an expression may be. For `forward`, a function counts too."""
+    for value in _callables(model, place, own):
+        yield from _run_by(model, value, name)
+
+
+def _run_by(model: SemanticModel, value: Value, name: str) -> Iterator[Invocation]:
+    if isinstance(value, Callee) and name == "forward":
+        yield Invocation(value)
+    elif isinstance(value, Instance):
+        cls = value.cls
+        if cls and (callee := call_method(model, cls) if name == "forward" else method_of(model, cls, name)):
+            yield Invocation(replace(callee, is_scripted=value.is_scripted), value)
+        for member in (value.members or ()) if name == "forward" else ():
+            for callee, instance in _run_by(model, member, name):
+                is_scripted = callee.is_scripted or value.is_scripted
+                yield Invocation(replace(callee, gets_arguments=False, is_scripted=is_scripted), instance)
+
+
+def _callables(model: SemanticModel, start: Place, own: Instance | None) -> list[Value]:
+    found: dict[Value, None] = {}
+    search = model.flow.backward(start, callers=True, wrappers=True, into_containers=True)
+    for place in search:
+        home = model.file_of(place.node)
+        if not place.path:
+            value = home.values.of(place.node, place.frame).flattened()
+            found.update(dict.fromkeys(value))
+            if not _is_vague(value):
+                search.prune()
+                continue
+        if given := _constructor_argument(home, place.node, own):
+            search.add(Place(given, place.path))
+            search.prune()
+        elif holder := home.call_to(place.node, _HOLDERS):
+            for argument in holder.node.args:
+                search.add(place.then(argument.value, ()))
+        elif isinstance(place.node, cst.Call):
+            method = place.node.func
+            if isinstance(method, cst.Attribute) and method.attr.value in _ITERATORS:
+                search.add(place.then(method.value, ()))
+    return list(found)
+
+
+def _is_vague(value: AbstractValue) -> bool:
+    """Whether it may be, or hold, a module that it doesn't name. A container may have been added to."""
+    modules = (module for module in value.of_kind(Instance) if module.is_module and not module.is_scripted)
+    return Primitive.UNKNOWN in value or any(
+        module.cls is None or module.name == layers.MODULE or module.members for module in modules
+    )
+
+
+def _constructor_argument(
+    model: SemanticModel, node: cst.BaseExpression, instance: Instance | None
+) -> cst.BaseExpression | None:
+    """For a parameter of the `__init__` that made `instance`: what that very call, in any file, gave it."""
+    binding = model.variables.only_binding(node) if isinstance(node, cst.Name) else None
+    if not (binding and isinstance(binding.node, cst.Param) and instance and instance.cls and instance.site):
+        return None
+    initialiser = method_of(model, instance.cls, "__init__")
+    if initialiser is None or initialiser.function is not binding.scope.node:
+        return None
+    return initialiser.argument_for(binding.node, instance.site)
