@@ -59,7 +59,7 @@ class Recording:
         home = self.model.file_of(place.node)
         for binding in home.variables.bindings(place.node) if isinstance(place.node, cst.Name) else ():
             function, param = binding.scope.node, binding.node
-            if not isinstance(param, cst.Param) or home.values.frame_of(binding, place.frame):
+            if not isinstance(param, cst.Param) or place.is_in_call_of(binding):
                 continue
             assert isinstance(function, cst.FunctionDef | cst.Lambda)
             for call, callee in self.callers.get(function, {}).items():

@@ -195,7 +195,7 @@ class Contents:
     def _bound_to(self, place: Place, variable: cst.Name | cst.Attribute) -> Iterator[_Finding]:
         home = self._home(place)
         for binding in home.variables.bindings(variable):
-            if self._recording.is_input(binding) and not home.values.frame_of(binding, place.frame):
+            if self._recording.is_input(binding) and not place.is_in_call_of(binding):
                 yield Dependence.INPUT
         yield from self._recording.arguments(place)
         yield from self._augmented(place)

@@ -79,7 +79,7 @@ def addresses_of(model: SemanticModel, place: Place) -> Iterator[Address]:
         yield Address(cls.name, steps)
     elif isinstance(node, cst.Name):
         # A helper's variables hold other objects in its other calls.
-        bindings = (it for it in home.variables.bindings(node) if not home.values.frame_of(it, place.frame))
+        bindings = (it for it in home.variables.bindings(node) if not place.is_in_call_of(it))
         yield from (Address(binding, steps) for binding in bindings)
     elif isinstance(node, cst.Call) and not any(callee.gives_result for callee in home.calls.callees(node).all):
         yield Address(node, steps)

@@ -53,6 +53,10 @@ class Place:
     def labelled(self, label: Hashable) -> Place:
         return replace(self, label=label)
 
+    def is_in_call_of(self, variable: Binding) -> bool:
+        """Whether the search came by one call into the function that has the variable."""
+        return self.frame is not None and any(it.callee.function is variable.scope.node for it in self.frame.chain())
+
     def trail(self) -> Iterator[Place]:
         """The way that the search came, from here back to its start."""
         place: Place | None = self
