@@ -17,6 +17,7 @@ from typing import Any
 
 import libcst as cst
 
+from torchlint.semantic.index.scopes import IMPORTS
 from torchlint.semantic.model import SemanticModel
 from torchlint.semantic.resolve.names import IN_FILE
 from torchlint.syntax import nodes
@@ -177,7 +178,7 @@ def imported_from(*packages: Names) -> Selector:
     def find(search: Search) -> Iterator[cst.Name]:
         for package in wanted:
             for name in search.tree.named(package):
-                if isinstance(statement := search.tree.statement_of(name), cst.Import | cst.ImportFrom):
+                if isinstance(statement := search.tree.statement_of(name), IMPORTS):
                     yield from search.tree.nodes(cst.Name, statement)
 
     return Selector((cst.Name,), find)

@@ -48,7 +48,8 @@ def test_not_reported(code):
 @pytest.mark.parametrize(
     ("test", "rest", "after"),
     [
-        ("w is 'auto'", "print(w, f'{w}')", "w == 'auto'"),
+        ("w is 'auto'", "print(w, f'{w}')", "isinstance(w, str) and w == 'auto'"),
+        ("v is 'auto'", "print(v, f'{v}')", "v == 'auto'"),
         ("w is 'auto'", "load(w.lower(), w)", "w == 'auto'"),
         ("w.mode is 'auto'", "load(w)", "w.mode == 'auto'"),
         ("w is 'auto'", "w * 2", "isinstance(w, str) and w == 'auto'"),

@@ -62,6 +62,11 @@ def test_through_the_projects_other_files(tmp_path, code):
     assert last_callee(code, tmp_path / "acme/models/net.py") == "torch.nn.functional.relu"
 
 
+def test_an_imported_flag_is_the_other_files_variable(tmp_path):
+    write(tmp_path, {"config.py": "FAST = True"})
+    assert last_callee("from config import FAST\nFAST()", tmp_path / "net.py") == f"{tmp_path / 'config.py'}::FAST"
+
+
 def test_import_cycle_is_unknown(tmp_path):
     write(tmp_path, {"a.py": "from b import x", "b.py": "from a import x"})
     assert last_callee("from a import x\nx()", tmp_path / "net.py") is None

@@ -8,7 +8,7 @@ import libcst as cst
 
 from torchlint.edits.statements import StatementEdits
 from torchlint.findings import Edit
-from torchlint.semantic.index.scopes import imported_module
+from torchlint.semantic.index.scopes import FROM_IMPORTS, IMPORTS, imported_module
 from torchlint.semantic.model import SemanticModel
 from torchlint.syntax import nodes
 
@@ -50,7 +50,7 @@ class ImportSites:
                     if any(loaded.partition(".")[0] in wanted for loaded in _modules(statement)):
                         is_plain = self._tree.text(statement) == f"import {package}"
                         insert = self._statements.insert_after if is_plain else self._statements.insert_before
-                        if edit := insert(statement, code):
+                        if edit := insert(statement, laziness_of(statement) + code):
                             return edit
         return None
 
@@ -58,7 +58,7 @@ class ImportSites:
         """The imports that a block, by default the file, runs before `place`."""
         block = block or self._tree.module
         if id(block) not in self._imports:
-            self._imports[id(block)] = [found for found in nodes.statements(block) if isinstance(found, Import)]
+            self._imports[id(block)] = [found for found in nodes.statements(block) if isinstance(found, IMPORTS)]
         return [statement for statement in self._imports[id(block)] if self._tree.precedes(statement, place)]
 
     def _first_run(self, place: cst.CSTNode) -> list[Import]:
@@ -77,7 +77,7 @@ class ImportSites:
     def _among(self, run: Sequence[Import], code: str) -> Edit | None:
         """In the order that import sorters would mostly choose."""
         for statement in run:
-            is_later = isinstance(statement, cst.ImportFrom) or self._tree.text(statement) > code
+            is_later = isinstance(statement, FROM_IMPORTS) or self._tree.text(statement) > code
             if is_later and "__future__" not in _modules(statement):
                 return self._statements.insert_before(statement, code)
         return self._statements.insert_after(run[-1], code) if run else None
@@ -88,8 +88,13 @@ class ImportSites:
         return self._statements.insert_before(outermost[0], code) if outermost else None
 
 
+def laziness_of(statement: Import) -> str:
+    """The prefix for an import that is added beside `statement`, so that its package loads no sooner than it did."""
+    return "" if isinstance(statement, Import) else "lazy "
+
+
 def _modules(statement: Import) -> Iterator[str]:
-    if isinstance(statement, cst.ImportFrom):
+    if isinstance(statement, FROM_IMPORTS):
         yield imported_module(statement)
-    else:
+    elif not isinstance(statement.names, cst.ImportStar):
         yield from (nodes.dotted(alias.name) or "" for alias in statement.names)

@@ -12,7 +12,7 @@ from torchlint.edits.import_sites import ImportSites
 from torchlint.edits.statements import StatementEdits
 from torchlint.findings import Edit
 from torchlint.knowledge.aliases import canonical
-from torchlint.semantic.index.scopes import Binding, Scope
+from torchlint.semantic.index.scopes import IMPORTS, Binding, Scope
 from torchlint.semantic.model import SemanticModel
 from torchlint.syntax import nodes
 
@@ -96,7 +96,7 @@ class ImportEdits:
         if self._may_be_exported(binding) or (self._model.cells and not in_notebooks):
             return ()
         statement = self._tree.statement_of(binding.node)
-        assert isinstance(statement, cst.Import | cst.ImportFrom) and not isinstance(statement.names, cst.ImportStar)
+        assert isinstance(statement, IMPORTS) and not isinstance(statement.names, cst.ImportStar)
         if len(statement.names) > 1:
             return self._expressions.remove_item(list(statement.names), binding.node)
         return tuple(filter(None, [self._statements.delete(statement)]))

@@ -1,23 +1,35 @@
-"""What the conditions in a user's code say about the version of torch or torchvision."""
+"""What the conditions in a user's code say about the version of torch or torchvision.
 
-from __future__ import annotations
+A condition's *reading* is the oldest torch on which it holds, or `ANY` if it says nothing, or `FALLBACK` if it picks
+the arm for an old release.
+
+    if torch.__version__ >= "2.3":    # (2, 3), and its `else` reads FALLBACK
+    if not hasattr(torch, "amp"):     # FALLBACK
+
+Flags and helpers are followed into any file. Past four of them in a row, the reading is `ANY`.
+"""
 
 import re
+from collections.abc import Iterator
 
 import libcst as cst
 
 from torchlint.api import SemanticModel
 from torchlint.knowledge.tables import names
 from torchlint.knowledge.torch_api import Version, torch_for_vision
+from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.guards import Condition
 from torchlint.semantic.resolve.names import IN_FILE
 from torchlint.syntax import nodes
 
-# A reading is a lower bound on torch, or one of these: the condition says nothing, or picks the arm for an old release.
 ANY: Version = (0, 0)
 FALLBACK: Version = (-1, 0)
 
 MOST_STEPS = 4
+_BUDGET = 150
+IMPORT_ERRORS = names("ImportError ModuleNotFoundError")
+MISSING_ERRORS = IMPORT_ERRORS | {"AttributeError"}
+ANY_ERROR = names("Exception BaseException")
 _PROBES = names("builtins.hasattr builtins.getattr builtins.dir inspect.signature")
 _VERSION_READERS = names("importlib.metadata.version importlib_metadata.version pkg_resources.get_distribution")
 # Libraries export checks such as `is_torch_version` and `_TORCH_GREATER_EQUAL_2_3`. With any word beyond these, as in
@@ -28,7 +40,7 @@ _VERSION_WORDS = names(
 )
 _FILLER_WORDS = names("is has get check require requires parsed base installed current than or to at of and plus dev v")
 _WORD = re.compile(r"[a-z]+|\d+")
-_RELEASE = re.compile(r"""["'][a-z<>=~ ]*(\d+)\.(\d+)|\((\d+), *(\d+)""")
+_RELEASE = re.compile(r"[a-z<>=~ ]*(\d+)\.(\d+)")
 _REQUIREMENT = re.compile(r"([\w-]*) *([<>=!]=?)?")
 _OPERATORS: dict[type, str] = {
     cst.GreaterThan: ">",
@@ -47,16 +59,14 @@ class VersionChecks:
 
     def __init__(self, model: SemanticModel, package: str) -> None:
         self._model = model
-        self._tree = model.tree
         self._package = package
         self._packages = {"torch", package}
         self._versions = {f"{name}{path}.__version__" for name in self._packages for path in ("", ".version")}
-        self._readings: dict[tuple[int, bool], Version] = {}
+        self._readings: dict[tuple[Condition, int], Version] = {}
 
     def reading(self, condition: Condition, steps: int = MOST_STEPS) -> Version:
-        key = (id(condition.test), condition.holds)
+        key = (condition, steps)
         if key not in self._readings:
-            self._readings[key] = ANY
             parts = [self._read(part, steps) for part in condition.parts()] if steps else [ANY]
             self._readings[key] = FALLBACK if FALLBACK in parts else max(parts)
         return self._readings[key]
@@ -70,8 +80,10 @@ class VersionChecks:
                 return self._read_comparison(test, holds)
             case cst.Call():
                 return self._read_call(test, holds, steps)
-            case cst.Name() | cst.Attribute():
+            case cst.Name() | cst.Attribute() | cst.Subscript():
                 return self._read_flag(test, holds, steps)
+            case cst.NamedExpr():
+                return self.reading(Condition(test.value, holds), steps)
         return ANY
 
     def _read_comparison(self, test: cst.Comparison, holds: bool) -> Version:
@@ -96,75 +108,105 @@ class VersionChecks:
         arguments = [argument.value for argument in call.args]
         if isinstance(call.func, cst.Attribute) and self._mentions_version(call.func.value):
             return ANY if any(map(_names_a_build, arguments)) else _arm("==", holds, ANY)
-        if _RELEASE.search(text := self._tree.text(call)):
+        tree = self._model.file_of(call).tree
+        if self._written_release(call):
             # As in `compare_version("torch", ">=", "2.3")` and `RequirementCache("torch>=2.3")`.
             strings = [found for value in arguments if (found := _REQUIREMENT.match(nodes.string_value(value) or ""))]
             is_named = self._is_check_name(nodes.last_name(call.func)) or any(
                 found[1] in self._packages for found in strings
             )
             if is_named or any(map(self._mentions_version, arguments)):
-                operator = next((found[2] for found in strings if found[2]), None) or _operator_in(text)
+                words = " ".join(word.value for word in tree.nodes(cst.Name, call))
+                operator = next((found[2] for found in strings if found[2]), None) or _operator_in(words)
                 return _arm(operator, holds, self._release_in(call))
-        callee = self._model.calls.local_target(call.func)
-        results = self._model.calls.returns(callee.function) if callee else []
-        if len(results) == 1 and results[0]:
-            return self.reading(Condition(results[0], holds), steps - 1)
-        return self._read_flag(call.func, holds, steps)
+        return self._read_flag(call, holds, steps)
 
     def _read_flag(self, flag: cst.BaseExpression, holds: bool, steps: int) -> Version:
-        if imported := self._model.imported_constant(flag):
-            return self._in(imported[0]).reading(Condition(imported[1], holds), steps - 1)
-        if self._is_outside_check(flag):
-            return _arm(_operator_in(self._model.names.qualified(flag) or ""), holds, ANY)
-        origins = [origin for origin in self._model.origins(flag) if origin is not flag]
-        if settings := [origin for origin in origins if nodes.literal(origin) is holds]:
-            # Of `flag = False` before `try: ...; flag = True`, it is the other value that stands in the `try`.
-            others = (origin for origin in origins if origin not in settings)
-            if not holds and any(self._tree.enclosing(other, cst.Try) for other in others):
-                return FALLBACK
-            is_fallback = self._model.analysis(_compatibility.Compatibility).is_fallback
-            return FALLBACK if all(is_fallback(setting, package=self._package) for setting in settings) else ANY
-        return min((self.reading(Condition(origin, holds), steps - 1) for origin in origins), default=ANY)
+        """For a variable or a call: the weakest reading of what it may be given."""
+        named = flag.func if isinstance(flag, cst.Call) else flag
+        if self._is_outside_check(named):
+            return _arm(_operator_in(self._model.file_of(flag).names.qualified(named) or ""), holds, ANY)
+        values = self._given_to(flag)
+        if not values and isinstance(flag, cst.Call):
+            is_cast = self._model.file_of(flag).call_to(flag, "builtins.bool") and flag.args
+            values = [flag.args[0].value] if is_cast else []
+        if settings := [value for value in values if nodes.literal(value) is holds]:
+            others = [value for value in values if value not in settings]
+            is_fallback = all(self._is_set_for_old_release(setting, steps - 1) for setting in settings)
+            return (
+                FALLBACK
+                if is_fallback or any(self._replaces_default(other, holds, steps - 1) for other in others)
+                else ANY
+            )
+        return min((self.reading(Condition(value, holds), steps - 1) for value in values), default=ANY)
+
+    def _given_to(self, flag: cst.BaseExpression) -> list[cst.BaseExpression]:
+        """Its sources, except that `a and b` stays whole."""
+        search, joined = self._model.flow.backward(flag, budget=_BUDGET), []
+        for place in search:
+            if isinstance(place.node, cst.BooleanOperation) and not place.path:
+                joined.append(place.node)
+                search.prune()
+        made = (source.place.node for source in search.sources)
+        return [*joined, *(node for node in made if node is not flag)] if search.is_complete else []
+
+    def _is_set_for_old_release(self, setting: cst.BaseExpression, steps: int) -> bool:
+        file = self._model.file_of(setting)
+        handler = file.tree.enclosing(setting, cst.ExceptHandler)
+        if handler and caught_by(handler) & MISSING_ERRORS and self._tries_package(handler):
+            return True
+        return any(self.reading(condition, steps) == FALLBACK for condition in file.guards.around(setting))
+
+    def _replaces_default(self, value: cst.BaseExpression, default: bool, steps: int) -> bool:
+        """Whether a flag is given `value` only on a newer release: `found = False`, then `try: ...; found = True`."""
+        file = self._model.file_of(value)
+        if not default and self._tries_package(value):
+            return True
+        conditions = file.guards.around(value, early_exits=False)
+        return any(self.reading(Condition(test, not holds), steps) == FALLBACK for test, holds in conditions)
+
+    def _tries_package(self, node: cst.CSTNode) -> bool:
+        """Whether it is in a `try` that uses the package, and not one that looks for some other library."""
+        file = self._model.file_of(node)
+        attempt = file.tree.enclosing(node, cst.Try)
+        words = file.tree.nodes(cst.Name, attempt.body) if attempt else ()
+        spellings = (file.names.qualified(word) if file.scopes.is_read(word) else word.value for word in words)
+        return any((spelling or "").partition(".")[0] in self._packages for spelling in spellings)
 
     def _looks_for_feature(self, node: cst.BaseExpression) -> bool:
         """Whether it asks what a part of torch has: `hasattr(torch, "x")`, `signature(torch.load).parameters`."""
+        file = self._model.file_of(node)
 
         def is_probe(part: cst.BaseExpression) -> bool:
-            call = self._model.call_to(part, _PROBES)
+            call = file.call_to(part, _PROBES)
             subject = call.value(None, 0) if call else None
-            name = (self._model.names.qualified(subject) if subject else None) or ""
+            name = (file.names.qualified(subject) if subject else None) or ""
             # `torch.version` describes the build.
             return name.partition(".")[0] in self._packages and name != "torch.version"
 
-        return self._model.flow.depends_on(node, is_probe)
+        return file.flow.depends_on(node, is_probe)
 
     def _is_version(self, side: cst.BaseExpression, other: cst.BaseExpression) -> bool:
         """A version that comes from unreadable code shows itself by its name, and by being compared with a release."""
         if self._mentions_version(side):
             return True
-        is_quoted_release = self._release_in(other) != ANY and any(self._tree.walk(other, cst.SimpleString))
-        return is_quoted_release and any(self._is_check_name(name.value) for name in self._tree.walk(side, cst.Name))
+        tree = self._model.file_of(side).tree
+        is_named = any(self._is_check_name(name.value) for name in tree.nodes(cst.Name, side))
+        return is_named and bool(tree.nodes(cst.SimpleString, other)) and self._release_in(other) != ANY
 
-    def _mentions_version(self, node: cst.BaseExpression, steps: int = MOST_STEPS) -> bool:
-        def is_version(part: cst.BaseExpression) -> bool:
-            if reader := self._model.call_to(part, _VERSION_READERS):
-                return nodes.string_value(reader.value(None, 0)) in self._packages
-            is_word = isinstance(part, cst.Name) and not self._model.scopes.is_read(part)
-            if is_word or not isinstance(part, cst.Name | cst.Attribute):
-                return False
-            if self._model.names.qualified(part) in self._versions or self._is_outside_check(part):
+    def _mentions_version(self, node: cst.BaseExpression) -> bool:
+        """Whether it is computed from the package's version."""
+        for place in self._model.flow.backward(node, through=_operands, budget=_BUDGET):
+            file = self._model.file_of(place.node)
+            reader = file.call_to(place.node, _VERSION_READERS)
+            if reader and nodes.string_value(reader.value(None, 0)) in self._packages:
                 return True
-            if not steps:
-                return False
-            if imported := self._model.imported_constant(part):
-                return self._in(imported[0])._mentions_version(imported[1], steps - 1)
-            values = (binding.value for binding in self._model.bindings(part))
-            return any(value and self._mentions_version(value, steps // 2) for value in values)
-
-        return any(map(is_version, self._tree.walk(node, cst.BaseExpression)))  # type: ignore[type-abstract]
+            if file.names.qualified(place.node) in self._versions or self._is_outside_check(place.node):
+                return True
+        return False
 
     def _is_outside_check(self, node: cst.BaseExpression) -> bool:
-        name = self._model.names.qualified(node) or IN_FILE
+        name = self._model.file_of(node).names.qualified(node) or IN_FILE
         # `torch.torch_version` is a module, whose class wraps any version.
         return IN_FILE not in name and not name.startswith("torch.") and self._is_check_name(name.rpartition(".")[2])
 
@@ -176,15 +218,49 @@ class VersionChecks:
         return is_about_versions and not words.isdisjoint(self._packages)
 
     def _release_in(self, node: cst.BaseExpression) -> Version:
-        origin, *others = self._model.origins(node) or [node]
-        found = None if others else _RELEASE.search(self._tree.outer_text(origin))
+        source, *others = [Place(node)] if self._written_release(node) else self._model.flow.sources(node)
+        found = None if others else self._written_release(source.node)
         if found is None:
             return ANY
-        major, minor = (int(number) for number in found.groups() if number)
-        return torch_for_vision((major, minor)) if not major and self._package == "torchvision" else (major, minor)
+        return torch_for_vision(found) if not found[0] and self._package == "torchvision" else found
 
-    def _in(self, other: SemanticModel) -> VersionChecks:
-        return other.analysis(_compatibility.Compatibility).checks[self._package]
+    def _written_release(self, node: cst.BaseExpression) -> Version | None:
+        """The first `"2.3"`, `(2, 3)` or `f(2, 3)` in an expression."""
+        for part in self._model.file_of(node).tree.nodes(cst.BaseExpression, node):  # type: ignore[type-abstract]
+            items = part.elements if isinstance(part, cst.Tuple) else part.args if isinstance(part, cst.Call) else ()
+            match [nodes.number_value(item.value) for item in items[:2]]:
+                case [int(major), int(minor)]:
+                    return major, minor
+            if found := _RELEASE.match(nodes.string_value(part) or ""):
+                return int(found[1]), int(found[2])
+        return None
+
+
+def caught_by(handler: cst.ExceptHandler) -> frozenset[str]:
+    """The last names of the exceptions."""
+    if handler.type is None:
+        return ANY_ERROR
+    errors = [item.value for item in handler.type.elements] if isinstance(handler.type, cst.Tuple) else [handler.type]
+    return frozenset(filter(None, map(nodes.last_name, errors)))
+
+
+def _operands(place: Place) -> Iterator[Place]:
+    """What an expression is computed from. The search itself follows variables."""
+    parts: list[cst.BaseExpression] = []
+    match place.node:
+        case cst.Call(func=func, args=arguments):
+            parts = [func, *(argument.value for argument in arguments)]
+        case cst.Attribute(value=owner) | cst.Subscript(value=owner):
+            parts = [owner]
+        case cst.BinaryOperation(left=left, right=right):
+            parts = [left, right]
+        case cst.Comparison(left=left, comparisons=links):
+            parts = [left, *(link.comparator for link in links)]
+        case cst.Tuple(elements=elements) | cst.List(elements=elements):
+            parts = [] if place.path else [element.value for element in elements]
+        case cst.ListComp(for_in=loop) | cst.GeneratorExp(for_in=loop):
+            parts = [loop.iter]
+    return (place.then(part, ()) for part in parts)
 
 
 def _arm(operator: str, holds: bool, release: Version) -> Version:
@@ -202,6 +278,3 @@ def _names_a_build(node: cst.BaseExpression) -> bool:
     """Whether it is a string such as `"+cu118"` or `"rocm"`."""
     text = nodes.string_value(node)
     return text is not None and not text[:1].isdigit()
-
-
-from torchlint_rules._versions import compatibility as _compatibility  # noqa: E402  CYCLE

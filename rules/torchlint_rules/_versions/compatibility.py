@@ -1,6 +1,12 @@
-"""Which versions of torch a piece of code is meant for."""
+"""Which versions of torch a piece of code is meant for.
 
-from __future__ import annotations
+The *target* is the oldest torch that runs it. A *fallback* is code that runs only where a newer way is missing:
+
+    try:
+        from torch.amp import GradScaler
+    except ImportError:
+        from torch.cuda.amp import GradScaler    # old on purpose, so no rule objects
+"""
 
 import re
 from enum import Enum
@@ -8,19 +14,25 @@ from enum import Enum
 import libcst as cst
 
 from torchlint.api import SemanticModel
-from torchlint.knowledge.tables import names
 from torchlint.knowledge.torch_api import NEWEST_TORCH, Version
 from torchlint.semantic.index.guards import Condition, always_leaves
+from torchlint.semantic.index.scopes import IMPORTS
 from torchlint.syntax import nodes
-from torchlint_rules._versions.checks import ANY, FALLBACK, MOST_STEPS, VersionChecks
+from torchlint_rules._versions.checks import (
+    ANY,
+    ANY_ERROR,
+    FALLBACK,
+    IMPORT_ERRORS,
+    MISSING_ERRORS,
+    MOST_STEPS,
+    VersionChecks,
+    caught_by,
+)
 
 # The tables begin here, so every project is taken to have at least this.
 _OLDEST: Version = (1, 0)
 
-_ABOUT_VERSIONS = re.compile(r"torch(?!\.)|version", re.IGNORECASE)
-_IMPORT_ERRORS = names("ImportError ModuleNotFoundError")
-_MISSING_ERRORS = _IMPORT_ERRORS | {"AttributeError"}
-_ANY_ERROR = names("Exception BaseException")
+_VERSION_WORD = re.compile("torch|version", re.IGNORECASE)
 
 
 class Availability(Enum):
@@ -37,7 +49,7 @@ class Compatibility:
     def __init__(self, model: SemanticModel) -> None:
         self._model = model
         self._tree = model.tree
-        self.checks = {package: VersionChecks(model, package) for package in ("torch", "torchvision")}
+        self._checks = {package: VersionChecks(model, package) for package in ("torch", "torchvision")}
 
     def target_at(self, node: cst.CSTNode, package: str = "torch") -> Version:
         """The oldest torch that runs `node`: the project's, or a newer one that a version check insists on."""
@@ -60,34 +72,34 @@ class Compatibility:
 
     def is_fallback(self, node: cst.CSTNode, newer: str = "", package: str = "torch") -> bool:
         """Whether `node` is there for when the newer way is missing. `newer` is a word of that way."""
-        checks = self.checks[package]
+        checks = self._checks[package]
         if any(self._stands_in_for(newer, child, parent, checks) for child, parent in self._tree.lineage(node)):
             return True
         return self._model.calls.is_always_guarded(node, lambda condition: checks.reading(condition) == FALLBACK)
 
     def has_fallback(self, node: cst.CSTNode, word: str, newer: str = "") -> bool:
         """Whether the code is ready for the `word` that `node` uses to be missing."""
-        is_import = isinstance(self._tree.statement_of(node), cst.Import | cst.ImportFrom)
-        errors = _IMPORT_ERRORS | _ANY_ERROR if is_import else {"AttributeError", "TypeError"}
+        is_import = isinstance(self._tree.statement_of(node), IMPORTS)
+        errors = IMPORT_ERRORS | ANY_ERROR if is_import else {"AttributeError", "TypeError"}
         for child, parent in self._tree.lineage(node):
             if isinstance(child, cst.FunctionDef | cst.Lambda):
                 break
             for handler in parent.handlers if isinstance(parent, cst.Try) and child is parent.body else ():
-                if _caught(handler) & errors or self._has_word(handler, newer):
+                if caught_by(handler) & errors or self._has_word(handler, newer):
                     return True
-        tests = (self._model.call_to(each.test, "builtins.hasattr") for each in self._model.guards.around(node))
+        tests = (self._model.call_to(guard.test, "builtins.hasattr") for guard in self._model.guards.around(node))
         return any(test and nodes.string_value(test.value(None, 1)) == word for test in tests)
 
     def _checked_at(self, node: cst.CSTNode, package: str) -> Version:
-        return max([ANY, *map(self.checks[package].reading, self._model.guards.around(node))])
+        return max([ANY, *map(self._checks[package].reading, self._model.guards.around(node))])
 
     def _stands_in_for(self, newer: str, child: cst.CSTNode, parent: cst.CSTNode, checks: VersionChecks) -> bool:
         if isinstance(parent, cst.Try) and isinstance(child, cst.ExceptHandler):
-            return bool(_caught(child) & _MISSING_ERRORS) or self._has_word(parent.body, newer)
+            return bool(caught_by(child) & MISSING_ERRORS) or self._has_word(parent.body, newer)
         if isinstance(parent, cst.If | cst.IfExp) and child is not parent.test:
             # A check that can't be read shows its old arm by having the newer way in the other.
             other = parent.orelse if child is parent.body else parent.body
-            if other is None or not _ABOUT_VERSIONS.search(self._tree.text(parent.test)):
+            if other is None or not self._speaks_of_versions(parent.test):
                 return False
             return self._has_word(other, newer) and not self._has_word(child, newer)
         if lookup := self._model.call_to(parent, "builtins.getattr"):
@@ -95,6 +107,13 @@ class Compatibility:
         if isinstance(parent, cst.Assign) and child is parent.value:
             return self._is_overridden(parent, checks)
         return isinstance(parent, cst.IndentedBlock) and self._follows_attempt(child, parent, newer)
+
+    def _speaks_of_versions(self, test: cst.BaseExpression) -> bool:
+        """By a name or a string. In `torch.cuda.is_available()`, `torch` only says whose function it is."""
+        owners = {attribute.value for attribute in self._tree.nodes(cst.Attribute, test)}
+        words = [name.value for name in self._tree.nodes(cst.Name, test) if name.value != "torch" or name not in owners]
+        words += (string.raw_value.removeprefix("torch.") for string in self._tree.nodes(cst.SimpleString, test))
+        return any(map(_VERSION_WORD.search, words))
 
     def _is_overridden(self, assignment: cst.Assign, checks: VersionChecks) -> bool:
         """Whether it sets a default that a later check replaces: `f = old`, then `if hasattr(...): f = new`."""
@@ -120,11 +139,4 @@ class Compatibility:
         return False
 
     def _has_word(self, node: cst.CSTNode, word: str) -> bool:
-        return bool(word) and any(name.value == word for name in self._tree.walk(node, cst.Name))
-
-
-def _caught(handler: cst.ExceptHandler) -> frozenset[str]:
-    if handler.type is None:
-        return _ANY_ERROR
-    errors = [each.value for each in handler.type.elements] if isinstance(handler.type, cst.Tuple) else [handler.type]
-    return frozenset(filter(None, map(nodes.last_name, errors)))
+        return bool(word) and bool(self._tree.named(word, node))

@@ -1,19 +1,24 @@
-"""The axis that a softmax or a cross product without `dim` is probably meant to work on."""
+"""The axis that a softmax or a cross product without `dim` is probably meant to work on.
 
-from __future__ import annotations
+    F.softmax(scores)                       # the last, as nothing shows otherwise
+    F.softmax(scores.transpose(axis, 0))    # 0, where the chosen axis was put
+    F.softmax(conv(image))                  # unknown: the channels may be meant
+
+The input is followed back, into any file, through the operations that leave the axes in place.
+"""
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.api import CallSite, SemanticModel
 from torchlint.knowledge import layers, tensors
 from torchlint.knowledge.tables import names
+from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.infer.values import Instance
 from torchlint.syntax import nodes
-from torchlint.syntax.call_site import CallSite
 
-_LAST = -1
+LAST = -1
 _SWAPS = names("transpose swapaxes swapdims")
-_MOVES = names("movedim moveaxis")
+_REARRANGE = _SWAPS | names("movedim moveaxis")
 _KEEP_AXES = (
     tensors.ELEMENTWISE_UNARY | tensors.CASTS | names("contiguous clone detach to cuda cpu dropout masked_fill")
 )
@@ -22,68 +27,75 @@ _CHANNEL_LAYERS = names(
     "Conv#d ConvTranspose#d BatchNorm2d BatchNorm3d InstanceNorm#d Upsample MaxPool#d AvgPool#d PixelShuffle",
     "torch.nn.",
 )
-_LONGEST_CHAIN = 8
+_MOST_OPERATIONS = 100
 
 
-def meant_axis(model: SemanticModel, source: cst.BaseExpression | None, depth: int = 0) -> int | None:
-    """The last, unless `source` shows otherwise. None if it shows only that another may be meant.
+class MeantAxis:
+    """One question. It remembers the operations that it has seen, so a loop or a residual is read once."""
 
-    `source` is the input, or the layer before it in a `Sequential`.
-    """
-    if source is None or depth > _LONGEST_CHAIN:
-        return _LAST
-    tensor = model.values.of(source).tensor
-    if tensor and tensor.rank in (1, 2) and not _is_rearranged(model, source):
-        return _LAST
-    axes = {_axis_after(model, origin, depth + 1) for origin in model.origins(source)}
-    return axes.pop() if len(axes) == 1 else None
+    def __init__(self, model: SemanticModel) -> None:
+        self._model = model
+        self._after: dict[object, int | None] = {}
+
+    def of(self, place: Place) -> int | None:
+        """The last, unless the value shows otherwise. None if it shows only that another may be meant.
+
+        `place` is the input, or the layer before it in a `Sequential`.
+        """
+        tensor = self._model.file_of(place.node).values.of(place.node, place.frame).tensor
+        sources = self._model.flow.sources(place)
+        is_rearranged = any(nodes.last_name(getattr(source.node, "func", None)) in _REARRANGE for source in sources)
+        if tensor and tensor.rank in (1, 2) and not is_rearranged:
+            return LAST
+        for source in sources:
+            if (key := (source.node, source.frame)) not in self._after:
+                self._after[key] = LAST
+                self._after[key] = self._made_by(source) if len(self._after) < _MOST_OPERATIONS else None
+        return _only({self._after[source.node, source.frame] for source in sources})
+
+    def _made_by(self, source: Place) -> int | None:
+        node, file = source.node, self._model.file_of(source.node)
+        if isinstance(node, cst.BinaryOperation) and not isinstance(node.operator, cst.MatrixMultiply):
+            return _only({self.of(source.then(side)) for side in (node.left, node.right)} - {LAST} or {LAST})
+        if not isinstance(node, cst.Call):
+            return LAST
+        name, operands = nodes.last_name(node.func), [argument.value for argument in node.args]
+        made, called = (file.values.of(part, source.frame) for part in (node, node.func))
+        if isinstance(node.func, cst.Attribute) and not file.names.qualified(node.func) and not called.is_module:
+            operands.insert(0, node.func.value)
+        modules = [*made.of_kind(Instance), *called.of_kind(Instance)]
+        if name in _HAVE_CHANNELS or name == "permute" or any(map(self._ends_with_channels, modules)):
+            return None
+        if name in _REARRANGE:
+            return _destination(operands[1:], is_swap=name in _SWAPS)
+        keeps_axes = name in _KEEP_AXES or any(module.name in layers.ELEMENTWISE_LAYERS for module in modules)
+        return self.of(source.then(operands[0])) if keeps_axes and operands else LAST
+
+    def _ends_with_channels(self, layer: Instance) -> bool:
+        if layer.name != "torch.nn.Sequential" or layer.site is None:
+            return layer.name in _CHANNEL_LAYERS
+        file = self._model.file_of(layer.site)
+        last = last_shaping_layer(file, [argument.value for argument in CallSite(layer.site).positional])
+        return last is not None and any(made.name in _CHANNEL_LAYERS for made in file.values.of(last).of_kind(Instance))
 
 
-def _is_rearranged(model: SemanticModel, source: cst.BaseExpression) -> bool:
-    calls = (origin for origin in model.origins(source) if isinstance(origin, cst.Call))
-    return any(nodes.last_name(call.func) in _SWAPS | _MOVES for call in calls)
-
-
-def _axis_after(model: SemanticModel, node: cst.BaseExpression, depth: int) -> int | None:
-    if isinstance(node, cst.BinaryOperation) and not isinstance(node.operator, cst.MatrixMultiply):
-        axes = {meant_axis(model, side, depth) for side in (node.left, node.right)} - {_LAST}
-        return _LAST if not axes else axes.pop() if len(axes) == 1 else None
-    if not isinstance(node, cst.Call):
-        return _LAST
-    name, arguments = nodes.last_name(node.func), [argument.value for argument in node.args]
-    if isinstance(node.func, cst.Attribute) and not model.names.qualified(node.func):
-        is_layer = model.values.of(node.func).is_module
-        arguments = arguments if is_layer else [node.func.value, *arguments]
-    instances = [layer for part in (node, node.func) for layer in model.values.of(part).of_kind(Instance)]
-    if name in _HAVE_CHANNELS or any(_ends_with_channels(model, layer) for layer in instances):
-        return None
-    if name in _SWAPS | _MOVES:
-        return _destination(arguments[1:], is_swap=name in _SWAPS)
-    if name == "permute":
-        return None
-    if name in _KEEP_AXES or any(layer.name in layers.ELEMENTWISE_LAYERS for layer in instances):
-        return meant_axis(model, arguments[0] if arguments else None, depth)
-    return _LAST
+def last_shaping_layer(file: SemanticModel, stack: list[cst.BaseExpression]) -> cst.BaseExpression | None:
+    """The last of a `Sequential`'s layers that decides what the axes are."""
+    for layer in reversed(stack):
+        if not any(made.name in layers.ELEMENTWISE_LAYERS for made in file.values.of(layer).of_kind(Instance)):
+            return layer
+    return None
 
 
 def _destination(axes: list[cst.BaseExpression], *, is_swap: bool) -> int | None:
     """Where an axis that a variable names is put, as in `x.transpose(axis, 0)`."""
-    numbers = [nodes.number_value(axis) for axis in axes]
-    match numbers:
-        case [None, int(place)]:
-            return place
-        case [int(place), None] if is_swap:
-            return place
+    match [nodes.number_value(axis) for axis in axes]:
+        case [None, int(position)]:
+            return position
+        case [int(position), None] if is_swap:
+            return position
     return None
 
 
-def _ends_with_channels(model: SemanticModel, layer: Instance) -> bool:
-    if layer.name != "torch.nn.Sequential" or layer.creation is None:
-        return layer.name in _CHANNEL_LAYERS
-    members = (argument.value for argument in reversed(CallSite(layer.creation).positional))
-    last = next((member for member in members if not is_elementwise_layer(model, member)), None)
-    return last is not None and any(found.name in _CHANNEL_LAYERS for found in model.values.of(last).of_kind(Instance))
-
-
-def is_elementwise_layer(model: SemanticModel, node: cst.BaseExpression) -> bool:
-    return any(layer.name in layers.ELEMENTWISE_LAYERS for layer in model.values.of(node).of_kind(Instance))
+def _only(axes: set[int | None]) -> int | None:
+    return axes.pop() if len(axes) == 1 else None

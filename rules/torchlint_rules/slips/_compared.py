@@ -1,6 +1,8 @@
-"""What is known of a value that is compared with a string."""
+"""What is known of the value that `is` compares with a string: what makes it, and what else is done with it.
 
-from __future__ import annotations
+label = line.split()[0]    # built at run time, so it is never the same object as a literal
+weights * 2                # `weights` may be an array, which `==` compares element by element
+"""
 
 from collections.abc import Iterator
 
@@ -8,9 +10,11 @@ import libcst as cst
 
 from torchlint.api import SemanticModel
 from torchlint.knowledge.tables import names
+from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.index.scopes import BindingKind
 from torchlint.semantic.infer.values import Confidence, Primitive, Tensor
 from torchlint.syntax import nodes
-from torchlint_rules.slips._strings import Strings
+from torchlint_rules.slips._strings import is_device, is_string, is_string_constant, is_string_literal
 
 _STRING_BUILDERS = names(
     "capitalize casefold decode format join lower lstrip read read_text readline rstrip strip title upper"
@@ -19,47 +23,89 @@ _STRING_METHODS = _STRING_BUILDERS | names("startswith endswith encode splitline
 _PARSERS = names("builtins.input json.load json.loads yaml.load yaml.safe_load pickle.load pickle.loads os.getenv")
 _PARSING_METHODS = names("parse_args parse_known_args readlines splitlines split rsplit partition rpartition")
 _TAKE_ANYTHING = names("print str repr format ValueError KeyError NotImplementedError RuntimeError", "builtins.")
+_ARRAY_LIBRARIES = names("numpy pandas scipy sklearn")
+
+
+def is_compared_by_value(model: SemanticModel, string: cst.BaseExpression, other: cst.BaseExpression) -> bool:
+    """Whether an identity test against a variable that holds a string must have been meant as equality."""
+    if nodes.literal(other) is not ... or isinstance(other, cst.Ellipsis):
+        return False
+    if not is_string_constant(model, string):
+        return is_string(model, other) or not _may_be_sentinel(model, other)
+    # After `value = table.get(key, MISSING)` the string is a sentinel, and the very same object.
+    sentinel = model.flow.identities(string)
+    return not any(
+        sentinel & model.flow.identities(argument.value, place.frame)
+        for place in model.flow.backward(other)
+        if isinstance(place.node, cst.Call)
+        for argument in place.node.args
+    )
 
 
 def is_built_at_run_time(model: SemanticModel, node: cst.BaseExpression) -> bool:
     """Whether it is seen to be parsed, read or put together, which makes another object than any literal."""
-    return any(_builds(model, origin) for origin in model.origins(node))
+    return any(_builds(model, source) for source in model.flow.sources(node))
 
 
-def may_be_array(model: SemanticModel, node: cst.BaseExpression) -> bool:
-    """Whether the code leaves room for an array there, which `==` would compare element by element."""
+def may_be_array(model: SemanticModel, node: cst.BaseExpression, *, from_any_caller: bool) -> bool:
+    """Whether the code leaves room for an array there. `from_any_caller` also allows for what other files pass."""
     values = model.flow.value_at_sources(node)
     if Primitive.ARRAY in values or any(tensor.confidence > Confidence.POSSIBLE for tensor in values.of_kind(Tensor)):
         return True
-    if model.analysis(Strings).is_string(node) or all(_builds(model, origin) for origin in model.origins(node)):
+    sources = model.flow.sources(node)
+    if is_string(model, node) or all(_builds(model, source) for source in sources):
         return False
-    places = (place for read in _reads_alike(model, node) for place in model.flow.forward(read))
-    uses = [place.node for place in places if not place.path and model.tree.has(place.node)]
+    reads = _reads_alike(model, node)
+    search = model.flow.forward(next(reads, node), callers=False)
+    for read in reads:
+        search.add(Place(read))
+    uses = [place.node for place in search if not place.path and model.tree.has(place.node)]
     if any(_is_used_as_string(model, use) and not model.guards.around(use) for use in uses):
         return False
-    return not all(_suits_a_string(model, use) for use in uses)
+    if from_any_caller and _works_with_arrays(model) and any(_is_parameter(model, at.node) for at in sources):
+        return True
+    return not search.is_complete or not all(_suits_a_string(model, use) for use in uses)
 
 
-def _builds(model: SemanticModel, node: cst.BaseExpression) -> bool:
+def _may_be_sentinel(model: SemanticModel, node: cst.BaseExpression) -> bool:
+    """Whether it may be a fixed object, such as `UNSET` or `Mode.FAST`, and not something passed in or computed."""
+    root = nodes.root_name(node)
+    bindings = model.variables.bindings(root) if root else ()
+    if not bindings or not all(isinstance(binding.scope.node, cst.FunctionDef) for binding in bindings):
+        return True
+    return any(model.file_of(at.node).call_to(at.node, "builtins.object") for at in model.flow.sources(node))
+
+
+def _builds(model: SemanticModel, source: Place) -> bool:
+    node, file = source.node, model.file_of(source.node)
     match node:
         case cst.FormattedString():
             return any(isinstance(part, cst.FormattedStringExpression) for part in node.parts)
         case cst.Call(func=cst.Attribute(attr=method)) if method.value in _STRING_BUILDERS | _PARSING_METHODS:
-            return not model.values.of(node).flattened().tensor
+            return not file.values.of(node, source.frame).flattened().tensor
         case cst.Call():
-            return model.call_to(node, _PARSERS) is not None
-        case cst.Attribute(attr=cst.Name("type")) if model.analysis(Strings).is_device(node.value):
+            return file.call_to(node, _PARSERS) is not None
+        case cst.Attribute(attr=cst.Name("type")) if is_device(file, node.value):
             return True
         case cst.Attribute() | cst.Subscript():
-            # One step only: a loop such as `node = node.next` has no first origin.
-            return any(isinstance(whole, cst.Call) and _builds(model, whole) for whole in model.origins(node.value))
+            # One step only: a loop such as `node = node.next` has no first source.
+            wholes = model.flow.sources(source.then(node.value))
+            return any(isinstance(whole.node, cst.Call) and _builds(model, whole) for whole in wholes)
     return False
+
+
+def _works_with_arrays(model: SemanticModel) -> bool:
+    return model.uses_torch or not _ARRAY_LIBRARIES.isdisjoint(model.tree.identifiers)
+
+
+def _is_parameter(model: SemanticModel, source: cst.BaseExpression) -> bool:
+    return any(binding.kind is BindingKind.PARAMETER for binding in model.file_of(source).bindings(source))
 
 
 def _reads_alike(model: SemanticModel, node: cst.BaseExpression) -> Iterator[cst.BaseExpression]:
     """The expressions that may give the same value."""
     if isinstance(node, cst.Name) and (bindings := model.bindings(node)):
-        yield from (use for binding in bindings for use in model.variables.uses(binding))
+        yield from (read for binding in bindings for read in model.reads(binding))
     elif isinstance(node, cst.Attribute):
         yield from filter(model.scopes.is_read, model.tree.attributes_named(node.attr.value))
     else:
@@ -78,7 +124,7 @@ def _suits_a_string(model: SemanticModel, use: cst.BaseExpression) -> bool:
     if isinstance(parent, cst.Comparison | cst.ComparisonTarget | cst.FormattedStringExpression):
         return True
     if isinstance(parent, cst.BinaryOperation):
-        return any(map(model.analysis(Strings).is_literal, (parent.left, parent.right)))
+        return is_string_literal(parent.left) or is_string_literal(parent.right)
     call = model.tree.call_given(use)
     if call and (model.call_to(call, _TAKE_ANYTHING) or nodes.last_name(call.func) == "format"):
         return True

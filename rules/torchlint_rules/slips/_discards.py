@@ -1,6 +1,8 @@
-"""Expression statements that throw a value away on purpose."""
+"""Expression statements that throw a value away on purpose.
 
-from __future__ import annotations
+A *probe* runs to see whether it fails, an *exercise* runs to be timed or to warm something up, and a notebook
+*displays* the last line of a cell.
+"""
 
 import re
 from itertools import islice
@@ -32,7 +34,7 @@ class Discards:
         """Whether it runs to see if it fails: as the point of a `try`, or where an error is expected."""
         for child, parent in self._tree.lineage(statement):
             if isinstance(parent, cst.Try) and child is parent.body:
-                catches = any(nodes.last_name(each.type) != "KeyboardInterrupt" for each in parent.handlers)
+                catches = any(nodes.last_name(handler.type) != "KeyboardInterrupt" for handler in parent.handlers)
                 if catches and self._is_tried(statement, parent):
                     return True
             elif isinstance(parent, cst.With) and any(expects_failure(item.item) for item in parent.items):
@@ -44,9 +46,9 @@ class Discards:
         if not self._model.cells or self._model.scopes.around(statement).parent:
             return False
         end = self._tree.outer_span(statement).end
-        cell = next((each for each in self._model.cells if each.start < end <= each.end), None)
+        cell = next((span for span in self._model.cells if span.start < end <= span.end), None)
         is_last = cell is not None and not self._tree.source.code[end : cell.end].strip("; \t\r\n")
-        return is_last and not any(isinstance(each, cst.For | cst.While) for each in self._tree.ancestors(statement))
+        return is_last and not any(isinstance(outer, cst.For | cst.While) for outer in self._tree.ancestors(statement))
 
     def is_exercise(self, statement: cst.Expr) -> bool:
         """Whether it runs to be timed or observed, or to warm something up."""
@@ -61,7 +63,7 @@ class Discards:
 
     def is_in_test(self, statement: cst.Expr) -> bool:
         """Whether pytest or unittest would collect the function around it."""
-        functions = (each for each in self._tree.ancestors(statement) if isinstance(each, cst.FunctionDef))
+        functions = (outer for outer in self._tree.ancestors(statement) if isinstance(outer, cst.FunctionDef))
         return any(function.name.value.startswith("test_") for function in functions)
 
     def _is_tried(self, statement: cst.Expr, attempt: cst.Try) -> bool:
@@ -71,8 +73,8 @@ class Discards:
         if len(steps) <= _LONGEST_PROBE or len(steps) > _LONGEST_EXERCISE:
             return len(steps) <= _LONGEST_PROBE
         return all(
-            isinstance(each, cst.Expr) or nodes.literal(getattr(each, "value", None)) is not ...
-            for each in steps[steps.index(statement) :]
+            isinstance(step, cst.Expr) or nodes.literal(getattr(step, "value", None)) is not ...
+            for step in steps[steps.index(statement) :]
         )
 
     def _is_measured(self, node: cst.CSTNode) -> bool:
@@ -86,7 +88,7 @@ class Discards:
                     return False
                 case cst.For() if self._only_repeats(parent):
                     return True
-                case cst.With() if not all(self._model.call_to(each.item, effects.CONTEXTS) for each in parent.items):
+                case cst.With() if not all(self._model.call_to(item.item, effects.CONTEXTS) for item in parent.items):
                     return True
                 case cst.FunctionDef():
                     break
@@ -97,7 +99,7 @@ class Discards:
         if not self._only_runs(statement):
             return False
         if id(statement) not in self._positions:
-            self._positions.update({id(each): index for index, each in enumerate(block.body)})
+            self._positions.update({id(line): index for index, line in enumerate(block.body)})
         start = self._positions[id(statement)] + 1
         for later in block.body[start : start + _LONGEST_EXERCISE]:
             if not isinstance(later, cst.SimpleStatementLine):
@@ -110,7 +112,7 @@ class Discards:
 
     def _reads_clock(self, node: cst.CSTNode) -> bool:
         callees = (call.func for call in self._tree.walk(node, cst.Call))
-        spellings = (self._model.names.qualified(each) or nodes.last_name(each) or "" for each in callees)
+        spellings = (self._model.names.qualified(callee) or nodes.last_name(callee) or "" for callee in callees)
         return any(name.rpartition(".")[2] in _CLOCKS for name in spellings)
 
     def _only_runs(self, node: cst.CSTNode) -> bool:

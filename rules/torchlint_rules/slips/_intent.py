@@ -1,8 +1,10 @@
-"""Whether the code after a discarded result shows that the result was wanted."""
+"""Whether the code after a discarded result shows that the result was wanted. That decides the severity, and the fix.
 
-from __future__ import annotations
+x.cuda()
+model.cuda()(x)    # wanted: the module has moved, so its input must too
+x.numpy()          # unwanted: this works only because `x` stayed on the CPU
+"""
 
-from collections.abc import Iterator
 from enum import Enum, auto
 
 import libcst as cst
@@ -11,7 +13,7 @@ from torchlint.api import SemanticModel
 from torchlint.knowledge import effects, layers
 from torchlint.knowledge.tables import names
 from torchlint.semantic.infer.values import DeviceKind
-from torchlint_rules.slips._purity import PureCall, Purity
+from torchlint_rules.slips._purity import PureCall, reads_after
 
 _KEEP_VALUES = effects.CONVERSIONS | names("clone contiguous detach")
 _MUST_MATCH_MODULE = effects.CONVERSIONS & layers.MODULE_TRANSFORMS - {"float"}
@@ -33,12 +35,14 @@ def intent_of(model: SemanticModel, call: PureCall, statement: cst.Expr) -> Inte
     # Code that needed the new shape would have failed at its first run.
     if steps & effects.RESHAPES:
         return Intent.UNWANTED
-    reads = model.analysis(Purity).reads_after(subject, statement)
+    reads = reads_after(model, subject, statement)
     if not steps <= _KEEP_VALUES:
         return Intent.WANTED if reads or not isinstance(subject, cst.Name) else Intent.UNCLEAR
     if steps.isdisjoint(_MUST_MATCH_MODULE):
         return Intent.UNCLEAR
-    verdicts = {_after_conversion(model, read, steps) for read in reads}
+    places = (place for read in reads for place in model.flow.forward(read, callers=False, fields=False))
+    uses = {place.node for place in places if not place.path and model.tree.has(place.node)}
+    verdicts = {_after_conversion(model, use, steps) for use in uses}
     return next((verdict for verdict in (Intent.UNWANTED, Intent.WANTED) if verdict in verdicts), Intent.UNCLEAR)
 
 
@@ -62,18 +66,19 @@ def _after_conversion(model: SemanticModel, read: cst.BaseExpression, steps: set
     call = model.tree.call_given(read)
     if call is None or not isinstance(call.func, cst.Name) or model.names.qualified(call.func):
         return Intent.UNCLEAR
-    applied = set(_conversions_of(model, call.func))
+    applied = _methods_applied_to(model, call.func)
     if applied & steps & _MUST_MATCH_MODULE:
         return Intent.WANTED
-    builders = [origin for origin in model.origins(call.func) if isinstance(origin, cst.Call)]
-    is_placed = "to" in applied or any("device" in model.tree.text(builder) for builder in builders)
+    builders = [source.node for source in model.flow.sources(call.func) if isinstance(source.node, cst.Call)]
+    words = (word.value for builder in builders for word in model.file_of(builder).tree.nodes(cst.Name, builder))
+    is_placed = "to" in applied or any("device" in word for word in words)
     return Intent.UNWANTED if builders and not is_placed else Intent.UNCLEAR
 
 
-def _conversions_of(model: SemanticModel, module: cst.Name) -> Iterator[str]:
-    """The methods, such as `cuda`, that are called on a module as it is made or later."""
-    for binding in model.variables.bindings(module):
-        if binding.assigned:
-            yield from _methods(binding.assigned, module)
-        uses = (place.node for place in model.flow.forward(binding, wrappers=True) if not place.path)
-        yield from (method[0] for method in map(model.tree.method_call_on, uses) if method)
+def _methods_applied_to(model: SemanticModel, module: cst.Name) -> set[str]:
+    """Those, such as `cuda`, that are called on a module as it is made or later, in any file."""
+    earlier = list(model.flow.backward(module, wrappers=True))
+    variables = {binding for place in earlier for binding in model.file_of(place.node).bindings(place.node)}
+    later = (place for binding in variables for place in model.flow.forward(binding, wrappers=True, callers=False))
+    aliases = (place.node for place in (*earlier, *later) if not place.path)
+    return {method[0] for alias in aliases if (method := model.file_of(alias).tree.method_call_on(alias))}

@@ -1,7 +1,8 @@
 import libcst as cst
 
-from torchlint.api import Edit, Fix, Rule, Span, selectors
+from torchlint.api import CallSite, Edit, Fix, Rule, Span, selectors
 from torchlint.knowledge import effects
+from torchlint.semantic.resolve.functions import named_function
 from torchlint.syntax import nodes
 from torchlint_rules.slips._discards import Discards
 
@@ -47,17 +48,25 @@ class ContextNotEntered(Rule):
 
     code = "TL403"
     help = "Enter it: put the code that it should cover in a `with` block"
-    starts_from = selectors.calls_to(effects.LAZY_CONTEXTS).enclosing(cst.Expr) | selectors.nodes_of(cst.With)
+    starts_from = selectors.nodes_of(cst.Expr, cst.With)
 
     def visit_Expr(self, node: cst.Expr) -> None:
-        call = self.model.call_to(node.value, effects.LAZY_CONTEXTS)
-        if call and not self.model.analysis(Discards).is_probe(node):
-            self.report(node.value, f"`{call.name}(...)` is never entered, so it has no effect")
+        call = node.value
+        if not isinstance(call, cst.Call):
+            return
+        if self.model.call_to(call, effects.LAZY_CONTEXTS):
+            message = f"`{CallSite(call).name}(...)` is never entered, so it has no effect"
+        elif self._returns_new_context(call):
+            message = f"`{CallSite(call).name}(...)` returns a context manager that is never entered, and has no effect"
+        else:
+            return
+        if not self.model.analysis(Discards).is_probe(node):
+            self.report(call, message)
 
     def visit_With(self, node: cst.With) -> None:
         for item in node.items:
             links = _links(item.item)
-            lost = [each for each in _operands(item.item)[:-1] if self._is_context(each)]
+            lost = [operand for operand in _operands(item.item)[:-1] if self._is_context(operand)]
             if lost:
                 name = nodes.dotted(lost[0].func if isinstance(lost[0], cst.Call) else lost[0]) or "the first"
                 self.report(
@@ -67,8 +76,18 @@ class ContextNotEntered(Rule):
                     help="Separate context managers with commas",
                 )
 
+    def _returns_new_context(self, call: cst.Call) -> bool:
+        """Whether it calls a helper, in any file, that only ever ends with the likes of `return torch.no_grad()`."""
+        callee = named_function(self.model, call.func)
+        if callee is None or getattr(callee.function, "decorators", None):
+            return False
+        file = self.model.file_of(callee.function)
+        results = file.calls.returns(callee.function) if file.tree.nodes(cst.Return, callee.function) else []
+        return bool(results) and all(file.call_to(result, effects.LAZY_CONTEXTS) for result in results)
+
     def _is_context(self, node: cst.BaseExpression) -> bool:
-        return all(self.model.call_to(each, effects.CONTEXTS) for each in self.model.origins(node))
+        made = (source.node for source in self.model.flow.sources(node))
+        return all(self.model.file_of(call).call_to(call, effects.CONTEXTS) for call in made)
 
     def _with_commas(self, block: cst.With, item: cst.WithItem, links: list[cst.BooleanOperation]) -> Fix | None:
         whole = self.tree.outer_span(item.item)

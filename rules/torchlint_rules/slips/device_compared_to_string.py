@@ -1,8 +1,14 @@
 import libcst as cst
 
 from torchlint.api import Fix, Rule
+from torchlint.knowledge.tables import names
+from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.index.writes import ANY_ITEM
 from torchlint.syntax import nodes
-from torchlint_rules.slips._strings import Strings
+from torchlint_rules.slips._strings import is_device, is_string
+
+_DISPLAYS = (cst.Tuple, cst.List, cst.Set)
+_COLLECTORS = names("tuple list set frozenset", "builtins.")
 
 
 class DeviceComparedToString(Rule):
@@ -42,22 +48,27 @@ class DeviceComparedToString(Rule):
     help = 'Compare its type, as in `device.type == "cuda"`'
 
     def visit_Comparison(self, node: cst.Comparison) -> None:
-        if len(node.comparisons) > 1 or isinstance(node.comparisons[0].comparator, cst.Integer | cst.Float):
-            return
         operator, left, right = node.comparisons[0].operator, node.left, node.comparisons[0].comparator
+        if len(node.comparisons) > 1 or isinstance(right, cst.Integer | cst.Float):
+            return
         if isinstance(operator, cst.Equal | cst.NotEqual):
             self._check(node, left, [right])
             self._check(node, right, [left])
         elif isinstance(operator, cst.In | cst.NotIn):
-            match self.model.origins(right):
-                case [cst.Tuple(elements=elements) | cst.List(elements=elements) | cst.Set(elements=elements)]:
-                    self._check(node, left, [element.value for element in elements])
+            self._check(node, left, self._members(right))
+
+    def _members(self, collection: cst.BaseExpression) -> list[cst.BaseExpression]:
+        """All that a list, tuple or set may hold, in any file. Empty for anything else."""
+        made = (source.node for source in self.model.flow.sources(collection))
+        if not all(isinstance(node, _DISPLAYS) or self.model.file_of(node).call_to(node, _COLLECTORS) for node in made):
+            return []
+        items = self.model.flow.backward(Place(collection, (ANY_ITEM,))).run()
+        return [source.place.node for source in items.sources] if items.is_complete else []
 
     def _check(self, node: cst.Comparison, device: cst.BaseExpression, others: list[cst.BaseExpression]) -> None:
-        strings = self.model.analysis(Strings)
-        if not others or not all(map(strings.is_string, others)) or not strings.is_device(device):
+        if nodes.literal(device) is not ... or not others or not all(is_string(self.model, other) for other in others):
             return
-        if self._allows_for_both(node, device):
+        if not is_device(self.model, device) or self._allows_for_both(node, device):
             return
         outcome = "false" if isinstance(node.comparisons[0].operator, cst.Equal | cst.In) else "true"
         name = f"`{dotted}`" if (dotted := nodes.dotted(device)) else "This"
@@ -67,21 +78,21 @@ class DeviceComparedToString(Rule):
     def _allows_for_both(self, node: cst.Comparison, device: cst.BaseExpression) -> bool:
         """Whether the code expects that it may be a string: it tests its type, or compares it with a device too."""
         name = nodes.dotted(device)
-        tests = [each.test for each in self.model.guards.around(node)]
-        tests += (each for each in self.tree.ancestors(node) if isinstance(each, cst.BooleanOperation))
+        tests = [condition.test for condition in self.model.guards.around(node)]
+        tests += (outer for outer in self.tree.ancestors(node) if isinstance(outer, cst.BooleanOperation))
         calls = (call for test in tests for call in self.tree.walk(test, cst.Call))
         return any(
             self.model.call_to(call, "torch.device")
             or (
                 self.model.call_to(call, "builtins.isinstance")
-                and name in (nodes.dotted(each.value) for each in call.args)
+                and name in (nodes.dotted(argument.value) for argument in call.args)
             )
             for call in calls
             if not self.tree.is_inside(call, node)
         )
 
     def _fix(self, device: cst.BaseExpression, others: list[cst.BaseExpression]) -> Fix | None:
-        texts = [nodes.string_value(origin) for other in others for origin in self.model.origins(other)]
+        texts = [nodes.string_value(source.node) for other in others for source in self.model.flow.sources(other)]
         with_index = [text for text in texts if text and ":" in text]
         if None in texts:
             return None

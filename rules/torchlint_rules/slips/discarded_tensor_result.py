@@ -5,7 +5,7 @@ from torchlint.knowledge import effects
 from torchlint.syntax import nodes
 from torchlint_rules.slips._discards import Discards
 from torchlint_rules.slips._intent import Intent, intent_of
-from torchlint_rules.slips._purity import Purity
+from torchlint_rules.slips._purity import can_take_result, pure_call, reads_after
 
 
 class DiscardedTensorResult(Rule):
@@ -58,18 +58,17 @@ class DiscardedTensorResult(Rule):
     starts_from = selectors.calls_named(effects.PURE_METHODS, effects.PURE_FUNCTIONS).enclosing(cst.Expr)
 
     def visit_Expr(self, node: cst.Expr) -> None:
-        purity, discards = self.model.analysis(Purity), self.model.analysis(Discards)
-        call = purity.pure_call(node.value)
+        call, discards = pure_call(self.model, node.value), self.model.analysis(Discards)
         if call is None or discards.is_probe(node) or discards.is_displayed(node) or discards.is_exercise(node):
             return
         subject = call.subject
         if subject is None and call.name in effects.CONVERSIONS:
             return  # `torch.zeros(1).cuda()` starts CUDA, and `loss.sum().cpu()` waits for it.
-        if discards.is_in_test(node) and not (subject and purity.reads_after(subject, node)):
+        if discards.is_in_test(node) and not (subject and reads_after(self.model, subject, node)):
             return
         name, intent = nodes.dotted(subject), intent_of(self.model, call, node)
         fix = None
-        if subject and intent is not Intent.UNWANTED and purity.can_take_result(subject, node):
+        if subject and intent is not Intent.UNWANTED and can_take_result(self.model, subject, node):
             fix = Fix.unsafe(f"Assign it to `{name}`", self.edit.insert(self.tree.outer_span(node).start, f"{name} = "))
         consequence = f"`{name}` stays as it was" if name else "this statement does nothing"
         message = f"The result of `{call.name}` is thrown away, so {consequence}"

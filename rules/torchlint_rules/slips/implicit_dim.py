@@ -2,8 +2,9 @@ import libcst as cst
 
 from torchlint.api import CallSite, Fix, Rule, Severity, selectors
 from torchlint.knowledge import signatures
+from torchlint.semantic.dataflow.search import Place
 from torchlint.syntax import nodes
-from torchlint_rules.slips._axes import is_elementwise_layer, meant_axis
+from torchlint_rules.slips._axes import LAST, MeantAxis, last_shaping_layer
 
 _POSITIONS = signatures.IMPLICIT_DIM_POSITIONS
 _PRODUCTS = ("matmul", "einsum")
@@ -47,6 +48,7 @@ class ImplicitDim(Rule):
     The fix passes `dim=-1`. It is unsafe: for more than two dimensions the axis changes. Where the code has just
     put a chosen axis in a fixed place, as `x.transpose(axis, 0)` does, the fix names that place. There is none after
     any other change of the axes' order, or for an image or a convolution's output, where the channels may be meant.
+    Nor is there one where a variable brings `dim=None`.
     """
 
     code = "TL406"
@@ -65,14 +67,14 @@ class ImplicitDim(Rule):
 
     def _check(self, call: CallSite, position: int, source: cst.BaseExpression | None) -> None:
         dim = call.value("dim", position)
-        if not call.omits("dim", position) and not nodes.is_none(dim):
+        if not call.omits("dim", position) and self.model.flow.literal(dim) is not None:
             return
-        axis, fix = meant_axis(self.model, source), None
+        axis, fix = MeantAxis(self.model).of(Place(source)) if source else LAST, None
         tensor = self.model.values.of(source).tensor if source else None
         rank = tensor.rank if tensor else None
         # For images, torch's guess is the channels, which may be what is meant.
-        is_image = rank is not None and rank > 3 and axis == -1 and not self._is_product(source)
-        if axis is not None and not is_image:
+        is_image = rank is not None and rank > 3 and axis == LAST and not self._is_product(source)
+        if axis is not None and not is_image and (dim is None or nodes.is_none(dim)):
             edits = (self.edit.replace(dim, str(axis)),) if dim else self.edit.add_keyword(call.node, "dim", str(axis))
             fix = Fix.unsafe(f"Pass `dim={axis}`", *edits)
         is_cross = call.qualified == "torch.cross"
@@ -93,13 +95,12 @@ class ImplicitDim(Rule):
         """The nearest one in a `Sequential` that decides what the axes are."""
         stack = self.model.call_to(self.tree.enclosing(layer, cst.Call), "torch.nn.Sequential")
         layers = [argument.value for argument in stack.positional] if stack else []
-        earlier = layers[: layers.index(layer)] if layer in layers else []
-        return next((before for before in reversed(earlier) if not is_elementwise_layer(self.model, before)), None)
+        return last_shaping_layer(self.model, layers[: layers.index(layer)]) if layer in layers else None
 
     def _is_product(self, source: cst.BaseExpression | None) -> bool:
         """Whether it comes from a matrix product, as attention scores do."""
-        origins = self.model.origins(source) if source else []
-        return any(
-            self.tree.nodes(cst.MatrixMultiply, origin) or any(self.tree.named(name, origin) for name in _PRODUCTS)
-            for origin in origins
-        )
+        for made in self.model.flow.sources(source) if source else ():
+            tree = self.model.file_of(made.node).tree
+            if tree.nodes(cst.MatrixMultiply, made.node) or any(tree.named(name, made.node) for name in _PRODUCTS):
+                return True
+        return False

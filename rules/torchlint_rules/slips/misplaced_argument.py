@@ -2,9 +2,9 @@ import libcst as cst
 
 from torchlint.api import CallSite, Fix, Rule, Severity, selectors
 from torchlint.knowledge import signatures as slots
+from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.infer.values import Primitive
 from torchlint.syntax import nodes
-from torchlint_rules.slips._booleans import Booleans
 
 _CALLEES = frozenset({*slots.NUMBER_BEFORE_FLAG, *slots.EPS_POSITIONS, *slots.LEGACY_REDUCTION_POSITIONS})
 _SMALLEST_WRONG_EPS = 0.1
@@ -47,8 +47,8 @@ class MisplacedArgument(Rule):
 
     ## Not reported
 
-    `nn.ReLU(True)`, `nn.LeakyReLU(0.2, True)`, a small number or a variable in the place of `eps`, and anything that is
-    passed as `eps=`.
+    `nn.ReLU(True)`, `nn.LeakyReLU(0.2, True)`, a small or unknown number in the place of `eps`, and anything that is
+    passed as `eps=` or by a variable with `eps` in its name.
 
     ## Fix safety
 
@@ -74,9 +74,9 @@ class MisplacedArgument(Rule):
 
     def _check_flag(self, call: CallSite, position: int, number: str, flag: str) -> None:
         argument = call.find(None, position)
-        if argument is None or not self.model.analysis(Booleans).is_flag(argument.value):
+        if argument is None or not all(map(self._is_flag, self.model.flow.sources(argument.value))):
             return
-        value = nodes.literal(argument.value)
+        value = self.model.flow.literal(argument.value)
         if number == "p" and value is False:
             return  # No dropout, as it reads.
         self.report(
@@ -86,11 +86,26 @@ class MisplacedArgument(Rule):
             severity=Severity.WARNING if number == "alpha" and value is True else None,
         )
 
+    def _is_flag(self, source: Place) -> bool:
+        """Whether it is a bool: a literal, a module's `.training`, or a parameter that is declared to be one."""
+        node, file = source.node, self.model.file_of(source.node)
+        if isinstance(node, cst.Attribute):
+            return node.attr.value == "training" and file.values.of(node.value, source.frame).is_module
+        binding = file.variables.only_binding(node)
+        if binding is None or not isinstance(binding.node, cst.Param):
+            return isinstance(nodes.literal(node), bool)
+        if annotation := binding.node.annotation:
+            return nodes.dotted(annotation.annotation) == "bool"
+        # A default of False often stands for a rate of zero.
+        return nodes.literal(binding.node.default) is True
+
     def _check_eps(self, call: CallSite, position: int) -> None:
         eps = call.value(None, position)
         if eps is None:
             return
-        value, text = nodes.literal(eps), self.tree.text(eps)
+        # A variable that is called `eps` says what is meant, as the keyword would.
+        is_meant = "eps" in (nodes.last_name(eps) or "").lower()
+        value, text = ... if is_meant else self.model.flow.literal(eps, callers=True), self.tree.text(eps)
         is_wrong = isinstance(value, int | float) and (isinstance(value, bool) or value >= _SMALLEST_WRONG_EPS)
         if is_wrong or (position and text == self.tree.text(call.positional[position - 1].value)):
             self.report(
@@ -101,16 +116,18 @@ class MisplacedArgument(Rule):
 
     def _check_reduction(self, call: CallSite, keyword: str, position: int) -> None:
         argument = call.find(keyword, position)
-        if argument is None or not self.model.values.of(argument.value).is_just(Primitive.STRING):
+        if argument is None:
             return
-        value = nodes.string_value(argument.value)
+        value = self.model.flow.literal(argument.value)
+        if not isinstance(value, str) and not self.model.values.of(argument.value).is_just(Primitive.STRING):
+            return
         # Any other legacy flag would still override `reduction`.
         positions = slots.LEGACY_REDUCTION_POSITIONS[call.qualified]
-        is_alone = sum(call.find(*each) is not None for each in zip(_LEGACY, positions, strict=True)) == 1
+        is_alone = sum(call.find(*slot) is not None for slot in zip(_LEGACY, positions, strict=True)) == 1
         self.report(
             argument.value,
             f"`{call.name}` takes this string as the flag `{keyword}`, not as `reduction`, and ignores what it says",
-            self._named(call, argument, "reduction") if is_alone and value in (None, *slots.REDUCTIONS) else None,
+            self._named(call, argument, "reduction") if is_alone and value in (..., *slots.REDUCTIONS) else None,
             severity=Severity.WARNING if value == "mean" else None,
         )
 

@@ -1,15 +1,13 @@
-import re
 from collections.abc import Sequence
 
 import libcst as cst
 
 from torchlint.api import Edit, Fix, Rule, Severity
 from torchlint.syntax import nodes
-from torchlint_rules.slips._compared import is_built_at_run_time, may_be_array
-from torchlint_rules.slips._strings import Strings
+from torchlint_rules.slips._compared import is_built_at_run_time, is_compared_by_value, may_be_array
+from torchlint_rules.slips._strings import is_device, is_string, is_string_literal, may_be_device
 
 _SINGLETONS = ("None", "True", "False")
-_PLAIN_LOOKUP = re.compile(r"""[\w.\[\]'"-]+""")
 
 
 class StringIdentity(Rule):
@@ -47,8 +45,9 @@ class StringIdentity(Rule):
     ## Fix safety
 
     Safe for literals and f-strings. Unsafe for a name, which may be meant as a sentinel. `==` compares an array element
-    by element, so where the code may also use the value as one, the fix tests `isinstance(value, str)` first. A
-    value that is only ever compared or shown is taken to be a string.
+    by element, so where the value may be one, the fix tests `isinstance(value, str)` first. That is so where the
+    code may use it as an array, and for any parameter in a file that uses torch, NumPy, pandas, SciPy or scikit-learn.
+    Any other value that is only ever compared or shown is taken to be a string.
 
     A tensor's `.device` never equals a string, so there the fix compares `.device.type`. That is unsafe: the other
     branch starts to run.
@@ -67,49 +66,42 @@ class StringIdentity(Rule):
     def _check(
         self, node: cst.Comparison, operator: cst.Is | cst.IsNot, left: cst.BaseExpression, right: cst.BaseExpression
     ) -> None:
-        strings = self.model.analysis(Strings)
-        sides = [(one, other) for one, other in ((right, left), (left, right)) if strings.is_string(one)]
+        sides = [pair for pair in ((right, left), (left, right)) if is_string(self.model, pair[0])]
         if not sides:
             return
-        string, other = max(sides, key=lambda pair: strings.is_literal(pair[0]))
-        is_literal = strings.is_literal(string)
-        if nodes.is_none(other) or not (is_literal or strings.is_compared_by_value(string, other)):
+        string, other = max(sides, key=lambda pair: is_string_literal(pair[0]))
+        is_literal = is_string_literal(string)
+        if nodes.is_none(other) or not (is_literal or is_compared_by_value(self.model, string, other)):
             return
         old = "is" if isinstance(operator, cst.Is) else "is not"
         name = "a string" if is_literal else f"the string `{self.tree.text(string)}`"
-        is_device = self.model.uses_torch and strings.may_be_device(other)
         # Python keeps one object for each string of one character.
         is_shared = len(nodes.string_value(string) or "..") < 2
-        if is_device and strings.is_device(other):
+        if is_device(self.model, other):
             consequence, severity = "which a device never is", Severity.ERROR
         elif not is_shared and any(is_built_at_run_time(self.model, side) for side in (string, other)):
             consequence, severity = "so an equal string that is made at run time doesn't match", Severity.ERROR
         else:
             consequence, severity = "so an equal string may not match", Severity.WARNING
-        fix = None if self.edit.has_comment(operator) else self._fix(node, operator, string, other, is_device=is_device)
+        fix = None if self.edit.has_comment(operator) else self._fix(node, operator, string, other)
         self.report(node, f"`{old}` compares identity with {name}, {consequence}", fix, severity=severity)
 
     def _fix(
-        self,
-        node: cst.Comparison,
-        operator: cst.Is | cst.IsNot,
-        string: cst.BaseExpression,
-        other: cst.BaseExpression,
-        *,
-        is_device: bool,
+        self, node: cst.Comparison, operator: cst.Is | cst.IsNot, string: cst.BaseExpression, other: cst.BaseExpression
     ) -> Fix | None:
         new = "==" if isinstance(operator, cst.Is) else "!="
         edits = [self.edit.replace(operator, new)]
-        if is_device:
+        if self.model.uses_torch and may_be_device(self.model, other):
             return Fix.unsafe(f"Use `{new}`", *edits, *self._as_string(other, nodes.string_value(string) or ":"))
-        make = Fix.safe if self.model.analysis(Strings).is_literal(string) else Fix.unsafe
-        if not may_be_array(self.model, other):
+        is_safe = is_string_literal(string)
+        make = Fix.safe if is_safe else Fix.unsafe
+        if not may_be_array(self.model, other, from_any_caller=is_safe):
             return make(f"Use `{new}`", *edits)
         guard = self._type_guard(node, string, other)
         return make(f"Use `{new}` if it is a string", *edits, *guard) if guard else None
 
     def _as_string(self, device: cst.BaseExpression, wanted: str) -> Sequence[Edit]:
-        if ":" not in wanted and self.model.analysis(Strings).is_device(device):
+        if ":" not in wanted and is_device(self.model, device):
             return self.edit.append(device, ".type")
         if ":" in wanted or wanted == "cpu":  # Nobody numbers the CPU.
             return self.edit.wrap(device, "str(", ")")
@@ -119,7 +111,7 @@ class StringIdentity(Rule):
         """Put `isinstance(other, str)` in front, if `other` can be evaluated twice."""
         kind = "bytes" if isinstance(nodes.literal(string), bytes) else "str"
         text = self.tree.text(other)
-        is_repeatable = nodes.dotted(other) or (isinstance(other, cst.Subscript) and _PLAIN_LOOKUP.fullmatch(text))
+        is_repeatable = _is_lookup(other) and len(text.splitlines()) == 1
         is_shadowed = not all(self.edit.imports.spell(f"builtins.{name}", node) for name in ("isinstance", kind))
         if len(node.comparisons) > 1 or not is_repeatable or is_shadowed:
             return []
@@ -129,3 +121,13 @@ class StringIdentity(Rule):
         if node.lpar or not isinstance(self.tree.parent(node), cst.BooleanOperation | cst.UnaryOperation):
             return [self.edit.insert(start, guard)]
         return [self.edit.insert(start, f"({guard}"), self.edit.insert(end, ")")]
+
+
+def _is_lookup(node: cst.BaseExpression) -> bool:
+    """Whether it only reads variables, attributes and items, as `options["loss"].weights` does."""
+    match node:
+        case cst.Subscript(slice=[cst.SubscriptElement(cst.Index(key))]):
+            return _is_lookup(node.value) and (nodes.literal(key) is not ... or _is_lookup(key))
+        case cst.Attribute():
+            return _is_lookup(node.value)
+    return isinstance(node, cst.Name)

@@ -1,12 +1,13 @@
 import libcst as cst
 
-from torchlint.api import Fix, Rule, selectors
+from torchlint.api import CallSite, Fix, Rule, selectors
 from torchlint.knowledge import effects
+from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import BindingKind
 from torchlint.semantic.infer.values import Primitive
 from torchlint.syntax import nodes
-from torchlint_rules.slips._booleans import Booleans
 from torchlint_rules.slips._discards import Discards
+from torchlint_rules.slips._truth import is_tested, reaches_a_test, returned_queries, uncalled_imports
 
 
 class UncalledTorchFunction(Rule):
@@ -39,9 +40,9 @@ class UncalledTorchFunction(Rule):
 
     ## Not reported
 
-    A function that is passed on or stored, real attributes such as `.training` and `.is_cuda`, `@torch.no_grad`, a test
-    that a function exists before it is called, an attribute that is probed inside `try`, and the last line of a
-    notebook cell.
+    A function that is passed on or stored, unless it is then tested and never called; real attributes such as
+    `.training` and `.is_cuda`; `@torch.no_grad`; a test that a function exists before it is called; an attribute that
+    is probed inside `try`; and the last line of a notebook cell.
 
     ## Fix safety
 
@@ -54,6 +55,8 @@ class UncalledTorchFunction(Rule):
         selectors.references_named(effects.QUERIES)
         | selectors.attributes(effects.TENSOR_QUERIES)
         | selectors.nodes_of(cst.Expr)
+        | selectors.calls_to_other_files()
+        | uncalled_imports
     )
 
     def visit_Attribute(self, node: cst.Attribute) -> None:
@@ -62,20 +65,33 @@ class UncalledTorchFunction(Rule):
     def visit_Name(self, node: cst.Name) -> None:
         self._check_test(node)
 
+    def visit_Call(self, node: cst.Call) -> None:
+        starts = returned_queries(self.model, node)
+        if any(reaches_a_test(self.model, start) for start in starts):
+            message = f"`{CallSite(node).name}(...)` returns a function of torch's uncalled, so it is always true"
+            self.report(node, message, help="Add `()` where it is returned")
+
     def visit_Expr(self, node: cst.Expr) -> None:
         named = node.value
         if not isinstance(named, cst.Attribute):
             return
         if not (self._is_command_method(named) or self.model.names.qualified(named) in effects.COMMANDS):
             return
-        if not self.model.analysis(Discards).is_probe(node) and not self.model.analysis(Discards).is_displayed(node):
+        discards = self.model.analysis(Discards)
+        if not discards.is_probe(node) and not discards.is_displayed(node):
             self._report(named, "so this statement does nothing")
 
     def _check_test(self, node: cst.Name | cst.Attribute) -> None:
-        if not self.model.analysis(Booleans).is_tested(node) or not self._is_query(node) or self._guards_a_call(node):
+        if self.tree.call_of(node) or not self.model.scopes.is_read(node) or not self._is_query(node):
             return
-        is_compared = isinstance(self.tree.parent(node), cst.Comparison | cst.ComparisonTarget)
-        self._report(node, "so the function itself is compared" if is_compared else "so it is always true")
+        if is_tested(self.model, node):
+            is_compared = isinstance(self.tree.parent(node), cst.Comparison | cst.ComparisonTarget)
+            if not self._guards_a_call(node):
+                self._report(node, "so the function itself is compared" if is_compared else "so it is always true")
+        elif not any(binding.assigned for binding in self.model.bindings(node)) and reaches_a_test(
+            self.model, Place(node)
+        ):
+            self._report(node, "so a later test sees the function itself, and always goes the same way")
 
     def _is_query(self, node: cst.Name | cst.Attribute) -> bool:
         if isinstance(node, cst.Attribute) and node.attr.value in effects.TENSOR_QUERIES:
@@ -85,14 +101,15 @@ class UncalledTorchFunction(Rule):
     def _is_command_method(self, node: cst.Attribute) -> bool:
         if node.attr.value not in effects.COMMAND_METHODS or not self.model.uses_torch:
             return False
-        is_imported = any(each.kind is BindingKind.IMPORT for each in self.model.bindings(node.value))
+        is_imported = any(binding.kind is BindingKind.IMPORT for binding in self.model.bindings(node.value))
         return not is_imported and not self.model.values.of(node).is_just(
             Primitive.NUMBER, Primitive.STRING, Primitive.NONE
         )
 
     def _guards_a_call(self, node: cst.Name | cst.Attribute) -> bool:
         """Whether it is a variable that may be None, or `f and f()`: a test that the function is there."""
-        if isinstance(node, cst.Name) and len(self.model.bindings(node)) > 1:
+        given = [binding.assigned for binding in self.model.bindings(node)]
+        if any(map(nodes.is_none, (*given, *self.model.origins(node)))):
             return True
         statement, name = self.tree.statement_of(node), nodes.dotted(node)
         return bool(name) and any(nodes.dotted(call.func) == name for call in self.tree.walk(statement, cst.Call))

@@ -2,7 +2,7 @@ import libcst as cst
 
 from torchlint.api import CallSite, Rule
 from torchlint.syntax import nodes
-from torchlint_rules.slips._copies import Copies
+from torchlint_rules.slips._copies import copy_behind
 from torchlint_rules.slips._discards import Discards
 
 
@@ -31,7 +31,8 @@ class WriteToIndexedCopy(Rule):
 
     ## Not reported
 
-    A first index that is a slice, an integer or of unknown kind, and dicts, lists and NumPy arrays.
+    A first index that is a slice, an integer or of unknown kind; a copy that is kept in a variable; and dicts, lists
+    and NumPy arrays.
 
     ## Fix safety
 
@@ -45,17 +46,23 @@ class WriteToIndexedCopy(Rule):
         for target in node.targets:
             self._check_target(target.target)
 
+    def visit_AnnAssign(self, node: cst.AnnAssign) -> None:
+        if node.value:
+            self._check_target(node.target)
+
     def visit_AugAssign(self, node: cst.AugAssign) -> None:
         self._check_target(node.target)
 
     def visit_Expr(self, node: cst.Expr) -> None:
         call = node.value
-        if not isinstance(call, cst.Call) or not isinstance(call.func, cst.Attribute):
+        if not isinstance(call, cst.Call) or not any(map(_is_in_place, self.model.names.last_parts(call.func))):
             return
-        name = call.func.attr.value
-        if name.endswith("_") and not name.endswith("__") and not self.model.analysis(Discards).is_probe(node):
-            is_initialiser = (self.model.names.qualified(call.func) or "").startswith("torch.nn.init.")
-            self._check(call, CallSite(call).value("tensor", 0) if is_initialiser else call.func.value)
+        if self.model.analysis(Discards).is_probe(node):
+            return
+        if (self.model.names.qualified(call.func) or "").startswith("torch."):
+            self._check(call, CallSite(call).value("tensor", 0))
+        elif isinstance(call.func, cst.Attribute):
+            self._check(call, call.func.value)
 
     def _check_target(self, target: cst.BaseExpression) -> None:
         if isinstance(target, cst.Tuple | cst.List):
@@ -65,6 +72,10 @@ class WriteToIndexedCopy(Rule):
             self._check(target, target.value)
 
     def _check(self, write: cst.BaseExpression, written: cst.BaseExpression | None) -> None:
-        if written and (copy := self.model.analysis(Copies).behind(written)):
+        if written and (copy := copy_behind(self.model, written)):
             name = f"`{dotted}`" if (dotted := nodes.dotted(copy.value)) else "the tensor"
             self.report(write, f"Indexing with a mask or a list makes a copy, so this write never reaches {name}")
+
+
+def _is_in_place(name: str) -> bool:
+    return name.endswith("_") and not name.endswith("__")

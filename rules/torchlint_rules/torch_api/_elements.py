@@ -1,103 +1,152 @@
-"""What is known of a number, or of a tensor's elements, from the way that it was made."""
+"""What is known of a number, or of a tensor's elements, from the way that it was made.
 
-from __future__ import annotations
+    (x.size(0) + 1) * 2            # whole
+    torch.tril(m.byte())[None]     # bytes
+
+Both are must analyses. A value is followed back, into any file, through the operations that keep the property, and has
+it only if every source does.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.api import CallSite, SemanticModel
+from torchlint.knowledge import dtypes
 from torchlint.knowledge.tables import names
+from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Binding, BindingKind
+from torchlint.semantic.infer.tensor_types import TensorTypes
+from torchlint.semantic.infer.values import Confidence
 from torchlint.syntax import nodes
-from torchlint.syntax.call_site import CallSite
 
-BYTE_WORDS = names("byte uint8 ByteTensor")
-
-_MOST_STEPS = 12
-_KEEPS_ELEMENTS = names(
-    "clone contiguous cpu cuda detach expand expand_as flatten permute repeat reshape squeeze t transpose tril triu"
-    " unsqueeze view view_as"
-)
-_KEEPS_WHOLE = _KEEPS_ELEMENTS | names("abs double float item sum to")
-_MAKES_WHOLE = names("argmax argmin bincount ceil dim floor int long numel size trunc")
-_BYTE_TYPES = names("uint8 ByteTensor cuda.ByteTensor", "torch.")
+_MOST_OPERATIONS = 60
+_KEEP_ELEMENTS = dtypes.KEEP_ELEMENTS | {"detach"}
+_KEEP_WHOLE = _KEEP_ELEMENTS | names("abs double float item sum to")
+_MAKE_WHOLE = names("argmax argmin bincount ceil dim floor int long numel size trunc")
 _WHOLE_OPERATORS = (cst.Add, cst.Subtract, cst.Multiply, cst.Modulo, cst.LeftShift, cst.RightShift)
 
+_Operands = Sequence[cst.BaseExpression] | None
+"""Those that must have the property for a result to have it. None if it may lack it whatever they are."""
 
-class Elements:
-    def __init__(self, model: SemanticModel) -> None:
-        self._model = model
 
-    def are_whole(self, node: cst.BaseExpression, steps: int = _MOST_STEPS) -> bool:
-        """Whether it is surely a whole number, or a tensor of them in any dtype."""
-        match node:
-            case cst.UnaryOperation():
-                return self.are_whole(node.expression, steps)
-            case cst.BinaryOperation(operator=cst.FloorDivide()):
-                return True
-            case cst.BinaryOperation() if isinstance(node.operator, _WHOLE_OPERATORS):
-                return self.are_whole(node.left, steps // 2) and self.are_whole(node.right, steps // 2)
-            case cst.IfExp():
-                return self.are_whole(node.body, steps // 2) and self.are_whole(node.orelse, steps // 2)
-            case cst.Subscript():
-                return nodes.last_name(node.value) == "shape" or self.are_whole(node.value, steps)
-            case cst.Call():
-                return self._gives_whole(node, steps)
-            case cst.Name() | cst.Attribute():
-                bindings = self._model.bindings(node) if steps else []
-                return bool(bindings) and all(self._binds_whole(each, steps // 2) for each in bindings)
-        number = nodes.number_value(node)
-        return number is not None and number % 1 == 0
+def are_whole(model: SemanticModel, start: Place) -> bool:
+    """Whether it is a whole number, or a tensor of them in any dtype."""
+    return _holds(model, start, _whole_if)
 
-    def are_bytes(self, node: cst.BaseExpression, steps: int = _MOST_STEPS) -> bool:
-        """Whether it is surely a tensor of dtype uint8, made in the same function."""
-        match node:
-            case cst.UnaryOperation(operator=cst.BitInvert()):
-                return self.are_bytes(node.expression, steps)
-            case cst.BinaryOperation(left=cst.Integer(), operator=cst.Subtract()):
-                return self.are_bytes(node.right, steps)
-            case cst.Subscript():
-                return self.are_bytes(node.value, steps)
-            case cst.Call():
-                return self._gives_bytes(node, steps)
-            case cst.Name() if steps:
-                bindings = self._model.variables.bindings(node)
-                is_local = all(each.scope is self._model.scopes.around(node) for each in bindings)
-                values = [each.assigned for each in bindings] if is_local else []
-                return bool(values) and all(each and self.are_bytes(each, steps // 2) for each in values)
-        return False
 
-    def _gives_whole(self, call: cst.Call, steps: int) -> bool:
-        site, names = CallSite(call), self._model.names
-        if names.refers_to(call.func, "builtins.len", "builtins.int"):
-            return True
-        if names.refers_to(call.func, "torch.arange"):
-            bounds = (site.value("start", 0 if len(site.positional) > 1 else None), site.value("step", 2))
-            return not site.has_star_args and all(self.are_whole(each, steps) for each in bounds if each)
-        if not isinstance(call.func, cst.Attribute) or self._model.classes.class_of_self(call.func.value):
+def are_bytes(model: SemanticModel, start: Place) -> bool:
+    """Whether it is a tensor of dtype uint8."""
+    return _holds(model, start, _bytes_if)
+
+
+def may_be_computed_with(model: SemanticModel, start: cst.BaseExpression, kinds: tuple[type[cst.CSTNode], ...]) -> bool:
+    """Whether a literal or an operator of one of these kinds is seen to take part in making the value."""
+
+    def operands(place: Place) -> Iterator[Place]:
+        match place.node:
+            case cst.BinaryOperation(left=left, right=right):
+                yield from (place.then(left, ()), place.then(right, ()))
+            case cst.UnaryOperation(expression=inner) | cst.Subscript(value=inner):
+                yield place.then(inner, ())
+            case cst.Call(func=func, args=arguments):
+                yield from (place.then(argument.value, ()) for argument in arguments)
+                yield from [place.then(func.value, ())] if isinstance(func, cst.Attribute) else ()
+
+    search = model.flow.backward(start, through=operands, callers=True)
+    return any(isinstance(getattr(place.node, "operator", place.node), kinds) for place in search)
+
+
+def _holds(model: SemanticModel, start: Place, condition: Callable[[SemanticModel, Place], _Operands]) -> bool:
+    seen: set[object] = set()
+    pending = [start]
+    while pending:
+        search = model.flow.backward(pending.pop()).run()
+        if not search.is_complete or not search.sources or len(seen) > _MOST_OPERATIONS:
             return False
-        method = call.func.attr.value
-        return method in _MAKES_WHOLE or (method in _KEEPS_WHOLE and self.are_whole(call.func.value, steps))
+        for source, _ in search.sources:
+            if (source.node, source.frame) not in seen:
+                seen.add((source.node, source.frame))
+                if (operands := condition(model.file_of(source.node), source)) is None:
+                    return False
+                pending += map(source.then, operands)
+    return True
 
-    def _binds_whole(self, binding: Binding, steps: int) -> bool:
-        if isinstance(binding.node, cst.Param):
-            annotation = binding.node.annotation
-            return annotation is not None and self._model.names.refers_to(annotation.annotation, "builtins.int")
-        if binding.kind is BindingKind.ITERATION:
-            return self._model.call_to(binding.value, "builtins.range") is not None
-        if binding.path and binding.value:
-            is_size = isinstance(binding.value, cst.Call) and nodes.last_name(binding.value.func) == "size"
-            return is_size or nodes.last_name(binding.value) == "shape"
-        return binding.assigned is not None and self.are_whole(binding.assigned, steps)
 
-    def _gives_bytes(self, call: cst.Call, steps: int) -> bool:
-        site, names = CallSite(call), self._model.names
-        method = nodes.last_name(call.func)
-        dtype = site.value("dtype", 0 if method in ("to", "type") else None)
-        if any(each and names.qualified(each) in _BYTE_TYPES for each in (dtype, call.func)):
-            return True
-        if not isinstance(call.func, cst.Attribute):
-            return False
-        only_moves = method == "to" and len(call.args) == 1 and nodes.last_name(call.args[0].value) == "device"
-        return method == "byte" or (
-            (only_moves or method in _KEEPS_ELEMENTS) and self.are_bytes(call.func.value, steps)
-        )
+def _dtype(file: SemanticModel, source: Place) -> str | None:
+    values = file.values.of(source.node, source.frame)
+    return values.tensor.dtype if values.tensor and values.is_tensor(Confidence.LIKELY) else None
+
+
+def _whole_if(file: SemanticModel, source: Place) -> _Operands:
+    node = source.node
+    if isinstance(number := file.values.of(node, source.frame).literal, int | float):
+        return () if number % 1 == 0 else None
+    if _dtype(file, source) in dtypes.WHOLE:
+        return ()
+    match node:
+        case cst.UnaryOperation():
+            return [node.expression]
+        case cst.BinaryOperation(operator=cst.FloorDivide()) | cst.Subscript(cst.Attribute(attr=cst.Name("shape"))):
+            return ()
+        case cst.BinaryOperation() if isinstance(node.operator, _WHOLE_OPERATORS):
+            return node.left, node.right
+        case cst.Subscript():
+            return [node.value]
+        case cst.Call():
+            return _call_is_whole_if(file, CallSite(node))
+    # The search has followed the plain assignments, and ends at a variable because of its other bindings.
+    others = [binding for binding in file.bindings(node) if binding.assigned is None]
+    return () if others and all(_binds_whole(file, binding) for binding in others) else None
+
+
+def _call_is_whole_if(file: SemanticModel, call: CallSite) -> _Operands:
+    func = call.node.func
+    if file.names.refers_to(func, "builtins.len", "builtins.int"):
+        return ()
+    if file.names.refers_to(func, "torch.arange"):
+        bounds = (call.value("start", 0 if len(call.positional) > 1 else None), call.value("step", 2))
+        return None if call.has_star_args else list(filter(None, bounds))
+    if not isinstance(func, cst.Attribute) or file.classes.class_of_self(func.value):
+        return None
+    return () if func.attr.value in _MAKE_WHOLE else _first_operand(file, call, _KEEP_WHOLE)
+
+
+def _binds_whole(file: SemanticModel, binding: Binding) -> bool:
+    if isinstance(binding.node, cst.Param):
+        annotation = binding.node.annotation
+        return annotation is not None and file.names.refers_to(annotation.annotation, "builtins.int")
+    if binding.kind is BindingKind.ITERATION:
+        return file.call_to(binding.value, "builtins.range") is not None
+    is_size = isinstance(binding.value, cst.Call) and nodes.last_name(binding.value.func) == "size"
+    return bool(binding.path) and (is_size or nodes.last_name(binding.value) == "shape")
+
+
+def _bytes_if(file: SemanticModel, source: Place) -> _Operands:
+    """A dtype is inferred only for what is known to be a tensor. A cast to uint8 shows that of anything."""
+    if dtype := _dtype(file, source):
+        return () if dtype == "uint8" else None
+    match source.node:
+        case (
+            cst.UnaryOperation(operator=cst.BitInvert(), expression=inner)
+            | cst.BinaryOperation(left=cst.Integer(), operator=cst.Subtract(), right=inner)
+            | cst.Subscript(value=inner)
+        ):
+            return [inner]
+        case cst.Call(func=func, args=arguments) as node:
+            call, name = CallSite(node), nodes.last_name(func)
+            asked = call.value("dtype", 0 if name in ("to", "type") else None)
+            if name == "byte" or file.analysis(TensorTypes).dtype_named_by(asked, file.values.of) == "uint8":
+                return ()
+            only_moves = len(arguments) == 1 and nodes.last_name(arguments[0].value) == "device"
+            return _first_operand(file, call, _KEEP_ELEMENTS | {"to"} if only_moves else _KEEP_ELEMENTS)
+    return None
+
+
+def _first_operand(file: SemanticModel, call: CallSite, operations: frozenset[str]) -> _Operands:
+    """`x` in `x.operation(...)` and in `torch.operation(x, ...)`."""
+    func = call.node.func
+    if not isinstance(func, cst.Attribute) or func.attr.value not in operations:
+        return None
+    operand = call.value("input", 0) if file.names.refers_to(func.value, "torch") else func.value
+    return [operand] if operand else None

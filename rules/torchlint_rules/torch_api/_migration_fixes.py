@@ -1,4 +1,8 @@
-"""Fixes that move a use of torch's API to its replacement."""
+"""Fixes that move a use of torch's API to its replacement.
+
+The table's row says how: by a new name, by a template for the arguments, or by one of the `_recipes`. The fix of an
+import either points it at the new home, or rewrites all that is used through it and removes it.
+"""
 
 from bisect import bisect_left, insort
 from collections.abc import Iterable, Sequence
@@ -6,10 +10,11 @@ from collections.abc import Iterable, Sequence
 import libcst as cst
 
 from torchlint.edits.editor import Editor
+from torchlint.edits.import_sites import laziness_of
 from torchlint.edits.imports import Spelling, writes_name
 from torchlint.findings import Edit, Fix
 from torchlint.knowledge.torch_api import METHOD, Fact, Status
-from torchlint.semantic.index.scopes import Binding
+from torchlint.semantic.index.scopes import FROM_IMPORTS, Binding
 from torchlint.semantic.infer.values import Confidence
 from torchlint.semantic.model import SemanticModel
 from torchlint.syntax import nodes
@@ -30,13 +35,14 @@ class MigrationFixes:
         edit = model.analysis(Editor)
         self._model = model
         self._tree = model.tree
+        self._uses = model.analysis(ApiUses)
         self._expressions = edit
         self._arguments = edit.arguments
         self._imports = edit.imports
         self._statements = edit.statements
 
     def fix(self, use: ApiUse) -> Fix | None:
-        if binding := self._model.analysis(ApiUses).imported_by(use):
+        if binding := self._uses.imported_by(use):
             return self._fix_import(use, binding)
         fix = self._fix_alone(use)
         return fix and self._with_unused_import(use, fix)
@@ -45,7 +51,7 @@ class MigrationFixes:
         """Point it at the new home if its uses can stay as they are. Otherwise rewrite them, and remove it."""
         fact, alias, statement = use.fact, binding.node, self._tree.statement_of(use.node)
         assert isinstance(alias, cst.ImportAlias)
-        if isinstance(statement, cst.ImportFrom) and _is_moved_by_import(fact, alias):
+        if isinstance(statement, FROM_IMPORTS) and _is_moved_by_import(fact, alias):
             try:
                 require(use.has_remedy)
                 return _fix(self._is_safe(use), _title(fact), self._repoint(statement, alias, fact.replacement))
@@ -74,9 +80,10 @@ class MigrationFixes:
         return (len(fixes) == len(reads) and self._joined([fix, *fixes[:-1]], binding)) or fix
 
     def _fixes_through(self, binding: Binding, status: Status) -> list[Fix]:
-        api = self._model.analysis(ApiUses)
-        uses = (api.starting_at(read, status) for read in self._model.variables.uses(binding))
-        return [fix for use in uses if use and not api.has_own_suppression(use) and (fix := self._fix_alone(use))]
+        uses = (self._uses.starting_at(read, status) for read in self._model.variables.uses(binding))
+        return [
+            fix for use in uses if use and not self._uses.has_own_suppression(use) and (fix := self._fix_alone(use))
+        ]
 
     def _joined(self, fixes: Sequence[Fix], binding: Binding) -> Fix | None:
         """Those of `fixes` that keep clear of each other, and the removal of the import if nothing then reads it."""
@@ -93,7 +100,7 @@ class MigrationFixes:
     def _fix_alone(self, use: ApiUse) -> Fix | None:
         try:
             require(use.fact.fix and use.has_remedy)
-            require(not isinstance(self._tree.statement_of(use.node), cst.ImportFrom | cst.Del))
+            require(not isinstance(self._tree.statement_of(use.node), (*FROM_IMPORTS, cst.Del)))
             return self._fix_use(use)
         except Declined:
             return None
@@ -120,7 +127,8 @@ class MigrationFixes:
         is_builtin = module == "builtins" and bound and self._imports.spell(replacement, statement)
         if len(statement.names) == 1 and (not is_builtin or self._expressions.has_comment(statement)):
             return self._expressions.replace(statement.module, module), renamed
-        code = f"{bound} = {name}" if is_builtin else f"from {module} import {name}{f' as {bound}' if bound else ''}"
+        imported = f"{laziness_of(statement)}from {module} import {name}{f' as {bound}' if bound else ''}"
+        code = f"{bound} = {name}" if is_builtin else imported
         if len(statement.names) == 1:
             return (self._expressions.replace(statement, code),)
         added = self._statements.insert_after(statement, code)
@@ -132,11 +140,7 @@ class MigrationFixes:
         fact, form = use.fact, use.fact.fix_form
         binding = self._model.variables.only_binding(use.node) if isinstance(use.node, cst.Name) else None
         require(not (binding and isinstance(binding.node, cst.ImportAlias) and _is_moved_by_import(fact, binding.node)))
-        is_sure = (
-            self._model.analysis(ApiUses).is_on_tensor(use, Confidence.PROVEN)
-            if fact.is_method
-            else not self._is_tested_type(use)
-        )
+        is_sure = self._uses.is_on_tensor(use, Confidence.PROVEN) if fact.is_method else not self._is_tested_type(use)
         editors = self._expressions, self._arguments, self._imports
         rewrite = CallRewrite(self._model, *editors, use, _title(fact), self._is_safe(use) and is_sure)
         if form.startswith("@"):
@@ -168,7 +172,7 @@ class MigrationFixes:
 
     def _spelling(self, use: ApiUse) -> Spelling:
         name = use.fact.replacement
-        module = next((each for each in _SUBMODULES if f"{name}.".startswith(f"{each}.")), None)
+        module = next((submodule for submodule in _SUBMODULES if f"{name}.".startswith(f"{submodule}.")), None)
         spelling = self._imports.respell(use.node, name, module=module)
         if spelling is None:
             raise Declined

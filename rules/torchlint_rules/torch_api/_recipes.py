@@ -6,11 +6,12 @@ from functools import partial
 import libcst as cst
 
 from torchlint.findings import Edit
+from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.infer.values import Primitive
 from torchlint.source.text import Span
 from torchlint.syntax import nodes
 from torchlint_rules.torch_api._call_rewrite import CallRewrite, Declined, require
-from torchlint_rules.torch_api._elements import Elements
+from torchlint_rules.torch_api._elements import are_whole, may_be_computed_with
 
 
 def _autocast(device: str, dtype: str, rewrite: CallRewrite) -> None:
@@ -93,9 +94,8 @@ def _range(rewrite: CallRewrite) -> None:
         raise Declined
     start, end = bound["start"].value, bound["end"]
     for limit in (start, end.value):
-        if not model.analysis(Elements).are_whole(limit):
-            parts = (kind for origin in model.origins(limit) for kind in model.tree.walk(origin, cst.CSTNode))  # type: ignore[type-abstract]
-            require(not any(isinstance(getattr(part, "operator", part), cst.Float | cst.Divide) for part in parts))
+        if not are_whole(model, Place(limit)):
+            require(not may_be_computed_with(model, limit, (cst.Float, cst.Divide)))
             rewrite.is_safe = False
     text = _moved(rewrite, end, 1 if step > 0 else -1)
     rewrite.changed[end] = f"end={text}" if end.keyword else text
@@ -162,16 +162,15 @@ def _clone(rewrite: CallRewrite) -> None:
 
 def _sparse(rewrite: CallRewrite) -> None:
     """Whatever its name, the old constructor keeps the dtype of its values. Three numbers are a shape."""
-    require(not any(rewrite.model.values.of(each.value).is_just(Primitive.NUMBER) for each in rewrite.call.positional))
+    require(
+        not any(rewrite.model.values.of(given.value).is_just(Primitive.NUMBER) for given in rewrite.call.positional)
+    )
 
 
 def _bool_mask(rewrite: CallRewrite) -> None:
     mask = rewrite.bound()["mask"].value
-    inverted = [
-        each for origin in rewrite.model.origins(mask) for each in rewrite.model.tree.walk(origin, cst.UnaryOperation)
-    ]
     # `~` turns a uint8 1 into 254, which is still true.
-    require(not any(isinstance(each.operator, cst.BitInvert) for each in inverted))
+    require(not may_be_computed_with(rewrite.model, mask, (cst.BitInvert,)))
     # TorchScript has no `.bool()`.
     cast = f"to({rewrite.code('torch.bool')})"
     match mask:

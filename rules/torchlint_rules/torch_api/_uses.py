@@ -1,6 +1,8 @@
-"""Finds the uses of what the table of torch's API lists."""
+"""Finds the uses of what the table of torch's API lists.
 
-from __future__ import annotations
+A row of the table is a *fact*: a symbol, perhaps a form of calling it, and the releases that deprecate or remove it. A
+*use* is a place where a fact applies, on a torch that the project allows, and outside any fallback for an old release.
+"""
 
 import re
 from bisect import bisect_left
@@ -12,13 +14,14 @@ import libcst as cst
 from torchlint.api import SemanticModel
 from torchlint.knowledge.aliases import canonical
 from torchlint.knowledge.torch_api import METHOD, Fact, Status, Version, facts_by_word
-from torchlint.semantic.index.scopes import Binding, BindingKind, imported_module
+from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.index.scopes import FROM_IMPORTS, IMPORTS, Binding, BindingKind, imported_module
 from torchlint.semantic.infer.values import Confidence, Instance
 from torchlint.source.text import Span
 from torchlint.syntax import nodes
 from torchlint.syntax.call_site import CallSite
 from torchlint_rules._versions.compatibility import Availability, Compatibility
-from torchlint_rules.torch_api._elements import Elements
+from torchlint_rules.torch_api._elements import are_bytes
 
 _PACKAGES = ("torch", "torchvision", "functorch")
 _SUPPRESSION = re.compile(r"#\s*(?:noqa|torchlint\s*:\s*ignore)(?:(?!\s*[:\[])|.*(?:TL7|TOR|-api))", re.IGNORECASE)
@@ -87,6 +90,7 @@ class ApiUses:
     def __init__(self, model: SemanticModel) -> None:
         self._model = model
         self._tree = model.tree
+        self._compatibility = model.analysis(Compatibility)
         self._found: dict[tuple[int, Status], ApiUse | None] = {}
 
     def ending_in(self, name: cst.Name, status: Status) -> ApiUse | None:
@@ -154,14 +158,14 @@ class ApiUses:
         return None
 
     def _dated(self, use: ApiUse) -> ApiUse:
-        fact, compatibility = use.fact, self._model.analysis(Compatibility)
+        fact, compatibility = use.fact, self._compatibility
         removal = fact.removed_in and compatibility.availability(fact.removed_in, use.node, package=fact.package)
         target = compatibility.target_at(use.node, fact.package)
         return use._replace(target=target, is_gone=removal is Availability.SURE)
 
     def _matters(self, use: ApiUse) -> bool:
         """Whether it fails or warns on a torch that the project allows, and belongs under the status asked for."""
-        fact, allows = use.fact, self._model.analysis(Compatibility).allows
+        fact, allows = use.fact, self._compatibility.allows
         if use.status is Status.REMOVED:
             return use.is_gone or (fact.status == Status.REMOVED.value and allows(fact.removed_in or use.target))
         is_current = not use.is_gone and not fact.is_withdrawn_in(use.target)
@@ -172,12 +176,12 @@ class ApiUses:
         assert use.receiver is not None
         values = self._model.values.of(use.receiver)
         is_torch_only = use.fact.symbol.endswith("_") or "masked_" in use.fact.symbol
-        is_other = any(each.cls and not each.cls.is_outside for each in values.of_kind(Instance))
+        is_other = any(owner.cls and not owner.cls.is_outside for owner in values.of_kind(Instance))
         return values.is_tensor(proof) or (is_torch_only and not is_other and self._model.uses_torch)
 
     def _facts_about(self, node: cst.Name | cst.Attribute, call: CallSite | None, status: Status) -> Iterator[Fact]:
         statement = self._tree.statement_of(node)
-        if isinstance(statement, cst.Import | cst.ImportFrom):
+        if isinstance(statement, IMPORTS):
             yield from _imported_facts(self._imported_path(node, statement), status)
             return
         by_word = facts_by_word(status)
@@ -189,11 +193,11 @@ class ApiUses:
                 yield from (fact for fact in by_word[node.attr.value] if fact.is_method)
         elif self._model.scopes.is_read(node):
             bindings = self._model.variables.bindings(node)
-            if any(each.reference and not each.reference.startswith(_PACKAGES) for each in bindings):
+            if any(binding.reference and not binding.reference.startswith(_PACKAGES) for binding in bindings):
                 return
             # What was assigned to another name is reported where that was done.
             path = self._model.names.as_imported(node)
-            is_spelled_out = all(each.kind is BindingKind.IMPORT for each in bindings)
+            is_spelled_out = all(binding.kind is BindingKind.IMPORT for binding in bindings)
         else:
             return
         for fact in _facts_at(path, status):
@@ -202,7 +206,7 @@ class ApiUses:
 
     def _imported_path(self, node: cst.Name | cst.Attribute, statement: cst.Import | cst.ImportFrom) -> str | None:
         parent = self._tree.parent(node)
-        module = imported_module(statement) if isinstance(statement, cst.ImportFrom) else ""
+        module = imported_module(statement) if isinstance(statement, FROM_IMPORTS) else ""
         if isinstance(parent, cst.ImportAlias):
             return ".".join(filter(None, [module, nodes.dotted(node)]))
         return module if parent is statement and isinstance(statement.names, cst.ImportStar) else None
@@ -232,7 +236,7 @@ class ApiUses:
                 is_removed = use.status is Status.REMOVED
                 return any(given and (is_removed or self._is_set(given)) for given in map(value, parameters))
             case ["true", parameter]:
-                return nodes.literal(value(parameter)) is True
+                return self._model.flow.literal(value(parameter)) is True
             case ["without", parameter]:
                 return call.omits(parameter, use.fact.position(parameter))
             case [count, "positional"]:
@@ -240,24 +244,24 @@ class ApiUses:
             case ["tensor", parameter] if given := value(parameter):
                 return self._is_made_tensor(given)
             case ["uint8", parameter] if given := value(parameter):
-                return self._model.analysis(Elements).are_bytes(given)
+                return are_bytes(self._model, Place(given))
         return use.fact.when == "called"
 
     def _is_made_tensor(self, node: cst.BaseExpression) -> bool:
         """Code converts what may not be a tensor, so an annotation or a later use is no proof here."""
-        origins = self._model.origins(node, through_attributes=False)
-        is_made = all(isinstance(each, cst.Call | cst.BinaryOperation) for each in origins)
-        if not is_made or not all(self._model.values.of(each).is_tensor() for each in origins):
-            return False
+        for source in self._model.flow.sources(node, fields=False):
+            is_made = isinstance(source.node, cst.Call | cst.BinaryOperation)
+            if not is_made or not self._model.file_of(source.node).values.of(source.node, source.frame).is_tensor():
+                return False
         tests = (condition.test for condition in self._model.guards.around(node))
         return not any(self._model.call_to(test, ("builtins.isinstance", "torch.is_tensor")) for test in tests)
 
     def _is_set(self, node: cst.BaseExpression) -> bool:
         """Whether it is a literal flag, or a parameter that defaults to one. A string is a misplaced argument."""
-        for origin in self._model.origins(node):
-            binding = self._model.variables.only_binding(origin)
-            default = binding.node.default if binding and isinstance(binding.node, cst.Param) else origin
-            if not isinstance(nodes.literal(default), int):
+        for source in self._model.flow.sources(node):
+            binding = self._model.file_of(source.node).variables.only_binding(source.node)
+            default = binding.node.default if binding and isinstance(binding.node, cst.Param) else source.node
+            if not isinstance(self._model.flow.literal(default), int):
                 return False
         return True
 
@@ -270,21 +274,21 @@ class ApiUses:
         )
 
     def _is_deliberate(self, use: ApiUse) -> bool:
-        fact, compatibility = use.fact, self._model.analysis(Compatibility)
+        fact, compatibility = use.fact, self._compatibility
         word = fact.symbol.rpartition(".")[2]
         form, _, parameter = fact.when.partition(" ")
         newer = parameter if form == "without" else fact.replacement.rpartition(".")[2]
         is_imported = (
             isinstance(use.node, cst.Name) and self._model.scopes.is_read(use.node) and not fact.is_about_calls
         )
-        imports = [each.node for each in self._model.bindings(use.node)] if is_imported else []
+        imports = [binding.node for binding in self._model.bindings(use.node)] if is_imported else []
         if any(compatibility.is_fallback(place, newer, fact.package) for place in (use.node, *imports)):
             return True
         if use.status is not Status.REMOVED:
             return use.call is None and self._is_listed_with(use.node, fact.replacement)
         is_patched = not fact.is_method and any(
-            not self._is_loaded(each) and self._model.names.as_imported(each) in fact.paths
-            for each in self._tree.attributes_named(word)
+            not self._is_loaded(attribute) and self._model.names.as_imported(attribute) in fact.paths
+            for attribute in self._tree.attributes_named(word)
         )
         return is_patched or any(compatibility.has_fallback(place, word, newer) for place in (use.node, *imports))
 
@@ -292,7 +296,7 @@ class ApiUses:
         """Whether a table has both the old and the new, as one that patches or recognises either does."""
         item = self._tree.parent(node)
         table = self._tree.parent(item) if isinstance(item, cst.Element | cst.DictElement) else None
-        return any(self._model.names.refers_to(each.value, other) for each in getattr(table, "elements", ()))
+        return any(self._model.names.refers_to(element.value, other) for element in getattr(table, "elements", ()))
 
 
 def _facts_at(path: str | None, status: Status) -> list[Fact]:

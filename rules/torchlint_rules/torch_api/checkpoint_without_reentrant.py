@@ -87,12 +87,8 @@ class CheckpointWithoutReentrant(Rule):
 
     def _accepts(self, function: cst.BaseExpression | None, keywords: set[str]) -> bool | None:
         """Whether the checkpointed function takes these keywords. None if it can't be read."""
-        calls = self.model.calls
-        if isinstance(function, cst.Call) and (factory := calls.local_target(function.func)):
-            results = calls.returns(factory.function)
-            function = results[0] if len(results) == 1 else None
-        callee = calls.local_target(function) if function else None
-        if callee is None or (isinstance(callee.function, cst.FunctionDef) and callee.function.decorators):
+        callee = self.model.calls.targets(function).only if function else None
+        if callee is None or getattr(callee.function, "decorators", None):
             return None
         parameters = callee.function.params
         named = {param.name.value for param in (*parameters.params, *parameters.kwonly_params)}

@@ -1,7 +1,6 @@
 import libcst as cst
 
 from torchlint.api import Rule, Severity, selectors
-from torchlint.syntax import nodes
 
 _LOADER = "torch.utils.data.DataLoader"
 _WORKERS_POSITION = 5
@@ -30,7 +29,7 @@ class LoaderWithoutWorkers(Rule):
 
     ## Not reported
 
-    A number of workers that is computed or may come from `**kwargs`, and a `TensorDataset`, which is in memory.
+    A number of workers that is no constant or may come from `**kwargs`, and a `TensorDataset`, which is in memory.
 
     ## Fix safety
 
@@ -49,8 +48,8 @@ class LoaderWithoutWorkers(Rule):
         if call is None:
             return
         workers, dataset = call.value("num_workers", _WORKERS_POSITION), call.value("dataset", 0)
-        if not call.omits("num_workers", _WORKERS_POSITION) and nodes.number_value(workers) != 0:
+        if not call.omits("num_workers", _WORKERS_POSITION) and self.model.flow.literal(workers) != 0:
             return
-        sources = self.model.origins(dataset) if dataset else []
-        if not any(self.model.call_to(source, "torch.utils.data.TensorDataset") for source in sources):
+        sources = [source.node for source in self.model.flow.sources(dataset)] if dataset else []
+        if not any(self.model.file_of(made).call_to(made, "torch.utils.data.TensorDataset") for made in sources):
             self.report(node, f"`{call.name}` has no workers, so the model waits while each batch is loaded")

@@ -5,11 +5,11 @@ from torchlint.knowledge import vision
 from torchlint.syntax import nodes
 from torchlint_rules._versions.compatibility import Availability, Compatibility
 
+_LOOKED_UP = selectors.nodes_of(cst.Call).where(lambda call: isinstance(call.func, cst.Call | cst.Subscript))
 
-def _may_ask_for_weights(call: cst.Call) -> bool:
-    first = call.args[0] if call.args else None
-    is_flag = first and not first.keyword and nodes.last_name(first.value) in ("True", "False")
-    return is_flag or any(nodes.last_name(argument.keyword) in vision.KEYWORDS for argument in call.args)
+
+def _has_old_keyword(call: cst.Call) -> bool:
+    return any(nodes.last_name(argument.keyword) in vision.KEYWORDS for argument in call.args)
 
 
 class TorchvisionPretrained(Rule):
@@ -51,7 +51,9 @@ class TorchvisionPretrained(Rule):
     help = "Pass `weights` with the name of the weights, or None"
     severity = Severity.WARNING
     aliases = ("TOR201",)
-    starts_from = selectors.nodes_of(cst.Call).where(_may_ask_for_weights)
+    starts_from = (
+        selectors.nodes_of(cst.Call).where(_has_old_keyword) | selectors.calls_named(vision.builders()) | _LOOKED_UP
+    )
 
     def visit_Call(self, node: cst.Call) -> None:
         if not node.args:
@@ -62,7 +64,7 @@ class TorchvisionPretrained(Rule):
         for old, weights in legacy.items():
             new = vision.KEYWORDS[old]
             argument = call.find(old, 0 if old == "pretrained" else None)
-            if argument is None or not (argument.keyword or isinstance(nodes.literal(argument.value), bool)):
+            if argument is None or not (argument.keyword or isinstance(self.model.flow.literal(argument.value), bool)):
                 continue
             compatibility = self.model.analysis(Compatibility)
             availability = compatibility.availability(vision.TORCH_WITH_WEIGHTS, node, package="torchvision")
@@ -88,6 +90,7 @@ class TorchvisionPretrained(Rule):
         name = self.edit.arguments.quoted(f'"{weights}"', argument)
         either = f"{name} if {self.edit.atom_text(argument.value)} else None"
         text = f"{keyword}={either if wanted is ... else name if wanted else None}"
-        # `**kwargs` may hold the new keyword already.
-        make = Fix.safe if availability is Availability.SURE and not call.has_star_kwargs else Fix.unsafe
+        # `**kwargs` may hold the new keyword already, and a variable in this position may be given weights elsewhere.
+        is_plain = not call.has_star_kwargs and (argument.keyword or wanted is not ...)
+        make = Fix.safe if availability is Availability.SURE and is_plain else Fix.unsafe
         return make(f"Pass `{keyword}`", *self.edit.arguments.change(call.node, {argument: text}))

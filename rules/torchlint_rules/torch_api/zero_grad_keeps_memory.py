@@ -27,12 +27,12 @@ class ZeroGradKeepsMemory(Rule):
 
     ## Not reported
 
-    A value that is computed or passed on, and `zero_grad()`, which frees the gradients from torch 2.0.
+    A value that is no constant, and `zero_grad()`, which frees the gradients from torch 2.0.
 
     ## Fix safety
 
     Unsafe: an optimizer skips a parameter whose gradient is None, but still applies momentum and weight decay to one
-    whose gradient is zero. Code that reads `.grad` may meet None.
+    whose gradient is zero. Code that reads `.grad` may meet None. There is no fix where a variable brings the value.
     """
 
     code = "TL709"
@@ -46,6 +46,7 @@ class ZeroGradKeepsMemory(Rule):
         if not isinstance(node.func, cst.Attribute) or node.func.attr.value != "zero_grad":
             return
         value = CallSite(node).value("set_to_none", 0)
-        if value is not None and nodes.literal(value) is False:
-            fix = Fix.unsafe("Free the gradients", self.edit.replace(value, "True"))
+        if value is not None and self.model.flow.literal(value) is False:
+            is_written_out = nodes.literal(value) is False
+            fix = Fix.unsafe("Free the gradients", self.edit.replace(value, "True")) if is_written_out else None
             self.report(node, "`zero_grad` with `set_to_none=False` keeps every gradient in memory", fix)

@@ -23,9 +23,9 @@ from torchlint.syntax.tree import SyntaxTree
 
 Function = cst.FunctionDef | cst.Lambda
 # libcst has nodes for Python 3.15's `lazy import` from 1.9 on. They have the fields of the ordinary ones.
-_FROM_IMPORTS: tuple[type[cst.ImportFrom], ...] = (cst.ImportFrom, getattr(cst, "LazyImportFrom", cst.ImportFrom))
+FROM_IMPORTS: tuple[type[cst.ImportFrom], ...] = (cst.ImportFrom, getattr(cst, "LazyImportFrom", cst.ImportFrom))
 IMPORTS: tuple[type[cst.Import | cst.ImportFrom], ...] = (
-    *_FROM_IMPORTS,
+    *FROM_IMPORTS,
     cst.Import,
     getattr(cst, "LazyImport", cst.Import),
 )
@@ -284,7 +284,7 @@ class _Binder:
         for alias in node.names:
             imported = nodes.dotted(alias.name) or ""
             name = nodes.dotted(alias.asname.name) if alias.asname else None
-            if isinstance(node, _FROM_IMPORTS):
+            if isinstance(node, FROM_IMPORTS):
                 reference = f"{imported_module(node)}:{imported}"
             else:
                 imported = imported if name else imported.partition(".")[0]

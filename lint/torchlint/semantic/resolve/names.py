@@ -47,7 +47,7 @@ class References:
             return [_extend(owner, node.attr.value) for owner in self.of(node.value)]
         if isinstance(node, cst.IfExp):
             return self.of(node.body) + self.of(node.orelse)
-        if not isinstance(node, cst.Name):
+        if not isinstance(node, cst.Name) or node.value in ("True", "False"):
             return [UNKNOWN_REFERENCE]
         if node.value == "None":
             return []
