@@ -149,6 +149,13 @@ def test_objects_are_the_same_by_site_and_not_by_name():
     assert len({net, other, given, rebuilt}) == 4
 
 
+def test_an_object_from_outside_is_the_same_at_each_read():
+    model = model_of("from zoo import net\nmark(net)\nmark(net)\nmark(unbound.head)\nmark(unbound.head)\nmark(unbound)")
+    imported, again, head, same_head, whole = map(model.flow.identities, arguments_of(model, "mark"))
+    assert (imported, head) == (again, same_head)
+    assert len({imported, head, whole}) == 3
+
+
 def test_effects_cross_files_in_order_and_name_the_callers_objects(path):
     path.with_name("steps.py").write_text(
         "def update(opt, clip):\n    if clip:\n        limit(norm())\n    opt.step()\n"
@@ -161,6 +168,7 @@ def test_effects_cross_files_in_order_and_name_the_callers_objects(path):
     assert shown == [("update", True), ("norm", False), ("limit", False), ("opt.step", True)]
     step = effects[-1]
     assert step.site is call
+    assert effects[0].entered == (step.frame,)
     assert model.flow.identities(step.call.func.value, step.frame) == model.flow.identities(call.args[0].value)
 
 

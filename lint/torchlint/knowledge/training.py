@@ -8,6 +8,10 @@ from torchlint.knowledge.tables import names
 _F = "torch.nn.functional."
 
 CLIPS = names("clip_grad_norm_ clip_grad_norm clip_grad_value_", "torch.nn.utils.")
+OPTIMIZERS = names(
+    "Adadelta Adafactor Adagrad Adam Adamax AdamW ASGD LBFGS Muon NAdam RAdam RMSprop Rprop SGD SparseAdam",
+    "torch.optim.",
+)
 GRAPH_KEEPERS = ("retain_graph", "create_graph")
 SCALERS = names(
     "GradScaler amp.GradScaler amp.grad_scaler.GradScaler cuda.amp.GradScaler cuda.amp.grad_scaler.GradScaler", "torch."
@@ -20,7 +24,6 @@ MODULE_METHODS = layers.MODULE_TRANSFORMS | names(
     "forward parameters named_parameters buffers named_buffers state_dict load_state_dict zero_grad no_sync"
 )
 """Methods that every module has."""
-COLLECTORS = names("append extend")
 RECORDERS = names("append debug info warning write log add_scalar add_scalars set_description set_postfix")
 """Methods of lists, loggers and progress bars, which only keep or show what they are given."""
 PARAMETER_ITERATORS = names("parameters named_parameters")

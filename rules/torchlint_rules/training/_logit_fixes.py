@@ -11,7 +11,7 @@ from torchlint.semantic.infer.values import Instance
 from torchlint.semantic.model import SemanticModel
 from torchlint.syntax import nodes
 from torchlint.syntax.call_site import CallSite
-from torchlint_rules.training._criteria import Probabilities
+from torchlint_rules.training._losses import Probabilities
 
 
 class LogitFixes:
@@ -25,7 +25,9 @@ class LogitFixes:
 
     def instead_of(self, found: Probabilities, expects: Expects) -> Fix | None:
         """Other readers of the probabilities keep them."""
-        if found.logits is None or self._edit.has_comment(found.call) or CallSite(found.call).find("dtype"):
+        if found.logits is None or not found.is_plain:
+            return None
+        if self._edit.has_comment(found.call) or CallSite(found.call).find("dtype"):
             return None
         shared = [
             binding
@@ -58,8 +60,8 @@ class LogitFixes:
         """Leave the variable as it is, and give the loss something else."""
         read, binding = found.variables[-1]
         statement = self._assignment(found)
-        options = (each.value for each in found.call.args if each.value is not logits)
-        if statement is None or not all(self._can_repeat(each, read) for each in options):
+        options = (argument.value for argument in found.call.args if argument.value is not logits)
+        if statement is None or not all(self._can_repeat(option, read) for option in options):
             return []
         text, edits = self._edit.atom_text(logits), []
         if not self._can_repeat(logits, read):
@@ -100,14 +102,14 @@ class LogitFixes:
 
     def _can_repeat(self, node: cst.BaseExpression, place: cst.CSTNode) -> bool:
         """Whether an expression, if written again at `place`, would mean the same and cost next to nothing."""
-        flow = self._model.variables
+        use_def = self._model.variables
         if self._model.cfg.locate(node)[0] is not self._model.cfg.locate(place)[0] or any(
             self._tree.walk(node, cst.Call)
         ):
             return False
         variables: list[Variable] = [*self._tree.walk(node, cst.Name), *self._tree.walk(node, cst.Attribute)]
         return all(
-            flow.bindings(each) == flow.reaching(name, place).bindings
-            for each in variables
-            if (name := nodes.dotted(each)) and self._model.scopes.is_read(each)
+            use_def.bindings(variable) == use_def.reaching(name, place).bindings
+            for variable in variables
+            if (name := nodes.dotted(variable)) and self._model.scopes.is_read(variable)
         )

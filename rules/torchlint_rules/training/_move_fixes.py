@@ -43,7 +43,7 @@ class MoveEdits:
     def sibling_around(self, node: cst.CSTNode, statement: cst.CSTNode) -> cst.CSTNode | None:
         """The statement that holds `node` in the block of another."""
         holders = (self._tree.statement_of(node), *self._tree.ancestors(node))
-        return next((each for each in holders if self.are_siblings(each, statement)), None)
+        return next((holder for holder in holders if self.are_siblings(holder, statement)), None)
 
     def _block_of(self, statement: cst.CSTNode) -> cst.BaseSuite | cst.Module | None:
         parent = self._tree.parent(statement)
@@ -76,15 +76,17 @@ class MoveEdits:
 
     def _means_the_same(self, statement: cst.CSTNode, anchor: cst.CSTNode) -> bool:
         """Whether the anchor is under all the statement's conditions, and sees the same variables."""
-        flow = self._model.variables
+        use_def = self._model.variables
         if self.sibling_around(anchor, statement) is None:
             return False
         return all(
-            flow.bindings(name) == flow.reaching(name.value, anchor, exact=False).bindings
+            use_def.bindings(name) == use_def.reaching(name.value, anchor, exact=False).bindings
             and not any(
-                self._model.cfg.is_written_before(anchor, each.node) for each in flow.bindings(name) if each.assigned
+                self._model.cfg.is_written_before(anchor, binding.node)
+                for binding in use_def.bindings(name)
+                if binding.assigned
             )
             for name in self._tree.walk(statement, cst.Name)
             if self._model.scopes.is_read(name)
-            and not any(self._tree.is_inside(each.node, statement) for each in flow.bindings(name))
+            and not any(self._tree.is_inside(binding.node, statement) for binding in use_def.bindings(name))
         )

@@ -1,182 +1,176 @@
-"""Which mode a model is in when a loop trains it."""
+"""Which mode a model is in when a loop trains it.
 
-from __future__ import annotations
+    for epoch in range(epochs):
+        train_epoch(model)    # has the backward pass
+        evaluate(model)       # has a *switch*: an `eval()` that is still in force at the next backward pass
+
+The loop's effects are searched, so its helpers may stand in any file. That nothing switches back is claimed only if
+all of them are known, and the model escapes in none.
+"""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import libcst as cst
 
 from torchlint.api import SemanticModel
-from torchlint.knowledge.layers import MODULE_TRANSFORMS
+from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.loops import Loop
-from torchlint_rules.capture._objects import Objects
-from torchlint_rules.training._actions import Act, Action, Training
-from torchlint_rules.training._gradients import Gradients
-from torchlint_rules.training._passes import Passes
-from torchlint_rules.training._reach import Reach, Reached
-
-_DEEPEST_CALLER = 2
+from torchlint.semantic.summaries.effects import Effect
+from torchlint.syntax import nodes
+from torchlint_rules.training._actions import Act, Action, Actions, body_around
+from torchlint_rules.training._autograd import Autograd
+from torchlint_rules.training._escapes import Escapes
+from torchlint_rules.training._objects import Objects, beside, module_called
+from torchlint_rules.training._optimizers import Optimizers
+from torchlint_rules.training._repetition import may_run_once
 
 
 class Switch(NamedTuple):
     name: str
     """The model, as the loop calls it."""
-    action: Action
-    site: cst.Call
-    """The `eval()`, or the loop's call of the helper that has it."""
+    evaluation: Action
+    backward: Action
 
 
-class TrainMode:
+class ModeSwitches:
+    """The calls of `eval()` and `train()` that each function makes, itself or through helpers."""
+
     def __init__(self, model: SemanticModel) -> None:
         self._model = model
-        self._tree = model.tree
+        self._by_body: dict[cst.CSTNode, list[Action]] = {}
 
-    def left_in_eval(self, backward: Action) -> Iterator[Switch]:
-        """The calls of `eval()` that follow a backward pass in a loop, and are still in force when it runs again."""
-        if self._tree.mentions("eval") or self._tree.mentions("train"):
-            for site in self._sites(backward.call, 0):
-                for loop in self._model.loops.loops_around(site):
-                    yield from self._left_by(site, loop)
+    def beside(self, node: cst.CSTNode) -> list[Action]:
+        model, body = self._model, body_around(self._model, node)
+        if body not in self._by_body:
+            calls = model.tree.walk(body, cst.Call, nested=False)
+            effects = (effect for call in calls for effect in model.summaries.effects_of([call]).in_order)
+            self._by_body[body] = model.analysis(Actions).among(effects, Act.EVAL, Act.TRAIN)
+        return self._by_body[body]
 
-    def _left_by(self, site: cst.Call, loop: Loop) -> Iterator[Switch]:
-        reach, repetition = self._model.analysis(Reach), self._model.loops
-        for action, each in self._model.analysis(Training).among(reach.within(loop.body), Act.EVAL):
-            name = reach.name(action.subject, each.arguments)
-            if name and repetition.common_loop(site, each.site) is loop and repetition.follows(site, each.site):
-                switch = Switch(name, action, each.site)
-                if (
-                    not self._is_helpers_own(action.subject, each.site, loop)
-                    and self._lasts(switch, site, loop)
-                    and self._is_trained(switch, site, loop)
-                ):
-                    yield switch
 
-    def _is_helpers_own(self, subject: cst.BaseExpression, site: cst.Call, loop: Loop) -> bool:
-        """Whether the helper that `site` calls makes the model itself, whatever it calls it."""
-        model = self._model
-        calls = [reached.call for reached in model.analysis(Reach).within(loop.body) if reached.site is site]
-        pending, seen = [subject], set()
-        while pending:
-            node = pending.pop()
-            if node in seen:
+class TrainingLoop:
+    def __init__(self, model: SemanticModel, loop: Loop) -> None:
+        self._model = model
+        self._loop = loop
+        self._effects, self._is_complete = model.summaries.effects_within(loop.body)
+        self._objects = model.analysis(Objects)
+        self._actions = model.analysis(Actions)
+        self._autograd = model.analysis(Autograd)
+
+    def left_in_eval(self) -> Iterator[Switch]:
+        """The calls of `eval()` that follow a backward pass, and are still in force when it runs again."""
+        evaluations = self._actions.among(self._effects, Act.EVAL) if self._is_complete else []
+        backwards = self._actions.among(self._effects, Act.BACKWARD) if evaluations else []
+        for evaluation in evaluations:
+            around = [backward for backward in backwards if self._lies_between(evaluation, backward)]
+            if (
+                not around
+                or self._objects.may_change_in(evaluation.subject, self._loop)
+                or self._may_switch_back(evaluation.subject)
+            ):
                 continue
-            seen.add(node)
-            if isinstance(node, cst.Attribute):
-                pending.append(node.value)
-            elif isinstance(node, cst.Call) and isinstance(node.func, cst.Attribute) and self._is_transform(node.func):
-                pending.append(node.func.value)
-            elif isinstance(node, cst.Call):
-                if node is site or node not in calls:
-                    return False
-                if not model.call_to(node, "copy.deepcopy"):
-                    pending += (
-                        given.value for given in node.args if model.analysis(Training).is_used_as_module(given.value)
-                    )
-            elif isinstance(node, cst.List | cst.Tuple):
-                pending += (element.value for element in node.elements)
-            else:
-                bindings = (binding for binding in model.bindings(node) if not isinstance(binding.node, cst.Param))
-                sources = model.analysis(Objects).sources(node) or [
-                    binding.value for binding in bindings if binding.value
-                ]
-                # Of a parameter's arguments, only those that are passed on the way from `site` count.
-                on_the_way = [source for source in sources if model.tree.call_given(source) in (None, *calls)]
-                if not on_the_way:
-                    return False
-                pending += on_the_way
-        return True
+            for backward in around:
+                if self._is_trained(evaluation, backward) and not self._is_in_eval_already(evaluation, backward):
+                    yield Switch(self._name_of(evaluation.subject), evaluation, backward)
+                    break
 
-    def _is_transform(self, method: cst.Attribute) -> bool:
-        return method.attr.value in MODULE_TRANSFORMS and not self._model.names.qualified(method)
-
-    def _sites(self, call: cst.Call, depth: int) -> Iterator[cst.Call]:
-        """A call, and the calls of the helpers that make it."""
-        yield call
-        function = self._model.scopes.function_around(call)
-        for caller, _ in self._model.calls.callers(function) if function and depth < _DEEPEST_CALLER else ():
-            yield from self._sites(caller, depth + 1)
-
-    def _lasts(self, switch: Switch, site: cst.Call, loop: Loop) -> bool:
-        name = switch.name
-        training, repetition, reach = self._model.analysis(Training), self._model.loops, self._model.analysis(Reach)
-        scope = self._model.scopes.around(site)
-        rebound = [each.node for bound in scope.bindings if _is_part(name, bound) for each in scope.bindings[bound]]
-        if not repetition.can_reach_within_loop(switch.site, site, rebound) or self._model.analysis(
-            Passes
-        ).may_run_once(switch.site, loop):
-            return False
-        reached = reach.within(loop.body)
-        for each in reached:
-            action = training.action(each.call)
-            if action and action.act is Act.TRAIN and self._may_wake(action, each, name, reached):
-                return False
-            if action is None and reach.exposes(each, name):
-                return False
-        return not self._is_in_eval_already(name, site)
-
-    def _may_wake(self, action: Action, place: Reached, name: str, reached: list[Reached]) -> bool:
-        """Any `train()` may, unless it is on another model that is run on its own."""
-        reach = self._model.analysis(Reach)
-        other = reach.name(action.subject, place.arguments)
-        if other is None or _is_part(name, other) or _is_part(other, name):
-            return True
-        wraps_it = any(
-            self._model.flow.depends_on(origin, lambda part: reach.name(part, place.arguments) == name)
-            for origin in self._model.origins(action.subject)
+    def _lies_between(self, evaluation: Action, backward: Action) -> bool:
+        loops = self._model.loops
+        return (
+            loops.common_loop(backward.site, evaluation.site) is self._loop
+            and loops.follows(backward.site, evaluation.site)
+            and loops.can_reach_within_loop(evaluation.site, backward.site)
+            and not may_run_once(self._model, evaluation.site, self._loop)
+            and (self._actions.is_torch or self._model.file_of(backward.call).analysis(Actions).is_torch)
         )
-        return wraps_it or not any(reach.name(each.call.func, each.arguments) == other for each in reached)
 
-    def _is_in_eval_already(self, name: str, site: cst.Call) -> bool:
+    def _name_of(self, module: Place) -> str:
+        aliases = self._objects.referent(module).aliases
+        body, tree = body_around(self._model, self._loop), self._model.tree
+        named = [alias.node for alias in aliases if nodes.dotted(alias.node)]
+        here = (node for node in named if tree.has(node) and body_around(self._model, node) is body)
+        return nodes.dotted(next(here, named[0] if named else None)) or self._text(module.node)
+
+    def _text(self, node: cst.BaseExpression) -> str:
+        return " ".join(self._model.file_of(node).tree.text(node).split())
+
+    def _may_switch_back(self, module: Place) -> bool:
+        wakes = (self._may_wake(action.subject, module) for action in self._actions.among(self._effects, Act.TRAIN))
+        return any(wakes) or bool(self._escapes.of(module))
+
+    def _may_wake(self, other: Place, module: Place) -> bool:
+        """Any `train()` may, unless it is on another model that is run on its own."""
+        objects = self._objects
+        if objects.holds(other, module) or objects.holds(module, other):
+            return True
+        makers = objects.referent(other).sources
+        given = (
+            beside(maker, arg.value) for maker in makers if isinstance(maker.node, cst.Call) for arg in maker.node.args
+        )
+        return any(objects.holds(argument, module) for argument in given) or not any(self._runs_of(other))
+
+    def _is_in_eval_already(self, evaluation: Action, backward: Action) -> bool:
         """Whether even the first iteration trains in evaluation mode, as attacks and frozen models do."""
-        training, reach = self._model.analysis(Training), self._model.analysis(Reach)
-        function = self._model.scopes.function_around(site)
-        reached = reach.within(function.body if function else self._tree.module)
         earlier = [
             action.act
-            for action, each in training.among(reached, Act.EVAL, Act.TRAIN)
-            if reach.name(action.subject, each.arguments) == name
-            and (each.site is site or self._model.cfg.is_written_before(each.site, site))
+            for action in self._model.analysis(ModeSwitches).beside(self._loop)
+            if self._objects.may_be_same(action.subject, evaluation.subject)
+            and (action.site is backward.site or self._model.cfg.is_written_before(action.site, backward.site))
         ]
         return earlier[-1:] == [Act.EVAL]
 
-    def _is_trained(self, switch: Switch, site: cst.Call, loop: Loop) -> bool:
-        name = switch.name
-        training, gradients, reach = (
-            self._model.analysis(Training),
-            self._model.analysis(Gradients),
-            self._model.analysis(Reach),
-        )
-        reached = reach.within(loop.body)
-        optimized = [training.names_trained_by(step.subject) for step, _ in training.among(reached, Act.STEP)]
-        runs = [
-            each
-            for each in reached
-            if reach.name(_module_of(each.call), each.arguments) == name
-            and not gradients.is_off_at(each.call)
-            and not self._model.cfg.is_written_before(site, each.site)
-        ]
-        # An optimizer is often made in another function, where the model has another name.
-        spellings = {name, *(reach.name(_module_of(each.call)) for each in runs)}
-        if any(not spellings.isdisjoint(each) for each in optimized):
+    def _is_trained(self, evaluation: Action, backward: Action) -> bool:
+        module, optimizers = evaluation.subject, self._model.analysis(Optimizers)
+        trained = [optimizers.trained_by(step.subject) for step in self._actions.among(self._effects, Act.STEP)]
+        if any(self._is_same_for_callers(owner, module) for owners in trained for owner in owners):
             return True
-        if all(optimized) or self._may_be_frozen(switch, site):
+        if all(trained) or self._may_be_frozen(module):
             return False
-        return any(any(map(gradients.backward_of, gradients.onward(each.call, gradients.is_target))) for each in runs)
+        return any(
+            self._reaches_backward(Place(run.call, frame=run.frame))
+            for run in self._runs_of(module)
+            if not self._autograd.is_off_at(run.call, run.frame)
+            and not self._model.cfg.is_written_before(backward.site, run.site)
+        )
 
-    def _may_be_frozen(self, switch: Switch, site: cst.Call) -> bool:
+    def _is_same_for_callers(self, first: Place, second: Place) -> bool:
+        """An optimizer is often made by a caller, so the model is followed there too."""
+        ours, theirs = (self._objects.referent(place, callers=True) for place in (first, second))
+        if ours.picks or theirs.picks:
+            return self._objects.are_same(first, second)
+        return ours.identities >= theirs.identities
+
+    def _reaches_backward(self, run: Place) -> bool:
+        for place in (search := self._autograd.onward(run)):
+            if self._actions.is_differentiated(place.node):
+                return True
+            if self._autograd.is_target(place):
+                search.prune()
+        return False
+
+    def _may_be_frozen(self, module: Place) -> bool:
         """Whether it is a part of a module, or only other modules are ever put in training mode."""
-        training, subject = self._model.analysis(Training), switch.action.subject
-        if isinstance(subject, cst.Attribute) and training.is_used_as_module(subject.value):
+        objects = self._objects
+        parts = (alias for alias in objects.referent(module).aliases if nodes.last_name(alias.node) != "module")
+        if any(
+            isinstance(part.node, cst.Attribute) and objects.is_used_as_module(beside(part, part.node.value))
+            for part in parts
+        ):
             return True
-        woken = {self._model.analysis(Reach).name(each.subject) for each in training.beside(site, Act.TRAIN)}
-        return bool(woken) and switch.name not in woken
+        woken = self._actions.beside(self._loop, Act.TRAIN)
+        return bool(woken) and not any(objects.may_be_same(action.subject, module) for action in woken)
 
+    def _runs_of(self, module: Place) -> Iterator[Effect]:
+        """The calls `model(x)` and `model.forward(x)`."""
+        for effect in self._effects:
+            callee = module_called(effect.call)
+            if effect.is_entered or self._model.file_of(callee).names.qualified(callee):
+                continue
+            if self._objects.are_same(Place(callee, frame=effect.frame), module):
+                yield effect
 
-def _is_part(name: str, whole: str) -> bool:
-    return f"{name}.".startswith(f"{whole}.")
-
-
-def _module_of(call: cst.Call) -> cst.BaseExpression:
-    """`model` for both `model(x)` and `model.forward(x)`."""
-    return call.func.value if isinstance(call.func, cst.Attribute) and call.func.attr.value == "forward" else call.func
+    @cached_property
+    def _escapes(self) -> Escapes:
+        return Escapes(self._model, self._effects)

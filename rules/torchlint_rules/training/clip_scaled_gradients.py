@@ -3,7 +3,7 @@ import libcst as cst
 from torchlint.api import Fix, Rule, selectors
 from torchlint.knowledge import training
 from torchlint.syntax import nodes
-from torchlint_rules.training._actions import Act, Action, Training
+from torchlint_rules.training._actions import Act, Action, Actions, limit_of
 from torchlint_rules.training._move_fixes import MoveEdits
 from torchlint_rules.training._scaling import Scaling
 
@@ -43,7 +43,8 @@ class ClipScaledGradients(Rule):
     ## Not reported
 
     A limit that is infinite or involves `get_scale()`, a clip on a branch without the scaler, a framework's own clip
-    such as `accelerator.clip_grad_norm_`, a scaler made with `enabled=False`, and one that is handed to a helper first.
+    such as `accelerator.clip_grad_norm_`, a scaler made with `enabled=False`, and one that a helper unscales, or that
+    is first handed to code outside the project.
 
     ## Fix safety
 
@@ -57,10 +58,11 @@ class ClipScaledGradients(Rule):
     starts_from = selectors.calls_named(training.CLIPS)
 
     def visit_Call(self, node: cst.Call) -> None:
-        clip = self.model.analysis(Training).action(node)
-        if clip is None or clip.act is not Act.CLIP or self.model.analysis(Training).only_measures(clip):
+        actions = self.model.analysis(Actions)
+        clip = actions.of(node)
+        if clip is None or clip.act is not Act.CLIP or actions.only_measures(clip):
             return
-        limit = self.model.analysis(Training).limit_of(clip)
+        limit = limit_of(clip)
         if limit is None or self.model.flow.depends_on(limit, lambda part: nodes.last_name(part) == "get_scale"):
             return
         if step := self.model.analysis(Scaling).step_after_scaled(clip):
@@ -72,16 +74,26 @@ class ClipScaledGradients(Rule):
             )
 
     def _unscale(self, clip: Action, step: Action) -> Fix | None:
-        scaler, optimizer = nodes.dotted(step.scaler), nodes.dotted(step.subject)
+        scaler, optimizer = step.scaler and nodes.dotted(step.scaler.node), nodes.dotted(step.subject.node)
         place = self.model.analysis(Scaling).place_to_unscale(clip, step) if scaler and optimizer else None
-        if place is None:
+        if place is None or not self._are_known_at(place, step):
             return None
         title = f"Call `{scaler}.unscale_({optimizer})` first"
-        unscales = self.model.analysis(Training).beside(clip.call, Act.UNSCALE)
+        unscales = self.model.analysis(Actions).near(clip.call, Act.UNSCALE)
         if not unscales:
             insertion = self.edit.statements.insert_before(place, f"{scaler}.unscale_({optimizer})")
             return Fix.unsafe(title, insertion) if insertion else None
         late = self.tree.statement_of(unscales[0].call)
-        anchor = self.model.analysis(MoveEdits).sibling_around(place, late) if len(unscales) == 1 else None
-        edits = self.model.analysis(MoveEdits).before(late, anchor) if anchor else None
+        moves = self.model.analysis(MoveEdits)
+        anchor = moves.sibling_around(place, late) if len(unscales) == 1 else None
+        edits = moves.before(late, anchor) if anchor else None
         return Fix.unsafe(title, *edits) if edits else None
+
+    def _are_known_at(self, place: cst.CSTNode, step: Action) -> bool:
+        """Whether the step's names for the scaler and the optimizer mean the same there."""
+        variables = self.model.variables
+        roots = (nodes.root_name(part.node) for part in (step.scaler, step.subject) if part)
+        return all(
+            root and variables.reaching(root.value, place).bindings == variables.reaching(root.value, root).bindings
+            for root in roots
+        )

@@ -1,16 +1,14 @@
-import itertools
-
 import libcst as cst
 
-from torchlint.api import Fix, Rule, selectors
+from torchlint.api import Fix, Rule, SemanticModel, selectors
 from torchlint.knowledge import training
-from torchlint.semantic.index.scopes import Binding
-from torchlint_rules.training._holders import Holders
-from torchlint_rules.training._iterators import Consumption, Iterators
-from torchlint_rules.training._passes import Passes
+from torchlint_rules.training._iterators import LAZY, Iterators
 
-# Uses are compared in pairs.
-_MOST_USES = 30
+_TAKE_PARAMETERS = training.CLIPS | training.OPTIMIZERS
+
+
+def _names_parameters(model: SemanticModel) -> bool:
+    return any(map(model.tree.mentions, training.PARAMETER_ITERATORS))
 
 
 class ExhaustedParameterIterator(Rule):
@@ -56,7 +54,7 @@ class ExhaustedParameterIterator(Rule):
     ## Not reported
 
     Uses on branches that exclude each other, a variable that is bound again in between, and code that takes only some
-    of the items: `next`, `islice`, `tee`, or a loop with a `break`.
+    of the items: `next`, `islice`, `tee`, or a loop with a `break` or `return`.
 
     ## Fix safety
 
@@ -66,59 +64,33 @@ class ExhaustedParameterIterator(Rule):
 
     code = "TL605"
     help = "Keep a list: `list(model.parameters())`"
-    starts_from = selectors.calls_named(training.PARAMETER_ITERATORS).enclosing(cst.Assign, cst.AnnAssign)
+    starts_from = selectors.calls_named(training.PARAMETER_ITERATORS, training.CLIPS, training.OPTIMIZERS) | (
+        selectors.calls_named(LAZY) | selectors.nodes_of(cst.GeneratorExp)
+    ).when(_names_parameters)
 
-    def visit_Assign(self, node: cst.Assign) -> None:
-        self._check(node.targets[0].target, node.value)
+    def visit_Call(self, node: cst.Call) -> None:
+        iterators = self.model.analysis(Iterators)
+        if iterators.is_over_parameters(node):
+            self._check(node)
+        elif site := self.model.call_to(node, _TAKE_PARAMETERS):
+            parameters = site.value("params", 0) or site.value("parameters")
+            for call in iterators.helper_calls_behind(parameters) if parameters else ():
+                self._check(call)
 
-    def visit_AnnAssign(self, node: cst.AnnAssign) -> None:
-        if node.value:
-            self._check(node.target, node.value)
+    def visit_GeneratorExp(self, node: cst.GeneratorExp) -> None:
+        if self.model.analysis(Iterators).is_over_parameters(node):
+            self._check(node)
 
-    def _check(self, target: cst.BaseExpression, value: cst.BaseExpression) -> None:
-        binding = (
-            self.model.scopes.binding_at(target) if self.model.analysis(Iterators).is_over_parameters(value) else None
-        )
-        if binding is None:
-            return
-        taken = {
-            read: self.model.analysis(Iterators).consumption(read)
-            for read in self.model.analysis(Holders).reads(binding)
-        }
-        drains = [read for read, amount in taken.items() if amount is Consumption.ALL][:_MOST_USES]
-        stepped = [read for read in taken if self.model.call_to(self.tree.call_given(read), "builtins.next")]
-        uses = [read for read, amount in taken.items() if amount > Consumption.NONE and read not in stepped]
-        pairs = itertools.product(drains, uses[:_MOST_USES])
-        if late := next((second for first, second in pairs if self._follows(first, second, binding)), None):
+    def _check(self, maker: cst.BaseExpression) -> None:
+        while isinstance(choice := self.tree.parent(maker), cst.IfExp) and choice.test is not maker:
+            maker = choice
+        if reuse := self.model.analysis(Iterators).reuse(maker):
             self.report(
-                value,
-                f"`{binding.name}` is an iterator, so it is empty after its first use",
-                None if stepped else self._make_list(value),
-                self.related(late, "it is used again here"),
+                maker,
+                f"`{reuse.name}` is an iterator, so it is empty after its first use",
+                None if reuse.needs_iterator else self._make_list(maker),
+                self.related(self.model.flow.in_this_file(reuse.place).node, "it is used again here"),
             )
-
-    def _follows(self, first: cst.BaseExpression, second: cst.BaseExpression, binding: Binding) -> bool:
-        _flow, repetition = self.model.variables, self.model.loops
-        (graph, step), (other_graph, other_step) = self.model.cfg.locate(first), self.model.cfg.locate(second)
-        rebindings = [
-            each.node for each in binding.scope.bindings[binding.name] if self.model.cfg.locate(each.node)[0] is graph
-        ]
-        if any(self.model.cfg.locate(each)[1] is step for each in rebindings):
-            return False
-        if first is second:
-            if self.model.analysis(Passes).runs_for_each_item(first):
-                return True
-            loops = repetition.loops_around(first)
-            is_repeated = bool(loops) and self.model.cfg.can_reach(first, first, rebindings)
-            return is_repeated and not self.model.analysis(Passes).may_run_once(first, loops[0])
-        if self.model.guards.exclude_each_other(first, second):
-            return False
-        if graph is not other_graph:
-            # What is used up where it is made is empty in every other function.
-            return graph is self.model.cfg.locate(binding.node)[0] and len(self.model.bindings(second)) == 1
-        if step is other_step:
-            return self.tree.precedes(first, second)
-        return repetition.follows(first, second, rebindings)
 
     def _make_list(self, value: cst.BaseExpression) -> Fix:
         if isinstance(value, cst.GeneratorExp):

@@ -2,7 +2,7 @@ import libcst as cst
 
 from torchlint.api import Fix, Rule, selectors
 from torchlint.knowledge import training
-from torchlint_rules.training._actions import Act, Training
+from torchlint_rules.training._actions import Act, Actions
 from torchlint_rules.training._move_fixes import MoveEdits
 from torchlint_rules.training._updates import Update, Updates
 
@@ -53,18 +53,21 @@ class GradientStepOrder(Rule):
     starts_from = selectors.calls_named(training.CLIPS, "zero_grad")
 
     def visit_Call(self, node: cst.Call) -> None:
-        action = self.model.analysis(Training).action(node)
+        actions, updates = self.model.analysis(Actions), self.model.analysis(Updates)
+        action = actions.of(node)
         if action is None or action.act not in (Act.CLIP, Act.ZERO_GRAD):
             return
-        update = self.model.analysis(Updates).around(node) if isinstance(self.tree.parent(node), cst.Expr) else None
+        update = updates.around(node) if isinstance(self.tree.parent(node), cst.Expr) else None
         if update is None:
             return
         if action.act is Act.ZERO_GRAD:
-            if step := self.model.analysis(Updates).step_starved_by(update, action):
+            if (step := updates.step_starved_by(update, action)) and updates.is_written_whole(update):
                 message = f"`{self.tree.text(node.func)}` clears the gradients before the step, so nothing is learned"
                 self.report(node, message, self._move_zero_grad(node, update.backward.call, step.call))
-        elif not self.model.analysis(Training).only_measures(action) and self.model.analysis(Updates).is_missed_by(
-            update, action
+        elif (
+            not actions.only_measures(action)
+            and updates.is_missed_by(update, action)
+            and updates.is_written_whole(update)
         ):
             is_early = self.model.cfg.is_written_before(node, update.step.call)
             when = "before `backward()`" if is_early else "after the step"
@@ -76,9 +79,11 @@ class GradientStepOrder(Rule):
     def _move_clip(self, clip: cst.Call, update: Update) -> Fix | None:
         moves = self.model.analysis(MoveEdits)
         statement, step = moves.with_own_headers(clip), self.tree.statement_of(update.step.call)
-        is_first = all(self.model.loops.follows(step, each.call) for each in update.steps[1:])
+        is_first = all(self.model.loops.follows(step, later.call) for later in update.steps[1:])
         anchor = step if is_first else moves.sibling_around(step, statement)
-        is_sound = anchor and all(self.model.cfg.is_written_before(each.call, anchor) for each in update.backwards)
+        is_sound = anchor and all(
+            self.model.cfg.is_written_before(backward.call, anchor) for backward in update.backwards
+        )
         edits = moves.before(statement, anchor) if anchor and is_sound else None
         return Fix.unsafe("Clip just before the step", *edits) if edits else None
 

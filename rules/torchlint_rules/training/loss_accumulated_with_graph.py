@@ -1,13 +1,15 @@
+from functools import cached_property
+
 import libcst as cst
 
 from torchlint.api import CallSite, Fix, Rule, Severity, selectors
 from torchlint.knowledge import training
-from torchlint.semantic.index.scopes import Binding
+from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.infer.values import Primitive
 from torchlint.syntax import nodes
-from torchlint_rules.training._actions import Act, Action, Training
-from torchlint_rules.training._gradients import Gradients
-from torchlint_rules.training._totals import Total, Totals
+from torchlint_rules.training._accumulators import Accumulator, Accumulators, LossVariables
+from torchlint_rules.training._actions import BACKWARD_METHODS, Act, Action, Actions
+from torchlint_rules.training._autograd import Autograd
 
 
 class LossAccumulatedWithGraph(Rule):
@@ -63,57 +65,61 @@ class LossAccumulatedWithGraph(Rule):
     The fix adds `.detach()`, which keeps the total a tensor with the same value and, unlike `.item()`, doesn't wait for
     the device. It is safe unless the backward pass retains the graph, may be skipped, or comes after a read of the
     total: then other code could backpropagate the total. It is also unsafe where nothing shows that the value is one of
-    torch's tensors, and there is none where it may be a number.
+    torch's tensors, or where it comes from the loss through other variables. There is none where it may be a number.
     """
 
     code = "TL602"
     help = "Keep `loss.detach()` or `loss.item()` instead"
-    starts_from = selectors.calls_named("backward", "manual_backward")
+    starts_from = selectors.calls_named(BACKWARD_METHODS)
     severity = Severity.WARNING
 
     def visit_Call(self, node: cst.Call) -> None:
-        backward = self.model.analysis(Training).backward_pass(node)
-        if backward is None:
+        backward = self.model.analysis(Actions).backward_pass(node) if self.model.loops.loops_around(node) else None
+        if backward is None or self._may_pass(backward, "create_graph"):
             return
-        if not self.model.loops.loops_around(node) or _may_pass(backward, "create_graph"):
-            return
-        losses = self.model.analysis(Gradients).losses(backward)
-        for binding in losses:
-            uses = self.model.variables.uses(binding)
-            if not any((self.tree.method_call_on(use) or ("",))[0] == "detach_" for use in uses):
-                for use in uses:
-                    self._check(use, binding, losses, backward)
+        losses = self.model.analysis(LossVariables).of(backward)
+        for loss in losses:
+            methods = filter(None, map(self.tree.method_call_on, self.model.variables.uses(loss)))
+            if all(name != "detach_" for name, _ in methods):
+                for accumulator in self._accumulators.of(loss, losses, backward):
+                    self._check(accumulator, backward)
 
-    def _check(self, use: cst.BaseExpression, binding: Binding, losses: list[Binding], backward: Action) -> None:
-        total = self.model.analysis(Totals).that_takes(use)
-        loop = self.model.loops.common_loop(use, backward.call)
-        if total is None or loop is None or not self.tree.is_inside(binding.node, loop):
+    def _check(self, accumulator: Accumulator, backward: Action) -> None:
+        accumulators, addend = self._accumulators, accumulator.addend
+        loss = list(addend.trail())[-1].node
+        if any(self.model.guards.exclude_each_other(backward.call, use) for use in (loss, addend.node)):
             return
-        if self.model.analysis(Gradients).is_off_at(use) or self.model.guards.exclude_each_other(backward.call, use):
+        if accumulators.is_number_there(accumulator) or accumulators.is_torchs(loss) is False:
             return
-        if False in self.model.analysis(Gradients).type_tests_around(use, use):
-            return
-        if self.model.analysis(Totals).is_number_there(use) or self.model.analysis(Totals).is_torchs(use) is False:
-            return
-        if self.model.analysis(Totals).outlives(total, loop) and not self.model.analysis(Totals).is_backpropagated(
-            total
-        ):
-            message = f"`{binding.name}` goes into `{nodes.dotted(total.owner)}` with its graph, which leaks memory"
-            self.report(use, message, self._detach(total, losses, backward))
+        # Only a graph that is retained can be backpropagated again.
+        if not accumulators.is_backpropagated(accumulator, if_unknown=self._may_pass(backward, "retain_graph")):
+            name, owner = nodes.dotted(addend.node) or nodes.dotted(loss), nodes.dotted(accumulator.owner)
+            message = f"`{name}` goes into `{owner}` with its graph, which leaks memory"
+            fix = self._detach_copy(addend) if addend.previous else self._detach(accumulator, backward)
+            self.report(addend.node, message, fix)
 
-    def _detach(self, total: Total, losses: list[Binding], backward: Action) -> Fix | None:
-        use = total.addend
-        backwards = self.model.analysis(Training).beside(use, Act.BACKWARD)
-        is_loss = all(binding in losses for binding in self.model.bindings(use))
-        surely = self.model.analysis(Gradients).losses(backward, guessing=False)
-        is_backpropagated = all(binding in surely for binding in self.model.bindings(use))
-        if not is_loss or self._may_be_number(use, backward, is_backpropagated=is_backpropagated):
+    def _detach_copy(self, addend: Place) -> Fix | None:
+        """For what comes from the loss by way of other variables, where less is known of who needs its graph."""
+        on_the_way = {place.node for place in addend.trail()}
+        loss = list(addend.trail())[-1].node
+        known = on_the_way | {source.node for source in self.model.flow.sources(loss)}
+        is_tensor = all(source.node in known for source in self.model.flow.sources(addend.node))
+        if addend.path or not is_tensor or Primitive.NUMBER in self.model.values.of(loss):
             return None
-        is_kept = any(_may_pass(each, keyword) for each in backwards for keyword in training.GRAPH_KEEPERS)
-        is_freed = not is_kept and self.model.analysis(Totals).is_spent_before_use(total)
-        is_tensor = self.model.values.of(use).is_tensor() or (
-            is_backpropagated and self.model.analysis(Totals).is_torchs(use)
-        )
+        return Fix.unsafe("Detach it", *self.edit.append(addend.node, ".detach()"))
+
+    def _detach(self, accumulator: Accumulator, backward: Action) -> Fix | None:
+        use, variables = accumulator.addend.node, self.model.analysis(LossVariables)
+        bindings = set(self.model.bindings(use))
+        is_backpropagated = bindings <= set(variables.named_by(backward, is_guessing=False))
+        if not bindings <= set(variables.of(backward)):
+            return None
+        if self._may_be_number(use, backward, is_backpropagated=is_backpropagated):
+            return None
+        backwards = self.model.analysis(Actions).beside(use, Act.BACKWARD)
+        is_kept = any(self._may_pass(other, keyword) for other in backwards for keyword in training.GRAPH_KEEPERS)
+        is_freed = not is_kept and self._accumulators.is_spent_before_use(accumulator)
+        is_tensor = self.model.values.of(use).is_tensor() or (is_backpropagated and self._accumulators.is_torchs(use))
         is_inspected = any(map(self.tree.mentions, ("grad_fn", "retain_grad")))
         make = Fix.safe if is_freed and is_tensor and not is_inspected else Fix.unsafe
         return make("Detach it", *self.edit.append(use, ".detach()"))
@@ -121,7 +127,7 @@ class LossAccumulatedWithGraph(Rule):
     def _may_be_number(self, use: cst.BaseExpression, backward: Action, *, is_backpropagated: bool) -> bool:
         """Unless its own `backward()` is sure to run too, which a number would not survive."""
         model, name = self.model, nodes.dotted(use)
-        if model.values.of(use).is_tensor() or True in model.analysis(Gradients).type_tests_around(use, use):
+        if model.values.of(use).is_tensor() or True in model.analysis(Autograd).type_tests_around(Place(use)):
             return False
         shared = {condition.key() for condition in model.guards.around(use)}
         tests = [test for test in model.guards.around(backward.call, early_exits=False) if test.key() not in shared]
@@ -135,7 +141,11 @@ class LossAccumulatedWithGraph(Rule):
         callee = self.model.names.qualified(call.func) or "" if call else ""
         return isinstance(self.tree.parent(read), cst.Attribute) or callee in ("torch.isnan", "torch.isfinite")
 
+    def _may_pass(self, backward: Action, keyword: str) -> bool:
+        site = CallSite(backward.call)
+        flag = site.value(keyword)
+        return not site.omits(keyword) and (flag is None or self.model.values.of(flag).literal is not False)
 
-def _may_pass(backward: Action, keyword: str) -> bool:
-    site = CallSite(backward.call)
-    return not site.omits(keyword) and nodes.literal(site.value(keyword)) is not False
+    @cached_property
+    def _accumulators(self) -> Accumulators:
+        return self.model.analysis(Accumulators)

@@ -2,9 +2,11 @@ import libcst as cst
 
 from torchlint.api import Fix, Rule, selectors
 from torchlint.syntax import nodes
-from torchlint_rules.training._actions import Act, Action, Training
+from torchlint_rules.training._actions import Act, Action, Actions
 from torchlint_rules.training._move_fixes import MoveEdits
-from torchlint_rules.training._reach import Reach
+from torchlint_rules.training._objects import Objects
+from torchlint_rules.training._optimizers import Optimizers
+from torchlint_rules.training._resets import GradientResets
 
 
 class MissingZeroGrad(Rule):
@@ -39,9 +41,9 @@ class MissingZeroGrad(Rule):
 
     ## Not reported
 
-    A file that calls `zero_grad` or may write to a `.grad` anywhere; an optimizer that is not one of `torch.optim`'s,
-    or is not made in this file; `step(closure)`; a backward pass that a framework runs; and a loop in which the
-    optimizer or the model is within reach of code in another file, or that yields to its caller.
+    A file, or a helper of the loop's, that calls `zero_grad` or may write to a `.grad`; an optimizer that is not seen
+    to be one of `torch.optim`'s; `step(closure)`; a backward pass that a framework runs; and a loop in which the
+    optimizer or the model is within reach of code outside the project, or that yields to its caller.
 
     ## Fix safety
 
@@ -54,13 +56,15 @@ class MissingZeroGrad(Rule):
     starts_from = selectors.calls_named("step")
 
     def visit_Call(self, node: cst.Call) -> None:
-        training = self.model.analysis(Training)
-        step = None if self.tree.mentions("zero_grad") else training.action(node)
-        if step is None or step.act is not Act.STEP or not training.optimizer_creations(step.subject):
+        actions = self.model.analysis(Actions)
+        loops = [] if self.tree.mentions("zero_grad") else self.model.loops.loops_around(node)
+        backwards = actions.inside(loops[-1], Act.BACKWARD) if loops else []
+        step = actions.of(node) if backwards else None
+        if step is None or step.act is not Act.STEP or not self.model.analysis(Optimizers).creations(step.subject):
             return
-        for backward in training.beside(node, Act.BACKWARD):
-            if not backward.is_delegated and self._accumulates(backward, step) and not training.resets_gradients:
-                optimizer = self.tree.text(step.subject)
+        for backward in backwards:
+            if not backward.is_delegated and self._accumulates(backward, step):
+                optimizer = self.tree.text(step.subject.node)
                 message = f"`{optimizer}` never clears its gradients, so each step uses the sum of all so far"
                 self.report(
                     node, message, self._zero_grad(backward, step), self.related(backward.call, "they add up here")
@@ -68,24 +72,16 @@ class MissingZeroGrad(Rule):
                 return
 
     def _accumulates(self, backward: Action, step: Action) -> bool:
-        training, reach = self.model.analysis(Training), self.model.analysis(Reach)
         loop = self.model.loops.common_loop(backward.call, step.call)
         if loop is None or not self.model.loops.can_reach_within_loop(step.call, backward.call):
             return False
-        if self.model.loops.is_bound_in(step.subject, loop) or any(self.tree.walk(loop, cst.Yield, nested=False)):
+        if self.model.analysis(Objects).may_change_in(step.subject, loop):
             return False
-        names = [reach.name(step.subject) or "", *training.names_trained_by(step.subject)]
-        function = self.model.scopes.function_around(loop)
-        return not any(
-            reach.exposes(each, name)
-            for each in reach.within(function.body if function else self.tree.module)
-            if self.tree.is_inside(each.site, loop) or self.model.cfg.can_reach(each.site, step.call)
-            if not training.action(each.call)
-            for name in names
-        )
+        yields = any(self.tree.walk(loop, cst.Yield, nested=False))
+        return not yields and not self.model.analysis(GradientResets).may_happen(step, loop)
 
     def _zero_grad(self, backward: Action, step: Action) -> Fix | None:
-        optimizer = nodes.dotted(step.subject)
+        optimizer = nodes.dotted(step.subject.node)
         code = f"{optimizer}.zero_grad()"
         first, last = self.tree.statement_of(backward.call), self.tree.statement_of(step.call)
         edit = None

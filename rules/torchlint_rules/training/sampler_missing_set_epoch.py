@@ -1,12 +1,17 @@
 import libcst as cst
 
-from torchlint.api import CallSite, Rule, selectors
+from torchlint.api import CallSite, Rule, SemanticModel, selectors
 from torchlint.knowledge import training
+from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.resolve.names import IN_FILE
 from torchlint.syntax import nodes
-from torchlint_rules.training._actions import Act, Training
-from torchlint_rules.training._gradients import Gradients
-from torchlint_rules.training._reach import Reach
-from torchlint_rules.training._samplers import Samplers
+from torchlint_rules.training._actions import Act, Actions
+from torchlint_rules.training._autograd import Autograd
+from torchlint_rules.training._samplers import Pass, Samplers
+
+
+def _has_loops(model: SemanticModel) -> bool:
+    return bool(model.tree.nodes(cst.For) or model.tree.nodes(cst.While))
 
 
 class SamplerMissingSetEpoch(Rule):
@@ -43,8 +48,8 @@ class SamplerMissingSetEpoch(Rule):
     ## Not reported
 
     A file that calls `set_epoch` anywhere; a sampler that doesn't shuffle, or is made anew for each pass; a single
-    pass; a pass that only evaluates; and a sampler or loader that is returned, stored or handed to code in another
-    file, which may set the epoch.
+    pass; a pass that only evaluates; and a sampler or loader that is returned to another file, stored in an object
+    that was passed in, or handed to code outside the project, which may set the epoch.
 
     ## Fix safety
 
@@ -53,35 +58,58 @@ class SamplerMissingSetEpoch(Rule):
 
     code = "TL608"
     help = "Call `sampler.set_epoch(epoch)` before each pass"
-    starts_from = selectors.calls_to(training.DISTRIBUTED_SAMPLER)
+    starts_from = selectors.calls_to(training.DISTRIBUTED_SAMPLER) | selectors.calls_to_other_files().when(_has_loops)
+
+    @classmethod
+    def applies_to(cls, model: SemanticModel) -> bool:
+        return not model.tree.mentions("set_epoch")
 
     def visit_Call(self, node: cst.Call) -> None:
-        sampler = self.model.call_to(node, training.DISTRIBUTED_SAMPLER)
-        if sampler is None or self.tree.mentions("set_epoch") or not self._shuffles(sampler):
-            return
-        for iterable, block in self.model.analysis(Samplers).repeated_passes(sampler):
-            if not self._only_evaluates(block):
-                self.report(
-                    node,
-                    f"`{sampler.name}` is never told the epoch, so every pass has the same order",
-                    None,
-                    self.related(iterable, "this pass is repeated"),
-                )
-                return
+        if sampler := self.model.call_to(node, training.DISTRIBUTED_SAMPLER):
+            self._check(node, Place(node), f"`{sampler.name}`")
+        elif self._is_helper_before_a_loop(node):
+            for made in self.model.analysis(Samplers).made_by(node):
+                # Where its own file repeats a pass, the finding is there.
+                if not self._training_passes(Place(made.node)):
+                    self._check(node, made, f"The `DistributedSampler` from `{CallSite(node).name}`")
 
-    def _shuffles(self, sampler: CallSite) -> bool:
-        flag = sampler.value("shuffle", 3)
-        if flag is None:
-            return sampler.omits("shuffle", 3)
-        return all(nodes.literal(origin) is True for origin in self.model.origins(flag))
+    def _check(self, call: cst.Call, sampler: Place, name: str) -> None:
+        if self._shuffles(sampler) and (passes := self._training_passes(sampler)):
+            self.report(
+                call,
+                f"{name} is never told the epoch, so every pass has the same order",
+                None,
+                self.related(self.model.flow.in_this_file(passes[0].iterable).node, "this pass is repeated"),
+            )
 
-    def _only_evaluates(self, block: cst.CSTNode) -> bool:
-        """The order of an evaluation doesn't matter."""
+    def _is_helper_before_a_loop(self, call: cst.Call) -> bool:
+        """A cheap test that comes before another file is opened."""
         model = self.model
-        reached = model.analysis(Reach).within(block)
-        if model.analysis(Training).among(reached, Act.BACKWARD):
+        if not _has_loops(model) or not model.scopes.bound_from(call) or model.classes.module_method_around(call):
             return False
-        is_off = model.analysis(Gradients).is_off_at(block) or any(
-            model.analysis(Gradients).is_off_at(each.call) for each in reached
-        )
-        return is_off or self.tree.mentions("backward")
+        path = (model.names.qualified(call.func) or "").rpartition(IN_FILE)[0]
+        function = model.scopes.function_around(call)
+        loops = (*self.tree.nodes(cst.For, function)[-1:], *self.tree.nodes(cst.While, function)[-1:])
+        return path not in ("", model.path) and any(self.tree.precedes(call, loop) for loop in loops)
+
+    def _shuffles(self, sampler: Place) -> bool:
+        site = CallSite(cst.ensure_type(sampler.node, cst.Call))
+        flag = site.value("shuffle", 3)
+        if flag is None:
+            return site.omits("shuffle", 3)
+        return all(nodes.literal(source.node) is True for source in self.model.flow.sources(sampler.then(flag)))
+
+    def _training_passes(self, sampler: Place) -> list[Pass]:
+        passes = self.model.analysis(Samplers).repeated_passes(sampler)
+        return [found for found in passes if not self._only_evaluates(found)]
+
+    def _only_evaluates(self, found: Pass) -> bool:
+        """The order of an evaluation doesn't matter."""
+        home, autograd = self.model.file_of(found.block), self.model.analysis(Autograd)
+        effects = home.summaries.effects_within(found.block).in_order
+        if home.analysis(Actions).among(effects, Act.BACKWARD):
+            return False
+        if autograd.is_off_at(found.block, found.iterable.frame):
+            return True
+        trains_elsewhere = self.tree.mentions("backward") or home.tree.mentions("backward")
+        return trains_elsewhere or any(autograd.is_off_at(effect.call) for effect in effects)

@@ -1,8 +1,13 @@
+from functools import cached_property
+from itertools import islice
+
 import libcst as cst
 
 from torchlint.api import Rule, Severity, selectors
-from torchlint_rules.training._actions import Training
-from torchlint_rules.training._train_mode import TrainMode
+from torchlint.semantic.index.loops import Loop
+from torchlint.semantic.resolve.names import IN_FILE
+from torchlint_rules.training._actions import BACKWARD_METHODS
+from torchlint_rules.training._train_mode import TrainingLoop
 
 
 class StuckInEval(Rule):
@@ -46,11 +51,11 @@ class StuckInEval(Rule):
             print(model(held_out))
     ```
 
-    The rule looks into the helpers of the same file, such as a `train_epoch` and an `evaluate`.
+    The rule looks into the loop's helpers, such as a `train_epoch` and an `evaluate`, in whichever file they stand.
 
     ## Not reported
 
-    A model that the loop hands to code in another file, which may switch it back; `eval()` on another model, a copy
+    A model that the loop hands to code outside the project, which may switch it back; `eval()` on another model, a copy
     or a part of this one; a model that is put in evaluation mode before it is trained; and an `eval()` that may run
     only in the last iteration.
 
@@ -61,17 +66,39 @@ class StuckInEval(Rule):
 
     code = "TL609"
     help = "Call `model.train()` at the start of each epoch, or after evaluating"
-    starts_from = selectors.calls_named("backward", "manual_backward")
+    starts_from = selectors.nodes_of(cst.For, cst.While)
     severity = Severity.WARNING
 
-    def visit_Call(self, node: cst.Call) -> None:
-        backward = self.model.analysis(Training).backward_pass(node)
-        if backward is None:
+    def visit_For(self, node: cst.For) -> None:
+        self._check(node)
+
+    def visit_While(self, node: cst.While) -> None:
+        self._check(node)
+
+    def _check(self, loop: Loop) -> None:
+        if not self._may_train_and_evaluate(loop):
             return
-        for switch in self.model.analysis(TrainMode).left_in_eval(backward):
+        for switch in TrainingLoop(self.model, loop).left_in_eval():
+            backward = switch.backward
             self.report(
-                switch.site,
+                switch.evaluation.site,
                 f"`{switch.name}` stays in evaluation mode, so it trains on with no dropout and frozen statistics",
                 None,
-                self.related(node, "it is trained again here"),
+                self.related(
+                    backward.call if self.tree.has(backward.call) else backward.site, "it is trained again here"
+                ),
             )
+
+    def _may_train_and_evaluate(self, loop: Loop) -> bool:
+        """A cheap test: each of the two must be in this file, or behind a call into another."""
+        if self._has_backward:
+            return True
+        imported = (call for call in self.tree.nodes(cst.Call, loop.body) if call.args and self._is_imported(call))
+        return len(list(islice(imported, 2))) + self.tree.mentions("eval") >= 2
+
+    def _is_imported(self, call: cst.Call) -> bool:
+        return (self.model.names.qualified(call.func) or "").rpartition(IN_FILE)[0] not in ("", self.model.path)
+
+    @cached_property
+    def _has_backward(self) -> bool:
+        return any(map(self.tree.mentions, BACKWARD_METHODS))

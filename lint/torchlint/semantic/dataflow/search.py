@@ -299,6 +299,10 @@ class Search:
             return next(cls.name for cls in reversed(own[0].mro) if not cls.is_outside), own[1], state.path
         if isinstance(state.vertex, Binding) and state.vertex.is_receiver:
             return state.vertex.scope.parent, state.path
+        if isinstance(state.vertex, cst.Name | cst.Attribute) and (name := file.names.qualified(state.vertex)):
+            return name, state.path
+        if isinstance(state.vertex, cst.Name) and not file.bindings(state.vertex):  # As after a star import.
+            return file.path, state.vertex.value, state.path
         return state.vertex, state.frame, state.path
 
 

@@ -37,6 +37,8 @@ class Effect:
     is_certain: bool
     is_entered: bool
     """Whether all that it runs is seen, so that its own effects follow."""
+    entered: tuple[Frame, ...]
+    """The frames of the helpers that it may run."""
 
 
 class Effects(NamedTuple):
@@ -73,8 +75,8 @@ class EffectSummaries:
         helpers = (
             callee for callee in callees.all if not solver.calls.is_entry(callee.function) and not _is_stub(callee)
         )
-        frames = list(filter(None, (solver.calls.enter(call, callee, frame) for callee in helpers)))
-        yield Effect(call, frame, site, is_certain, callees.is_complete and len(frames) == len(callees.all))
+        frames = tuple(filter(None, (solver.calls.enter(call, callee, frame) for callee in helpers)))
+        yield Effect(call, frame, site, is_certain, callees.is_complete and len(frames) == len(callees.all), frames)
         for inner in frames:
             home = self._file.file_of(inner.callee.function).analysis(EffectSummaries)
             for made in home._summary(inner.callee.function):

@@ -1,0 +1,25 @@
+"""How often a piece of code runs within a loop."""
+
+import libcst as cst
+
+from torchlint.api import SemanticModel
+from torchlint.semantic.index.loops import Loop
+
+_APPLIERS = ("builtins.filter", "builtins.map")
+
+
+def may_run_once(model: SemanticModel, node: cst.CSTNode, loop: Loop) -> bool:
+    """Whether a condition may single out one iteration: `epoch == last`, but not `epoch % 5 == 0`."""
+    tests = [test for test, _ in model.guards.around(node) if model.tree.is_inside(test, loop.body)]
+    varies = any(model.flow.depends_on(test, lambda part: model.loops.is_bound_in(part, loop)) for test in tests)
+    return varies and not any(model.flow.depends_on(test, _is_remainder) for test in tests)
+
+
+def runs_for_each_item(model: SemanticModel, node: cst.CSTNode) -> bool:
+    """Whether it is in a comprehension, or in a lambda that `filter` or `map` applies."""
+    scope = model.scopes.around(node)
+    return scope.is_comprehension or bool(model.call_to(model.tree.call_given(scope.node), _APPLIERS))
+
+
+def _is_remainder(node: cst.BaseExpression) -> bool:
+    return isinstance(node, cst.BinaryOperation) and isinstance(node.operator, cst.Modulo)
