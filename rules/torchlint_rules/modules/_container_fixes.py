@@ -4,14 +4,16 @@ from collections.abc import Sequence
 
 import libcst as cst
 
+from torchlint.api import Fix, SemanticModel
 from torchlint.edits.editor import Editor
-from torchlint.findings import Fix
 from torchlint.knowledge.layers import CONTAINER_METHODS, MODULE_ATTRIBUTES
+from torchlint.semantic.dataflow.graph import FlowGraph
 from torchlint.semantic.dataflow.search import Place
-from torchlint.semantic.infer.values import AbstractValue, Instance, Primitive, Tensor
-from torchlint.semantic.model import SemanticModel
+from torchlint.semantic.index.scopes import Binding
+from torchlint.semantic.index.writes import KeyKind, writes_into
+from torchlint.semantic.infer.values import Primitive, Tensor
 from torchlint.syntax import nodes
-from torchlint_rules.modules._containers import Containers, Entry
+from torchlint_rules.modules._containers import kind_made_by
 
 
 class ContainerFixes:
@@ -22,30 +24,31 @@ class ContainerFixes:
         self._edit = edit
         self._imports = edit.imports
 
-    def register(
-        self, container: cst.BaseExpression, entries: Sequence[Entry], uses: Sequence[cst.BaseExpression]
-    ) -> Fix | None:
-        """None unless one of torch's containers takes all the entries, and serves all the uses as the plain one did."""
-        is_mapping = self._model.analysis(Containers).kind(container) == "dict"
+    def register(self, container: cst.BaseExpression, kind: str, stores: Sequence[Binding]) -> Fix | None:
+        """None unless one of torch's containers takes all the entries, and serves all the uses as the plain one did.
+
+        `stores` are the assignment of `container`, and each `+=` on it.
+        """
+        entries = self._entries(container, stores)
         content = self._content(entries)
-        if content is None or (is_mapping and not all(self._is_valid_key(entry.key) for entry in entries)):
+        if content is None or not all(self._fits(entry, kind) for entry in entries):
             return None
-        name = f"{content}{'Dict' if is_mapping else 'List'}"
-        is_empty = next(self._model.analysis(Containers).entries(container), None) is None
+        name = f"{content}{'Dict' if kind == 'dict' else 'List'}"
+        is_empty = bool(kind_made_by(self._model, container)) and not (
+            isinstance(container, cst.BaseComp) or getattr(container, "elements", getattr(container, "args", ()))
+        )
         # `ParameterDict` sorts the dict that it is made from.
         is_reordered = name == "ParameterDict" and not is_empty
-        aliases = (
-            place.node
-            for use in uses
-            for place in self._model.flow.forward(use, through=self._slices)
-            if not place.path and self._tree.has(place.node)
-        )
-        if not all(self._serves(name, use, is_reordered) for use in aliases) or self._is_added_to_later(container):
+        searches = [self._model.flow.forward(store, through=self._slices) for store in stores]
+        uses = [place.node for search in searches for place in search if not place.path]
+        if not all(search.is_complete for search in searches) or self._is_added_to_later(container):
+            return None
+        if not all(self._serves(name, use, is_reordered) for use in uses):
             return None
         spelling = self._imports.spell(f"torch.nn.{name}", container)
         if spelling is None:
             return None
-        if is_empty and not isinstance(container, cst.Name) and not self._edit.has_comment(container):
+        if is_empty and not self._edit.has_comment(container):
             edits = [self._edit.replace(container, f"{spelling.text}()")]
             if isinstance(container, cst.Tuple):
                 return None
@@ -55,19 +58,57 @@ class ContainerFixes:
             edits = [*self._edit.wrap(container, f"{spelling.text}(", ")")]
         return Fix.unsafe(f"Use `{spelling.text}`", *edits, *spelling.edits)
 
-    def _content(self, entries: Sequence[Entry]) -> str | None:
-        if not all(entry.is_direct for entry in entries):
-            return None
-        values = AbstractValue.union(self._values(entry.value) for entry in entries)
-        if values.is_module:
-            return "Module"
-        tensors = values.every(Tensor)
-        return "Parameter" if tensors and all(tensor.is_parameter for tensor in tensors) else None
+    def _entries(self, container: cst.BaseExpression, stores: Sequence[Binding]) -> list[Place]:
+        """All that is ever put into it, or nothing if some of that is out of sight."""
+        choice = self._tree.parent(container)
+        unchosen = {choice.body, choice.orelse} - {container} if isinstance(choice, cst.IfExp) else set()
+        entries = []
+        for store in stores:
+            search = self._model.flow.backward(store, into_containers=True, skip=lambda place: place.node in unchosen)
+            for place in search:
+                if place.within and not place.path:
+                    entries.append(place)
+                    search.prune()
+                elif place.node is not choice and self._hides_entries(place):
+                    return []
+            if not search.is_complete:
+                return []
+        return entries
 
-    def _values(self, node: cst.BaseExpression) -> AbstractValue:
-        """Any module is as good as another here, and a long list has too many to tell apart."""
-        values = self._model.values.of(node)
-        return AbstractValue.of(Instance(None, is_module=True)) if values.is_module else values
+    def _hides_entries(self, place: Place) -> bool:
+        home, node = self._model.file_of(place.node), place.node
+        is_given = place.frame is None and any(isinstance(binding.node, cst.Param) for binding in home.bindings(node))
+        return is_given or not home.analysis(FlowGraph).into(node).is_closed
+
+    def _content(self, entries: Sequence[Place]) -> str | None:
+        values = [self._model.values.beside(entry.node).of(entry.node, entry.frame) for entry in entries]
+        values = [value for value in values if not value.is_just(Primitive.NONE)]
+        if values and all(value.is_module for value in values):
+            return "Module"
+        tensors = [value.every(Tensor) for value in values]
+        are_parameters = all(
+            alternatives and all(tensor.is_parameter for tensor in alternatives) for alternatives in tensors
+        )
+        return "Parameter" if tensors and are_parameters else None
+
+    def _fits(self, entry: Place, kind: str) -> bool:
+        """Whether it lies directly in the container, under an index or a key that torch accepts."""
+        if len(entry.within) > 1:
+            return False
+        if kind != "dict":
+            return entry.within[0].kind in (KeyKind.ITEM, KeyKind.SUBSCRIPT)
+        return self._tree.has(entry.node) and self._is_valid_key(self._key_of(entry.node))
+
+    def _key_of(self, value: cst.BaseExpression) -> cst.BaseExpression | None:
+        match holder := self._tree.parent(value):
+            case cst.DictElement() | cst.DictComp():
+                return holder.key
+            case cst.Arg():
+                call = self._tree.call_given(value)
+                return holder.keyword or (call.args[0].value if call else None)
+            case cst.Assign(targets=[cst.AssignTarget(target=cst.Subscript(slice=[index]))]):
+                return index.slice.value if isinstance(index.slice, cst.Index) else None
+        return None
 
     def _is_valid_key(self, key: cst.BaseExpression | None) -> bool:
         if key is None:
@@ -80,15 +121,16 @@ class ContainerFixes:
 
         def is_refused(part: cst.BaseExpression) -> bool:
             if isinstance(part, cst.FormattedString):
-                return any("." in each.value for each in part.parts if isinstance(each, cst.FormattedStringText))
+                return any("." in piece.value for piece in part.parts if isinstance(piece, cst.FormattedStringText))
             if isinstance(part, cst.Float):
                 return True
             text = nodes.string_value(part)
             return text is not None and ("." in text or text in MODULE_ATTRIBUTES or (not text and part is key))
 
         variables = (key, *self._tree.walk(key, cst.Name))
-        bindings = [binding for each in variables for binding in self._model.bindings(each)]
-        sources = [key, *filter(None, (each.value or getattr(each.node, "default", None) for each in bindings))]
+        bindings = [binding for variable in variables for binding in self._model.bindings(variable)]
+        given = (binding.value or getattr(binding.node, "default", None) for binding in bindings)
+        sources = [key, *filter(None, given)]
         return not any(self._model.flow.depends_on(source, is_refused) for source in sources)
 
     def _slices(self, place: Place) -> list[cst.BaseExpression]:
@@ -98,21 +140,22 @@ class ContainerFixes:
 
     def _needs_plain_list(self, name: str, call: cst.Call | None) -> bool:
         """Operations such as `torch.cat` take nothing but a list or a tuple."""
-        callee = (self._model.names.qualified(call.func) if call else None) or ""
+        callee = (self._model.file_of(call).names.qualified(call.func) if call else None) or ""
         is_operation = callee.startswith("torch.") and not callee.startswith(("torch.optim.", "torch.nn.utils."))
         return callee == "builtins.isinstance" or (is_operation and name == "ParameterList")
 
     def _serves(self, name: str, use: cst.BaseExpression, is_reordered: bool) -> bool:
-        user = self._tree.parent(use)
+        tree = self._model.file_of(use).tree
+        user = tree.parent(use)
         match user:
             case cst.Attribute():
-                call = self._tree.parent(user)
+                call = tree.parent(user)
                 is_bare_pop = user.attr.value == "pop" and isinstance(call, cst.Call) and len(call.args) != 1
                 return user.attr.value in CONTAINER_METHODS[name] and not is_bare_pop and not is_reordered
             case cst.Subscript():
-                return not isinstance(self._tree.parent(user), cst.Del) or name != "ParameterList"
+                return not isinstance(tree.parent(user), cst.Del) or name != "ParameterList"
             case cst.Arg():
-                return not self._needs_plain_list(name, self._tree.call_given(use)) and not is_reordered
+                return not self._needs_plain_list(name, tree.call_given(use)) and not is_reordered
             case cst.ComparisonTarget():
                 return isinstance(user.operator, cst.In | cst.NotIn)
             case cst.Comparison():
@@ -122,8 +165,23 @@ class ContainerFixes:
         return not isinstance(user, cst.Call | cst.BinaryOperation)
 
     def _is_added_to_later(self, container: cst.BaseExpression) -> bool:
-        """torch's container is a copy, which misses what is added to the local that it was made from."""
-        flow = self._model.variables
-        bindings = flow.bindings(container) if isinstance(container, cst.Name) else ()
-        later = (use for binding in bindings for use in flow.uses(binding) if self._model.cfg.can_reach(container, use))
-        return next(self._model.analysis(Containers).added(later), None) is not None
+        """torch's container is a copy, which misses what is added to the plain one that it was made from."""
+        flow = self._model.flow
+        earlier = [place for place in flow.backward(container) if not place.path]
+        aliases = (
+            alias
+            for place in earlier
+            if place.node is not container
+            for alias in flow.forward(place, skip=lambda alias: alias.node is container, callers=False)
+        )
+        return any(self._is_written_after(alias, container) for alias in aliases if not alias.path)
+
+    def _is_written_after(self, alias: Place, container: cst.BaseExpression) -> bool:
+        tree = self._model.file_of(alias.node).tree
+        if not isinstance(tree.parent(alias.node), cst.AugAssign) and not any(writes_into(tree, alias.node)):
+            return False
+        site = [*alias.frame.chain()][-1].call if alias.frame else alias.node
+        around = self._model.scopes.function_around
+        if not self._tree.has(site) or around(site) is not around(container):
+            return True
+        return not self._tree.is_inside(site, container) and self._model.cfg.can_reach(container, site)

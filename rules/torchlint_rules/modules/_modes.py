@@ -1,19 +1,26 @@
-"""What depends on whether a module is in training or in evaluation mode."""
+"""What depends on whether a module is in training or in evaluation mode.
 
-from __future__ import annotations
+    rate = self.rate if self.training else 0.0    # depends on the mode, and so does all that is computed from it
+
+Where in doubt the answer is that the mode has been thought of, which keeps the rules quiet.
+"""
 
 import re
+from collections.abc import Iterator
 
 import libcst as cst
 
 from torchlint.api import SemanticModel
 from torchlint.knowledge import layers
+from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.guards import Condition
 from torchlint.semantic.index.scopes import Binding
+from torchlint.semantic.infer.call_graph import Frame
+from torchlint.semantic.infer.values import Primitive
 from torchlint.semantic.resolve.classes import Class
 from torchlint.syntax import nodes
 
-_MOST_BINDINGS = 40
+_BUDGET = 400
 _TRAINING_HOOKS = ("training_step", "train_step")
 _SWITCHES = ("train", "eval")
 _SAYS_IT_STAYS_ON = re.compile(
@@ -31,10 +38,7 @@ class Modes:
 
     def is_chosen_by_mode(self, node: cst.CSTNode) -> bool:
         """Whether the author has decided in which mode `node` runs: by a test, or by who calls it."""
-        method = self._model.classes.method_around(node)
-        if method and self._serves_only_training(method.node, set()):
-            return True
-        return self._model.calls.is_always_guarded(node, self._selects_mode)
+        return self._model.calls.is_only_reached_by(node, self._runs_in_one_mode)
 
     def is_fixed_rate(self, rate: cst.BaseExpression) -> bool:
         """Whether a dropout rate is settled once `__init__` has run, and is not that of a layer which never drops."""
@@ -43,30 +47,37 @@ class Modes:
 
     def is_documented_as_always_on(self, node: cst.CSTNode) -> bool:
         """Whether the docstring of the method or class around `node` says that its dropout is for evaluation too."""
-        owners = (each for each in self._tree.ancestors(node) if isinstance(each, cst.FunctionDef | cst.ClassDef))
-        firsts = (owner.body.body[0] for owner in owners)
-        lines = (first.body[0] for first in firsts if isinstance(first, cst.SimpleStatementLine))
-        return any(_SAYS_IT_STAYS_ON.search(self._tree.text(each)) for each in lines if nodes.is_docstring(each))
+        owners = (outer for outer in self._tree.ancestors(node) if isinstance(outer, cst.FunctionDef | cst.ClassDef))
+        firsts = (nodes.statements(owner.body)[0] for owner in owners)
+        docstrings = (nodes.string_value(first.value) for first in firsts if isinstance(first, cst.Expr))
+        return any(_SAYS_IT_STAYS_ON.search(docstring) for docstring in docstrings if docstring)
 
-    def is_off_in_eval(self, rate: cst.BaseExpression) -> bool:
+    def is_off_in_eval(self, rate: cst.BaseExpression, frame: Frame | None = None) -> bool:
         """Whether a dropout rate is always zero, or may be made so by the mode."""
-        return all(nodes.number_value(each) == 0 for each in self._model.origins(rate)) or self.depends_on_mode(rate)
+        sources = self._model.flow.sources(Place(rate, frame=frame))
+        return all(nodes.number_value(source.node) == 0 for source in sources) or self.depends_on_mode(rate, frame)
 
-    def depends_on_mode(self, node: cst.BaseExpression) -> bool:
-        """Whether the value of an expression may change with `train()` and `eval()`."""
-        seen: set[Binding] = set()
-        pending = [node]
-        while pending and len(seen) < _MOST_BINDINGS:
-            for part in self._tree.walk(pending.pop(), cst.BaseExpression):  # type: ignore[type-abstract]
-                if _reads_mode(part):
-                    return True
-                for binding in self._bindings(part):
-                    if binding not in seen:
-                        seen.add(binding)
-                        if self._is_set_by_switch(binding):
-                            return True
-                        pending += self._sources(binding)
-        return False
+    def depends_on_mode(self, node: cst.BaseExpression, frame: Frame | None = None) -> bool:
+        """Whether the value of an expression may change with `train()` and `eval()`, by its data or by a test."""
+        start = Place(node, frame=frame)
+        search = self._model.flow.backward(start, callers=True, into_containers=True, skip=_is_set_once, budget=_BUDGET)
+        for place in search:
+            home = self._model.file_of(place.node)
+            if _reads_mode(place.node) or _method_that_set(place) in _SWITCHES:
+                return True
+            if place is not start and (
+                home.classes.class_of_self(place.node) or home.values.of(place.node).is_tensor()
+            ):
+                search.prune()
+                continue
+            for decider in _deciders(home, place):
+                search.add(Place(decider, frame=place.frame))
+        return not search.is_complete
+
+    def _runs_in_one_mode(self, node: cst.CSTNode) -> bool:
+        method = self._model.classes.method_around(node)
+        is_hook = method is not None and method.name in _TRAINING_HOOKS
+        return is_hook or any(map(self._selects_mode, self._model.guards.around(node)))
 
     def _selects_mode(self, condition: Condition) -> bool:
         test, holds = condition
@@ -83,8 +94,8 @@ class Modes:
 
     def _is_fixed(self, rate: cst.BaseExpression) -> bool:
         """A number, or a chain from `self` that nothing changes after `__init__`."""
-        if nodes.number_value(rate) is not None:
-            return True
+        if nodes.number_value(rate) is not None or self._model.imported_constant(rate):
+            return self._model.values.of(rate).is_just(Primitive.NUMBER)
         classes = self._model.classes
         if not isinstance(rate, cst.Attribute) or not nodes.dotted(rate):
             return False
@@ -94,7 +105,7 @@ class Modes:
         key = (own[0], rate.attr.value)
         if key not in self._is_changed:
             targets = filter(self._model.scopes.binding_at, self._tree.attributes_named(rate.attr.value))
-            foreign = [each for each in targets if not classes.own_attribute(each)]
+            foreign = [target for target in targets if not classes.own_attribute(target)]
             methods = map(classes.method_around, (*foreign, *(store.node for store in classes.stores(*key))))
             self._is_changed[key] = any(method is None or method.name != "__init__" for method in methods)
         return not self._is_changed[key]
@@ -107,7 +118,7 @@ class Modes:
         """`self.drop.p`, where that layer is always built with a rate of zero."""
         if not isinstance(rate, cst.Attribute) or rate.attr.value != "p":
             return False
-        made = [self._model.call_to(each, layers.DROPOUT_LAYERS) for each in self._model.origins(rate.value)]
+        made = [self._model.call_to(origin, layers.DROPOUT_LAYERS) for origin in self._model.origins(rate.value)]
         return all(site and (given := site.value("p", 0)) and self.is_off_in_eval(given) for site in made)
 
     def _is_switch_argument(self, binding: Binding) -> bool:
@@ -135,42 +146,31 @@ class Modes:
             return self._is_tested(user)
         return isinstance(user, cst.If | cst.IfExp | cst.UnaryOperation)
 
-    def _serves_only_training(self, function: cst.FunctionDef, seen: set[int]) -> bool:
-        if function.name.value in _TRAINING_HOOKS or id(function) in seen:
-            return True
-        seen.add(id(function))
-        if self._model.calls.is_entry(function):
-            return False
-        users = [self._model.classes.method_around(each) for each in self._model.calls.references(function)]
-        return bool(users) and all(user and self._serves_only_training(user.node, seen) for user in users)
 
-    def _bindings(self, node: cst.BaseExpression) -> list[Binding]:
-        """Those of a variable whose own value is read. The owner of an attribute is not, nor is a tensor."""
-        if not isinstance(node, cst.Name | cst.Attribute) or not self._model.scopes.is_read(node):
-            return []
-        if isinstance(self._tree.parent(node), cst.Attribute) or self._model.values.of(node).is_tensor():
-            return []
-        return self._model.bindings(node)
+def _deciders(model: SemanticModel, place: Place) -> Iterator[cst.BaseExpression]:
+    """The operands of an expression, and the tests under which it is assigned or returned."""
+    node, tree = place.node, model.tree
+    if place.binding or isinstance(tree.parent(node), cst.Return):
+        is_passed = isinstance(tree.parent(node), cst.Arg | cst.Param)
+        yield from () if is_passed else (condition.test for condition in model.guards.around(node, early_exits=False))
+    if place.path or nodes.dotted(node):
+        return
+    for part in tree.walk(node, cst.BaseExpression):  # type: ignore[type-abstract]
+        is_owner = isinstance(tree.parent(part), cst.Attribute) or tree.call_of(part)
+        is_variable = isinstance(part, cst.Name | cst.Attribute) and model.scopes.is_read(part)
+        if _reads_mode(part) or (not is_owner and (is_variable or isinstance(part, cst.Call))):
+            yield part
 
-    def _is_set_by_switch(self, binding: Binding) -> bool:
-        function = binding.scope.node
-        return "." in binding.name and isinstance(function, cst.FunctionDef) and function.name.value in _SWITCHES
 
-    def _sources(self, binding: Binding) -> list[cst.BaseExpression]:
-        """The expressions that decide its value: what is assigned, passed or returned, and the tests around that."""
-        node, function = binding.node, binding.scope.node
-        if isinstance(node, cst.Param) and isinstance(function, cst.FunctionDef | cst.Lambda):
-            passed = (callee.argument_for(node, call) for call, callee in self._model.calls.callers(function))
-            return list(filter(None, passed))
-        if isinstance(node, cst.FunctionDef):
-            results = list(filter(None, self._model.calls.returns(node)))
-        else:
-            # Every module is in training mode while it is built, so what `__init__` reads is fixed.
-            is_fixed = "." in binding.name and isinstance(function, cst.FunctionDef)
-            is_fixed = is_fixed and nodes.last_name(getattr(function, "name", None)) == "__init__"
-            results = [binding.value] if binding.value and not is_fixed else []
-        tests = (condition.test for each in results for condition in self._model.guards.around(each, early_exits=False))
-        return [*results, *tests]
+def _method_that_set(place: Place) -> str | None:
+    """The name of the method that assigned this expression to an attribute."""
+    function = place.binding.scope.node if place.binding and "." in place.binding.name else None
+    return function.name.value if isinstance(function, cst.FunctionDef) else None
+
+
+def _is_set_once(place: Place) -> bool:
+    """Every module is in training mode while it is built, so what its `__init__` reads is fixed."""
+    return place.frame is None and _method_that_set(place) == "__init__"
 
 
 def _reads_mode(node: cst.BaseExpression) -> bool:

@@ -51,9 +51,8 @@ class AttentionDropoutInEval(Rule):
         method = self.model.classes.module_method_around(node) if rate else None
         if rate is None or method is None:
             return
-        if not self.model.analysis(Modes).is_fixed_rate(rate):
-            return
-        if self.model.analysis(Modes).is_off_in_eval(rate) or self.model.analysis(Modes).is_chosen_by_mode(node):
+        modes = self.model.analysis(Modes)
+        if not modes.is_fixed_rate(rate) or modes.is_off_in_eval(rate) or modes.is_chosen_by_mode(node):
             return
         choice = f" if {method.self_name}.training else 0.0"
         needs_parentheses = isinstance(rate, cst.IfExp | cst.NamedExpr) and not rate.lpar

@@ -53,12 +53,11 @@ class FunctionalDropoutInEval(Rule):
         if call is None or not call.omits("training", 2):
             return
         method = self.model.classes.module_method_around(node)
-        if method is None or method.name == "__init__" or self.model.analysis(Modes).is_chosen_by_mode(node):
+        modes = self.model.analysis(Modes)
+        if method is None or method.name == "__init__" or modes.is_chosen_by_mode(node):
             return
         rate = call.value("p", 1)
-        if (rate and self.model.analysis(Modes).is_off_in_eval(rate)) or self.model.analysis(
-            Modes
-        ).is_documented_as_always_on(node):
+        if (rate and modes.is_off_in_eval(rate)) or modes.is_documented_as_always_on(node):
             return
         flag = f"{method.self_name}.training"
         fix = Fix.unsafe(f"Pass `training={flag}`", *self.edit.add_keyword(node, "training", flag))

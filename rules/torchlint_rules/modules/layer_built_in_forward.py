@@ -1,10 +1,14 @@
+from collections.abc import Iterator
+
 import libcst as cst
 
-from torchlint.api import CallSite, Fix, Rule
-from torchlint.knowledge import layers
+from torchlint.api import CallSite, Fix, Rule, SemanticModel
+from torchlint.knowledge import flows, layers
+from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.infer.values import Instance
 from torchlint.syntax import nodes
-from torchlint_rules.modules._constructions import Built, Constructions
-from torchlint_rules.modules._fates import Fate, Fates
+from torchlint_rules.modules._constructions import Construction, constructions_at, may_cache
+from torchlint_rules.modules._escapes import Escape, Escapes
 from torchlint_rules.modules._modes import Modes
 
 _FUNCTIONS = {
@@ -58,61 +62,127 @@ class LayerBuiltInForward(Rule):
     needs_modules = True
 
     def visit_Call(self, node: cst.Call) -> None:
-        callee = node.func
-        if isinstance(callee, cst.Attribute) and callee.attr.value == "forward":
-            callee = callee.value
-        for built in self.model.analysis(Constructions).within(callee):
-            is_dropout = built.name in layers.DROPOUT_LAYERS
-            if (is_dropout or self._has_state(built)) and self.model.calls.in_forward(node) and self._is_rebuilt(built):
-                name = CallSite(built.call).name
-                if not is_dropout:
-                    self.report(built.call, f"`{name}` makes a new layer on every call, so it never learns")
-                elif self._drops_in_eval(built, node):
-                    message = f"`{name}` makes a new dropout layer on every call, so it stays on after `eval()`"
-                    self.report(built.call, message, self._fix(built, node))
+        if self.model.in_forward(node):
+            for layer in self._made_by(node):
+                if layer.name in layers.DROPOUT_LAYERS or _has_state(layer):
+                    self._check(layer)
 
-    def _has_state(self, built: Built) -> bool:
-        if built.has_weights:
-            return not built.is_preset and built.name not in layers.PARAMETERS
-        tracks = CallSite(built.call).value("track_running_stats", 4)
-        if "Norm" not in built.name or built.name not in layers.WEIGHT_SWITCHES:
+    def _made_by(self, call: cst.Call) -> Iterator[Construction]:
+        """What the call constructs: itself, or in the helpers that it runs."""
+        own = list(constructions_at(self.model, Place(call)))
+        yield from own
+        if not own and self._may_bring_a_layer(call):
+            for effect in self.model.summaries.effects_of([call]).in_order:
+                if effect.frame and all(frame.callee.gives_result for frame in effect.frame.chain()):
+                    yield from constructions_at(self.model, Place(effect.call, frame=effect.frame))
+
+    def _may_bring_a_layer(self, call: cst.Call) -> bool:
+        """The rule sees for itself what a helper of this file does, so there only the result matters."""
+        calls = self.model.calls
+        if self.model.values.of(call.func).is_module:
             return False
-        return nodes.literal(tracks) is True if tracks else "BatchNorm" in built.name
+        helpers = [callee.function for callee in calls.callees(call).all if callee.gives_result]
+        if not helpers or not all(map(self.tree.has, helpers)):
+            return bool(helpers)
+        result = self.model.values.of(call).flattened()
+        return result.tensor is None or any(made.is_module for made in result.of_kind(Instance))
 
-    def _is_rebuilt(self, built: Built) -> bool:
-        fate = self.model.analysis(Fates).of(built.call)
-        return Fate.TENDED not in fate and not (Fate.STORED in fate and self._is_conditional(built.call))
+    def _check(self, layer: Construction) -> None:
+        escapes = Escapes(self.model, layer.place)
+        if Escape.ADJUSTED in escapes.anywhere or self._is_built_once(layer, escapes):
+            return
+        name = CallSite(layer.site).name
+        for use in self._calls_of(layer, escapes):
+            if layer.name not in layers.DROPOUT_LAYERS:
+                self.report(layer.site, f"`{name}` makes a new layer on every call, so it never learns")
+            elif self._drops_in_eval(layer, use):
+                message = f"`{name}` makes a new dropout layer on every call, so it stays on after `eval()`"
+                self.report(layer.site, message, None if layer.frames else self._fix(layer, use))
+
+    def _calls_of(self, layer: Construction, escapes: Escapes) -> Iterator[cst.Call]:
+        """The calls that run the layer, apart from those that are reported where a helper builds it."""
+        has_local_helper = any(self.tree.has(frame.callee.function) for frame in layer.frames)
+        for place in escapes.places:
+            home = self.model.file_of(place.node)
+            use = _call_that_runs(home, place.node)
+            if use and escapes.is_in_helper(place):
+                yield from () if has_local_helper or home.in_forward(use) else [use]
+            elif use and self._follows(layer.site, [*place.frame.chain()][-1].call if place.frame else use):
+                yield use
+
+    def _follows(self, site: cst.Call, use: cst.Call) -> bool:
+        """Whether a run of `forward` that comes to `use` has built the layer anew."""
+        function = self.model.scopes.function_around(site)
+        if function is None or not self.tree.has(use):
+            return False
+        return self.tree.is_inside(use, function) or (self.model.in_forward(use) and self._always_runs(site))
+
+    def _always_runs(self, call: cst.Call) -> bool:
+        """Whether `forward` reaches it under no condition, and no cache stands in between."""
+
+        def is_optional(node: cst.CSTNode) -> bool:
+            function = self.model.scopes.function_around(node)
+            is_guarded = bool(self.model.guards.around(node)) or not self.model.in_forward(node)
+            return is_guarded or function is None or may_cache(function)
+
+        return not self.model.calls.is_only_reached_by(call, is_optional)
+
+    def _is_built_once(self, layer: Construction, escapes: Escapes) -> bool:
+        """Whether it is kept, and a condition may spare later calls from building it again."""
+        if Escape.STORED not in escapes.anywhere:
+            return False
+        steps = (layer.call, *(frame.call for frame in layer.frames))
+        if layer.frames and any(self.model.file_of(step).guards.around(step) for step in steps[:-1]):
+            return True
+        return any(map(self._is_conditional, steps))
 
     def _is_conditional(self, call: cst.Call) -> bool:
-        guards = self.model.guards
-        if guards.around(call, early_exits=False) or self.tree.enclosing(call, cst.ExceptHandler):
+        home = self.model.file_of(call)
+        if home.guards.around(call, early_exits=False) or home.tree.enclosing(call, cst.ExceptHandler):
             return True
-        is_self = self.model.classes.class_of_self
-        return self.model.calls.is_always_guarded(
-            call, lambda condition: any(map(is_self, self.tree.walk(condition.test, cst.Name)))
+        is_self = home.classes.class_of_self
+        return home.calls.is_always_guarded(
+            call, lambda condition: any(map(is_self, home.tree.walk(condition.test, cst.Name)))
         )
 
-    def _drops_in_eval(self, built: Built, use: cst.Call) -> bool:
-        rate = CallSite(built.call).value("p", 0)
-        modes = self.model.analysis(Modes)
-        return not (
-            modes.is_chosen_by_mode(use) or modes.is_chosen_by_mode(built.call) or (rate and modes.is_off_in_eval(rate))
-        )
+    def _drops_in_eval(self, layer: Construction, use: cst.Call) -> bool:
+        rate = CallSite(layer.call).value("p", 0)
+        steps = (use, layer.call, *(frame.call for frame in layer.frames))
+        if any(self.model.file_of(step).analysis(Modes).is_chosen_by_mode(step) for step in steps):
+            return False
+        return not (rate and self.model.file_of(rate).analysis(Modes).is_off_in_eval(rate, layer.place.frame))
 
-    def _fix(self, built: Built, use: cst.Call) -> Fix | None:
-        method = self.model.classes.module_method_around(built.call)
-        site = self.model.call_to(built.call, _FUNCTIONS)
+    def _fix(self, layer: Construction, use: cst.Call) -> Fix | None:
+        method = self.model.classes.module_method_around(layer.call)
+        site = self.model.call_to(layer.call, _FUNCTIONS)
         if method is None or site is None:
             return None
         flag = f"{method.self_name}.training"
-        function = self.edit.imports.spell(f"torch.nn.functional.{_FUNCTIONS[site.qualified]}", use)
+        function = self.edit.imports.spell(f"torch.nn.functional.{_FUNCTIONS[site.qualified]}", layer.call)
         data = CallSite(use).value("input", 0)
-        is_simple = use.func is built.call and not (
+        is_simple = use.func is layer.call and not (
             site.has_star_args or site.has_star_kwargs or self.edit.has_comment(use)
         )
         if not is_simple or data is None or function is None or function.edits or isinstance(data, cst.GeneratorExp):
-            return Fix.unsafe(f"Add `.train({flag})`", *self.edit.append(built.call, f".train({flag})"))
+            return Fix.unsafe(f"Add `.train({flag})`", *self.edit.append(layer.call, f".train({flag})"))
         rate, inplace = site.value("p", 0), site.value("inplace", 1)
-        arguments = [self.tree.outer_text(each) for each in (data, rate) if each]
+        arguments = [self.tree.outer_text(given) for given in (data, rate) if given]
         arguments += [f"training={flag}", *([f"inplace={self.tree.outer_text(inplace)}"] if inplace else [])]
         return Fix.unsafe(f"Use `{function.text}`", self.edit.replace(use, f"{function.text}({', '.join(arguments)})"))
+
+
+def _has_state(layer: Construction) -> bool:
+    if layer.has_weights:
+        return not layer.is_preset and layer.name not in layers.PARAMETERS
+    if "Norm" not in layer.name or layer.name not in layers.WEIGHT_SWITCHES:
+        return False
+    tracks = CallSite(layer.call).value("track_running_stats", 4)
+    return nodes.literal(tracks) is True if tracks else "BatchNorm" in layer.name
+
+
+def _call_that_runs(model: SemanticModel, module: cst.BaseExpression) -> cst.Call | None:
+    if method := model.tree.method_call_on(module):
+        return method[1] if method[0] in ("forward", "__call__") else None
+    if checkpoint := model.call_to(model.tree.call_given(module), flows.CHECKPOINTS):
+        return checkpoint.node if checkpoint.node.args[0].value is module else None
+    return model.tree.call_of(module)

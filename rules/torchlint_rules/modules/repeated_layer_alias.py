@@ -2,10 +2,14 @@ import itertools
 
 import libcst as cst
 
-from torchlint.api import Edit, Fix, Rule, Span
+from torchlint.api import Edit, Fix, Rule, Span, selectors
+from torchlint.semantic.dataflow.search import Place
 from torchlint.syntax import nodes
-from torchlint_rules.modules._constructions import Constructions
-from torchlint_rules.modules._fates import Fate, Fates
+from torchlint_rules.modules._constructions import Construction, constructions_within
+from torchlint_rules.modules._containers import kind_of
+from torchlint_rules.modules._escapes import Escape, Escapes
+
+_DISPLAYS = (cst.List, cst.ListComp, cst.Tuple)
 
 
 class RepeatedLayerAlias(Rule):
@@ -38,31 +42,55 @@ class RepeatedLayerAlias(Rule):
     ## Fix safety
 
     Unsafe: it unties the weights, so the model has more parameters and trains differently. Old checkpoints still load.
+    There is a fix only where the list is written out beside the `*`.
     """
 
     code = "TL503"
     help = "Build a new layer each time, as in `[Layer() for _ in range(n)]`"
+    starts_from = selectors.nodes_of(cst.BinaryOperation, cst.AugAssign)
 
     def visit_BinaryOperation(self, node: cst.BinaryOperation) -> None:
-        if not isinstance(node.operator, cst.Multiply):
+        if isinstance(node.operator, cst.Multiply):
+            self._check(node, node.left, node.right)
+            self._check(node, node.right, node.left)
+
+    def visit_AugAssign(self, node: cst.AugAssign) -> None:
+        if isinstance(node.operator, cst.MultiplyAssign):
+            self._check(node, node.target, node.value)
+
+    def _check(self, node: cst.CSTNode, items: cst.BaseExpression, count: cst.BaseExpression) -> None:
+        if not isinstance(items, _DISPLAYS) and not self._may_be_a_list(items, count):
             return
-        for items, count in ((node.left, node.right), (node.right, node.left)):
-            if isinstance(items, cst.List | cst.ListComp | cst.Tuple):
-                built = self.model.analysis(Constructions).within(items, through_variables=False)
-                layer = next((each for each in built if each.has_weights), None)
-                if (
-                    layer
-                    and not self._is_at_most_one(count)
-                    and Fate.COPIED not in self.model.analysis(Fates).of(layer.call)
-                ):
-                    name = self.tree.text(layer.call.func) if nodes.dotted(layer.call.func) else "layer"
-                    message = f"`*` repeats one `{name}`, so all the copies share their weights"
-                    self.report(node, message, self._fix(node, items, count))
+        found = (layer for layer in constructions_within(self.model, Place(items)) if layer.has_weights)
+        layer = next((layer for layer in found if self.tree.has(layer.site) and not _is_named(layer)), None)
+        if layer is None or self._is_at_most_one(count):
+            return
+        escapes = Escapes(self.model, layer.place)
+        if Escape.COPIED in escapes.anywhere or Escape.STORED in escapes.in_helper:
+            return
+        name = nodes.dotted(layer.site.func) or "layer"
+        fix = (
+            self._fix(node, items, count)
+            if isinstance(node, cst.BinaryOperation) and isinstance(items, _DISPLAYS)
+            else None
+        )
+        self.report(node, f"`*` repeats one `{name}`, so all the copies share their weights", fix)
+
+    def _may_be_a_list(self, items: cst.BaseExpression, count: cst.BaseExpression) -> bool:
+        """Most products are arithmetic, so the cheap tests come first."""
+        is_repeated = isinstance(getattr(items, "operator", None), cst.Multiply)
+        if is_repeated or isinstance(items, cst.BaseNumber) or isinstance(count, (cst.Float, *_DISPLAYS)):
+            return False
+        if not self.model.uses_torch or self.model.in_forward(items):
+            return False
+        return kind_of(self.model, Place(items)) is not None
 
     def _is_at_most_one(self, count: cst.BaseExpression) -> bool:
         def is_small(origin: cst.BaseExpression) -> bool:
             if cast := self.model.call_to(origin, ("builtins.int", "builtins.bool")):
-                return cast.qualified == "builtins.bool" or any(self._is_at_most_one(a.value) for a in cast.node.args)
+                return cast.qualified == "builtins.bool" or any(
+                    self._is_at_most_one(argument.value) for argument in cast.node.args
+                )
             param = getattr(self.model.variables.only_binding(origin), "node", None)
             if isinstance(param, cst.Param):
                 is_annotated = param.annotation and nodes.dotted(param.annotation.annotation) == "bool"
@@ -87,7 +115,7 @@ class RepeatedLayerAlias(Rule):
         words = {name.value for name in self.tree.walk(node, cst.Name)}
         if self.model.names.qualified_text("range", node) != "builtins.range":
             return None
-        index, each = (
+        index, item = (
             next(n for i in itertools.count() if (n := stem + "_" * i) not in words) for stem in ("_", "layer")
         )
         loop = f" for {index} in range({self.tree.text(count)})"
@@ -98,7 +126,7 @@ class RepeatedLayerAlias(Rule):
             edits = [Edit(comma, loop)] if not self.tree.source.has_comment(comma) else []
         else:
             opening, closing = ("tuple(", ")") if isinstance(items, cst.Tuple) else ("[", "]")
-            edits = [*self.edit.wrap(items, f"{opening}{each}{loop} for {each} in ", closing)]
+            edits = [*self.edit.wrap(items, f"{opening}{item}{loop} for {item} in ", closing)]
         if not edits:
             return None
         return Fix.unsafe("Build a new one each time", Edit(rest, ""), *edits, *self._unwrap_starred(node))
@@ -109,4 +137,12 @@ class RepeatedLayerAlias(Rule):
         parentheses = Span(outer.start, inner.start), Span(inner.end, outer.end)
         is_tight = "".join(map(self.tree.source.slice, parentheses)) == "()"
         is_starred = getattr(self.tree.parent(node), "star", "") == "*"
-        return [Edit(each, "") for each in parentheses] if is_tight and is_starred else []
+        return [Edit(span, "") for span in parentheses] if is_tight and is_starred else []
+
+
+def _is_named(layer: Construction) -> bool:
+    """Whether the list gets it from a variable, which is how to share weights on purpose."""
+    inside = [step for step in layer.place.trail() if len(step.within) > len(step.path)]
+    if not inside:
+        return True
+    return any(isinstance(step.node, cst.Name | cst.Attribute) and step.frame is inside[-1].frame for step in inside)

@@ -1,15 +1,18 @@
-from itertools import islice
+from collections.abc import Sequence
 
 import libcst as cst
 
-from torchlint.api import Rule, Severity, selectors
+from torchlint.api import Fix, Rule, Severity
+from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Binding, BindingKind
+from torchlint.semantic.resolve.classes import Class
 from torchlint.syntax import nodes
-from torchlint_rules.modules._constructions import Built, Constructions
+from torchlint_rules.modules._constructions import Construction, constructions_within
 from torchlint_rules.modules._container_fixes import ContainerFixes
-from torchlint_rules.modules._containers import Containers
-from torchlint_rules.modules._fates import Fate, Fates
+from torchlint_rules.modules._containers import kind_of
+from torchlint_rules.modules._escapes import Escape, Escapes
 from torchlint_rules.modules._initialisers import Initialisers
+from torchlint_rules.modules._stores import STORES, Assignment, own_assignment_at
 
 _MOST_LAYERS = 32
 _MOST_STORES = 32
@@ -65,61 +68,94 @@ class UnregisteredContainer(Rule):
     code = "TL501"
     help = "Use `nn.ModuleList`, `nn.ModuleDict`, `nn.ParameterList` or `nn.ParameterDict`"
     needs_modules = True
-    starts_from = selectors.attribute_stores()
+    starts_from = STORES
 
     def visit_Attribute(self, node: cst.Attribute) -> None:
-        if not isinstance(self.tree.parent(node), cst.AssignTarget | cst.AnnAssign | cst.Element):
-            return
-        store = self.model.scopes.binding_at(node)
-        value = store.assigned if store else None
-        if store and value:
-            for choice in (value.body, value.orelse) if isinstance(value, cst.IfExp) else (value,):
-                if kind := self.model.analysis(Containers).kind(choice):
-                    self._check(store, choice, kind)
+        self._check(node)
 
-    def _check(self, store: Binding, container: cst.BaseExpression, kind: str) -> None:
-        model = self.model
-        own = model.classes.own_attribute(store.node)
-        if own is None or not own[0].is_module or own[0].defines(*_OWN_BOOKKEEPING):
-            return
-        stores = model.classes.stores(*own)
-        if len(stores) > _MOST_STORES:
-            return
-        others = [each for each in stores if each is not store and each.kind is not BindingKind.AUGMENTED]
-        extended = [each.node for each in stores if each.kind is BindingKind.AUGMENTED]
-        reads = (*model.classes.reads(*own), *(each for each in extended if isinstance(each, cst.Attribute)))
-        uses = [use for use in reads if store in model.bindings(use)]
-        entries = [*model.analysis(Containers).entries(container), *model.analysis(Containers).added(uses)]
-        weighted = (
-            built
-            for entry in entries
-            for built in model.analysis(Constructions).within(entry.value)
-            if built.has_weights
-        )
-        unowned = (
-            built for built in islice(weighted, _MOST_LAYERS) if Fate.OWNED not in model.analysis(Fates).of(built.call)
-        )
-        lost = next(unowned, None)
-        if lost is None or model.calls.in_forward(store.node):
-            return
-        is_refused = model.analysis(Initialisers).comes_after(store.node) or any(
-            self._replaces(other, store) for other in others
-        )
-        self.report(
-            container,
-            f"`{store.name}` is a plain {kind}, so the weights in it are never trained, saved or moved",
-            None if is_refused else self.model.analysis(ContainerFixes).register(container, entries, uses),
-            *([] if self.tree.is_inside(lost.call, container) else [self.related(lost.call, "this goes into it")]),
-            severity=Severity.WARNING if lost.is_preset or self._may_convert_a_module(lost) else None,
-        )
+    def visit_Call(self, node: cst.Call) -> None:
+        self._check(node)
 
-    def _may_convert_a_module(self, built: Built) -> bool:
+    def _check(self, node: cst.Attribute | cst.Call) -> None:
+        found = own_assignment_at(self.model, node)
+        if found is None or found[0].defines(*_OWN_BOOKKEEPING):
+            return
+        cls, store = found
+        value = store.value
+        choices = [value.body, value.orelse] if isinstance(value, cst.IfExp) and not store.is_unpacked else [value]
+        for container in choices:
+            start = store.binding if store.binding and store.is_unpacked else Place(container)
+            kind = kind_of(self.model, start, callers=True)
+            if (
+                not kind
+                or self.model.in_forward(node)
+                or len(self.model.classes.stores(cls, store.name)) > _MOST_STORES
+            ):
+                continue
+            others = [choice for choice in choices if choice is not container]
+            for layer in self._layers(cls, store, others):
+                escapes = Escapes(self.model, layer.place, callers=True)
+                if store.name in escapes.hidden_in and Escape.OWNED not in escapes.anywhere:
+                    is_preset = layer.is_preset or Escape.ADJUSTED in escapes.in_helper
+                    is_shown = self.tree.is_inside(layer.site, container)
+                    self.report(
+                        container,
+                        f"`{nodes.dotted(store.owner)}.{store.name}` is a plain {kind}, "
+                        "so the weights in it are never trained, saved or moved",
+                        self._fix(cls, store, container, kind),
+                        *([] if is_shown else [self.related(layer.site, "this goes into it")]),
+                        severity=Severity.WARNING if is_preset or self._may_convert_a_module(layer) else None,
+                    )
+                    break
+
+    def _layers(self, cls: Class, store: Assignment, others: list[cst.BaseExpression]) -> list[Construction]:
+        """Those with weights that the class makes for the attribute, in source order. `others` aren't its value."""
+        starts: Sequence[Binding | Place] = (
+            self._with_additions(cls, store.binding) if store.binding else [Place(store.value)]
+        )
+        found = [
+            layer
+            for start in starts
+            for layer in constructions_within(self.model, start)
+            if layer.has_weights
+            and self._is_made_for(cls, layer)
+            and not any(step.node in others for step in layer.place.trail())
+        ]
+        return sorted(found, key=lambda layer: self.tree.span(layer.site))[:_MOST_LAYERS]
+
+    def _with_additions(self, cls: Class, store: Binding) -> list[Binding]:
+        """The store, and each `+=` on what it has stored."""
+        stores = self.model.classes.stores(cls, store.name.rpartition(".")[2])
+        additions = (other for other in stores if other.kind is BindingKind.AUGMENTED)
+        return [store, *(addition for addition in additions if store in self.model.bindings(addition.node))]
+
+    def _is_made_for(self, cls: Class, layer: Construction) -> bool:
+        """Whether a method of the class makes it, or it is written into a list as it is made. Else it is lent."""
+        if not self.tree.has(layer.site):
+            return False
+        method = self.model.classes.method_around(layer.site)
+        if method:
+            return method.owner.derives_from(cls) or cls.derives_from(method.owner)
+        is_listed = isinstance(self.tree.parent(layer.site), cst.Element | cst.DictElement | cst.BaseComp)
+        return is_listed and self.model.scopes.function_around(layer.site) is None
+
+    def _fix(self, cls: Class, store: Assignment, container: cst.BaseExpression, kind: str) -> Fix | None:
+        binding = store.binding
+        if binding is None or store.is_unpacked or self.model.analysis(Initialisers).comes_after(store.node):
+            return None
+        stores = self._with_additions(cls, binding)
+        others = (other for other in self.model.classes.stores(cls, store.name) if other not in stores)
+        if any(self._replaces(other, binding) for other in others):
+            return None
+        return ContainerFixes(self.model).register(container, kind, stores)
+
+    def _may_convert_a_module(self, layer: Construction) -> bool:
         """Whether it is built from a module, or from the parts of an argument, whose weights it may take over."""
-        for given in (argument.value for argument in built.call.args):
+        for given in (argument.value for argument in layer.site.args):
             binding = self.model.variables.only_binding(given)
             parts = binding.value if binding and binding.kind is BindingKind.ITERATION else None
             whole = self.model.variables.only_binding(parts.value) if isinstance(parts, cst.Attribute) else None
-            if whole and whole.kind is BindingKind.PARAMETER and not built.name.startswith("torch."):
+            if whole and whole.kind is BindingKind.PARAMETER and not layer.name.startswith("torch."):
                 return True
             if binding and self.model.values.of(given).is_module:
                 return True
@@ -127,6 +163,6 @@ class UnregisteredContainer(Rule):
 
     def _replaces(self, other: Binding, store: Binding) -> bool:
         """Once an attribute is a module, torch refuses anything else in its place."""
-        if nodes.is_none(other.assigned):
+        if nodes.is_none(other.assigned) or other.kind is BindingKind.AUGMENTED:
             return False
         return other.scope is not store.scope or self.model.cfg.can_reach(store.node, other.node)
