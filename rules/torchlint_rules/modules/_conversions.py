@@ -1,93 +1,116 @@
-"""Moves and casts that have nothing to do, and so return the very tensor that they are given."""
+"""Whether a move or a cast has nothing to do, because its tensor is on that device or of that dtype already.
 
-from __future__ import annotations
+    nn.Parameter(torch.ones(2, device=device)).to(device)    # returns the parameter itself
+
+This is a must analysis: every way back from the tensor has to end at an expression that asks for the same.
+"""
+
+from collections.abc import Hashable
+from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.api import CallSite, SemanticModel
 from torchlint.knowledge import effects, layers, tensors
 from torchlint.knowledge.tables import names
+from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.infer.values import Primitive
 from torchlint.syntax import nodes
-from torchlint.syntax.call_site import CallSite
 
 _DTYPES = {"float": "float32", "double": "float64", "half": "float16", "bfloat16": "bfloat16"}
 _FLOAT_FACTORIES = names("zeros ones empty rand randn eye linspace Tensor FloatTensor", "torch.")
 _KEEP_DTYPE = effects.RESHAPES | tensors.LIKE_FACTORIES | tensors.ELEMENTWISE_UNARY | names("clone detach contiguous")
-_LONGEST_CHAIN = 8
 
 
-def is_redundant(model: SemanticModel, conversion: cst.BaseExpression) -> bool:
-    """Whether it is a move or a cast to what its tensor is seen to have already."""
-    wanted = _targets(model, conversion)
-    if not wanted or not isinstance(conversion, cst.Call) or not isinstance(conversion.func, cst.Attribute):
+class _Target(NamedTuple):
+    """A device or a dtype. Two ways to write the same one are equal."""
+
+    is_dtype: bool
+    identity: Hashable
+
+
+def is_redundant(model: SemanticModel, conversion: Place) -> bool:
+    call, wanted = conversion.node, _targets(model, conversion)
+    if not wanted or not isinstance(call, cst.Call) or not isinstance(call.func, cst.Attribute):
         return False
-    return CallSite(conversion).omits("copy") and all(_has(model, conversion.func.value, target) for target in wanted)
+    tensor = Place(call.func.value, frame=conversion.frame)
+    return CallSite(call).omits("copy") and all(_has(model, tensor, target) for target in wanted)
 
 
-def _has(model: SemanticModel, tensor: cst.BaseExpression, target: str, depth: int = 0) -> bool:
-    origins = model.origins(tensor, through_attributes=False)
-    return depth < _LONGEST_CHAIN and all(_gives(model, origin, target, depth + 1) for origin in origins)
+def _has(model: SemanticModel, tensor: Place, target: _Target) -> bool:
+    search = model.flow.backward(tensor, fields=False)
+    is_settled = False
+    for place in search:
+        operands = None if place.path else _inherits_from(model, place, target)
+        if operands is not None:
+            is_settled |= not operands
+            search.prune()
+            for operand in operands:
+                search.add(place.then(operand))
+    return search.is_complete and is_settled and not search.sources
 
 
-def _gives(model: SemanticModel, node: cst.BaseExpression, target: str, depth: int) -> bool:
+def _inherits_from(model: SemanticModel, place: Place, target: _Target) -> list[cst.BaseExpression] | None:
+    """The operands that must have `target` for an operation's result to. None if that isn't enough."""
+    home, node = model.file_of(place.node), place.node
     if isinstance(node, cst.BinaryOperation):
-        operands = [side for side in (node.left, node.right) if not model.values.of(side).is_just(Primitive.NUMBER)]
-        return bool(operands) and all(_has(model, operand, target, depth) for operand in operands)
+        sides = (node.left, node.right)
+        return [side for side in sides if not home.values.of(side, place.frame).is_just(Primitive.NUMBER)] or None
     if isinstance(node, cst.Subscript):
-        return _has(model, node.value, target, depth)
+        return [node.value] if home.values.of(node.value, place.frame).tensor else None
     if not isinstance(node, cst.Call):
-        return False
-    site, qualified, name = CallSite(node), model.names.qualified(node.func) or "", nodes.last_name(node.func) or ""
-    option = site.value("dtype" if _is_dtype(target) else "device")
+        return None
+    site, qualified, name = CallSite(node), home.names.qualified(node.func) or "", nodes.last_name(node.func) or ""
+    option = site.value("dtype" if target.is_dtype else "device")
     if qualified in layers.PARAMETERS:
         source = site.value("data", 0)
-    elif target in (given := _targets(model, node)) or option:
-        return target in (*given, _spelling(model, option))
+    elif target in (given := _targets(model, place)) or option:
+        return [] if target in given or (option and target == _target(model, place.then(option))) else None
     elif qualified in _FLOAT_FACTORIES:
-        return target == "torch.float32" and site.omits("dtype")
+        return [] if target == _Target(True, "float32") and site.omits("dtype") else None
     elif not _keeps(name, given, target):
-        return False
+        return None
     elif qualified.startswith("torch."):
         source = site.value("input", 0)
     else:
         source = node.func.value if isinstance(node.func, cst.Attribute) else None
-    return source is not None and _has(model, source, target, depth)
+    return [source] if source else None
 
 
-def _keeps(operation: str, given: list[str], target: str) -> bool:
+def _keeps(operation: str, given: list[_Target], target: _Target) -> bool:
     """Whether the result of an operation, which converts to `given`, has `target` if its operand has."""
-    if not _is_dtype(target):
-        is_cast = operation in tensors.CASTS or (bool(given) and all(map(_is_dtype, given)))
+    if not target.is_dtype:
+        is_cast = operation in tensors.CASTS or (bool(given) and all(other.is_dtype for other in given))
         return is_cast or operation in _KEEP_DTYPE or operation in tensors.OPERATIONS or operation.endswith("_")
     return operation in _KEEP_DTYPE or operation in ("cuda", "xpu") or operation.endswith("_")
 
 
-def _is_dtype(spelling: str) -> bool:
-    return spelling.startswith("torch.") or spelling.endswith("dtype")
-
-
-def _targets(model: SemanticModel, node: cst.BaseExpression) -> list[str]:
+def _targets(model: SemanticModel, place: Place) -> list[_Target]:
     """The device and dtype that a conversion asks for."""
-    if not isinstance(node, cst.Call) or (name := nodes.last_name(node.func)) not in effects.CONVERSIONS:
+    call = place.node
+    if not isinstance(call, cst.Call) or (name := nodes.last_name(call.func)) not in effects.CONVERSIONS:
         return []
     if name in _DTYPES:
-        return [f"torch.{_DTYPES[name]}"]
-    options = (argument for argument in node.args if nodes.dotted(argument.keyword) != "non_blocking")
-    given = [_spelling(model, argument.value) for argument in options]
-    return given if name in ("to", "type", "type_as") else [":".join([str(name), *given])]
+        return [_Target(True, _DTYPES[name])]
+    options = (argument.value for argument in call.args if nodes.dotted(argument.keyword) != "non_blocking")
+    given = [_target(model, place.then(option)) for option in options]
+    if name in ("to", "type", "type_as"):
+        return given
+    return [_Target(False, (name, *given) if given else name)]
 
 
-def _spelling(model: SemanticModel, node: cst.BaseExpression | None) -> str:
-    """Equal for two ways to write one device or dtype, and not for a variable that is assigned in between."""
-    if node is None:
-        return ""
-    if (device := model.call_to(node, "torch.device")) and len(device.node.args) == 1:
-        return _spelling(model, device.node.args[0].value)
-    qualified = model.names.qualified(node) or ""
-    if qualified.startswith("torch."):
-        name = qualified.removeprefix("torch.")
-        return f"torch.{_DTYPES.get(name, name)}"
-    bindings = model.variables.bindings(node) if isinstance(node, cst.Name | cst.Attribute) else ()
-    places = "".join(f"{model.tree.span(binding.node).start}@" for binding in bindings)
-    return nodes.string_value(node) or places + model.tree.text(node)
+def _target(model: SemanticModel, option: Place) -> _Target:
+    source, *others = model.flow.sources(Place(option.node, frame=option.frame), fields=False)
+    home, node = model.file_of(source.node), source.node
+    if not others:
+        if (device := home.call_to(node, "torch.device")) and len(device.node.args) == 1:
+            return _target(model, source.then(device.node.args[0].value))
+        if isinstance(node, cst.Call) and not node.args and (getter := home.names.qualified(node.func)):
+            return _Target(getter.endswith("dtype"), getter)
+        if (qualified := home.names.qualified(node) or "").startswith("torch."):
+            name = qualified.removeprefix("torch.")
+            return _Target(True, _DTYPES.get(name, name))
+        if isinstance(literal := nodes.literal(node), str | int):
+            return _Target(False, literal)
+    is_dtype = (nodes.last_name(node) or "").endswith("dtype")
+    return _Target(is_dtype, model.file_of(option.node).flow.identities(option.node, option.frame))

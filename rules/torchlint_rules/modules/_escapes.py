@@ -23,7 +23,7 @@ from torchlint.semantic.resolve.functions import is_super
 from torchlint.syntax import nodes
 from torchlint_rules.modules._constructions import SPECIAL_TREATMENT
 from torchlint_rules.modules._containers import kind_made_by, kind_of, makes_module
-from torchlint_rules.modules._stores import assignment_at
+from torchlint_rules.modules._stores import assignment_at, is_self
 
 _REGISTRARS = names("add_module register_module register_parameter setattr __setattr__")
 _ADDERS = flows.ADD_ITEM | flows.ADD_ITEMS | names("setdefault update")
@@ -54,9 +54,12 @@ class Escape(Flag):
 
 
 class Escapes:
-    """What becomes of the layer that is made at `start`. With `callers`, also once its function has returned."""
+    """What becomes of the layer that is made at `start`. With `callers`, also once its function has returned.
 
-    def __init__(self, model: SemanticModel, start: Place, *, callers: bool = False) -> None:
+    `layer.to(device)` is the same layer, but with `is_tensor` such a result is another object.
+    """
+
+    def __init__(self, model: SemanticModel, start: Place, *, callers: bool = False, is_tensor: bool = False) -> None:
         self.anywhere = Escape.NONE
         self.in_helper = Escape.NONE
         """What happens before the helpers that lead to `start` have returned."""
@@ -66,7 +69,7 @@ class Escapes:
         """The attributes of a module's `self` that hold it inside plain containers."""
         self._model = model
         self._frames = set(start.frame.chain()) if start.frame else set()
-        self._search = model.flow.forward(Place(start.node, frame=start.frame), wrappers=True, callers=callers)
+        self._search = model.flow.forward(Place(start.node, frame=start.frame), wrappers=not is_tensor, callers=callers)
         for place in self._search:
             self._note(place, self._at(place))
         for store in self._search.stores:
@@ -100,7 +103,8 @@ class Escapes:
             return self._by_call(place, call)
         if isinstance(parent, cst.Assign) and node is parent.value:
             targets = (assigned.target for assigned in parent.targets)
-            if any(isinstance(target, cst.Subscript) and not self._is_new(place, target.value) for target in targets):
+            parts = (target for target in targets if isinstance(target, cst.Subscript | cst.Attribute))
+            if any(not nodes.dotted(part) and not self._is_new_container(place, part) for part in parts):
                 return Escape.REGISTERED
         if isinstance(parent, cst.AugAssign) and node is parent.value and place.path:
             return Escape.NONE if self._is_new(place, parent.target) else Escape.REGISTERED
@@ -123,6 +127,9 @@ class Escapes:
         # A class that is no module may still be a mixin of one, unless its instance is seen.
         is_plain_object = receiver is not None and not receiver.is_module and not cls.is_module
         return Escape.STORED if path or is_plain_object else Escape.REGISTERED
+
+    def _is_new_container(self, place: Place, target: cst.Subscript | cst.Attribute) -> bool:
+        return isinstance(target, cst.Subscript) and self._is_new(place, target.value)
 
     def _is_new(self, place: Place, holder: cst.BaseExpression) -> bool:
         """Whether it is a plain container, or an object that is made here, so that the search sees all its uses."""
@@ -154,7 +161,7 @@ class Escapes:
         # A module that lists a layer's parameters may register those, and not the layer.
         if name.startswith(("weight", "bias")) and isinstance(home.tree.parent(member), cst.Element):
             self._search.add(place.then(member))
-        if name not in ("weight", "training") and not home.scopes.binding_at(member):
+        if name not in ("weight", "training") and not assignment_at(home, member):
             return Escape.NONE
         call = home.tree.enclosing(member, cst.Call)
         return Escape.NONE if call and nodes.last_name(call.func) in _RANDOM_FILLS else Escape.ADJUSTED
@@ -197,10 +204,5 @@ class Escapes:
             call.func.value if isinstance(call.func, cst.Attribute) else call,
             *(argument.value for argument in call.args),
         )
-        has_owner = any(is_super(part) or _is_self(self._model, place, part) for part in given)
+        has_owner = any(is_super(part) or is_self(self._model, Place(part, frame=place.frame)) for part in given)
         return Escape.ADJUSTED | Escape.REGISTERED if has_owner else Escape.ADJUSTED
-
-
-def _is_self(model: SemanticModel, beside: Place, node: cst.BaseExpression) -> bool:
-    steps = model.flow.backward(Place(node, frame=beside.frame)) if isinstance(node, cst.Name) else ()
-    return any(not step.path and model.file_of(step.node).classes.class_of_self(step.node) for step in steps)

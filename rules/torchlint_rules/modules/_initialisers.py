@@ -1,19 +1,20 @@
 """Whether, and when, a module's `__init__` runs `Module.__init__`."""
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import libcst as cst
 
 from torchlint.api import SemanticModel
 from torchlint.knowledge import layers
+from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.infer.call_graph import Frame
 from torchlint.semantic.resolve.classes import Class
+from torchlint.semantic.resolve.functions import is_super
+from torchlint.semantic.summaries.effects import Effect
 from torchlint.syntax import nodes
+from torchlint_rules.modules._stores import is_self
 
 _RAW_STATE = ("__dict__", "__setstate__", "__class__", "vars")
-
-_DEEPEST_HELPER = 3
 
 
 class Initialisers:
@@ -30,20 +31,20 @@ class Initialisers:
 
     def calls_in(self, function: cst.FunctionDef) -> list[cst.Call]:
         """The calls that may run a base's initialiser, directly or through helpers."""
-        return [call for call in self._tree.walk(function.body, cst.Call) if self._may_initialise(call, 0)]
+        return [call for call in self._tree.walk(function.body, cst.Call) if self._may_initialise(call)]
 
     def comes_after(self, store: cst.CSTNode) -> bool:
         """Whether its function calls a base's `__init__` later. Only a plain attribute may be set that early."""
         calls = self._tree.attributes_named("__init__", self._model.scopes.function_around(store))
         is_before = self._model.cfg.is_written_before
-        return any(is_before(store, each) for each in calls)
+        return any(is_before(store, call) for call in calls)
 
     def may_be_done_otherwise(self, owner: cst.ClassDef, function: cst.FunctionDef) -> bool:
         """By taking another module's state, by a decorator, or by a subclass that then calls this one."""
         if any(name.value in _RAW_STATE for name in self._tree.walk(function.body, cst.Name)):
             return True
-        decorators = (getattr(each.decorator, "func", each.decorator) for each in owner.decorators)
-        known = ((self._model.names.qualified(each) or "").startswith(("torch.", "typing.")) for each in decorators)
+        decorators = (getattr(applied.decorator, "func", applied.decorator) for applied in owner.decorators)
+        known = ((self._model.names.qualified(name) or "").startswith(("torch.", "typing.")) for name in decorators)
         return not all(known) or owner.name.value in self._called_by_name or self._has_eager_subclass(owner)
 
     def first_registration(self, node: cst.CSTNode) -> cst.CSTNode | None:
@@ -68,7 +69,7 @@ class Initialisers:
 
     def is_mixed_in(self, cls: Class) -> bool:
         """Whether a subclass has other bases too, one of which `super().__init__()` may then reach."""
-        return any(len(heir.bases) > 1 for heir in self._classes.subclasses(cls))
+        return any(len(subclass.bases) > 1 for subclass in self._classes.subclasses(cls))
 
     def _has_metaclass(self, cls: Class) -> bool:
         """One that may wrap `__init__`. It is inherited."""
@@ -82,11 +83,11 @@ class Initialisers:
     def _has_eager_subclass(self, owner: cst.ClassDef) -> bool:
         """One that calls two initialisers. Running `Module.__init__` a second time would drop its layers."""
         headers = (self._tree.parent(name) for name in self._tree.named(owner.name.value))
-        heirs = (self._tree.parent(each) for each in headers if isinstance(each, cst.Arg))
+        subclasses = (self._tree.parent(base) for base in headers if isinstance(base, cst.Arg))
         functions = (
-            self._classes.function_in(self._classes.of(heir), "__init__")
-            for heir in heirs
-            if isinstance(heir, cst.ClassDef)
+            self._classes.function_in(self._classes.of(subclass), "__init__")
+            for subclass in subclasses
+            if isinstance(subclass, cst.ClassDef)
         )
         return any(
             sum(nodes.last_name(call.func) == "__init__" for call in self.calls_in(function)) > 1
@@ -99,24 +100,43 @@ class Initialisers:
         if own is None or own[0].defines("__setattr__"):
             return False
         binding = self._model.scopes.binding_at(attribute)
-        if binding is None or binding.assigned is None:
+        if binding is None or binding.value is None:
             return own[1] in layers.REGISTRARS
-        values = self._model.values.of(binding.assigned)
+        values = self._model.values.of_binding(binding)
         return values.is_module or bool(values.tensor and values.tensor.is_parameter)
 
-    def _may_initialise(self, call: cst.Call, depth: int) -> bool:
-        if nodes.last_name(call.func) == "__init__":
+    def _may_initialise(self, call: cst.Call) -> bool:
+        """Whether it, or a helper that it hands `self` to, calls an `__init__` or hands `self` out of sight."""
+        if self._calls_initialiser(call):
             return not _is_on_unbound_super(call)
-        receiver = call.func.value if isinstance(call.func, cst.Attribute) else call.func
-        is_inherited = isinstance(receiver, cst.Call) and nodes.dotted(receiver.func) == "super"
-        if not is_inherited and not any(map(self._classes.class_of_self, (receiver, *(a.value for a in call.args)))):
+        if not self._is_given_self(call, None):
             return False
-        if callee := self._model.calls.local_target(call.func):
-            inner = self._tree.walk(callee.function.body, cst.Call)
-            return depth == _DEEPEST_HELPER or any(self._may_initialise(each, depth + 1) for each in inner)
-        if own := self._classes.own_attribute(call.func):
+        effects = self._model.summaries.effects_of([call])
+        return not effects.is_complete or any(map(self._is_initialising, effects.in_order))
+
+    def _is_initialising(self, effect: Effect) -> bool:
+        call, home = effect.call, self._model.file_of(effect.call)
+        frames = effect.frame.chain() if effect.frame else ()
+        if not self._is_given_self(call, effect.frame) or not all(
+            self._is_given_self(frame.call, frame.caller) for frame in frames
+        ):
+            return False
+        if self._calls_initialiser(call):
+            return not _is_on_unbound_super(call)
+        if effect.is_entered or home.calls.callees(call).is_complete:
+            return False
+        if own := home.classes.own_attribute(call.func):
             return own[0].defines(own[1]) or (own[0].has_unknown_base and own[1] not in layers.REGISTRARS)
-        return not (self._model.names.qualified(call.func) or "").startswith(("builtins.", "torch."))
+        return not (home.names.qualified(call.func) or "").startswith(("builtins.", "torch."))
+
+    def _calls_initialiser(self, call: cst.Call) -> bool:
+        callees = self._model.file_of(call).origins(call.func) if isinstance(call.func, cst.Name) else [call.func]
+        return any(nodes.last_name(callee) == "__init__" for callee in callees)
+
+    def _is_given_self(self, call: cst.Call, frame: Frame | None) -> bool:
+        receiver = call.func.value if isinstance(call.func, cst.Attribute) else call.func
+        given = (receiver, *(argument.value for argument in call.args))
+        return is_super(receiver) or any(is_self(self._model, Place(node, frame=frame)) for node in given)
 
 
 def _is_placeholder(statement: cst.CSTNode) -> bool:

@@ -32,7 +32,7 @@ class ParameterFixes:
     def wrap_last(self, site: CallSite, whole: cst.BaseExpression, attribute: tuple[Class, str]) -> Fix | None:
         """`site` makes the parameter, `whole` is the last operation on it, and `attribute` gets the result."""
         data = site.value("data", 0)
-        outside = [each for each in self._tree.walk(whole, cst.Name) if not self._tree.is_inside(each, site.node)]
+        outside = [name for name in self._tree.walk(whole, cst.Name) if not self._tree.is_inside(name, site.node)]
         words = {name.value for name in outside}
         if data is None or words & _MUST_STAY_OUTSIDE or any(map(self._is_weight, outside)):
             return None

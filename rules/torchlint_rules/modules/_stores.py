@@ -1,12 +1,14 @@
-"""The places where a module gives itself an attribute."""
+"""Assignments to attributes, however they are spelled."""
 
 from typing import NamedTuple
 
 import libcst as cst
 
 from torchlint.api import SemanticModel, selectors
+from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Binding, BindingKind
 from torchlint.semantic.resolve.classes import Class
+from torchlint.syntax import nodes
 
 STORES = selectors.attribute_stores() | selectors.calls_to("builtins.setattr")
 
@@ -22,6 +24,10 @@ class Assignment(NamedTuple):
     binding: Binding | None
 
     @property
+    def target(self) -> str:
+        return f"{nodes.dotted(self.owner)}.{self.name}"
+
+    @property
     def is_unpacked(self) -> bool:
         return bool(self.binding and self.binding.path)
 
@@ -35,9 +41,21 @@ def assignment_at(model: SemanticModel, node: cst.Attribute | cst.Call) -> Assig
         text = model.values.of(name).literal
         return Assignment(node, owner, text, value, None) if isinstance(text, str) else None
     binding = model.scopes.binding_at(node)
-    if binding is None or binding.value is None or binding.kind is not BindingKind.ASSIGNMENT:
+    if binding is None:
+        value = _assigned_to(model, node)
+        return Assignment(node, node.value, node.attr.value, value, None) if value else None
+    if binding.value is None or binding.kind is not BindingKind.ASSIGNMENT:
         return None
     return Assignment(node, node.value, node.attr.value, binding.value, binding)
+
+
+def _assigned_to(model: SemanticModel, target: cst.Attribute) -> cst.BaseExpression | None:
+    """For a target such as `layers[0].name`, which is no variable and so has no binding."""
+    parent = model.tree.parent(target)
+    if isinstance(parent, cst.AnnAssign):
+        return parent.value if parent.target is target else None
+    statement = model.tree.parent(parent) if isinstance(parent, cst.AssignTarget) else None
+    return statement.value if isinstance(statement, cst.Assign) else None
 
 
 def own_assignment_at(model: SemanticModel, node: cst.Attribute | cst.Call) -> tuple[Class, Assignment] | None:
@@ -45,3 +63,9 @@ def own_assignment_at(model: SemanticModel, node: cst.Attribute | cst.Call) -> t
     assignment = assignment_at(model, node)
     cls = model.classes.class_of_self(assignment.owner) if assignment else None
     return (cls, assignment) if assignment and cls and cls.is_module else None
+
+
+def is_self(model: SemanticModel, place: Place) -> bool:
+    """Whether a variable in any file is a method's `self`, an alias of that, or a parameter that was given it."""
+    steps = model.flow.backward(place) if isinstance(place.node, cst.Name) else ()
+    return any(not step.path and model.file_of(step.node).classes.class_of_self(step.node) for step in steps)

@@ -105,9 +105,11 @@ class LayerBuiltInForward(Rule):
         for place in escapes.places:
             home = self.model.file_of(place.node)
             use = _call_that_runs(home, place.node)
-            if use and escapes.is_in_helper(place):
+            if use is None or (has_local_helper and all(step.node is not layer.site for step in place.trail())):
+                continue
+            if escapes.is_in_helper(place):
                 yield from () if has_local_helper or home.in_forward(use) else [use]
-            elif use and self._follows(layer.site, [*place.frame.chain()][-1].call if place.frame else use):
+            elif self._follows(layer.site, [*place.frame.chain()][-1].call if place.frame else use):
                 yield use
 
     def _follows(self, site: cst.Call, use: cst.Call) -> bool:

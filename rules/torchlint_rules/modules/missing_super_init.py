@@ -100,7 +100,7 @@ class MissingSuperInit(Rule):
         if late:
             statement = self.tree.parent(late)
             is_plain = nodes.last_name(late.func) == "__init__" and all(
-                self.model.classes.class_of_self(each.value) for each in late.args
+                self.model.classes.class_of_self(argument.value) for argument in late.args
             )
             if statement is None or statement not in statements or not is_plain:
                 return None

@@ -2,11 +2,10 @@ import libcst as cst
 
 from torchlint.api import Edit, Fix, Rule, Severity, Span, selectors
 from torchlint.knowledge import layers
-from torchlint.semantic.infer.values import Confidence, Instance
+from torchlint.semantic.infer.values import Confidence, Constant, Instance
 from torchlint.syntax import nodes
-from torchlint_rules.modules._grad_flags import GradFlags
-
-_FLAG = "requires_grad"
+from torchlint_rules.modules._grad_flags import FLAG, GradFlags
+from torchlint_rules.modules._stores import Assignment, assignment_at
 
 
 class RequiresGradOnModule(Rule):
@@ -45,16 +44,31 @@ class RequiresGradOnModule(Rule):
 
     code = "TL507"
     help = "Call `module.requires_grad_(...)`, or set the flag on the parameter itself"
-    starts_from = selectors.attribute_stores(_FLAG).enclosing(cst.Assign)
+    starts_from = selectors.attribute_stores(FLAG) | selectors.calls_to("builtins.setattr")
 
-    def visit_Assign(self, node: cst.Assign) -> None:
-        for target in (each.target for each in node.targets):
-            if isinstance(target, cst.Attribute) and target.attr.value == _FLAG:
-                self._check_view(node, target)
-                self._check_module(node, target)
+    def visit_Attribute(self, node: cst.Attribute) -> None:
+        self._check(node)
 
-    def _check_view(self, node: cst.Assign, target: cst.Attribute) -> None:
-        view = target.value
+    def visit_Call(self, node: cst.Call) -> None:
+        self._check(node)
+
+    def _check(self, node: cst.Attribute | cst.Call) -> None:
+        store = assignment_at(self.model, node)
+        if store and store.name == FLAG:
+            self._check_view(store)
+            self._check_named_view(store)
+            self._check_module(store)
+
+    def _check_named_view(self, store: Assignment) -> None:
+        """A detached variable may well get a gradient, but freezing one can only be meant for the weight."""
+        if self.model.values.of(store.value).literal is not False:
+            return
+        views = self.model.origins(store.owner, through_attributes=False)
+        if store.owner not in views and all(_is_data_of_weight(view) for view in views):
+            self.report(store.node, "`.data` makes a temporary tensor, so setting `requires_grad` on it does nothing")
+
+    def _check_view(self, store: Assignment) -> None:
+        view = store.owner
         while isinstance(view, cst.Subscript):
             view = view.value
         member = view.func if isinstance(view, cst.Call) and not view.args else view
@@ -64,44 +78,53 @@ class RequiresGradOnModule(Rule):
         values = self.model.values.of(tensor)
         is_weight = isinstance(tensor, cst.Attribute) and tensor.attr.value in ("weight", "bias")
         # Other objects have a `.data` too, which may be an input that is to get a gradient.
-        is_freezing = nodes.literal(node.value) is False and not any(values.of_kind(Instance))
+        is_freezing = self.model.values.of(store.value).literal is False and not any(values.of_kind(Instance))
         if member is view and not (is_weight or is_freezing or values.is_tensor(Confidence.PROVEN)):
             return
         is_parameter = is_weight or bool(values.tensor and values.tensor.is_parameter)
         is_leaf = is_parameter or all(nodes.dotted(origin) for origin in self.model.origins(tensor))
         detour = Span(self.tree.outer_span(tensor).end, self.tree.span(view).end)
-        can_fix = view is target.value and is_leaf and not self.tree.source.has_comment(detour)
+        can_fix = view is store.owner and is_leaf and not self.tree.source.has_comment(detour)
         name = ".data" if member is view else ".detach()"
         self.report(
-            target,
+            store.node,
             f"`{name}` makes a temporary tensor, so setting `requires_grad` on it does nothing",
             Fix.unsafe(f"Remove `{name}`", Edit(detour, "")) if can_fix else None,
-            help=None if view is target.value else "A part of a tensor can't be frozen: split it, or mask its gradient",
+            help=None if view is store.owner else "A part of a tensor can't be frozen: split it, or mask its gradient",
         )
 
-    def _check_module(self, node: cst.Assign, target: cst.Attribute) -> None:
-        module = target.value
+    def _check_module(self, store: Assignment) -> None:
+        module = store.owner
         values = self.model.values.of(module)
         if not values.is_module or self.model.classes.class_of_self(module):
             return
-        instances = values.every(Instance)
-        if any(map(self.model.analysis(GradFlags).has_own_flag, instances)) or all(
-            each.name in layers.STATELESS_LAYERS for each in instances
-        ):
+        instances, flags = values.every(Instance), self.model.analysis(GradFlags)
+        if any(map(flags.has_own_flag, instances)) or all(made.name in layers.STATELESS_LAYERS for made in instances):
             return
-        if self.model.analysis(GradFlags).is_set_properly(node, module):
+        if flags.is_set_properly(module, store.value):
             return
         name = f"`{nodes.dotted(module)}`" if nodes.dotted(module) else "This"
         self.report(
-            target,
+            store.node,
             f"{name} is a module, so setting its `requires_grad` does nothing",
-            self._fix(node, target),
-            severity=Severity.WARNING if nodes.literal(node.value) is True else None,
+            self._fix(store),
+            severity=Severity.WARNING if self.model.values.of(store.value).literal is True else None,
         )
 
-    def _fix(self, node: cst.Assign, target: cst.Attribute) -> Fix | None:
+    def _fix(self, store: Assignment) -> Fix | None:
+        target, node = store.node, self.tree.statement_of(store.node)
+        if not isinstance(node, cst.Assign) or [assigned.target for assigned in node.targets] != [target]:
+            return None
+        # `requires_grad_` takes nothing but a bool.
+        is_number = any(constant.type is not bool for constant in self.model.values.of(node.value).of_kind(Constant))
         gap = Span(self.tree.span(target).end, self.tree.outer_span(node.value).start)
-        if len(node.targets) > 1 or target.lpar or nodes.number_value(node.value) is not None:
+        if target.lpar or is_number:
             return None
         closing = self.edit.insert(self.tree.outer_span(node.value).end, ")")
         return Fix.unsafe("Call `requires_grad_`", Edit(gap, "_("), closing)
+
+
+def _is_data_of_weight(node: cst.BaseExpression) -> bool:
+    if not isinstance(node, cst.Attribute) or node.attr.value != "data":
+        return False
+    return nodes.last_name(node.value) in ("weight", "bias")

@@ -66,8 +66,8 @@ class TrainOverrideContract(Rule):
         method = self.model.classes.method(node) if node.name.value == "train" else None
         if method is None or method.self_name is None or not method.owner.is_module:
             return
-        decorators = (each.decorator for each in node.decorators)
-        if any(nodes.last_name(getattr(each, "func", each)) not in _PLAIN_DECORATORS for each in decorators):
+        decorators = (applied.decorator for applied in node.decorators)
+        if any(nodes.last_name(getattr(name, "func", name)) not in _PLAIN_DECORATORS for name in decorators):
             return
         results = self.model.calls.returns(node)
         if not results:
@@ -84,7 +84,7 @@ class TrainOverrideContract(Rule):
                 severity=Severity.ERROR if switch else None,
                 help=remedy,
             )
-        elif all(each is None or nodes.is_none(each) for each in results) and not self.model.calls.is_generator(node):
+        elif all(nodes.is_none(result) for result in results if result) and not self.model.calls.is_generator(node):
             self.report(
                 node.name,
                 f"`{name}` returns nothing, so `model.eval()` and `model.train()` give `None`",
@@ -104,16 +104,16 @@ class TrainOverrideContract(Rule):
     def _is_plainly_an_override(self, node: cst.FunctionDef) -> bool:
         """It takes a mode, or sets one. Otherwise it may only share the name."""
         takes_mode = any(param.name.value == "mode" for param in nodes.positional_parameters(node))
-        members = {each.attr.value for each in self.tree.walk(node.body, cst.Attribute)}
+        members = {member.attr.value for member in self.tree.walk(node.body, cst.Attribute)}
         return takes_mode or not members.isdisjoint({"train", "training", "eval"})
 
     def _fix(self, node: cst.FunctionDef, self_name: str) -> Fix | None:
         code = f"return {self_name}"
         edits: list[Edit | None] = [
-            self.edit.replace(each.value, self_name)
-            if each.value
-            else self.edit.insert(self.tree.span(each).start + len("return"), f" {self_name}")
-            for each in self.tree.walk(node.body, cst.Return, nested=False)
+            self.edit.replace(statement.value, self_name)
+            if statement.value
+            else self.edit.insert(self.tree.span(statement).start + len("return"), f" {self_name}")
+            for statement in self.tree.walk(node.body, cst.Return, nested=False)
         ]
         last = nodes.statements(node.body)[-1]
         if self.model.cfg.graph(self.model.scopes.inside(node)).falls_off_end:

@@ -100,8 +100,7 @@ class UnregisteredContainer(Rule):
                     is_shown = self.tree.is_inside(layer.site, container)
                     self.report(
                         container,
-                        f"`{nodes.dotted(store.owner)}.{store.name}` is a plain {kind}, "
-                        "so the weights in it are never trained, saved or moved",
+                        f"`{store.target}` is a plain {kind}, so the weights in it are never trained, saved or moved",
                         self._fix(cls, store, container, kind),
                         *([] if is_shown else [self.related(layer.site, "this goes into it")]),
                         severity=Severity.WARNING if is_preset or self._may_convert_a_module(layer) else None,
