@@ -25,7 +25,8 @@ class LayerBuiltInForward(Rule):
 
     The layer is new on every call. Its weights are random each time, no optimizer has seen them, and no checkpoint
     holds them. A new `nn.Dropout` starts in training mode, so it stays on after `eval()`. Nothing is raised on the CPU:
-    the same input just gives a different output on every call.
+    the same input just gives a different output on every call. A layer that an imported helper builds is reported where
+    the helper is called.
 
     ## Example
 

@@ -105,7 +105,8 @@ class ParameterLostByOp(Rule):
         losses = [step for step in steps if self._loses_it(step)]
         if not losses or self._is_wrapped_again(cls, store.name):
             return
-        if Escapes(self.model, parameter, callers=True, is_tensor=True).anywhere & Escape.REGISTERED:
+        escapes = Escapes(self.model, parameter, callers=True, is_tensor=True)
+        if Escape.OWNED in escapes.anywhere or escapes.hidden_in:
             return
         operations = [_operation(step.node) for step in losses]
         is_sure = any(name not in _MAY_DO_NOTHING for name in operations)

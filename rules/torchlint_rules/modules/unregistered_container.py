@@ -57,6 +57,7 @@ class UnregisteredContainer(Rule):
     Entries that are also registered some other way: as attributes, in a `Sequential`, or through `add_module` or
     `setattr`. Layers with no weights. A module that is passed in, pretrained, or frozen as it is built: a list is the
     usual way to hide a teacher. Parameters that the class itself hands to an optimizer or to `torch.autograd.grad`.
+    A list that the constructor's caller has made.
 
     ## Fix safety
 
