@@ -42,8 +42,8 @@ def assignment_at(model: SemanticModel, node: cst.Attribute | cst.Call) -> Assig
         return Assignment(node, owner, text, value, None) if isinstance(text, str) else None
     binding = model.scopes.binding_at(node)
     if binding is None:
-        value = _assigned_to(model, node)
-        return Assignment(node, node.value, node.attr.value, value, None) if value else None
+        assigned = _assigned_to(model, node)
+        return Assignment(node, node.value, node.attr.value, assigned, None) if assigned else None
     if binding.value is None or binding.kind is not BindingKind.ASSIGNMENT:
         return None
     return Assignment(node, node.value, node.attr.value, binding.value, binding)
