@@ -149,10 +149,10 @@ class Losses:
         return self._model.flow.forward(start, through=rearrangements, callers=False, fields=False)
 
     def _variables_between(self, activation: Place) -> tuple[tuple[cst.BaseExpression, Binding], ...] | None:
-        found = []
-        for place in activation.trail():
-            if place.path or place.frame or not self._model.tree.has(place.node):
-                return None
+        trail, found = list(activation.trail()), []
+        if any(place.path or place.frame or not self._model.tree.has(place.node) for place in trail):
+            return None
+        for place in trail:
             if (later := place.previous) is None:
                 break
             if binding := self._model.variables.only_binding(later.node):

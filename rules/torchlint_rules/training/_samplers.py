@@ -27,7 +27,7 @@ _WRAPPERS = SAMPLER_WRAPPERS | names("enumerate zip", "builtins.") | names("iter
 _ONLY_LOOK = names("len print isinstance", "builtins.")
 _COLLECTIONS = names("list tuple", "builtins.")
 _LEAD_TO_EPOCH = names("sampler batch_sampler set_epoch epoch seed")
-_TESTS = (cst.Comparison, cst.ComparisonTarget, cst.If, cst.IfExp, cst.UnaryOperation, cst.Assert, cst.Expr)
+_TESTS = (cst.Comparison, cst.ComparisonTarget, cst.If, cst.IfExp, cst.UnaryOperation, cst.Assert)
 
 
 class Pass(NamedTuple):
@@ -89,7 +89,11 @@ class Samplers:
             return place.frame is None and not (function and home.calls.callers(function))
         if self._is_stored_outside(place):
             return True
-        if isinstance(parent, _TESTS) or home.call_to(home.tree.call_given(node), _ONLY_LOOK) or self._wrappers(place):
+        if (
+            isinstance(parent, (*_TESTS, cst.Expr, cst.AssignTarget))
+            or home.call_to(home.tree.call_given(node), _ONLY_LOOK)
+            or self._wrappers(place)
+        ):
             return False
         if not place.path:
             return (
