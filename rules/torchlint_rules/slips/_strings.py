@@ -49,14 +49,6 @@ def may_be_device(model: SemanticModel, node: cst.BaseExpression) -> bool:
     return is_device(model, node) or (is_attribute and not model.values.of(node).is_just(Primitive.STRING))
 
 
-class Strings:
-    def __init__(self, model: SemanticModel) -> None:
-        self._model = model
-
-    def may_be_device(self, node: cst.BaseExpression) -> bool:
-        return may_be_device(self._model, node)
-
-
 def _fixed_sources(model: SemanticModel, node: cst.BaseExpression) -> list[Place]:
     """Empty if the value comes by way of an enum's member, or of an attribute that anyone may set to something else."""
     if is_string_literal(node):
