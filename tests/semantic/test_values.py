@@ -206,6 +206,18 @@ def test_containers():
     """)
 
 
+def test_attribute_that_setattr_sets():
+    code = """
+        class Net(nn.Module):
+            def __init__(self):
+                setattr(self, "proj", nn.Linear(1, 1))
+
+            def forward(self, x):
+                show(self.proj)  # module Linear
+    """
+    assert_shown(code)
+
+
 def test_attribute_that_a_base_in_another_file_sets(tmp_path):
     (tmp_path / "base.py").write_text(
         "from torch import nn\nclass Base(nn.Module):\n    def __init__(self):\n        self.proj = nn.Linear(1, 1)\n"

@@ -19,6 +19,7 @@ from torchlint.config.options import CaptureTarget
 from torchlint.knowledge import capture
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Binding, Function
+from torchlint.semantic.index.writes import ANY_ITEM
 from torchlint.semantic.infer.call_graph import Frame
 from torchlint.semantic.infer.values import NONE, AbstractValue, Instance
 from torchlint.semantic.resolve.functions import Callee, call_method
@@ -52,6 +53,10 @@ class Recording:
         method = self.model.file_of(function).classes.method(function)
         if function not in self.functions or (method and method.self_name == binding.name):
             return False
+        return self.is_boundary(function)
+
+    def is_boundary(self, function: Function) -> bool:
+        """Whether its arguments count as inputs and its result as an output, since its callers aren't looked into."""
         return function in self.roots or function not in self.callers or self.model.calls.is_entry(function)
 
     def arguments(self, place: Place) -> Iterator[Place]:
@@ -65,6 +70,20 @@ class Recording:
             for call, callee in self.callers.get(function, {}).items():
                 if argument := callee.argument_for(param, call):
                     yield Place(argument, place.path)
+
+    def left_by(self, place: Place) -> Function | None:
+        """The function that returns the value, unless the search came into it by a call, and goes back by itself."""
+        home = self.model.file_of(place.node)
+        is_returned = isinstance(home.tree.parent(place.node), cst.Return | cst.Yield | cst.Lambda)
+        function = home.scopes.function_around(place.node) if is_returned else None
+        return None if place.frame and place.frame.callee.function is function else function
+
+    def results(self, place: Place) -> Iterator[Place]:
+        """For what a function returns or yields: its calls in captured code."""
+        function = self.left_by(place)
+        is_yielded = isinstance(self.model.file_of(place.node).tree.parent(place.node), cst.Yield)
+        for call in self.callers.get(function, ()) if function else ():
+            yield Place(call, (ANY_ITEM, *place.path) if is_yielded else place.path)
 
 
 @dataclass(eq=False)

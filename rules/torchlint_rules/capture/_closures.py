@@ -200,7 +200,8 @@ class Closure:
         parent = home.tree.parent(node)
         if values.every(Tensor):
             is_handed_on = home.flow.goes_on(node) and not self._is_output(place)
-            if not is_handed_on and not _reads_only_metadata(home, parent):
+            is_read = not isinstance(parent, cst.Expr | cst.AssignTarget)
+            if is_read and not is_handed_on and not _reads_only_metadata(home, parent):
                 self._blame(place)
             return
         if values.every(Container) and isinstance(node, cst.Attribute) and self._referents.spell(node):

@@ -13,40 +13,24 @@ import libcst as cst
 
 from torchlint.api import SemanticModel
 from torchlint.semantic.dataflow.search import Place
-from torchlint.semantic.index.scopes import Function
 from torchlint_rules.capture._captured import Recording
 from torchlint_rules.capture._computations import consumer_of, runs_a_module, runs_only_helpers
 
 
 def feeds_output(recording: Recording, start: cst.BaseExpression) -> bool:
     model = recording.model
-    search = model.flow.forward(start, callers=False, fields=False)
+    search = model.flow.forward(start, through=recording.results, callers=False, fields=False)
     for place in search:
-        home = model.file_of(place.node)
-        user = consumer_of(home.tree, place.node)
-        function = _left_by(home, place, user)
-        if function is None:
-            onward = _computed_from(home, place, user)
-        elif function in recording.roots or function not in recording.callers or model.calls.is_entry(function):
+        function = recording.left_by(place)
+        if function and recording.is_boundary(function):
             return True
-        else:
-            path = () if isinstance(user, cst.Yield) else place.path
-            onward = (Place(call, path) for call in recording.callers[function])
-        for further in onward:
-            search.add(further)
+        for result in _computed_from(model.file_of(place.node), place):
+            search.add(result)
     return False
 
 
-def _left_by(model: SemanticModel, place: Place, user: cst.CSTNode) -> Function | None:
-    """The function that returns the value, unless the search came into it by a call, and so goes back by itself."""
-    function = (
-        model.scopes.function_around(place.node) if isinstance(user, cst.Return | cst.Yield | cst.Lambda) else None
-    )
-    return None if place.frame and place.frame.callee.function is function else function
-
-
-def _computed_from(model: SemanticModel, place: Place, user: cst.CSTNode) -> Iterator[Place]:
-    node = place.node
+def _computed_from(model: SemanticModel, place: Place) -> Iterator[Place]:
+    node, user = place.node, consumer_of(model.tree, place.node)
     results: list[cst.BaseExpression] = []
     match user:
         case cst.Call():

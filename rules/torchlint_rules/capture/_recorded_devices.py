@@ -44,7 +44,7 @@ def recorded_device(code: CapturedFunction, contents: Contents, call: cst.Call) 
         is_recorded = given is not None and (name == "new_tensor" or model.values.of(given).tensor is not None)
     if not is_recorded or given is None:
         return None
-    return None if _mixes_with_any_device(model, site) else RecordedDevice(site, given)
+    return None if _mixes_with_any_device(code, site) else RecordedDevice(site, given)
 
 
 def _is_read_from_tensor(recording: Recording, device: cst.BaseExpression) -> bool:
@@ -58,22 +58,23 @@ def _is_read_from_tensor(recording: Recording, device: cst.BaseExpression) -> bo
     return False
 
 
-def _mixes_with_any_device(model: SemanticModel, site: CallSite) -> bool:
+def _mixes_with_any_device(code: CapturedFunction, site: CallSite) -> bool:
     """Scalars and indices on the CPU do. What is made from an unknown Python value may be a scalar."""
+    model = code.model
     made = model.values.of(site.node).tensor or Tensor(DeviceKind.UNKNOWN)
     is_from_data = tensors.FACTORIES.get(site.qualified) is Size.DATA or site.name.endswith("new_tensor")
     data = site.value("data", 0) if is_from_data else None
     if made.rank == 0 or (data and not made.rank and not model.values.of(data).is_tensor(Confidence.LIKELY)):
         return True
-    return _is_only_an_index(model, site.node)
+    return _is_only_an_index(code.recording, site.node)
 
 
-def _is_only_an_index(model: SemanticModel, made: cst.Call) -> bool:
+def _is_only_an_index(recording: Recording, made: cst.Call) -> bool:
     """Whether the tensor, or one computed from it, is an index, and meets no tensor that follows the model."""
-    is_index = False
+    model, is_index = recording.model, False
     partners: list[Place] = []
     derived: set[cst.BaseExpression] = set()
-    search = model.flow.forward(made)
+    search = model.flow.forward(made, through=recording.results, callers=False)
     for place in search:
         home, node = model.file_of(place.node), place.node
         derived.add(node)

@@ -131,6 +131,10 @@ class Attributes:
             yield from map(self._registered, registrations)
             return
         yield from map(self._solver.of_binding, classes.stores(cls, name))
+        for call in self._file.tree.calls_named("setattr"):
+            setter = classes.class_of_self(call.args[0].value) if len(call.args) == 3 else None
+            if setter in cls.mro and nodes.string_value(call.args[1].value) == name:
+                yield self._solver.of(call.args[2].value)
         owner = cls.owner_of(name)
         for binding in self._file.scopes.inside(owner.node).bindings[name] if owner and owner.node else ():
             if not isinstance(binding.node, cst.FunctionDef):
