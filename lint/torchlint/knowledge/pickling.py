@@ -66,10 +66,10 @@ FIELD_SPECIFIERS = names("dataclasses.field attr.ib attr.attrib attr.field attrs
 """Calls in a class body that leave no class attribute behind."""
 PLAIN_CLASS_DECORATORS = names("dataclasses.dataclass functools.total_ordering typing.final typing_extensions.final")
 
-HOLDERS = names("dict list tuple set", "builtins.") | names(
-    "functools.partial collections.OrderedDict collections.defaultdict types.MappingProxyType types.SimpleNamespace"
-)
-"""Callables whose result keeps their arguments."""
+CALLERS = names("builtins.map builtins.callable torch.utils.checkpoint.checkpoint")
+"""Functions that need no more of an argument than that it can be called."""
+SCALARS = names("int float bool str", "builtins.")
+INSPECTORS = names("isinstance type hasattr getattr", "builtins.")
 SCRIPT_ONLY_ATTRIBUTES = names(
     "graph inlined_graph graph_for code schema save save_to_buffer name qualified_name get_debug_state"
 )

@@ -1,49 +1,78 @@
-"""The places where a file is seen to pickle or copy the instances of a class."""
-
-from __future__ import annotations
+"""The places where a file is seen to pickle or copy the instances of a class, itself or through a helper."""
 
 from collections.abc import Collection, Iterator
+from functools import cached_property
+from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.api import CallSite, SemanticModel
 from torchlint.knowledge import pickling
 from torchlint.knowledge.pickling import Copy
+from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.resolve.classes import Class
+from torchlint.semantic.resolve.functions import method_of
 from torchlint.semantic.summaries.parts import classes_of, holds_instance
-from torchlint.syntax import nodes
-from torchlint.syntax.call_site import CallSite
 
 
-def copying_call(model: SemanticModel, cls: Class, kinds: Collection[Copy] = tuple(Copy)) -> cst.Call | None:
-    """A call that copies, in one of these ways, an instance of `cls` or an object that holds one."""
-    for call in model.tree.nodes(cst.Call):
-        for kind, subject in _copied_by(model, call):
-            is_reached = kind is not Copy.SHALLOW or cls in classes_of(model, subject)
-            if kind in kinds and is_reached and holds_instance(model, subject, cls):
+class _Copying(NamedTuple):
+    call: cst.Call
+    kind: Copy
+    subject: cst.BaseExpression
+
+
+class Copies:
+    def __init__(self, model: SemanticModel) -> None:
+        self._model = model
+        self._exported: dict[Class, list[Place]] = {}
+
+    def call_copying(self, cls: Class, kinds: Collection[Copy]) -> cst.Call | None:
+        """A call, in any file, that copies in one of these ways an instance of `cls` or an object that holds one."""
+        for call, kind, subject in self._in_this_file:
+            home = self._model.file_of(subject)
+            is_reached = kind in kinds and (kind is not Copy.SHALLOW or cls in classes_of(home, subject))
+            if is_reached and holds_instance(home, subject, cls):
                 return call
-    return None
+        for place in self.instances_elsewhere(cls):
+            home = self._model.file_of(place.node)
+            given_to = home.tree.call_given(place.node)
+            for call, kind, subject in _copied_by(home, given_to) if given_to else ():
+                if kind in kinds and subject is place.node and not (kind is Copy.SHALLOW and place.path):
+                    return call
+        return None
+
+    def instances_elsewhere(self, cls: Class) -> list[Place]:
+        """The places in other files that get an instance which this file makes, or something that holds one."""
+        if cls not in self._exported:
+            model = self._model
+            made = (call for call in model.tree.calls_named(cls.short_name) if model.classes.resolve(call.func) is cls)
+            places = (place for call in made for place in model.flow.forward(call, wrappers=True))
+            self._exported[cls] = [place for place in places if not model.tree.has(place.node)]
+        return self._exported[cls]
+
+    @cached_property
+    def _in_this_file(self) -> list[_Copying]:
+        return [copying for call in self._model.tree.nodes(cst.Call) for copying in _copied_by(self._model, call)]
 
 
-def _copied_by(model: SemanticModel, call: cst.Call) -> Iterator[tuple[Copy, cst.BaseExpression]]:
+def _copied_by(model: SemanticModel, call: cst.Call) -> Iterator[_Copying]:
     if site := model.call_to(call, pickling.COPIERS):
         kind, keyword, position = pickling.COPIERS[site.qualified]
         if subject := site.value(keyword, position):
-            yield kind, subject
+            yield _Copying(call, kind, subject)
     elif loader := model.call_to(call, pickling.LOADER):
         workers = loader.value("num_workers", 5)
-        if workers is not None and nodes.literal(workers) != 0:
-            yield from ((Copy.PICKLE, sent) for sent in _sent_between_processes(model, loader))
+        if workers is not None and model.values.of(workers).literal != 0:
+            yield from (_Copying(call, Copy.PICKLE, sent) for sent in _sent_between_processes(model, loader))
 
 
 def _sent_between_processes(model: SemanticModel, loader: CallSite) -> Iterator[cst.BaseExpression]:
     """The dataset, which a spawned worker gets, and the samples and batches that any worker sends back."""
     dataset, collate = loader.value("dataset", 0), loader.value("collate_fn", 6)
-    callee = model.calls.local_target(collate) if collate else None
-    producers = [callee.function] if callee else []
+    producers = list(model.calls.targets(collate).all) if collate else []
     if dataset:
         yield dataset
         if collate is None:
-            getters = (model.classes.find_method(cls, "__getitem__") for cls in classes_of(model, dataset))
-            producers += filter(None, getters)
-    yield from filter(None, (result for producer in producers for result in model.calls.returns(producer)))
+            producers += filter(None, (method_of(model, cls, "__getitem__") for cls in classes_of(model, dataset)))
+    for producer in producers:
+        yield from filter(None, model.file_of(producer.function).calls.returns(producer.function))

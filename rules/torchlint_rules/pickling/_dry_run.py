@@ -210,7 +210,7 @@ class DryRun(ABC):
             case cst.FormattedString():
                 parts = [self._formatted(part, frame) for part in node.parts]
                 return Opaque.UNKNOWN if None in parts else "".join(filter(None, parts))
-            case cst.Tuple() | cst.List() | cst.Set() if all(type(each) is cst.Element for each in node.elements):
+            case cst.Tuple() | cst.List() | cst.Set() if all(type(element) is cst.Element for element in node.elements):
                 return tuple(self.evaluate(element.value, frame) for element in node.elements)
             case cst.Dict():
                 return Table(tuple(nodes.literal(getattr(element, "key", None)) for element in node.elements))
@@ -386,7 +386,7 @@ class DryRun(ABC):
         try:
             self._block(node.body, frame)
         except Raised as error:
-            handler = next((each for each in node.handlers if error.is_a(*_caught_kinds(each.type, frame))), None)
+            handler = next((clause for clause in node.handlers if error.is_a(*_caught_kinds(clause.type, frame))), None)
             if handler is None:
                 raise
             if handler.name:
@@ -400,7 +400,7 @@ class DryRun(ABC):
         suppressed: list[type[BaseException]] = []
         for item in node.items:
             if call := frame.model.call_to(item.item, "contextlib.suppress"):
-                suppressed += (kind for each in call.node.args for kind in _caught_kinds(each.value, frame))
+                suppressed += (kind for argument in call.node.args for kind in _caught_kinds(argument.value, frame))
             else:
                 self.evaluate(item.item, frame)
         try:

@@ -1,7 +1,5 @@
 """What TorchScript accepts that plain Python refuses, or computes differently."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 
@@ -17,6 +15,7 @@ from torchlint.syntax.call_site import CallSite
 _LIST_MUTATORS = names("append extend insert pop remove clear sort reverse update setdefault")
 _INFER_A_DTYPE = names("tensor as_tensor full arange", "torch.")
 _TAKE_NUMBERS = names("tensor as_tensor scalar_tensor Size device manual_seed broadcast_shapes fftfreq rfftfreq")
+_FROZEN_BY_TRACE = names("item tolist device")
 _TYPE_COMMENT_WITH_NUMBER = re.compile(r"#\s*type:.*\b(?:int|float)\b")
 
 
@@ -47,6 +46,11 @@ def may_differ_in_eager_mode(model: SemanticModel, function: cst.FunctionDef) ->
         for bindings in helpers
         for binding in bindings[1:]
     )
+
+
+def is_frozen_by_trace(model: SemanticModel, function: cst.FunctionDef) -> bool:
+    """Whether a trace of the plain function may hold only for the example's values, shapes or device."""
+    return any(_is_frozen(model, node) for node in model.tree.walk(function.body, cst.CSTNode))  # type: ignore[type-abstract]
 
 
 def _types_a_tensor_by_a_float(model: SemanticModel, function: cst.FunctionDef) -> bool:
@@ -146,3 +150,32 @@ def _takes_a_shape_for_a_list(model: SemanticModel, node: cst.BaseExpression) ->
 def _is_assigned_to(model: SemanticModel, item: cst.CSTNode | None) -> bool:
     parent = model.tree.parent(item) if isinstance(item, cst.Subscript) else None
     return isinstance(parent, cst.AssignTarget | cst.AugAssign | cst.Del) and parent.target is item
+
+
+def _is_frozen(model: SemanticModel, node: cst.CSTNode) -> bool:
+    match node:
+        case cst.If() | cst.IfExp():
+            return not all(_is_setting(model, name) for name in model.tree.walk(node.test, cst.Name))
+        case cst.For() | cst.While() | cst.CompFor() | cst.BooleanOperation():
+            return True
+        case cst.Attribute():
+            return node.attr.value in _FROZEN_BY_TRACE
+        case cst.Call():
+            qualified = model.names.qualified(node.func) or ""
+            takes_numbers = qualified.startswith(("math.", "builtins.")) or qualified in tensors.FACTORIES
+            operands = (name for argument in node.args for name in model.tree.walk(argument.value, cst.Name))
+            return takes_numbers and not all(_is_setting(model, name) for name in operands)
+    return False
+
+
+def _is_setting(model: SemanticModel, name: cst.Name) -> bool:
+    """Whether it can't depend on a tensor: it is no local variable, or is a `bool`, `str` or `float` parameter."""
+    return not model.scopes.is_read(name) or all(
+        binding.scope.parent is None
+        or (
+            isinstance(binding.node, cst.Param)
+            and binding.node.annotation is not None
+            and model.names.qualified(binding.node.annotation.annotation) in pickling.SCALARS - {"builtins.int"}
+        )
+        for binding in model.variables.bindings(name)
+    )

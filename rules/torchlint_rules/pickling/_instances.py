@@ -1,7 +1,5 @@
 """What the instances of a class have and inherit, as far as pickling and copying go."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator
 from functools import cached_property
 
@@ -55,17 +53,17 @@ class Layout:
     @property
     def has_reducer(self) -> bool:
         """Whether it says how it is rebuilt, itself or through `copyreg`."""
-        registrations = (self.model.call_to(each, "copyreg.pickle") for each in self.model.tree.nodes(cst.Call))
+        registrations = (self.model.call_to(call, "copyreg.pickle") for call in self.model.tree.nodes(cst.Call))
         registered = (call.value("ob_type", 0) for call in registrations if call)
         return self.cls.defines(*pickling.REDUCERS) or any(
-            each and self.model.classes.resolve(each) is self.cls for each in registered
+            named and self.model.classes.resolve(named) is self.cls for named in registered
         )
 
     def is_set_by_new(self, name: str) -> bool:
         """Whether even a blank instance has the attribute."""
         member = self.member(self.cls.owner_of("__new__"), "__new__")
         words = member[0].tree.walk(member[1].node, cst.CSTNode) if member else ()  # type: ignore[type-abstract]
-        return any(name in (nodes.last_name(each), nodes.string_value(each)) for each in words)
+        return any(name in (nodes.last_name(word), nodes.string_value(word)) for word in words)
 
     @cached_property
     def may_have_unseen_hooks(self) -> bool:
@@ -90,7 +88,9 @@ class Layout:
 
     def _assigns_attributes(self) -> bool:
         for model, node in self.model.class_sources(self.cls):
-            if node.decorators and any(isinstance(each, cst.AnnAssign) for each in nodes.statements(node.body)):
+            if node.decorators and any(
+                isinstance(statement, cst.AnnAssign) for statement in nodes.statements(node.body)
+            ):
                 return True
             for target in model.tree.walk(node, cst.Attribute):
                 if model.classes.own_attribute(target) and not model.scopes.is_read(target):

@@ -1,7 +1,5 @@
 """A dry run of `__getattr__`, for a name that the instance doesn't have."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto

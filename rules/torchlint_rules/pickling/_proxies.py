@@ -1,7 +1,5 @@
 """How a class's `__getattr__` answers pickle, copy and `hasattr`, and the least change that repairs it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -60,7 +58,7 @@ class Proxy:
     @property
     def leaks_key_error(self) -> bool:
         """Whether a missing name raises KeyError."""
-        return all(each.raises(KeyError) and not each.is_inherited for each in self._run(_ANY_MISSING_NAME))
+        return all(outcome.raises(KeyError) and not outcome.is_inherited for outcome in self._run(_ANY_MISSING_NAME))
 
     @property
     def may_forward_deep_copies(self) -> bool:
@@ -82,20 +80,24 @@ class Proxy:
     def remedy(self) -> Patch | None:
         """None if a missing name would still raise anything but AttributeError."""
         patch = self._translations(Patch())
-        if all(each.raises(BaseException) for each in self._run(_ANY_MISSING_NAME, patch)):
+        if all(outcome.raises(BaseException) for outcome in self._run(_ANY_MISSING_NAME, patch)):
             return None
         hooks = tuple(hook for hook in pickling.INSTANCE_HOOKS if not self.layout.has_hook(hook))
         store = self._refusable_store()
         # With only its store refused, a wrapper would hand out the wrapped object's hooks, and be copied as that.
         for refused in [store + hooks] if store and self._is_wrapper else [(), store, store + hooks]:
             candidate = self._translations(replace(patch, refused=refused))
-            if not any(_fails(each, outcome) for each in self._questions() for outcome in self._run(each, candidate)):
+            if not any(
+                _fails(question, outcome)
+                for question in self._questions()
+                for outcome in self._run(question, candidate)
+            ):
                 return candidate
         return None
 
     @property
     def _is_wrapper(self) -> bool:
-        return any(each.is_forwarded for each in self._run(_ANY_MISSING_NAME))
+        return any(outcome.is_forwarded for outcome in self._run(_ANY_MISSING_NAME))
 
     def _holds_no_deep_copy_hook(self, store: str) -> bool:
         def lacks_hook(model: SemanticModel, value: Value) -> bool:
@@ -127,12 +129,16 @@ class Proxy:
         if self.layout.may_have_unseen_hooks:
             return outcome.raises(KeyError) and not question.is_blank
         # An object that answers every name alike, such as a stub, is no proxy.
-        return outcome.raises(RecursionError) or any(each.is_proxied for each in self._run(_ANY_MISSING_NAME))
+        return outcome.raises(RecursionError) or any(outcome.is_proxied for outcome in self._run(_ANY_MISSING_NAME))
 
     def _translations(self, patch: Patch) -> Patch:
         for _ in range(_MOST_TRANSLATIONS):
-            ends = (each for question in (_ANY_MISSING_NAME, *self._questions()) for each in self._run(question, patch))
-            leaks = [each.error.statement for each in ends if each.error and each.raises(KeyError)]
+            ends = (
+                outcome
+                for question in (_ANY_MISSING_NAME, *self._questions())
+                for outcome in self._run(question, patch)
+            )
+            leaks = [outcome.error.statement for outcome in ends if outcome.error and outcome.raises(KeyError)]
             if not leaks:
                 break
             patch = replace(patch, translated=tuple(dict.fromkeys((*patch.translated, *leaks))))
@@ -144,7 +150,9 @@ class Proxy:
         if store is None or "__" in store or self.layout.has_hook(pickling.SETSTATE):
             return ()
         again = self._run(Question(store, is_blank=True))
-        return (store,) if all(each.raises(RecursionError) and each.first_read == store for each in again) else ()
+        return (
+            (store,) if all(outcome.raises(RecursionError) and outcome.first_read == store for outcome in again) else ()
+        )
 
 
 def _fails(question: Question, outcome: Outcome) -> bool:
@@ -179,7 +187,7 @@ class Proxies:
         ]
         if not layouts or layout.derives_from(pickling.CONTAINERS):
             layouts.insert(0, layout)
-        proxies = [Proxy(bindings[-1], node.name.value, each) for each in layouts]
+        proxies = [Proxy(bindings[-1], node.name.value, judged) for judged in layouts]
         return next((proxy for proxy in proxies if proxy.failures), proxies[0])
 
     def _only_raises(self, binding: Binding) -> bool:
@@ -188,4 +196,7 @@ class Proxies:
 
     def _is_for_typing(self, binding: Binding) -> bool:
         conditions = self._model.guards.around(binding.node, early_exits=False)
-        return any(each.holds and self._model.names.refers_to(each.test, "typing.TYPE_CHECKING") for each in conditions)
+        return any(
+            condition.holds and self._model.names.refers_to(condition.test, "typing.TYPE_CHECKING")
+            for condition in conditions
+        )

@@ -40,14 +40,14 @@ class ProxyFixes:
         name, unit = _asked_name(function), self._statements.indent_unit(function)
         if name is None:
             return None
-        body = [each for each in nodes.statements(function.body) if not nodes.is_docstring(each)]
+        body = [statement for statement in nodes.statements(function.body) if not nodes.is_docstring(statement)]
         if isinstance(function.body, cst.SimpleStatementSuite):
             return self._unfold(function, _body(self._tree.text(body[0]), name, patch, unit)) if body else None
         edits: list[Edit | None] = []
         if patch.refused:
             edits.append(self._statements.insert_before(body[0], "\n".join(_guard(name, patch, unit))))
         for statement in patch.translated:
-            if statement is None or any(each in patch.translated for each in self._tree.ancestors(statement)):
+            if statement is None or any(outer in patch.translated for outer in self._tree.ancestors(statement)):
                 return None
             edits += self._translate(statement, name, unit)
         return None if None in edits else _merged(list(filter(None, edits)))
@@ -58,7 +58,9 @@ class ProxyFixes:
             if self._model.names.refers_to(kind, "builtins.KeyError"):
                 return [self._edit.replace(kind, "AttributeError")]
         strings = self._tree.walk(statement, cst.BaseString)  # type: ignore[type-abstract]
-        if any(LINE_END.search(self._tree.text(each)) for each in strings if type(each) is not cst.ConcatenatedString):
+        if any(
+            LINE_END.search(self._tree.text(string)) for string in strings if type(string) is not cst.ConcatenatedString
+        ):
             return [None]
         source, span = self._tree.source, self._tree.outer_span(statement)
         opening = f"try:{source.line_end_near(span.start)}{self._statements.indentation(statement)}{unit}"
@@ -129,7 +131,7 @@ def _asked_name(function: cst.FunctionDef) -> str | None:
 
 
 def _guard(name: str, patch: Patch, unit: str) -> list[str]:
-    quoted = ", ".join(f'"{each}"' for each in patch.refused)
+    quoted = ", ".join(f'"{refused}"' for refused in patch.refused)
     test = f"== {quoted}" if len(patch.refused) == 1 else f"in ({quoted})"
     return [f"if {name} {test}:", f"{unit}raise AttributeError({name})"] if patch.refused else []
 

@@ -54,7 +54,9 @@ class ScriptingFixes:
         is_lost = self._edit.has_comment(site)
         if is_lost and isinstance(site, cst.Call) and len(site.args) == 1:
             return self._unwrapped(site, scripted.argument)
-        return [] if is_lost else [self._edit.replace(site, self._tree.text(scripted.argument))]
+        text = self._tree.text(scripted.argument)
+        is_primary = isinstance(scripted.argument, cst.Name | cst.Attribute | cst.Subscript | cst.Call)
+        return [] if is_lost else [self._edit.replace(site, text if is_primary and "\n" not in text else f"({text})")]
 
     def _unwrapped(self, call: cst.Call, argument: cst.BaseExpression) -> list[Edit]:
         """Leave the parentheses, for the comments in them."""
@@ -89,7 +91,7 @@ class ScriptingFixes:
     def _decoration(self, scripted: Scripted) -> list[Edit]:
         """Under another name than its own, the result of `script_if_tracing` can't be pickled either."""
         function = scripted.function
-        if scripted.home is not self._model or scripted.others or function.decorators:
+        if not scripted.is_defined_here or scripted.others or function.decorators:
             return []
         removal, spelling = self._removal(scripted), self._imports.spell(_IF_TRACING, function)
         if spelling is None or not removal:
@@ -103,5 +105,5 @@ class ScriptingFixes:
         statement = self._tree.parent(scripted.site)
         if not isinstance(statement, cst.Assign) or self._model.scopes.around(statement).parent:
             return False
-        spelled = {nodes.dotted(scripted.argument), *(nodes.dotted(each.target) for each in statement.targets)}
-        return scripted.home is self._model and spelled == {scripted.function.name.value}
+        spelled = {nodes.dotted(scripted.argument), *(nodes.dotted(target.target) for target in statement.targets)}
+        return scripted.is_defined_here and spelled == {scripted.function.name.value}

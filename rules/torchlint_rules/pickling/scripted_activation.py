@@ -1,9 +1,16 @@
 import libcst as cst
 
-from torchlint.api import Rule, Severity, selectors
-from torchlint.syntax import nodes
-from torchlint_rules.pickling._scripting import scripted_by
+from torchlint.api import Fix, Related, Rule, Severity, selectors
+from torchlint.knowledge.pickling import Copy
+from torchlint.semantic.summaries.results import Produced
+from torchlint_rules.pickling._copying import Copies
+from torchlint_rules.pickling._escapes import Escapes, follow_function
+from torchlint_rules.pickling._feasibility import is_feasible
+from torchlint_rules.pickling._imported import ImportedValues, flow_path, function_defined_by
+from torchlint_rules.pickling._scripting import Scripted, scripted_by
 from torchlint_rules.pickling._scripting_fixes import ScriptingFixes
+
+_FAILURE = "can't be pickled or copied"
 
 
 class ScriptedActivation(Rule):
@@ -24,6 +31,9 @@ class ScriptedActivation(Rule):
     constructor's argument. That goes for a traced function too. So is a scripted activation that the file offers to
     others, because the table that holds it is often in another file. It is an error when the file is seen to pickle or
     copy an object that holds the function, and a warning elsewhere.
+
+    A function that another file scripts, and that isn't reported there, is reported where it enters the file that
+    stores it, with no fix.
 
     ## Example
 
@@ -60,40 +70,72 @@ class ScriptedActivation(Rule):
     when it needs `script_if_tracing` but the project isn't known to have torch 1.8.
 
     There is none when the file needs the scripted object (`.graph`, `.code`, `.save`), when it is a class attribute and
-    would become a method, or when the body works only as TorchScript: it tests `is_scripting()`, changes a list that it
+    would become a method, when the same call may script something else too,
+    or when the body works only as TorchScript: it tests `is_scripting()`, changes a list that it
     is given, uses a shape as a list or a dtype as a number, or has the likes of `torch.sqrt(2.0)` or `math.tanh(x)`.
     """
 
     code = "TL101"
     help = "Store the plain function, and script the whole model when you export it"
-    starts_from = selectors.nodes_of(cst.Decorator) | selectors.calls_to("torch.jit.script", "torch.jit.trace")
+    starts_from = selectors.nodes_of(cst.Module, cst.Decorator) | selectors.calls_to(
+        "torch.jit.script", "torch.jit.trace"
+    )
     severity = Severity.WARNING
 
     def visit_Decorator(self, node: cst.Decorator) -> None:
         self._check(node)
 
     def visit_Call(self, node: cst.Call) -> None:
-        if node.args and nodes.dotted(node.func):
-            self._check(node)
+        self._check(node)
+
+    def leave_Module(self, original_node: cst.Module) -> None:
+        reported: set[cst.CSTNode] = set()
+        for made in self.model.analysis(ImportedValues).arrivals if self.model.uses_torch else ():
+            scripted = self._scripted_elsewhere(made)
+            if scripted is None or scripted.function in reported or not is_feasible(self.model, flow_path(made)):
+                continue
+            escapes = Escapes(self.model, follow_function(self.model, made.start))
+            if escapes.keeper:
+                reported.add(scripted.function)
+                origin = self.related(scripted.site, "it is compiled here")
+                self._report_stored(made.start.node, scripted, escapes, None, origin)
+
+    def _scripted_elsewhere(self, made: Produced) -> Scripted | None:
+        """None too if its own file has the finding."""
+        function = function_defined_by(self.model, made.source.node)
+        site = function.decorators[0] if function and function.decorators else made.source.node
+        scripted = None if self.tree.has(site) else scripted_by(self.model, site, made.source.frame)
+        at_home = scripted and scripted_by(self.model, site)
+        return None if at_home and at_home.is_reported else scripted
 
     def _check(self, site: cst.Decorator | cst.Call) -> None:
         scripted = scripted_by(self.model, site)
-        if scripted is None:
+        if scripted is None or not scripted.is_reported:
             return
-        subject = f"`{scripted.function.name.value}` is {'traced' if scripted.is_traced else 'scripted'}"
-        if keeper := scripted.fate.keeper:
-            copying = scripted.copied_at
-            self.report(
-                site,
-                f"{subject}, so a model that holds it can't be pickled or copied",
-                self.model.analysis(ScriptingFixes).unscript(scripted, is_stored=True),
-                self.related(keeper, "it is stored here"),
-                *([self.related(copying, "and copied here")] if copying else []),
-                severity=Severity.ERROR if copying else None,
-            )
-        elif scripted.is_offered_as_activation:
-            self.report(
-                site,
-                f"{subject}, so any model that stores this activation can't be pickled or copied",
-                self.model.analysis(ScriptingFixes).unscript(scripted, is_stored=False),
-            )
+        is_stored = scripted.escapes.keeper is not None
+        fix = self.model.analysis(ScriptingFixes).unscript(scripted, is_stored=is_stored)
+        if is_stored:
+            self._report_stored(site, scripted, scripted.escapes, fix)
+        else:
+            self.report(site, f"{_subject(scripted)}, so any model that stores this activation {_FAILURE}", fix)
+
+    def _report_stored(
+        self, place: cst.CSTNode, scripted: Scripted, escapes: Escapes, fix: Fix | None, *related: Related
+    ) -> None:
+        assert escapes.keeper is not None
+        copies = self.model.analysis(Copies)
+        copyings = (copies.call_copying(holder, (Copy.PICKLE, Copy.DEEP)) for holder in escapes.holder_classes())
+        copying = next(filter(None, copyings), None)
+        self.report(
+            place,
+            f"{_subject(scripted)}, so a model that holds it {_FAILURE}",
+            fix,
+            *related,
+            self.related(escapes.keeper.node, "it is stored here"),
+            *([self.related(copying, "and copied here")] if copying else []),
+            severity=Severity.ERROR if copying else None,
+        )
+
+
+def _subject(scripted: Scripted) -> str:
+    return f"`{scripted.function.name.value}` is {'traced' if scripted.is_traced else 'scripted'}"

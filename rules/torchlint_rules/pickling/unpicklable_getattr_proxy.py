@@ -2,7 +2,7 @@ import libcst as cst
 
 from torchlint.api import Rule, Severity, selectors
 from torchlint.knowledge.pickling import Copy
-from torchlint_rules.pickling._copying import copying_call
+from torchlint_rules.pickling._copying import Copies
 from torchlint_rules.pickling._proxies import Proxies
 from torchlint_rules.pickling._proxy_fixes import ProxyFixes
 
@@ -88,7 +88,7 @@ class UnpicklableGetattrProxy(Rule):
         else:
             cause = f"raises {error} for `{hook}`" if error else f"returns a default for `{hook}`"
         broken = proxy.broken_copies
-        copying = copying_call(self.model, proxy.layout.cls, broken)
+        copying = self.model.analysis(Copies).call_copying(proxy.layout.cls, broken)
         self.report(
             proxy.place,
             f"`{proxy.name}.__getattr__` {cause}, so instances can't be {_effect(broken)}",

@@ -1,11 +1,13 @@
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 
 import libcst as cst
 
 from torchlint.api import CallSite, Fix, Rule, SemanticModel, Severity, selectors
 from torchlint.knowledge import tensors
 from torchlint.knowledge.tables import names
+from torchlint.semantic.dataflow.search import Place
 from torchlint.syntax import nodes
 from torchlint_rules._versions.compatibility import Compatibility
 
@@ -84,33 +86,27 @@ class UnsafeLoad(Rule):
 
     def _object_in(self, load: CallSite) -> cst.BaseExpression | None:
         """Where the file's contents are used as an object, or where one is saved in a file like it."""
-        wholes = self._reads_of(load.node)
-        parts = {item: key for whole in wholes for item, key in self._items_of(whole)}
-        loaded = [*wholes, *(read for item in parts for read in self._reads_of(item))]
-        saved = self._saved_like(load.value("f", 0), set(parts.values()))
-        return next(filter(self._is_used_as_object, loaded), None) or next(filter(self._is_object, saved), None)
+        places = [place for place in self._contents(load.node) if not place.path]
+        used = next((place.node for place in places if self._is_used_as_object(place.node)), None)
+        saved = self._saved_like(load.value("f", 0), {str(place.label) for place in places if place.label})
+        return used or next(filter(self._is_object, saved), None)
 
-    def _reads_of(self, value: cst.BaseExpression) -> list[cst.BaseExpression]:
-        """`value`, after any `.to(device)`, and the reads of the variable that it is assigned to."""
-        match parent := self.tree.parent(value):
-            case cst.Assign(targets=[target]) if binding := self.model.scopes.binding_at(target.target):
-                return [value, *self.model.variables.uses(binding)]
-            case cst.Attribute(attr=cst.Name("to" | "cuda" | "cpu")) if isinstance(
-                moved := self.tree.parent(parent), cst.Call
-            ):
-                return self._reads_of(moved)
-        return [value]
+    def _contents(self, load: cst.Call) -> Iterable[Place]:
+        """Where what was loaded goes, and its entries, which are labelled with their keys."""
 
-    def _items_of(self, whole: cst.BaseExpression) -> Iterator[tuple[cst.BaseExpression, str]]:
-        match item := self.tree.parent(whole):
-            case cst.Subscript(slice=[cst.SubscriptElement(cst.Index(index))]) if key := nodes.string_value(index):
-                yield item, key
+        def entries(place: Place) -> Iterator[Place]:
+            home = self.model.file_of(place.node)
+            match item := home.tree.parent(place.node):
+                case cst.Subscript(slice=[cst.SubscriptElement(cst.Index(index))]) if not (place.path or place.label):
+                    if isinstance(key := home.values.of(index, place.frame).literal, str):
+                        yield place.then(item).labelled(key)
+
+        return self.model.flow.forward(load, through=entries, wrappers=True)
 
     def _saved_like(self, path: cst.BaseExpression | None, keys: set[str]) -> Iterator[cst.BaseExpression]:
         """What this file saves under the same path, or in a checkpoint that has all the keys that are read."""
-        for call in self.tree.nodes(cst.Call):
-            save = self.model.call_to(call, "torch.save")
-            saved, place = (save.value("obj", 0), save.value("f", 1)) if save else (None, None)
+        for save in self._saves:
+            saved, place = save.value("obj", 0), save.value("f", 1)
             if saved and place and path and self._is_same_path(place, path):
                 for origin in self.model.origins(saved):
                     yield from (item.value for item in origin.elements) if isinstance(origin, cst.Dict) else [saved]
@@ -119,15 +115,23 @@ class UnsafeLoad(Rule):
             if keys <= stored and self.tree.named("state_dict", table):
                 yield from (item.value for item in table.elements)
 
+    @cached_property
+    def _saves(self) -> list[CallSite]:
+        return [save for call in self.tree.nodes(cst.Call) if (save := self.model.call_to(call, "torch.save"))]
+
     def _is_same_path(self, first: cst.BaseExpression, second: cst.BaseExpression) -> bool:
         # Two functions' variables may only share a name, such as `path`.
         is_local = isinstance(first, cst.Name) and self.model.bindings(first) != self.model.bindings(second)
-        return self.tree.text(first) == self.tree.text(second) and not is_local
+        if self.tree.text(first) == self.tree.text(second) and not is_local:
+            return True
+        literal = self.model.values.of(first).literal
+        is_same_text = literal is not None and literal == self.model.values.of(second).literal
+        return is_same_text or not self.model.flow.identities(first).isdisjoint(self.model.flow.identities(second))
 
     def _is_object(self, saved: cst.BaseExpression) -> bool:
         if self.model.values.of(saved).is_module or self.model.classes.class_of_self(saved):
             return True
-        makers = (origin.func for origin in self.model.origins(saved) if isinstance(origin, cst.Call))
+        makers = (source.node.func for source in self.model.flow.sources(saved) if isinstance(source.node, cst.Call))
         if any(nodes.last_name(maker) in _OBJECT_MAKERS for maker in makers):
             return True
         reads = (read for binding in self.model.bindings(saved) for read in self.model.variables.uses(binding))
@@ -135,7 +139,7 @@ class UnsafeLoad(Rule):
 
     def _is_used_as_object(self, node: cst.BaseExpression) -> bool:
         """Whether it is called, or asked for an attribute that no tensor or builtin container has."""
-        match self.tree.parent(node):
+        match self.model.file_of(node).tree.parent(node):
             case cst.Call():
                 return True
             case cst.Attribute(attr=cst.Name(attribute)):

@@ -1,0 +1,70 @@
+"""Recognises an *activation*: a non-linear function that works on each element of its one tensor.
+
+    def swish(x, inplace: bool = False):
+        return x * torch.sigmoid(x)
+
+A function with any operation that isn't known to be element-wise is none.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import libcst as cst
+
+from torchlint.api import SemanticModel
+from torchlint.knowledge import pickling, tensors
+from torchlint.knowledge.tables import names
+from torchlint.syntax import nodes
+
+_NONLINEAR = tensors.ELEMENTWISE_UNARY | names("pow clamp clip clamp_min clamp_max where maximum minimum prelu")
+_ELEMENTWISE = (
+    _NONLINEAR
+    | tensors.ELEMENTWISE_BINARY
+    | tensors.CASTS
+    | tensors.LIKE_FACTORIES
+    | names("to type type_as clone detach contiguous tensor masked_fill")
+)
+
+
+def is_activation(model: SemanticModel, function: cst.FunctionDef, bodies: Sequence[cst.FunctionDef]) -> bool:
+    """`bodies` are the function and all the helpers that it runs."""
+    home = model.file_of(function)
+    inputs = list(_tensor_parameters(home, function))
+    if len(inputs) != 1 or inputs != nodes.parameters(function)[:1]:
+        return False
+    if not all(_is_elementwise(model.file_of(body), body) for body in bodies):
+        return False
+    parts = list(home.tree.walk(function.body, cst.BaseExpression))  # type: ignore[type-abstract]
+    is_reused = sum(nodes.dotted(part) == inputs[0].name.value for part in parts) > 1
+    return is_reused or any(
+        isinstance(getattr(part, "operator", None), cst.Power)
+        or (isinstance(part, cst.Call) and (_operation(part) in _NONLINEAR or home.calls.callees(part).all))
+        for part in parts
+    )
+
+
+def _tensor_parameters(model: SemanticModel, function: cst.FunctionDef) -> Iterator[cst.Param]:
+    for param in nodes.parameters(function):
+        is_scalar = param.annotation and model.names.qualified(param.annotation.annotation) in pickling.SCALARS
+        if not is_scalar and param.default is None:
+            yield param
+
+
+def _is_elementwise(model: SemanticModel, function: cst.FunctionDef) -> bool:
+    for node in model.tree.walk(function.body, cst.BaseExpression):  # type: ignore[type-abstract]
+        if isinstance(node, cst.Subscript | cst.Tuple | cst.List):
+            return False
+        if isinstance(node, cst.BinaryOperation) and isinstance(node.operator, cst.MatrixMultiply):
+            return False
+        if isinstance(node, cst.Attribute) and node.attr.value in ("T", "mT", "shape"):
+            return False
+        if not isinstance(node, cst.Call) or (model.names.qualified(node.func) or "").startswith("math."):
+            continue
+        if _operation(node) not in _ELEMENTWISE and not model.calls.callees(node).all:
+            return False
+    return any(model.calls.returns(function))
+
+
+def _operation(call: cst.Call) -> str:
+    name = (nodes.last_name(call.func) or "").removesuffix("_")
+    is_of_two_tensors = len(call.args) == 2 and not call.args[1].keyword and nodes.literal(call.args[1].value) is ...
+    return "maximum" if name in ("max", "min") and is_of_two_tensors else name

@@ -1,0 +1,89 @@
+"""The values that reach this file from the project's others, for rules that start where a value is made.
+
+    from activations import make_gate, TABLE
+    self.gate = make_gate()    # the lambda that `make_gate` returns arrives at this call
+    self.act = TABLE[name]     # those in the table arrive at `TABLE`
+
+What a constructor makes for its own object is left out: that is found in the file of its class.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import libcst as cst
+
+from torchlint.api import SemanticModel
+from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.index.scopes import BindingKind
+from torchlint.semantic.resolve.functions import named_class
+from torchlint.semantic.resolve.names import IN_FILE
+from torchlint.semantic.summaries.results import Produced
+
+
+class ImportedValues:
+    def __init__(self, model: SemanticModel) -> None:
+        self._model = model
+
+    @cached_property
+    def calls(self) -> list[cst.Call]:
+        """The calls, outside any `forward`, of imported functions and of methods inherited from another file."""
+        calls = self._model.tree.nodes(cst.Call)
+        return [call for call in calls if self._is_imported(call.func) and not self._model.in_forward(call)]
+
+    @cached_property
+    def arrivals(self) -> list[Produced]:
+        """Those that are kept or passed on. An imported `def` is its own source."""
+        results = (
+            made for call in filter(self._is_used, self.calls) for made in self._model.summaries.produced_by(call)
+        )
+        constants = (
+            Produced(source, Place(read, source.within))
+            for read in self._imported_reads()
+            for source in self._model.flow.sources(read, into_containers=True)
+        )
+        return [made for made in (*results, *constants) if not _is_made_by_a_constructor(made.source)]
+
+    def _imported_reads(self) -> Iterator[cst.BaseExpression]:
+        """Other than those that are just called."""
+        model, tree = self._model, self._model.tree
+        imports = filter(None, map(model.scopes.binding_at, tree.nodes(cst.ImportAlias)))
+        for binding in (binding for binding in imports if binding.kind is BindingKind.IMPORT):
+            for name in model.variables.uses(binding):
+                read: cst.CSTNode | None = name
+                while isinstance(read, cst.Name | cst.Attribute) and not tree.call_of(read):
+                    if self._is_imported(read):
+                        yield from [read] if self._is_used(read) and not model.in_forward(read) else ()
+                        break
+                    read = tree.parent(read)
+
+    def _is_imported(self, node: cst.BaseExpression) -> bool:
+        """Whether it names a function or a variable of another file."""
+        if own := self._model.classes.own_attribute(node):
+            owner = own[0].owner_of(own[1])
+            return owner is not None and owner.path is not None
+        path, _, name = (self._model.names.qualified(node) or "").rpartition(IN_FILE)
+        return bool(path and name) and path != self._model.path and not named_class(self._model, node)
+
+    def _is_used(self, node: cst.BaseExpression) -> bool:
+        """Whether it, or a part of it, may go on to be stored."""
+        return not isinstance(
+            self._model.tree.parent(node),
+            cst.Expr | cst.Comparison | cst.If | cst.WithItem | cst.Annotation | cst.Decorator,
+        )
+
+
+def flow_path(made: Produced) -> list[cst.BaseExpression]:
+    """From the arrival back to the source."""
+    return [place.node for place in made.source.trail()][::-1]
+
+
+def function_defined_by(model: SemanticModel, source: cst.BaseExpression) -> cst.FunctionDef | None:
+    """The `def` that a backward search has ended at."""
+    home = model.file_of(source)
+    imported = home.imported_binding(source)
+    bindings = [imported[1]] if imported else home.bindings(source)
+    return next((binding.node for binding in bindings if isinstance(binding.node, cst.FunctionDef)), None)
+
+
+def _is_made_by_a_constructor(source: Place) -> bool:
+    return source.frame is not None and not all(frame.callee.gives_result for frame in source.frame.chain())

@@ -1,0 +1,192 @@
+"""Follows a model's *live state*, the tensors that `state_dict()` shares with it, to where it is put aside.
+
+    state = model.state_dict()
+    best = {key: value.detach() for key, value in state.items()}    # a new dict, of the same storage
+
+The value that is searched for is a tensor of the model, which starts as an entry of the call's result. So any shallow
+copy passes it on, and `clone`, `deepcopy` or `cpu`, which copies on a GPU, ends the search. This is a may analysis.
+"""
+
+from collections.abc import Iterator
+from itertools import takewhile
+from typing import NamedTuple
+
+import libcst as cst
+
+from torchlint.api import SemanticModel
+from torchlint.knowledge.tables import names
+from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.index.scopes import Binding, BindingKind
+from torchlint.semantic.index.writes import ANY_ENTRY, KeyKind, key_read_by, writes_into, writes_of
+from torchlint.semantic.infer.call_graph import Frame
+from torchlint.semantic.infer.values import Instance
+from torchlint.syntax import nodes
+from torchlint_rules.pickling._feasibility import is_feasible
+from torchlint_rules.pickling._imported import ImportedValues
+
+_STATE_DICT = "state_dict"
+_SHALLOW_COPIES = names("builtins.dict collections.OrderedDict copy.copy")
+_TYPE_TESTS = names("isinstance is_tensor hasattr type")
+
+
+class StateStore(NamedTuple):
+    """An assignment of live state, or a call such as `append`. It may be in any file."""
+
+    target: cst.BaseExpression
+    attribute: str | None
+    """The one that `setattr` sets on the target."""
+    value: Place
+    owner: cst.BaseExpression
+    """The object whose `state_dict()` it is."""
+
+    def is_feasible(self, model: SemanticModel) -> bool:
+        return is_feasible(model, [place.node for place in self.value.trail() if place.path or place.previous])
+
+    def view_in(self, model: SemanticModel) -> "LiveView":
+        """In the last statement of this file's own code that the state passes."""
+        trail = list(self.value.trail())
+        last = next(place for place in trail if place.frame is None and model.tree.has(place.node))
+        statement = model.tree.statement_of(last.node)
+        inside = [place for place in trail[::-1] if place.frame is None and model.tree.is_inside(place.node, statement)]
+        return _view(model, inside)
+
+
+class LiveView(NamedTuple):
+    expression: cst.BaseExpression
+    """The part of a statement that has the live state, with any shallow copying."""
+    core: cst.BaseExpression | None
+    """The same without the copying. None for a call that takes the state and stores it out of sight."""
+
+
+def stores_of_live_state(model: SemanticModel) -> Iterator[StateStore]:
+    for start, owner in _state_dicts(model):
+        if _shares_storage(model.file_of(owner), owner, start.frame):
+            yield from _stores_from(model, start, owner)
+
+
+def _state_dicts(model: SemanticModel) -> Iterator[tuple[Place, cst.BaseExpression]]:
+    """The calls in this file, and those in the imported helpers that it calls, each with its receiver."""
+    tree = model.tree
+    for method in filter(model.scopes.is_read, tree.attributes_named(_STATE_DICT)):
+        aliases = [method] if tree.call_of(method) else (at.node for at in model.flow.forward(method) if not at.path)
+        calls = filter(None, map(tree.call_of, aliases))
+        yield from ((Place(call, (ANY_ENTRY,)), method.value) for call in calls)
+    for call in model.analysis(ImportedValues).calls:
+        homes = (model.file_of(callee.function) for callee in model.calls.callees(call).all)
+        is_promising = any(home.tree.mentions(_STATE_DICT) for home in homes)
+        for effect in model.summaries.effects_of([call]).in_order if is_promising else ():
+            called = effect.call.func
+            if effect.frame and isinstance(called, cst.Attribute) and called.attr.value == _STATE_DICT:
+                yield Place(effect.call, (ANY_ENTRY,), effect.frame, previous=Place(call)), called.value
+
+
+def _shares_storage(home: SemanticModel, owner: cst.BaseExpression, frame: Frame | None) -> bool:
+    """A module's and an optimizer's state does. A scheduler's is numbers, and a class's own method may copy."""
+    instance = home.values.of(owner, frame).only(Instance)
+    if instance is None or instance.cls is None:
+        return True
+    is_optimizer = instance.name.startswith("torch.optim.") and "lr_scheduler" not in instance.name
+    is_stateless = instance.name.startswith("torch.") and not (instance.is_module or is_optimizer)
+    return not is_stateless and not instance.cls.defines(_STATE_DICT)
+
+
+def _stores_from(model: SemanticModel, start: Place, owner: cst.BaseExpression) -> Iterator[StateStore]:
+    search = model.flow.forward(
+        start, through=lambda place: _same_storage(model, place), skip=lambda place: _may_be_copied(model, place)
+    )
+    found = []
+    for place in search:
+        tree = model.file_of(place.node).tree
+        for container, write in writes_of(tree, place.node):
+            item = tree.parent(container)
+            attribute = str(write.key.name) if write.key.kind is KeyKind.FIELD else None
+            found.append(StateStore(item if isinstance(item, cst.Subscript) else container, attribute, place, owner))
+    found += (
+        StateStore(target, None, place, owner)
+        for binding, path, place in search.stores
+        if path and binding.kind is BindingKind.ASSIGNMENT and binding.value is place.node
+        if isinstance(target := binding.node, cst.BaseExpression)
+    )
+    for store in found:
+        binding = model.file_of(store.target).scopes.binding_at(store.target)
+        if not (binding and _is_refilled(model.file_of(store.target), binding)):
+            yield store
+
+
+def _same_storage(model: SemanticModel, place: Place) -> Iterator[cst.BaseExpression]:
+    tree = model.file_of(place.node).tree
+    member = tree.parent(place.node)
+    if place.path or not isinstance(member, cst.Attribute):
+        return
+    if member.attr.value == "data":
+        yield member
+    elif member.attr.value == "detach" and (call := tree.call_of(member)):
+        yield call
+
+
+def _may_be_copied(model: SemanticModel, place: Place) -> bool:
+    """Whether what gets here is likely to be a copy, or an entry that is no tensor."""
+    home, node = model.file_of(place.node), place.node
+    if not place.path:
+        key = key_read_by(node) if isinstance(node, cst.Subscript) else None
+        if (key and key.name is not None) or isinstance(node, cst.IfExp):
+            return True
+    if not isinstance(node, cst.Name | cst.Attribute) or place.binding is None:
+        return False
+    others = (binding for binding in home.variables.bindings(node) if binding is not place.binding)
+    return (
+        _is_refilled(model.file_of(place.binding.node), place.binding)
+        or any(binding.value and _mentions(home, binding.value, node) for binding in others)
+        or any(
+            _tests_the_type(home, condition.test, node) for condition in home.guards.around(node) if not condition.holds
+        )
+    )
+
+
+def _mentions(home: SemanticModel, code: cst.CSTNode, variable: cst.BaseExpression) -> bool:
+    return nodes.dotted(variable) in map(nodes.dotted, home.tree.walk(code, type(variable)))
+
+
+def _tests_the_type(home: SemanticModel, test: cst.BaseExpression, variable: cst.BaseExpression) -> bool:
+    """As in a helper that clones tensors and dicts, and returns anything else as it is."""
+    calls = home.tree.walk(test, cst.Call)
+    return any(nodes.last_name(call.func) in _TYPE_TESTS and _mentions(home, call, variable) for call in calls)
+
+
+def _is_refilled(home: SemanticModel, binding: Binding) -> bool:
+    """Whether a loop replaces the entries of a state dict, as in `state[key] = state[key].clone()`."""
+    writes = (write for use in home.variables.uses(binding) for write in writes_into(home.tree, use))
+    return any(
+        write.key.kind is not KeyKind.ITEM and write.key.name is None and _is_computed(home, write.value)
+        for write in writes
+    )
+
+
+def _is_computed(home: SemanticModel, value: cst.BaseExpression) -> bool:
+    """Whether it is anything but a state dict or one of its tensors, handed on."""
+    made = (origin.value if isinstance(origin, cst.DictComp) else origin for origin in home.origins(value))
+    return any(
+        isinstance(origin, cst.Call) and nodes.last_name(origin.func) not in (_STATE_DICT, "detach", "items")
+        for origin in made
+    )
+
+
+def _view(model: SemanticModel, places: list[Place]) -> LiveView:
+    """`places` are those of one statement, in the order of the flow."""
+    holders = [place for place in places if place.path]
+    if not holders and isinstance(places[0].node, cst.Call) and places[0].previous is None:
+        return LiveView(places[0].node, None)
+    rebuilt = [place for place in holders if isinstance(place.node, cst.DictComp)]
+    core = min(rebuilt or holders or places, key=lambda place: len(place.path))
+    copies = takewhile(lambda place: _is_shallow_copy(model, place.node), places[places.index(core) + 1 :])
+    outermost = [core, *(place for place in copies if len(place.path) == len(core.path))][-1]
+    return LiveView(outermost.node, core.node)
+
+
+def _is_shallow_copy(model: SemanticModel, node: cst.BaseExpression) -> bool:
+    match node:
+        case cst.Call(func=cst.Attribute(attr=cst.Name("copy" | "items")), args=[]):
+            return True
+        case cst.Call(args=[cst.Arg(keyword=None)]):
+            return model.call_to(node, _SHALLOW_COPIES) is not None
+    return False
