@@ -37,7 +37,12 @@ def safety(found):
     return [finding.fix and ("safe" if finding.fix.is_safe else "unsafe") for finding in found]
 
 
-PICK = "def pick(name, plain=False):\n    if name.lower() in ('a', 'b') or plain:\n        return F.relu\n    return lambda x: x\n"
+PICK = """\
+def pick(name, plain=False):
+    if name.lower() in ('a', 'b') or plain:
+        return F.relu
+    return lambda x: x
+"""
 TABLE = "TABLE = {'a': F.relu, 'b': lambda x: x}\n"
 LOOK_UP = f"{TABLE}def look_up(name):\n    return TABLE[name]\n"
 

@@ -13,6 +13,7 @@ import libcst as cst
 from torchlint.api import SemanticModel
 from torchlint.knowledge import pickling, tensors
 from torchlint.knowledge.tables import names
+from torchlint.semantic.infer.values import Container, Primitive
 from torchlint.syntax import nodes
 
 _NONLINEAR = tensors.ELEMENTWISE_UNARY | names("pow clamp clip clamp_min clamp_max where maximum minimum prelu")
@@ -31,14 +32,17 @@ def is_activation(model: SemanticModel, function: cst.FunctionDef, bodies: Seque
     inputs = list(_tensor_parameters(home, function))
     if len(inputs) != 1 or inputs != nodes.parameters(function)[:1]:
         return False
+    results = home.values.returned_by(function)
+    if results.is_just(Primitive.NONE) or any(results.of_kind(Container)):
+        return False
     if not all(_is_elementwise(model.file_of(body), body) for body in bodies):
         return False
-    parts = list(home.tree.walk(function.body, cst.BaseExpression))  # type: ignore[type-abstract]
-    is_reused = sum(nodes.dotted(part) == inputs[0].name.value for part in parts) > 1
+    is_reused = len(home.tree.named(inputs[0].name.value, function.body)) > 1
     return is_reused or any(
         isinstance(getattr(part, "operator", None), cst.Power)
-        or (isinstance(part, cst.Call) and (_operation(part) in _NONLINEAR or home.calls.callees(part).all))
-        for part in parts
+        or (isinstance(part, cst.Call) and _operation(part) in _NONLINEAR)
+        for body in bodies
+        for part in model.file_of(body).tree.walk(body.body, cst.BaseExpression)  # type: ignore[type-abstract]
     )
 
 
@@ -51,17 +55,22 @@ def _tensor_parameters(model: SemanticModel, function: cst.FunctionDef) -> Itera
 
 def _is_elementwise(model: SemanticModel, function: cst.FunctionDef) -> bool:
     for node in model.tree.walk(function.body, cst.BaseExpression):  # type: ignore[type-abstract]
-        if isinstance(node, cst.Subscript | cst.Tuple | cst.List):
+        if isinstance(node, cst.Subscript) and not model.values.of(node.value).every(Container):
             return False
         if isinstance(node, cst.BinaryOperation) and isinstance(node.operator, cst.MatrixMultiply):
             return False
         if isinstance(node, cst.Attribute) and node.attr.value in ("T", "mT", "shape"):
             return False
-        if not isinstance(node, cst.Call) or (model.names.qualified(node.func) or "").startswith("math."):
-            continue
-        if _operation(node) not in _ELEMENTWISE and not model.calls.callees(node).all:
+        if isinstance(node, cst.Call) and _operation(node) not in _ELEMENTWISE and not _is_plain_python(model, node):
             return False
-    return any(model.calls.returns(function))
+    return True
+
+
+def _is_plain_python(model: SemanticModel, call: cst.Call) -> bool:
+    """Whether it works on numbers, runs a helper, or only packs or unpacks values."""
+    if (model.names.qualified(call.func) or "").startswith("math.") or model.calls.callees(call).all:
+        return True
+    return model.origins(call) != [call] or any(model.flow.goes_on(argument.value) for argument in call.args)
 
 
 def _operation(call: cst.Call) -> str:

@@ -92,6 +92,17 @@ class _Jump(Exception):
     value: object = None
 
 
+def _unpacked_argument(variable: cst.Name, frame: Frame) -> object:
+    """A run keeps no contents of dicts and objects, but value flow may show that an argument has come through one."""
+    model = frame.model
+    origin, *others = model.origins(variable, through_attributes=False)
+    binding = None if others else model.variables.only_binding(origin)
+    if binding is None or not isinstance(binding.node, cst.Param) or binding.scope is not model.scopes.around(variable):
+        return Opaque.UNKNOWN
+    is_unchanged = len(binding.scope.bindings[binding.name]) == 1
+    return frame.variables.get(binding.name, Opaque.UNKNOWN) if is_unchanged else Opaque.UNKNOWN
+
+
 def is_constant(value: object) -> bool:
     if isinstance(value, tuple):
         return all(map(is_constant, value))
@@ -229,7 +240,8 @@ class DryRun(ABC):
 
     def _variable(self, node: cst.Name, frame: Frame) -> object:
         if node.value in frame.variables:
-            return frame.variables[node.value]
+            value = frame.variables[node.value]
+            return _unpacked_argument(node, frame) if value is Opaque.UNKNOWN else value
         if found := frame.model.definition(node):
             return self.value_of(*found, frame.owner)
         qualified = frame.model.names.qualified(node)

@@ -24,7 +24,7 @@ from torchlint.syntax import nodes
 
 Start = cst.BaseExpression | cst.FunctionDef | Place
 
-_INSIDE_A_LIBRARY_OBJECT = (Key(KeyKind.FIELD, "<private>"),)
+INSIDE_A_LIBRARY_OBJECT = (Key(KeyKind.FIELD, "<private>"),)
 
 
 def follow_function(
@@ -52,9 +52,9 @@ def _into_library_call(model: SemanticModel, place: Place) -> Iterator[Place]:
     elif field := home.call_to(call, pickling.FIELD_SPECIFIERS):
         yield from [place.then(call)] if field.value("default") is place.node else ()
     elif home.call_to(call, "collections.defaultdict"):
-        yield from [place.then(call, _INSIDE_A_LIBRARY_OBJECT)] if call.args[0].value is place.node else ()
+        yield from [place.then(call, INSIDE_A_LIBRARY_OBJECT)] if call.args[0].value is place.node else ()
     elif is_in_an_object(place) and not home.calls.callees(call).all and home.values.of(call).is_module:
-        yield place.then(call, _INSIDE_A_LIBRARY_OBJECT)
+        yield place.then(call, INSIDE_A_LIBRARY_OBJECT)
 
 
 def is_in_an_object(place: Place) -> bool:

@@ -14,6 +14,7 @@ import libcst as cst
 
 from torchlint.api import SemanticModel
 from torchlint.semantic.index.guards import Condition
+from torchlint.semantic.index.writes import writes_of
 from torchlint.semantic.infer.call_graph import Frame
 from torchlint.semantic.infer.values import NONE
 from torchlint.syntax import nodes
@@ -26,12 +27,17 @@ def is_feasible(model: SemanticModel, path: Iterable[cst.CSTNode]) -> bool:
     for later, earlier in pairwise(path):
         home = model.file_of(earlier)
         if (key := _key_looked_up(home, earlier, later)) is not None:
-            wanted_key = _constant(home, key, frame)
+            # Value flow has matched a literal key already.
+            wanted_key = _constant(home, key, frame) if nodes.literal(key) is ... else ...
         elif isinstance(entry := home.tree.parent(earlier), cst.DictElement) and home.tree.parent(entry) is later:
             given_key = nodes.literal(entry.key)
             if ... not in (wanted_key, given_key) and wanted_key != given_key:
                 return False
             wanted_key = ...
+        elif not nodes.dotted(later) or (
+            isinstance(earlier, cst.BaseExpression) and any(writes_of(home.tree, earlier))
+        ):
+            wanted_key = ...  # The next dict may not be the one that was asked.
         frame = _frame_of(model, earlier, later, frame)
         if frame and any(_fails(home, condition, frame) for condition in home.guards.around(earlier)):
             return False

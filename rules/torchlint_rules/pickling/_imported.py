@@ -8,16 +8,19 @@ What a constructor makes for its own object is left out: that is found in the fi
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import libcst as cst
 
 from torchlint.api import SemanticModel
+from torchlint.knowledge import layers
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import BindingKind
 from torchlint.semantic.resolve.functions import named_class
 from torchlint.semantic.resolve.names import IN_FILE
 from torchlint.semantic.summaries.results import Produced
+from torchlint_rules.pickling._escapes import INSIDE_A_LIBRARY_OBJECT
 
 
 class ImportedValues:
@@ -33,15 +36,29 @@ class ImportedValues:
     @cached_property
     def arrivals(self) -> list[Produced]:
         """Those that are kept or passed on. An imported `def` is its own source."""
-        results = (
-            made for call in filter(self._is_used, self.calls) for made in self._model.summaries.produced_by(call)
+        entrances = (*filter(self._is_used, self.calls), *self._imported_reads())
+        return [made for entrance in entrances for made in self._arrivals_at(entrance)]
+
+    def _arrivals_at(self, entrance: cst.BaseExpression) -> Iterator[Produced]:
+        """Unlike `summaries.produced_by`, it opens torch's containers, and stays out of constructors."""
+        model = self._model
+
+        def is_beside_the_point(place: Place) -> bool:
+            if model.tree.has(place.node):
+                return place.previous is not None
+            return isinstance(place.node, cst.Call | cst.Lambda) and _is_in_a_constructor(place)
+
+        def members(place: Place) -> Iterator[Place]:
+            container = None if place.path else model.file_of(place.node).call_to(place.node, layers.MODULE_CONTAINERS)
+            for argument in container.node.args if container else ():
+                yield replace(place.then(argument.value), within=INSIDE_A_LIBRARY_OBJECT)
+
+        search = model.flow.backward(
+            entrance, through=members, skip=is_beside_the_point, into_containers=True, wrappers=True
         )
-        constants = (
-            Produced(source, Place(read, source.within))
-            for read in self._imported_reads()
-            for source in self._model.flow.sources(read, into_containers=True)
-        )
-        return [made for made in (*results, *constants) if not _is_made_by_a_constructor(made.source)]
+        for source in dict.fromkeys(source.place for source in search.run().sources):
+            if not _is_in_a_constructor(source):
+                yield Produced(source, Place(entrance, source.within))
 
     def _imported_reads(self) -> Iterator[cst.BaseExpression]:
         """Other than those that are just called."""
@@ -85,5 +102,5 @@ def function_defined_by(model: SemanticModel, source: cst.BaseExpression) -> cst
     return next((binding.node for binding in bindings if isinstance(binding.node, cst.FunctionDef)), None)
 
 
-def _is_made_by_a_constructor(source: Place) -> bool:
+def _is_in_a_constructor(source: Place) -> bool:
     return source.frame is not None and not all(frame.callee.gives_result for frame in source.frame.chain())

@@ -39,7 +39,12 @@ class StateStore(NamedTuple):
     owner: cst.BaseExpression
     """The object whose `state_dict()` it is."""
 
-    def is_feasible(self, model: SemanticModel) -> bool:
+    def stays_live(self, model: SemanticModel) -> bool:
+        """Whether the state can get here, and nothing is then seen to replace its tensors by copies."""
+        binding = model.file_of(self.target).scopes.binding_at(self.target)
+        aliases = model.flow.forward(binding, callers=False, fields=False) if binding else ()
+        if any(_is_refilled(model.file_of(alias.node), alias.node) for alias in aliases if not alias.path):
+            return False
         return is_feasible(model, [place.node for place in self.value.trail() if place.path or place.previous])
 
     def view_in(self, model: SemanticModel) -> "LiveView":
@@ -90,7 +95,7 @@ def _shares_storage(home: SemanticModel, owner: cst.BaseExpression, frame: Frame
     return not is_stateless and not instance.cls.defines(_STATE_DICT)
 
 
-def _stores_from(model: SemanticModel, start: Place, owner: cst.BaseExpression) -> Iterator[StateStore]:
+def _stores_from(model: SemanticModel, start: Place, owner: cst.BaseExpression) -> list[StateStore]:
     search = model.flow.forward(
         start, through=lambda place: _same_storage(model, place), skip=lambda place: _may_be_copied(model, place)
     )
@@ -107,10 +112,7 @@ def _stores_from(model: SemanticModel, start: Place, owner: cst.BaseExpression) 
         if path and binding.kind is BindingKind.ASSIGNMENT and binding.value is place.node
         if isinstance(target := binding.node, cst.BaseExpression)
     )
-    for store in found:
-        binding = model.file_of(store.target).scopes.binding_at(store.target)
-        if not (binding and _is_refilled(model.file_of(store.target), binding)):
-            yield store
+    return found
 
 
 def _same_storage(model: SemanticModel, place: Place) -> Iterator[cst.BaseExpression]:
@@ -135,7 +137,7 @@ def _may_be_copied(model: SemanticModel, place: Place) -> bool:
         return False
     others = (binding for binding in home.variables.bindings(node) if binding is not place.binding)
     return (
-        _is_refilled(model.file_of(place.binding.node), place.binding)
+        model.file_of(place.binding.node).analysis(_Refills).has(place.binding)
         or any(binding.value and _mentions(home, binding.value, node) for binding in others)
         or any(
             _tests_the_type(home, condition.test, node) for condition in home.guards.around(node) if not condition.holds
@@ -153,13 +155,21 @@ def _tests_the_type(home: SemanticModel, test: cst.BaseExpression, variable: cst
     return any(nodes.last_name(call.func) in _TYPE_TESTS and _mentions(home, call, variable) for call in calls)
 
 
-def _is_refilled(home: SemanticModel, binding: Binding) -> bool:
-    """Whether a loop replaces the entries of a state dict, as in `state[key] = state[key].clone()`."""
-    writes = (write for use in home.variables.uses(binding) for write in writes_into(home.tree, use))
-    return any(
-        write.key.kind is not KeyKind.ITEM and write.key.name is None and _is_computed(home, write.value)
-        for write in writes
-    )
+class _Refills:
+    def __init__(self, home: SemanticModel) -> None:
+        self._home = home
+        self._answers: dict[Binding, bool] = {}
+
+    def has(self, binding: Binding) -> bool:
+        if binding not in self._answers:
+            self._answers[binding] = any(_is_refilled(self._home, use) for use in self._home.variables.uses(binding))
+        return self._answers[binding]
+
+
+def _is_refilled(home: SemanticModel, state: cst.BaseExpression) -> bool:
+    """Whether the code around it replaces its entries, as in `state[key] = state[key].clone()`."""
+    entries = (write for write in writes_into(home.tree, state) if write.key.kind is not KeyKind.ITEM)
+    return any(write.key.name is None and _is_computed(home, write.value) for write in entries)
 
 
 def _is_computed(home: SemanticModel, value: cst.BaseExpression) -> bool:

@@ -13,6 +13,7 @@ from functools import cached_property
 import libcst as cst
 
 from torchlint.api import SemanticModel
+from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.loops import start_of
 from torchlint.semantic.index.scopes import Binding, BindingKind
 from torchlint.semantic.index.use_def import Variable
@@ -88,9 +89,14 @@ class Rounds:
         loop = home.loops.common_loop(binding.node, self._code)
         search = home.flow.backward(value, wrappers=True, into_containers=bool(binding.path))
         is_picked = any(self._is_picked_by_a_loop(place.node, place.binding) for place in search)
-        sources = [source.place for source in search.sources]
-        is_older = loop and not any(source.frame or home.tree.is_inside(source.node, loop) for source in sources)
-        return bool(is_older and sources) and not is_picked
+        return bool(loop and not is_picked and all(self._is_older(source.place, loop) for source in search.sources))
+
+    def _is_older(self, source: Place, loop: cst.CSTNode) -> bool:
+        tree = self._home.tree
+        if source.frame or not tree.is_inside(source.node, loop):
+            return source.frame is None
+        bindings = self._home.bindings(nodes.root_name(source.node) or loop) if nodes.dotted(source.node) else []
+        return bool(bindings) and not any(tree.is_inside(binding.node, loop) for binding in bindings)
 
     def _is_picked_by_a_loop(self, node: cst.BaseExpression, binding: Binding | None) -> bool:
         is_looked_up = isinstance(node, cst.Subscript) and (key := key_read_by(node)) is not None and key.name is None

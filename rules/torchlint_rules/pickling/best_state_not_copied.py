@@ -72,7 +72,7 @@ class BestStateNotCopied(Rule):
             return None
         snapshot = Snapshot(self.model, store)
         read = snapshot.later_read()
-        if read is None or not store.is_feasible(self.model):
+        if read is None or not store.stays_live(self.model):
             return None
         is_found_in_its_own_file = snapshot.is_ranked_where_it_stands and store.view_in(self.model).core is None
         return None if is_found_in_its_own_file else read
