@@ -149,6 +149,10 @@ def test_objects_are_the_same_by_site_and_not_by_name():
     assert len({net, other, given, rebuilt}) == 4
 
 
+def test_a_scripts_attribute_store_is_no_other_methods():
+    assert_flows("state = make()\nstate.item = source()\nreached(state.item)", fields=False)
+
+
 def test_an_object_from_outside_is_the_same_at_each_read():
     model = model_of("from zoo import net\nmark(net)\nmark(net)\nmark(unbound.head)\nmark(unbound.head)\nmark(unbound)")
     imported, again, head, same_head, whole = map(model.flow.identities, arguments_of(model, "mark"))

@@ -10,12 +10,13 @@ for as long as the graph is kept.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 
 import libcst as cst
 
 from torchlint.api import SemanticModel
 from torchlint.knowledge import flows
-from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.dataflow.search import BUDGET, Place
 from torchlint.semantic.index.loops import Loop
 from torchlint.semantic.index.scopes import Binding, BindingKind
 from torchlint.semantic.infer.values import Primitive
@@ -24,6 +25,7 @@ from torchlint_rules.training._actions import Act, Action, Actions
 from torchlint_rules.training._autograd import Autograd, Provenance
 from torchlint_rules.training._objects import beside
 
+_SHORT_LOOK = 100
 _EMPTIERS = ("clear", "pop", "popleft", "detach_")
 _UNWRAPPERS = ("item", "detach", "data", "cpu")
 _DETACHERS = ("item", "detach", "data", "tolist", "numpy", "float", "int")
@@ -42,6 +44,7 @@ class LossVariables:
     def __init__(self, model: SemanticModel) -> None:
         self._model = model
         self._autograd = model.analysis(Autograd)
+        self._search = cache(self._find)
 
     def of(self, backward: Action) -> list[Binding]:
         """The variables of its function that may hold the loss of a backward pass, or a term of it."""
@@ -54,7 +57,7 @@ class LossVariables:
         """
         return self._search(backward, is_guessing=is_guessing, by_name_only=True)
 
-    def _search(self, backward: Action, *, is_guessing: bool, by_name_only: bool) -> list[Binding]:
+    def _find(self, backward: Action, *, is_guessing: bool, by_name_only: bool) -> list[Binding]:
         model, autograd = self._model, self._autograd
         function = model.scopes.function_around(backward.call)
         found: dict[Binding, None] = {}
@@ -106,10 +109,12 @@ class Accumulators:
                     search.prune()
                     yield accumulator
 
-    def is_backpropagated(self, accumulator: Accumulator, *, if_unknown: bool) -> bool:
-        search = self._autograd.onward(Place(accumulator.addend.node, accumulator.addend.path))
+    def is_backpropagated(self, accumulator: Accumulator, *, is_retained: bool) -> bool:
+        """Only a graph that is retained can be backpropagated again, so any other gets just a short look."""
+        start = Place(accumulator.addend.node, accumulator.addend.path)
+        search = self._autograd.onward(start, BUDGET if is_retained else _SHORT_LOOK)
         is_found = any(self._actions.is_differentiated(place.node) for place in search)
-        return is_found or (if_unknown and not search.is_complete)
+        return is_found or (is_retained and not search.is_complete)
 
     def is_spent_before_use(self, accumulator: Accumulator) -> bool:
         """Whether the addend has always been through a backward pass by the time that anything reads the total."""

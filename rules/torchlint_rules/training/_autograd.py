@@ -15,11 +15,12 @@ import libcst as cst
 
 from torchlint.api import CallSite, SemanticModel
 from torchlint.knowledge import layers, training
-from torchlint.semantic.dataflow.search import Place, Search
+from torchlint.semantic.dataflow.search import BUDGET, Place, Search
 from torchlint.semantic.index.scopes import Binding, BindingKind
 from torchlint.semantic.index.writes import ANY_ITEM, KeyKind, key_read_by
 from torchlint.semantic.infer.call_graph import Frame
 from torchlint.semantic.infer.values import Confidence, Container, Instance, Primitive
+from torchlint.semantic.resolve.records import declared_record
 from torchlint.syntax import nodes
 from torchlint_rules.training._objects import Objects, beside
 
@@ -88,9 +89,9 @@ class Autograd:
             budget=_INPUTS_BUDGET,
         )
 
-    def onward(self, start: Place | Binding) -> Search:
+    def onward(self, start: Place | Binding, budget: int = BUDGET) -> Search:
         """`start`, or the reads of a variable, and the expressions that keep its graph."""
-        return self._model.flow.forward(start, through=self._later, skip=self.is_in_entered_module)
+        return self._model.flow.forward(start, through=self._later, skip=self.is_in_entered_module, budget=budget)
 
     def provenance(self, start: Place) -> Provenance:
         """The surest sign, in what it is computed from, that it has a graph."""
@@ -243,6 +244,8 @@ class Autograd:
             is_loss = all(module.name in layers.LOSS_LAYERS for module in modules.of_kind(Instance))
             return Provenance.LOSS if is_loss else Provenance.OUTPUT
         if name or not home.bindings(call.func) or home.calls.callees(call).is_complete:
+            return Provenance.NONE
+        if declared_record(home, call):
             return Provenance.NONE
         # A layer takes a tensor. What is called with numbers alone is a table or the like.
         if call.args and all(self.is_number(beside(place, argument.value)) for argument in call.args):

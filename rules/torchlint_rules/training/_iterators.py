@@ -78,17 +78,26 @@ class Iterators:
         for place in search:
             if not place.path and (taken := self._consumption(place)) is not Consumption.NONE:
                 search.prune()
-                if _variables_on(place) and self._has_only(place, maker):
+                if self._has_only(place, maker):
                     uses[place] = taken
         stepped = [use for use in uses if self._name_of_call_given(use) == "builtins.next"]
-        drains = [use for use, taken in uses.items() if taken is Consumption.ALL][:_MOST_USES]
-        later = [use for use in uses if use not in stepped][:_MOST_USES]
+        drains = [use for use, taken in uses.items() if taken is Consumption.ALL and not self._is_deferred(use)][
+            :_MOST_USES
+        ]
+        later = [use for use in uses if use not in stepped and _variables_on(use)][:_MOST_USES]
         aliases = {store.binding for store in search.stores}
         for first in drains:
             for second in later:
                 if self._follows(first, second, maker, aliases):
                     return Reuse(_variables_on(second)[-1].name, second, bool(stepped))
         return None
+
+    def _is_deferred(self, use: Place) -> bool:
+        """Whether it is in a lambda that may never be called, such as one in a table of optimizers."""
+        home = self._model.file_of(use.node)
+        function = home.scopes.function_around(use.node)
+        is_called = use.frame is not None and use.frame.callee.function is function
+        return isinstance(function, cst.Lambda) and not is_called and not runs_for_each_item(home, use.node)
 
     def _has_only(self, use: Place, maker: cst.BaseExpression) -> bool:
         """What comes out of a collection, or out of another method's attribute, may be another iterator each time."""

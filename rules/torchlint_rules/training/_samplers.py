@@ -68,7 +68,9 @@ class Samplers:
 
     def _wrappers(self, place: Place) -> list[Place]:
         home = self._model.file_of(place.node)
-        call = None if place.path else home.tree.call_given(place.node)
+        argument = home.tree.parent(place.node)
+        is_unpacked = len(place.path) == 1 and isinstance(argument, cst.Arg) and bool(argument.star)
+        call = home.tree.call_given(place.node) if is_unpacked or not place.path else None
         name = (home.names.qualified(call.func) if call else None) or ""
         return [beside(place, call)] if call and (name in _WRAPPERS or name.startswith("tqdm.")) else []
 

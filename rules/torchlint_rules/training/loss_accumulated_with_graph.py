@@ -91,8 +91,7 @@ class LossAccumulatedWithGraph(Rule):
             return
         if accumulators.is_number_there(accumulator) or accumulators.is_torchs(loss) is False:
             return
-        # Only a graph that is retained can be backpropagated again.
-        if not accumulators.is_backpropagated(accumulator, if_unknown=self._may_pass(backward, "retain_graph")):
+        if not accumulators.is_backpropagated(accumulator, is_retained=self._may_pass(backward, "retain_graph")):
             name, owner = nodes.dotted(addend.node) or nodes.dotted(loss), nodes.dotted(accumulator.owner)
             message = f"`{name}` goes into `{owner}` with its graph, which leaks memory"
             fix = self._detach_copy(addend) if addend.previous else self._detach(accumulator, backward)

@@ -81,7 +81,7 @@ class FlowGraph:
 
     def _into_variable(self, read: cst.Name | cst.Attribute, bindings: list[Binding]) -> Inflow:
         if bindings and bindings[0].kind is not BindingKind.IMPORT:
-            around = self._file.scopes.function_around(read)
+            around = self._file.scopes.function_around(read) or self._tree.module
             is_field = isinstance(read, cst.Attribute)
             routes = (Route.CLASS_FIELD if is_field and b.scope.node is not around else Route.PLAIN for b in bindings)
             return Inflow([Edge(binding, read, route=route) for binding, route in zip(bindings, routes, strict=True)])

@@ -7,7 +7,9 @@
 These are may analyses over the control flow graph of one function.
 """
 
+from bisect import bisect_left
 from collections.abc import Collection
+from functools import partial
 from typing import TypeVar
 
 import libcst as cst
@@ -72,11 +74,10 @@ class Loops:
 
     def written_between(self, first: cst.CSTNode, second: cst.CSTNode, node_type: type[N]) -> list[N]:
         """The nodes of a type in the statements between those of two nodes."""
-        function = self._tree.enclosing(first, cst.FunctionDef)
+        found, precedes = self._tree.nodes(node_type), self._tree.precedes
+        start, end = (bisect_left(found, True, key=partial(precedes, bound)) for bound in (first, second))
         is_before = self._cfg.is_written_before
-        return [
-            node for node in self._tree.nodes(node_type, function) if is_before(first, node) and is_before(node, second)
-        ]
+        return [node for node in found[start:end] if is_before(first, node) and is_before(node, second)]
 
     def _leads_within(
         self, loop: Loop, first: cst.CSTNode, second: cst.CSTNode, avoiding: Collection[cst.CSTNode]
