@@ -151,11 +151,13 @@ class ImportEdits:
 
     def _is_for_typing(self, binding: Binding) -> bool:
         conditions = self._model.guards.around(binding.node, early_exits=False)
-        return any(nodes.last_name(each.test) == "TYPE_CHECKING" and each.holds for each in conditions)
+        return any(nodes.last_name(condition.test) == "TYPE_CHECKING" and condition.holds for condition in conditions)
 
     def _loads(self, binding: Binding, module: str) -> bool:
         imported = nodes.dotted(getattr(binding.node, "name", None)) or ""
-        siblings = (nodes.dotted(getattr(each.node, "name", None)) for each in binding.scope.bindings[binding.name])
+        siblings = (
+            nodes.dotted(getattr(sibling.node, "name", None)) for sibling in binding.scope.bindings[binding.name]
+        )
         return any(f"{name}.".startswith(f"{module}.") for name in (imported, *siblings))
 
     def _is_free(self, package: str, place: cst.CSTNode) -> bool:

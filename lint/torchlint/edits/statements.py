@@ -44,7 +44,7 @@ class StatementEdits:
             return None
         gap = 1 if self.indentation(statement) else 2
         row = self._source.position(plain.span.start).row
-        above = (self._source.slice(self._source.line_span(each)).strip() for each in range(row - 1, 0, -1))
+        above = (self._source.slice(self._source.line_span(above_row)).strip() for above_row in range(row - 1, 0, -1))
         blanks = next((index for index, line in enumerate(above) if line), gap)
         return self.insert_before(statement, "\n" * max(gap - blanks, 0) + code + "\n" * gap)
 

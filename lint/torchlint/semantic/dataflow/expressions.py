@@ -133,7 +133,9 @@ def _looked_up(call: cst.Call, container: cst.BaseExpression, key: Key, defaults
 
 def _elements(node: cst.Tuple | cst.List | cst.Set) -> _Sources:
     is_in_place = not isinstance(node, cst.Set)
-    is_fixed = isinstance(node, cst.Tuple) and not any(isinstance(e, cst.StarredElement) for e in node.elements)
+    is_fixed = isinstance(node, cst.Tuple) and not any(
+        isinstance(element, cst.StarredElement) for element in node.elements
+    )
     for index, element in enumerate(node.elements):
         if isinstance(element, cst.StarredElement):
             yield element.value, KEEP_ITEMS if is_in_place and index == 0 else SHUFFLE

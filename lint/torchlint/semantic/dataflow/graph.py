@@ -83,7 +83,10 @@ class FlowGraph:
         if bindings and bindings[0].kind is not BindingKind.IMPORT:
             around = self._file.scopes.function_around(read) or self._tree.module
             is_field = isinstance(read, cst.Attribute)
-            routes = (Route.CLASS_FIELD if is_field and b.scope.node is not around else Route.PLAIN for b in bindings)
+            routes = (
+                Route.CLASS_FIELD if is_field and binding.scope.node is not around else Route.PLAIN
+                for binding in bindings
+            )
             return Inflow([Edge(binding, read, route=route) for binding, route in zip(bindings, routes, strict=True)])
         imported = None if named_class(self._file, read) else self._file.imported_binding(read)
         return Inflow([Edge(imported[1], read)]) if imported and imported[1].value else OPAQUE
@@ -175,7 +178,9 @@ class FlowGraph:
             yield from self.across(call, callee)
         if self._file.call_to(call, "functools.partial") and call.args:
             functions = (callee.function for callee in self._calls.targets(call.args[0].value).all)
-            for later, callee in (pair for f in functions if self._tree.has(f) for pair in self._calls.callers(f)):
+            for later, callee in (
+                pair for function in functions if self._tree.has(function) for pair in self._calls.callers(function)
+            ):
                 yield from self.across(later, callee) if callee.partial is call else ()
 
     def _near(self, vertex: Vertex) -> Iterator[Edge]:

@@ -55,7 +55,9 @@ class Place:
 
     def is_in_call_of(self, variable: Binding) -> bool:
         """Whether the search came by one call into the function that has the variable."""
-        return self.frame is not None and any(it.callee.function is variable.scope.node for it in self.frame.chain())
+        return self.frame is not None and any(
+            outer.callee.function is variable.scope.node for outer in self.frame.chain()
+        )
 
     def trail(self) -> Iterator[Place]:
         """The way that the search came, from here back to its start."""
@@ -136,7 +138,7 @@ class Search:
         whole = (
             place
             if not place.path or place.previous is None
-            else next(p for p in place.trail() if not p.path or not p.previous)
+            else next(earlier for earlier in place.trail() if not earlier.path or not earlier.previous)
         )
         self._queue(_State(place.node, place.path, place.frame, place.within, place, whole, None))
 

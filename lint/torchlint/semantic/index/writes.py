@@ -97,7 +97,9 @@ def writes_of(tree: SyntaxTree, value: cst.BaseExpression) -> Iterator[tuple[cst
     parent = tree.parent(value)
     containers = []
     if isinstance(parent, cst.Assign | cst.AnnAssign):
-        targets = [it.target for it in parent.targets] if isinstance(parent, cst.Assign) else [parent.target]
+        targets = (
+            [assigned.target for assigned in parent.targets] if isinstance(parent, cst.Assign) else [parent.target]
+        )
         containers = [target.value for target in targets if isinstance(target, cst.Subscript)]
     elif call := tree.call_given(value):
         containers = [call.func.value if isinstance(call.func, cst.Attribute) else call.args[0].value]

@@ -63,13 +63,15 @@ def with_members(container: Instance, added: list[AbstractValue]) -> Instance:
     given = container.creation.args if container.creation else ()
     is_empty = not given or (isinstance(given[0].value, cst.List) and not given[0].value.elements)
     held = [] if is_empty or container.members is None else [container.members]
-    return replace(container, members=AbstractValue.union([*held, *(_members(each, False) for each in added)]) or None)
+    return replace(
+        container, members=AbstractValue.union([*held, *(_members(values, False) for values in added)]) or None
+    )
 
 
 def _members(given: AbstractValue, is_starred: bool) -> AbstractValue:
     if is_starred:
         given = iterated(given)
-    found = (each for each in given.flattened() if without_constant(each) not in (Primitive.STRING, Primitive.NONE))
+    found = (value for value in given.flattened() if without_constant(value) not in (Primitive.STRING, Primitive.NONE))
     return AbstractValue.union(
-        [each if isinstance(each, Instance) and each.is_module else _SOME_MODULE] for each in found
+        [value if isinstance(value, Instance) and value.is_module else _SOME_MODULE] for value in found
     )

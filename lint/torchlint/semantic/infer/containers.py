@@ -105,10 +105,10 @@ def display(elements: Sequence[cst.BaseElement], operand: Operand) -> AbstractVa
         return sequence_of(AbstractValue.union({_roughly(element, operand): None for element in elements}))
     if any(isinstance(element, cst.StarredElement) for element in elements):
         parts = [
-            operand(e.value).only(Container)
-            if isinstance(e, cst.StarredElement)
-            else Container((operand(e.value),), True)
-            for e in elements
+            operand(element.value).only(Container)
+            if isinstance(element, cst.StarredElement)
+            else Container((operand(element.value),), True)
+            for element in elements
         ]
         if (
             all(part and part.is_exact for part in parts)

@@ -85,5 +85,7 @@ def _through_stars(call: cst.Call, callee: Callee, param: cst.Param, operand: Op
     values, index = operand(starred[0].value), position - len(site.positional)
     sequences = values.every(Container)
     return (
-        unpacked(values, index) if sequences and all(s.is_exact and index < len(s.items) for s in sequences) else None
+        unpacked(values, index)
+        if sequences and all(sequence.is_exact and index < len(sequence.items) for sequence in sequences)
+        else None
     )

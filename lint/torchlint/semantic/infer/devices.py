@@ -58,4 +58,6 @@ def device_kind(device: AbstractValue) -> DeviceKind | None:
 
 def _is_device(file: ResolvedFile, node: cst.BaseExpression) -> bool:
     assigned = (binding.assigned for binding in file.bindings(node))
-    return any(nodes.last_name(it) == "device" or file.call_to(it, "torch.device") for it in (node, *assigned))
+    return any(
+        nodes.last_name(source) == "device" or file.call_to(source, "torch.device") for source in (node, *assigned)
+    )

@@ -36,17 +36,17 @@ class Distributions:
 
     def with_parameters(self, made: Instance, call: cst.Call, operand: Operand) -> Instance:
         """`made`, knowing where it lives if it is a distribution."""
-        if not _is_distribution(made.name) or any(each.star for each in call.args) or self._is_moved_by_hand():
+        if not _is_distribution(made.name) or any(argument.star for argument in call.args) or self._is_moved_by_hand():
             return made
         given = [
-            UNKNOWN if self._may_be_given_a_tensor(each, operand) else operand(each)
-            for each in parameter_arguments(call)
+            UNKNOWN if self._may_be_given_a_tensor(node, operand) else operand(node)
+            for node in parameter_arguments(call)
         ]
-        if all(each.is_just(Primitive.NUMBER) for each in given):
+        if all(values.is_just(Primitive.NUMBER) for values in given):
             is_default = not default_device_may_differ(self._file, call)
             return replace(made, parameters=Tensor(DeviceKind.DEFAULT, 0, is_fresh=True)) if is_default else made
         tensor = combine(given)
-        is_known = all(each.is_tensor() or each.is_just(Primitive.NUMBER) for each in given)
+        is_known = all(values.is_tensor() or values.is_just(Primitive.NUMBER) for values in given)
         if tensor is None or (tensor.device_kind.is_host and not is_known):
             return made
         return replace(made, parameters=replace(tensor, confidence=Confidence.PROVEN))
@@ -62,11 +62,11 @@ class Distributions:
         """The operands that must share a device, if `call` makes a distribution or measures something with one."""
         name = self._file.names.qualified(call.func) or ""
         if _is_distribution(name) or (name.startswith("torch.distributions.") and name.endswith(".kl_divergence")):
-            return [Slot(each, False) for each in parameter_arguments(call)]
+            return [Slot(node, False) for node in parameter_arguments(call)]
         if isinstance(call.func, cst.Attribute) and call.func.attr.value in ("log_prob", "cdf", "icdf"):
             owners = operand(call.func.value).every(Instance)
-            if owners and all(each.parameters for each in owners):
-                return [Slot(call.func.value, False), *(Slot(each, True) for each in parameter_arguments(call))]
+            if owners and all(owner.parameters for owner in owners):
+                return [Slot(call.func.value, False), *(Slot(node, True) for node in parameter_arguments(call))]
         return []
 
     def _may_be_given_a_tensor(self, node: cst.BaseExpression, operand: Operand) -> bool:
@@ -74,17 +74,20 @@ class Distributions:
         method = self._file.classes.method_around(node)
         if (method and method.name == "__init__") or not operand(node).is_just(Primitive.NUMBER):
             return False
-        variables = (each for each in self._file.tree.walk(node, cst.Name) if self._file.scopes.is_read(each))
-        bindings = (binding for each in variables for binding in self._file.variables.bindings(each))
-        return any(isinstance(each.node, cst.Param) and each.node.default for each in bindings)
+        variables = (name for name in self._file.tree.walk(node, cst.Name) if self._file.scopes.is_read(name))
+        bindings = (binding for variable in variables for binding in self._file.variables.bindings(variable))
+        return any(isinstance(binding.node, cst.Param) and binding.node.default for binding in bindings)
 
     def _is_moved_by_hand(self) -> bool:
         """As by `self.noise.loc = self.noise.loc.cuda()`."""
         tree = self._file.tree
         fields = (
-            each for name in _PARAMETERS for each in tree.attributes_named(name) if nodes.dotted(each.value) != "self"
+            field
+            for name in _PARAMETERS
+            for field in tree.attributes_named(name)
+            if nodes.dotted(field.value) != "self"
         )
-        return any(isinstance(tree.parent(each), cst.AssignTarget | cst.Element) for each in fields)
+        return any(isinstance(tree.parent(field), cst.AssignTarget | cst.Element) for field in fields)
 
 
 def _is_distribution(name: str) -> bool:
@@ -96,9 +99,11 @@ def _has_dimensions(shape: cst.BaseExpression, operand: Operand) -> bool:
         return bool(shape.args) and _has_dimensions(shape.args[0].value, operand)
     values = operand(shape)
     return values.is_just(Primitive.SHAPE) or (
-        bool(values.every(Container)) and all(each.items for each in values.of_kind(Container))
+        bool(values.every(Container)) and all(sizes.items for sizes in values.of_kind(Container))
     )
 
 
 def parameter_arguments(call: cst.Call) -> list[cst.BaseExpression]:
-    return [each.value for each in call.args if not each.keyword or each.keyword.value != "validate_args"]
+    return [
+        argument.value for argument in call.args if not argument.keyword or argument.keyword.value != "validate_args"
+    ]

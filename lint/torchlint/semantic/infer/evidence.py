@@ -106,16 +106,18 @@ class Evidence:
         if not any(map(_is_unsure, values)):
             return values
         signs = self._signs_of(binding)
-        proof = min(signs.confidence, Confidence.LIKELY) if signs.confidence and signs.is_in_doubt else signs.confidence
+        confidence = (
+            min(signs.confidence, Confidence.LIKELY) if signs.confidence and signs.is_in_doubt else signs.confidence
+        )
 
         def settle(value: Value) -> tuple[Value]:
             if not _is_unsure(value):
                 return (value,)
-            if signs.other and proof is not Confidence.PROVEN:
-                return (signs.other,) if signs.other is not Primitive.NUMBER or not proof else (value,)
+            if signs.other and confidence is not Confidence.PROVEN:
+                return (signs.other,) if signs.other is not Primitive.NUMBER or not confidence else (value,)
             if isinstance(value, Tensor):
-                return (replace(value, confidence=max(value.confidence, proof or value.confidence)),)
-            return (Tensor(DeviceKind.UNKNOWN),) if proof is Confidence.PROVEN else (value,)
+                return (replace(value, confidence=max(value.confidence, confidence or value.confidence)),)
+            return (Tensor(DeviceKind.UNKNOWN),) if confidence is Confidence.PROVEN else (value,)
 
         return values.map(settle)
 
@@ -141,11 +143,11 @@ class Evidence:
         return self._signs[binding]
 
     def _generic(self, annotation: cst.Subscript, place: cst.CSTNode | None) -> AbstractValue:
-        indices = [each.slice.value for each in annotation.slice if isinstance(each.slice, cst.Index)]
+        indices = [element.slice.value for element in annotation.slice if isinstance(element.slice, cst.Index)]
         kind = nodes.last_name(annotation.value)
         if kind == "Literal":
-            return STRING if all(nodes.string_value(each) is not None for each in indices) else UNKNOWN
-        members = [self.annotated(each, place) for each in indices if not isinstance(each, cst.Ellipsis)]
+            return STRING if all(nodes.string_value(index) is not None for index in indices) else UNKNOWN
+        members = [self.annotated(index, place) for index in indices if not isinstance(index, cst.Ellipsis)]
         if not members:
             return UNKNOWN
         if kind in ("Optional", "Union"):
@@ -161,25 +163,25 @@ class Evidence:
     def _read_signs(self, binding: Binding) -> _Signs:
         signs = _Signs()
         for use in self._file.variables.uses(binding):
-            proof = None
+            confidence = None
             parent = self._tree.parent(use)
             if isinstance(parent, cst.Attribute):
-                proof = self._proof_from_attribute(parent)
+                confidence = self._confidence_from_attribute(parent)
                 if parent.attr.value == "astype":
                     signs.other = Primitive.ARRAY
                 signs.is_in_doubt |= parent.attr.value[0] != "_" and parent.attr.value not in tensor_attributes()
             elif isinstance(parent, cst.Call):
                 signs.is_in_doubt = True
             elif isinstance(parent, cst.Subscript) and len(parent.slice) > 1:
-                proof = Confidence.LIKELY
+                confidence = Confidence.LIKELY
             elif isinstance(parent, cst.Arg) and not parent.star:
-                proof = self._read_argument(parent, signs)
+                confidence = self._read_argument(parent, signs)
             signs.is_taken_apart |= _takes_apart(parent)
-            if proof:
-                signs.confidence = max(proof, signs.confidence or proof)
+            if confidence:
+                signs.confidence = max(confidence, signs.confidence or confidence)
         return signs
 
-    def _proof_from_attribute(self, attribute: cst.Attribute) -> Confidence | None:
+    def _confidence_from_attribute(self, attribute: cst.Attribute) -> Confidence | None:
         name = attribute.attr.value
         user = self._tree.parent(attribute)
         is_called = isinstance(user, cst.Call) and user.func is attribute

@@ -149,10 +149,10 @@ class Expressions:
     def arithmetic(self, operands: Sequence[AbstractValue]) -> AbstractValue:
         if not all(operands):
             return BOTTOM
-        if any(each.is_mapping for values in operands for each in values.every(Container)):
+        if any(container.is_mapping for values in operands for container in values.every(Container)):
             return UNKNOWN
         if any(values.every(Container) for values in operands):
-            joined = (each.any_item for values in operands for each in values.of_kind(Container))
+            joined = (container.any_item for values in operands for container in values.of_kind(Container))
             others = (
                 values for values in operands if not values.every(Container) and not values.is_just(Primitive.NUMBER)
             )
@@ -239,7 +239,9 @@ class Expressions:
         if not given or len(given) < sum(argument.keyword is None for argument in node.args):
             return UNKNOWN
         items = [iterated(values) for values in given]
-        if name in flows.SEQUENCE_COPIES and all(c.is_exact for c in given[0].every(Container) or [Container(())]):
+        if name in flows.SEQUENCE_COPIES and all(
+            container.is_exact for container in given[0].every(Container) or [Container(())]
+        ):
             return given[0]
         if name in _KEEP_ITEMS:
             return sequence_of(items[0])

@@ -39,7 +39,11 @@ class Nullness:
         if "." not in name and not any(is_optional.values()):
             return True
         graph, end = self._file.cfg.locate(place)
-        binders = {self._file.cfg.locate(it.node)[1]: it for it in is_optional if not isinstance(it.node, cst.Param)}
+        binders = {
+            self._file.cfg.locate(binding.node)[1]: binding
+            for binding in is_optional
+            if not isinstance(binding.node, cst.Param)
+        }
 
         def settles(step: CfgNode) -> bool:
             if step.outcome:

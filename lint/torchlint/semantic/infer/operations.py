@@ -57,10 +57,10 @@ class Application:
         found = []
         for position, parameter in enumerate(self.operation.operands):
             if parameter[0] == "*":
-                rest = [each.value for each in self.site.node.args if each.keyword is None][position:]
+                rest = [argument.value for argument in self.site.node.args if argument.keyword is None][position:]
                 is_variadic = self.name in ("einsum", "meshgrid", "broadcast_tensors", "block_diag", "cartesian_prod")
                 given = rest if is_variadic else filter(None, [self.argument(parameter[1:], position)])
-                found += [Slot(node, True) for each in given for node in _unpacked(each)]
+                found += [Slot(node, True) for sequence in given for node in _unpacked(sequence)]
             elif parameter != "_" and (node := self.argument(parameter.rstrip("?"), position)):
                 found.append(Slot(node, parameter[-1] != "?"))
         return found
@@ -181,9 +181,13 @@ def _say_in_device(tensor: Tensor) -> int:
 
 def rank_of_size(sizes: Iterable[cst.Arg], operand: Operand) -> int | None:
     """The rank that arguments such as `2, 3`, `(2, 3)` or `x.shape` ask for."""
-    given = [each for each in sizes if each.star != "**" and (each.keyword is None or each.keyword.value == "size")]
+    given = [
+        argument
+        for argument in sizes
+        if argument.star != "**" and (argument.keyword is None or argument.keyword.value == "size")
+    ]
     if len(given) != 1 or given[0].star:
-        return SOME if any(each.star for each in given) else len(given) or None
+        return SOME if any(argument.star for argument in given) else len(given) or None
     return _rank_of_shape(given[0].value, operand)
 
 
@@ -191,7 +195,9 @@ def _rank_of_shape(shape: cst.BaseExpression, operand: Operand) -> int:
     if isinstance(shape, cst.Call) and nodes.last_name(shape.func) == "Size" and shape.args:
         shape = shape.args[0].value
     if isinstance(shape, cst.Tuple | cst.List):
-        return SOME if any(isinstance(each, cst.StarredElement) for each in shape.elements) else len(shape.elements)
+        return (
+            SOME if any(isinstance(element, cst.StarredElement) for element in shape.elements) else len(shape.elements)
+        )
     return 1 if operand(shape).is_just(Primitive.NUMBER) else SOME
 
 
@@ -224,7 +230,7 @@ def _rank_of_data(data: AbstractValue) -> int | None:
     if data.is_just(Primitive.SHAPE):
         return 1
     if lists := data.every(Container):
-        return 1 if all(each.any_item.is_just(Primitive.NUMBER) for each in lists) else SOME
+        return 1 if all(rows.any_item.is_just(Primitive.NUMBER) for rows in lists) else SOME
     if data.is_just(Primitive.ARRAY):
         return SOME
     return data.tensor.rank if data.tensor and data.is_tensor() else None

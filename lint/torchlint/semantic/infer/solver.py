@@ -163,7 +163,9 @@ class Solver:
         if call.args and (site := self._file.call_to(call, _TAKE_FUNCTIONS)):
             functions = self.calls.targets(call.args[0].value, operand)
             if site.qualified == "functools.partial":
-                is_plain = functions.is_complete and all(c.gives_result and not c.partial for c in functions.all)
+                is_plain = functions.is_complete and all(
+                    callee.gives_result and not callee.partial for callee in functions.all
+                )
                 return AbstractValue(replace(callee, partial=call) for callee in functions.all) if is_plain else UNKNOWN
             if wrapped := operand(call.args[0].value).every(Callee):
                 is_scripted = site.qualified.startswith("torch.jit.")
@@ -255,4 +257,6 @@ _TAKE_FUNCTIONS = frozenset({"functools.partial", *flows.FUNCTION_WRAPPERS})
 
 
 def _gives_known_result(callees: Callees) -> bool:
-    return callees.is_complete and len(callees.all) <= _MOST_CALLEES and all(c.gives_result for c in callees.all)
+    return (
+        callees.is_complete and len(callees.all) <= _MOST_CALLEES and all(callee.gives_result for callee in callees.all)
+    )

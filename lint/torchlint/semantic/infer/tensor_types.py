@@ -192,7 +192,9 @@ def _of_arithmetic(operator: cst.BaseBinaryOp, operands: list[AbstractValue]) ->
     requires_grad = False if all(flag is False for flag in flags) else any(flags) or None
     dtype = types[0].dtype if len({found.dtype for found in types}) == 1 else None
     numbers = [values.literal for values in operands if values.is_just(Primitive.NUMBER)]
-    is_whole = not isinstance(operator, cst.Divide) and all(type(n) is int and dtype != "bool" for n in numbers)
+    is_whole = not isinstance(operator, cst.Divide) and all(
+        type(number) is int and dtype != "bool" for number in numbers
+    )
     return _Type(
         dtype if dtype in dtypes.FLOATING or is_whole else None,
         None if isinstance(operator, cst.FloorDivide) else requires_grad,

@@ -115,7 +115,7 @@ class TorchCalls:
         if name == "torch.get_default_dtype":
             return AbstractValue.of(Primitive.DTYPE)
         if name in ("torch.jit.script", "torch.jit.trace") and first and operand(first).is_module:
-            return AbstractValue.of(*(replace(each, is_scripted=True) for each in operand(first).of_kind(Instance)))
+            return AbstractValue.of(*(replace(module, is_scripted=True) for module in operand(first).of_kind(Instance)))
         if name == "torch.jit.load":
             return AbstractValue.of(Instance(None, call, is_module=True, is_scripted=True))
         is_class = any(part.lstrip("_")[:1].isupper() for part in name.split("."))
@@ -223,7 +223,7 @@ class TorchCalls:
         if receiver is Primitive.NONE:
             return BOTTOM
         if isinstance(receiver, Container) and receiver.is_mapping and name in ("get", "pop") and call.args:
-            defaults = [operand(each.value) for each in call.args[1:]] or [NONE if name == "get" else BOTTOM]
+            defaults = [operand(argument.value) for argument in call.args[1:]] or [NONE if name == "get" else BOTTOM]
             return AbstractValue.union([looked_up(receiver, key_of(call.args[0].value)), *defaults])
         if isinstance(receiver, Container):
             return _container_method(receiver, name)
@@ -255,7 +255,7 @@ class TorchCalls:
     def _called_object(self, call: cst.Call, operand: Operand) -> AbstractValue:
         callees = operand(call.func)
         given = [operand(argument.value) for argument in call.args[:1]]
-        modules = [each for each in callees.of_kind(Instance) if each.is_module]
+        modules = [callee for callee in callees.of_kind(Instance) if callee.is_module]
         if not modules:
             opaque = self.opaque_result(call, operand)
             is_own = (own := self._file.classes.own_attribute(call.func)) and own[0].is_module
@@ -263,15 +263,15 @@ class TorchCalls:
             if opaque.tensor and own and is_own and not own[0].defines(own[1]) and self._file.classes.stores(*own):
                 return self.module_output(call, operand)
             return opaque
-        if all(each.name in layers.STATELESS_LAYERS for each in modules):
-            is_loss = any(each.name in layers.LOSS_LAYERS for each in modules)
+        if all(module.name in layers.STATELESS_LAYERS for module in modules):
+            is_loss = any(module.name in layers.LOSS_LAYERS for module in modules)
             tensor = combine(given) or Tensor(DeviceKind.UNKNOWN)
-            is_elementwise = all(each.name in layers.ELEMENTWISE_LAYERS for each in modules)
+            is_elementwise = all(module.name in layers.ELEMENTWISE_LAYERS for module in modules)
             rank = None if is_loss else tensor.rank if is_elementwise else SOME
             return AbstractValue.of(replace(tensor.with_rank(rank), confidence=Confidence.PROVEN))
-        if all(each.name in layers.WEIGHTED_LAYERS for each in modules):
+        if all(module.name in layers.WEIGHTED_LAYERS for module in modules):
             output = AbstractValue.of(Tensor(DeviceKind.MODEL, SOME))
-            gives_pair = any(each.name in layers.PAIR_LAYERS for each in modules)
+            gives_pair = any(module.name in layers.PAIR_LAYERS for module in modules)
             return (
                 AbstractValue.of(
                     Container((output, AbstractValue.of(Tensor(DeviceKind.MODEL, SOME, Confidence.LIKELY))), True)

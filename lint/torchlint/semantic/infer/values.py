@@ -243,41 +243,44 @@ class AbstractValue(tuple[Value, ...]):
 
     @property
     def tensor(self) -> Tensor | None:
-        """The alternatives that are tensors, as one. Its proof is that of the surest, so see `is_tensor` too."""
+        """The alternatives that are tensors, as one. Its confidence is that of the surest, so see `is_tensor` too."""
         tensors = list(self.of_kind(Tensor))
         if len(tensors) < 2:
             return tensors[0] if tensors else None
         if tracked := [tensor for tensor in tensors if tensor.is_tracked]:
             tensors = tracked
-        homes = {each.device_kind for each in tensors}
-        if homes == {DeviceKind.MODEL, DeviceKind.UNKNOWN}:
-            tensors, homes = [each for each in tensors if each.device_kind is DeviceKind.MODEL], {DeviceKind.MODEL}
-        ranks = {each.rank for each in tensors}
+        kinds = {tensor.device_kind for tensor in tensors}
+        if kinds == {DeviceKind.MODEL, DeviceKind.UNKNOWN}:
+            tensors, kinds = (
+                [tensor for tensor in tensors if tensor.device_kind is DeviceKind.MODEL],
+                {DeviceKind.MODEL},
+            )
+        ranks = {tensor.rank for tensor in tensors}
         return replace(
             tensors[0],
             device_kind=tensors[0].device_kind
-            if len(homes) == 1
+            if len(kinds) == 1
             else DeviceKind.CPU
-            if all(h.is_host for h in homes)
+            if all(kind.is_host for kind in kinds)
             else DeviceKind.UNKNOWN,
             rank=tensors[0].rank if len(ranks) == 1 else SOME if all(ranks) else None,
-            confidence=max(each.confidence for each in tensors),
-            is_fresh=all(each.is_fresh for each in tensors),
-            is_parameter=all(each.is_parameter for each in tensors),
+            confidence=max(tensor.confidence for tensor in tensors),
+            is_fresh=all(tensor.is_fresh for tensor in tensors),
+            is_parameter=all(tensor.is_parameter for tensor in tensors),
             dtype=_common(tensor.dtype for tensor in tensors),
             requires_grad=_common(tensor.requires_grad for tensor in tensors),
         )
 
-    def is_tensor(self, proof: Confidence = Confidence.PROVEN) -> bool:
+    def is_tensor(self, confidence: Confidence = Confidence.PROVEN) -> bool:
         """Whether every alternative but None is a tensor."""
         tensors = self.every(Tensor)
-        return bool(tensors) and all(each.confidence >= proof for each in tensors)
+        return bool(tensors) and all(tensor.confidence >= confidence for tensor in tensors)
 
     @property
     def is_module(self) -> bool:
         """Whether every alternative but None is a module."""
         instances = self.every(Instance)
-        return bool(instances) and all(each.is_module for each in instances)
+        return bool(instances) and all(instance.is_module for instance in instances)
 
     def flattened(self) -> AbstractValue:
         """With each container replaced by what is in it, and each distribution by its parameters."""
