@@ -13,6 +13,11 @@ def stack(n):
 def two_stacks():
     return [{L}], [nn.ReLU()]
 
+def backbone(name):
+    if name == 'split':
+        return {L}, {L}
+    return Block()
+
 def fill(layers):
     layers.append({L})
 
@@ -81,6 +86,8 @@ def check(request, tmp_path):
         "self.a = [*stack(n)] @",
         "self.a, b = two_stacks() @",
         "b, self.a = two_stacks()",
+        "self.a = backbone(given)",
+        "self.a = stack(n).copy() @",
         "self.a = [] @\nfill(self.a)",
         "self.a = [conv()] @\nself.b = conv()",
         f"setattr(self, 'a', [{L}]) @",

@@ -6,6 +6,7 @@ from torchlint.api import CallSite, Fix, Rule, SemanticModel
 from torchlint.knowledge import flows, layers
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.infer.values import Instance
+from torchlint.semantic.resolve.functions import Callee, named_function
 from torchlint.syntax import nodes
 from torchlint_rules.modules._constructions import Construction, constructions_at, may_cache
 from torchlint_rules.modules._escapes import Escape, Escapes
@@ -80,13 +81,21 @@ class LayerBuiltInForward(Rule):
     def _may_bring_a_layer(self, call: cst.Call) -> bool:
         """The rule sees for itself what a helper of this file does, so there only the result matters."""
         calls = self.model.calls
-        if self.model.values.of(call.func).is_module:
+        if not self._names_a_helper(call.func):
             return False
         helpers = [callee.function for callee in calls.callees(call).all if callee.gives_result]
         if not helpers or not all(map(self.tree.has, helpers)):
             return bool(helpers)
         result = self.model.values.of(call).flattened()
         return result.tensor is None or any(made.is_module for made in result.of_kind(Instance))
+
+    def _names_a_helper(self, callee: cst.BaseExpression) -> bool:
+        """Most calls in `forward` go to torch, to a tensor's methods or to layers. This rules them out cheaply."""
+        if own := self.model.classes.own_attribute(callee):
+            return own[0].defines(own[1])
+        if isinstance(callee, cst.Name) and not self.model.names.qualified(callee):
+            return bool(self.model.values.of(callee).every(Callee))
+        return named_function(self.model, callee) is not None
 
     def _check(self, layer: Construction) -> None:
         escapes = Escapes(self.model, layer.place)

@@ -81,7 +81,7 @@ class RepeatedLayerAlias(Rule):
         is_repeated = isinstance(getattr(items, "operator", None), cst.Multiply)
         if is_repeated or isinstance(items, cst.BaseNumber) or isinstance(count, (cst.Float, *_DISPLAYS)):
             return False
-        if not self.model.uses_torch or self.model.in_forward(items):
+        if not (self.tree.mentions("nn") or self.model.defines_modules) or self.model.in_forward(items):
             return False
         return kind_of(self.model, Place(items)) is not None
 

@@ -9,7 +9,7 @@ from torchlint.semantic.resolve.classes import Class
 from torchlint.syntax import nodes
 from torchlint_rules.modules._constructions import Construction, constructions_within
 from torchlint_rules.modules._container_fixes import ContainerFixes
-from torchlint_rules.modules._containers import kind_of
+from torchlint_rules.modules._containers import kind_made_by, kind_of
 from torchlint_rules.modules._escapes import Escape, Escapes
 from torchlint_rules.modules._initialisers import Initialisers
 from torchlint_rules.modules._stores import STORES, Assignment, own_assignment_at
@@ -93,6 +93,8 @@ class UnregisteredContainer(Rule):
                 or len(self.model.classes.stores(cls, store.name)) > _MOST_STORES
             ):
                 continue
+            if self._may_be_a_module(start):
+                continue
             others = [choice for choice in choices if choice is not container]
             for layer in self._layers(cls, store, others):
                 escapes = Escapes(self.model, layer.place, callers=True)
@@ -107,6 +109,12 @@ class UnregisteredContainer(Rule):
                         severity=Severity.WARNING if is_preset or self._may_convert_a_module(layer) else None,
                     )
                     break
+
+    def _may_be_a_module(self, start: Place | Binding) -> bool:
+        """A factory may return a module for some arguments and a tuple for others, which this caller never passes."""
+        sources = (source.place.node for source in self.model.flow.backward(start).run().sources)
+        calls = (node for node in sources if isinstance(node, cst.Call) and nodes.last_name(node.func) != "copy")
+        return not all(kind_made_by(self.model, call) for call in calls)
 
     def _layers(self, cls: Class, store: Assignment, others: list[cst.BaseExpression]) -> list[Construction]:
         """Those with weights that the class makes for the attribute, in source order. `others` aren't its value."""
