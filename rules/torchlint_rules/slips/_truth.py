@@ -15,7 +15,7 @@ from torchlint.semantic.resolve.functions import named_function
 from torchlint.semantic.resolve.names import IN_FILE
 from torchlint.syntax import nodes
 
-_QUERY_WORDS = frozenset(name.rpartition(".")[2] for name in effects.QUERIES)
+QUERY_WORDS = frozenset(name.rpartition(".")[2] for name in effects.QUERIES)
 
 
 def is_tested(file: SemanticModel, node: cst.BaseExpression) -> bool:
@@ -71,7 +71,7 @@ def returned_queries(model: SemanticModel, call: cst.Call) -> list[Place]:
 
 
 def _leaves_a_query_uncalled(file: SemanticModel) -> bool:
-    words = (word for spelling in _QUERY_WORDS for word in file.tree.named(spelling))
+    words = (word for spelling in QUERY_WORDS for word in file.tree.named(spelling))
     return any(not file.tree.call_of(_reference_to(file, word)) for word in words)
 
 
@@ -80,7 +80,7 @@ def _reference_to(file: SemanticModel, word: cst.Name) -> cst.BaseExpression:
     return parent if isinstance(parent, cst.Attribute) and parent.attr is word else word
 
 
-def _uncalled_imports(search: selectors.Search) -> Iterator[cst.BaseExpression]:
+def _tested_imports(search: selectors.Search) -> Iterator[cst.BaseExpression]:
     """Another file may have given a function any name: `from config import ON_GPU`."""
     for alias in search.tree.nodes(cst.ImportAlias):
         binding = search.model.scopes.binding_at(alias)
@@ -90,8 +90,8 @@ def _uncalled_imports(search: selectors.Search) -> Iterator[cst.BaseExpression]:
             node: cst.BaseExpression = word
             while isinstance(outer := search.tree.parent(node), cst.Attribute) and outer.value is node:
                 node = outer
-            if not search.tree.call_of(node):
+            if is_tested(search.model, node):
                 yield node
 
 
-uncalled_imports = selectors.Selector((cst.Name, cst.Attribute), _uncalled_imports)
+tested_imports = selectors.Selector((cst.Name, cst.Attribute), _tested_imports)

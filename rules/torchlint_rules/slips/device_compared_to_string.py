@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Fix, Rule
+from torchlint.api import Fix, Rule, SemanticModel
 from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.writes import ANY_ITEM
@@ -46,6 +46,10 @@ class DeviceComparedToString(Rule):
 
     code = "TL409"
     help = 'Compare its type, as in `device.type == "cuda"`'
+
+    @classmethod
+    def applies_to(cls, model: SemanticModel) -> bool:
+        return any("device" in word.lower() for word in model.tree.identifiers) or model.uses_torch
 
     def visit_Comparison(self, node: cst.Comparison) -> None:
         operator, left, right = node.comparisons[0].operator, node.left, node.comparisons[0].comparator

@@ -7,7 +7,7 @@ from torchlint.semantic.index.scopes import BindingKind
 from torchlint.semantic.infer.values import Primitive
 from torchlint.syntax import nodes
 from torchlint_rules.slips._discards import Discards
-from torchlint_rules.slips._truth import is_tested, reaches_a_test, returned_queries, uncalled_imports
+from torchlint_rules.slips._truth import QUERY_WORDS, is_tested, reaches_a_test, returned_queries, tested_imports
 
 
 class UncalledTorchFunction(Rule):
@@ -56,7 +56,7 @@ class UncalledTorchFunction(Rule):
         | selectors.attributes(effects.TENSOR_QUERIES)
         | selectors.nodes_of(cst.Expr)
         | selectors.calls_to_other_files()
-        | uncalled_imports
+        | tested_imports
     )
 
     def visit_Attribute(self, node: cst.Attribute) -> None:
@@ -82,16 +82,20 @@ class UncalledTorchFunction(Rule):
             self._report(named, "so this statement does nothing")
 
     def _check_test(self, node: cst.Name | cst.Attribute) -> None:
-        if self.tree.call_of(node) or not self.model.scopes.is_read(node) or not self._is_query(node):
+        if self.tree.call_of(node) or not self.model.scopes.is_read(node):
             return
         if is_tested(self.model, node):
-            is_compared = isinstance(self.tree.parent(node), cst.Comparison | cst.ComparisonTarget)
-            if not self._guards_a_call(node):
+            if self._is_query(node) and not self._guards_a_call(node):
+                is_compared = isinstance(self.tree.parent(node), cst.Comparison | cst.ComparisonTarget)
                 self._report(node, "so the function itself is compared" if is_compared else "so it is always true")
-        elif not any(binding.assigned for binding in self.model.bindings(node)) and reaches_a_test(
-            self.model, Place(node)
-        ):
+        elif self._names_a_query(node) and reaches_a_test(self.model, Place(node)):
             self._report(node, "so a later test sees the function itself, and always goes the same way")
+
+    def _names_a_query(self, node: cst.Name | cst.Attribute) -> bool:
+        """By its own name, and not through a variable, which is followed from where it is assigned."""
+        if (QUERY_WORDS | effects.TENSOR_QUERIES).isdisjoint(self.model.names.last_parts(node)):
+            return False
+        return not any(binding.assigned for binding in self.model.bindings(node)) and self._is_query(node)
 
     def _is_query(self, node: cst.Name | cst.Attribute) -> bool:
         if isinstance(node, cst.Attribute) and node.attr.value in effects.TENSOR_QUERIES:
