@@ -1,12 +1,14 @@
 from collections.abc import Iterator
+from functools import cached_property
 
 import libcst as cst
 
 from torchlint.api import CallSite, Fix, Rule, SemanticModel
 from torchlint.knowledge import flows, layers
 from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.index.scopes import Function
 from torchlint.semantic.infer.values import Instance
-from torchlint.semantic.resolve.functions import Callee, named_function
+from torchlint.semantic.resolve.functions import Callee, method_of, named_function
 from torchlint.syntax import nodes
 from torchlint_rules.modules._constructions import Construction, constructions_at, may_cache
 from torchlint_rules.modules._escapes import Escape, Escapes
@@ -80,19 +82,31 @@ class LayerBuiltInForward(Rule):
 
     def _may_bring_a_layer(self, call: cst.Call) -> bool:
         """The rule sees for itself what a helper of this file does, so there only the result matters."""
-        calls = self.model.calls
-        if not self._names_a_helper(call.func):
-            return False
-        helpers = [callee.function for callee in calls.callees(call).all if callee.gives_result]
+        helpers = self._helpers(call)
         if not helpers or not all(map(self.tree.has, helpers)):
             return bool(helpers)
+        if not self._builds_in_forward:
+            return False
         result = self.model.values.of(call).flattened()
         return result.tensor is None or any(made.is_module for made in result.of_kind(Instance))
 
+    @cached_property
+    def _builds_in_forward(self) -> bool:
+        """Whether a helper of this file can have a layer to return at all. Few do."""
+        calls = filter(self.model.in_forward, self.tree.nodes(cst.Call))
+        return any(
+            any(constructions_at(self.model, Place(call))) or not all(map(self.tree.has, self._helpers(call)))
+            for call in calls
+        )
+
+    def _helpers(self, call: cst.Call) -> list[Function]:
+        if (own := self.model.classes.own_attribute(call.func)) and (method := method_of(self.model, *own)):
+            return [method.function]
+        callees = self.model.calls.callees(call).all if self._names_a_helper(call.func) else ()
+        return [callee.function for callee in callees if callee.gives_result]
+
     def _names_a_helper(self, callee: cst.BaseExpression) -> bool:
         """Most calls in `forward` go to torch, to a tensor's methods or to layers. This rules them out cheaply."""
-        if own := self.model.classes.own_attribute(callee):
-            return own[0].defines(own[1])
         if isinstance(callee, cst.Name) and not self.model.names.qualified(callee):
             return bool(self.model.values.of(callee).every(Callee))
         return named_function(self.model, callee) is not None
