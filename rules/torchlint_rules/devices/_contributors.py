@@ -16,7 +16,8 @@ from torchlint.knowledge import layers, tensors
 from torchlint.knowledge.tables import names
 from torchlint.knowledge.tensors import Result
 from torchlint.semantic.dataflow.search import Place
-from torchlint.semantic.index.scopes import Binding, BindingKind
+from torchlint.semantic.index.guards import Condition
+from torchlint.semantic.index.scopes import Binding, BindingKind, Function
 from torchlint.semantic.infer.call_graph import Frame
 from torchlint.semantic.infer.devices import factory_call
 from torchlint.semantic.infer.operations import Application
@@ -51,6 +52,10 @@ class Contributors:
         self._model = model
         self._tree = model.tree
         self._has_one_origin = cache(self._find_one_origin)
+        self._telling_uses = cache(self._find_telling_uses)
+        self._layer_inputs = cache(self._find_layer_inputs)
+        self._conditions = cache(self._find_conditions)
+        self._key = cache(Condition.key)
         self.is_update = cache(self._is_update)
         self.moves_a_tensor = cache(self._moves_a_tensor)
 
@@ -67,12 +72,13 @@ class Contributors:
     def of_layer_inputs(self, place: cst.CSTNode) -> Iterator[Contributor]:
         """What the function around `place` always gives to the model's layers, unless it also moves tensors."""
         function = self._model.scopes.function_around(place)
-        if function is None or self.moves_a_tensor(function):
-            return
-        for call in self._tree.walk(function.body, cst.Call, nested=False):
-            given = CallSite(call).value(None, 0)
-            if given and self._layer_fed_by(given) and self.runs_with(call, place):
+        for given in self._layer_inputs(function) if function else ():
+            if self.runs_with(given, place):
                 yield from self.of(given, None, is_tied=True)
+
+    def _find_layer_inputs(self, function: Function) -> list[cst.BaseExpression]:
+        calls = () if self.moves_a_tensor(function) else self._tree.walk(function.body, cst.Call, nested=False)
+        return [given for call in calls if (given := CallSite(call).value(None, 0)) and self._layer_fed_by(given)]
 
     def of(self, operand: cst.BaseExpression, frame: Frame | None, *, is_tied: bool) -> Iterator[Contributor]:
         """The variables, attributes and items behind an operand, nearest first."""
@@ -104,7 +110,7 @@ class Contributors:
 
     def shows_dimensions(self, variable: cst.Name, place: cst.CSTNode) -> bool:
         """Whether code that runs with `place` uses it as no number or scalar can be used, as in `x.size(1)`."""
-        return any(map(self._needs_dimensions, self._uses_with(variable, place)))
+        return any(self._uses_with(variable, place))
 
     def feeds_a_layer(self, variable: cst.Name, place: cst.CSTNode) -> bool:
         """Whether code that runs with `place` gives it to a layer that takes nothing but a tensor."""
@@ -115,8 +121,10 @@ class Contributors:
 
     def runs_with(self, node: cst.CSTNode, place: cst.CSTNode) -> bool:
         """Whether `node` is evaluated under no condition that `place` lacks."""
-        guards = self._model.guards
-        return {guard.key() for guard in guards.around(node)} <= {guard.key() for guard in guards.around(place)}
+        return self._conditions(node) <= self._conditions(place)
+
+    def _find_conditions(self, node: cst.CSTNode) -> frozenset[tuple[str, bool]]:
+        return frozenset(map(self._key, self._model.guards.around(node)))
 
     def _is_update(self, binding: Binding) -> bool:
         """Whether it gives a variable a new value on the device of the old one: `x = block(x)`, or `x += y`."""
@@ -254,22 +262,18 @@ class Contributors:
         return isinstance(contributor.node, cst.Name) and self.shows_dimensions(contributor.node, contributor.node)
 
     def _uses_with(self, variable: cst.Name, place: cst.CSTNode) -> Iterator[cst.BaseExpression]:
-        """The reads of the value that it has at `place`, which run whenever `place` does and whose errors escape."""
-        flow = self._model.variables
-        bindings = flow.reaching(variable.value, place).bindings
-        for binding in bindings:
-            for use in flow.uses(binding):
-                others = set(flow.bindings(use)) ^ set(bindings)
-                is_same = not others or (
-                    self._model.cfg.is_written_before(use, place) and all(map(self.is_update, others))
-                )
-                blocks = filter(None, (self._tree.enclosing(use, cst.Try), self._model.scopes.around(use).node))
-                if (
-                    is_same
-                    and all(self._tree.is_inside(place, block) for block in blocks)
-                    and self.runs_with(use, place)
-                ):
-                    yield use
+        """The reads that need its value at `place` to have dimensions, run whenever `place` does, and may raise."""
+        variables = self._model.variables
+        bindings = variables.reaching(variable.value, place).bindings
+        for use in (use for binding in bindings for use in self._telling_uses(binding) if self.runs_with(use, place)):
+            others = set(variables.bindings(use)) ^ set(bindings)
+            is_same = not others or (self._model.cfg.is_written_before(use, place) and all(map(self.is_update, others)))
+            blocks = filter(None, (self._tree.enclosing(use, cst.Try), self._model.scopes.around(use).node))
+            if is_same and all(self._tree.is_inside(place, block) for block in blocks):
+                yield use
+
+    def _find_telling_uses(self, binding: Binding) -> list[cst.BaseExpression]:
+        return list(filter(self._needs_dimensions, self._model.variables.uses(binding)))
 
     def _needs_dimensions(self, use: cst.BaseExpression) -> bool:
         parent = self._tree.parent(use)

@@ -25,6 +25,7 @@ from torchlint_rules.devices._helpers import Helpers
 from torchlint_rules.devices._uses import is_only_handed_on
 
 _BUDGET = 300
+_NO_DEVICES = (cst.BinaryOperation, cst.UnaryOperation, cst.Float, cst.List, cst.Tuple)
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,7 @@ class DeviceArguments:
             return
         for param in nodes.parameters(frame.callee.function):
             argument = frame.callee.argument_for(param, call)
-            users = self._users_of(param, frame) if argument else []
-            if argument is None or not users:
+            if argument is None or isinstance(argument, _NO_DEVICES) or not (users := self._users_of(param, frame)):
                 continue
             home = self._model.file_of(argument)
             device = home.analysis(Devices).literal(argument)

@@ -5,9 +5,10 @@ if x.is_cuda:                   # under a test of a device, the code is taken to
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import zip_longest
 
 import libcst as cst
 
@@ -260,14 +261,16 @@ class Devices:
             arms = (branch.body, branch.orelse), (branch.orelse, branch.body)
             if any(_is_move_of(nodes.dotted(kept), moved) and self._uses_accelerator(moved) for kept, moved in arms):
                 return True
-        first, second = (self._made_in(arm) for arm in (branch.body, branch.orelse))
-        return bool(first[0]) and first[0] == second[0] and first[1] != second[1]
+        # The rest of a long chain of `elif` is read no further than its first difference.
+        pairs = zip_longest(self._factories_in(branch.body), self._factories_in(branch.orelse))
+        if not any(self._factories_in(branch.body)) or any(first != second for first, second in pairs):
+            return False
+        calls = (self._tree.walk(arm, cst.Call) for arm in (branch.body, branch.orelse) if arm)
+        return sum(any(map(self._uses_accelerator, made)) for made in calls) == 1
 
-    def _made_in(self, arm: cst.CSTNode | None) -> tuple[list[str | None], bool]:
-        """The factories that an arm calls, and whether it uses an accelerator."""
-        calls = list(self._tree.walk(arm, cst.Call)) if arm else []
-        factories = [nodes.last_name(call.func) for call in calls if factory_call(self._model, call)]
-        return factories, bool(factories) and any(map(self._uses_accelerator, calls))
+    def _factories_in(self, arm: cst.CSTNode | None) -> Iterator[str | None]:
+        calls = self._tree.walk(arm, cst.Call) if arm else ()
+        return (nodes.last_name(call.func) for call in calls if factory_call(self._model, call))
 
     def _uses_accelerator(self, node: cst.BaseExpression) -> bool:
         tensor = self._model.values.of(node).tensor
