@@ -25,6 +25,7 @@ from torchlint_rules.devices._infeasible import InfeasibleSteps
 from torchlint_rules.devices._uses import Caveat, Mismatch, Use, Uses
 
 _MOST_MISMATCHES = 16
+_MOST_FRAMES = 24
 _UNFINISHED = Caveat.IS_LOST | Caveat.MAY_NEED_HOST
 _DEAD_ENDS = Lattice(Caveat.NONE, None)
 
@@ -91,8 +92,13 @@ class Tracker:
             yield Place(node, path, frame if is_running else None, tensor, place, binding)
 
     def _uses(self, search: Search) -> Iterator[tuple[Place, Use]]:
+        frames: set[Frame | None] = set()
         for place in search:
-            caveats = self._dead_end(place) if _enters_a_function(place) else None
+            caveats = None
+            if _enters_a_function(place):
+                has_room = len(frames) < _MOST_FRAMES or place.frame in frames
+                caveats = self._dead_end(place) if has_room else _UNFINISHED
+                frames.update([place.frame] if caveats is None else ())
             use = self._use_at(place) if caveats is None else Use(caveats=caveats)
             if caveats is not None or use.mismatch or use.is_move:
                 search.prune()

@@ -14,7 +14,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import libcst as cst
@@ -36,6 +36,7 @@ _TENSOR_METHODS = (
 _DEEPEST_CALL = 12
 _LISTS = Lattice([], [])
 _FLAGS = Lattice(False, False)
+_CLAIMS = Lattice(True, False)
 
 
 class Callees(NamedTuple):
@@ -75,6 +76,7 @@ class CallGraph:
         self._value_of = value_of
         self._graph_of = graph_of
         self._fixpoint = file.shared(Fixpoint)
+        self._guarded_by = cache(self._make_guard_test)
         self._returns: dict[int, list[cst.BaseExpression | None]] = {}
 
     def callees(self, call: cst.Call, operand: Operand | None = None) -> Callees:
@@ -167,26 +169,24 @@ class CallGraph:
 
     def is_always_guarded(self, node: cst.CSTNode, accepts: Callable[[Condition], bool]) -> bool:
         """Whether a condition that `accepts` guards `node`, or every use in this file of the helper that holds it."""
-        return self.is_only_reached_by(node, lambda place: any(map(accepts, self._file.guards.around(place))))
+        return self.is_only_reached_by(node, self._guarded_by(accepts))
 
     def is_only_reached_by(self, node: cst.CSTNode, accepts: Callable[[cst.CSTNode], bool]) -> bool:
         """Whether `accepts` holds for `node`, or for a use of a helper on every way to it in this file."""
-        seen: set[int] = set()
-        pending = [node]
-        while pending:
-            place = pending.pop()
-            if accepts(place):
-                continue
-            function = self._file.scopes.function_around(place)
-            if function is None or self.is_entry(function):
-                return False
-            if id(function) not in seen:
-                seen.add(id(function))
-                uses = [use for use in self.references(function) if not self._tree.is_inside(use, function)]
-                if not uses:
-                    return False
-                pending += uses
-        return True
+        if accepts(node):
+            return True
+        function = self._file.scopes.function_around(node)
+        if function is None or self.is_entry(function):
+            return False
+
+        def at_every_use() -> bool:
+            uses = [use for use in self.references(function) if not self._tree.is_inside(use, function)]
+            return bool(uses) and all(self.is_only_reached_by(use, accepts) for use in uses)
+
+        return self._fixpoint.solve((accepts, id(function)), at_every_use, _CLAIMS)
+
+    def _make_guard_test(self, accepts: Callable[[Condition], bool]) -> Callable[[cst.CSTNode], bool]:
+        return lambda place: any(map(accepts, self._file.guards.around(place)))
 
     @cached_property
     def _defined_names(self) -> frozenset[str]:
