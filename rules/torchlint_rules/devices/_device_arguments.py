@@ -70,22 +70,26 @@ class DeviceArguments:
         """The calls that take it as their device. With any other use, the helper may choose a device itself."""
         model = self._model.file_of(param)
         binding = model.scopes.binding_at(param)
-        if binding is None or param in frame.callee.function.params.posonly_params:
+        function = frame.callee.function
+        reads = model.variables.uses(binding) if binding and param not in function.params.posonly_params else []
+        if not reads:
             return []
+        search = model.flow.forward(Place(reads[0], frame=frame), fields=False, budget=_BUDGET)
+        for read in reads[1:]:
+            search.add(Place(read, frame=frame))
         users = []
-        for read in model.variables.uses(binding):
-            search = model.flow.forward(Place(read, frame=frame, binding=binding), fields=False, budget=_BUDGET)
-            for place in search:
-                home = model.file_of(place.node)
-                is_rebound = isinstance(place.node, cst.Name) and not self._has_one_source(home, place)
-                if place.frame is None or frame not in place.frame.chain() or is_rebound:
+        for place in search:
+            home, node = model.file_of(place.node), place.node
+            is_returned = place.frame is frame and isinstance(home.tree.parent(node), cst.Return)
+            is_rebound = isinstance(node, cst.Name) and not self._has_one_source(home, place)
+            if is_returned or is_rebound or place.frame is None or frame not in place.frame.chain():
+                return []
+            if not is_only_handed_on(home, place):
+                call = home.tree.enclosing(node, cst.Call)
+                if call is None or _device_of(call) is not node:
                     return []
-                call = home.tree.enclosing(place.node, cst.Call)
-                if not is_only_handed_on(home, place):
-                    if call is None or _device_of(call) is not place.node:
-                        return []
-                    users.append(Place(call, frame=place.frame))
-        return users
+                users.append(Place(call, frame=place.frame))
+        return users if search.is_complete else []
 
     def _has_one_source(self, model: SemanticModel, place: Place) -> bool:
         assert isinstance(place.node, cst.Name)

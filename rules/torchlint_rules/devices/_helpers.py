@@ -5,7 +5,7 @@ checked from the call, and reported there.
 """
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 
 import libcst as cst
 
@@ -20,6 +20,7 @@ from torchlint_rules.devices._devices import Devices
 class Helpers:
     def __init__(self, model: SemanticModel) -> None:
         self._model = model
+        self.called_by = cache(self._find_callee)
 
     def may_be_called_by(self, call: cst.Call) -> bool:
         """A cheap test, which opens no file."""
@@ -32,7 +33,7 @@ class Helpers:
         candidates = model.names.candidates(called)
         return any(IN_FILE in name if name else isinstance(called, cst.Name) for name in candidates or [None])
 
-    def called_by(self, call: cst.Call) -> Callee | None:
+    def _find_callee(self, call: cst.Call) -> Callee | None:
         """The one function, in any file, that a call runs and returns the result of. A `forward` is no helper."""
         callee = self._model.calls.callees(call).only if self.may_be_called_by(call) else None
         return callee if callee and callee.gives_result and not self._model.calls.is_entry(callee.function) else None

@@ -97,12 +97,18 @@ class Tracker:
             caveats = None
             if _enters_a_function(place):
                 has_room = len(frames) < _MOST_FRAMES or place.frame in frames
-                caveats = self._dead_end(place) if has_room else _UNFINISHED
+                caveats = self._summary_of(place) if has_room else _UNFINISHED
                 frames.update([place.frame] if caveats is None else ())
             use = self._use_at(place) if caveats is None else Use(caveats=caveats)
             if caveats is not None or use.mismatch or use.is_move:
                 search.prune()
             yield place, use
+
+    def _summary_of(self, place: Place) -> Caveat | None:
+        """A helper with one caller is searched only once, so a summary would save nothing."""
+        assert place.frame is not None
+        function = place.frame.callee.function
+        return self._dead_end(place) if len(self._model.file_of(function).calls.callers(function)) > 1 else None
 
     def _dead_end(self, place: Place) -> Caveat | None:
         """For the read of a parameter. None unless the tensor meets nothing and goes nowhere, whoever the caller is.
