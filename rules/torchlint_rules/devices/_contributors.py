@@ -272,7 +272,7 @@ class Contributors:
             if is_same and all(self._tree.is_inside(place, block) for block in blocks):
                 yield use
 
-    def _find_telling_uses(self, binding: Binding) -> list[cst.BaseExpression]:
+    def _find_telling_uses(self, binding: Binding) -> list[cst.Name | cst.Attribute]:
         return list(filter(self._needs_dimensions, self._model.variables.uses(binding)))
 
     def _needs_dimensions(self, use: cst.BaseExpression) -> bool:

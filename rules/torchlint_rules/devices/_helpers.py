@@ -6,15 +6,25 @@ checked from the call, and reported there.
 
 from collections.abc import Iterator
 from functools import cache, cached_property
+from itertools import islice
+from typing import NamedTuple
 
 import libcst as cst
 
 from torchlint.api import SemanticModel
+from torchlint.semantic.infer.call_graph import Frame
 from torchlint.semantic.resolve.functions import Callee, is_super
 from torchlint.semantic.resolve.names import IN_FILE
-from torchlint.semantic.summaries.effects import Effect
 from torchlint.syntax import nodes
 from torchlint_rules.devices._devices import Devices
+
+_DEEPEST_HELPER = 3
+_MOST_CALLS = 200
+
+
+class InnerCall(NamedTuple):
+    call: cst.Call
+    frame: Frame
 
 
 class Helpers:
@@ -38,19 +48,31 @@ class Helpers:
         callee = self._model.calls.callees(call).only if self.may_be_called_by(call) else None
         return callee if callee and callee.gives_result and not self._model.calls.is_entry(callee.function) else None
 
-    def effects_elsewhere(self, call: cst.Call) -> Iterator[tuple[SemanticModel, Effect]]:
-        """The calls that a helper in another file makes, each with its file."""
-        callee = self.called_by(call)
-        if callee is None or self._model.tree.has(callee.function):
-            return
-        for effect in self._model.summaries.effects_of([call]).in_order:
-            home = self._model.file_of(effect.call)
-            if effect.frame and home is not self._model and all(f.callee.gives_result for f in effect.frame.chain()):
-                yield home, effect
+    def calls_elsewhere(self, call: cst.Call) -> Iterator[tuple[SemanticModel, InnerCall]]:
+        """The calls that a helper in another file makes, each with its file.
 
-    def is_guarded(self, effect: Effect) -> bool:
+        `summaries.effects_of` would work out every call's receiver in every frame, which costs too much to ask of all
+        that `forward` calls.
+        """
+        callee = self.called_by(call)
+        if callee and not self._model.tree.has(callee.function):
+            inner = islice(self._calls_within(call, None, _DEEPEST_HELPER), _MOST_CALLS)
+            yield from ((home, made) for home, made in inner if home is not self._model)
+
+    def _calls_within(
+        self, call: cst.Call, caller: Frame | None, depth: int
+    ) -> Iterator[tuple[SemanticModel, InnerCall]]:
+        callee = self.called_by(call) if depth else None
+        frame = self._model.calls.enter(call, callee, caller) if callee else None
+        if frame is not None:
+            home = self._model.file_of(frame.callee.function)
+            for made in home.tree.walk(frame.callee.function.body, cst.Call, nested=False):
+                yield home, InnerCall(made, frame)
+                yield from home.analysis(Helpers)._calls_within(made, frame, depth - 1)
+
+    def is_guarded(self, inner: InnerCall) -> bool:
         """Whether it, or a call on the way to it, runs only on some devices."""
-        calls = (effect.call, *(frame.call for frame in (effect.frame.chain() if effect.frame else ())))
+        calls = (inner.call, *(frame.call for frame in inner.frame.chain()))
         return any(self._model.file_of(call).analysis(Devices).is_guarded(call) for call in calls)
 
     @cached_property

@@ -63,10 +63,10 @@ class Placements:
         if found := list(self._made_by(call, None)):
             return [] if self._devices.is_guarded(call) else found
         return [
-            replace(placement, elsewhere=effect.call)
-            for home, effect in self._helpers.effects_elsewhere(call)
-            for placement in home.analysis(Placements)._made_by(effect.call, effect.frame)
-            if not self._helpers.is_guarded(effect) and not home.analysis(Placements)._is_reported(effect.call)
+            replace(placement, elsewhere=inner.call)
+            for home, inner in self._helpers.calls_elsewhere(call)
+            for placement in home.analysis(Placements)._made_by(inner.call, inner.frame)
+            if not self._helpers.is_guarded(inner) and not home.analysis(Placements)._is_reported(inner.call)
         ]
 
     def _is_reported(self, call: cst.Call) -> bool:

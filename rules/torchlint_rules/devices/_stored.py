@@ -72,9 +72,9 @@ class StoredTensors:
         if is_factory:
             yield from self._given(call, None)
         elif model.classes.method_around(call):
-            for home, effect in helpers.effects_elsewhere(call):
-                if home.analysis(Devices).creation_without_device(effect.call):
-                    yield from self._given(effect.call, effect.frame)
+            for home, inner in helpers.calls_elsewhere(call):
+                if home.analysis(Devices).creation_without_device(inner.call):
+                    yield from self._given(inner.call, inner.frame)
 
     def _given(self, factory: cst.Call, frame: Frame | None) -> Iterator[tuple[Stored, Place]]:
         made = self._model.file_of(factory).values.of(factory, frame).tensor

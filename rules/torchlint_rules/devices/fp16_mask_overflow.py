@@ -75,9 +75,9 @@ class Fp16MaskOverflow(Rule):
         if overflow := _overflow(self.model, node, None):
             message = f"{overflow.value:g} is too large for float16, so this fails in half precision"
             self.report(overflow.fill, message, self._fix(overflow))
-        for home, effect in self.model.analysis(Helpers).effects_elsewhere(node):
-            overflow = _overflow(home, effect.call, effect.frame)
-            if overflow and not _runs_in_a_module(home, effect.call) and not _is_for_some_dtypes(self.model, node):
+        for home, inner in self.model.analysis(Helpers).calls_elsewhere(node):
+            overflow = _overflow(home, inner.call, inner.frame)
+            if overflow and not _runs_in_a_module(home, inner.call) and not _is_for_some_dtypes(self.model, node):
                 message = f"`{CallSite(node).name}` fills with {overflow.value:g}, so this fails in half precision"
                 self.report(node, message, None, self.related(overflow.fill, "this is too large for float16"))
                 return
