@@ -5,7 +5,6 @@ import pytest
 from tests.linting import check, fix, lint
 from tests.rules.test_device_safety import stores
 from tests.rules.test_devices import module
-from torchlint.findings import Elsewhere
 
 CODES = "TL201,TL202,TL203,TL204"
 TOOLS = """\
@@ -53,9 +52,8 @@ def test_a_helper_in_another_file_is_reported_at_the_call(body, path):
 
 def test_the_finding_points_into_the_other_file(path):
     (found,) = lint(module("return x + ramp(3)", top=IMPORT), CODES, path)
-    place = found.related[-1].place
-    assert isinstance(place, Elsewhere)
-    assert (place.path.endswith("tools.py"), place.start.row) == (True, 2)
+    made = found.related[-1]
+    assert (made.path.endswith("tools.py"), made.place.start.row) == (True, 2)
 
 
 @pytest.mark.parametrize(

@@ -81,15 +81,13 @@ class MissingDevice(Rule):
 
     def _report(self, node: cst.Call, placement: Placement, paths: FlowPaths) -> None:
         fault, places = "makes a tensor on the CPU", [self.related(*paths.mismatches[0].note)]
+        name = CallSite(node).name
         if placement.elsewhere:
             places.append(self.related(placement.elsewhere, "it is made here"))
         elif isinstance(placement.cause, DeviceArgument):
             fault = f"gets no `{placement.cause.param.name.value}`, so it {fault}"
-        name = (
-            placement.cause.name
-            if isinstance(placement.cause, CallSite) and not placement.elsewhere
-            else CallSite(node).name
-        )
+        elif isinstance(placement.cause, CallSite):
+            name = placement.cause.name
         severity = of_cpu_tensor(self.model, node)
         fix = self.model.analysis(PlacementFixes).for_placement(placement, paths)
         self.report(node, f"`{name}` {fault}, which {consequence(severity)}", fix, *places, severity=severity)
