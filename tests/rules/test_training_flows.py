@@ -69,6 +69,7 @@ TWO = "both = {k: torch.optim.SGD(other[k].parameters()) for k in 'gd'}"
         ("TL606", "SGD | for x in data: | >BACK | >STEP | >x.grad.data *= 0"),
         ("TL606", "SGD | for x in data: | >BACK | >STEP | >x.grad[:] = 0"),
         ("TL606", "SGD | for x in data: | >BACK | >STEP | >x.grad.data = other"),
+        ("TL606", "SGD | for x in data: | >BACK | >x.grad.data.clamp_(-1, 1) | >STEP!"),
         ("TL606", "SGD | for x in data: | >BACK | >STEP | >del x.grad"),
         ("TL606", "SGD | for x in data: | >BACK | >STEP | >x.grad, other.grad = None, None"),
         ("TL608", f"options = dict(sampler=SAMPLER(data))! | loader = LOADER(data, **options) | {PASSES}"),
@@ -159,6 +160,30 @@ def test_a_helper_counts_in_any_file(code, helper, caller, is_imported, tmp_path
     body = textwrap.indent(caller.replace("# here", f"# expect: {code}"), "    ")
     head = "from tools import helper" if is_imported else helper
     check(f"{IMPORTS}{head}\ndef fit(net, opt, data):\n{body}", code, tmp_path / "train.py")
+
+
+@pytest.mark.parametrize(
+    ("step", "mark"), [("best = copy.deepcopy(self.net)", "  # expect: TL609"), ("self.renew()", "")]
+)
+def test_a_model_that_is_replaced_in_the_loop_starts_afresh(step, mark):
+    trainer = f"""
+        import copy, torch
+        class Trainer:
+            def renew(self):
+                self.net = torch.nn.Dropout()
+
+            def score(self):
+                self.net.eval()
+
+            def fit(self, data):
+                for x in data:
+                    self.net(x).backward()
+                    self.optimizer.step()
+                    self.score(){mark}
+                    {step}
+                self.net = best
+        """
+    check(trainer, "TL609")
 
 
 def test_a_loader_from_another_file_is_reported_at_the_call(tmp_path):

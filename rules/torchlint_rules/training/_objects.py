@@ -118,10 +118,17 @@ class Objects:
         attributes = (alias for alias in referent.aliases if isinstance(alias.node, cst.Attribute))
         owners = (beside(alias, cst.ensure_type(alias.node, cst.Attribute).value) for alias in attributes)
         picks = (pick for whole in (place, *owners) for pick in self.referent(whole).picks if pick.path[0].name is None)
-        made = (source for source in referent.sources if isinstance(source.node, cst.Call))
+        makers = (source for source in referent.sources if isinstance(source.node, cst.Call))
+        made = (maker for maker in makers if not any(self._is_outside(step, loop) for step in maker.trail()))
         calls = {effect.call for effect in self._model.summaries.effects_within(loop.body).in_order}
         sites = (call_path(origin)[0] for origin in (*made, *picks))
         return any(site in calls or self._model.tree.is_inside(site, loop) for site in sites)
+
+    def _is_outside(self, place: Place, loop: Loop) -> bool:
+        """Whether it is in the loop's function, but before or after the loop."""
+        tree, function_around = self._model.tree, self._model.scopes.function_around
+        is_beside = tree.has(place.node) and function_around(place.node) is function_around(loop)
+        return is_beside and not tree.is_inside(place.node, loop)
 
     def _is_repeated(self, place: Place) -> bool:
         """Whether a loop or comprehension runs the expression, or a call on the way to it."""

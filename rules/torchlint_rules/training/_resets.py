@@ -21,6 +21,8 @@ from torchlint_rules.training._escapes import Escapes
 from torchlint_rules.training._objects import Objects
 from torchlint_rules.training._optimizers import Optimizers
 
+_ONLY_LIMIT = ("clamp_", "clip_", "nan_to_num_")
+
 
 class _Body(NamedTuple):
     escapes: Escapes
@@ -97,6 +99,6 @@ class GradientResets:
         if call:
             return not home.flow.goes_on(node) and not home.call_to(call, "builtins.print")
         if isinstance(parent, cst.Attribute):
-            return parent.attr.value.endswith("_")
+            return parent.attr.value.endswith("_") and parent.attr.value not in _ONLY_LIMIT
         is_target = getattr(parent, "target", None) is node or home.scopes.binding_at(node) is not None
         return not place.path and is_target
