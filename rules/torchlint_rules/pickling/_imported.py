@@ -4,10 +4,11 @@
     self.gate = make_gate()    # the lambda that `make_gate` returns arrives at this call
     self.act = TABLE[name]     # those in the table arrive at `TABLE`
 
-What a constructor makes for its own object is left out: that is found in the file of its class.
+What a constructor makes for its own object is left out: that is found in the file of its class. So is the result of a
+call that no constructor is near, since reading every imported function would cost more than the rest of the rules.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -27,16 +28,17 @@ class ImportedValues:
     def __init__(self, model: SemanticModel) -> None:
         self._model = model
 
-    @cached_property
-    def calls(self) -> list[cst.Call]:
-        """The calls, outside any `forward`, of imported functions and of methods inherited from another file."""
-        calls = self._model.tree.nodes(cst.Call)
-        return [call for call in calls if self._is_imported(call.func) and not self._model.in_forward(call)]
+    def calls_in(self, scopes: Iterable[cst.CSTNode]) -> list[cst.Call]:
+        """Those of imported functions, and of methods inherited from another file, in some functions or the module."""
+        wanted = set(scopes)
+        calls = self._model.tree.nodes(cst.Call) if wanted else ()
+        return [call for call in calls if self._scope_of(call) in wanted and self._is_imported(call.func)]
 
     @cached_property
     def arrivals(self) -> list[Produced]:
         """Those that are kept or passed on. An imported `def` is its own source."""
-        entrances = (*filter(self._is_used, self.calls), *self._imported_reads())
+        calls = filter(self._is_used, self.calls_in(self._constructing_code()))
+        entrances = (*calls, *self._imported_reads())
         return [made for entrance in entrances for made in self._arrivals_at(entrance)]
 
     def _arrivals_at(self, entrance: cst.BaseExpression) -> Iterator[Produced]:
@@ -59,6 +61,18 @@ class ImportedValues:
         for source in dict.fromkeys(source.place for source in search.run().sources):
             if not _is_in_a_constructor(source):
                 yield Produced(source, Place(entrance, source.within))
+
+    def _constructing_code(self) -> list[cst.CSTNode]:
+        """Each `__init__`, the functions that one names, and the top level of a file of modules."""
+        tree = self._model.tree
+        functions = tree.nodes(cst.FunctionDef)
+        initialisers = (function for function in functions if function.name.value == "__init__")
+        named = {name.value for initialiser in initialisers for name in tree.nodes(cst.Name, initialiser)}
+        top_level = [tree.module] if self._model.defines_modules else []
+        return [*top_level, *(function for function in functions if function.name.value in named)]
+
+    def _scope_of(self, node: cst.CSTNode) -> cst.CSTNode:
+        return self._model.scopes.function_around(node) or self._model.tree.module
 
     def _imported_reads(self) -> Iterator[cst.BaseExpression]:
         """Other than those that are just called."""

@@ -24,6 +24,7 @@ from torchlint.syntax import nodes
 from torchlint_rules.pickling._feasibility import is_feasible
 from torchlint_rules.pickling._imported import ImportedValues
 
+ORDERINGS = (cst.LessThan, cst.LessThanEqual, cst.GreaterThan, cst.GreaterThanEqual)
 _STATE_DICT = "state_dict"
 _SHALLOW_COPIES = names("builtins.dict collections.OrderedDict copy.copy")
 _TYPE_TESTS = names("isinstance is_tensor hasattr type")
@@ -70,13 +71,15 @@ def stores_of_live_state(model: SemanticModel) -> Iterator[StateStore]:
 
 
 def _state_dicts(model: SemanticModel) -> Iterator[tuple[Place, cst.BaseExpression]]:
-    """The calls in this file, and those in the imported helpers that it calls, each with its receiver."""
+    """With their receivers: the calls in this file, and those in the imported helpers of code that compares numbers."""
     tree = model.tree
     for method in filter(model.scopes.is_read, tree.attributes_named(_STATE_DICT)):
         aliases = [method] if tree.call_of(method) else (at.node for at in model.flow.forward(method) if not at.path)
         calls = filter(None, map(tree.call_of, aliases))
         yield from ((Place(call, (ANY_ENTRY,)), method.value) for call in calls)
-    for call in model.analysis(ImportedValues).calls:
+    orderings = (link for link in tree.nodes(cst.ComparisonTarget) if isinstance(link.operator, ORDERINGS))
+    rankers = {model.scopes.function_around(link) or tree.module for link in orderings}
+    for call in model.analysis(ImportedValues).calls_in(rankers):
         homes = (model.file_of(callee.function) for callee in model.calls.callees(call).all)
         is_promising = any(home.tree.mentions(_STATE_DICT) for home in homes)
         for effect in model.summaries.effects_of([call]).in_order if is_promising else ():

@@ -19,9 +19,7 @@ from torchlint.semantic.index.scopes import Binding, BindingKind
 from torchlint.semantic.index.use_def import Variable
 from torchlint.semantic.index.writes import key_read_by
 from torchlint.syntax import nodes
-from torchlint_rules.pickling._live_state import StateStore
-
-_ORDERINGS = (cst.LessThan, cst.LessThanEqual, cst.GreaterThan, cst.GreaterThanEqual)
+from torchlint_rules.pickling._live_state import ORDERINGS, StateStore
 
 
 class Rounds:
@@ -103,7 +101,7 @@ class Rounds:
         return is_looked_up or (binding is not None and self._home.tree.statement_of(binding.node) in self.loops)
 
     def _ranks(self, comparison: cst.Comparison) -> bool:
-        if not any(isinstance(link.operator, _ORDERINGS) for link in comparison.comparisons):
+        if not any(isinstance(link.operator, ORDERINGS) for link in comparison.comparisons):
             return False
         sides = (comparison.left, *(link.comparator for link in comparison.comparisons))
         return not any(map(self._counts_rounds, sides))

@@ -53,7 +53,7 @@ class LambdaOnModule(Rule):
 
     Classes that define `__getstate__` or `__reduce__`, a `functools.partial` of a global function, and functions that
     are used at once, as by `self.apply` or `key=`. One that is passed to a constructor counts only if that is seen to
-    keep it. So does only what `__init__` stores, itself or through helpers, and not what its caller passes in.
+    keep it. What a module stores after `__init__`, or is given by code other than a module's `__init__`, is left out.
 
     ## Fix safety
 
