@@ -232,3 +232,10 @@ def test_a_loss_that_is_only_one_choice_is_not_safely_detached():
         """
     )
     assert [found.fix.is_safe for found in lint(source, "TL602")] == [False]
+
+
+def test_a_model_with_many_parts_is_still_switched_back():
+    parts = "".join(f"        self.part{number} = nn.Dropout()\n" for number in range(200))
+    net = f"class Net(nn.Module):\n    def __init__(self):\n{parts}"
+    loop = "for x in data:\n    net.train()\n    net(x).backward()\n    opt.step()\n    net.eval()"
+    check(f"{net}def make():\n    return Net()\nnet = make().cuda()\n{SGD}\n{loop}", "TL609")

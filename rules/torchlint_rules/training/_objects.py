@@ -83,7 +83,7 @@ class Objects:
         if key not in self._contents:
             start = Place(place.node, frame=place.frame)
             search = self._model.flow.backward(start, wrappers=True, into_containers=True, budget=_CONTENTS_BUDGET)
-            self._contents[key] = frozenset(
+            self._contents[key] = self.referent(place).identities.union(
                 source.identity for source in search.run().sources if not nodes.is_none(source.place.node)
             )
         return self._contents[key]

@@ -3,6 +3,7 @@ import libcst as cst
 from torchlint.api import CallSite, Rule, SemanticModel, selectors
 from torchlint.knowledge import training
 from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.resolve.functions import named_class
 from torchlint.semantic.resolve.names import IN_FILE
 from torchlint.syntax import nodes
 from torchlint_rules.training._actions import Act, Actions
@@ -62,7 +63,7 @@ class SamplerMissingSetEpoch(Rule):
 
     @classmethod
     def applies_to(cls, model: SemanticModel) -> bool:
-        return not model.tree.mentions("set_epoch")
+        return not model.tree.mentions("set_epoch") and model.analysis(Actions).is_torch
 
     def visit_Call(self, node: cst.Call) -> None:
         if sampler := self.model.call_to(node, training.DISTRIBUTED_SAMPLER):
@@ -90,7 +91,8 @@ class SamplerMissingSetEpoch(Rule):
         path = (model.names.qualified(call.func) or "").rpartition(IN_FILE)[0]
         function = model.scopes.function_around(call)
         loops = (*self.tree.nodes(cst.For, function)[-1:], *self.tree.nodes(cst.While, function)[-1:])
-        return path not in ("", model.path) and any(self.tree.precedes(call, loop) for loop in loops)
+        is_before_loop = any(self.tree.precedes(call, loop) for loop in loops)
+        return is_before_loop and path not in ("", model.path) and named_class(model, call.func) is None
 
     def _shuffles(self, sampler: Place) -> bool:
         site = CallSite(cst.ensure_type(sampler.node, cst.Call))

@@ -1,10 +1,10 @@
 from functools import cached_property
-from itertools import islice
 
 import libcst as cst
 
 from torchlint.api import Rule, Severity, selectors
 from torchlint.semantic.index.loops import Loop
+from torchlint.semantic.resolve.functions import named_class
 from torchlint.semantic.resolve.names import IN_FILE
 from torchlint_rules.training._actions import BACKWARD_METHODS
 from torchlint_rules.training._train_mode import TrainingLoop
@@ -94,10 +94,12 @@ class StuckInEval(Rule):
         if self._has_backward:
             return True
         imported = (call for call in self.tree.nodes(cst.Call, loop.body) if call.args and self._is_imported(call))
-        return len(list(islice(imported, 2))) + self.tree.mentions("eval") >= 2
+        callees = {self.tree.text(call.func) for call in imported}
+        return len(callees) + self.tree.mentions("eval") >= 2 and not self.model.classes.module_method_around(loop)
 
     def _is_imported(self, call: cst.Call) -> bool:
-        return (self.model.names.qualified(call.func) or "").rpartition(IN_FILE)[0] not in ("", self.model.path)
+        path = (self.model.names.qualified(call.func) or "").rpartition(IN_FILE)[0]
+        return path not in ("", self.model.path) and named_class(self.model, call.func) is None
 
     @cached_property
     def _has_backward(self) -> bool:
