@@ -80,3 +80,12 @@ def test_a_value_that_may_be_an_array_is_compared_only_if_it_is_a_string(test, r
 )
 def test_it_is_an_error_when_a_string_is_seen_to_be_made_at_run_time(code, severity):
     assert [found.severity for found in lint(snippet(code), "TL401")] == [severity]
+
+
+def test_the_safe_fix_of_a_parameter_still_takes_an_array_from_another_file():
+    import numpy
+
+    namespace = {}
+    exec(fix("import numpy\ndef is_auto(w):\n    return w is 'auto'\n", "TL401", unsafe=False), namespace)
+    assert namespace["is_auto"](numpy.array(["auto", "other"])) is False
+    assert namespace["is_auto"]("AUTO".lower()) is True

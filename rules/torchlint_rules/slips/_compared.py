@@ -5,6 +5,7 @@ weights * 2                # `weights` may be an array, which `==` compares elem
 """
 
 from collections.abc import Iterator
+from enum import Enum, auto
 
 import libcst as cst
 
@@ -55,16 +56,44 @@ def may_be_array(model: SemanticModel, node: cst.BaseExpression, *, from_any_cal
     sources = model.flow.sources(node)
     if is_string(model, node) or all(_builds(model, source) for source in sources):
         return False
-    reads = _reads_alike(model, node)
-    search = model.flow.forward(next(reads, node), callers=False)
-    for read in reads:
-        search.add(Place(read))
-    uses = [place.node for place in search if not place.path and model.tree.has(place.node)]
-    if any(_is_used_as_string(model, use) and not model.guards.around(use) for use in uses):
+    usage = model.analysis(_Usages).of(node)
+    if usage is _Usage.AS_STRING:
         return False
-    if from_any_caller and _works_with_arrays(model) and any(_is_parameter(model, at.node) for at in sources):
-        return True
-    return not search.is_complete or not all(_suits_a_string(model, use) for use in uses)
+    is_given = from_any_caller and _works_with_arrays(model) and any(_is_parameter(model, at.node) for at in sources)
+    return is_given or usage is _Usage.OTHER
+
+
+class _Usage(Enum):
+    AS_STRING = auto()
+    """A method of strings is always called on it."""
+    ONLY_COMPARED = auto()
+    """Or shown."""
+    OTHER = auto()
+
+
+class _Usages:
+    """What the file does with a value. A variable that is compared many times is searched once."""
+
+    def __init__(self, model: SemanticModel) -> None:
+        self._model = model
+        self._known: dict[object, _Usage] = {}
+
+    def of(self, node: cst.BaseExpression) -> _Usage:
+        key = node.attr.value if isinstance(node, cst.Attribute) else tuple(self._model.bindings(node)) or node
+        if key not in self._known:
+            self._known[key] = self._find(node)
+        return self._known[key]
+
+    def _find(self, node: cst.BaseExpression) -> _Usage:
+        model, reads = self._model, _reads_alike(self._model, node)
+        search = model.flow.forward(next(reads, node), callers=False)
+        for read in reads:
+            search.add(Place(read))
+        uses = [place.node for place in search if not place.path and model.tree.has(place.node)]
+        if any(_is_used_as_string(model, use) and not model.guards.around(use) for use in uses):
+            return _Usage.AS_STRING
+        is_plain = search.is_complete and all(_suits_a_string(model, use) for use in uses)
+        return _Usage.ONLY_COMPARED if is_plain else _Usage.OTHER
 
 
 def _may_be_sentinel(model: SemanticModel, node: cst.BaseExpression) -> bool:
