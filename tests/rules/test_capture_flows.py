@@ -149,6 +149,11 @@ HELPED = {
     ),
     "converts": ("def run(t):\n    return t.max().item()", forward("return x / run(x)"), "TL304"),
     "converts for a log": ("def run(t):\n    return t.max().item()", forward("print(run(x))\nreturn x"), None),
+    "converts what is no tensor": (
+        "def run(t):\n    return t if isinstance(t, torch.Tensor) else torch.tensor(float(t))",
+        forward("return x / run(x.max())"),
+        None,
+    ),
     "converts a constant": ("def run(t):\n    return t.max().item()", forward("return x / run(torch.ones(2))"), None),
 }
 

@@ -34,6 +34,7 @@ _TESTS = names("equal allclose is_nonzero")
 _ON_NUMBERS = _NUMBERS | names("abs min max round sum any all", "builtins.")
 _REDUCTIONS = {name for name, operation in tensors.OPERATIONS.items() if operation.result is Result.REDUCED} | {"norm"}
 _TAKE_NO_CONTENTS = names("to type_as expand_as view_as reshape_as")
+_TYPE_TESTS = ("builtins.isinstance", "torch.is_tensor")
 _FLAGS = Lattice(False, False)
 
 
@@ -95,6 +96,8 @@ class Contents:
         return Conversion(f"{name}()", dependence) if dependence else None
 
     def is_tensor(self, place: Place) -> bool:
+        if _is_known_not_to_be_a_tensor(self._home(place), place.node):
+            return False
         value = self._value(place)
         if value.is_tensor() or not _may_be_tensor(value):
             return value.is_tensor()
@@ -275,6 +278,18 @@ class Contents:
             yield from (self._of_truth(item), item)
         elif name in _ON_NUMBERS:
             yield from given
+
+
+def _is_known_not_to_be_a_tensor(model: SemanticModel, node: cst.BaseExpression) -> bool:
+    """Whether it is a variable under the likes of `if not isinstance(node, torch.Tensor)`."""
+    for condition in model.guards.around(node) if isinstance(node, cst.Name) else ():
+        test = None if condition.holds else model.call_to(condition.test, _TYPE_TESTS)
+        given = [argument.value for argument in test.node.args] if test else []
+        if given and nodes.dotted(given[0]) == nodes.dotted(node):
+            types = (name.value for kinds in given[1:] for name in model.tree.walk(kinds, cst.Name))
+            if len(given) == 1 or "Tensor" in types:
+                return True
+    return False
 
 
 def _key(place: Place) -> Hashable:
