@@ -83,7 +83,7 @@ class Recording:
         function = self.left_by(place)
         is_yielded = isinstance(self.model.file_of(place.node).tree.parent(place.node), cst.Yield)
         for call in self.callers.get(function, ()) if function else ():
-            yield Place(call, (ANY_ITEM, *place.path) if is_yielded else place.path)
+            yield Place(call, (ANY_ITEM, *place.path) if is_yielded else place.path, previous=place)
 
 
 @dataclass(eq=False)

@@ -160,6 +160,9 @@ class Closure:
 
     def _hold_owners(self, called: Place) -> bool:
         """Note the modules whose methods a variable stands for, as after `run = model.encode`, if any."""
+        method = self._value(called).only(Callee) if isinstance(called.node, cst.Attribute) else None
+        if method and nodes.last_name(getattr(method.function, "name", None)) == nodes.last_name(called.node):
+            return False
         owners = [
             owner
             for source in self._model.flow.sources(Place(called.node, frame=called.frame), callers=True)

@@ -151,7 +151,9 @@ class Contents:
         """Of an expression that may be a tensor: the most that any of what it is made from has."""
         found = Dependence.NONE
         search = self._flow.backward(Place(start.node, frame=start.frame), fields=False)
+        visited = []
         for place in search:
+            visited.append(place)
             value = self._value(place)
             if place.path and value.is_tensor(Confidence.LIKELY):
                 findings: Iterable[_Finding] = [place.then(place.node, ())]
@@ -169,7 +171,11 @@ class Contents:
                 else:
                     found = max(found, finding)
             if found is Dependence.INPUT:
+                # All that lies between is made from the input too.
+                self._dependences.update((_key(step), found) for step in place.trail() if not step.path)
                 break
+        if found is Dependence.NONE and search.is_complete:
+            self._dependences.update((_key(place), found) for place in visited if not place.path)
         self._dependences[_key(start)] = found
         return found
 
@@ -229,7 +235,13 @@ class Contents:
             return self._readings[_key(start)]
         found: Readings = {}
         search = self._flow.backward(start, fields=False, skip=self._runs_beforehand)
+        visited = []
         for place in search:
+            visited.append(place)
+            if not place.path and _key(place) in self._readings:
+                found |= self._readings[_key(place)]
+                search.prune()
+                continue
             if self._value(place).is_tensor(Confidence.LIKELY) or runs_a_module(self._home(place), place.node):
                 search.prune()
                 continue
@@ -238,6 +250,8 @@ class Contents:
                     search.add(finding)
                 elif finding:
                     found[place.node] = max(finding, found.get(place.node, finding))
+        if not found and search.is_complete:
+            self._readings.update((_key(place), found) for place in visited if not place.path)
         self._readings[_key(start)] = found
         return found
 

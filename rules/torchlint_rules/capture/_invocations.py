@@ -14,13 +14,15 @@ from typing import NamedTuple
 import libcst as cst
 
 from torchlint.api import SemanticModel
-from torchlint.knowledge import layers
+from torchlint.knowledge import layers, tensors
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.infer.values import AbstractValue, Instance, Primitive, Value
 from torchlint.semantic.resolve.functions import Callee, call_method, is_super, method_of
 from torchlint.semantic.resolve.names import IN_FILE
 
 _HOLDERS = layers.MODULE_CONTAINERS | layers.WRAPPER_LAYERS
+_TENSOR_METHODS = frozenset({*tensors.OPERATIONS, *tensors.TENSOR_ONLY_ATTRIBUTES, *tensors.NUMBER_METHODS, "size"})
+_BUDGET = 400
 _ITERATORS = ("children", "named_children")
 
 
@@ -40,7 +42,7 @@ def invoked_by(model: SemanticModel, called: Place, own: Instance | None = None)
         return
     is_own = is_super(node.value) or home.classes.class_of_self(node.value)
     owners = home.values.of(node.value, called.frame)
-    if owners.tensor and not any(owners.of_kind(Instance)):
+    if (owners.tensor or node.attr.value in _TENSOR_METHODS) and not is_own and not any(owners.of_kind(Instance)):
         return
     if not is_own:
         method = "forward" if node.attr.value == "__call__" else node.attr.value
@@ -72,7 +74,7 @@ def _run_by(model: SemanticModel, value: Value, name: str) -> Iterator[Invocatio
 
 def _callables(model: SemanticModel, start: Place, own: Instance | None) -> list[Value]:
     found: dict[Value, None] = {}
-    search = model.flow.backward(start, callers=True, wrappers=True, into_containers=True)
+    search = model.flow.backward(start, callers=True, wrappers=True, into_containers=True, budget=_BUDGET)
     for place in search:
         home = model.file_of(place.node)
         if not place.path:
@@ -96,6 +98,8 @@ def _callables(model: SemanticModel, start: Place, own: Instance | None) -> list
 
 def _is_vague(value: AbstractValue) -> bool:
     """Whether it may be, or hold, a module that it doesn't name. A container may have been added to."""
+    if value.tensor and not any(value.of_kind(Instance)):
+        return False
     modules = (module for module in value.of_kind(Instance) if module.is_module and not module.is_scripted)
     return Primitive.UNKNOWN in value or any(
         module.cls is None or module.name == layers.MODULE or module.members for module in modules

@@ -7,7 +7,7 @@
 It is a forward search, through value flow and through computations. At its limit the answer is no.
 """
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 import libcst as cst
 
@@ -17,16 +17,35 @@ from torchlint_rules.capture._captured import Recording
 from torchlint_rules.capture._computations import consumer_of, runs_a_module, runs_only_helpers
 
 
-def feeds_output(recording: Recording, start: cst.BaseExpression) -> bool:
-    model = recording.model
-    search = model.flow.forward(start, through=recording.results, callers=False, fields=False)
-    for place in search:
-        function = recording.left_by(place)
-        if function and recording.is_boundary(function):
-            return True
-        for result in _computed_from(model.file_of(place.node), place):
-            search.add(result)
-    return False
+class Outputs:
+    """For the code of one recording. It remembers what each search shows about the places on its way."""
+
+    def __init__(self, recording: Recording) -> None:
+        self._recording = recording
+        self._known: dict[Hashable, bool] = {}
+
+    def are_fed_by(self, start: cst.BaseExpression) -> bool:
+        recording, model = self._recording, self._recording.model
+        search = model.flow.forward(start, through=recording.results, callers=False, fields=False)
+        visited = []
+        for place in search:
+            function, known = recording.left_by(place), self._known.get(_key(place))
+            if known or (function and recording.is_boundary(function)):
+                self._known.update(dict.fromkeys(map(_key, place.trail()), True))
+                return True
+            visited.append(place)
+            if known is False:
+                search.prune()
+            else:
+                for result in _computed_from(model.file_of(place.node), place):
+                    search.add(result)
+        if search.is_complete:
+            self._known.update(dict.fromkeys(map(_key, visited), False))
+        return False
+
+
+def _key(place: Place) -> Hashable:
+    return place.node, place.path, place.frame
 
 
 def _computed_from(model: SemanticModel, place: Place) -> Iterator[Place]:

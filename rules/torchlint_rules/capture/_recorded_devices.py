@@ -18,6 +18,9 @@ from torchlint_rules.capture._captured import CapturedFunction, Recording
 from torchlint_rules.capture._computations import consumer_of, operands
 from torchlint_rules.capture._contents import Contents
 
+_BUDGET = 150
+"""An index is used near where it is made."""
+
 
 class RecordedDevice(NamedTuple):
     site: CallSite
@@ -74,7 +77,7 @@ def _is_only_an_index(recording: Recording, made: cst.Call) -> bool:
     model, is_index = recording.model, False
     partners: list[Place] = []
     derived: set[cst.BaseExpression] = set()
-    search = model.flow.forward(made, through=recording.results, callers=False)
+    search = model.flow.forward(made, through=recording.results, callers=False, budget=_BUDGET)
     for place in search:
         home, node = model.file_of(place.node), place.node
         derived.add(node)

@@ -8,7 +8,7 @@ from torchlint.syntax import nodes
 from torchlint_rules.capture._captured import CapturedFunction
 from torchlint_rules.capture._captured_code import EXPORT, TRACE, CapturedCodeRule, Hazard
 from torchlint_rules.capture._contents import Contents, Dependence
-from torchlint_rules.capture._outputs import feeds_output
+from torchlint_rules.capture._outputs import Outputs
 
 # `torch.export` turns what these give into symbols.
 _EXPORTABLE = (".item()", ".tolist()")
@@ -72,13 +72,14 @@ class TensorValueFrozen(CapturedCodeRule):
     )
 
     def hazards(self, code: CapturedFunction, contents: Contents) -> Iterator[Hazard]:
+        outputs = Outputs(code.recording)
         for node in code.nodes():
             if isinstance(node, cst.Call) and (conversion := contents.conversion(Place(node))):
                 outer = self._number_made_of(code, node) if conversion.name == ".item()" else None
                 targets = {TRACE} if conversion.dependence is Dependence.INPUT else set()
                 if outer or conversion.name not in _EXPORTABLE:
                     targets.add(EXPORT)
-                if targets & code.targets and feeds_output(code.recording, outer or node):
+                if targets & code.targets and outputs.are_fed_by(outer or node):
                     name = f"{nodes.dotted(outer.func)}()" if outer else conversion.name
                     yield Hazard(outer or node, f"takes a tensor's value out with `{name}`", targets)
 
