@@ -146,6 +146,7 @@ LOSSES = "total = 0\nfor x in data:\n    loss = F.l1_loss(net(x), x)\n    loss.b
         ),
         ("TL609", "def helper(n):\n    n.eval()", f"{TRAIN}\n    helper(net)  # here"),
         ("TL609", "def helper(n):\n    n.eval()\n    n.train()", f"{TRAIN}\n    helper(net)"),
+        ("TL609", "def helper(n, path=None):\n    if path:\n        n.eval()", f"{TRAIN}\n    helper(net)"),
         ("TL609", "def helper(n):\n    print(n)", f"{TRAIN}\n    net.eval()  # here\n    helper(net)"),
         ("TL609", "def helper(n):\n    unseen(n)", f"{TRAIN}\n    net.eval()\n    helper(net)"),
         (

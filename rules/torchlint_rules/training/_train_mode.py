@@ -10,6 +10,7 @@ all of them are known, and the model escapes in none.
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import libcst as cst
@@ -82,19 +83,22 @@ class TrainingLoop:
             loops.common_loop(backward.site, evaluation.site) is self._loop
             and loops.follows(backward.site, evaluation.site)
             and loops.can_reach_within_loop(evaluation.site, backward.site)
+            and not self._is_optional(evaluation)
             and not may_run_once(self._model, evaluation.site, self._loop)
             and (self._actions.is_torch or self._model.file_of(backward.call).analysis(Actions).is_torch)
         )
 
-    def _name_of(self, module: Place) -> str:
-        aliases = self._objects.referent(module).aliases
-        body, tree = body_around(self._model, self._loop), self._model.tree
-        named = [alias.node for alias in aliases if nodes.dotted(alias.node)]
-        here = (node for node in named if tree.has(node) and body_around(self._model, node) is body)
-        return nodes.dotted(next(here, named[0] if named else None)) or self._text(module.node)
+    def _is_optional(self, evaluation: Action) -> bool:
+        """Whether a helper does it only under a condition, which its caller's settings may rule out."""
+        home = self._model.file_of(evaluation.call)
+        return evaluation.subject.frame is not None and bool(home.guards.around(evaluation.call, early_exits=False))
 
-    def _text(self, node: cst.BaseExpression) -> str:
-        return " ".join(self._model.file_of(node).tree.text(node).split())
+    def _name_of(self, module: Place) -> str:
+        aliases = (alias.node for alias in self._objects.referent(module).aliases)
+        callees = (module_called(run.call) for run in self._runs_of(module))
+        here = (node for node in chain(aliases, callees) if self._model.tree.is_inside(node, self._loop))
+        named = next(here, module.node)
+        return " ".join(self._model.file_of(named).tree.text(named).split())
 
     def _may_switch_back(self, module: Place) -> bool:
         wakes = (self._may_wake(action.subject, module) for action in self._actions.among(self._effects, Act.TRAIN))

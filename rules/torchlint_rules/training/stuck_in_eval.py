@@ -56,8 +56,8 @@ class StuckInEval(Rule):
     ## Not reported
 
     A model that the loop hands to code outside the project, which may switch it back; `eval()` on another model, a copy
-    or a part of this one; a model that is put in evaluation mode before it is trained; and an `eval()` that may run
-    only in the last iteration.
+    or a part of this one; a model that is put in evaluation mode before it is trained; an `eval()` that may run
+    only in the last iteration; and one that a helper calls only under a condition.
 
     ## Fix safety
 
