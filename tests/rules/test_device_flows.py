@@ -81,6 +81,7 @@ def test_an_attribute_from_a_helper_in_another_file(value, path):
         "nowhere = None\nreturn x + torch.ones(3, device=nowhere)  # expect: TL202",
         "where, _ = 'cuda', 1\nreturn x + torch.ones(3, device=where)  # expect: TL201",
         "best = torch.ones(3, 3).max(0).values  # expect: TL202\nreturn x + best[None]",
+        "axis = 0\nreturn x + torch.ones(3, 3).sum(axis)  # expect: TL202",
         "first, second = torch.ones(2, 3)  # expect: TL202\nreturn x + second",
         "options = {'fill': -1e9}\nreturn x.masked_fill(x > 0, options['fill'])  # expect: TL204",
     ],

@@ -113,7 +113,7 @@ class Application:
         if nodes.literal(self.argument("keepdim", 2)) is True:
             rank = tensor.rank
         else:
-            one_dim = nodes.number_value(dim) is not None
+            one_dim = operand(dim).literal is not None
             rank = tensor.rank - 1 if one_dim and tensor.rank and tensor.rank > 0 else None
         result = AbstractValue.of(tensor.with_rank(rank))
         return AbstractValue.of(Container((result, result), True)) if self.name in ("max", "min", "median") else result
