@@ -126,7 +126,7 @@ def unused_imports(source):
 def can_offer_a_safe_fix(rule):
     """Whether `Fix.safe` is written in the rule's file, or in a builder of fixes that it calls, however indirectly."""
     file = Path(inspect.getfile(rule))
-    builders = [*Path(torchlint.fixes.__file__).parent.rglob("*.py"), *file.parent.glob("_*.py")]
+    builders = [*Path(torchlint.edits.__file__).parent.rglob("*.py"), *file.parent.glob("_*.py")]
     pending, seen = [(file, parsed(file))], set()
     while pending:
         home, code = pending.pop()
