@@ -270,3 +270,14 @@ def test_each_harmless_way_gives_one_finding(way, tmp_path):
 def test_a_load_has_no_fix_if_a_helper_needs_an_object(findings, use, expected):
     found = findings("TL105", f"def read(saved):\n    return {use}\n", "read(torch.load('a'))\n", target_torch=(2, 0))
     assert safety(found) == [expected]
+
+
+@pytest.mark.parametrize(("calls", "count"), [("", 1), ("Apply()\nApply(F.relu)", 1), ("Apply(F.relu)", 0)])
+def test_a_default_counts_unless_every_call_replaces_it(calls, count):
+    assert len(lint(HEAD + APPLY.replace("self, fn", "self, fn=lambda x: x") + calls, "TL103")) == count
+
+
+def test_identity_is_safe_beside_a_module_of_the_project():
+    block = f"{APPLY}    def forward(self, x):\n        return self.fn(x)\n"
+    user = net("self.f = Apply(F.relu) if wide else lambda x: x", "    def forward(self, x): return self.f(x)")
+    assert safety(lint(HEAD + block + user, "TL103")) == ["safe"]

@@ -31,7 +31,13 @@ def follow_function(
     model: SemanticModel, *starts: Start, fields: bool = True, skip: Callable[[Place], bool] | None = None
 ) -> Search:
     """A forward search that also enters the libraries' objects that keep what they are given."""
-    options = Options(through=partial(_into_library_call, model), skip=skip, wrappers=True, fields=fields)
+
+    def is_left_out(place: Place) -> bool:
+        # In `self.norm(x)` it may be the function or a module, but only the module becomes a method's `self`.
+        is_receiver = not place.path and model.file_of(place.node).classes.class_of_self(place.node) is not None
+        return is_receiver or (skip is not None and skip(place))
+
+    options = Options(through=partial(_into_library_call, model), skip=is_left_out, wrappers=True, fields=fields)
     return Search(model, (place for start in starts for place in _places_of(model, start)), options, forwards=True)
 
 

@@ -54,6 +54,7 @@ class LambdaOnModule(Rule):
     Classes that define `__getstate__` or `__reduce__`, a `functools.partial` of a global function, and functions that
     are used at once, as by `self.apply` or `key=`. One that is passed to a constructor counts only if that is seen to
     keep it. What a module stores after `__init__`, or is given by code other than a module's `__init__`, is left out.
+    So is a parameter's default that all of the file's calls replace.
 
     ## Fix safety
 
@@ -70,7 +71,7 @@ class LambdaOnModule(Rule):
     starts_from = selectors.nodes_of(cst.Module, cst.Lambda, cst.FunctionDef)
 
     def visit_Lambda(self, node: cst.Lambda) -> None:
-        for kept in modules_keeping(self.model, node, ()):
+        for kept in () if self._is_an_unused_default(node) else modules_keeping(self.model, node, ()):
             self._report(node, kept)
 
     def visit_FunctionDef(self, node: cst.FunctionDef) -> None:
@@ -84,6 +85,14 @@ class LambdaOnModule(Rule):
             if isinstance(function, cst.Lambda) or (function and self._is_nested(function)):
                 for kept in modules_keeping(self.model, made.start, [*flow_path(made)[1:], function]):
                     self._report(function, kept)
+
+    def _is_an_unused_default(self, function: cst.Lambda) -> bool:
+        """Whether it is a parameter's default, and all of this file's calls pass something else."""
+        param, owner = self.tree.parent(function), self.tree.enclosing(function, cst.FunctionDef)
+        if not isinstance(param, cst.Param) or owner is None:
+            return False
+        passed = [callee.argument_for(param, call) for call, callee in self.model.calls.callers(owner)]
+        return bool(passed) and function not in passed
 
     def _is_nested(self, function: cst.FunctionDef) -> bool:
         home = self.model.file_of(function)
