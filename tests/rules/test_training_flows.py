@@ -85,6 +85,10 @@ TWO = "both = {k: torch.optim.SGD(other[k].parameters()) for k in 'gd'}"
             "loaders = [LOADER(d, sampler=SAMPLER(d)) for d in data] | for a in loaders: | >for x in a: | >>BACK",
         ),
         ("TL609", f"{EPOCH} | >net, n = model, 1 | >net.eval()!"),
+        (
+            "TL609",
+            "for e in x: | >model.train() | >for i in x: | >>BACK | >>STEP | >>if i == 9 and e % 2: | >>>model.eval()",
+        ),
         ("TL609", f"{EPOCH} | >model.module.eval()!"),
         ("TL609", f"off = False | {EPOCH} | >model.train(mode=off)!"),
         ("TL609", f"{EPOCH} | >model.eval() | >net = model | >net.train()"),

@@ -10,9 +10,15 @@ _APPLIERS = ("builtins.filter", "builtins.map")
 
 def may_run_once(model: SemanticModel, node: cst.CSTNode, loop: Loop) -> bool:
     """Whether a condition may single out one iteration: `epoch == last`, but not `epoch % 5 == 0`."""
+
+    def varies(expression: cst.BaseExpression) -> bool:
+        return model.flow.depends_on(expression, lambda part: model.loops.is_bound_in(part, loop))
+
+    def recurs(test: cst.BaseExpression) -> bool:
+        return model.flow.depends_on(test, lambda part: _is_remainder(part) and varies(part))
+
     tests = [test for test, _ in model.guards.around(node) if model.tree.is_inside(test, loop.body)]
-    varies = any(model.flow.depends_on(test, lambda part: model.loops.is_bound_in(part, loop)) for test in tests)
-    return varies and not any(model.flow.depends_on(test, _is_remainder) for test in tests)
+    return any(map(varies, tests)) and not any(map(recurs, tests))
 
 
 def runs_for_each_item(model: SemanticModel, node: cst.CSTNode) -> bool:
