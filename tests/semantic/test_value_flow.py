@@ -120,6 +120,14 @@ def test_a_search_says_when_its_budget_ran_out_and_spares_the_next():
     assert [model.tree.text(place.node) for place in model.flow.sources(end)] == ["source()"]
 
 
+def test_the_target_of_a_store_doesnt_have_the_value():
+    model = model_of("v = source()\np = {}\np['k'] = v\nq.f = v")
+    holders = [
+        model.tree.text(place.node) for place in model.flow.forward(model.tree.nodes(cst.Call)[0]) if not place.path
+    ]
+    assert holders == ["source()", "v", "v"]
+
+
 def test_a_client_adds_steps_and_stops():
     model = model_of("a = source()\nb = a + 1\nc = b.stop()\nd = c + 1\nreached(b)\nmissed(d)")
 

@@ -235,5 +235,7 @@ class FlowGraph:
             yield from [Result(function)] if function else ()
         elif isinstance(parent, cst.Attribute) and isinstance(outer, cst.Call) and outer.func is parent:
             yield outer
+        elif isinstance(outer, cst.AssignTarget) or (isinstance(outer, cst.AnnAssign) and outer.target is parent):
+            return  # `table[key] = value` doesn't read the entry.
         elif isinstance(consumer := outer if isinstance(parent, _PARTS) else parent, cst.BaseExpression):
             yield consumer

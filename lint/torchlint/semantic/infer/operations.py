@@ -138,10 +138,10 @@ def slot_value(slot: Slot, operand: Operand) -> AbstractValue:
     if not slot.must_be_tensor:
         return values
     return values.map(
-        lambda each: (
-            (replace(each, confidence=max(each.confidence, Confidence.LIKELY)),)
-            if isinstance(each, Tensor)
-            else (each,)
+        lambda value: (
+            (replace(value, confidence=max(value.confidence, Confidence.LIKELY)),)
+            if isinstance(value, Tensor)
+            else (value,)
         )
     )
 
