@@ -2,10 +2,10 @@
 
 import gc
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import libcst as cst
 
@@ -19,6 +19,7 @@ from torchlint.syntax.nodes import last_name
 from torchlint.syntax.spans import Spans
 
 N = TypeVar("N", bound=cst.CSTNode)
+T = TypeVar("T")
 
 _BODIES = (cst.FunctionDef, cst.ClassDef, cst.Lambda)
 
@@ -55,6 +56,13 @@ class SyntaxTree:
         self._numbers = self._index.numbers
         self._spans = Spans(self.source, landmarks, self._parents)
         self._instances: dict[object, Sequence[Any]] = {}
+        self._derived: dict[object, Any] = {}
+
+    def derived(self, kind: Callable[["SyntaxTree"], T]) -> T:
+        """The one instance of `kind` for this tree. It must depend on nothing else."""
+        if kind not in self._derived:
+            self._derived[kind] = kind(self)
+        return cast("T", self._derived[kind])
 
     def nodes(self, node_type: type[N], within: cst.CSTNode | None = None) -> Sequence[N]:
         """The instances of a type, which may be abstract."""

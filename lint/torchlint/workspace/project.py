@@ -16,8 +16,8 @@ from torchlint.workspace.modules import ModuleFinder
 if TYPE_CHECKING:
     from torchlint.syntax.tree import SyntaxTree
 
-_MOST_TREES = 64
-_MOST_TEXT = 1_500_000
+_MOST_TREES = 256
+_MOST_TEXT = 3_000_000
 _LARGEST_FILE = 4 << 20
 
 

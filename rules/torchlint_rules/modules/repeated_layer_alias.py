@@ -1,4 +1,5 @@
 import itertools
+from functools import cached_property
 
 import libcst as cst
 
@@ -81,9 +82,15 @@ class RepeatedLayerAlias(Rule):
         is_repeated = isinstance(getattr(items, "operator", None), cst.Multiply)
         if is_repeated or isinstance(items, cst.BaseNumber) or isinstance(count, (cst.Float, *_DISPLAYS)):
             return False
-        if not (self.tree.mentions("nn") or self.model.defines_modules) or self.model.in_forward(items):
+        if not self._has_layers or self.model.in_forward(items):
             return False
         return kind_of(self.model, Place(items)) is not None
+
+    @cached_property
+    def _has_layers(self) -> bool:
+        """Other libraries have an `nn` too."""
+        packages = (*self.tree.named("nn"), *self.tree.attributes_named("nn"))
+        return self.model.defines_modules or any(self.model.names.refers_to(node, "torch.nn") for node in packages)
 
     def _is_at_most_one(self, count: cst.BaseExpression) -> bool:
         def is_small(origin: cst.BaseExpression) -> bool:

@@ -16,7 +16,7 @@ import libcst as cst
 from torchlint.api import SemanticModel
 from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.search import Place
-from torchlint.semantic.index.scopes import Binding, BindingKind
+from torchlint.semantic.index.scopes import Binding, BindingKind, Function
 from torchlint.semantic.index.writes import ANY_ENTRY, KeyKind, key_read_by, writes_into, writes_of
 from torchlint.semantic.infer.call_graph import Frame
 from torchlint.semantic.infer.values import Instance
@@ -71,21 +71,37 @@ def stores_of_live_state(model: SemanticModel) -> Iterator[StateStore]:
 
 
 def _state_dicts(model: SemanticModel) -> Iterator[tuple[Place, cst.BaseExpression]]:
-    """With their receivers: the calls in this file, and those in the imported helpers of code that compares numbers."""
+    """With their receivers: the calls in this file, and those in the imported helpers of code that compares scores."""
     tree = model.tree
     for method in filter(model.scopes.is_read, tree.attributes_named(_STATE_DICT)):
         aliases = [method] if tree.call_of(method) else (at.node for at in model.flow.forward(method) if not at.path)
         calls = filter(None, map(tree.call_of, aliases))
         yield from ((Place(call, (ANY_ENTRY,)), method.value) for call in calls)
-    orderings = (link for link in tree.nodes(cst.ComparisonTarget) if isinstance(link.operator, ORDERINGS))
-    rankers = {model.scopes.function_around(link) or tree.module for link in orderings}
+    rankings = filter(_may_compare_scores, tree.nodes(cst.Comparison))
+    rankers = {model.scopes.function_around(ranking) or tree.module for ranking in rankings}
     for call in model.analysis(ImportedValues).calls_in(rankers):
-        homes = (model.file_of(callee.function) for callee in model.calls.callees(call).all)
-        is_promising = any(home.tree.mentions(_STATE_DICT) for home in homes)
+        helpers = (callee.function for callee in model.calls.callees(call).all)
+        is_promising = any(_may_take_state(model.file_of(helper), helper) for helper in helpers)
         for effect in model.summaries.effects_of([call]).in_order if is_promising else ():
             called = effect.call.func
             if effect.frame and isinstance(called, cst.Attribute) and called.attr.value == _STATE_DICT:
                 yield Place(effect.call, (ANY_ENTRY,), effect.frame, previous=Place(call)), called.value
+
+
+def _may_take_state(home: SemanticModel, helper: Function) -> bool:
+    """Whether it names `state_dict`, or a function of its own file that does."""
+    takers = (home.scopes.function_around(method) for method in home.tree.attributes_named(_STATE_DICT))
+    wanted = {_STATE_DICT, *(taker.name.value for taker in takers if isinstance(taker, cst.FunctionDef))}
+    return any(home.tree.named(name, helper.body) for name in wanted)
+
+
+def _may_compare_scores(comparison: cst.Comparison) -> bool:
+    """A score is neither a whole number that is written out nor a length."""
+    sides = (comparison.left, *(link.comparator for link in comparison.comparisons))
+    return any(isinstance(link.operator, ORDERINGS) for link in comparison.comparisons) and not any(
+        isinstance(side, cst.Integer) or (isinstance(side, cst.Call) and nodes.dotted(side.func) == "len")
+        for side in sides
+    )
 
 
 def _shares_storage(home: SemanticModel, owner: cst.BaseExpression, frame: Frame | None) -> bool:

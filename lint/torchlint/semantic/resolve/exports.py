@@ -2,17 +2,15 @@
 
 import libcst as cst
 
-from torchlint.semantic.index.cfg import ControlFlow
-from torchlint.semantic.index.scopes import Scopes
-from torchlint.semantic.index.use_def import UseDef
+from torchlint.semantic.index.file_index import FileIndex
 from torchlint.semantic.resolve.names import UNKNOWN_REFERENCE, References, base_expression
 from torchlint.summaries import ClassSummary, ModuleSummary
 from torchlint.syntax.tree import SyntaxTree
 
 
 def summarise(tree: SyntaxTree) -> ModuleSummary:
-    scopes = Scopes(tree)
-    variables = UseDef(tree, scopes, ControlFlow(tree, scopes))
+    index = tree.derived(FileIndex)
+    scopes, variables = index.scopes, index.variables
     references = References(scopes, variables)
     summary = ModuleSummary({}, scopes.module.star_imports, {})
     for name, bindings in scopes.module.bindings.items():

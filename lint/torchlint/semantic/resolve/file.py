@@ -14,11 +14,8 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 import libcst as cst
 
 from torchlint.config.options import LintOptions
-from torchlint.semantic.index.cfg import ControlFlow
-from torchlint.semantic.index.guards import Guards
-from torchlint.semantic.index.loops import Loops
-from torchlint.semantic.index.scopes import Binding, BindingKind, Scopes
-from torchlint.semantic.index.use_def import UseDef
+from torchlint.semantic.index.file_index import FileIndex
+from torchlint.semantic.index.scopes import Binding, BindingKind
 from torchlint.semantic.resolve.classes import Class, Classes
 from torchlint.semantic.resolve.names import IN_FILE, Names, References
 from torchlint.semantic.resolve.project import Project
@@ -58,11 +55,12 @@ class ResolvedFile:
         self.project = project
         self.cells = cells
 
-        self.scopes = Scopes(tree)
-        self.cfg = ControlFlow(tree, self.scopes)
-        self.variables = UseDef(tree, self.scopes, self.cfg, program_point)
-        self.guards = Guards(tree, self.scopes, self.variables)
-        self.loops = Loops(tree, self.cfg, self.variables, self.guards)
+        index = FileIndex(tree, program_point) if program_point else tree.derived(FileIndex)
+        self.scopes = index.scopes
+        self.cfg = index.cfg
+        self.variables = index.variables
+        self.guards = index.guards
+        self.loops = index.loops
         self.names = Names(path, self.scopes, References(self.scopes, self.variables), project)
         self.classes = Classes(tree, path, options, project, self.scopes, self.variables, self.names)
 
