@@ -101,6 +101,8 @@ class TensorRewrapCutsGraph(Rule):
         data = call.value("data", 0) if call else None
         if call is None or data is None or len(call.positional) > 1:
             return None
+        if not home.tree.nodes(cst.Name, data):  # A table of numbers, which can be huge.
+            return None
         given = beside(copy, data)
         if (provenance := self._autograd.provenance(given)) is Provenance.NONE:
             return None

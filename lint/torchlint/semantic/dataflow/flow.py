@@ -48,6 +48,7 @@ class _Options(TypedDict, total=False):
 class ValueFlow:
     def __init__(self, file: ResolvedFile) -> None:
         self._file = file
+        self._known_sources: dict[Start, tuple[Place, ...]] = {}
         self._origins: dict[tuple[int, bool], list[cst.BaseExpression]] = {}
 
     def forward(self, start: Start | Binding, **options: Unpack[_Options]) -> Search:
@@ -74,7 +75,13 @@ class ValueFlow:
         `x` is its own source if it is a parameter, and so is `x[0]`. An incomplete search adds the start, so that
         a claim about all sources fails.
         """
-        return list(dict.fromkeys(source.place for source in self._sources(_place(start), options)))
+        is_plain = isinstance(start, cst.BaseExpression) and not options
+        if is_plain and start in self._known_sources:
+            return list(self._known_sources[start])
+        found = list(dict.fromkeys(source.place for source in self._sources(_place(start), options)))
+        if is_plain:
+            self._known_sources[start] = tuple(found)
+        return found
 
     def origins(self, node: cst.BaseExpression, *, through_attributes: bool = True) -> list[cst.BaseExpression]:
         """The sources, as far as they lie in this file. For one in another, the expression here that brings it."""
