@@ -58,6 +58,6 @@ def test_the_pre_commit_hooks(clone, scratch, tmp_path_factory):
     output = run(sys.executable, "-m", "pre_commit", "try-repo", clone, "--all-files", status=1, env=environment)
     reporting, _, fixing = output.partition("- hook id: torchlint-fix")
     assert "--> -d.py:1:8" in reporting
-    assert "--> n.ipynb:cell 1:1:8" in reporting
+    assert "  n.ipynb:cell 1:1:8" in reporting
     assert "(2 fixed, 0 remaining)" in fixing
     assert (read("-d.py"), read("n.ipynb"), read("old/a.py")) == (FIXED, notebook(FIXED), BUG)

@@ -7,6 +7,8 @@ pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 FIX_ALL = "source.fixAll.torchlint"
 # It meets no tensor, so the device in its fix is a guess.
+# Beside torch, a caller may pass an array.
+WITH_TYPE_GUARD = STRING_IDENTITY.replace("label is ", "isinstance(label, str) and label == ")
 GUESSED = """import torch
 
 
@@ -39,7 +41,7 @@ async def test_an_unsafe_fix_is_labelled_never_preferred_and_not_in_fix_all(edit
     fix, _, fix_all = await editor.actions(uri, editor.range_of(uri, "torch.ones"))
     assert fix.title.endswith("(TL201, unsafe)")
     assert not fix.is_preferred
-    assert editor.after(fix_all) == {uri: GUESSED + STRING_IDENTITY.replace(" is ", " == ")}
+    assert editor.after(fix_all) == {uri: GUESSED + WITH_TYPE_GUARD}
 
 
 @pytest.mark.parametrize(
@@ -71,7 +73,7 @@ async def test_fix_all_touches_only_the_lines_that_it_fixes(editor, project):
     silenced = 'kept = input() is "y"  # noqa: TL401\n'
     uri = editor.open(project / "a.py", MODEL + silenced + STRING_IDENTITY.rstrip())
     (fix_all,) = await editor.actions(uri, only=[FIX_ALL])
-    fixed = MODEL.replace("(3)", "(3, device=x.device)") + silenced + STRING_IDENTITY.replace(" is ", " == ").rstrip()
+    fixed = MODEL.replace("(3)", "(3, device=x.device)") + silenced + WITH_TYPE_GUARD.rstrip()
     assert editor.after(fix_all) == {uri: fixed}
     assert [edit.range.start.line for edit in fix_all.edit.document_changes[0].edits] == [6, 10]
 

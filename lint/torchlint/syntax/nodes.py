@@ -50,6 +50,8 @@ def literal(node: cst.CSTNode | None) -> object:
     match node:
         case cst.Name():
             return _KEYWORD_CONSTANTS.get(node.value, ...)
+        case cst.SimpleString(value=text) if text[0] in "'\"" and text.isprintable() and "\\" not in text:
+            return node.raw_value  # As most are, which spares compiling it.
         case cst.Integer() | cst.Float() | cst.SimpleString() | cst.ConcatenatedString():
             try:
                 with warnings.catch_warnings():

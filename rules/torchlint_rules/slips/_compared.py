@@ -79,7 +79,8 @@ class _Usages:
         self._known: dict[object, _Usage] = {}
 
     def of(self, node: cst.BaseExpression) -> _Usage:
-        key = node.attr.value if isinstance(node, cst.Attribute) else tuple(self._model.bindings(node)) or node
+        key: object = node.attr.value if isinstance(node, cst.Attribute) else tuple(self._model.bindings(node))
+        key = key or ((node.value,) if isinstance(node, cst.Name) else node)
         if key not in self._known:
             self._known[key] = self._find(node)
         return self._known[key]
@@ -135,6 +136,9 @@ def _reads_alike(model: SemanticModel, node: cst.BaseExpression) -> Iterator[cst
     """The expressions that may give the same value."""
     if isinstance(node, cst.Name) and (bindings := model.bindings(node)):
         yield from (read for binding in bindings for read in model.reads(binding))
+    elif isinstance(node, cst.Name):
+        reads = filter(model.scopes.is_read, model.tree.named(node.value))
+        yield from (read for read in reads if not model.bindings(read))
     elif isinstance(node, cst.Attribute):
         yield from filter(model.scopes.is_read, model.tree.attributes_named(node.attr.value))
     else:

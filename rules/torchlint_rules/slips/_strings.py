@@ -7,6 +7,8 @@
 These are must analyses: where a source of the value is out of sight, the answer is no.
 """
 
+from collections.abc import Callable
+
 import libcst as cst
 
 from torchlint.api import SemanticModel
@@ -27,13 +29,11 @@ def is_string_literal(node: cst.CSTNode | None) -> bool:
 
 def is_string(model: SemanticModel, node: cst.BaseExpression) -> bool:
     """Whether it only ever holds a literal, or a parameter that is annotated `str`."""
-    sources = _fixed_sources(model, node)
-    return bool(sources) and all(_is_constant(model, at.node) or _is_annotated(model, at.node) for at in sources)
+    return _only_comes_from(model, node, lambda source: _is_constant(model, source) or _is_annotated(model, source))
 
 
 def is_string_constant(model: SemanticModel, node: cst.BaseExpression) -> bool:
-    sources = _fixed_sources(model, node)
-    return bool(sources) and all(_is_constant(model, source.node) for source in sources)
+    return _only_comes_from(model, node, lambda source: _is_constant(model, source))
 
 
 def is_device(model: SemanticModel, node: cst.BaseExpression) -> bool:
@@ -49,10 +49,14 @@ def may_be_device(model: SemanticModel, node: cst.BaseExpression) -> bool:
     return is_device(model, node) or (is_attribute and not model.values.of(node).is_just(Primitive.STRING))
 
 
-def _fixed_sources(model: SemanticModel, node: cst.BaseExpression) -> list[Place]:
-    """Empty if the value comes by way of an enum's member, or of an attribute that anyone may set to something else."""
+def _only_comes_from(
+    model: SemanticModel, node: cst.BaseExpression, accepts: Callable[[cst.BaseExpression], bool]
+) -> bool:
+    """False if the value comes by way of an enum's member, or of an attribute that anyone may set to something else."""
     if is_string_literal(node):
-        return [Place(node)]
+        return accepts(node)
+    if not all(accepts(source.node) for source in model.flow.sources(node)):
+        return False
     search = model.flow.backward(node)
     for place in search:
         file = model.file_of(place.node)
@@ -60,8 +64,8 @@ def _fixed_sources(model: SemanticModel, node: cst.BaseExpression) -> list[Place
         holders = (binding.scope.node for binding in file.bindings(place.node))
         classes = (file.classes.of(holder) for holder in holders if isinstance(holder, cst.ClassDef))
         if (own and file.classes.stores(*own)) or any(map(_may_be_enum, classes)):
-            return []
-    return [source.place for source in search.sources] if search.is_complete else []
+            return False
+    return search.is_complete and bool(search.sources)
 
 
 def _is_constant(model: SemanticModel, source: cst.BaseExpression) -> bool:
