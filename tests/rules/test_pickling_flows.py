@@ -281,3 +281,12 @@ def test_identity_is_safe_beside_a_module_of_the_project():
     block = f"{APPLY}    def forward(self, x):\n        return self.fn(x)\n"
     user = net("self.f = Apply(F.relu) if wide else lambda x: x", "    def forward(self, x): return self.f(x)")
     assert safety(lint(HEAD + block + user, "TL103")) == ["safe"]
+
+
+def test_a_model_from_a_factory_is_followed_into_it(findings):
+    helpers = "def build():\n    model = nn.Linear(1, 1)\n    return model\n"
+    user = (
+        "def fit(scores):\n    model, top = build(), 0.0\n    for score in scores:\n"
+        "        if score > top:\n            top, best = score, model.state_dict()\n    return best\n"
+    )
+    assert len(findings("TL104", helpers, user)) == 1

@@ -98,7 +98,9 @@ class Rounds:
 
     def _is_picked_by_a_loop(self, node: cst.BaseExpression, binding: Binding | None) -> bool:
         is_looked_up = isinstance(node, cst.Subscript) and (key := key_read_by(node)) is not None and key.name is None
-        return is_looked_up or (binding is not None and self._home.tree.statement_of(binding.node) in self.loops)
+        if is_looked_up or binding is None:
+            return is_looked_up
+        return self._home.file_of(binding.node).tree.statement_of(binding.node) in self.loops
 
     def _ranks(self, comparison: cst.Comparison) -> bool:
         if not any(isinstance(link.operator, ORDERINGS) for link in comparison.comparisons):
