@@ -22,7 +22,7 @@ from torchlint.semantic.index.writes import KeyKind
 from torchlint.semantic.infer.call_graph import Frame
 from torchlint.semantic.infer.devices import factory_call, kind_named_by
 from torchlint.semantic.infer.distributions import SAMPLERS, parameter_arguments
-from torchlint.semantic.infer.values import SOME, DeviceKind, Instance, Tensor
+from torchlint.semantic.infer.values import SOME, Confidence, DeviceKind, Instance, Tensor
 from torchlint.syntax import nodes
 from torchlint.syntax.call_site import CallSite
 
@@ -60,6 +60,8 @@ class Devices:
 
     def literal(self, node: cst.BaseExpression, frame: Frame | None = None) -> LiteralDevice | None:
         """The device that an expression always names: a literal, or a variable that holds one."""
+        if self._is_read_from_a_tensor(node, frame):
+            return None
         sources = self._model.flow.sources(Place(node, frame=frame), fields=False)
         devices = []
         for source in sources:
@@ -73,6 +75,13 @@ class Devices:
         if accelerators and self._follow_availability([source.node for source in sources]):
             return replace(accelerators[0], by_availability=True)
         return None
+
+    def _is_read_from_a_tensor(self, node: cst.BaseExpression, frame: Frame | None) -> bool:
+        """As most arguments of `to` are. That spares searching the tensor's history for a field."""
+        if not isinstance(node, cst.Attribute) or node.attr.value not in ("device", "dtype"):
+            return False
+        values = self._model.file_of(node).values
+        return node.attr.value == "dtype" or values.of(node.value, frame).is_tensor(Confidence.POSSIBLE)
 
     def _beside(self, node: cst.CSTNode) -> "Devices":
         return self._model.file_of(node).analysis(Devices)

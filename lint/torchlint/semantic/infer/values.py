@@ -14,7 +14,7 @@ becomes unknown.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum, IntEnum, auto
 from typing import TypeVar
 
@@ -26,6 +26,7 @@ from torchlint.semantic.resolve.functions import Callee
 
 T = TypeVar("T")
 
+_MOST_CONTAINERS = 100
 _MOST_ALTERNATIVES = 12
 _MOST_CONSTANTS = 3
 
@@ -156,6 +157,16 @@ class Container:
     is_mapping: bool = False
     keys: tuple[str | None, ...] = ()
     """Of a dict whose entries are told apart, as `mappings.key_of` spells them. Of a named tuple, its fields."""
+    size: int = field(init=False, compare=False, repr=False)
+    """How many containers it consists of."""
+
+    def __post_init__(self) -> None:
+        """A recursive function can nest lists without end, so past a size the inner ones are unknown."""
+        size = 1 + sum(value.size for item in self.items for value in item if type(value) is Container)
+        if size > _MOST_CONTAINERS:
+            size, items = 1, tuple(item.map(_unless_container) for item in self.items)
+            object.__setattr__(self, "items", items)
+        object.__setattr__(self, "size", size)
 
     @property
     def any_item(self) -> AbstractValue:
@@ -169,6 +180,10 @@ class Container:
 
 Value = Primitive | Constant | Tensor | Device | Instance | Container | Callee
 V = TypeVar("V", Constant, Tensor, Device, Instance, Container, Callee)
+
+
+def _unless_container(value: Value) -> tuple[Value]:
+    return (Primitive.UNKNOWN if type(value) is Container else value,)
 
 
 def without_constant(value: Value) -> Value:
