@@ -19,6 +19,10 @@ def like(x): return torch.ones(3).to(x.device)
 def chosen(x): return torch.ones(3).cuda() if x.is_cuda else torch.ones(3)
 def masked(x): return x.masked_fill(x > 0, -1e9)
 def learned(n): return torch.zeros(n, requires_grad=True)
+def angles(at):
+    if isinstance(at, int):
+        at = torch.arange(at)
+    return at * 2
 """
 IMPORT = "from tools import *"
 
@@ -44,6 +48,8 @@ def path(tmp_path):
         "return x[ramp(3).long()]",
         "return x + forwarded(3, x.device) + like(x) + chosen(x)",
         "return masked(x.float())",
+        "return x + angles(3)  # expect: TL202",
+        "return x + angles(x.reshape(-1))",
     ],
 )
 def test_a_helper_in_another_file_is_reported_at_the_call(body, path):

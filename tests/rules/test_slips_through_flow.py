@@ -168,3 +168,13 @@ def test_a_flag_for_another_library_is_no_version_check():
 )
 def test_a_lazy_import_stays_lazy(before, after):
     assert fix(f"{before}\n", "TL701,TL702,TL707", target_torch=(2, 13), unsafe=False) == f"{after}\n"
+
+
+def test_a_rate_with_a_bool_default_is_a_rate_beside_the_flag():
+    source = (
+        "import torch.nn.functional as F\nfrom torch import nn\n"
+        "class Block(nn.Module):\n    def __init__(self, rate=True):\n        super().__init__()\n"
+        "        self.rate = rate\n    def forward(self, x):\n        return F.dropout(x, self.rate{})\n"
+    )
+    assert len(lint(source.format(""), "TL405")) == 1
+    assert not lint(source.format(", training=self.training"), "TL405")

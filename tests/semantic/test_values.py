@@ -308,3 +308,11 @@ def test_no_wrong_dtype_or_gradient_is_claimed(statements):
 def test_constants_are_folded(expression, expected):
     model = model_of(f"HALF = 0.5\ndef f(rate=0.1):\n    return {expression}")
     assert model.values.of(model.tree.nodes(cst.Return)[0].value).literal == expected
+
+
+def test_containers_do_not_nest_without_end():
+    value = AbstractValue.of(Primitive.NUMBER)
+    for _ in range(40):
+        value = AbstractValue.of(Container((value, value), True))
+    assert value.only(Container).size <= 100
+    assert value.flattened() == AbstractValue.of(Primitive.UNKNOWN)

@@ -59,7 +59,7 @@ def _run_all(tasks: Sequence[Task], jobs: int | None, on_done: Callable[[], None
 
 def _load_engine() -> None:
     # Looking for garbage among millions of nodes as often as Python does would cost a fifth of the time.
-    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS, 4, 2)
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS, 2, 1)
     registry.rules()
     gc.freeze()
 

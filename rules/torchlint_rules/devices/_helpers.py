@@ -13,6 +13,7 @@ import libcst as cst
 
 from torchlint.api import SemanticModel
 from torchlint.semantic.infer.call_graph import Frame
+from torchlint.semantic.infer.values import Primitive
 from torchlint.semantic.resolve.functions import Callee, is_super
 from torchlint.semantic.resolve.names import IN_FILE
 from torchlint.syntax import nodes
@@ -71,9 +72,24 @@ class Helpers:
                 yield from home.analysis(Helpers)._calls_within(made, frame, depth - 1)
 
     def is_guarded(self, inner: InnerCall) -> bool:
-        """Whether it, or a call on the way to it, runs only on some devices."""
+        """Whether it, or a call on the way to it, runs only on some devices, or for other callers."""
         calls = (inner.call, *(frame.call for frame in inner.frame.chain()))
-        return any(self._model.file_of(call).analysis(Devices).is_guarded(call) for call in calls)
+        is_for_some_devices = any(self._model.file_of(call).analysis(Devices).is_guarded(call) for call in calls)
+        return is_for_some_devices or self._converts_what_is_no_tensor(inner)
+
+    def _converts_what_is_no_tensor(self, inner: InnerCall) -> bool:
+        """As under `if isinstance(positions, int)`, where this caller may well pass a tensor."""
+        home = self._model.file_of(inner.call)
+        for test, holds in home.guards.around(inner.call):
+            call = home.call_to(test, ("builtins.isinstance", "torch.is_tensor"))
+            if call is None or not call.positional:
+                continue
+            subject, *types = (argument.value for argument in call.positional)
+            asks_for_tensor = all(home.names.refers_to(kind, "torch.Tensor") for kind in types)
+            given = home.values.of(subject, inner.frame)
+            if asks_for_tensor != holds and (given.tensor or Primitive.UNKNOWN in given):
+                return True
+        return False
 
     @cached_property
     def _defined_names(self) -> frozenset[str]:

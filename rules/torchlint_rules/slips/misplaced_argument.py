@@ -76,6 +76,9 @@ class MisplacedArgument(Rule):
         argument = call.find(None, position)
         if argument is None or not all(map(self._is_flag, self.model.flow.sources(argument.value))):
             return
+        is_setting = nodes.literal(argument.value) is ... and nodes.last_name(argument.value) != flag
+        if is_setting and call.value(flag):
+            return  # The flag is in its place, so this is the number, whatever its default.
         value = self.model.flow.literal(argument.value)
         if number == "p" and value is False:
             return  # No dropout, as it reads.
