@@ -19,6 +19,7 @@ def like(x): return torch.ones(3).to(x.device)
 def chosen(x): return torch.ones(3).cuda() if x.is_cuda else torch.ones(3)
 def masked(x): return x.masked_fill(x > 0, -1e9)
 def learned(n): return torch.zeros(n, requires_grad=True)
+def through(layer, n): return layer(torch.ones(n))
 def angles(at):
     if isinstance(at, int):
         at = torch.arange(at)
@@ -48,6 +49,7 @@ def path(tmp_path):
         "return x[ramp(3).long()]",
         "return x + forwarded(3, x.device) + like(x) + chosen(x)",
         "return masked(x.float())",
+        "return through(self.proj, 3)  # expect: TL202",
         "return x + angles(3)  # expect: TL202",
         "return x + angles(x.reshape(-1))",
     ],

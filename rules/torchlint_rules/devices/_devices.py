@@ -195,8 +195,9 @@ class Devices:
         for owner in owners:
             if owner.parameters is None or owner.creation is None:
                 return None
-            has_tensors = any(values.of(argument).tensor for argument in parameter_arguments(owner.creation))
-            if has_tensors and self._model.calls.in_forward(owner.creation):
+            home = self._model.file_of(owner.creation)
+            has_tensors = any(home.values.of(argument).tensor for argument in parameter_arguments(owner.creation))
+            if has_tensors and home.calls.in_forward(owner.creation):
                 return None
         return CallSite(call) if owners else None
 

@@ -19,7 +19,7 @@ def is_weighted_layer(model: SemanticModel, callee: cst.BaseExpression, frame: F
             return is_inherited and not method.owner.outside_bases.isdisjoint(layers.ALWAYS_WEIGHTED)
     instances = model.values.of(callee, frame).every(Instance)
     return bool(instances) and all(
-        _uses_weights(model, layer) and not (layer.creation and model.calls.in_forward(layer.creation))
+        _uses_weights(model, layer) and not (layer.site and model.file_of(layer.site).calls.in_forward(layer.site))
         for layer in instances
     )
 

@@ -181,7 +181,7 @@ class Scopes:
         if owner is None:
             parent = self._tree.parent(node)
             if parent is None:
-                owner = node
+                owner = self._tree.module
             elif type(parent) is cst.CompFor and parent.iter is node:
                 # A comprehension's first iterable is evaluated outside it.
                 holder = self._tree.parent(parent)
