@@ -79,16 +79,17 @@ class _Usages:
         self._known: dict[object, _Usage] = {}
 
     def of(self, node: cst.BaseExpression) -> _Usage:
-        key: object = node.attr.value if isinstance(node, cst.Attribute) else tuple(self._model.bindings(node))
-        key = key or ((node.value,) if isinstance(node, cst.Name) else node)
+        key = node.attr.value if isinstance(node, cst.Attribute) else tuple(self._model.bindings(node)) or node
         if key not in self._known:
             self._known[key] = self._find(node)
         return self._known[key]
 
     def _find(self, node: cst.BaseExpression) -> _Usage:
-        model, reads = self._model, _reads_alike(self._model, node)
-        search = model.flow.forward(next(reads, node), callers=False)
-        for read in reads:
+        model, reads = self._model, list(_reads_alike(self._model, node)) or [node]
+        if all(isinstance(model.tree.parent(read), cst.Comparison | cst.ComparisonTarget) for read in reads):
+            return _Usage.ONLY_COMPARED
+        search = model.flow.forward(reads[0], callers=False)
+        for read in reads[1:]:
             search.add(Place(read))
         uses = [place.node for place in search if not place.path and model.tree.has(place.node)]
         if any(_is_used_as_string(model, use) and not model.guards.around(use) for use in uses):
@@ -136,9 +137,6 @@ def _reads_alike(model: SemanticModel, node: cst.BaseExpression) -> Iterator[cst
     """The expressions that may give the same value."""
     if isinstance(node, cst.Name) and (bindings := model.bindings(node)):
         yield from (read for binding in bindings for read in model.reads(binding))
-    elif isinstance(node, cst.Name):
-        reads = filter(model.scopes.is_read, model.tree.named(node.value))
-        yield from (read for read in reads if not model.bindings(read))
     elif isinstance(node, cst.Attribute):
         yield from filter(model.scopes.is_read, model.tree.attributes_named(node.attr.value))
     else:
