@@ -11,6 +11,8 @@ _HOMES = [
         r"torch\.nn\.parameter\.": "torch.nn.",
         r"torch\.nn\.parallel\.(?:data_parallel\.)?(?=DataParallel)": "torch.nn.",
         r"torch\.nn\.parallel\.distributed\.": "torch.nn.parallel.",
+        r"torch\.distributed\.fsdp\.fully_sharded_data_parallel\.": "torch.distributed.fsdp.",
+        r"torch\.distributed\.distributed_c10d\.(?!_)": "torch.distributed.",
         r"torch\.nn\.utils\.clip_grad\.": "torch.nn.utils.",
         r"torch\.functional\.F\b": "torch.nn.functional",
         r"torch\.functional\.": "torch.",

@@ -1,5 +1,6 @@
-"""How values pass through the standard library, and through the wrappers of torch and its frameworks."""
+"""How values pass through the standard library, and through torch's wrappers."""
 
+from torchlint.knowledge import frameworks
 from torchlint.knowledge.tables import names
 
 NAMESPACES = names("types.SimpleNamespace argparse.Namespace")
@@ -25,17 +26,10 @@ CHECKPOINTS = names("torch.utils.checkpoint.checkpoint deepspeed.checkpointing.c
 FUNCTION_WRAPPERS = names("torch.compile torch.jit.script torch.jit.script_if_tracing")
 """Given a function, they return one that computes the same."""
 
-WRAPPERS = names(
-    """compile nn.DataParallel nn.parallel.DistributedDataParallel distributed.fsdp.FullyShardedDataParallel
-    distributed.fsdp.fully_shard nn.SyncBatchNorm.convert_sync_batchnorm nn.utils.weight_norm nn.utils.spectral_norm
-    nn.utils.parametrizations.weight_norm nn.utils.parametrizations.spectral_norm
-    nn.utils.parametrizations.orthogonal""",
-    "torch.",
+_CHANGE_IN_PLACE = names(
+    """SyncBatchNorm.convert_sync_batchnorm utils.weight_norm utils.spectral_norm utils.parametrizations.weight_norm
+    utils.parametrizations.spectral_norm utils.parametrizations.orthogonal""",
+    "torch.nn.",
 )
+WRAPPERS = _CHANGE_IN_PLACE | frameworks.SHARDS_IN_PLACE | frozenset(frameworks.WRAPPERS)
 """Their result stands for their first argument: it has the same weights and the same mode."""
-UNWRAPPED = names("module _orig_mod")
-"""The attributes in which a wrapper keeps what it was given."""
-WRAPPING_METHODS = names(
-    "prepare prepare_model prepare_optimizer unwrap_model setup setup_module setup_optimizers setup_dataloaders"
-)
-"""Accelerate's and Fabric's. Each returns a stand-in for its argument, or a tuple of them for several."""

@@ -2,6 +2,7 @@
 
 import re
 
+from torchlint.knowledge import frameworks
 from torchlint.knowledge.tables import names
 
 _NN = "torch.nn."
@@ -74,7 +75,7 @@ MODULE_ATTRIBUTES = CONTAINER_METHODS["ParameterDict"] | names(
     state_dict to train training type xpu zero_grad"""
 )
 """The plain words that torch's dicts refuse as keys."""
-WRAPPER_LAYERS = names("DataParallel parallel.DistributedDataParallel", _NN)
+WRAPPER_LAYERS = frozenset(name for name, wrapper in frameworks.WRAPPERS.items() if not wrapper.forwards_attributes)
 SCRIPT_MODULES = names("ScriptModule RecursiveScriptModule", "torch.jit.")
 
 TORCH_MODULES = (
@@ -88,17 +89,16 @@ TORCH_MODULES = (
 )
 
 OUTSIDE_MODULES: dict[str, frozenset[str]] = {
+    **dict.fromkeys(frameworks.LIGHTNING.packages, frameworks.LIGHTNING.hook_owners),
     "allennlp": names("Model"),
     "diffusers": names("ModelMixin"),
     "fairseq": names("BaseFairseqModel FairseqEncoder FairseqDecoder FairseqIncrementalDecoder FairseqCriterion"),
     "fastai": names("Module"),
     "gpytorch": names("Module ExactGP ApproximateGP Kernel"),
-    "lightning": names("LightningModule"),
     "mmcv": names("BaseModule"),
     "mmengine": names("BaseModule BaseModel"),
     "peft": names("PeftModel"),
     "pyro": names("PyroModule"),
-    "pytorch_lightning": names("LightningModule"),
     "timm": names("VisionTransformer ResNet Mlp PatchEmbed Attention Block"),
     "torch_geometric": names("MessagePassing Aggregation"),
     "torchmetrics": names("Metric"),

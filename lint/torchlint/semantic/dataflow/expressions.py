@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from torchlint.knowledge import flows, layers
+from torchlint.knowledge import flows, frameworks, layers
 from torchlint.semantic.dataflow.edges import (
     KEEP_ALL,
     KEEP_ENTRIES,
@@ -116,7 +116,7 @@ def _into_method(method: str, call: cst.Call, receiver: cst.BaseExpression, give
             return _new(call, iter([(receiver, KEEP_ALL)]))
     if method in layers.MODULE_TRANSFORMS:
         return Inflow([Edge(receiver, call, route=Route.WRAPPER)])
-    if method in flows.WRAPPING_METHODS and given:
+    if method in frameworks.STAND_IN_METHODS and given:
         steps = [()] if len(given) == 1 else [(put(Key(KeyKind.ITEM, index)),) for index in range(len(given))]
         edges = [Edge(source, call, packed, Route.WRAPPER) for source, packed in zip(given, steps, strict=True)]
         return Inflow(edges, is_new=len(given) > 1)

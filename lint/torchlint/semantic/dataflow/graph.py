@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from torchlint.knowledge import flows
+from torchlint.knowledge import frameworks
 from torchlint.semantic.dataflow import crossings, heap
 from torchlint.semantic.dataflow.edges import (
     KEEP_ALL,
@@ -103,7 +103,7 @@ class FlowGraph:
         if cls := self._file.classes.class_of_self(owner):
             stored = stored or [Edge(source, read, route=Route.CLASS_FIELD) for source in self._inherited(cls, name)]
             return Inflow([*stored, Edge(owner, read, field, Route.OWN_FIELD)], is_closed=bool(stored))
-        if name in flows.UNWRAPPED and not stored:
+        if name in frameworks.UNWRAPPED and not stored:
             return Inflow([Edge(owner, read, route=Route.WRAPPER)])
         return Inflow(stored if stored and named_class(self._file, owner) else [*stored, Edge(owner, read, field)])
 
