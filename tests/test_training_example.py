@@ -1,0 +1,78 @@
+"""`examples/training/` trains and gets no finding, and each mistake that is made in it is reported."""
+
+import runpy
+import shutil
+import sys
+from typing import NamedTuple
+
+import accelerate  # noqa: F401  Imported once, before the forks.
+import lightning  # noqa: F401
+import pytest
+import torch
+
+from tests.command import REPOSITORY, findings
+from tests.ranks import on_two_ranks
+
+
+class Mistake(NamedTuple):
+    code: str
+    file: str
+    right: str
+    wrong: str
+    """It takes the place of `right`, which the file has once."""
+
+
+MISTAKES = {
+    "the best weights are not copied": Mistake(
+        "TL104", "train_ddp.py", "copy.deepcopy(network.state_dict())", "network.state_dict()"
+    ),
+    "softmax before the loss": Mistake(
+        "TL601", "engine.py", "F.cross_entropy(logits,", "F.cross_entropy(logits.softmax(dim=1),"
+    ),
+    "the total keeps the graph": Mistake("TL602", "engine.py", "total += loss.item()", "total += loss"),
+    "zero_grad before the step": Mistake(
+        "TL603", "engine.py", "scaler.step(optimizer)", "optimizer.zero_grad(); scaler.step(optimizer)"
+    ),
+    "no unscale_": Mistake("TL604", "engine.py", "scaler.unscale_(optimizer)", "pass"),
+    "no set_epoch": Mistake("TL608", "train_ddp.py", "loader.sampler.set_epoch(epoch)", "pass"),
+    "no train()": Mistake("TL609", "engine.py", "model.train()", "pass"),
+}
+
+
+@pytest.fixture
+def project(scratch):
+    return shutil.copytree(REPOSITORY / "examples/training", scratch, dirs_exist_ok=True)
+
+
+def test_it_gets_no_finding(project):
+    assert findings("--extend-select", "TL6") == []
+
+
+@pytest.mark.parametrize("mistake", MISTAKES.values(), ids=list(MISTAKES))
+def test_a_mistake_is_reported(project, mistake):
+    source = (project / mistake.file).read_text(encoding="utf-8")
+    assert source.count(mistake.right) == 1
+    (project / mistake.file).write_text(source.replace(mistake.right, mistake.wrong), encoding="utf-8")
+    assert {found["code"] for found in findings("--select", mistake.code)} == {mistake.code}
+
+
+def accuracies(project, script, **options):
+    def train():
+        sys.path.insert(0, str(project))
+        torch.manual_seed(0)
+        return runpy.run_path(str(project / script))["main"](**options)
+
+    return on_two_ranks(train)
+
+
+def test_it_trains_and_resumes_with_ddp(project):
+    assert min(accuracies(project, "train_ddp.py")) > 0.7
+    assert min(accuracies(project, "train_ddp.py")) > 0.7  # No epoch is left, so this is the checkpoint's.
+
+
+def test_it_trains_with_lightning(project):
+    assert min(accuracies(project, "train_lightning.py", accelerator="cpu", devices=2, strategy="ddp")) > 0.7
+
+
+def test_it_trains_with_accelerate(project):
+    assert min(accuracies(project, "train_accelerate.py")) > 0.7
