@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+CLOSURE = "<closure>"
+"""Among a name's mentions, any lambda or nested function."""
+
 
 class ClassSummary(NamedTuple):
     bases: list[str]
@@ -17,3 +20,5 @@ class ModuleSummary(NamedTuple):
     """Each module-level name, with what it may refer to."""
     star_imports: list[str]
     classes: dict[str, ClassSummary]
+    mentions: dict[str, list[str]]
+    """For each module-level name, references to all that the code which defines or may fill it speaks of."""

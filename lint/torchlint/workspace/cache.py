@@ -78,8 +78,8 @@ class CachedProject(DiskProject):
 
     def _summarise(self, path: str) -> ModuleSummary | None:
         if (entry := self._store.get(f"summary {path}", self.digest_of(path))) is not None:
-            names, stars, classes = entry
-            return ModuleSummary(names, stars, {name: ClassSummary(*each) for name, each in classes.items()})
+            names, stars, classes, mentions = entry
+            return ModuleSummary(names, stars, {name: ClassSummary(*cls) for name, cls in classes.items()}, mentions)
         summary = super()._summarise(path)
         if summary and self.digest_of(path) != _CHANGING:
             self._store.put(f"summary {path}", self.digest_of(path), summary)

@@ -22,6 +22,7 @@ from torchlint.semantic.resolve.functions import named_class
 from torchlint.semantic.resolve.names import IN_FILE
 from torchlint.semantic.summaries.results import Produced
 from torchlint_rules.pickling._escapes import INSIDE_A_LIBRARY_OBJECT
+from torchlint_rules.pickling._mentions import Mentions
 
 
 class ImportedValues:
@@ -32,14 +33,27 @@ class ImportedValues:
         """Those of imported functions, and of methods inherited from another file, in some functions or the module."""
         wanted = set(scopes)
         calls = self._model.tree.nodes(cst.Call) if wanted else ()
-        return [call for call in calls if self._scope_of(call) in wanted and self._is_imported(call.func)]
+        return [call for call in calls if self._scope_of(call) in wanted and self._imported_name(call.func)]
+
+    def arrivals(self, makers: frozenset[str]) -> Iterator[Produced]:
+        """Those that are kept or passed on, from code that mentions a maker. An imported `def` is its own source."""
+        mentions, barren = Mentions(self._model, makers), set[str]()
+        for entrance, name in self._entrances:
+            if name not in barren and mentions.leads_to_a_maker(name):
+                made = [made for made in self._arrivals_at(entrance) if self._is_made_by(made.source.node, makers)]
+                barren.update(() if made else [name])
+                yield from made
+
+    def _is_made_by(self, source: cst.BaseExpression, makers: frozenset[str]) -> bool:
+        home = self._model.file_of(source)
+        return isinstance(source, cst.Lambda) or bool(home.call_to(source, makers) or function_defined_by(home, source))
 
     @cached_property
-    def arrivals(self) -> list[Produced]:
-        """Those that are kept or passed on. An imported `def` is its own source."""
+    def _entrances(self) -> list[tuple[cst.BaseExpression, str]]:
+        """Each with the qualified name of what is read or called."""
         calls = filter(self._is_used, self.calls_in(self._constructing_code()))
-        entrances = (*calls, *self._imported_reads())
-        return [made for entrance in entrances for made in self._arrivals_at(entrance)]
+        named = (*((call, call.func) for call in calls), *((read, read) for read in self._imported_reads()))
+        return [(entrance, name) for entrance, node in named if (name := self._imported_name(node))]
 
     def _arrivals_at(self, entrance: cst.BaseExpression) -> Iterator[Produced]:
         """Unlike `summaries.produced_by`, it opens torch's containers, and stays out of constructors."""
@@ -79,21 +93,23 @@ class ImportedValues:
         model, tree = self._model, self._model.tree
         imports = filter(None, map(model.scopes.binding_at, tree.nodes(cst.ImportAlias)))
         for binding in (binding for binding in imports if binding.kind is BindingKind.IMPORT):
-            for name in model.variables.uses(binding):
+            module = (binding.reference or "").partition(":")[0]
+            for name in model.variables.uses(binding) if model.project.find_module(model.path, module) else ():
                 read: cst.CSTNode | None = name
                 while isinstance(read, cst.Name | cst.Attribute) and not tree.call_of(read):
-                    if self._is_imported(read):
+                    if self._imported_name(read):
                         yield from [read] if self._is_used(read) and not model.in_forward(read) else ()
                         break
                     read = tree.parent(read)
 
-    def _is_imported(self, node: cst.BaseExpression) -> bool:
-        """Whether it names a function or a variable of another file."""
+    def _imported_name(self, node: cst.BaseExpression) -> str | None:
+        """The qualified name of a function, a variable or an inherited member of another file."""
         if own := self._model.classes.own_attribute(node):
             owner = own[0].owner_of(own[1])
-            return owner is not None and owner.path is not None
-        path, _, name = (self._model.names.qualified(node) or "").rpartition(IN_FILE)
-        return bool(path and name) and path != self._model.path and not named_class(self._model, node)
+            return f"{owner.name}.{own[1]}" if owner and owner.path else None
+        qualified = self._model.names.qualified(node)
+        path, _, name = (qualified or "").rpartition(IN_FILE)
+        return qualified if path and name and path != self._model.path and not named_class(self._model, node) else None
 
     def _is_used(self, node: cst.BaseExpression) -> bool:
         """Whether it, or a part of it, may go on to be stored."""

@@ -22,6 +22,7 @@ from torchlint_rules.pickling._escapes import Escapes, follow_function
 from torchlint_rules.pickling._imported import function_defined_by
 
 _SCRIPT, _TRACE = "torch.jit.script", "torch.jit.trace"
+COMPILERS = frozenset({_SCRIPT, _TRACE})
 _NEEDS_SCRIPT = names("jit.save jit.freeze", "torch.") | pickling.INSPECTORS
 
 
@@ -186,7 +187,7 @@ def scripted_by(model: SemanticModel, site: cst.CSTNode, frame: Frame | None = N
         if not isinstance(function, cst.FunctionDef) or not home.names.refers_to(site.decorator, _SCRIPT):
             return None
         return Scripted(home, site, None, function) if _is_global(home, function) else None
-    call = home.call_to(site, (_SCRIPT, _TRACE))
+    call = home.call_to(site, COMPILERS)
     argument = call.value("obj" if call.qualified == _SCRIPT else "func", 0) if call else None
     if call is None or argument is None:
         return None

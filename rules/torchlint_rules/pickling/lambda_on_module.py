@@ -5,6 +5,7 @@ import libcst as cst
 from torchlint.api import Rule, Severity, selectors
 from torchlint.knowledge.pickling import Copy
 from torchlint.semantic.index.scopes import Function
+from torchlint.summaries import CLOSURE
 from torchlint_rules.pickling._closures import KeptClosure, modules_keeping
 from torchlint_rules.pickling._copying import Copies
 from torchlint_rules.pickling._identity_fixes import IdentityFixes
@@ -79,7 +80,7 @@ class LambdaOnModule(Rule):
             self._report(node, kept)
 
     def leave_Module(self, original_node: cst.Module) -> None:
-        for made in self.model.analysis(ImportedValues).arrivals:
+        for made in self.model.analysis(ImportedValues).arrivals(frozenset({CLOSURE})):
             source = made.source.node
             function = source if isinstance(source, cst.Lambda) else function_defined_by(self.model, source)
             if isinstance(function, cst.Lambda) or (function and self._is_nested(function)):

@@ -7,7 +7,7 @@ from torchlint_rules.pickling._copying import Copies
 from torchlint_rules.pickling._escapes import Escapes, follow_function
 from torchlint_rules.pickling._feasibility import is_feasible
 from torchlint_rules.pickling._imported import ImportedValues, flow_path, function_defined_by
-from torchlint_rules.pickling._scripting import Scripted, scripted_by
+from torchlint_rules.pickling._scripting import COMPILERS, Scripted, scripted_by
 from torchlint_rules.pickling._scripting_fixes import ScriptingFixes
 
 _FAILURE = "can't be pickled or copied"
@@ -77,9 +77,7 @@ class ScriptedActivation(Rule):
 
     code = "TL101"
     help = "Store the plain function, and script the whole model when you export it"
-    starts_from = selectors.nodes_of(cst.Module, cst.Decorator) | selectors.calls_to(
-        "torch.jit.script", "torch.jit.trace"
-    )
+    starts_from = selectors.nodes_of(cst.Module, cst.Decorator) | selectors.calls_to(COMPILERS)
     severity = Severity.WARNING
 
     def visit_Decorator(self, node: cst.Decorator) -> None:
@@ -90,7 +88,7 @@ class ScriptedActivation(Rule):
 
     def leave_Module(self, original_node: cst.Module) -> None:
         reported: set[cst.CSTNode] = set()
-        for made in self.model.analysis(ImportedValues).arrivals if self.model.uses_torch else ():
+        for made in self.model.analysis(ImportedValues).arrivals(COMPILERS) if self.model.uses_torch else ():
             scripted = self._scripted_elsewhere(made)
             if scripted is None or scripted.function in reported or not is_feasible(self.model, flow_path(made)):
                 continue

@@ -44,7 +44,7 @@ class References:
     def of(self, node: cst.CSTNode | None) -> list[str]:
         """A reference for each thing that `node` may be, except `None`: the usual stand-in for a failed import."""
         if isinstance(node, cst.Attribute):
-            return [_extend(owner, node.attr.value) for owner in self.of(node.value)]
+            return [extended(owner, node.attr.value) for owner in self.of(node.value)]
         if isinstance(node, cst.IfExp):
             return self.of(node.body) + self.of(node.orelse)
         if not isinstance(node, cst.Name) or node.value in ("True", "False"):
@@ -57,7 +57,7 @@ class References:
         """Like `of`, for a name that is not in the tree."""
         first, _, rest = dotted.partition(".")
         bindings = self._variables.reaching(first, place, exact=False).bindings
-        return [_extend(reference, rest) for reference in self._of_variable(first, bindings)]
+        return [extended(reference, rest) for reference in self._of_variable(first, bindings)]
 
     def _of_variable(self, name: str, bindings: tuple[Binding, ...]) -> list[str]:
         if not bindings:
@@ -158,7 +158,7 @@ class Names:
         references = summary.names.get(first) if summary else None
         if references and references != [f".:{first}"]:
             for reference in references:
-                yield from self.resolve(_extend(reference or f":{first}", rest), path, depth)
+                yield from self.resolve(extended(reference or f":{first}", rest), path, depth)
         elif self._project.find_module(importer, submodule):
             yield from self.resolve(f"{submodule}:{rest}", importer, depth)
         else:
@@ -195,7 +195,7 @@ class Names:
         return []
 
 
-def _extend(reference: str, attributes: str) -> str:
+def extended(reference: str, attributes: str) -> str:
     if not reference or not attributes:
         return reference
     return reference + attributes if reference.endswith(":") else f"{reference}.{attributes}"
