@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import libcst as cst
 
-from torchlint.api import Fix, SemanticModel
-from torchlint.edits.editor import Editor
+from torchlint.api import Fix
+from torchlint.edits.fixer import Fixer
 from torchlint.knowledge.layers import CONTAINER_METHODS, MODULE_ATTRIBUTES
 from torchlint.semantic.dataflow.graph import FlowGraph
 from torchlint.semantic.dataflow.search import Place
@@ -16,14 +16,7 @@ from torchlint.syntax import nodes
 from torchlint_rules.modules._containers import kind_made_by
 
 
-class ContainerFixes:
-    def __init__(self, model: SemanticModel) -> None:
-        edit = model.analysis(Editor)
-        self._model = model
-        self._tree = model.tree
-        self._edit = edit
-        self._imports = edit.imports
-
+class ContainerFixes(Fixer):
     def register(self, container: cst.BaseExpression, kind: str, stores: Sequence[Binding]) -> Fix | None:
         """None unless one of torch's containers takes all the entries, and serves all the uses as the plain one did.
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from torchlint.edits.editor import Editor
+from torchlint.edits.fixer import Fixer
 from torchlint.findings import Edit, Fix
 from torchlint.knowledge import layers, pickling
 from torchlint.semantic.index.cfg import CfgNode
@@ -21,14 +21,7 @@ _DESCENDANT_LISTS = ("modules", "named_modules")
 _PICKS_BY_TYPE = ("isinstance", "hasattr", "type", "__class__")
 
 
-class IdentityFixes:
-    def __init__(self, model: SemanticModel) -> None:
-        edit = model.analysis(Editor)
-        self._model = model
-        self._tree = model.tree
-        self._edit = edit
-        self._imports = edit.imports
-
+class IdentityFixes(Fixer):
     def for_function(self, function: Function) -> Fix | None:
         if not isinstance(function, cst.Lambda) or not _is_identity(function) or self._edit.has_comment(function):
             return None

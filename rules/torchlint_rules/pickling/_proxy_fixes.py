@@ -2,10 +2,9 @@
 
 import libcst as cst
 
-from torchlint.edits.editor import Editor
+from torchlint.edits.fixer import Fixer
 from torchlint.findings import Edit, Fix
 from torchlint.knowledge.pickling import DEEPCOPY
-from torchlint.semantic.model import SemanticModel
 from torchlint.source.text import LINE_END
 from torchlint.syntax import nodes
 from torchlint_rules.pickling._handlers import expects_key_error
@@ -13,14 +12,7 @@ from torchlint_rules.pickling._lookups import Patch
 from torchlint_rules.pickling._proxies import Proxy
 
 
-class ProxyFixes:
-    def __init__(self, model: SemanticModel) -> None:
-        edit = model.analysis(Editor)
-        self._model = model
-        self._tree = model.tree
-        self._edit = edit
-        self._statements = edit.statements
-
+class ProxyFixes(Fixer):
     def repair(self, proxy: Proxy) -> Fix | None:
         patch = proxy.remedy()
         if patch is None or not (patch.refused or patch.translated):

@@ -2,10 +2,9 @@
 
 import libcst as cst
 
-from torchlint.edits.editor import Editor
+from torchlint.edits.fixer import Fixer
 from torchlint.findings import Edit, Fix
 from torchlint.knowledge.pickling import SCRIPT_IF_TRACING_SINCE
-from torchlint.semantic.model import SemanticModel
 from torchlint.syntax import nodes
 from torchlint_rules._versions.compatibility import Availability, Compatibility
 from torchlint_rules.pickling._scripting import Scripted
@@ -13,15 +12,7 @@ from torchlint_rules.pickling._scripting import Scripted
 _IF_TRACING = "torch.jit.script_if_tracing"
 
 
-class ScriptingFixes:
-    def __init__(self, model: SemanticModel) -> None:
-        edit = model.analysis(Editor)
-        self._model = model
-        self._tree = model.tree
-        self._edit = edit
-        self._statements = edit.statements
-        self._imports = edit.imports
-
+class ScriptingFixes(Fixer):
     def unscript(self, scripted: Scripted, *, is_stored: bool) -> Fix | None:
         """Without `is_stored`, nothing may be gained for the fused kernels that are lost."""
         if scripted.must_stay_scripted or (scripted.is_traced and scripted.is_frozen_by_trace):
