@@ -158,7 +158,7 @@ def test_iterator_on_an_attribute():
     [
         "SGD | for x in data: | >SCALED | >if x: | >>AMP!",
         "SGD | for x in data: | >BACK | >print(model.weight.grad.norm()) | >STEP! | other(model)",
-        "for x in data: | >BACK | >STEP",
+        "for x in data: | >BACK | >STEP! | >other.step()",
         "SGD | BACK | STEP",
         "SGD | for x in data: | >BACK | >STEP | >model.zero_grad()",
         "SGD | for x in data: | >BACK | >STEP | >x.grad = None",
@@ -167,7 +167,8 @@ def test_iterator_on_an_attribute():
         "SGD | hook(optimizer) | for x in data: | >BACK | >STEP",
         "SGD | for x in data: | >BACK | >STEP | >other()",
         "SGD | for x in data: | >BACK | >STEP | >yield",
-        "SGD | for x in data: | >other.backward(model(x)) | >STEP",
+        "SGD | for x in data: | >other.backward(model(x)) | >STEP!",
+        "for x in data: | >other.backward(other(x)) | >other.step()",
         "SGD | for x in data: | >BACK | >optimizer.step(other)",
         "for model in data: | >SGD | >BACK | >STEP",
     ],
@@ -301,7 +302,9 @@ def test_a_notebook_is_one_script(tmp_path):
     path = tmp_path / "train.ipynb"
     path.write_text(json.dumps(notebook))
     torchlint("check", "--no-cache", "--select", "TL6", "--fix", "--unsafe-fixes", str(path))
-    assert "".join(json.loads(path.read_text())["cells"][2]["source"]) == f"{cells[2]}\n    optimizer.zero_grad()"
+    assert "".join(json.loads(path.read_text())["cells"][2]["source"]) == cells[2].replace(
+        ":", ":\n    optimizer.zero_grad()"
+    )
 
 
 @pytest.mark.parametrize(

@@ -175,9 +175,11 @@ def test_effects_cross_files_in_order_and_name_the_callers_objects(path):
     model = model_of("from steps import update\ndef fit(optimizer):\n    update(optimizer, 1)", path)
     (call,) = model.tree.nodes(cst.Call)
     effects, is_complete = model.summaries.effects_within(call)
-    shown = [(model.file_of(effect.call).tree.text(effect.call.func), effect.is_certain) for effect in effects]
+    shown = [model.file_of(effect.call).tree.text(effect.call.func) for effect in effects]
     assert is_complete
-    assert shown == [("update", True), ("norm", False), ("limit", False), ("opt.step", True)]
+    assert shown == ["update", "norm", "limit", "opt.step"]
+    assert not model.summaries.effects_within(call, budget=3).is_complete
+    assert len(model.summaries.effects_within(call, enters=lambda *_: False).in_order) == 1
     step = effects[-1]
     assert step.site is call
     assert effects[0].entered == (step.frame,)

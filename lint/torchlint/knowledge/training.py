@@ -26,6 +26,11 @@ MODULE_METHODS = layers.MODULE_TRANSFORMS | names(
 """Methods that every module has."""
 RECORDERS = names("append debug info warning write log add_scalar add_scalars set_description set_postfix")
 """Methods of lists, loggers and progress bars, which only keep or show what they are given."""
+BYSTANDERS = RECORDERS | names(
+    """accumulate clip_grad_norm_ clip_grad_value_ clip_gradients master_params no_backward_sync print save save_model
+    save_pretrained save_state scale scale_loss unwrap_model"""
+)
+"""These, and the frameworks' calls that are given a model or optimizer but leave its mode and clear no gradient."""
 PARAMETER_ITERATORS = names("parameters named_parameters")
 
 

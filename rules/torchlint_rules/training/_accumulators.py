@@ -59,7 +59,7 @@ class LossVariables:
 
     def _find(self, backward: Action, *, is_guessing: bool, by_name_only: bool) -> list[Binding]:
         model, autograd = self._model, self._autograd
-        function = model.scopes.function_around(backward.call)
+        function = model.scopes.function_around(backward.node)
         found: dict[Binding, None] = {}
         search = model.flow.backward(backward.subject, skip=autograd.is_in_entered_module, fields=False)
         for place in search:
@@ -97,14 +97,14 @@ class Accumulators:
     def of(self, loss: Binding, losses: list[Binding], backward: Action) -> Iterator[Accumulator]:
         """Those that keep the graph of one of a backward pass's `losses` from one iteration to the next."""
         model = self._model
-        outermost = model.loops.loops_around(backward.call)[-1]
+        outermost = model.loops.loops_around(backward.node)[-1]
         for place in (search := self._autograd.onward(loss)):
             is_here = place.frame is None and self._tree.is_inside(place.node, outermost)
             has_own_search = place.previous and is_here and not set(model.bindings(place.node)).isdisjoint(losses)
             if has_own_search or not (is_here or place.frame) or self._loses_graph(place):
                 search.prune()
             elif is_here and (accumulator := self._accumulator_given(place)):
-                loop = model.loops.common_loop(place.node, backward.call)
+                loop = model.loops.common_loop(place.node, backward.node)
                 if loop and self._tree.is_inside(loss.node, loop) and self._outlives(accumulator, loop):
                     search.prune()
                     yield accumulator
@@ -121,7 +121,7 @@ class Accumulators:
         model, addend = self._model, accumulator.addend.node
         bindings = model.variables.bindings(addend) if isinstance(addend, cst.Name | cst.Attribute) else ()
         backwards = [
-            backward.call
+            backward.node
             for backward in self._actions.near(addend, Act.BACKWARD)
             if set(bindings) <= set(model.analysis(LossVariables).named_by(backward))
         ]
@@ -285,7 +285,7 @@ class Accumulators:
         conditions = self._conditions_within(loop, reset)
         if any(text.endswith(".sync_gradients") and holds for text, holds in conditions):  # Accelerate's flag.
             return True
-        updates = (action.call for act in (Act.STEP, Act.CLIP) for action in self._actions.inside(loop, act))
+        updates = (action.node for act in (Act.STEP, Act.CLIP) for action in self._actions.inside(loop, act))
         return bool(conditions) and any(self._conditions_within(loop, call) == conditions for call in updates)
 
     def _conditions_within(self, loop: Loop, node: cst.CSTNode) -> set[tuple[str, bool]]:

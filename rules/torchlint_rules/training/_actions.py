@@ -2,16 +2,16 @@
 
     def finish(opt):
         opt.step()       # a STEP, whose subject is `opt`
-    finish(optimizer)    # the same STEP, with this call as its site and a frame in which `opt` is `optimizer`
+    finish(optimizer)    # the same STEP, with a frame in which `opt` is `optimizer`
 
 An action is recognised by its method's name and the shape of the call, since a trainer often gets all its objects from
-elsewhere. `beside`, `near` and `inside` give those that a function makes itself; `among` those in any code's effects.
+elsewhere. `beside`, `near` and `inside` give those that a function makes itself, and a `Timeline` those of a program.
 """
 
 import math
 from bisect import bisect_left
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
 
@@ -24,10 +24,12 @@ from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Function
 from torchlint.semantic.infer.call_graph import Frame
 from torchlint.semantic.infer.values import Instance
+from torchlint.semantic.resolve.functions import Callee
 from torchlint.semantic.summaries.effects import Effect
 from torchlint.syntax import nodes
 from torchlint_rules.training._autograd import Autograd
-from torchlint_rules.training._objects import Identities, Objects, call_path
+from torchlint_rules.training._events import Event
+from torchlint_rules.training._objects import Identities, Objects
 
 BACKWARD_METHODS = names("backward manual_backward")
 _METHODS = BACKWARD_METHODS | names("step zero_grad unscale_ eval train")
@@ -49,24 +51,28 @@ class Act(Enum):
     EVAL = auto()  # The module.
 
 
-@dataclass(frozen=True, eq=False)
-class Action:
+@dataclass(frozen=True, kw_only=True)
+class Action(Event):
+    node: cst.Call
     act: Act
-    call: cst.Call
-    """In any file."""
-    subject: Place
-    scaler: Place | None = None
+    subject: Place = field(compare=False)
+    scaler: Place | None = field(default=None, compare=False)
     is_delegated: bool = False
     """Whether a framework does it, as in `accelerator.backward(loss)`, and may do more."""
 
     @property
-    def site(self) -> cst.BaseExpression:
-        """The outermost call on the way to it: its own, unless it is in a helper."""
-        return call_path(self.subject.then(self.call))[0]
+    def receiver(self) -> Place | None:
+        """The object whose method it is."""
+        return self.place(self.node.func.value) if isinstance(self.node.func, cst.Attribute) else None
+
+    @property
+    def callee(self) -> str:
+        """As it is written."""
+        return self.text(self.node.func)
 
     def run_in(self, frame: Frame | None) -> "Action":
         scaler = self.scaler and Place(self.scaler.node, frame=frame)
-        return replace(self, subject=Place(self.subject.node, frame=frame), scaler=scaler)
+        return replace(self, frame=frame, subject=Place(self.subject.node, frame=frame), scaler=scaler)
 
 
 class Actions:
@@ -81,7 +87,8 @@ class Actions:
     @cached_property
     def is_torch(self) -> bool:
         """Whether the file is PyTorch code. A trainer may get all its objects from elsewhere."""
-        return self._tree.mentions("zero_grad") or self._model.uses_torch
+        mentions = self._tree.mentions
+        return mentions("zero_grad") or (mentions("backward") and mentions("step")) or self._model.uses_torch
 
     def of(self, call: cst.Call) -> Action | None:
         """A call of any file as an action."""
@@ -91,6 +98,15 @@ class Actions:
             is_candidate = nodes.last_name(call.func) in _METHODS or self._model.call_to(call, _FUNCTIONS)
             self._by_call[call] = self._read(call) if is_candidate else None
         return self._by_call[call]
+
+    def is_named_like_one(self, call: cst.Call) -> bool:
+        return isinstance(call.func, cst.Attribute) and call.func.attr.value in _METHODS
+
+    def is_own_routine(self, call: cst.Call, frame: Frame | None) -> bool:
+        """Whether it runs the project's code, such as a trainer's `train`, that overrides no method of torch's."""
+        callees = self._model.calls.callees(call, lambda node: self._model.values.of(node, frame))
+        name = nodes.last_name(call.func)
+        return callees.is_complete and all(self._is_routine(callee, name) for callee in callees.all)
 
     def backward_pass(self, call: cst.Call) -> Action | None:
         """`call` as one, in PyTorch code: other libraries have a `backward` too."""
@@ -111,7 +127,7 @@ class Actions:
     def near(self, node: cst.CSTNode, act: Act) -> list[Action]:
         """The dozen of them on either side of `node`, which keeps comparisons in pairs linear."""
         actions = self.beside(node, act)
-        middle = bisect_left(actions, True, key=lambda action: not self._tree.precedes(action.call, node))
+        middle = bisect_left(actions, True, key=lambda action: not self._tree.precedes(action.node, node))
         return actions[max(middle - _NEAREST, 0) : middle + _NEAREST]
 
     def among(self, effects: Iterable[Effect], *acts: Act) -> list[Action]:
@@ -144,11 +160,11 @@ class Actions:
         site = CallSite(call)
         name = self._model.names.qualified(call.func)
         if name in training.CLIPS:
-            return _action(Act.CLIP, call, site.value("parameters", 0))
+            return self._action(Act.CLIP, call, site.value("parameters", 0))
         if name == "torch.autograd.backward":
-            return _action(Act.BACKWARD, call, site.value("tensors", 0))
+            return self._action(Act.BACKWARD, call, site.value("tensors", 0))
         if name == "torch.autograd.grad":
-            return _action(Act.DIFFERENTIATE, call, site.value("outputs", 0))
+            return self._action(Act.DIFFERENTIATE, call, site.value("outputs", 0))
         if not isinstance(call.func, cst.Attribute):
             return None
         receiver, first = call.func.value, site.value("optimizer", 0)
@@ -156,19 +172,19 @@ class Actions:
             case "backward" | "manual_backward":
                 return self._backward(call, receiver, site.value("loss", 0))
             case "step" if not call.args and not self._is_other_stepper(receiver):
-                return _action(Act.STEP, call, receiver)
+                return self._action(Act.STEP, call, receiver)
             case "step" if first and self._is_scaler(receiver):
-                return _action(Act.STEP, call, first, receiver)
+                return self._action(Act.STEP, call, first, receiver)
             case "zero_grad":
-                return _action(Act.ZERO_GRAD, call, receiver)
+                return self._action(Act.ZERO_GRAD, call, receiver)
             case "unscale_":
-                return _action(Act.UNSCALE, call, first, receiver)
+                return self._action(Act.UNSCALE, call, first, receiver)
             case "eval" if not call.args:
-                return _action(Act.EVAL, call, receiver)
-            case "train" if len(call.args) < 2 and not self._is_own_routine(call, receiver):
+                return self._action(Act.EVAL, call, receiver)
+            case "train" if len(call.args) < 2 and not self.is_own_routine(call, None):
                 mode = site.value("mode", 0)
                 is_off = mode is not None and self._model.values.of(mode).literal is False
-                return _action(Act.EVAL if is_off else Act.TRAIN, call, receiver)
+                return self._action(Act.EVAL if is_off else Act.TRAIN, call, receiver)
         return None
 
     def _backward(
@@ -177,17 +193,29 @@ class Actions:
         if first and nodes.dotted(receiver) and not self._model.analysis(Autograd).may_have_graph(Place(receiver)):
             # A hand-written layer's `backward` returns something.
             is_for_effect = isinstance(self._tree.parent(call), cst.Expr)
-            return Action(Act.BACKWARD, call, Place(first), is_delegated=True) if is_for_effect else None
+            delegated = Action(self._model, node=call, act=Act.BACKWARD, subject=Place(first), is_delegated=True)
+            return delegated if is_for_effect else None
         sources = self._model.flow.sources(receiver, fields=False) if self._tree.mentions("scale") else []
         match [source.node for source in sources if source.frame is None and self._tree.has(source.node)]:
             case [cst.Call(func=cst.Attribute(value=scaler, attr=cst.Name(value="scale")), args=[loss])]:
                 if len(sources) == 1:
-                    return _action(Act.BACKWARD, call, loss.value, scaler)
-        return _action(Act.BACKWARD, call, receiver)
+                    return self._action(Act.BACKWARD, call, loss.value, scaler)
+        return self._action(Act.BACKWARD, call, receiver)
 
-    def _is_own_routine(self, call: cst.Call, receiver: cst.BaseExpression) -> bool:
-        """Whether it is the project's `train` that runs the training, and no module's override of the switch."""
-        return self._model.calls.callees(call).is_complete and not self._model.values.of(receiver).is_module
+    def _action(
+        self, act: Act, call: cst.Call, subject: cst.BaseExpression | None, scaler: cst.BaseExpression | None = None
+    ) -> Action | None:
+        if subject is None:
+            return None
+        return Action(self._model, node=call, act=act, subject=Place(subject), scaler=Place(scaler) if scaler else None)
+
+    def _is_routine(self, callee: Callee, name: str | None) -> bool:
+        cls = callee.receiver
+        if cls is None or not cls.is_module:
+            return cls is None or not any(base.startswith("torch.optim.") for base in cls.outside_bases)
+        tree = self._model.file_of(callee.function).tree
+        updates = any(tree.calls_named(method, callee.function) for method in (*BACKWARD_METHODS, "step"))
+        return updates or name not in ("train", "eval", "zero_grad")
 
     def _is_other_stepper(self, node: cst.BaseExpression) -> bool:
         classes = [instance.name for instance in self._model.values.of(node).every(Instance)]
@@ -201,8 +229,10 @@ class Actions:
 
     @cached_property
     def _scalers(self) -> Identities:
-        """The objects whose `scale` is called."""
-        owners = (Place(method.value) for method in self._tree.attributes_named("scale") if self._tree.call_of(method))
+        """The objects whose `scale` or `unscale_` is called, or `update` with no argument."""
+        updates = (call for call in self._tree.calls_named("update") if not call.args)
+        calls = (*self._tree.calls_named("scale"), *self._tree.calls_named("unscale_"), *updates)
+        owners = (Place(call.func.value) for call in calls if isinstance(call.func, cst.Attribute))
         return frozenset().union(*(self._objects.referent(owner, callers=True).identities for owner in owners))
 
 
@@ -213,11 +243,5 @@ def body_around(model: SemanticModel, node: cst.CSTNode) -> cst.CSTNode:
 
 
 def limit_of(clip: Action) -> cst.BaseExpression | None:
-    site = CallSite(clip.call)
+    site = CallSite(clip.node)
     return site.value("max_norm", 1) or site.value("clip_value")
-
-
-def _action(
-    act: Act, call: cst.Call, subject: cst.BaseExpression | None, scaler: cst.BaseExpression | None = None
-) -> Action | None:
-    return Action(act, call, Place(subject), Place(scaler) if scaler else None) if subject else None

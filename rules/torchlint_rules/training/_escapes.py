@@ -13,7 +13,7 @@ from collections.abc import Hashable, Iterable, Iterator
 import libcst as cst
 
 from torchlint.api import SemanticModel
-from torchlint.knowledge.training import MODULE_METHODS
+from torchlint.knowledge.training import BYSTANDERS, MODULE_METHODS
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import BindingKind
 from torchlint.semantic.infer.values import Container
@@ -23,7 +23,7 @@ from torchlint.syntax import nodes
 from torchlint_rules.training._actions import Actions
 from torchlint_rules.training._objects import Objects, beside
 
-_TRUSTED_PACKAGES = ("torch.", "builtins.", "copy.", "itertools.")
+_TRUSTED_PACKAGES = ("torch.", "builtins.", "copy.", "itertools.", "logging.", "tqdm.", "wandb.")
 _ANYTHING = "anything"
 _SELF = "self"
 
@@ -48,9 +48,16 @@ class Escapes:
         identities = (_ANYTHING, *own, *self._objects.with_owners(place))
         return [effect for identity in identities for effect in self._effects.get(identity, ())]
 
+    def of_itself(self, place: Place) -> list[Effect]:
+        """Only those that are given the very object, or something that it is known to be in."""
+        identities = self._objects.referent(place).identities
+        return [effect for identity in identities for effect in self._effects.get(identity, ()) if effect.call.args]
+
     def _handed_over(self, effect: Effect) -> Iterator[Hashable]:
         call, home = effect.call, self._model.file_of(effect.call)
         if (home.names.qualified(call.func) or "").startswith(_TRUSTED_PACKAGES):
+            return
+        if nodes.last_name(call.func) in BYSTANDERS:
             return
         callee = Place(call.func, frame=effect.frame)
         is_library = not home.calls.callees(call).all
@@ -76,7 +83,7 @@ class Escapes:
             cls, name = own
             is_layer = self._objects.is_used_as_module(callee)
             return not is_layer and (cls.defines(name) or (cls.has_unknown_base and not classes.stores(*own)))
-        if method.attr.value in MODULE_METHODS:
+        if method.attr.value in MODULE_METHODS or not _is_for_effect(self._model.file_of(method), method):
             return False
         receiver = self._objects.value(beside(callee, method.value))
         return not (receiver.is_tensor() or receiver.every(Container) or self._objects.is_used_as_module(callee))
@@ -87,7 +94,7 @@ class Escapes:
         binding = home.variables.only_binding(callee.node)
         if binding is None or binding.kind not in (BindingKind.PARAMETER, BindingKind.ITERATION):
             return False
-        if not isinstance(home.tree.parent(call), cst.Expr) or self._objects.is_used_as_module(callee):
+        if not _is_for_effect(home, call.func) or self._objects.is_used_as_module(callee):
             return False
         sources = self._objects.referent(callee).sources
         return any(source.frame is None and self._model.tree.has(source.node) for source in sources)
@@ -95,3 +102,8 @@ class Escapes:
     def _is_part_of_self(self, node: cst.BaseExpression) -> bool:
         root = nodes.root_name(node)
         return root is not None and self._model.file_of(root).classes.class_of_self(root) is not None
+
+
+def _is_for_effect(home: SemanticModel, callee: cst.BaseExpression) -> bool:
+    call = home.tree.call_of(callee)
+    return call is not None and isinstance(home.tree.parent(call), cst.Expr)

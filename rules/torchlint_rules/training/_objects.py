@@ -15,11 +15,11 @@ import libcst as cst
 from torchlint.api import SemanticModel
 from torchlint.knowledge import flows, training
 from torchlint.semantic.dataflow.search import Place
-from torchlint.semantic.index.loops import Loop
 from torchlint.semantic.index.writes import KeyKind
 from torchlint.semantic.infer.call_graph import Frame
 from torchlint.semantic.infer.values import AbstractValue, Instance
 from torchlint.syntax import nodes
+from torchlint_rules.training._events import Event
 
 Identities = frozenset[Hashable]
 _Key = tuple[cst.BaseExpression, Frame | None]
@@ -66,11 +66,13 @@ class Objects:
         return self._referents[key]
 
     def may_be_same(self, first: Place, second: Place, *, callers: bool = False) -> bool:
+        if self._are_one_variable(first, second):
+            return True
         ours, theirs = (self.referent(place, callers=callers) for place in (first, second))
         return not ours.identities.isdisjoint(theirs.identities)
 
     def are_same(self, first: Place, second: Place) -> bool:
-        return self.key(first) == self.key(second)
+        return self._are_one_variable(first, second) or self.key(first) == self.key(second)
 
     def key(self, place: Place) -> Hashable:
         """Equal for two expressions that surely refer to the same object."""
@@ -103,6 +105,13 @@ class Objects:
         """Whether code that has `whole` may get at `part`."""
         return not self.with_contents(whole).isdisjoint(self.with_owners(part))
 
+    def overlap(self, first: Place, second: Place) -> bool:
+        """Whether they may be the same, or one a part of the other. A constructor keeps what it is given."""
+        if self.may_be_same(first, second, callers=True):
+            return True
+        pairs = ((first, second), (second, first))
+        return any(self.holds(whole, part) for outer, part in pairs for whole in (outer, *self._given_to(outer)))
+
     def is_used_as_module(self, place: Place) -> bool:
         """Whether it is known to be a module, or has methods called on it that only a module has."""
         key = (place.node, place.frame)
@@ -112,7 +121,7 @@ class Objects:
             )
         return self._used_as_module[key]
 
-    def may_change_in(self, place: Place, loop: Loop) -> bool:
+    def may_change_in(self, place: Place, loop: Event) -> bool:
         """Whether the next iteration may have another object: one that the loop makes, or takes from a collection."""
         referent = self.referent(place)
         attributes = (alias for alias in referent.aliases if isinstance(alias.node, cst.Attribute))
@@ -120,15 +129,35 @@ class Objects:
         picks = (pick for whole in (place, *owners) for pick in self.referent(whole).picks if pick.path[0].name is None)
         makers = (source for source in referent.sources if isinstance(source.node, cst.Call))
         made = (maker for maker in makers if not any(self._is_outside(step, loop) for step in maker.trail()))
-        calls = {effect.call for effect in self._model.summaries.effects_within(loop.body).in_order}
-        sites = (call_path(origin)[0] for origin in (*made, *picks))
-        return any(site in calls or self._model.tree.is_inside(site, loop) for site in sites)
+        return any(self._may_run_in(origin, loop) for origin in (*made, *picks))
 
-    def _is_outside(self, place: Place, loop: Loop) -> bool:
+    def _given_to(self, place: Place) -> list[Place]:
+        makers = self.referent(place).sources
+        return [beside(at, given.value) for at in makers if isinstance(at.node, cst.Call) for given in at.node.args]
+
+    def _may_run_in(self, place: Place, loop: Event) -> bool:
+        event = Event.at(self._model, place.node, place.frame)
+        if event.is_inside(loop):
+            return True
+        # What is stored in an attribute has lost its frame, so the method that stores it is looked for by name.
+        method = event.path[0].home.classes.method_around(event.path[0].node)
+        return method is not None and bool(loop.home.tree.calls_named(method.name, loop.node))
+
+    def _are_one_variable(self, first: Place, second: Place) -> bool:
+        """The usual case, which needs no search."""
+        home, name = self._model.file_of(first.node), nodes.dotted(first.node)
+        if name is None or first.frame is not second.frame or name != nodes.dotted(second.node):
+            return False
+        return home.tree.has(second.node) and all(
+            home.bindings(ours) == home.bindings(theirs)
+            for ours, theirs in zip(_with_prefixes(first.node), _with_prefixes(second.node), strict=True)
+        )
+
+    def _is_outside(self, place: Place, loop: Event) -> bool:
         """Whether it is in the loop's function, but before or after the loop."""
-        tree, function_around = self._model.tree, self._model.scopes.function_around
-        is_beside = tree.has(place.node) and function_around(place.node) is function_around(loop)
-        return is_beside and not tree.is_inside(place.node, loop)
+        tree, function_around = loop.home.tree, loop.home.scopes.function_around
+        is_beside = tree.has(place.node) and function_around(place.node) is function_around(loop.node)
+        return is_beside and not tree.is_inside(place.node, loop.node)
 
     def _is_repeated(self, place: Place) -> bool:
         """Whether a loop or comprehension runs the expression, or a call on the way to it."""
@@ -168,6 +197,11 @@ class Objects:
         tree = self._model.file_of(pick.node).tree
         access = tree.parent(pick.node)
         return tree.text(access.slice[0].slice) if isinstance(access, cst.Subscript) else pick.node
+
+
+def _with_prefixes(node: cst.BaseExpression) -> list[cst.BaseExpression]:
+    """`a.b` and `a`."""
+    return [node, *_with_prefixes(node.value)] if isinstance(node, cst.Attribute) else [node]
 
 
 def call_path(place: Place) -> list[cst.BaseExpression]:

@@ -1,4 +1,4 @@
-"""Which optimizers a function steps, and which modules and tensors each of them trains.
+"""Which steps are an optimizer's, and which modules and tensors each of them trains.
 
     groups = [{"params": body.parameters()}, {"params": [temperature]}]
     optimizer = torch.optim.SGD(groups)    # trains `body` and `temperature`
@@ -16,7 +16,7 @@ from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.writes import KeyKind
 from torchlint.semantic.infer.values import Instance
 from torchlint.syntax import nodes
-from torchlint_rules.training._actions import Act, Action, Actions, body_around
+from torchlint_rules.training._actions import Action
 from torchlint_rules.training._objects import Objects, beside
 
 
@@ -24,15 +24,42 @@ class Optimizers:
     def __init__(self, model: SemanticModel) -> None:
         self._model = model
         self._objects = model.analysis(Objects)
-        self._actions = model.analysis(Actions)
-        self._updating: dict[cst.CSTNode, set[Action]] = {}
 
-    def updates_weights(self, step: Action) -> bool:
-        """Whether a step that a function makes itself is an optimizer's, and no scheduler's or environment's."""
-        body = body_around(self._model, step.call)
-        if body not in self._updating:
-            self._updating[body] = set(self._optimizer_steps(body))
-        return step in self._updating[body]
+    def updating(self, steps: list[Action], zero_grads: list[Action]) -> list[Action]:
+        """The steps that update weights, and are no scheduler's or environment's.
+
+        Where nothing says which that is, and no other optimizer is cleared, any of a function's may be.
+        """
+        objects, found = self._objects, []
+        for frame in dict.fromkeys(step.frame for step in steps):
+            made = [step for step in steps if step.frame is frame]
+            cleared = [clear.subject for clear in zero_grads if clear.frame is frame]
+            known = [step for step in made if step.scaler or self._is_optimizer(step.subject, cleared, zero_grads)]
+            if not known and all(map(objects.is_used_as_module, cleared)):
+                known = [step for step in made if self._is_unknown(step.subject)]
+            found += known
+        return list(filter(set(found).__contains__, steps))
+
+    def is_known(self, optimizer: Place) -> bool:
+        """Whether it is made by torch, or by any call that is given a module's parameters first."""
+        sources = self._objects.referent(optimizer, callers=True).sources
+        return any(self._makes_optimizer(source) or self._is_given_parameters(source) for source in sources)
+
+    def may_clear(self, zero_grad: Action, step: Action) -> bool:
+        """Unless it is seen to be for other weights."""
+        objects = self._objects
+        if objects.may_be_same(zero_grad.subject, step.subject, callers=True):
+            return True
+        ours = self.trained_by(step.subject)
+        is_module = bool(ours) and objects.is_used_as_module(zero_grad.subject)
+        theirs = [zero_grad.subject] if is_module else self.trained_by(zero_grad.subject)
+        return not (ours and theirs) or any(objects.overlap(owner, other) for owner in ours for other in theirs)
+
+    def clears_all_of(self, zero_grad: Action, step: Action) -> bool:
+        if self._objects.are_same(zero_grad.subject, step.subject):
+            return True
+        trained = self.trained_by(step.subject)
+        return bool(trained) and all(self._objects.are_same(zero_grad.subject, owner) for owner in trained)
 
     def creations(self, optimizer: Place) -> list[Place]:
         """The calls, in any file, that make it, if it can only be one of `torch.optim`'s."""
@@ -75,16 +102,22 @@ class Optimizers:
             instance.site is source.node and training.is_optimizer(instance.name) for instance in instances
         )
 
-    def _optimizer_steps(self, body: cst.CSTNode) -> list[Action]:
-        steps = self._actions.inside(body, Act.STEP)
-        zeroed = [action.subject for action in self._actions.inside(body, Act.ZERO_GRAD)]
-        keys = set(map(self._objects.key, zeroed))
-        known = [
-            step
-            for step in steps
-            if step.scaler or self._objects.key(step.subject) in keys or self.creations(step.subject)
-        ]
-        return known or (steps if all(map(self._objects.is_used_as_module, zeroed)) else [])
+    def _is_optimizer(self, subject: Place, cleared_nearby: list[Place], zero_grads: list[Action]) -> bool:
+        cleared = (*cleared_nearby, *(zero_grad.subject for zero_grad in zero_grads))
+        return any(self._objects.are_same(subject, other) for other in cleared) or self.is_known(subject)
+
+    def _is_given_parameters(self, source: Place) -> bool:
+        given = CallSite(source.node).value("params", 0) if isinstance(source.node, cst.Call) else None
+        return given is not None and any(self.owners_of(beside(source, given)))
+
+    def _is_unknown(self, subject: Place) -> bool:
+        """Whether it is not seen to be a library's object of another kind, or to be built on an optimizer."""
+        for source in self._objects.referent(subject, callers=True).sources:
+            if isinstance(source.node, cst.Call):
+                given = (beside(source, argument.value) for argument in source.node.args[:1])
+                if self._objects.value(source).every(Instance) or any(map(self.is_known, given)):
+                    return False
+        return True
 
 
 def _is_option(place: Place) -> bool:

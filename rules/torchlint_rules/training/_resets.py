@@ -1,84 +1,103 @@
 """Whether anything may clear the gradients that a loop's optimizer uses.
 
-    optimizer.step()
-    weight.grad = None      # does
-    library.finish(model)   # may, since the model escapes
+    optimizer.zero_grad()   # is *called*
+    weight.grad = None      # is *hidden*
+    library.finish(model)   # so is this, since the model escapes
 
-This is a may analysis. Anything in the loop's own file counts, wherever it stands.
+This is a may analysis. Where there is no loop, each call of the entry point is a round.
 """
 
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import libcst as cst
 
 from torchlint.api import SemanticModel
+from torchlint.knowledge.training import RECORDERS
 from torchlint.semantic.dataflow.search import Place
-from torchlint.semantic.index.loops import Loop
-from torchlint.semantic.summaries.effects import Effect
-from torchlint_rules.training._actions import Action, body_around
-from torchlint_rules.training._escapes import Escapes
-from torchlint_rules.training._objects import Objects
+from torchlint.semantic.index.scopes import Function
+from torchlint.syntax import nodes
+from torchlint_rules.training._actions import Act, Action
+from torchlint_rules.training._events import Event
 from torchlint_rules.training._optimizers import Optimizers
+from torchlint_rules.training._timeline import Timeline
 
-_ONLY_LIMIT = ("clamp_", "clip_", "nan_to_num_")
-
-
-class _Body(NamedTuple):
-    escapes: Escapes
-    resets: list[cst.Call]
-    """The calls of helpers that may clear gradients, or that do too much to tell."""
-    in_files_that_reset: list[Effect]
-    """The calls of helpers whose file has other code that clears them, such as a hook."""
+_MAY_ZERO = ("zero_", "fill_", "copy_", "mul_", "set_")
+_ONLY_READ = ("builtins.", "torch.", "numpy.")
 
 
 class GradientResets:
-    def __init__(self, model: SemanticModel) -> None:
-        self._model = model
-        self._bodies: dict[cst.CSTNode, _Body] = {}
+    def __init__(self, timeline: Timeline) -> None:
+        self._timeline = timeline
+        self._model = timeline.model
+        self._optimizers = timeline.model.analysis(Optimizers)
 
-    def may_happen(self, step: Action, loop: Loop) -> bool:
-        """Whether some call in the loop, or before it, may clear them or arrange for that."""
-        model = self._model
-        if self.is_in_file:
+    def is_called(self, step: Action, loop: Event | None) -> bool:
+        """Whether a `zero_grad()` may run between one step and the next."""
+        timeline = self._timeline
+        if loop is None:
+            return self._model.tree.mentions("zero_grad") or bool(timeline.of(Act.ZERO_GRAD))
+        # A step that waits for a condition may run only once in the loop, so an earlier call is enough for it.
+        may_be_single = any(not guard.is_early_exit and guard.varies_in(loop) for guard in step.guards)
+        outer = loop.loops[:1] if may_be_single else (loop,)
+        found = timeline.of(Act.ZERO_GRAD, inside=outer[0] if outer else None)
+        return any(not clear.excludes(step, loop) and self._optimizers.may_clear(clear, step) for clear in found)
+
+    def is_hidden(self, step: Action, loop: Event | None) -> bool:
+        """Whether it may be done by hand, by a hook, or by code that can't be seen."""
+        timeline = self._timeline
+        calls = [call for call in timeline.calls if loop is None or call.is_inside(loop)]
+        own = loop.node if loop else timeline.entry or self._model.tree.module
+        if any(self._model.file_of(part).analysis(_Writes).are_in(part) for part in (own, *self._entered(loop))):
             return True
-        escapes, resets, helpers = self._body(body_around(model, loop))
-        exposed = [step.subject, *model.analysis(Optimizers).trained_by(step.subject)]
-        sites = [*resets, *(effect.site for place in exposed for effect in escapes.of(place))]
-        sites += (effect.site for effect in helpers if self._is_given(effect, step.subject))
-        return any(model.tree.is_inside(site, loop) or model.cfg.can_reach(site, step.call) for site in sites)
+        if any(self._has_hook(home) for home in {self._model, step.home}):
+            return True
+        if loop is None and (method := self._model.classes.method_around(step.path[0].node)):
+            family = (home for home, _ in self._model.class_sources(method.owner))
+            if any(home.tree.mentions("zero_grad") for home in family):
+                return True
+        # What runs more rarely than the step, such as saving, can't be what clears its gradients.
+        frequent = (call for call in calls if not any(at.period_in(loop) for at in call.guards_beyond(step)))
+        escapes = timeline.escapes(frequent)
+        if any(map(escapes.of, (step.subject, *self._optimizers.trained_by(step.subject)))):
+            return True
+        earlier = (call for call in timeline.calls if _is_statement(call) and call.position < step.position)
+        return bool(timeline.escapes(earlier).of_itself(step.subject))
 
-    @cached_property
-    def is_in_file(self) -> bool:
-        return self.is_written_in(self._model.tree.module)
+    def _entered(self, loop: Event | None) -> Iterator[Function]:
+        for function, frames in self._timeline.frames.items():
+            runs = (Event.at(self._model, frame.call, frame.caller) for frame in frames if frame)
+            if function and any(loop is None or run.is_inside(loop) for run in runs):
+                yield function
 
-    def is_written_in(self, code: cst.CSTNode) -> bool:
-        """Whether code of this file names `zero_grad`, or may write to a `.grad`."""
-        tree = self._model.tree
-        return bool(tree.named("zero_grad", code)) or any(
-            map(self._may_be_written, tree.attributes_named("grad", code))
+    def _has_hook(self, home: SemanticModel) -> bool:
+        """Whether code that clears gradients may run by a way that the timeline doesn't show."""
+        names = (name for name in home.tree.attributes_named("zero_grad") if not home.tree.call_of(name))
+        clearers = (*home.tree.calls_named("zero_grad"), *home.analysis(_Writes).within(home.tree.module))
+        functions = filter(None, map(home.scopes.function_around, clearers))
+        return any(names) or any(
+            isinstance(function, cst.Lambda)
+            or home.classes.method(function)
+            or not all(map(home.tree.call_of, home.calls.references(function)))
+            for function in functions
+            if function not in self._timeline.frames
         )
 
-    def _body(self, body: cst.CSTNode) -> _Body:
-        """Each call has a budget of its own, so a long script is judged as a short one is."""
-        if body not in self._bodies:
-            model, effects, resets, helpers = self._model, [], [], []
-            for call in model.tree.walk(body, cst.Call, nested=False):
-                made, is_complete = model.summaries.effects_of([call])
-                effects += made
-                resets += [] if is_complete else [call]
-            for effect in effects:
-                for function in (frame.callee.function for frame in effect.entered):
-                    there = model.file_of(function).analysis(GradientResets)
-                    if there.is_in_file:
-                        helpers.append(effect)
-                        resets += [effect.site] if there.is_written_in(function) else []
-            self._bodies[body] = _Body(Escapes(model, effects), resets, helpers)
-        return self._bodies[body]
 
-    def _is_given(self, effect: Effect, optimizer: Place) -> bool:
-        given = (Place(argument.value, frame=effect.frame) for argument in effect.call.args)
-        return any(self._model.analysis(Objects).holds(argument, optimizer) for argument in given)
+def _is_statement(call: Event) -> bool:
+    return isinstance(call.home.tree.parent(call.node), cst.Expr)
+
+
+class _Writes:
+    """A file's uses of `.grad` that may clear it."""
+
+    def __init__(self, model: SemanticModel) -> None:
+        self._model = model
+
+    def within(self, code: cst.CSTNode) -> Iterator[cst.Attribute]:
+        return filter(self._may_be_written, self._model.tree.attributes_named("grad", code))
+
+    def are_in(self, code: cst.CSTNode) -> bool:
+        return any(self.within(code))
 
     def _may_be_written(self, gradient: cst.BaseExpression) -> bool:
         if self._model.names.qualified(gradient):
@@ -97,8 +116,10 @@ class GradientResets:
         home, node = self._model.file_of(place.node), place.node
         parent, call = home.tree.parent(node), home.tree.call_given(node)
         if call:
-            return not home.flow.goes_on(node) and not home.call_to(call, "builtins.print")
+            name = home.names.qualified(call.func) or ""
+            is_reader = name.startswith(_ONLY_READ) and not name.endswith("_")
+            return not is_reader and not home.flow.goes_on(node) and nodes.last_name(call.func) not in RECORDERS
         if isinstance(parent, cst.Attribute):
-            return parent.attr.value.endswith("_") and parent.attr.value not in _ONLY_LIMIT
+            return parent.attr.value in _MAY_ZERO
         is_target = getattr(parent, "target", None) is node or home.scopes.binding_at(node) is not None
         return not place.path and is_target

@@ -1,143 +1,114 @@
-"""Which mode a model is in when a loop trains it.
+"""Which mode a model is in when it runs.
 
     for epoch in range(epochs):
-        train_epoch(model)    # has the backward pass
+        train_epoch(model)    # has a *run* of the model, `model(x)`, and the backward pass
         evaluate(model)       # has a *switch*: an `eval()` that is still in force at the next backward pass
 
-The loop's effects are searched, so its helpers may stand in any file. That nothing switches back is claimed only if
-all of them are known, and the model escapes in none.
+That nothing switches in between is claimed only if the model escapes to no unseen code there.
 """
 
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
 from torchlint.semantic.dataflow.search import Place
-from torchlint.semantic.index.loops import Loop
-from torchlint.semantic.summaries.effects import Effect
 from torchlint.syntax import nodes
-from torchlint_rules.training._actions import Act, Action, Actions, body_around
+from torchlint_rules.training._actions import Act, Action, Actions
 from torchlint_rules.training._autograd import Autograd
-from torchlint_rules.training._escapes import Escapes
+from torchlint_rules.training._events import Event
 from torchlint_rules.training._objects import Objects, beside, module_called
 from torchlint_rules.training._optimizers import Optimizers
-from torchlint_rules.training._repetition import may_run_once
+from torchlint_rules.training._timeline import LIBRARY_METHODS, Timeline
 
 
-class Switch(NamedTuple):
-    name: str
-    """The model, as the loop calls it."""
-    evaluation: Action
-    backward: Action
-
-
-class ModeSwitches:
-    """The calls of `eval()` and `train()` that each function makes, itself or through helpers."""
-
-    def __init__(self, model: SemanticModel) -> None:
-        self._model = model
-        self._by_body: dict[cst.CSTNode, list[Action]] = {}
-
-    def beside(self, node: cst.CSTNode) -> list[Action]:
-        model, body = self._model, body_around(self._model, node)
-        if body not in self._by_body:
-            calls = model.tree.walk(body, cst.Call, nested=False)
-            effects = (effect for call in calls for effect in model.summaries.effects_of([call]).in_order)
-            self._by_body[body] = model.analysis(Actions).among(effects, Act.EVAL, Act.TRAIN)
-        return self._by_body[body]
-
-
-class TrainingLoop:
-    def __init__(self, model: SemanticModel, loop: Loop) -> None:
-        self._model = model
-        self._loop = loop
-        self._effects, self._is_complete = model.summaries.effects_within(loop.body)
+class Modes:
+    def __init__(self, timeline: Timeline) -> None:
+        self._timeline = timeline
+        self._model = model = timeline.model
         self._objects = model.analysis(Objects)
-        self._actions = model.analysis(Actions)
         self._autograd = model.analysis(Autograd)
 
-    def left_in_eval(self) -> Iterator[Switch]:
-        """The calls of `eval()` that follow a backward pass, and are still in force when it runs again."""
-        evaluations = self._actions.among(self._effects, Act.EVAL) if self._is_complete else []
-        backwards = self._actions.among(self._effects, Act.BACKWARD) if evaluations else []
-        for evaluation in evaluations:
-            around = [backward for backward in backwards if self._lies_between(evaluation, backward)]
-            if (
-                not around
-                or self._objects.may_change_in(evaluation.subject, self._loop)
-                or self._may_switch_back(evaluation.subject)
-            ):
-                continue
-            for backward in around:
-                if self._is_trained(evaluation, backward) and not self._is_in_eval_already(evaluation, backward):
-                    yield Switch(self._name_of(evaluation.subject), evaluation, backward)
-                    break
+    def trained_after(self, switch: Action) -> tuple[Action, Event] | None:
+        """A backward pass that trains the model while an `eval()` is in force, and the loop around both."""
+        for loop in switch.loops:
+            for backward in self._timeline.of(Act.BACKWARD, inside=loop):
+                if backward.common_loop(switch) == loop and self._stays_until(switch, backward, loop):
+                    return backward, loop
+        return None
 
-    def _lies_between(self, evaluation: Action, backward: Action) -> bool:
-        loops = self._model.loops
-        return (
-            loops.common_loop(backward.site, evaluation.site) is self._loop
-            and loops.follows(backward.site, evaluation.site)
-            and loops.can_reach_within_loop(evaluation.site, backward.site)
-            and not self._is_optional(evaluation)
-            and not may_run_once(self._model, evaluation.site, self._loop)
-            and (self._actions.is_torch or self._model.file_of(backward.call).analysis(Actions).is_torch)
-        )
+    def name_of(self, switch: Action, loop: Event) -> str:
+        """The model, as the loop calls it."""
+        aliases = (alias.node for alias in self._objects.referent(switch.subject).aliases)
+        callees = (callee.node for _, callee in self.runs_of(switch.subject, self._timeline.calls))
+        here = (node for node in chain(aliases, callees) if loop.home.tree.is_inside(node, loop.node))
+        named = next(here, switch.subject.node)
+        return Event.at(self._model, named).text(named)
 
-    def _is_optional(self, evaluation: Action) -> bool:
-        """Whether a helper does it only under a condition, which its caller's settings may rule out."""
-        home = self._model.file_of(evaluation.call)
-        return evaluation.subject.frame is not None and bool(home.guards.around(evaluation.call, early_exits=False))
+    def runs_of(self, module: Place, calls: Iterable[Event]) -> Iterator[tuple[Event, Place]]:
+        """Among some calls, `model(x)` and `model.forward(x)`, each with its `model`."""
+        for call in calls:
+            callee = call.place(module_called(cst.ensure_type(call.node, cst.Call)))
+            if _may_be_module(call, callee.node) and self._objects.are_same(callee, module):
+                yield call, callee
 
-    def _name_of(self, module: Place) -> str:
-        aliases = (alias.node for alias in self._objects.referent(module).aliases)
-        callees = (module_called(run.call) for run in self._runs_of(module))
-        here = (node for node in chain(aliases, callees) if self._model.tree.is_inside(node, self._loop))
-        named = next(here, module.node)
-        return " ".join(self._model.file_of(named).tree.text(named).split())
+    def may_switch(self, other: Action, module: Place) -> bool:
+        """Any switch may reach a model, unless it is on another one that is run on its own."""
+        runs = self.runs_of(other.subject, self._timeline.calls)
+        return self._objects.overlap(other.subject, module) or not any(runs)
 
-    def _may_switch_back(self, module: Place) -> bool:
-        wakes = (self._may_wake(action.subject, module) for action in self._actions.among(self._effects, Act.TRAIN))
-        return any(wakes) or bool(self._escapes.of(module))
-
-    def _may_wake(self, other: Place, module: Place) -> bool:
-        """Any `train()` may, unless it is on another model that is run on its own."""
-        objects = self._objects
-        if objects.holds(other, module) or objects.holds(module, other):
-            return True
-        makers = objects.referent(other).sources
-        given = (
-            beside(maker, arg.value) for maker in makers if isinstance(maker.node, cst.Call) for arg in maker.node.args
-        )
-        return any(objects.holds(argument, module) for argument in given) or not any(self._runs_of(other))
-
-    def _is_in_eval_already(self, evaluation: Action, backward: Action) -> bool:
-        """Whether even the first iteration trains in evaluation mode, as attacks and frozen models do."""
-        earlier = [
-            action.act
-            for action in self._model.analysis(ModeSwitches).beside(self._loop)
-            if self._objects.may_be_same(action.subject, evaluation.subject)
-            and (action.site is backward.site or self._model.cfg.is_written_before(action.site, backward.site))
-        ]
-        return earlier[-1:] == [Act.EVAL]
-
-    def _is_trained(self, evaluation: Action, backward: Action) -> bool:
-        module, optimizers = evaluation.subject, self._model.analysis(Optimizers)
-        trained = [optimizers.trained_by(step.subject) for step in self._actions.among(self._effects, Act.STEP)]
+    def is_trained(self, module: Place, backward: Action, loop: Event) -> bool:
+        optimizers, timeline = self._model.analysis(Optimizers), self._timeline
+        trained = [optimizers.trained_by(step.subject) for step in timeline.steps if step.is_inside(loop)]
         if any(self._is_same_for_callers(owner, module) for owners in trained for owner in owners):
             return True
         if all(trained) or self._may_be_frozen(module):
             return False
+        earlier = (call for call in timeline.calls if call.is_inside(loop) and call.position < backward.position)
         return any(
-            self._reaches_backward(Place(run.call, frame=run.frame))
-            for run in self._runs_of(module)
-            if not self._autograd.is_off_at(run.call, run.frame)
-            and not self._model.cfg.is_written_before(backward.site, run.site)
+            self._reaches_backward(run)
+            for run, _ in self.runs_of(module, earlier)
+            if not self._autograd.is_off_at(run.node, run.frame)
         )
+
+    def _stays_until(self, switch: Action, backward: Action, loop: Event) -> bool:
+        timeline, module = self._timeline, switch.subject
+        if not switch.leads_to(backward) and not switch.comes_round_to(backward, loop):
+            return False
+        if any(self.may_switch(other, module) for other in timeline.between(switch, backward, timeline.of(Act.TRAIN))):
+            return False
+        if self._may_be_rare(switch, backward, loop) or self._is_meant(module, backward):
+            return False
+        if not switch.leads_to(backward) and self._objects.may_change_in(module, loop):
+            return False
+        calls = timeline.between(switch, backward, timeline.calls)
+        return self.is_trained(module, backward, loop) and not timeline.escapes(calls).of(module)
+
+    def _may_be_rare(self, switch: Action, backward: Action, loop: Event) -> bool:
+        """Whether it may run only in the last round, or only under a setting that a helper tests."""
+        guards = [guard for guard in switch.guards_beyond(backward) if guard.branch.is_inside(loop)]
+        if any(guard.period_in(loop) for guard in guards):
+            return False
+        branches = (guard for guard in guards if not guard.is_early_exit)
+        return any(guard.branch.frame is not loop.frame or guard.varies_in(loop) for guard in branches)
+
+    def _is_meant(self, module: Place, backward: Action) -> bool:
+        """Whether the model is put in evaluation mode in order to be trained so, as attacks and frozen models are."""
+        switches = self._timeline.before(backward, self._timeline.of(Act.EVAL, Act.TRAIN))
+        own = (at for at in switches if self._objects.may_be_same(at.subject, module))
+        last = next((at for at in own if at.act is Act.TRAIN or not self._serves_an_evaluation(at, backward)), None)
+        return last is not None and last.act is Act.EVAL
+
+    def _serves_an_evaluation(self, switch: Action, backward: Action) -> bool:
+        """Whether it comes only now and then, or in a helper that runs the model with no training."""
+        if any(guard.period_in(None) for guard in switch.guards_beyond(backward)):
+            return True
+        site = switch.parting(backward)[0]
+        if site.node is switch.node:
+            return False
+        calls = [call for call in self._timeline.calls if call.is_inside(site)]
+        is_off = any(self._autograd.is_off_at(call.node, call.frame) for call in calls)
+        return is_off and any(self.runs_of(switch.subject, calls))
 
     def _is_same_for_callers(self, first: Place, second: Place) -> bool:
         """An optimizer is often made by a caller, so the model is followed there too."""
@@ -146,9 +117,9 @@ class TrainingLoop:
             return self._objects.are_same(first, second)
         return ours.identities >= theirs.identities
 
-    def _reaches_backward(self, run: Place) -> bool:
-        for place in (search := self._autograd.onward(run)):
-            if self._actions.is_differentiated(place.node):
+    def _reaches_backward(self, run: Event) -> bool:
+        for place in (search := self._autograd.onward(run.place(cst.ensure_type(run.node, cst.Call)))):
+            if self._model.analysis(Actions).is_differentiated(place.node):
                 return True
             if self._autograd.is_target(place):
                 search.prune()
@@ -163,18 +134,13 @@ class TrainingLoop:
             for part in parts
         ):
             return True
-        woken = self._actions.beside(self._loop, Act.TRAIN)
+        woken = self._timeline.of(Act.TRAIN)
         return bool(woken) and not any(objects.may_be_same(action.subject, module) for action in woken)
 
-    def _runs_of(self, module: Place) -> Iterator[Effect]:
-        """The calls `model(x)` and `model.forward(x)`."""
-        for effect in self._effects:
-            callee = module_called(effect.call)
-            if effect.is_entered or self._model.file_of(callee).names.qualified(callee):
-                continue
-            if self._objects.are_same(Place(callee, frame=effect.frame), module):
-                yield effect
 
-    @cached_property
-    def _escapes(self) -> Escapes:
-        return Escapes(self._model, self._effects)
+def _may_be_module(call: Event, callee: cst.BaseExpression) -> bool:
+    """A cheap test: a model is a variable or is stored somewhere, which a function or a method is not."""
+    home = call.home
+    if isinstance(callee, cst.Attribute) and callee.attr.value != "module":
+        return not home.names.qualified(callee) and callee.attr.value not in LIBRARY_METHODS
+    return not home.names.qualified(callee) or any(binding.value for binding in home.bindings(callee))

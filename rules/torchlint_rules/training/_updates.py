@@ -1,126 +1,144 @@
-"""An *update* of the weights: a backward pass, and the optimizer steps that use its gradients.
+"""An *update* of the weights: backward passes, and the optimizer step that uses their gradients.
 
     loss.backward()
     optimizer.zero_grad()    # *starves* the step
     optimizer.step()
     clip_grad_norm_(...)     # *misses* the update
 
-Only a block with one update, all of it written there, is judged: a second one may use what looks wasted.
+An update *accumulates* if its step has a period, as in `if index % 4 == 0`, that its backward pass doesn't have.
 """
 
-from dataclasses import dataclass
-from itertools import pairwise
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
 from torchlint.knowledge.training import RECORDERS
 from torchlint.semantic.dataflow.search import Place
 from torchlint.syntax import nodes
-from torchlint_rules.training._actions import Act, Action, Actions, body_around
+from torchlint_rules.training._actions import Act, Action, Actions
+from torchlint_rules.training._events import Event, Guard
 from torchlint_rules.training._objects import Objects
 from torchlint_rules.training._optimizers import Optimizers
+from torchlint_rules.training._timeline import Timeline
 
 
-@dataclass(frozen=True)
-class Update:
-    backwards: list[Action]
-    """Several only as alternatives, such as with and without a scaler."""
-    steps: list[Action]
-    block: cst.CSTNode
+class Update(NamedTuple):
+    backward: Action
+    step: Action
 
-    @property
-    def backward(self) -> Action:
-        return self.backwards[0]
 
-    @property
-    def step(self) -> Action:
-        return self.steps[0]
+class Accumulation(NamedTuple):
+    backward: Action
+    step: Action
+    loop: Event | None
+    """None if each call of the entry point is a round."""
+    guard: Guard
+    period: Place
+
+    def is_in_every_round(self, event: Event) -> bool:
+        is_inside = self.loop is None or event.loops[:1] == (self.loop,)
+        return is_inside and not any(guard.varies_in(self.loop) for guard in event.guards_beyond(self.backward))
 
 
 class Updates:
-    def __init__(self, model: SemanticModel) -> None:
-        self._model = model
-        self._tree = model.tree
-        self._follows = model.loops.follows
-        self._objects = model.analysis(Objects)
-        self._actions = model.analysis(Actions)
-        self._optimizers = model.analysis(Optimizers)
-        self._by_block: dict[cst.CSTNode, Update | None] = {}
+    def __init__(self, timeline: Timeline) -> None:
+        self._timeline = timeline
+        self._objects = timeline.model.analysis(Objects)
+        self._optimizers = timeline.model.analysis(Optimizers)
+        self._backwards = timeline.of(Act.BACKWARD)
 
-    def around(self, node: cst.CSTNode) -> Update | None:
-        """The only update of the nearest loop, or else function or script, around `node` that has a backward pass."""
-        for block in (*self._model.loops.loops_around(node), body_around(self._model, node)):
-            if backwards := self._actions.inside(block, Act.BACKWARD):
-                if block not in self._by_block:
-                    self._by_block[block] = self._update_in(block, backwards)
-                return self._by_block[block]
-        return None
-
-    def step_starved_by(self, update: Update, zero_grad: Action) -> Action | None:
-        """The step whose gradients are always cleared before it."""
-        follows, backward, call = self._follows, update.backward.call, zero_grad.call
+    def starved_by(self, zero_grad: Action) -> Update | None:
+        """The update whose gradients are always cleared before its step."""
+        timeline = self._timeline
+        backward = next(iter(timeline.before(zero_grad, self._backwards)), None)
         # After a first step, the others may be meant to see none, as a proximal step is.
-        if not follows(backward, call) or follows(update.step.call, call):
+        if backward is None or timeline.between(backward, zero_grad, timeline.steps):
             return None
-        for step in update.steps:
-            if self._clears_all_of(zero_grad, step):
-                is_between = follows(call, step.call) and not follows(backward, step.call, avoiding=[call])
-                return step if is_between and not self._may_set_gradients(call, step.call) else None
+        for step in timeline.after(zero_grad, timeline.steps):
+            if timeline.between(zero_grad, step, self._backwards):
+                return None
+            if self._optimizers.clears_all_of(zero_grad, step):
+                is_certain = not zero_grad.guards_beyond(backward, step) and _share_loops(zero_grad, backward, step)
+                return Update(backward, step) if is_certain and not self._may_set_gradients(zero_grad, step) else None
         return None
 
-    def is_missed_by(self, update: Update, clip: Action) -> bool:
-        """Whether a clip never runs between the backward pass and the step."""
-        objects = self._objects
-        timely = (other for other in self._actions.inside(update.block, Act.CLIP) if self._is_within(update, other))
-        if any(self._may_clip_the_same(other.subject, clip.subject) for other in timely):
-            return False
-        step_loops = self._model.loops.loops_around(update.step.call)
-        if step_loops and not self._tree.is_inside(clip.call, step_loops[0]):
-            return False
-        zeroed = [action.subject for action in self._actions.inside(update.block, Act.ZERO_GRAD)]
-        if any(self._follows(step.call, clip.call) for step in update.steps):
-            # Another optimizer may step elsewhere, on what is clipped here.
-            stepped = {objects.key(step.subject) for step in update.steps}
-            return all(objects.key(subject) in stepped or objects.is_used_as_module(subject) for subject in zeroed)
-        return bool(zeroed) and self._follows(clip.call, update.backward.call)
+    def missed_by(self, clip: Action) -> Update | None:
+        """The update next to a clip that never runs between a backward pass and a step."""
+        if self._is_timely(clip) or (update := self._update_beside(clip)) is None:
+            return None
+        clips = (other for other in self._timeline.of(Act.CLIP) if other.loops[:1] == clip.loops[:1])
+        if any(self._is_timely(other) and self._may_clip_the_same(other.subject, clip.subject) for other in clips):
+            return None
+        cleared = [action.subject for action in self._timeline.of(Act.ZERO_GRAD)]
+        if clip.leads_to(update.backward):
+            return update if cleared else None
+        # Another optimizer may step elsewhere, on what is clipped here.
+        return update if all(map(self._is_stepped_or_module, cleared)) else None
 
-    def _clears_all_of(self, zero_grad: Action, step: Action) -> bool:
-        if self._objects.are_same(zero_grad.subject, step.subject):
-            return True
-        trained = self._optimizers.trained_by(step.subject)
-        return bool(trained) and all(self._objects.are_same(zero_grad.subject, owner) for owner in trained)
+    def accumulations(self) -> Iterable[Accumulation]:
+        timeline = self._timeline
+        for step in timeline.steps:
+            backwards = timeline.before(step, self._backwards)
+            loop = step.loops[0] if step.loops else None
+            if not backwards or backwards[0].loops[:1] != step.loops[:1]:
+                continue
+            for guard in step.guards_beyond(backwards[0]):
+                if period := guard.period_in(loop):
+                    yield Accumulation(backwards[0], step, loop, guard, period)
+                    break
+
+    def is_only_optimizer(self, accumulation: Accumulation) -> bool:
+        """With a second one, the rarer step may be a delayed update, as a GAN's or an actor's is."""
+        step, loop = accumulation.step, accumulation.loop
+        others = (other for other in self._timeline.steps if loop is None or other.is_inside(loop))
+        return all(self._objects.are_same(other.subject, step.subject) for other in others)
+
+    def _is_timely(self, clip: Action) -> bool:
+        timeline = self._timeline
+        backwards, steps = timeline.before(clip, self._backwards), timeline.after(clip, timeline.steps)
+        return any(not timeline.between(backward, clip, timeline.steps) for backward in backwards[:2]) or any(
+            not timeline.between(clip, step, self._backwards) for step in steps[:2]
+        )
+
+    def _update_beside(self, clip: Action) -> Update | None:
+        """In the clip's own loop: the one that it comes after, or else before."""
+        timeline = self._timeline
+        steps = [step for step in timeline.steps if not step.loops or clip.is_inside(step.loops[0])]
+        for step in (*timeline.before(clip, steps), *timeline.after(clip, steps)):
+            backwards = timeline.before(step, self._backwards)
+            if backwards and (not clip.loops or step.is_inside(clip.loops[0])):
+                is_late = step.leads_to(clip)
+                siblings = (other for other in steps if is_late and other.leads_to(step))
+                first = next((other for other in siblings if backwards[0].leads_to(other)), step)
+                return Update(backwards[0], first)
+        return None
+
+    def _is_stepped_or_module(self, subject: Place) -> bool:
+        objects = self._objects
+        is_stepped = any(objects.are_same(subject, step.subject) for step in self._timeline.steps)
+        return is_stepped or objects.is_used_as_module(subject)
 
     def _may_clip_the_same(self, first: Place, second: Place) -> bool:
-        if self._tree.text(first.node) == self._tree.text(second.node):
+        model = self._timeline.model
+        if len({model.file_of(place.node).tree.text(place.node) for place in (first, second)}) == 1:
             return True
         ours, theirs = ([place, *self._optimizers.owners_of(place)] for place in (first, second))
         return any(self._objects.may_be_same(owner, other) for owner in ours for other in theirs)
 
-    def _is_within(self, update: Update, action: Action) -> bool:
-        is_after_backward = any(self._follows(backward.call, action.call) for backward in update.backwards)
-        return is_after_backward and any(self._follows(action.call, step.call) for step in update.steps)
-
-    def _update_in(self, block: cst.CSTNode, backwards: list[Action]) -> Update | None:
-        steps = list(filter(self._optimizers.updates_weights, self._actions.inside(block, Act.STEP)))
-        if not steps or not self._follows(backwards[0].call, steps[0].call):
-            return None
-        if any(self._follows(first.call, second.call) for first, second in pairwise(backwards)):
-            return None
-        return Update(backwards, steps, block)
-
-    def is_written_whole(self, update: Update) -> bool:
-        """Whether no helper that its block calls runs a backward pass or a step too. This may open other files."""
-        effects = self._model.summaries.effects_within(update.block)
-        in_helpers = (effect for effect in effects.in_order if effect.frame and not self._actions.of(effect.site))
-        return effects.is_complete and not self._actions.among(in_helpers, Act.BACKWARD, Act.STEP)
-
-    def _may_set_gradients(self, first: cst.Call, second: cst.Call) -> bool:
-        between = self._model.loops.written_between
-        return any(attribute.attr.value == "grad" for attribute in between(first, second, cst.Attribute)) or any(
-            isinstance(self._tree.parent(call), cst.Expr)
-            and not self._actions.of(call)
-            and not self._model.call_to(call, "builtins.print")
+    def _may_set_gradients(self, first: Event, second: Event) -> bool:
+        start, end = first.parting(second)
+        home, actions = start.home, start.home.analysis(Actions)
+        attributes = home.loops.written_between(start.node, end.node, cst.Attribute)
+        return any(attribute.attr.value == "grad" for attribute in attributes) or any(
+            isinstance(home.tree.parent(call), cst.Expr)
+            and not actions.of(call)
+            and not home.call_to(call, "builtins.print")
             and nodes.last_name(call.func) not in RECORDERS
-            for call in between(first, second, cst.Call)
+            for call in home.loops.written_between(start.node, end.node, cst.Call)
         )
+
+
+def _share_loops(zero_grad: Event, backward: Event, step: Event) -> bool:
+    """Whether no loop, which may have no round at all, stands around the `zero_grad` alone."""
+    return all(loop in step.loops or loop in backward.loops for loop in zero_grad.loops)

@@ -1,14 +1,15 @@
 import libcst as cst
 
-from torchlint.api import Fix, Rule, selectors
-from torchlint.knowledge import training
+from torchlint.api import Fix
 from torchlint.syntax import nodes
 from torchlint_rules.training._actions import Act, Action, Actions, limit_of
 from torchlint_rules.training._move_fixes import MoveEdits
 from torchlint_rules.training._scaling import Scaling
+from torchlint_rules.training._timeline import Timeline
+from torchlint_rules.training._timeline_rule import TimelineRule
 
 
-class ClipScaledGradients(Rule):
+class ClipScaledGradients(TimelineRule):
     """Gradients that are clipped while a `GradScaler` still has them scaled.
 
     ## Why it matters
@@ -55,35 +56,35 @@ class ClipScaledGradients(Rule):
 
     code = "TL604"
     help = "Call `scaler.unscale_(optimizer)` before clipping, once for each step"
-    starts_from = selectors.calls_named(training.CLIPS)
 
-    def visit_Call(self, node: cst.Call) -> None:
-        actions = self.model.analysis(Actions)
-        clip = actions.of(node)
-        if clip is None or clip.act is not Act.CLIP or actions.only_measures(clip):
-            return
+    def check(self, timeline: Timeline) -> None:
+        scaling = Scaling(timeline)
+        for clip in timeline.of(Act.CLIP):
+            if (step := scaling.step_after_scaled(clip)) and self._has_plain_limit(clip):
+                self.report_event(
+                    clip,
+                    f"`{clip.callee}` clips gradients that are still scaled, so the update all but vanishes",
+                    self._unscale(scaling, clip, step) if clip.home is self.model else None,
+                    (step, "they are unscaled only here"),
+                )
+
+    def _has_plain_limit(self, clip: Action) -> bool:
         limit = limit_of(clip)
-        if limit is None or self.model.flow.depends_on(limit, lambda part: nodes.last_name(part) == "get_scale"):
-            return
-        if step := self.model.analysis(Scaling).step_after_scaled(clip):
-            self.report(
-                node,
-                f"`{self.tree.text(node.func)}` clips gradients that are still scaled, so the update all but vanishes",
-                self._unscale(clip, step),
-                self.related(step.call, "they are unscaled only here"),
-            )
+        if limit is None or self.model.analysis(Actions).only_measures(clip):
+            return False
+        return not clip.home.flow.depends_on(limit, lambda part: nodes.last_name(part) == "get_scale")
 
-    def _unscale(self, clip: Action, step: Action) -> Fix | None:
+    def _unscale(self, scaling: Scaling, clip: Action, step: Action) -> Fix | None:
         scaler, optimizer = step.scaler and nodes.dotted(step.scaler.node), nodes.dotted(step.subject.node)
-        place = self.model.analysis(Scaling).place_to_unscale(clip, step) if scaler and optimizer else None
+        place = scaling.place_to_unscale(clip, step) if scaler and optimizer and step.frame is clip.frame else None
         if place is None or not self._are_known_at(place, step):
             return None
         title = f"Call `{scaler}.unscale_({optimizer})` first"
-        unscales = self.model.analysis(Actions).near(clip.call, Act.UNSCALE)
+        unscales = self.model.analysis(Actions).near(clip.node, Act.UNSCALE)
         if not unscales:
             insertion = self.edit.statements.insert_before(place, f"{scaler}.unscale_({optimizer})")
             return Fix.unsafe(title, insertion) if insertion else None
-        late = self.tree.statement_of(unscales[0].call)
+        late = self.tree.statement_of(unscales[0].node)
         moves = self.model.analysis(MoveEdits)
         anchor = moves.sibling_around(place, late) if len(unscales) == 1 else None
         edits = moves.before(late, anchor) if anchor else None

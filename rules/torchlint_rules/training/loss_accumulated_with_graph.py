@@ -87,7 +87,7 @@ class LossAccumulatedWithGraph(Rule):
     def _check(self, accumulator: Accumulator, backward: Action) -> None:
         accumulators, addend = self._accumulators, accumulator.addend
         loss = list(addend.trail())[-1].node
-        if any(self.model.guards.exclude_each_other(backward.call, use) for use in (loss, addend.node)):
+        if any(self.model.guards.exclude_each_other(backward.node, use) for use in (loss, addend.node)):
             return
         if accumulators.is_number_there(accumulator) or accumulators.is_torchs(loss) is False:
             return
@@ -129,9 +129,9 @@ class LossAccumulatedWithGraph(Rule):
         if model.values.of(use).is_tensor() or True in model.analysis(Autograd).type_tests_around(Place(use)):
             return False
         shared = {condition.key() for condition in model.guards.around(use)}
-        tests = [test for test in model.guards.around(backward.call, early_exits=False) if test.key() not in shared]
+        tests = [test for test in model.guards.around(backward.node, early_exits=False) if test.key() not in shared]
         if Primitive.NUMBER in model.values.of(use):
-            return bool(tests) or not is_backpropagated or self.tree.enclosing(backward.call, cst.Try) is not None
+            return bool(tests) or not is_backpropagated or self.tree.enclosing(backward.node, cst.Try) is not None
         reads = (read for condition in tests for read in self.tree.walk(condition.test, type(use)))
         return any(nodes.dotted(read) == name and not self._needs_tensor(read) for read in reads)
 
@@ -141,7 +141,7 @@ class LossAccumulatedWithGraph(Rule):
         return isinstance(self.tree.parent(read), cst.Attribute) or callee in ("torch.isnan", "torch.isfinite")
 
     def _may_pass(self, backward: Action, keyword: str) -> bool:
-        site = CallSite(backward.call)
+        site = CallSite(backward.node)
         flag = site.value(keyword)
         return not site.omits(keyword) and (flag is None or self.model.values.of(flag).literal is not False)
 

@@ -1,15 +1,18 @@
 import libcst as cst
 
-from torchlint.api import Fix, Rule, selectors
+from torchlint.api import Fix, Severity
 from torchlint.syntax import nodes
-from torchlint_rules.training._actions import Act, Action, Actions
+from torchlint_rules.training._actions import Act, Action
+from torchlint_rules.training._events import Event
 from torchlint_rules.training._move_fixes import MoveEdits
 from torchlint_rules.training._objects import Objects
 from torchlint_rules.training._optimizers import Optimizers
 from torchlint_rules.training._resets import GradientResets
+from torchlint_rules.training._timeline import Timeline
+from torchlint_rules.training._timeline_rule import TimelineRule
 
 
-class MissingZeroGrad(Rule):
+class MissingZeroGrad(TimelineRule):
     """A training loop that never clears its gradients.
 
     ## Why it matters
@@ -39,54 +42,87 @@ class MissingZeroGrad(Rule):
             optimizer.zero_grad()
     ```
 
+    Each optimizer and each branch is judged apart. A method that updates its object's own optimizer counts as a loop.
+    The finding is a warning if the optimizer is not seen to be one of torch's.
+
     ## Not reported
 
-    A file, or a helper of the loop's, that calls `zero_grad` or may write to a `.grad`; an optimizer that is not seen
-    to be one of `torch.optim`'s; `step(closure)`; a backward pass that a framework runs; and a loop in which the
-    optimizer or the model is within reach of code outside the project, or that yields to its caller.
+    A loop that may write to a `.grad`, or whose file hands a function that clears gradients to other code;
+    `step(closure)`; an engine, such as DeepSpeed's, that runs both the backward pass and the step; and a loop in which
+    the optimizer or the model is within reach of code outside the project, or that yields to its caller.
 
     ## Fix safety
 
-    The fix calls `zero_grad()` after the step, which keeps gradient accumulation as it is. It is unsafe because it
-    changes what the model learns. Where the file reads a `.grad`, the call goes before `backward()` instead.
+    The fix calls `zero_grad()` before `backward()`. Where the step is the rarer of the two, the call goes after the
+    step, which keeps gradient accumulation as it is. It is unsafe because it changes what the model learns.
     """
 
     code = "TL606"
     help = "Call `optimizer.zero_grad()` once for each step"
-    starts_from = selectors.calls_named("step")
 
-    def visit_Call(self, node: cst.Call) -> None:
-        actions = self.model.analysis(Actions)
-        loops = [] if self.tree.mentions("zero_grad") else self.model.loops.loops_around(node)
-        backwards = actions.inside(loops[-1], Act.BACKWARD) if loops else []
-        step = actions.of(node) if backwards else None
-        if step is None or step.act is not Act.STEP or not self.model.analysis(Optimizers).creations(step.subject):
-            return
-        for backward in backwards:
-            if not backward.is_delegated and self._accumulates(backward, step):
-                optimizer = self.tree.text(step.subject.node)
-                message = f"`{optimizer}` never clears its gradients, so each step uses the sum of all so far"
-                self.report(
-                    node, message, self._zero_grad(backward, step), self.related(backward.call, "they add up here")
-                )
-                return
+    def check(self, timeline: Timeline) -> None:
+        resets, optimizers = GradientResets(timeline), self.model.analysis(Optimizers)
+        for step in timeline.steps:
+            backward = next((at for at in self._backwards_beside(timeline, step) if not at.excludes(step)), None)
+            if backward is None:
+                continue
+            loop = step.common_loop(backward)
+            if resets.is_called(step, loop) or not self._repeats(backward, step, loop) or resets.is_hidden(step, loop):
+                continue
+            # Of steps of which nothing is known, the later ones are likely a scheduler's.
+            if timeline.between(backward, step, timeline.steps) and not (
+                step.scaler or optimizers.is_known(step.subject)
+            ):
+                continue
+            self.report_event(
+                step,
+                f"`{step.text(step.subject.node)}` never clears its gradients, so each step uses the sum of all so far",
+                self._zero_grad(timeline, step),
+                (backward, "they add up here"),
+                severity=None if optimizers.creations(step.subject) else Severity.WARNING,
+            )
 
-    def _accumulates(self, backward: Action, step: Action) -> bool:
-        loop = self.model.loops.common_loop(backward.call, step.call)
-        if loop is None or not self.model.loops.can_reach_within_loop(step.call, backward.call):
+    def _backwards_beside(self, timeline: Timeline, step: Action) -> list[Action]:
+        backwards = timeline.of(Act.BACKWARD)
+        later = (backward for backward in timeline.after(step, backwards) if step.common_loop(backward))
+        return [*timeline.before(step, backwards), *later]
+
+    def _repeats(self, backward: Action, step: Action, loop: Event | None) -> bool:
+        """Whether the same optimizer steps again, and is no engine that does the whole update."""
+        objects = self.model.analysis(Objects)
+        if backward.receiver and backward.is_delegated and objects.may_be_same(backward.receiver, step.subject):
             return False
-        if self.model.analysis(Objects).may_change_in(step.subject, loop):
-            return False
-        yields = any(self.tree.walk(loop, cst.Yield, nested=False))
-        return not yields and not self.model.analysis(GradientResets).may_happen(step, loop)
+        if loop is None:
+            return self._is_whole_update(backward, step)
+        yields = any(loop.home.tree.walk(loop.node, cst.Yield, nested=False))
+        return step.comes_round_to(backward, loop) and not yields and not objects.may_change_in(step.subject, loop)
 
-    def _zero_grad(self, backward: Action, step: Action) -> Fix | None:
+    def _is_whole_update(self, backward: Action, step: Action) -> bool:
+        """Whether a method computes a loss and steps its object's optimizer, which leaves nothing to its caller."""
+        model, objects = self.model, self.model.analysis(Objects)
+        if step.home is not model or model.classes.method_around(step.path[0].node) is None:
+            return False
+        if not all(isinstance(at.node, cst.Call | cst.BinaryOperation) for at in model.flow.sources(backward.subject)):
+            return False
+        referent = objects.referent(step.subject)
+        is_own = any(model.file_of(at.node).classes.own_attribute(at.node) for at in referent.aliases)
+        is_lightnings = all(
+            isinstance(at.node, cst.Call) and nodes.dotted(at.node.func) == "self.optimizers" for at in referent.sources
+        )
+        return is_lightnings or (is_own and model.analysis(Optimizers).is_known(step.subject))
+
+    def _zero_grad(self, timeline: Timeline, step: Action) -> Fix | None:
         optimizer = nodes.dotted(step.subject.node)
-        code = f"{optimizer}.zero_grad()"
-        first, last = self.tree.statement_of(backward.call), self.tree.statement_of(step.call)
+        if not optimizer or step.home is not self.model or not self.model.analysis(Optimizers).is_known(step.subject):
+            return None
+        code, last = f"{optimizer}.zero_grad()", self.tree.statement_of(step.node)
+        earlier = timeline.before(step, timeline.of(Act.BACKWARD))
+        own = [backward for backward in earlier if not timeline.between(backward, step, timeline.steps)] or earlier[:1]
+        site = own[-1].seen_from(step) if own else None
+        first = self.tree.statement_of(site.node) if site else last
         edit = None
-        if not self.tree.mentions("grad"):
-            edit = self.edit.statements.insert_after(last, code) if isinstance(last, cst.BaseSmallStatement) else None
-        elif self.model.analysis(MoveEdits).are_siblings(first, last):
+        if first is not last and self.model.analysis(MoveEdits).are_siblings(first, last):
             edit = self.edit.statements.insert_before(first, code)
-        return Fix.unsafe(f"Call `{code}`", edit) if edit and optimizer else None
+        elif isinstance(last, cst.Expr) and not self.tree.mentions("grad"):
+            edit = self.edit.statements.insert_after(last, code)
+        return Fix.unsafe(f"Call `{code}`", edit) if edit else None

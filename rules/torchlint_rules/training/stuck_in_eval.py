@@ -1,16 +1,14 @@
-from functools import cached_property
-
 import libcst as cst
 
-from torchlint.api import Rule, Severity, selectors
-from torchlint.semantic.index.loops import Loop
-from torchlint.semantic.resolve.functions import named_class
-from torchlint.semantic.resolve.names import IN_FILE
-from torchlint_rules.training._actions import BACKWARD_METHODS
-from torchlint_rules.training._train_mode import TrainingLoop
+from torchlint.api import Severity
+from torchlint_rules.training._actions import Act, Action
+from torchlint_rules.training._events import Event
+from torchlint_rules.training._timeline import Timeline
+from torchlint_rules.training._timeline_rule import TimelineRule
+from torchlint_rules.training._train_mode import Modes
 
 
-class StuckInEval(Rule):
+class StuckInEval(TimelineRule):
     """A training loop that switches its model to `eval()` and never back.
 
     ## Why it matters
@@ -56,8 +54,8 @@ class StuckInEval(Rule):
     ## Not reported
 
     A model that the loop hands to code outside the project, which may switch it back; `eval()` on another model, a copy
-    or a part of this one; a model that is put in evaluation mode before it is trained; an `eval()` that may run
-    only in the last iteration; and one that a helper calls only under a condition.
+    or a part of this one; a model that is put in evaluation mode in order to be trained so; an `eval()` that may
+    run only in the last iteration; and one that a helper calls only under a condition.
 
     ## Fix safety
 
@@ -66,41 +64,26 @@ class StuckInEval(Rule):
 
     code = "TL609"
     help = "Call `model.train()` at the start of each epoch, or after evaluating"
-    starts_from = selectors.nodes_of(cst.For, cst.While)
     severity = Severity.WARNING
 
-    def visit_For(self, node: cst.For) -> None:
-        self._check(node)
+    def check(self, timeline: Timeline) -> None:
+        modes = Modes(timeline)
+        for switch in timeline.of(Act.EVAL):
+            if found := modes.trained_after(switch):
+                backward, loop = found
+                self.report_event(
+                    _site_of(switch, loop),
+                    f"`{modes.name_of(switch, loop)}` stays in evaluation mode, so it trains on with no dropout and "
+                    "frozen statistics",
+                    None,
+                    (backward, "it is trained again here"),
+                )
 
-    def visit_While(self, node: cst.While) -> None:
-        self._check(node)
 
-    def _check(self, loop: Loop) -> None:
-        if not self._may_train_and_evaluate(loop):
-            return
-        for switch in TrainingLoop(self.model, loop).left_in_eval():
-            backward = switch.backward
-            self.report(
-                switch.evaluation.site,
-                f"`{switch.name}` stays in evaluation mode, so it trains on with no dropout and frozen statistics",
-                None,
-                self.related(
-                    backward.call if self.tree.has(backward.call) else backward.site, "it is trained again here"
-                ),
-            )
-
-    def _may_train_and_evaluate(self, loop: Loop) -> bool:
-        """A cheap test: each of the two must be in this file, or behind a call into another."""
-        if self._has_backward:
-            return True
-        imported = (call for call in self.tree.nodes(cst.Call, loop.body) if call.args and self._is_imported(call))
-        callees = {self.tree.text(call.func) for call in imported}
-        return len(callees) + self.tree.mentions("eval") >= 2 and not self.model.classes.module_method_around(loop)
-
-    def _is_imported(self, call: cst.Call) -> bool:
-        path = (self.model.names.qualified(call.func) or "").rpartition(IN_FILE)[0]
-        return path not in ("", self.model.path) and named_class(self.model, call.func) is None
-
-    @cached_property
-    def _has_backward(self) -> bool:
-        return any(map(self.tree.mentions, BACKWARD_METHODS))
+def _site_of(switch: Action, loop: Event) -> Event:
+    """The loop's own call. If that is to another object and hands it nothing, it wouldn't show which model is meant."""
+    site = switch.seen_from(loop) or switch
+    match site.node:
+        case cst.Call(func=cst.Attribute(value=cst.Name() as owner), args=[]):
+            return site if site.home.classes.class_of_self(owner) or switch.home is not site.home else switch
+    return site

@@ -61,6 +61,10 @@ class Loops:
         loop = self.common_loop(first, second)
         return loop is not None and self._leads_within(loop, first, second, avoiding)
 
+    def can_go_on(self, node: cst.CSTNode, loop: Loop) -> bool:
+        """Whether a loop around `node` can start another iteration after it."""
+        return self._leads_within(loop, node, start_of(loop), ())
+
     def repeats(self, node: cst.CSTNode, loop: Loop, avoiding: Collection[cst.CSTNode]) -> bool:
         """Whether `node` can run again in the next iteration of `loop`, with none of `avoiding` in between."""
         start = start_of(loop)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import libcst as cst
 
 from torchlint.semantic.resolve.file import ResolvedFile
-from torchlint.semantic.summaries.effects import Effects, EffectSummaries
+from torchlint.semantic.summaries.effects import BUDGET, Effects, EffectSummaries, Enters
 from torchlint.semantic.summaries.results import Produced, produced_by
 from torchlint.semantic.summaries.weights import Weights
 
@@ -15,9 +15,9 @@ class Summaries:
         self._file = file
         self.weights = file.analysis(Weights)
 
-    def effects_within(self, code: cst.CSTNode) -> Effects:
+    def effects_within(self, code: cst.CSTNode, *, enters: Enters | None = None, budget: int = BUDGET) -> Effects:
         """The calls that running a statement, block or expression makes."""
-        return self._file.analysis(EffectSummaries).within(code)
+        return self._file.analysis(EffectSummaries).within(code, enters, budget)
 
     def effects_of(self, calls: Iterable[cst.Call]) -> Effects:
         return self._file.analysis(EffectSummaries).of_calls(calls)
