@@ -12,7 +12,7 @@ import torch
 def ramp(n): return torch.arange(n).float()[None]
 def ramps(n): return {"up": ramp(n)}
 def shifted(x): return x + torch.ones(3)
-def on_gpu(n): return torch.ones(n).cuda()
+def unit(n): return torch.ones(n).cuda()
 def placed(n, device=None): return torch.ones(n, device=device)
 def forwarded(n, device="cuda"): return placed(n, device)
 def like(x): return torch.ones(3).to(x.device)
@@ -41,7 +41,7 @@ def path(tmp_path):
         "return x + ramps(3)['up']  # expect: TL202",
         "return shifted(x)  # expect: TL202",
         "return x + placed(3)  # expect: TL202",
-        "return x + on_gpu(3)  # expect: TL201",
+        "return x + unit(3)",
         "return x + placed(3, 'cuda')  # expect: TL201",
         "return x + forwarded(3)  # expect: TL201",
         "return masked(x)  # expect: TL204",
@@ -58,6 +58,10 @@ def test_a_helper_in_another_file_is_reported_at_the_call(body, path):
     check(module(body, top=IMPORT), CODES, path)
 
 
+def test_a_hard_coded_device_is_reported_once_in_the_helpers_own_file(path):
+    assert [found.place.start.row for found in lint(TOOLS, "TL201", path.with_name("tools.py"))] == [5, 9]
+
+
 def test_the_finding_points_into_the_other_file(path):
     (found,) = lint(module("return x + ramp(3)", top=IMPORT), CODES, path)
     made = found.related[-1]
@@ -72,9 +76,9 @@ def test_the_fix_stays_in_this_file(before, after, path):
 
 
 def test_what_the_other_file_reports_is_not_reported_again(path):
-    user = "class Own(torch.nn.Module):\n    def forward(self, x): return x + ramp(3) + on_gpu(3)\n"
+    user = "class Own(torch.nn.Module):\n    def forward(self, x): return x + ramp(3) + unit(3)\n"
     path.with_name("tools.py").write_text(TOOLS + user)
-    check(module("return x + ramp(3) + on_gpu(3)", top=IMPORT), CODES, path)
+    check(module("return x + ramp(3) + unit(3)", top=IMPORT), CODES, path)
 
 
 @pytest.mark.parametrize("value", ["ramp(3)", "learned(3)"])

@@ -163,7 +163,7 @@ OPTION = "class Trainer:\n    def __init__(self, args):\n        self.where = ar
         ("def like(x):\n    return torch.ones(3, device=x.device)", "error", "warning"),
         ("def train(model):\n    model.to('cuda')", "error", "warning"),
         ("HAS_GPU = torch.cuda.is_available()", "error", "error"),
-        ("def place(x, y):\n    return y.cuda() if x.is_cuda else y", "error", "error"),
+        ("def place(x, y):\n    return y.cuda(x.device) if x.is_cuda else y", "error", "error"),
         ("parser.add_argument('--gpu')", "error", "error"),
         (OPTION, "error", "error"),
         (OPTION.replace(".device", "['device']"), "error", "error"),

@@ -65,6 +65,8 @@ class Net(nn.Module):
         "shift = lambda t: t + x\nreturn shift(torch.ones(3))  # expect: TL202",
         "if self.option:\n    return x + torch.ones(3)  # expect: TL202",
         "return x + torch.ones(3).cuda()  # expect: TL201",
+        "return x.cuda()  # expect: TL201",
+        "on_card = x.is_cuda\nif on_card:\n    return x + torch.ones(3, device='cuda')  # expect: TL201",
         "ones = torch.ones(3) * 2\nreturn x + ones.cuda(0)  # expect: TL201",
         "return torch.ones(3, device=0)  # expect: TL201",
         "return torch.ones((), device=torch.device('cuda', 1))  # expect: TL201",
@@ -102,12 +104,11 @@ def test_reported(body):
         "return nn.Linear(3, 3)(torch.ones(3))",
         "return x + (torch.tensor(2.0) ** torch.arange(3, device=x.device))",
         "with torch.device(x.device):\n    return x + torch.ones(3)",
-        "ones = torch.ones(3)\nif x.is_cuda:\n    ones = ones.cuda()\nreturn x + ones",
+        "ones = torch.ones(3)\nif x.is_cuda:\n    ones = ones.cuda(x.get_device())\nreturn x + ones",
         "ones = torch.ones(3)\nif self.option:\n    ones = ones.cuda()\nreturn x + ones",
         "ones = torch.ones(3).cuda() if self.option else torch.ones(3)\nreturn x + ones",
         "if self.use_gpu:\n    return x + torch.ones(3).cuda()\nreturn x + torch.ones(3)",
         "if x.device.type == 'cpu':\n    return x + torch.ones(3)",
-        "on_card = x.is_cuda\nif on_card:\n    return x + torch.ones(3, device='cuda')",
         "m = torch.ones(1)\nif self.option:\n    m = x\nif self.option:\n    return x + m",
         "m = x\nif self.option:\n    m = torch.ones(1)\nif not self.option:\n    return x + m",
         "m = torch.ones(3) if self.option else x\nreturn m * m + torch.ones(3, device=m.device)",
@@ -116,7 +117,6 @@ def test_reported(body):
         "return x + torch.ones(3, device=self.device)",
         "return x + torch.ones(3).cuda(x.device)",
         "return x * torch.tensor(2.0, device='cpu')",
-        "return x.cuda()",
         "m = torch.ones(3)\nm = m.cuda() if self.option else m\nreturn x + m",
         "def state():\n    h = torch.ones(3)\n"
         "    if self.use_gpu:\n        return h.cuda()\n    return h\nreturn x + state()",
@@ -157,7 +157,7 @@ def test_legacy_type_chosen_at_import():
 
 
 def test_code_that_forward_does_not_reach():
-    check("def helper(x: torch.Tensor):\n    return x + torch.ones(3) + torch.ones(3).cuda()", "TL201,TL202")
+    check("def helper(x: torch.Tensor):\n    return x + torch.ones(3)", "TL201,TL202")
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,7 @@ from torchlint_rules.devices._helpers import Helpers
 from torchlint_rules.devices._uses import is_only_handed_on
 
 _BUDGET = 300
+_COMPUTATIONS = (cst.Attribute, cst.BinaryOperation, cst.Call, cst.Comparison, cst.Index, cst.UnaryOperation)
 _NO_DEVICES = (cst.BinaryOperation, cst.UnaryOperation, cst.Float, cst.List, cst.Tuple)
 
 
@@ -72,7 +73,7 @@ class DeviceArguments:
         binding = model.scopes.binding_at(param)
         function = frame.callee.function
         reads = model.variables.uses(binding) if binding and param not in function.params.posonly_params else []
-        if not reads:
+        if not reads or any(isinstance(model.tree.parent(read), _COMPUTATIONS) for read in reads):
             return []
         search = model.flow.forward(Place(reads[0], frame=frame), fields=False, budget=_BUDGET)
         for read in reads[1:]:

@@ -43,19 +43,22 @@ class LiteralDevice:
 
 @dataclass(frozen=True)
 class HardCoding:
-    """A call that makes a tensor on a literal device, or sends a newly made one there."""
+    """A call that makes a tensor on a literal device, or sends something there."""
 
     site: CallSite
     device: LiteralDevice
     tensor: Tensor
     argument: cst.BaseExpression | None
     """What names the device, unless the callee does, as in `.cuda()`."""
+    is_new: bool
+    """Whether factories alone made it. Otherwise it may be an input, or a module."""
 
 
 class Devices:
     def __init__(self, model: SemanticModel) -> None:
         self._model = model
         self._tree = model.tree
+        self.hard_coding = cache(self._find_hard_coding)
         self._is_about_devices = cache(self._concerns_devices)
 
     def literal(self, node: cst.BaseExpression, frame: Frame | None = None) -> LiteralDevice | None:
@@ -104,8 +107,8 @@ class Devices:
         is_none = device is not None and all(map(nodes.is_none, self._model.origins(device, through_attributes=False)))
         return site if site and (site.omits("device") or is_none) and site.omits("out") else None
 
-    def hard_coding(self, call: cst.Call, frame: Frame | None = None) -> HardCoding | None:
-        """`frame` says which tensor is moved. A device that a caller passes is that caller's fault."""
+    def _find_hard_coding(self, call: cst.Call) -> HardCoding | None:
+        """A device that a caller passes is that caller's fault."""
         name = nodes.last_name(call.func) or ""
         site = factory_call(self._model, call) or self._legacy_type_by_availability(call)
         source: cst.BaseExpression = call
@@ -128,17 +131,16 @@ class Devices:
             return None
         if device.name == "cuda" and self._follows_current_gpu(call):
             return None
-        moved = self._model.values.of(source, frame).of_kind(Tensor)
+        moved = self._model.values.of(source).of_kind(Tensor)
         made = [tensor for tensor in moved if tensor.is_fresh or source is call]
+        is_new = bool(made) or source is call
         if site.qualified.startswith("torch.cuda."):
             made = [Tensor(DeviceKind.ACCELERATOR, SOME, is_fresh=True)]
-        if not made:
-            return None
         if any(self._asks_availability(guard.test) and guard.holds for guard in self._model.guards.around(call)):
             device = replace(device, by_availability=True)
         if device.by_availability and argument and self.also_places_modules(argument):
             return None
-        return HardCoding(site, device, made[0], argument)
+        return HardCoding(site, device, made[0] if made else Tensor(DeviceKind.UNKNOWN), argument, is_new)
 
     def tests_availability(self, test: cst.BaseExpression) -> bool:
         """Whether it is `torch.cuda.is_available()` or the like, and nothing more."""
@@ -224,7 +226,8 @@ class Devices:
         return LiteralDevice(DeviceKind.ACCELERATOR, "cuda") if is_cuda_type else None
 
     def _asks_availability(self, test: cst.BaseExpression) -> bool:
-        return self._model.flow.depends_on(test, self._is_availability)
+        is_asked = self._tree.mentions("is_available") or self._tree.mentions("device_count")
+        return is_asked and self._model.flow.depends_on(test, self._is_availability)
 
     def _is_availability(self, node: cst.BaseExpression) -> bool:
         return isinstance(node, cst.Call) and nodes.last_name(node.func) in ("is_available", "device_count")

@@ -1,7 +1,7 @@
 """Calls of the project's helpers, and the calls that those in other files make in turn.
 
-A helper in this file is checked where it stands. Another file can't know that a module calls its helper, so that is
-checked from the call, and reported there.
+A helper in this file is checked where it stands, and so is a hard-coded device in any file. That a helper returns a
+tensor on the CPU is no fault until a caller mixes it with the model's, so that is checked from the call.
 """
 
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ import libcst as cst
 from torchlint.api import SemanticModel
 from torchlint.semantic.infer.call_graph import Frame
 from torchlint.semantic.infer.values import Primitive
-from torchlint.semantic.resolve.functions import Callee, is_super
+from torchlint.semantic.resolve.functions import Callee, is_super, named_class
 from torchlint.semantic.resolve.names import IN_FILE
 from torchlint.syntax import nodes
 from torchlint_rules.devices._devices import Devices
@@ -42,7 +42,8 @@ class Helpers:
             if is_super(called.value) or called.attr.value in self._defined_names:
                 return called.attr.value not in ("__init__", "forward")
         candidates = model.names.candidates(called)
-        return any(IN_FILE in name if name else isinstance(called, cst.Name) for name in candidates or [None])
+        is_ours = any(IN_FILE in name if name else isinstance(called, cst.Name) for name in candidates or [None])
+        return is_ours and named_class(model, called) is None
 
     def _find_callee(self, call: cst.Call) -> Callee | None:
         """The one function, in any file, that a call runs and returns the result of. A `forward` is no helper."""

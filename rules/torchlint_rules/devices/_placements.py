@@ -57,6 +57,11 @@ class Placements:
                 whole.caveats |= Caveat.MAY_NEED_HOST
         return whole
 
+    def of_literal(self, cause: HardCoding | DeviceArgument) -> Placement:
+        if isinstance(cause, DeviceArgument):
+            return Placement(cause, cause.device, tuple(self._made_with(cause)))
+        return Placement(cause, cause.device, (_start(cause.site.node, cause.tensor, None, cause.device),))
+
     def _find(self, call: cst.Call) -> list[Placement]:
         if not self._model.calls.in_forward(call):
             return []
@@ -75,11 +80,7 @@ class Placements:
 
     def _made_by(self, call: cst.Call, frame: Frame | None) -> Iterator[Placement]:
         devices = self._devices
-        if hard_coding := devices.hard_coding(call, frame):
-            yield Placement(
-                hard_coding, hard_coding.device, (_start(call, hard_coding.tensor, frame, hard_coding.device),)
-            )
-        elif site := devices.creation_without_device(call) or devices.unplaced_sample(call):
+        if site := devices.creation_without_device(call) or devices.unplaced_sample(call):
             tensor = self._model.values.of(call, frame).tensor
             if tensor and tensor.device_kind is DeviceKind.DEFAULT and tensor.is_fresh:
                 yield Placement(site, None, (tracked(call, tensor, frame),))

@@ -10,7 +10,7 @@ from torchlint.api import SemanticModel
 from torchlint.knowledge import layers, tensors
 from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.search import Place
-from torchlint.semantic.index.scopes import Binding, BindingKind
+from torchlint.semantic.index.scopes import Binding, BindingKind, Function
 from torchlint.semantic.index.writes import Key, KeyKind
 from torchlint.semantic.infer.call_graph import Frame
 from torchlint.semantic.infer.devices import factory_call
@@ -23,6 +23,7 @@ from torchlint_rules.devices._helpers import Helpers
 from torchlint_rules.devices._tracking import Tracker, tracked
 
 _MOVERS = names("to _apply cuda")
+_REGISTRARS = names("Parameter Buffer register_buffer")
 _LOSE_THE_GRAPH = names("detach data item numpy tolist shape size")
 _MANAGE_GRADIENTS = names("append extend checkpoint grad backward apply register_parameter Parameter")
 
@@ -47,6 +48,7 @@ class StoredTensors:
         self._model = model
         self._tree = model.tree
         self.by = cache(self._find)
+        self._runs_at_construction = cache(self._find_runs_at_construction)
 
     def _find(self, binding: Binding) -> Stored | None:
         """`binding` as that of an attribute that is not registered, and that no later method replaces."""
@@ -66,15 +68,21 @@ class StoredTensors:
     def made_by(self, call: cst.Call) -> Iterator[tuple[Stored, Place]]:
         """The attributes that end up with a tensor that `call` makes, still on the CPU, each with what it is given."""
         model, helpers = self._model, self._model.analysis(Helpers)
-        is_factory = model.analysis(Devices).creation_without_device(call) is not None
-        if not (is_factory or helpers.may_be_called_by(call)) or not self._may_run_at_construction(call):
+        if not self._may_run_at_construction(call) or self._is_registered_at_once(call):
             return
+        is_factory = model.analysis(Devices).creation_without_device(call) is not None
         if is_factory:
             yield from self._given(call, None)
         elif model.classes.method_around(call):
             for home, inner in helpers.calls_elsewhere(call):
                 if home.analysis(Devices).creation_without_device(inner.call):
                     yield from self._given(inner.call, inner.frame)
+
+    def _is_registered_at_once(self, call: cst.Call) -> bool:
+        outer = self._tree.enclosing(call, cst.Call)
+        while outer and nodes.last_name(outer.func) not in _REGISTRARS:
+            outer = self._tree.enclosing(outer, cst.Call)
+        return outer is not None
 
     def _given(self, factory: cst.Call, frame: Frame | None) -> Iterator[tuple[Stored, Place]]:
         made = self._model.file_of(factory).values.of(factory, frame).tensor
@@ -153,7 +161,10 @@ class StoredTensors:
 
     def _may_run_at_construction(self, node: cst.CSTNode) -> bool:
         """A cheap test that spares following the tensors of all other methods."""
-        method = self._model.classes.method_around(node)
+        return self._runs_at_construction(self._model.scopes.function_around(node))
+
+    def _find_runs_at_construction(self, function: Function | None) -> bool:
+        method = self._model.classes.method_around(function.body) if function else None
         if method is None or method.name == "__init__":
             return self._tree.mentions("__init__") and (method is None or method.owner.is_module)
         return (

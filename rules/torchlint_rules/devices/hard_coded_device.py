@@ -1,16 +1,13 @@
 import libcst as cst
 
-from torchlint.api import CallSite, Rule, Severity
-from torchlint_rules.devices._deployment import Deployment
-from torchlint_rules.devices._devices import LiteralDevice
-from torchlint_rules.devices._placement_fixes import PlacementFixes
-from torchlint_rules.devices._placements import Placement, Placements
-from torchlint_rules.devices._severity import consequence, of_cpu_tensor
-from torchlint_rules.devices._tracking import FlowPaths
+from torchlint.api import Rule, Severity, selectors
+from torchlint_rules.devices._hard_coding_fixes import HardCodingFixes
+from torchlint_rules.devices._hard_codings import Fault, HardCodings
+from torchlint_rules.devices._severity import consequence
 
 
 class HardCodedDevice(Rule):
-    """A tensor that `forward` makes on a fixed device.
+    """A tensor that is put on a fixed device, in code whose device somebody else chooses.
 
     ## Why it matters
 
@@ -30,8 +27,7 @@ class HardCodedDevice(Rule):
     machine that has one. That is an error only if there is a device option, and the file doesn't send its models to the
     same variable.
 
-    A literal that reaches the factory through a helper's parameter, or as its default, is reported at the call. So is
-    one that is written into a helper in another file.
+    A literal that reaches the factory through a helper's parameter, or as its default, is reported at the call.
 
     ## Example
 
@@ -63,44 +59,23 @@ class HardCodedDevice(Rule):
 
     code = "TL201"
     help = "Take the device from an input, as in `device=x.device`"
-    needs_modules = True
+    starts_from = selectors.Selector((cst.Call,), lambda search: search.model.analysis(HardCodings).candidates)
 
     def visit_Call(self, node: cst.Call) -> None:
-        placements = self.model.analysis(Placements)
-        for placement in placements.by(node):
-            if placement.device:
-                paths = placements.paths(placement)
-                if paths.mismatches or not placement.is_on_host:
-                    self._report(node, placement, placement.device, paths)
-                    return
+        if fault := self.model.analysis(HardCodings).fault_at(node):
+            places = [self.related(*mismatch.note) for mismatch in fault.paths.mismatches[:1]]
+            fix = self.model.analysis(HardCodingFixes).for_fault(fault)
+            self.report(node, self._message(fault), fix, *places, severity=fault.severity)
 
-    def _report(self, node: cst.Call, placement: Placement, device: LiteralDevice, paths: FlowPaths) -> None:
-        cause = placement.cause
-        argument = None if placement.elsewhere or isinstance(cause, CallSite) else cause.argument
-        tensor = f"A tensor that `{CallSite(node).name}` makes" if placement.elsewhere else "This tensor"
-        if placement.is_on_host:
-            severity = of_cpu_tensor(self.model, node)
-            message = f"{tensor} is always put on the CPU, which {consequence(severity)}"
+    def _message(self, fault: Fault) -> str:
+        device = fault.device
+        if fault.tested:
+            return f"This tensor goes to the current GPU, which need not be that of `{self.tree.text(fault.tested)}`"
+        if device.device_kind.is_host:
+            return f"This tensor is always put on the CPU, which {consequence(fault.severity)}"
+        when = "put on `{}` whenever there is one" if device.by_availability else "always put on `{}`"
+        if self.model.in_forward(fault.call) or self.model.classes.module_method_around(fault.call):
+            harms = "though the model can be put elsewhere", "so it won't follow a model that is moved"
         else:
-            is_offered = self._offers_another_device(node, device, argument)
-            severity = Severity.ERROR if is_offered else Severity.WARNING
-            when = (
-                f"put on `{device.name}` whenever there is one"
-                if device.by_availability
-                else f"always put on `{device.name}`"
-            )
-            harm = "though the model can be put elsewhere" if is_offered else "so it won't follow a model that is moved"
-            message = f"{tensor} is {when}, {harm}"
-        places = [self.related(*mismatch.note) for mismatch in paths.mismatches[:1]]
-        if placement.elsewhere:
-            places.append(self.related(placement.elsewhere, "its device is set here"))
-        fix = self.model.analysis(PlacementFixes).for_placement(placement, paths)
-        self.report(node, message, fix, *places, severity=severity)
-
-    def _offers_another_device(
-        self, node: cst.Call, device: LiteralDevice, argument: cst.BaseExpression | None
-    ) -> bool:
-        deployment = self.model.analysis(Deployment)
-        if deployment.is_never_enabled(node) or (argument and deployment.moves_models_to(argument)):
-            return False
-        return (deployment.also_runs_without_gpu and not device.by_availability) or deployment.takes_a_device_option
+            harms = "though the device is chosen elsewhere", "wherever the caller's tensors are"
+        return f"This tensor is {when.format(device.name)}, {harms[fault.severity is not Severity.ERROR]}"
