@@ -88,7 +88,7 @@ def catalog() -> Catalog:
 
 def describe_rules() -> list[RuleInfo]:
     """Every rule, in order. Raises `RegistryError`."""
-    found = filter(None, map(_read_rule, registry.source_files()))
+    found = filter(None, (_read_rule(file) for file in registry.source_files() if not file.name.startswith("_")))
     return [
         _info(NOT_ANALYSED, "not-analysed", _NOT_ANALYSED_PAGE, "error", False),
         _info(UNUSED_SUPPRESSION, "unused-suppression", _UNUSED_SUPPRESSION_PAGE, "warning", True),

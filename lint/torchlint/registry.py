@@ -126,6 +126,8 @@ def _check(rule: type["Rule"], file: Path) -> None:
         raise UnsupportedRule(f"`{rule.__name__}` has no `code`")
     if rule.__abstractmethods__:
         raise UnsupportedRule(f"`{rule.__name__}` lacks `{min(rule.__abstractmethods__)}`")
+    if file.name.startswith("_"):
+        raise UnsupportedRule("a rule's file is named after it, and a name that starts with `_` is for shared code")
     declared = declaration_in(file)
     if declared is None or declared.code != rule.code:
         raise UnsupportedRule('a file holds one rule, whose `code` is a literal such as "TL123"')

@@ -122,14 +122,17 @@ class SyntaxTree:
         return self._walk_own_body(node, node_type)
 
     def _walk_own_body(self, node: cst.CSTNode, node_type: type[N]) -> Iterator[N]:
-        number, last = self._numbers[node], self._index.last_inside(node)
-        while number <= last:
-            current = self._index.order[number]
-            if isinstance(current, node_type):
-                yield current
-            if type(current) in _BODIES and current is not node:
-                number = self._index.last_inside(current)
-            number += 1
+        inner = [body for kind in _BODIES for body in self.nodes(kind, node) if body is not node]
+        if not inner:
+            yield from self.nodes(node_type, node)
+            return
+        hidden_until = -1  # The nodes up to this number lie in an inner body.
+        for current in self.in_order({*self.nodes(node_type, node), *inner}):
+            if self._numbers[current] > hidden_until:
+                if isinstance(current, node_type):
+                    yield current
+                if type(current) in _BODIES and current is not node:
+                    hidden_until = self._index.last_inside(current)
 
     def has(self, node: cst.CSTNode) -> bool:
         """Whether `node` belongs to this tree."""
@@ -145,8 +148,12 @@ class SyntaxTree:
         return self._numbers[first] < self._numbers[second]
 
     def number(self, node: cst.CSTNode) -> int:
-        """Its place in source order."""
-        return self._numbers[node]
+        """Its place in source order. What is not in the tree has the module's, which is 0."""
+        return self._numbers.get(node, 0)
+
+    def numbers_inside(self, node: cst.CSTNode) -> range:
+        """The numbers of `node` and of all its parts."""
+        return range(self._numbers[node], self._index.last_inside(node) + 1)
 
     def in_order(self, nodes: Iterable[N]) -> list[N]:
         return sorted(nodes, key=self._numbers.__getitem__)

@@ -28,6 +28,7 @@ class DiskProject:
         self.modules = ModuleFinder(src)
         self._summaries: dict[str, ModuleSummary | None] = {}
         self._trees: dict[str, SyntaxTree] = {}  # The least recently used first.
+        self._kept_text = 0
 
     def find_module(self, importer: str, module: str) -> str | None:
         return self.modules.find(os.path.dirname(importer), module)
@@ -47,13 +48,18 @@ class DiskProject:
     def parse(self, path: str, text: str) -> SyntaxTree:
         from torchlint.syntax.tree import SyntaxTree
 
-        tree = self._trees.pop(path, None)
+        tree = self._take(path)
         if tree is None or tree.source.text != text:
             tree = SyntaxTree(text)
-        kept = sum(len(each.source.text) for each in self._trees.values())
-        while kept > _MOST_TEXT or len(self._trees) > _MOST_TREES:
-            kept -= len(self._trees.pop(next(iter(self._trees))).source.text)
+        while self._kept_text > _MOST_TEXT or len(self._trees) > _MOST_TREES:
+            self._take(next(iter(self._trees)))
         self._trees[path] = tree
+        self._kept_text += len(text)
+        return tree
+
+    def _take(self, path: str) -> SyntaxTree | None:
+        tree = self._trees.pop(path, None)
+        self._kept_text -= len(tree.source.text) if tree else 0
         return tree
 
     def read(self, path: str) -> str | None:

@@ -29,6 +29,8 @@ IMPORTS: tuple[type[cst.Import | cst.ImportFrom], ...] = (
     cst.Import,
     getattr(cst, "LazyImport", cst.Import),
 )
+_IMPORT_PARTS = (*IMPORTS, cst.ImportAlias)
+_NEVER_READ = (*_IMPORT_PARTS, cst.AsName, cst.NameItem, cst.MatchKeywordElement)
 _COMPREHENSIONS = (cst.ListComp, cst.SetComp, cst.DictComp, cst.GeneratorExp)
 
 
@@ -65,7 +67,7 @@ class Binding:
         function, outer = self.scope.node, self.scope.parent
         if not isinstance(function, cst.FunctionDef) or outer is None or not isinstance(outer.node, cst.ClassDef):
             return False
-        return self.node in nodes.positional_parameters(function)[:1]
+        return self.node in (function.params.posonly_params or function.params.params)[:1]
 
     @property
     def assigned(self) -> cst.BaseExpression | None:
@@ -89,8 +91,8 @@ class Scope:
 class Scopes:
     def __init__(self, tree: SyntaxTree) -> None:
         self._tree = tree
-        self._scopes: dict[int, Scope] = {}
-        self._owners: dict[int, cst.CSTNode] = {}
+        self._scopes: dict[cst.CSTNode, Scope] = {}
+        self._owners = _owners(tree)
         self._by_target: dict[int, Binding] = {}
         self._by_value: dict[int, list[Binding]] = {}
         self._distant_writes: dict[tuple[Scope, str], list[Binding]] | None = None
@@ -101,10 +103,10 @@ class Scopes:
 
     def inside(self, owner: cst.CSTNode) -> Scope:
         """The scope that a module, class, function, lambda or comprehension opens."""
-        scope = self._scopes.get(id(owner))
+        scope = self._scopes.get(owner)
         if scope is None:
             scope = Scope(owner, None if isinstance(owner, cst.Module) else self.around(owner))
-            self._scopes[id(owner)] = scope
+            self._scopes[owner] = scope
             _Binder(scope).bind_all(self._walruses.get(id(owner), []))
             for bindings in scope.bindings.values():
                 for binding in bindings:
@@ -115,12 +117,13 @@ class Scopes:
 
     def around(self, node: cst.CSTNode) -> Scope:
         """The scope in which `node` is evaluated."""
-        return self.inside(self._owner(node))
+        owner = self._owners[self._tree.number(node)]
+        return self._scopes.get(owner) or self.inside(owner)
 
     def function_around(self, node: cst.CSTNode) -> Function | None:
         """The innermost function or lambda whose body holds `node`."""
         owner = self._owner(node)
-        while not isinstance(owner, cst.FunctionDef | cst.Lambda | cst.Module):
+        while not isinstance(owner, (cst.FunctionDef, cst.Lambda, cst.Module)):
             owner = self._owner(owner)
         return None if isinstance(owner, cst.Module) else owner
 
@@ -164,32 +167,21 @@ class Scopes:
     def is_read(self, node: cst.Name | cst.Attribute) -> bool:
         """Whether it reads a variable, rather than binding one or naming an attribute, keyword or import."""
         parent = self._tree.parent(node)
-        if isinstance(parent, cst.Attribute):
-            in_import = isinstance(self._tree.statement_of(parent), IMPORTS)
-            return parent.value is node and not in_import
-        if isinstance(parent, cst.Arg | cst.Param | cst.FunctionDef | cst.ClassDef):
+        if type(parent) is cst.Attribute:
+            while type(outer := self._tree.parent(parent)) is cst.Attribute and parent.value is node:
+                node, parent = parent, outer
+            return parent.value is node and not isinstance(outer, _IMPORT_PARTS)
+        if isinstance(parent, (cst.Arg, cst.Param, cst.FunctionDef, cst.ClassDef)):
             return node is getattr(parent, "value", None) or node is getattr(parent, "default", None)
-        if isinstance(parent, (*IMPORTS, cst.ImportAlias, cst.AsName, cst.NameItem, cst.MatchKeywordElement)):
+        if isinstance(parent, _NEVER_READ):
             return False
-        if isinstance(parent, cst.AnnAssign) and parent.target is node:
+        if type(parent) is cst.AnnAssign and parent.target is node:
             return False
         binding = self.binding_at(node)
         return binding is None or binding.kind is BindingKind.AUGMENTED
 
     def _owner(self, node: cst.CSTNode) -> cst.CSTNode:
-        owner = self._owners.get(id(node))
-        if owner is None:
-            parent = self._tree.parent(node)
-            if parent is None:
-                owner = self._tree.module
-            elif type(parent) is cst.CompFor and parent.iter is node:
-                # A comprehension's first iterable is evaluated outside it.
-                holder = self._tree.parent(parent)
-                owner = self._owner(holder if type(holder) in _COMPREHENSIONS and holder else parent)
-            else:
-                owner = parent if _opens_scope_for(parent, node) else self._owner(parent)
-            self._owners[id(node)] = owner
-        return owner
+        return self._owners[self._tree.number(node)]
 
     @cached_property
     def _walruses(self) -> dict[int, list[cst.NamedExpr]]:
@@ -313,10 +305,24 @@ class _Binder:
                     self._target(element.value, kind, value, (*path, index - len(target.elements) * after_star))
 
 
-def _opens_scope_for(parent: cst.CSTNode, child: cst.CSTNode) -> bool:
-    if type(child) is cst.IndentedBlock or type(child) is cst.SimpleStatementSuite:
-        return isinstance(parent, cst.FunctionDef | cst.ClassDef)
-    return parent.body is child if type(parent) is cst.Lambda else type(parent) in _COMPREHENSIONS
+def _owners(tree: SyntaxTree) -> list[cst.CSTNode]:
+    """For each node's number, what opens the scope in which it is evaluated."""
+    owners: list[cst.CSTNode] = [tree.module] * len(tree.numbers_inside(tree.module))
+
+    def give(code: cst.CSTNode, owner: cst.CSTNode) -> None:
+        numbers = tree.numbers_inside(code)
+        owners[numbers.start : numbers.stop] = [owner] * len(numbers)
+
+    definitions = (cst.FunctionDef, cst.ClassDef, cst.Lambda)
+    for opener in tree.in_order(node for kind in (*definitions, *_COMPREHENSIONS) for node in tree.nodes(kind)):
+        if isinstance(opener, definitions):
+            give(opener.body, opener)
+        elif isinstance(opener, _COMPREHENSIONS):
+            outer = owners[tree.number(opener)]
+            give(opener, opener)
+            give(opener.for_in.iter, outer)  # The first iterable is evaluated outside it.
+            owners[tree.number(opener)] = outer
+    return owners
 
 
 def imported_module(node: cst.ImportFrom) -> str:

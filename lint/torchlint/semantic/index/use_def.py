@@ -44,20 +44,37 @@ class UseDef:
         self._cfg = cfg
         self._binding_steps: dict[tuple[Scope, str], dict[CfgNode, Binding]] = {}
         self._searched: dict[tuple[CfgNode, str], Reaching] = {}
-        self._seen_by: dict[int, tuple[Binding, ...]] = {}
+        self._seen_by: dict[Variable, tuple[Binding, ...]] = {}
+        self._is_plain: dict[tuple[Scope, str], bool] = {}
         self._uses: dict[tuple[Scope, str], dict[Binding, list[Variable]]] = {}
 
     def bindings(self, use: Variable) -> tuple[Binding, ...]:
         """The bindings whose value `use` may read. For `self.x`, only those in the same function."""
-        found = self._seen_by.get(id(use))
+        found = self._seen_by.get(use)
         if found is None:
             name = nodes.dotted(use)
-            found = self._seen_by[id(use)] = self.reaching(name, use, exact=False).bindings if name else ()
+            found = self._seen_by[use] = self.reaching(name, use, exact=False).bindings if name else ()
         return found
 
     def only_binding(self, use: cst.CSTNode | None) -> Binding | None:
-        bindings = self.bindings(use) if isinstance(use, cst.Name | cst.Attribute) else ()
+        bindings = self.bindings(use) if isinstance(use, (cst.Name, cst.Attribute)) else ()
         return bindings[0] if len(bindings) == 1 else None
+
+    def is_plain_local(self, use: cst.Name) -> bool:
+        """Whether it is a function's variable that is never a definition, an import, an alias or `self`.
+
+        Most are, and that much is known without a search.
+        """
+        key = here, name = self._scopes.around(use), use.value
+        if key not in self._is_plain:
+            owner = self._scopes.lookup(name, here)
+            self._is_plain[key] = (
+                owner is not None
+                and not isinstance(owner.node, (cst.Module, cst.ClassDef))
+                and not self._scopes.distant_writes(owner, name)
+                and not any(map(_may_name_something, owner.bindings[name]))
+            )
+        return self._is_plain[key]
 
     def reaching(self, name: str, place: cst.CSTNode, *, exact: bool = True) -> Reaching:
         """What a variable would mean at `place`. Without `exact`, `complete` may be optimistic."""
@@ -68,7 +85,7 @@ class UseDef:
         local = owner.bindings.get(name, [])
         if distant := self._scopes.distant_writes(owner, name):
             return Reaching((*local, *distant), False)
-        if owner.is_comprehension or isinstance(owner.node, cst.Lambda):
+        if owner.is_comprehension or type(owner.node) is cst.Lambda:
             return Reaching(tuple(local), True)
         if len(local) == 1 and not exact and "." not in name and not isinstance(owner.node, cst.ClassDef):
             return Reaching((local[0],), True)
@@ -172,8 +189,15 @@ class UseDef:
                 yield parent
 
 
+def _may_name_something(binding: Binding) -> bool:
+    if binding.kind is BindingKind.PARAMETER:
+        return binding.is_receiver
+    is_alias = isinstance(binding.assigned, (cst.Name, cst.Attribute, cst.IfExp))
+    return is_alias or binding.kind in (BindingKind.IMPORT, BindingKind.DEFINITION)
+
+
 def _runs_within(inner: Scope, outer: Scope) -> bool:
     """Whether code in `inner` runs on the spot, as a part of `outer`'s own flow."""
-    while inner is not outer and inner.parent and not isinstance(inner.node, cst.FunctionDef | cst.Lambda):
+    while inner is not outer and inner.parent and not isinstance(inner.node, (cst.FunctionDef, cst.Lambda)):
         inner = inner.parent
     return inner is outer

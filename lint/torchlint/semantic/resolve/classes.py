@@ -163,8 +163,7 @@ class Classes:
 
     def resolve(self, expression: cst.CSTNode) -> Class | None:
         """The class that an expression names. Any outside name is taken to be one."""
-        candidates = self._candidates(expression)
-        return candidates[0] if len(candidates) == 1 and candidates[0].name else None
+        return self._defined_as(expression) or self.named(self._names.qualified(expression))
 
     def named(self, name: str | None) -> Class | None:
         if name is None:
@@ -222,7 +221,9 @@ class Classes:
 
     def class_of_self(self, node: cst.CSTNode) -> Class | None:
         """The class of the method whose `self` this is."""
-        binding = self._variables.only_binding(node) if isinstance(node, cst.Name) else None
+        if type(node) is not cst.Name or self._variables.is_plain_local(node):
+            return None
+        binding = self._variables.only_binding(node)
         if binding is None or binding.kind is not BindingKind.PARAMETER:
             return None
         function = binding.scope.node
@@ -277,10 +278,16 @@ class Classes:
         return by_base
 
     def _candidates(self, expression: cst.CSTNode) -> list[Class]:
-        binding = self._variables.only_binding(expression)
-        if binding and isinstance(binding.node, cst.ClassDef):
-            return [self.of(binding.node)]
+        if own := self._defined_as(expression):
+            return [own]
         return [self.named(name) or Class("") for name in self._names.candidates(expression)] or [Class("")]
+
+    def _defined_as(self, expression: cst.CSTNode) -> Class | None:
+        """The class, for a name that one `class` statement of this file binds."""
+        if type(expression) is not cst.Name or self._variables.is_plain_local(expression):
+            return None
+        binding = self._variables.only_binding(expression)
+        return self.of(binding.node) if binding and type(binding.node) is cst.ClassDef else None
 
     def _load(self, name: str) -> Class | None:
         path, in_file, short_name = name.rpartition(IN_FILE)

@@ -35,6 +35,8 @@ class _Program:
     files: dict[str, Any] = field(default_factory=dict)
     """By path. None for one that can't be read."""
     shared: dict[object, Any] = field(default_factory=dict)
+    last_found: ResolvedFile | None = None
+    """A search stays in one file for many steps."""
 
 
 class ResolvedFile:
@@ -69,9 +71,10 @@ class ResolvedFile:
 
     def analysis(self, kind: Callable[[Self], A]) -> A:
         """The one instance of `kind` for this file, made on first use."""
-        if kind not in self._analyses:
-            self._analyses[kind] = kind(self)
-        return cast("A", self._analyses[kind])
+        made: A | None = self._analyses.get(kind)
+        if made is None:
+            made = self._analyses[kind] = kind(self)
+        return made
 
     def shared(self, kind: Callable[[], A]) -> A:
         """The one instance of `kind` for this file and all that it opens."""
@@ -93,7 +96,10 @@ class ResolvedFile:
         """The file that `node` is in: this one, or one that it has opened."""
         if self.tree.has(node):
             return self
-        return cast("Self", next(file for file in self._program.files.values() if file and file.tree.has(node)))
+        program = self._program
+        if program.last_found is None or not program.last_found.tree.has(node):
+            program.last_found = next(file for file in program.files.values() if file and file.tree.has(node))
+        return cast("Self", program.last_found)
 
     def at(self, program_point: cst.CSTNode) -> Self:
         """This file as its functions would see it if they ran at one point, whatever is assigned afterwards.
@@ -109,7 +115,7 @@ class ResolvedFile:
         if not isinstance(node, cst.Call):
             return None
         # Asking the file alone first spares reading what it imports. It misses a function that another file renames.
-        key = names if isinstance(names, str | frozenset) else tuple(names)
+        key = names if isinstance(names, (str, frozenset)) else tuple(names)
         if _last_parts(key).isdisjoint(self.names.last_parts(node.func)):
             return None
         name = self.names.qualified(node.func)
@@ -152,7 +158,9 @@ class ResolvedFile:
 
     def imported_binding(self, node: cst.CSTNode) -> tuple[Self, Binding] | None:
         """For a name from another of the project's files: its one binding there, with that file."""
-        path, _, name = (self.names.qualified(node) or "").rpartition(IN_FILE)
+        if (qualified := self.names.qualified(node)) is None:
+            return None
+        path, _, name = qualified.rpartition(IN_FILE)
         other = self.of_file(path) if path and path != self.path and name and "." not in name else None
         if other is None or other.scopes.distant_writes(other.scopes.module, name):
             return None

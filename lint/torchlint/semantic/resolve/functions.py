@@ -19,6 +19,9 @@ from torchlint.syntax import nodes
 from torchlint.syntax.call_site import CallSite
 
 
+_CLASSMETHOD = "builtins.classmethod"
+
+
 @dataclass(frozen=True)
 class Callee:
     """A function of the project, in any file, with the way that a call's arguments reach its parameters."""
@@ -59,7 +62,7 @@ class Callee:
     def position_of(self, param: cst.Param) -> int | None:
         """Where a call passes `param`, if it can by position."""
         passed = nodes.positional_parameters(self.function)[self.implicit :]
-        return next((index + self.skipped for index, other in enumerate(passed) if other is param), None)
+        return passed.index(param) + self.skipped if param in passed else None
 
     def parameter_for(self, argument: cst.Arg, call: cst.Call) -> cst.Param | None:
         parameters = nodes.parameters(self.function)
@@ -79,7 +82,21 @@ class Callee:
 def method_of(file: ResolvedFile, cls: Class, name: str, owner: Class | None = None) -> Callee | None:
     """The method that an instance of `cls` has under `name`, or that of its ancestor `owner`. A property is none."""
     owner = owner or cls.owner_of(name)
-    source = file.class_source(owner) if owner else None
+    if owner is None:
+        return None
+    known, key = file.analysis(_Methods), (cls, name, owner)
+    if key not in known:
+        known[key] = _find_method(file, cls, name, owner)
+    return known[key]
+
+
+class _Methods(dict[tuple[Class, str, Class], Callee | None]):
+    def __init__(self, file: ResolvedFile) -> None:
+        super().__init__()
+
+
+def _find_method(file: ResolvedFile, cls: Class, name: str, owner: Class) -> Callee | None:
+    source = file.class_source(owner)
     if source is None:
         return None
     classes = source[0].classes
@@ -88,7 +105,7 @@ def method_of(file: ResolvedFile, cls: Class, name: str, owner: Class | None = N
         return None
     if classes.has_decorator(function, "builtins.staticmethod"):
         return Callee(function)
-    return Callee(function, 1, receiver=None if classes.has_decorator(function, "builtins.classmethod") else cls)
+    return Callee(function, 1, receiver=None if classes.has_decorator(function, _CLASSMETHOD) else cls)
 
 
 def call_method(file: ResolvedFile, cls: Class) -> Callee | None:
@@ -107,6 +124,8 @@ def named_function(file: ResolvedFile, node: cst.CSTNode, receiver: Class | None
     if isinstance(node, cst.Lambda):
         return Callee(node)
     if isinstance(node, cst.Name):
+        if file.variables.is_plain_local(node):
+            return None
         binding = file.variables.only_binding(node)
         if binding and binding.kind is not BindingKind.IMPORT:
             return Callee(binding.node) if isinstance(binding.node, cst.FunctionDef) else None
@@ -125,11 +144,17 @@ def named_function(file: ResolvedFile, node: cst.CSTNode, receiver: Class | None
 
 def named_class(file: ResolvedFile, node: cst.CSTNode) -> Class | None:
     """The project's class that an expression names, as `cls` does in a class method."""
-    binding = file.variables.only_binding(node) if isinstance(node, cst.Name) else None
-    if binding and binding.is_receiver:
-        method = file.classes.method(cst.ensure_type(binding.scope.node, cst.FunctionDef))
-        return method.owner if method and file.classes.has_decorator(method.node, "builtins.classmethod") else None
-    cls = file.classes.resolve(node) if nodes.dotted(node) else None
+    if type(node) is cst.Name:
+        if file.variables.is_plain_local(node):
+            return None
+        binding = file.variables.only_binding(node)
+        if binding and binding.is_receiver:
+            method = file.classes.method(cst.ensure_type(binding.scope.node, cst.FunctionDef))
+            takes_class = method and not method.self_name and file.classes.has_decorator(method.node, _CLASSMETHOD)
+            return method.owner if method and takes_class else None
+    elif type(node) is not cst.Attribute or not file.names.qualified(node):
+        return None
+    cls = file.classes.resolve(node)
     return cls if cls and not cls.is_outside else None
 
 

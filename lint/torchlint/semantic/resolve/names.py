@@ -51,6 +51,8 @@ class References:
             return [UNKNOWN_REFERENCE]
         if node.value == "None":
             return []
+        if self._variables.is_plain_local(node):
+            return [UNKNOWN_REFERENCE]
         return self._of_variable(node.value, self._variables.bindings(node))
 
     def of_text(self, dotted: str, place: cst.CSTNode) -> list[str]:
@@ -62,6 +64,8 @@ class References:
     def _of_variable(self, name: str, bindings: tuple[Binding, ...]) -> list[str]:
         if not bindings:
             return [f"*:{name}"]
+        if len(bindings) == 1:
+            return self.of_binding(bindings[0])
         return list(dict.fromkeys(reference for binding in bindings for reference in self.of_binding(binding)))
 
     def of_binding(self, binding: Binding) -> list[str]:
@@ -73,7 +77,7 @@ class References:
             return [UNKNOWN_REFERENCE]
         if binding not in self._known:
             self._known[binding] = [UNKNOWN_REFERENCE]
-            self._known[binding] = self.of(binding.assigned)
+            self._known[binding] = list(dict.fromkeys(self.of(binding.assigned)))
         return self._known[binding]
 
 
@@ -83,14 +87,17 @@ class Names:
         self._scopes = scopes
         self._references = references
         self._project = project
-        self._candidates: dict[int, tuple[str | None, ...]] = {}
+        self._candidates: dict[cst.CSTNode, tuple[str | None, ...]] = {}
+        self._qualified: dict[cst.CSTNode, str | None] = {}
         self._last_parts: dict[int, list[str]] = {}
         self._resolved: dict[tuple[str, str], list[str | None]] = {}
 
     def qualified(self, node: cst.CSTNode) -> str | None:
         """The usual name of what `node` refers to, if that is one thing."""
-        name = self.as_imported(node)
-        return name and canonical(name)
+        if node not in self._qualified:
+            name = self.as_imported(node)
+            self._qualified[node] = name and canonical(name)
+        return self._qualified[node]
 
     def last_parts(self, node: cst.CSTNode) -> Sequence[str]:
         """The last part of each name that `node` may have, as far as this file shows."""
@@ -129,13 +136,15 @@ class Names:
         return self._resolved[key]
 
     def _all(self, node: cst.CSTNode) -> tuple[str | None, ...]:
-        found = self._candidates.get(id(node))
+        found = self._candidates.get(node)
         if found is None:
             references = self._references.of(node)
-            found = tuple(
-                dict.fromkeys(name for reference in references for name in self.resolve(reference, self._path))
-            )
-            self._candidates[id(node)] = found
+            if references == [UNKNOWN_REFERENCE]:
+                found = (None,)
+            else:
+                names = [name for reference in references for name in self.resolve(reference, self._path)]
+                found = tuple(dict.fromkeys(names))
+            self._candidates[node] = found
         return found
 
     def _resolve(self, reference: str, importer: str, depth: int) -> Iterator[str | None]:
