@@ -38,9 +38,17 @@ class Search:
         """By the last part of the callee's name, both as it is written and as it was before any alias."""
         calls = defaultdict(list)
         for call in self.tree.nodes(cst.Call):
-            for name in {nodes.last_name(call.func) or "", *self.model.names.last_parts(call.func)}:
-                calls[name].append(call)
+            written = nodes.last_name(call.func) or ""
+            calls[written].append(call)
+            if type(call.func) is not cst.Attribute:
+                for name in self.model.names.last_parts(call.func):
+                    if name != written:
+                        calls[name].append(call)
         return calls
+
+    @cached_property
+    def attribute_stores(self) -> list[cst.Attribute]:
+        return [node for node in self.tree.nodes(cst.Attribute) if _is_target(self, node)]
 
     def calls_named(self, names: frozenset[str]) -> Iterator[cst.Call]:
         return (call for name in names.intersection(self.calls) for call in self.calls[name])
@@ -152,7 +160,9 @@ def attributes(*names: Names) -> Selector:
 
 def attribute_stores(*names: Names) -> Selector:
     """`anything.name` as the target of an assignment, a loop or `as`. Without names, any attribute."""
-    spelled = attributes(*names) if names else nodes_of(cst.Attribute)
+    if not names:
+        return Selector((cst.Attribute,), lambda search: search.attribute_stores)
+    spelled = attributes(*names)
     return Selector(
         (cst.Attribute,), lambda search: (node for node in spelled.find(search) if _is_target(search, node))
     )

@@ -10,6 +10,7 @@ T = TypeVar("T")
 _STACK_BYTES = 255 << 20  # Reserved, not used. Windows allows less than 256 MB.
 _RECURSION_LIMIT = 100_000
 
+_WORDS_IN_A_HUGE_FRAME = 1 << 17
 _this_thread = threading.local()
 
 
@@ -28,6 +29,9 @@ def on_deep_stack(work: Callable[[], T]) -> T:
         except BaseException as error:
             errors.append(error)
 
+    # Python keeps frames in chunks of 16 KB, and maps a new one whenever a call crosses the end of the last. A loop
+    # that happens to run at such an end is many times slower. One huge frame gets a chunk with room for the others.
+    run.__code__ = run.__code__.replace(co_stacksize=_WORDS_IN_A_HUGE_FRAME)
     usual_limit, usual_size = sys.getrecursionlimit(), threading.stack_size(_STACK_BYTES)
     sys.setrecursionlimit(_RECURSION_LIMIT)
     try:

@@ -1,14 +1,13 @@
 """The arguments of a call."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import libcst as cst
 
 from torchlint.syntax import nodes
 
 
-@dataclass(frozen=True)
-class CallSite:
+class CallSite(NamedTuple):
     node: cst.Call
     qualified: str = ""
 

@@ -82,34 +82,35 @@ class LayerBuiltInForward(Rule):
 
     def _may_bring_a_layer(self, call: cst.Call) -> bool:
         """The rule sees for itself what a helper of this file does, so there only the result matters."""
-        helpers = self._helpers(call)
+        helpers = [helper for helper in _helpers(self.model, call) if self._may_build(helper)]
         if not helpers or not all(map(self.tree.has, helpers)):
             return bool(helpers)
-        if not self._builds_in_forward:
-            return False
         result = self.model.values.of(call).flattened()
         return result.tensor is None or any(made.is_module for made in result.of_kind(Instance))
 
+    def _may_build(self, helper: Function) -> bool:
+        """Whether it, or a helper that it calls, constructs a layer at all. Few do."""
+        seen = {helper}
+        for function in (pending := [helper]):
+            builds, further = self._summary(function)
+            if builds:
+                return True
+            pending += (callee for callee in further if callee not in seen)
+            seen.update(further)
+        return False
+
+    def _summary(self, function: Function) -> tuple[bool, list[Function]]:
+        """Whether its own body constructs a layer, and the helpers that it calls."""
+        if function not in self._summaries:
+            home = self.model.file_of(function)
+            calls = home.tree.nodes(cst.Call, function.body)
+            builds = any(any(constructions_at(home, Place(call))) for call in calls)
+            self._summaries[function] = builds, [*{helper: None for call in calls for helper in _helpers(home, call)}]
+        return self._summaries[function]
+
     @cached_property
-    def _builds_in_forward(self) -> bool:
-        """Whether a helper of this file can have a layer to return at all. Few do."""
-        calls = filter(self.model.in_forward, self.tree.nodes(cst.Call))
-        return any(
-            any(constructions_at(self.model, Place(call))) or not all(map(self.tree.has, self._helpers(call)))
-            for call in calls
-        )
-
-    def _helpers(self, call: cst.Call) -> list[Function]:
-        if (own := self.model.classes.own_attribute(call.func)) and (method := method_of(self.model, *own)):
-            return [method.function]
-        callees = self.model.calls.callees(call).all if self._names_a_helper(call.func) else ()
-        return [callee.function for callee in callees if callee.gives_result]
-
-    def _names_a_helper(self, callee: cst.BaseExpression) -> bool:
-        """Most calls in `forward` go to torch, to a tensor's methods or to layers. This rules them out cheaply."""
-        if isinstance(callee, cst.Name) and not self.model.names.qualified(callee):
-            return bool(self.model.values.of(callee).every(Callee))
-        return named_function(self.model, callee) is not None
+    def _summaries(self) -> dict[Function, tuple[bool, list[Function]]]:
+        return {}
 
     def _check(self, layer: Construction) -> None:
         escapes = Escapes(self.model, layer.place)
@@ -195,6 +196,20 @@ class LayerBuiltInForward(Rule):
         arguments = [self.tree.outer_text(given) for given in (data, rate) if given]
         arguments += [f"training={flag}", *([f"inplace={self.tree.outer_text(inplace)}"] if inplace else [])]
         return Fix.unsafe(f"Use `{function.text}`", self.edit.replace(use, f"{function.text}({', '.join(arguments)})"))
+
+
+def _helpers(model: SemanticModel, call: cst.Call) -> list[Function]:
+    if (own := model.classes.own_attribute(call.func)) and (method := method_of(model, *own)):
+        return [method.function]
+    callees = model.calls.callees(call).all if _names_a_helper(model, call.func) else ()
+    return [callee.function for callee in callees if callee.gives_result]
+
+
+def _names_a_helper(model: SemanticModel, callee: cst.BaseExpression) -> bool:
+    """Most calls in `forward` go to torch, to a tensor's methods or to layers. This rules them out cheaply."""
+    if isinstance(callee, cst.Name) and not model.names.qualified(callee):
+        return bool(model.values.of(callee).every(Callee))
+    return named_function(model, callee) is not None
 
 
 def _has_state(layer: Construction) -> bool:

@@ -60,7 +60,9 @@ class RepeatedLayerAlias(Rule):
             self._check(node, node.target, node.value)
 
     def _check(self, node: cst.CSTNode, items: cst.BaseExpression, count: cst.BaseExpression) -> None:
-        if not isinstance(items, _DISPLAYS) and not self._may_be_a_list(items, count):
+        # A layer that a display gets from a variable is shared on purpose, so there must be a call.
+        is_display = isinstance(items, _DISPLAYS)
+        if not (self.tree.nodes(cst.Call, items) if is_display else self._may_be_a_list(items, count)):
             return
         found = (layer for layer in constructions_within(self.model, Place(items)) if layer.has_weights)
         layer = next((layer for layer in found if self.tree.has(layer.site) and not _is_named(layer)), None)

@@ -55,7 +55,7 @@ def _only_comes_from(
     """False if the value comes by way of an enum's member, or of an attribute that anyone may set to something else."""
     if is_string_literal(node):
         return accepts(node)
-    if not all(accepts(source.node) for source in model.flow.sources(node)):
+    if not model.flow.only_comes_from(node, lambda source: accepts(source.node)):
         return False
     search = model.flow.backward(node)
     for place in search:
@@ -65,7 +65,7 @@ def _only_comes_from(
         classes = (file.classes.of(holder) for holder in holders if isinstance(holder, cst.ClassDef))
         if (own and file.classes.stores(*own)) or any(map(_may_be_enum, classes)):
             return False
-    return search.is_complete and bool(search.sources)
+    return bool(search.sources)
 
 
 def _is_constant(model: SemanticModel, source: cst.BaseExpression) -> bool:

@@ -86,8 +86,9 @@ class ContextNotEntered(Rule):
         return bool(results) and all(file.call_to(result, effects.LAZY_CONTEXTS) for result in results)
 
     def _is_context(self, node: cst.BaseExpression) -> bool:
-        made = (source.node for source in self.model.flow.sources(node))
-        return all(self.model.file_of(call).call_to(call, effects.CONTEXTS) for call in made)
+        return self.model.flow.only_comes_from(
+            node, lambda source: bool(self.model.file_of(source.node).call_to(source.node, effects.CONTEXTS))
+        )
 
     def _with_commas(self, block: cst.With, item: cst.WithItem, links: list[cst.BooleanOperation]) -> Fix | None:
         whole = self.tree.outer_span(item.item)

@@ -70,9 +70,9 @@ class DeviceComparedToString(Rule):
         return [source.place.node for source in items.sources] if items.is_complete else []
 
     def _check(self, node: cst.Comparison, device: cst.BaseExpression, others: list[cst.BaseExpression]) -> None:
-        if nodes.literal(device) is not ... or not others or not is_device(self.model, device):
+        if nodes.literal(device) is not ... or not others or not all(is_string(self.model, other) for other in others):
             return
-        if not all(is_string(self.model, other) for other in others) or self._allows_for_both(node, device):
+        if not is_device(self.model, device) or self._allows_for_both(node, device):
             return
         outcome = "false" if isinstance(node.comparisons[0].operator, cst.Equal | cst.In) else "true"
         name = f"`{dotted}`" if (dotted := nodes.dotted(device)) else "This"

@@ -74,7 +74,7 @@ class MisplacedArgument(Rule):
 
     def _check_flag(self, call: CallSite, position: int, number: str, flag: str) -> None:
         argument = call.find(None, position)
-        if argument is None or not all(map(self._is_flag, self.model.flow.sources(argument.value))):
+        if argument is None or not self.model.flow.only_comes_from(argument.value, self._is_flag):
             return
         is_setting = nodes.literal(argument.value) is ... and nodes.last_name(argument.value) != flag
         if is_setting and call.value(flag):

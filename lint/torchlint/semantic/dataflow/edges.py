@@ -9,7 +9,6 @@ the way. A search carries an *access path*: the keys under which the value lies 
 A take matches only a put of the same key, so nothing flows from `layer` to `_`.
 """
 
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -23,15 +22,13 @@ Path = tuple[Key, ...]
 """The outermost key first. It is empty for the value itself."""
 
 
-@dataclass(frozen=True, slots=True)
-class Contents:
+class Contents(NamedTuple):
     """All that is written into the object which a variable holds, at any time."""
 
     binding: Binding
 
 
-@dataclass(frozen=True, slots=True)
-class Result:
+class Result(NamedTuple):
     """What a function returns or yields."""
 
     function: Function
@@ -116,8 +113,8 @@ OPAQUE = Inflow([], is_closed=False)
 
 def anchor_of(vertex: Vertex) -> cst.CSTNode:
     """A node that stands in the same function."""
-    if isinstance(vertex, Result):
-        return vertex.function.body
-    if isinstance(vertex, Contents):
-        return vertex.binding.node
-    return vertex.node if isinstance(vertex, Binding) else vertex
+    if isinstance(vertex, cst.BaseExpression):
+        return vertex
+    if isinstance(vertex, Binding):
+        return vertex.node
+    return vertex.binding.node if isinstance(vertex, Contents) else vertex.function.body

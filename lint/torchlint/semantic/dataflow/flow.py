@@ -42,14 +42,14 @@ class _Options(TypedDict, total=False):
     callers: bool
     fields: bool
     into_containers: bool
+    expects: Callable[[Place], bool]
     budget: int
 
 
 class ValueFlow:
     def __init__(self, file: ResolvedFile) -> None:
         self._file = file
-        self._known_sources: dict[Start, tuple[Place, ...]] = {}
-        self._origins: dict[tuple[int, bool], list[cst.BaseExpression]] = {}
+        self._known_sources: dict[tuple[cst.BaseExpression, bool], list[Place]] = {}
 
     def forward(self, start: Start | Binding, **options: Unpack[_Options]) -> Search:
         """The places that a value, or that of a variable or a `def`, may get to. An expression is the first itself."""
@@ -75,20 +75,24 @@ class ValueFlow:
         `x` is its own source if it is a parameter, and so is `x[0]`. An incomplete search adds the start, so that
         a claim about all sources fails.
         """
-        is_plain = isinstance(start, cst.BaseExpression) and not options
-        if is_plain and start in self._known_sources:
-            return list(self._known_sources[start])
-        found = list(dict.fromkeys(source.place for source in self._sources(_place(start), options)))
-        if is_plain:
-            self._known_sources[start] = tuple(found)
-        return found
+        if isinstance(start, Place) or options.keys() - {"fields"}:
+            return self._places_of_sources(_place(start), options)
+        key = (start, options.get("fields", True))
+        if key not in self._known_sources:
+            self._known_sources[key] = self._places_of_sources(Place(start), options)
+        return list(self._known_sources[key])
+
+    def only_comes_from(self, start: Start, accepts: Callable[[Place], bool], **options: Unpack[_Options]) -> bool:
+        """Whether all its sources pass a test. It is quicker than `sources`, since it stops at one that doesn't."""
+        options["expects"] = accepts
+        search = self.backward(start, **options).run()
+        sources = [source.place for source in search.sources]
+        return search.is_complete and all(map(accepts, sources or [_place(start)]))
 
     def origins(self, node: cst.BaseExpression, *, through_attributes: bool = True) -> list[cst.BaseExpression]:
         """The sources, as far as they lie in this file. For one in another, the expression here that brings it."""
-        if (id(node), through_attributes) not in self._origins:
-            found = map(self.in_this_file, self.sources(node, fields=through_attributes))
-            self._origins[id(node), through_attributes] = list(dict.fromkeys(place.node for place in found))
-        return self._origins[id(node), through_attributes]
+        found = map(self.in_this_file, self.sources(node, fields=through_attributes))
+        return list(dict.fromkeys(place.node for place in found))
 
     def value_at_sources(self, node: cst.BaseExpression, frame: Frame | None = None) -> AbstractValue:
         """Like `values.of`, but where that is vague, what this file's calls and constructions give counts as all."""
@@ -106,10 +110,15 @@ class ValueFlow:
         """Like `nodes.literal`, for a value that is the same constant at all its sources, in any file."""
         if start is None:
             return ...
-        solver = self._file.analysis(Solver)
-        value = AbstractValue.union(
-            solver.beside(at.node).of(at.node, at.frame) for at in self.sources(start, **options)
-        )
+        solver, found = self._file.analysis(Solver), list[AbstractValue]()
+
+        def is_literal(source: Place) -> bool:
+            found.append(solver.beside(source.node).of(source.node, source.frame))
+            return not found[-1] or found[-1].literal is not None or found[-1].is_just(Primitive.NONE)
+
+        if not self.only_comes_from(start, is_literal, **options):
+            return ...
+        value = AbstractValue.union(found)
         return None if value.is_just(Primitive.NONE) else ... if value.literal is None else value.literal
 
     def identities(self, node: cst.BaseExpression, frame: Frame | None = None) -> frozenset[Hashable]:
@@ -139,6 +148,9 @@ class ValueFlow:
                     seen.update(map(id, fresh))
                     pending += fresh
         return False
+
+    def _places_of_sources(self, start: Place, options: _Options) -> list[Place]:
+        return list(dict.fromkeys(source.place for source in self._sources(start, options)))
 
     def _sources(self, start: Place, options: _Options) -> list[Source]:
         search = self.backward(start, **options).run()

@@ -6,6 +6,7 @@ for its caller depend on the call string, and are left to the search.
 """
 
 from collections.abc import Iterator
+from functools import cache
 
 import libcst as cst
 
@@ -42,15 +43,17 @@ class FlowGraph:
         self._file = file
         self._tree = file.tree
         self._calls = file.analysis(Solver).calls
+        self._callees = cache(self._calls.callees_with_overrides)
         self._into: dict[Vertex, Inflow] = {}
         self._out_of: dict[Vertex, list[Edge]] = {}
         self._by_source: dict[Vertex, dict[Vertex, list[Edge]]] = {}
         self._across: dict[tuple[int, Callee], list[Edge]] = {}
 
     def into(self, vertex: Vertex) -> Inflow:
-        if vertex not in self._into:
-            self._into[vertex] = self._find_inflow(vertex)
-        return self._into[vertex]
+        inflow = self._into.get(vertex)
+        if inflow is None:
+            inflow = self._into[vertex] = self._find_inflow(vertex)
+        return inflow
 
     def out_of(self, vertex: Vertex) -> list[Edge]:
         if vertex not in self._out_of:
@@ -65,6 +68,8 @@ class FlowGraph:
 
     def _find_inflow(self, vertex: Vertex) -> Inflow:
         match vertex:
+            case cst.Name(value="None" | "True" | "False"):
+                return OPAQUE
             case cst.Name():
                 return self._into_variable(vertex, self._file.bindings(vertex))
             case Binding():
@@ -124,7 +129,7 @@ class FlowGraph:
                 return
 
     def _into_call(self, call: cst.Call) -> Inflow:
-        callees = self._calls.callees_with_overrides(call)
+        callees = self._callees(call)
         if not any(callee.gets_arguments for callee in callees.all):
             return into_library_call(self._file, call)
         edges = [edge for callee in callees.all for edge in self.across(call, callee) if edge.target is call]
@@ -174,7 +179,7 @@ class FlowGraph:
         call = self._tree.parent(parent) if isinstance(parent, cst.Arg | cst.Attribute) else parent
         if not isinstance(call, cst.Call):
             return
-        for callee in self._calls.callees_with_overrides(call).all:
+        for callee in self._callees(call).all:
             yield from self.across(call, callee)
         if self._file.call_to(call, "functools.partial") and call.args:
             functions = (callee.function for callee in self._calls.targets(call.args[0].value).all)

@@ -37,7 +37,11 @@ def stores_at(file: ResolvedFile, container: cst.BaseExpression) -> list[Edge]:
     """The edges for what the code around an expression stores into its value, itself or through an alias."""
     stored = list(_stored(file, container))
     # Writing to a tensor copies numbers into it.
-    if not stored or file.analysis(Solver).of(container).is_tensor(Confidence.LIKELY):
+    if stored and file.analysis(Solver).of(container).is_tensor(Confidence.LIKELY):
+        return []
+    if isinstance(container, (cst.Name, cst.Attribute, cst.Subscript)):
+        stored += ((Contents(alias), KEEP_ALL) for alias in file.scopes.bound_from(container) if alias.assigned)
+    if not stored:
         return []
     holders = list(holders_of(file, container))
     return [Edge(source, holder, (*steps, *packing)) for source, steps in stored for holder, packing in holders]
@@ -49,8 +53,6 @@ def _stored(file: ResolvedFile, container: cst.BaseExpression) -> Iterator[tuple
     member = file.tree.parent(container)
     if isinstance(member, cst.Attribute) and member.value is container and (store := file.scopes.binding_at(member)):
         yield store, (put(Key(KeyKind.FIELD, member.attr.value)),)
-    if isinstance(container, cst.Name | cst.Attribute | cst.Subscript):
-        yield from ((Contents(alias), KEEP_ALL) for alias in file.scopes.bound_from(container) if alias.assigned)
 
 
 def _receiver_around(file: ResolvedFile, node: cst.CSTNode) -> list[Binding]:

@@ -30,9 +30,9 @@ BUDGET = 2000
 _LONGEST_PATH = 6
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class Place:
-    """An expression, in any file, that has the value."""
+    """An expression, in any file, that has the value. It is never changed, but freezing it would cost time."""
 
     node: cst.BaseExpression
     path: Path = ()
@@ -80,6 +80,8 @@ class Options(NamedTuple):
     """Whether to go between the stores and reads of `self.x` in different methods."""
     into_containers: bool = False
     """Backwards: whether to go on from a container to all that it holds."""
+    expects: Callable[[Place], bool] | None = None
+    """Backwards: a test that all sources should pass. The search ends, incomplete, at the first that doesn't."""
     budget: int = BUDGET
 
 
@@ -213,11 +215,15 @@ class Search:
             is_known = self._knows_receiver(file, state)
             edges = [edge for edge in edges if edge.route is not (Route.CLASS_FIELD if is_known else Route.OWN_FIELD)]
             is_closed |= is_known
-        followed = [edge for edge in edges if self._allows(edge)]
+        followed = [edge for edge in edges if edge.route is Route.PLAIN or self._allows(edge)]
         is_source = not is_closed or len(followed) < len(edges) or (is_new and not state.path)
         if is_source and not (state.path and _is_none(vertex)):
             self._unpacking[state.whole] = True
             self.sources.append(Source(state.whole, self._identity(file, state)))
+            if options.expects and not options.expects(state.whole):
+                self.is_complete = False
+                self._pending.clear()
+                return []
         return followed if state.path or not is_new or options.into_containers else []
 
     def _allows(self, edge: Edge) -> bool:
@@ -234,7 +240,8 @@ class Search:
             yield from file.file_of(call).analysis(FlowGraph).across(call, callee)
 
     def _follow(self, state: _State, edge: Edge) -> None:
-        if not self._allows(edge) or (moved := self._moved(state, edge.steps)) is None:
+        moved = self._moved(state, edge.steps) if edge.steps else (state.path, state.within)
+        if moved is None or (edge.route is not Route.PLAIN and not self._allows(edge)):
             return
         path, within = moved
         vertex = edge.target if self._forwards else edge.source
@@ -281,7 +288,7 @@ class Search:
         """A variable of an outer scope, or an attribute, takes the value out of the running functions."""
         node = anchor_of(vertex)
         tree = self._file.file_of(node).tree
-        while frame and not (tree.has(frame.callee.function) and tree.is_inside(node, frame.callee.function)):
+        while frame and not tree.is_inside(node, frame.callee.function):
             frame = frame.caller
         return frame
 

@@ -28,6 +28,7 @@ from torchlint.semantic.infer.values import Instance, Operand, Primitive, Value
 from torchlint.semantic.resolve.classes import Class, Method
 from torchlint.semantic.resolve.file import ResolvedFile
 from torchlint.semantic.resolve.functions import Callee, call_method, method_of, named_class, named_function, overrides
+from torchlint.semantic.resolve.names import IN_FILE
 from torchlint.syntax import nodes
 
 _TENSOR_METHODS = (
@@ -101,6 +102,8 @@ class CallGraph:
         if self._is_tensor_method(expression):
             callee = named_function(self._file, expression)
             return Callees((callee,), True) if callee else Callees()
+        if (name := self._file.names.qualified(expression)) and IN_FILE not in name:
+            return Callees()
         if cls := named_class(self._file, expression):
             initialiser = method_of(self._file, cls, "__init__")
             return Callees((replace(initialiser, gives_result=False),), True) if initialiser else Callees()

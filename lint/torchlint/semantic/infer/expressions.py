@@ -83,11 +83,11 @@ class Expressions:
     ) -> None:
         self._file = file
         self._attribute_of = attribute_of
-        self._types = TensorTypes(file)
+        self.types = TensorTypes(file)
         self.torch = TorchCalls(file, evidence)
 
     def evaluate(self, node: cst.BaseExpression, operand: Operand) -> AbstractValue:
-        return self._types.refined(node, self._untyped(node, operand), operand)
+        return self.types.refined(node, self._untyped(node, operand), operand)
 
     def _untyped(self, node: cst.BaseExpression, operand: Operand) -> AbstractValue:
         match node:

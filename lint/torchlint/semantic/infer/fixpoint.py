@@ -53,7 +53,8 @@ class _TooDeep(Exception):
 
 class Fixpoint:
     def __init__(self) -> None:
-        self._settled: dict[Hashable, Any] = {}
+        self.settled: dict[Hashable, Any] = {}
+        """The final answers. Looking here first spares making a question."""
         self._open: dict[Hashable, int] = {}
         """The questions that are being answered, numbered in the order of asking, as in Tarjan's algorithm."""
         self._numbers = count()
@@ -65,7 +66,7 @@ class Fixpoint:
     def solve(
         self, key: Hashable, compute: Callable[[], T], lattice: Lattice, rank: Callable[[], Any] | None = None
     ) -> T:
-        answer = self._settled.get(key, _MISSING)
+        answer = self.settled.get(key, _MISSING)
         if answer is _MISSING:
             question = _Question(key, compute, lattice, rank)
             answer = self._ask(question) if self._open else self._ask_from_the_top(question)
@@ -94,7 +95,7 @@ class Fixpoint:
             while self._postponed:
                 current = next(reversed(self._postponed.values()))
                 try:
-                    if current.key not in self._settled:
+                    if current.key not in self.settled:
                         self._answer(current, may_restart=True)
                     del self._postponed[current.key]
                 except _TooDeep as deeper:
@@ -103,7 +104,7 @@ class Fixpoint:
         finally:
             self._postponed.clear()
             self._forget_open_questions()
-        return self._settled[question.key]
+        return self.settled[question.key]
 
     def _forget_open_questions(self) -> None:
         self._open.clear()
@@ -120,7 +121,7 @@ class Fixpoint:
             self._earliest_guess = _NO_CYCLE
             answer = question.compute()
             if self._earliest_guess == _NO_CYCLE:
-                self._settled[key] = answer
+                self.settled[key] = answer
                 break
             if self._earliest_guess < number:
                 self._provisional[key] = _Provisional(question, answer, self._earliest_guess)
@@ -138,7 +139,7 @@ class Fixpoint:
         if start is question:
             return answer
         self._ask(start, may_restart=False)
-        return self._settled[key] if key in self._settled else self._ask(question, may_restart=False)
+        return self.settled[key] if key in self.settled else self._ask(question, may_restart=False)
 
     def _revise_guesses(self, cycle: list[_Provisional], *, gives_up: bool) -> bool:
         """Whether any guess was wrong."""
@@ -154,7 +155,7 @@ class Fixpoint:
         for question, answer, _ in cycle:
             self._guesses.pop(question.key, None)
             if is_settled:
-                self._settled[question.key] = answer
+                self.settled[question.key] = answer
 
 
 def _lowest_ranked(cycle: list[_Provisional]) -> _Question | None:

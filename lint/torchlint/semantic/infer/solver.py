@@ -27,7 +27,6 @@ from torchlint.semantic.infer.evidence import Evidence
 from torchlint.semantic.infer.expressions import Expressions, literal_value
 from torchlint.semantic.infer.fixpoint import Fixpoint
 from torchlint.semantic.infer.parameters import Parameters
-from torchlint.semantic.infer.tensor_types import TensorTypes
 from torchlint.semantic.infer.values import (
     BOTTOM,
     NONE,
@@ -101,12 +100,17 @@ class Solver:
         return values
 
     def _value(self, node: cst.BaseExpression, context: Context | None) -> AbstractValue:
-        if (literal := literal_value(node)) is not None:
-            return literal
-        return self._fixpoint.solve((id(node), context), partial(self._evaluate, node, context), VALUES)
+        key = (node, context)
+        known: AbstractValue | None = self._fixpoint.settled.get(key)
+        if known is None:
+            known = literal_value(node) or self._fixpoint.solve(key, partial(self._evaluate, node, context), VALUES)
+        return known
 
     def _bound(self, binding: Binding, context: Context | None) -> AbstractValue:
         context = context and context.of_scope(binding.scope)
+        known: AbstractValue | None = self._fixpoint.settled.get((binding, context))
+        if known is not None:
+            return known
         compute = partial(self._evaluate_binding, binding, context)
         return self._fixpoint.solve((binding, context), compute, VALUES, partial(self._rank, binding, context))
 
@@ -120,14 +124,16 @@ class Solver:
         return AbstractValue.union(self._value(result, context) if result else NONE for result in results) or UNKNOWN
 
     def _evaluate(self, node: cst.BaseExpression, context: Context | None) -> AbstractValue:
-        operand = partial(self._value, context=context)
         if isinstance(node, cst.Name):
             bindings = self._file.variables.bindings(node)
-            if bindings and bindings[0].kind is not BindingKind.IMPORT:
-                return AbstractValue.union(self._bound(binding, context) for binding in bindings)
-            return self._imported(node) or UNKNOWN
+            if not bindings or bindings[0].kind is BindingKind.IMPORT:
+                return self._imported(node) or UNKNOWN
+            return AbstractValue.union([self._bound(binding, context) for binding in bindings])
+        operand = partial(self._value, context=context)
         if isinstance(node, cst.Attribute):
             local = self._file.variables.reaching(nodes.dotted(node) or "", node)
+            if not local.bindings:
+                return self._attribute(node, context, operand)
             earlier = BOTTOM if local.complete else self._attribute(node, context, operand)
             return AbstractValue.union([*(self._bound(binding, context) for binding in local.bindings), earlier])
         if isinstance(node, cst.Lambda):
@@ -144,6 +150,8 @@ class Solver:
         return self.adopted(found[0].analysis(Solver).of_binding(found[1])) if found else None
 
     def _attribute(self, node: cst.Attribute, context: Context | None, operand: Operand) -> AbstractValue:
+        if type(node.value) is cst.Name and self._file.classes.class_of_self(node.value):
+            return self.expressions.evaluate(node, operand)
         receiver = self._class_of_self(node, context) if is_super(node.value) else None
         if callee := named_function(self._file, node, receiver):
             return AbstractValue.of(callee)
@@ -219,7 +227,7 @@ class Solver:
         else:
             operand = partial(self._value, context=context)
             values = self._filled(binding, self._assigned(binding, operand), operand)
-        return self.evidence.sharpen(binding, self._file.analysis(TensorTypes).held_by(binding, values))
+        return self.evidence.sharpen(binding, self.expressions.types.held_by(binding, values))
 
     def _filled(self, binding: Binding, values: AbstractValue, operand: Operand) -> AbstractValue:
         """A new list, dict or `ModuleList`, with all that is put into it through this variable."""

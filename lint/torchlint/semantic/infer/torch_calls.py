@@ -1,6 +1,7 @@
 """The value of a call to torch, to a tensor's method, or to a module."""
 
 from dataclasses import replace
+from itertools import chain
 
 import libcst as cst
 
@@ -44,6 +45,7 @@ _MOVES = {
 }
 _NAMED = (DeviceKind.ACCELERATOR, DeviceKind.CPU)
 _PARAMETER = AbstractValue.of(Tensor(DeviceKind.MODEL, is_parameter=True))
+_OUTPUT = AbstractValue.of(Tensor(DeviceKind.MODEL, confidence=Confidence.LIKELY))
 _SUBMODULE = AbstractValue.of(Instance(None, is_module=True))
 _MODULE_ITEMS = {"parameters": _PARAMETER, "children": _SUBMODULE, "modules": _SUBMODULE}
 
@@ -76,9 +78,10 @@ class TorchCalls:
 
     def module_output(self, call: cst.Call, operand: Operand) -> AbstractValue:
         """What a module returns whose `forward` isn't looked into."""
-        given = AbstractValue.union(operand(argument.value).flattened() for argument in call.args)
-        is_on_host = bool(given.tensor and given.tensor.device_kind.is_host)
-        return UNKNOWN if is_on_host else AbstractValue.of(Tensor(DeviceKind.MODEL, confidence=Confidence.LIKELY))
+        given = filter(None, (operand(argument.value).flattened().tensor for argument in call.args))
+        first = next(given, None)
+        is_on_host = first and all(tensor.device_kind.is_host for tensor in chain([first], given))
+        return UNKNOWN if is_on_host else _OUTPUT
 
     def opaque_result(self, call: cst.Call, operand: Operand) -> AbstractValue:
         """What an unknown function returns. One that is given the inputs is taken to keep their device."""
@@ -254,7 +257,6 @@ class TorchCalls:
 
     def _called_object(self, call: cst.Call, operand: Operand) -> AbstractValue:
         callees = operand(call.func)
-        given = [operand(argument.value) for argument in call.args[:1]]
         modules = [callee for callee in callees.of_kind(Instance) if callee.is_module]
         if not modules:
             opaque = self.opaque_result(call, operand)
@@ -265,7 +267,7 @@ class TorchCalls:
             return opaque
         if all(module.name in layers.STATELESS_LAYERS for module in modules):
             is_loss = any(module.name in layers.LOSS_LAYERS for module in modules)
-            tensor = combine(given) or Tensor(DeviceKind.UNKNOWN)
+            tensor = combine([operand(argument.value) for argument in call.args[:1]]) or Tensor(DeviceKind.UNKNOWN)
             is_elementwise = all(module.name in layers.ELEMENTWISE_LAYERS for module in modules)
             rank = None if is_loss else tensor.rank if is_elementwise else SOME
             return AbstractValue.of(replace(tensor.with_rank(rank), confidence=Confidence.PROVEN))

@@ -9,6 +9,8 @@ functions, a constant, or a primitive of which only the type is known.
 The set is a may analysis: the real value is one of them. The empty set is the *bottom*, for code that yields no value,
 and `Primitive.UNKNOWN` is the *top*. Past twelve alternatives the set is *widened*: details go first, and then the rest
 becomes unknown.
+
+No value is ever changed. The commonest are not frozen only because that makes them three times as slow to build.
 """
 
 from __future__ import annotations
@@ -85,7 +87,7 @@ class Constant:
         return Primitive.STRING if self.type is str else Primitive.NUMBER
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(unsafe_hash=True, slots=True)
 class Tensor:
     device_kind: DeviceKind
     rank: int | None = None
@@ -117,7 +119,7 @@ class Device:
     device_kind: DeviceKind
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(unsafe_hash=True, slots=True)
 class Instance:
     """An object that is no tensor: a module, an optimizer, or whatever an outside function returned."""
 
@@ -205,7 +207,9 @@ class AbstractValue(tuple[Value, ...]):
 
     @classmethod
     def union(cls, parts: Iterable[Iterable[Value]]) -> AbstractValue:
-        values = [value for part in parts for value in part]
+        values: list[Value] = []
+        for part in parts:
+            values += part
         if len(values) < 2:
             return cls(values)
         merged = dict.fromkeys(values)
@@ -234,14 +238,21 @@ class AbstractValue(tuple[Value, ...]):
 
     def every(self, kind: type[V]) -> list[V]:
         """All alternatives other than None if they are all of this kind, else nothing."""
-        found = list(self.of_kind(kind))
-        return found if len(found) + (Primitive.NONE in self) == len(self) else []
+        found = []
+        for value in self:
+            if isinstance(value, kind):
+                found.append(value)
+            elif value is not Primitive.NONE:
+                return []
+        return found
 
     def only(self, kind: type[V]) -> V | None:
         found = self.every(kind)
         return found[0] if len(found) == 1 else None
 
     def is_just(self, *kinds: Primitive) -> bool:
+        if len(self) == 1:
+            return type(self[0]) in (Primitive, Constant) and without_constant(self[0]) in kinds
         return bool(self) and all(without_constant(value) in kinds for value in self)
 
     @property
@@ -259,6 +270,8 @@ class AbstractValue(tuple[Value, ...]):
     @property
     def tensor(self) -> Tensor | None:
         """The alternatives that are tensors, as one. Its confidence is that of the surest, so see `is_tensor` too."""
+        if len(self) == 1:
+            return self[0] if type(self[0]) is Tensor else None
         tensors = list(self.of_kind(Tensor))
         if len(tensors) < 2:
             return tensors[0] if tensors else None
@@ -305,7 +318,7 @@ class AbstractValue(tuple[Value, ...]):
                 return value.any_item.flattened()
             return (value.parameters if isinstance(value, Instance) and value.parameters else value,)
 
-        return self.map(opened)
+        return self if len(self) == 1 and not isinstance(self[0], (Container, Instance)) else self.map(opened)
 
 
 def _common(values: Iterable[T]) -> T | None:

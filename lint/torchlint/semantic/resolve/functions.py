@@ -18,7 +18,6 @@ from torchlint.semantic.resolve.file import ResolvedFile
 from torchlint.syntax import nodes
 from torchlint.syntax.call_site import CallSite
 
-
 _CLASSMETHOD = "builtins.classmethod"
 
 
