@@ -47,6 +47,16 @@ class Search:
         return calls
 
     @cached_property
+    def calls_to_other_files(self) -> list[cst.Call]:
+        names, here = self.model.names, self.model.path + IN_FILE
+        return [
+            call
+            for call in self.tree.nodes(cst.Call)
+            for name in names.candidates(call.func)
+            if name and IN_FILE in name and not name.startswith(here)
+        ]
+
+    @cached_property
     def attribute_stores(self) -> list[cst.Attribute]:
         return [node for node in self.tree.nodes(cst.Attribute) if _is_target(self, node)]
 
@@ -140,13 +150,7 @@ def method_calls(*names: Names) -> Selector:
 def calls_to_other_files() -> Selector:
     """Calls of the functions and classes that the file imports from the rest of the project."""
 
-    def find(search: Search) -> Iterator[cst.Call]:
-        for call in search.tree.nodes(cst.Call):
-            paths = ((name or "").rpartition(IN_FILE)[0] for name in search.model.names.candidates(call.func))
-            if any(path and path != search.model.path for path in paths):
-                yield call
-
-    return Selector((cst.Call,), find)
+    return Selector((cst.Call,), lambda search: search.calls_to_other_files)
 
 
 def attributes(*names: Names) -> Selector:

@@ -1,6 +1,7 @@
 """Runs the rules over one text."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 
 import libcst as cst
 
@@ -14,6 +15,8 @@ from torchlint.semantic.resolve.project import Project
 from torchlint.source.text import SourceError, Span
 from torchlint.syntax.tree import SyntaxTree
 from torchlint.visitors import visited_types
+
+_Methods = dict[type[cst.CSTNode], Callable[[Rule, cst.CSTNode], bool | None]]
 
 
 class RuleCrash(Exception):
@@ -60,7 +63,7 @@ def run_rule(rule_type: type[Rule], search: Search, *, use_selectors: bool = Tru
         if not selected:
             return []
         rule = rule_type(search.model)
-        _visit(rule, search.tree.in_order(selected), node_types)
+        _visit(rule, search.tree.in_order(selected))
     except SourceError:
         raise
     except RecursionError:
@@ -70,14 +73,9 @@ def run_rule(rule_type: type[Rule], search: Search, *, use_selectors: bool = Tru
     return rule.findings
 
 
-def _visit(rule: Rule, selected: Iterable[cst.CSTNode], node_types: Iterable[type[cst.CSTNode]]) -> None:
+def _visit(rule: Rule, selected: Iterable[cst.CSTNode]) -> None:
     """Makes the calls that libcst's walk would make for these nodes, which are in source order."""
-    visit = {node_type: getattr(rule, f"visit_{node_type.__name__}") for node_type in node_types}
-    leave = {
-        node_type: getattr(rule, name)
-        for node_type in node_types
-        if getattr(type(rule), name := f"leave_{node_type.__name__}") is not getattr(Rule, name)
-    }
+    visit, leave = _methods_of(type(rule))
     is_inside = rule.tree.is_inside
     entered: list[cst.CSTNode] = []  # Those that are still to be left, the innermost last.
     pruned = None
@@ -85,9 +83,22 @@ def _visit(rule: Rule, selected: Iterable[cst.CSTNode], node_types: Iterable[typ
         if pruned and is_inside(node, pruned):
             continue
         while entered and not is_inside(node, entered[-1]):
-            leave[type(entered[-1])](entered.pop())
-        pruned = node if visit[type(node)](node) is False else None
+            leave[type(entered[-1])](rule, entered.pop())
+        pruned = node if visit[type(node)](rule, node) is False else None
         if type(node) in leave:
             entered.append(node)
     for node in reversed(entered):
-        leave[type(node)](node)
+        leave[type(node)](rule, node)
+
+
+@cache
+def _methods_of(rule_type: type[Rule]) -> tuple[_Methods, _Methods]:
+    """Its `visit_` methods, and the `leave_` methods that do something."""
+    node_types = visited_types(rule_type)
+    visit = {node_type: getattr(rule_type, f"visit_{node_type.__name__}") for node_type in node_types}
+    leave = {
+        node_type: getattr(rule_type, name)
+        for node_type in node_types
+        if getattr(rule_type, name := f"leave_{node_type.__name__}") is not getattr(Rule, name)
+    }
+    return visit, leave

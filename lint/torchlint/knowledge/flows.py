@@ -33,3 +33,9 @@ _CHANGE_IN_PLACE = names(
 )
 WRAPPERS = _CHANGE_IN_PLACE | frameworks.SHARDS_IN_PLACE | frozenset(frameworks.WRAPPERS)
 """Their result stands for their first argument: it has the same weights and the same mode."""
+
+COMMON_METHODS = names(
+    """size to item cpu cuda numpy tolist clone nonzero astype dot type max min sort argsort topk matmul mm t
+    append extend insert keys values items format join split strip lower upper replace startswith endswith"""
+)
+"""Those of tensors, arrays, containers and strings that a project's own classes seldom have."""

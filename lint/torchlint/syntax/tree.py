@@ -127,7 +127,8 @@ class SyntaxTree:
             yield from self.nodes(node_type, node)
             return
         hidden_until = -1  # The nodes up to this number lie in an inner body.
-        for current in self.in_order({*self.nodes(node_type, node), *inner}):
+        found: set[cst.CSTNode] = {*self.nodes(node_type, node), *inner}
+        for current in self.in_order(found):
             if self._numbers[current] > hidden_until:
                 if isinstance(current, node_type):
                     yield current

@@ -33,6 +33,9 @@ class Reaching(NamedTuple):
     """Whether every path passes one of them."""
 
 
+_UNBOUND = Reaching((), False)
+
+
 class UseDef:
     def __init__(
         self, tree: SyntaxTree, scopes: Scopes, cfg: ControlFlow, program_point: cst.CSTNode | None = None
@@ -81,7 +84,7 @@ class UseDef:
         here = self._scopes.around(place)
         owner = self._owner(name, here)
         if owner is None:
-            return Reaching((), False)
+            return _UNBOUND
         local = owner.bindings.get(name, [])
         if distant := self._scopes.distant_writes(owner, name):
             return Reaching((*local, *distant), False)

@@ -30,9 +30,10 @@ from torchlint.semantic.resolve.file import ResolvedFile
 from torchlint.semantic.resolve.functions import Callee, call_method, method_of, named_class, named_function, overrides
 from torchlint.semantic.resolve.names import IN_FILE
 from torchlint.syntax import nodes
+from torchlint.syntax.call_site import CallSite
 
-_TENSOR_METHODS = (
-    TENSOR_ONLY_ATTRIBUTES - {"sigmoid", "softmax", "log_softmax"} | ARRAY_ATTRIBUTES | CASTS | {"size", "to"}
+_BUILT_IN_METHODS = (
+    TENSOR_ONLY_ATTRIBUTES - {"sigmoid", "softmax", "log_softmax"} | ARRAY_ATTRIBUTES | CASTS | flows.COMMON_METHODS
 )
 _DEEPEST_CALL = 12
 _LISTS = Lattice([], [])
@@ -99,7 +100,7 @@ class CallGraph:
     def targets(self, expression: cst.BaseExpression, operand: Operand | None = None) -> Callees:
         """What calling the value of an expression may run."""
         operand = operand or self._value_of
-        if self._is_tensor_method(expression):
+        if self._is_built_in_method(expression):
             callee = named_function(self._file, expression)
             return Callees((callee,), True) if callee else Callees()
         if (name := self._file.names.qualified(expression)) and IN_FILE not in name:
@@ -195,11 +196,16 @@ class CallGraph:
     def _defined_names(self) -> frozenset[str]:
         return frozenset(function.name.value for function in self._tree.nodes(cst.FunctionDef))
 
-    def _is_tensor_method(self, node: cst.BaseExpression) -> bool:
-        """`x.view` is no layer, whatever `x` is. That spares working out `x`."""
-        if not isinstance(node, cst.Attribute) or node.attr.value not in _TENSOR_METHODS:
+    def _is_built_in_method(self, node: cst.BaseExpression) -> bool:
+        """`x.view` and `x.append` are taken to be a tensor's and a list's, unless this file defines such a method.
+
+        That spares working out `x`, which would be half of the solver's work.
+        """
+        if not isinstance(node, cst.Attribute) or node.attr.value in self._defined_names:
             return False
-        return node.attr.value not in self._defined_names and not self._classes.class_of_self(node.value)
+        call = self._tree.call_of(node) if node.attr.value == "backward" else None
+        is_common = not CallSite(call).positional if call else node.attr.value in _BUILT_IN_METHODS
+        return is_common and not self._classes.class_of_self(node.value)
 
     def _run_by(self, value: Value) -> Callee | None:
         if isinstance(value, Instance):

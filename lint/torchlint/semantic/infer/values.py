@@ -48,6 +48,8 @@ class DeviceKind(Enum):
     """On a device that the code names."""
     UNKNOWN = auto()
 
+    __hash__ = object.__hash__
+
     @property
     def is_host(self) -> bool:
         return self in (DeviceKind.DEFAULT, DeviceKind.CPU)
@@ -72,6 +74,8 @@ class Primitive(Enum):
     SHAPE = auto()
     ARRAY = auto()
     """NumPy's."""
+
+    __hash__ = object.__hash__  # Enum's own is written in Python, and values are hashed all the time.
 
 
 @dataclass(frozen=True, slots=True)

@@ -44,7 +44,8 @@ class References:
     def of(self, node: cst.CSTNode | None) -> list[str]:
         """A reference for each thing that `node` may be, except `None`: the usual stand-in for a failed import."""
         if isinstance(node, cst.Attribute):
-            return [extended(owner, node.attr.value) for owner in self.of(node.value)]
+            owners = self.of(node.value)
+            return owners if owners == [UNKNOWN_REFERENCE] else [extended(owner, node.attr.value) for owner in owners]
         if isinstance(node, cst.IfExp):
             return self.of(node.body) + self.of(node.orelse)
         if not isinstance(node, cst.Name) or node.value in ("True", "False"):
