@@ -39,3 +39,6 @@ COMMON_METHODS = names(
     append extend insert keys values items format join split strip lower upper replace startswith endswith"""
 )
 """Those of tensors, arrays, containers and strings that a project's own classes seldom have."""
+
+ARRAY_PROPERTIES = names("shape ndim T mT is_cuda")
+"""Computed by a tensor or an array, so no store leads to them."""

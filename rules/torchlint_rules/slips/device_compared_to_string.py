@@ -58,13 +58,17 @@ class DeviceComparedToString(Rule):
         if isinstance(operator, cst.Equal | cst.NotEqual):
             self._check(node, left, [right])
             self._check(node, right, [left])
-        elif isinstance(operator, cst.In | cst.NotIn) and is_device(self.model, left):
+        elif isinstance(operator, cst.In | cst.NotIn) and nodes.literal(left) is ...:
             self._check(node, left, self._members(right))
 
     def _members(self, collection: cst.BaseExpression) -> list[cst.BaseExpression]:
         """All that a list, tuple or set may hold, in any file. Empty for anything else."""
-        made = (source.node for source in self.model.flow.sources(collection))
-        if not all(isinstance(node, _DISPLAYS) or self.model.file_of(node).call_to(node, _COLLECTORS) for node in made):
+
+        def is_collection(source: Place) -> bool:
+            home = self.model.file_of(source.node)
+            return isinstance(source.node, _DISPLAYS) or home.call_to(source.node, _COLLECTORS) is not None
+
+        if not self.model.flow.only_comes_from(collection, is_collection):
             return []
         items = self.model.flow.backward(Place(collection, (ANY_ITEM,))).run()
         return [source.place.node for source in items.sources] if items.is_complete else []

@@ -58,9 +58,13 @@ class Iterators:
     def is_over_parameters(self, node: cst.BaseExpression) -> bool:
         """Whether an expression of any file may be `module.parameters()`, or an iterator that draws on one."""
         home = self._model.file_of(node)
-        if isinstance(node, cst.GeneratorExp) or home.call_to(node, LAZY):
-            return home.flow.depends_on(node, self._lists_parameters)
-        return self._lists_parameters(node)
+        if not isinstance(node, cst.GeneratorExp) and not home.call_to(node, LAZY):
+            return self._lists_parameters(node)
+        if not any(map(home.tree.calls_named, PARAMETER_ITERATORS)):
+            return False
+        clauses = home.tree.nodes(cst.CompFor, node) if isinstance(node, cst.GeneratorExp) else ()
+        drawn_on = [clause.iter for clause in clauses] or [node]
+        return any(home.flow.depends_on(iterable, self._lists_parameters) for iterable in drawn_on)
 
     def helper_calls_behind(self, parameters: cst.BaseExpression) -> Iterator[cst.BaseExpression]:
         """The calls of helpers, in any file, that make and return an iterator which gets to an expression."""

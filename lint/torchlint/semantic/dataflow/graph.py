@@ -10,7 +10,7 @@ from functools import cache
 
 import libcst as cst
 
-from torchlint.knowledge import frameworks
+from torchlint.knowledge import flows, frameworks
 from torchlint.semantic.dataflow import crossings, heap
 from torchlint.semantic.dataflow.edges import (
     KEEP_ALL,
@@ -32,7 +32,7 @@ from torchlint.semantic.index.writes import ANY_ITEM, Key, KeyKind, writes_of
 from torchlint.semantic.infer.solver import Solver
 from torchlint.semantic.resolve.classes import Class
 from torchlint.semantic.resolve.file import ResolvedFile
-from torchlint.semantic.resolve.functions import Callee, is_super, named_class
+from torchlint.semantic.resolve.functions import Callee, is_super, named_class, named_function
 from torchlint.syntax import nodes
 
 _PARTS = (cst.Arg, cst.BaseElement, cst.BaseDictElement)
@@ -45,6 +45,8 @@ class FlowGraph:
         self._calls = file.analysis(Solver).calls
         self._callees = cache(self._calls.callees_with_overrides)
         self._into: dict[Vertex, Inflow] = {}
+        self._into_from_elsewhere: dict[Contents, Inflow] = {}
+        self._may_store = cache(self._find_store)
         self._out_of: dict[Vertex, list[Edge]] = {}
         self._by_source: dict[Vertex, dict[Vertex, list[Edge]]] = {}
         self._across: dict[tuple[int, Callee], list[Edge]] = {}
@@ -54,6 +56,19 @@ class FlowGraph:
         if inflow is None:
             inflow = self._into[vertex] = self._find_inflow(vertex)
         return inflow
+
+    def into_field(self, contents: Contents, name: str) -> Inflow:
+        """Like `into`, for a search after one field.
+
+        Most fields, such as a configuration's, are never stored in the file that reads them. Then only another file
+        can, so the calls that would take solving, or that stay in this one, are left out.
+        """
+        if self._may_store(name):
+            return self.into(contents)
+        if contents not in self._into_from_elsewhere:
+            edges = self._stores_through(contents.binding, only_elsewhere=True)
+            self._into_from_elsewhere[contents] = Inflow([edge for edge in edges if edge.target == contents])
+        return self._into_from_elsewhere[contents]
 
     def out_of(self, vertex: Vertex) -> list[Edge]:
         if vertex not in self._out_of:
@@ -100,6 +115,8 @@ class FlowGraph:
         name, owner = read.attr.value, read.value
         if self._file.names.qualified(read) and not self._file.bindings(read) and not self._is_variable(owner):
             return self._into_variable(read, [])
+        if name in flows.ARRAY_PROPERTIES and not self._file.classes.class_of_self(owner) and not self._may_store(name):
+            return OPAQUE
         bindings = [binding for binding in self._file.bindings(read) if binding.kind is not BindingKind.DEFINITION]
         stored = self._into_variable(read, bindings).edges if bindings else []
         if self._file.variables.reaching(nodes.dotted(read) or "", read).complete:
@@ -161,17 +178,29 @@ class FlowGraph:
         ]
         return Inflow(edges, is_new=True)
 
-    def _stores_through(self, binding: Binding) -> Iterator[Edge]:
+    def _find_store(self, name: str) -> bool:
+        is_computed = any(map(self._tree.calls_named, ("setattr", "add_module", "register_module")))
+        return is_computed or any(map(self._file.scopes.binding_at, self._tree.attributes_named(name)))
+
+    def _stores_through(self, binding: Binding, *, only_elsewhere: bool = False) -> Iterator[Edge]:
         reads: list[cst.BaseExpression] = [*self._file.reads(binding)]
         if binding.is_receiver:
             reads += filter(is_super, self._tree.nodes(cst.Call, binding.scope.node))
         for read in reads:
             part: cst.CSTNode | None = read
             while isinstance(part, cst.BaseExpression):
-                yield from heap.stores_at(self._file, part)
-                yield from self._across_calls_given(part)
+                yield from (heap.aliases_at if only_elsewhere else heap.stores_at)(self._file, part)
+                if not only_elsewhere or self._may_leave_the_file(part):
+                    yield from self._across_calls_given(part)
                 outer = self._tree.parent(part)
                 part = outer if isinstance(outer, cst.Attribute | cst.Subscript) and outer.value is part else None
+
+    def _may_leave_the_file(self, node: cst.BaseExpression) -> bool:
+        """Whether it has a method called on it, or is given to a function that is imported by name."""
+        if call := self._tree.call_given(node):
+            callee = named_function(self._file, call.func)
+            return callee is not None and not self._tree.has(callee.function)
+        return self._tree.method_call_on(node) is not None
 
     def _across_calls_given(self, node: cst.BaseExpression) -> Iterator[Edge]:
         """For the call of which `node` is an argument, the receiver or the callee."""

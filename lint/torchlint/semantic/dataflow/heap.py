@@ -39,11 +39,20 @@ def stores_at(file: ResolvedFile, container: cst.BaseExpression) -> list[Edge]:
     # Writing to a tensor copies numbers into it.
     if stored and file.analysis(Solver).of(container).is_tensor(Confidence.LIKELY):
         return []
-    if isinstance(container, (cst.Name, cst.Attribute, cst.Subscript)):
-        stored += ((Contents(alias), KEEP_ALL) for alias in file.scopes.bound_from(container) if alias.assigned)
-    if not stored:
-        return []
-    holders = list(holders_of(file, container))
+    return [*_edges(file, container, stored), *aliases_at(file, container)]
+
+
+def aliases_at(file: ResolvedFile, container: cst.BaseExpression) -> list[Edge]:
+    """The edges by which what is stored through an alias gets to the variables that the alias was taken from."""
+    is_variable = isinstance(container, (cst.Name, cst.Attribute, cst.Subscript))
+    aliases = file.scopes.bound_from(container) if is_variable else ()
+    return _edges(file, container, [(Contents(alias), KEEP_ALL) for alias in aliases if alias.assigned])
+
+
+def _edges(
+    file: ResolvedFile, container: cst.BaseExpression, stored: list[tuple[Vertex, tuple[Step, ...]]]
+) -> list[Edge]:
+    holders = list(holders_of(file, container)) if stored else []
     return [Edge(source, holder, (*steps, *packing)) for source, steps in stored for holder, packing in holders]
 
 

@@ -21,6 +21,7 @@ import libcst as cst
 from torchlint.semantic.dataflow.edges import Contents, Edge, Move, Path, Result, Route, Step, Vertex, anchor_of
 from torchlint.semantic.dataflow.graph import FlowGraph
 from torchlint.semantic.index.scopes import Binding, Function
+from torchlint.semantic.index.writes import KeyKind
 from torchlint.semantic.infer.call_graph import Frame
 from torchlint.semantic.infer.solver import Solver
 from torchlint.semantic.resolve.file import ResolvedFile
@@ -205,7 +206,11 @@ class Search:
     def _edges_in(self, state: _State) -> list[Edge]:
         vertex, options = state.vertex, self._options
         file = self._file.file_of(anchor_of(vertex))
-        edges, is_closed, is_new = file.analysis(FlowGraph).into(vertex)
+        graph, key = file.analysis(FlowGraph), state.path[-1] if state.path else None
+        if isinstance(vertex, Contents) and len(state.path) == 1 and key and key.kind is KeyKind.FIELD and key.name:
+            edges, is_closed, is_new = graph.into_field(vertex, str(key.name))
+        else:
+            edges, is_closed, is_new = graph.into(vertex)
         if isinstance(vertex, Binding) and isinstance(vertex.node, cst.Param):
             passed = [
                 edge for edge in self._across_callers(file, _function_of(vertex), state.frame) if edge.target is vertex
