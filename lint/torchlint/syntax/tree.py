@@ -54,6 +54,8 @@ class SyntaxTree:
             self._index = Index(self.module)
         self._parents = self._index.parents
         self._numbers = self._index.numbers
+        self.size = len(self._numbers)
+        """How many nodes it has."""
         self._spans = Spans(self.source, landmarks, self._parents)
         self._instances: dict[object, Sequence[Any]] = {}
         self._derived: dict[object, Any] = {}

@@ -16,8 +16,8 @@ from torchlint.workspace.modules import ModuleFinder
 if TYPE_CHECKING:
     from torchlint.syntax.tree import SyntaxTree
 
-_MOST_TREES = 256
-_MOST_TEXT = 3_000_000
+_MOST_TREES = 512
+_MOST_NODES = 500_000
 _LARGEST_FILE = 4 << 20
 
 
@@ -28,7 +28,7 @@ class DiskProject:
         self.modules = ModuleFinder(src)
         self._summaries: dict[str, ModuleSummary | None] = {}
         self._trees: dict[str, SyntaxTree] = {}  # The least recently used first.
-        self._kept_text = 0
+        self._kept_nodes = 0
 
     def find_module(self, importer: str, module: str) -> str | None:
         return self.modules.find(os.path.dirname(importer), module)
@@ -51,15 +51,15 @@ class DiskProject:
         tree = self._take(path)
         if tree is None or tree.source.text != text:
             tree = SyntaxTree(text)
-        while self._kept_text > _MOST_TEXT or len(self._trees) > _MOST_TREES:
+        while self._kept_nodes > _MOST_NODES or len(self._trees) > _MOST_TREES:
             self._take(next(iter(self._trees)))
         self._trees[path] = tree
-        self._kept_text += len(text)
+        self._kept_nodes += tree.size
         return tree
 
     def _take(self, path: str) -> SyntaxTree | None:
         tree = self._trees.pop(path, None)
-        self._kept_text -= len(tree.source.text) if tree else 0
+        self._kept_nodes -= tree.size if tree else 0
         return tree
 
     def read(self, path: str) -> str | None:

@@ -97,8 +97,10 @@ def may_cache(function: Function) -> bool:
 
 
 def _may_hold_a_class(model: SemanticModel, callee: cst.BaseExpression) -> bool:
-    is_variable = isinstance(callee, cst.Subscript) or model.bindings(callee)
-    return bool(is_variable) and not model.values.of(callee).is_module
+    stored = [binding.assigned for binding in model.bindings(callee)]
+    if not isinstance(callee, cst.Subscript) and all(value and makes_module(model, value) for value in stored):
+        return False
+    return not model.values.of(callee).is_module
 
 
 def _is_preset(model: SemanticModel, cls: Class | None, call: cst.Call) -> bool:

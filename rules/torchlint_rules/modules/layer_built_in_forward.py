@@ -73,7 +73,7 @@ class LayerBuiltInForward(Rule):
 
     def _made_by(self, call: cst.Call) -> Iterator[Construction]:
         """What the call constructs: itself, or in the helpers that it runs."""
-        own = list(constructions_at(self.model, Place(call)))
+        own = [] if _runs_a_layer(self.model, call) else list(constructions_at(self.model, Place(call)))
         yield from own
         if not own and self._may_bring_a_layer(call):
             for effect in self.model.summaries.effects_of([call]).in_order:
@@ -104,7 +104,7 @@ class LayerBuiltInForward(Rule):
         if function not in self._summaries:
             home = self.model.file_of(function)
             calls = home.tree.nodes(cst.Call, function.body)
-            builds = any(any(constructions_at(home, Place(call))) for call in calls)
+            builds = any(any(constructions_at(home, Place(call))) for call in calls if not _runs_a_layer(home, call))
             self._summaries[function] = builds, [*{helper: None for call in calls for helper in _helpers(home, call)}]
         return self._summaries[function]
 
@@ -196,6 +196,17 @@ class LayerBuiltInForward(Rule):
         arguments = [self.tree.outer_text(given) for given in (data, rate) if given]
         arguments += [f"training={flag}", *([f"inplace={self.tree.outer_text(inplace)}"] if inplace else [])]
         return Fix.unsafe(f"Use `{function.text}`", self.edit.replace(use, f"{function.text}({', '.join(arguments)})"))
+
+
+def _runs_a_layer(model: SemanticModel, call: cst.Call) -> bool:
+    """Whether it plainly makes none, as `x = self.act(x)`: its result replaces its argument, or that is a tensor."""
+    given = call.args[0].value if call.args and not model.names.qualified(call.func) else None
+    if not isinstance(given, cst.Name) or model.tree.call_of(call):
+        return False
+    bindings = model.variables.bindings(given)
+    return any(binding.name == given.value for binding in model.scopes.bound_from(call)) or any(
+        map(model.values.evidence.is_used_as_array, bindings)
+    )
 
 
 def _helpers(model: SemanticModel, call: cst.Call) -> list[Function]:

@@ -11,6 +11,7 @@ import libcst as cst
 from torchlint.api import SemanticModel, selectors
 from torchlint.knowledge import effects
 from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.index.scopes import Function
 from torchlint.semantic.resolve.functions import named_function
 from torchlint.semantic.resolve.names import IN_FILE
 from torchlint.syntax import nodes
@@ -60,8 +61,11 @@ def reaches_a_test(model: SemanticModel, function: Place) -> bool:
 
 def returned_queries(model: SemanticModel, call: cst.Call) -> list[Place]:
     """Where the result of a helper in another file holds one of torch's functions, uncalled."""
-    callee = named_function(model, call.func) if IN_FILE in (model.names.qualified(call.func) or "") else None
-    if callee is None or not model.file_of(callee.function).analysis(_leaves_a_query_uncalled):
+    is_imported = IN_FILE in (model.names.qualified(call.func) or "")
+    if not is_imported or not model.may_mention(call.func, QUERY_WORDS):
+        return []
+    callee = named_function(model, call.func)
+    if callee is None or not _leaves_a_query_uncalled(model.file_of(callee.function), callee.function):
         return []
     return [
         start
@@ -70,8 +74,8 @@ def returned_queries(model: SemanticModel, call: cst.Call) -> list[Place]:
     ]
 
 
-def _leaves_a_query_uncalled(file: SemanticModel) -> bool:
-    words = (word for spelling in QUERY_WORDS for word in file.tree.named(spelling))
+def _leaves_a_query_uncalled(file: SemanticModel, function: Function) -> bool:
+    words = (word for spelling in QUERY_WORDS for word in file.tree.named(spelling, function))
     return any(not file.tree.call_of(_reference_to(file, word)) for word in words)
 
 

@@ -6,6 +6,8 @@ from torchlint.semantic.resolve.functions import named_function
 from torchlint.syntax import nodes
 from torchlint_rules.slips._discards import Discards
 
+_CONTEXT_WORDS = frozenset(name.rpartition(".")[2] for name in effects.LAZY_CONTEXTS)
+
 
 class ContextNotEntered(Rule):
     """A context manager such as `torch.no_grad()` that is made but never entered.
@@ -78,7 +80,7 @@ class ContextNotEntered(Rule):
 
     def _returns_new_context(self, call: cst.Call) -> bool:
         """Whether it calls a helper, in any file, that only ever ends with the likes of `return torch.no_grad()`."""
-        callee = named_function(self.model, call.func)
+        callee = named_function(self.model, call.func) if self.model.may_mention(call.func, _CONTEXT_WORDS) else None
         if callee is None or getattr(callee.function, "decorators", None):
             return False
         file = self.model.file_of(callee.function)

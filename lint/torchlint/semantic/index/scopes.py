@@ -307,7 +307,7 @@ class _Binder:
 
 def _owners(tree: SyntaxTree) -> list[cst.CSTNode]:
     """For each node's number, what opens the scope in which it is evaluated."""
-    owners: list[cst.CSTNode] = [tree.module] * len(tree.numbers_inside(tree.module))
+    owners: list[cst.CSTNode] = [tree.module] * tree.size
 
     def give(code: cst.CSTNode, owner: cst.CSTNode) -> None:
         numbers = tree.numbers_inside(code)

@@ -168,6 +168,18 @@ class ResolvedFile:
         final = other.variables.at_end(other.scopes.module, name).bindings if len(bindings) > 1 else bindings
         return (other, final[0]) if len(final) == 1 else None
 
+    def may_mention(self, node: cst.CSTNode, last_parts: frozenset[str]) -> bool:
+        """Whether the code that defines a name may speak of something whose name ends in one of these words.
+
+        For a name from another file its summary answers, which spares opening that file.
+        """
+        path, _, name = (self.names.qualified(node) or "").rpartition(IN_FILE)
+        summary = self.project.summary(path) if path and path != self.path else None
+        if summary is None:
+            return True
+        mentions = summary.mentions.get(name.partition(".")[0], ())
+        return any(reference.replace(":", ".").rpartition(".")[2] in last_parts for reference in mentions)
+
     def definition(self, node: cst.CSTNode) -> tuple[Self, Binding] | None:
         """The one binding behind a name or `module.name`, past any import, with the file that has it."""
         binding = self.variables.only_binding(node) if isinstance(node, cst.Name) else None
