@@ -36,8 +36,8 @@ class UnstableMath(Rule):
 
     ## Not reported
 
-    Python's and NumPy's functions; whole numbers, such as counts and positions, which lose nothing; a sum of
-    exponentials from which the maximum was taken first.
+    Python's and NumPy's functions; whole numbers, such as counts and positions, which lose nothing; a `1 + x`
+    that is kept for other uses too; a sum of exponentials from which the maximum was taken first.
 
     ## Fix safety
 
@@ -61,7 +61,7 @@ class UnstableMath(Rule):
         if isinstance(total := made.node, cst.BinaryOperation) and isinstance(total.operator, cst.Add):
             left, right = made.then(total.left), made.then(total.right)
             small = right if self._is_one(left) else left if self._is_one(right) else None
-            if small and not are_whole(self.model, small):
+            if small and not are_whole(self.model, small) and not self._has_other_uses(made):
                 is_written_out = nodes.number_value(total.left if small is right else total.right) == 1
                 message = "`log(1 + x)` rounds a small `x` away"
                 self._report(node, message, node, "log1p", small, () if is_written_out else None)
@@ -82,6 +82,11 @@ class UnstableMath(Rule):
         """The one expression, in any file, that makes a value."""
         source, *others = self.model.flow.sources(place, fields=False)
         return None if others else source
+
+    def _has_other_uses(self, total: Place) -> bool:
+        """A sum that is used for more than its logarithm is a quantity of its own, such as a smoothed count."""
+        file = self.model.file_of(total.node)
+        return any(len(file.variables.uses(binding)) > 1 for binding in file.scopes.bound_from(total.node))
 
     def _is_one(self, place: Place) -> bool:
         """An attribute that starts as 1 is a setting, and no part of the formula."""
