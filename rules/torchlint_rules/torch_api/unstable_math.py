@@ -37,7 +37,7 @@ class UnstableMath(Rule):
     ## Not reported
 
     Python's and NumPy's functions; whole numbers, such as counts and positions, which lose nothing; a `1 + x`
-    that is kept for other uses too; a sum of exponentials from which the maximum was taken first.
+    that is kept for other arithmetic too; a sum of exponentials from which the maximum was taken first.
 
     ## Fix safety
 
@@ -84,9 +84,10 @@ class UnstableMath(Rule):
         return None if others else source
 
     def _has_other_uses(self, total: Place) -> bool:
-        """A sum that is used for more than its logarithm is a quantity of its own, such as a smoothed count."""
+        """A sum that goes into other arithmetic too is a quantity of its own, such as a smoothed count."""
         file = self.model.file_of(total.node)
-        return any(len(file.variables.uses(binding)) > 1 for binding in file.scopes.bound_from(total.node))
+        uses = (use for binding in file.scopes.bound_from(total.node) for use in file.variables.uses(binding))
+        return any(isinstance(file.tree.parent(use), cst.BinaryOperation) for use in uses)
 
     def _is_one(self, place: Place) -> bool:
         """An attribute that starts as 1 is a setting, and no part of the formula."""
