@@ -66,10 +66,11 @@ class StringIdentity(Rule):
     def _check(
         self, node: cst.Comparison, operator: cst.Is | cst.IsNot, left: cst.BaseExpression, right: cst.BaseExpression
     ) -> None:
-        sides = [pair for pair in ((right, left), (left, right)) if is_string(self.model, pair[0])]
-        if not sides:
+        literal_first = sorted(((right, left), (left, right)), key=lambda pair: not is_string_literal(pair[0]))
+        sides = next((pair for pair in literal_first if is_string(self.model, pair[0])), None)
+        if sides is None:
             return
-        string, other = max(sides, key=lambda pair: is_string_literal(pair[0]))
+        string, other = sides
         is_literal = is_string_literal(string)
         if nodes.is_none(other) or not (is_literal or is_compared_by_value(self.model, string, other)):
             return

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, TypedDict
 import libcst as cst
 
 from torchlint.knowledge import layers
-from torchlint.semantic.dataflow.edges import anchor_of
+from torchlint.semantic.dataflow.edges import OPAQUE, anchor_of
 from torchlint.semantic.dataflow.graph import FlowGraph
 from torchlint.semantic.dataflow.search import Options, Place, Search, Source
 from torchlint.semantic.index.scopes import Binding
@@ -84,10 +84,12 @@ class ValueFlow:
 
     def only_comes_from(self, start: Start, accepts: Callable[[Place], bool], **options: Unpack[_Options]) -> bool:
         """Whether all its sources pass a test. It is quicker than `sources`, since it stops at one that doesn't."""
+        if self._is_its_own_source(place := _place(start), options):
+            return accepts(place)
         options["expects"] = accepts
-        search = self.backward(start, **options).run()
+        search = self.backward(place, **options).run()
         sources = [source.place for source in search.sources]
-        return search.is_complete and all(map(accepts, sources or [_place(start)]))
+        return search.is_complete and all(map(accepts, sources or [place]))
 
     def origins(self, node: cst.BaseExpression, *, through_attributes: bool = True) -> list[cst.BaseExpression]:
         """The sources, as far as they lie in this file. For one in another, the expression here that brings it."""
@@ -150,7 +152,14 @@ class ValueFlow:
         return False
 
     def _places_of_sources(self, start: Place, options: _Options) -> list[Place]:
+        if self._is_its_own_source(start, options):
+            return [start]
         return list(dict.fromkeys(source.place for source in self._sources(start, options)))
+
+    def _is_its_own_source(self, start: Place, options: _Options) -> bool:
+        """As a literal or a library's result is. Half of all questions are about such, and need no search."""
+        is_plain = not start.path and "through" not in options
+        return is_plain and self._file.file_of(start.node).analysis(FlowGraph).into(start.node) is OPAQUE
 
     def _sources(self, start: Place, options: _Options) -> list[Source]:
         search = self.backward(start, **options).run()
