@@ -79,6 +79,7 @@ class CallGraph:
         self._graph_of = graph_of
         self._fixpoint = file.shared(Fixpoint)
         self._guarded_by = cache(self._make_guard_test)
+        self._not_of_self = cache(self._find_not_of_self)
         self._returns: dict[int, list[cst.BaseExpression | None]] = {}
 
     def callees(self, call: cst.Call, operand: Operand | None = None) -> Callees:
@@ -286,12 +287,16 @@ class CallGraph:
     def _find_references(self, function: Function) -> Iterator[cst.BaseExpression]:
         scopes = self._file.scopes
         if method := self._classes.method(function):
-            yield from (node for node in self._tree.attributes_named(method.name) if self._names(node, method))
+            spelled = (*self._classes.mentions(method.owner, method.name), *self._not_of_self(method.name))
+            yield from (node for node in self._tree.in_order(spelled) if self._names(node, method))
         elif isinstance(function, cst.Lambda):
             yield function
             yield from (use for binding in scopes.bound_from(function) for use in self._file.variables.uses(binding))
         elif binding := scopes.binding_at(function):
             yield from self._file.variables.uses(binding)
+
+    def _find_not_of_self(self, name: str) -> list[cst.Attribute]:
+        return [node for node in self._tree.attributes_named(name) if not self._classes.class_of_self(node.value)]
 
     def _names(self, attribute: cst.Attribute, method: Method) -> bool:
         """In an ancestor, `self.name` may mean this override. In a subclass that overrides it, it doesn't."""
