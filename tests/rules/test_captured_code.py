@@ -51,6 +51,23 @@ def reported(body):
     return {target: " ".join(sorted(codes)) for target, codes in found.items() if codes}
 
 
+@pytest.mark.parametrize(
+    ("test", "is_guard"),
+    [
+        ("self.onnx_mode", True),
+        ("self.isONNXMode2", True),
+        ("is_torchdynamo_compiling()", True),
+        ("in_graph()", True),
+        ("self.thermodynamo_like", False),
+        ("self.width", False),
+    ],
+)
+def test_a_projects_own_guard(test, is_guard):
+    source = model(f"if not {test}:\n    x = x / x.max().item()\nreturn x")
+    source += "def in_graph():\n    return torch.jit.is_tracing()\n"
+    assert bool(lint(source, CODES, capture_targets=TRACE)) is not is_guard
+
+
 ALL = "trace export compile"
 BEHAVIOUR = [
     ("return x * 2 if x.sum() > 0 else x * 3", "TL303", ALL),

@@ -7,7 +7,7 @@ under the targets that the conditions around it allow.
 """
 
 from collections import deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -21,11 +21,13 @@ from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Binding, Function
 from torchlint.semantic.index.writes import ANY_ITEM
 from torchlint.semantic.infer.call_graph import Frame
+from torchlint.semantic.infer.expressions import literal_value
 from torchlint.semantic.infer.values import NONE, AbstractValue, Instance
 from torchlint.semantic.resolve.functions import Callee, call_method
 from torchlint.syntax import nodes
-from torchlint_rules.capture._captures import Capture, Captures, Targets
-from torchlint_rules.capture._invocations import Invocation, invoked_by, methods_of
+from torchlint_rules.capture._capture_guards import CaptureGuards, Targets
+from torchlint_rules.capture._captures import Capture, Captures
+from torchlint_rules.capture._invocations import Invocation, invoked_by, lacks_arguments, methods_of, patched_forwards
 
 
 @dataclass(eq=False)
@@ -119,7 +121,7 @@ class CapturedFunction:
             binding = home.variables.only_binding(subject)
             if binding and example.get(binding) == NONE and not is_none:
                 return frozenset()
-        return home.analysis(Captures).running(node, self.targets)
+        return home.analysis(CaptureGuards).running(node, self.targets)
 
 
 class _Visit(NamedTuple):
@@ -133,17 +135,23 @@ class Captured:
     def __init__(self, model: SemanticModel) -> None:
         self._model = model
         self._captures = model.analysis(Captures)
+        self._by_call: dict[cst.Call, Recording] = {}
 
     @cached_property
     def recordings(self) -> list[Recording]:
         """What this file's calls capture, then what `capture-targets` asks of its modules."""
         model = self._model
-        found = [self._record(self._roots(call), call) for call in self._captures.all]
+        found = [self.by(call) for call in self._captures.all if call.is_run_by_torch]
         if model.options.capture_targets:
             modules = (cls for cls in map(model.classes.of, model.tree.nodes(cst.ClassDef)) if cls.is_module)
             forwards = filter(None, (call_method(model, cls) for cls in modules))
             found.append(self._record(list(map(Invocation, forwards)), None))
         return found
+
+    def by(self, call: Capture) -> Recording:
+        if call.site.node not in self._by_call:
+            self._by_call[call.site.node] = self._record(self._roots(call), call)
+        return self._by_call[call.site.node]
 
     def _roots(self, call: Capture) -> list[Invocation]:
         if isinstance(call.subject, cst.FunctionDef):
@@ -153,9 +161,17 @@ class Captured:
         subject = Place(call.subject)
         found = (
             invoked_by(self._model, subject) if name == "forward" else methods_of(self._model, subject, name)
-            for name in call.methods
+            for name in call.methods or ("forward",)
         )
-        return list({root.callee: root for roots in found for root in roots}.values())
+        return list({root.callee: root for roots in found for root in self._as_patched(roots)}.values())
+
+    def _as_patched(self, invocations: Iterable[Invocation]) -> Iterator[Invocation]:
+        for invocation in invocations:
+            yield from self._patches.get(invocation.callee.function, [invocation])
+
+    @cached_property
+    def _patches(self) -> dict[Function, list[Invocation]]:
+        return dict(patched_forwards(self._model)) if self._captures.all else {}
 
     def _record(self, roots: list[Invocation], call: Capture | None) -> Recording:
         example = self._example(roots[0].callee, call) if call and len(roots) == 1 else {}
@@ -199,8 +215,10 @@ class Captured:
                 yield _Visit(inner, visit.frame, visit.targets & code.running(node), visit.site)
             elif isinstance(node, cst.Call):
                 site = node if recording.capture is None and code.model is self._model else visit.site
-                for found in self._invoked(code, node, visit):
+                for found in self._as_patched(self._invoked(code, node, visit)):
                     callee = found.callee
+                    if lacks_arguments(node, callee):
+                        continue
                     targets = visit.targets & code.running(node)
                     if targets and callee.gets_arguments:
                         recording.callers.setdefault(callee.function, {})[node] = callee
@@ -228,7 +246,8 @@ class Captured:
         if given is None or not root.gets_arguments or root.partial:
             return {}
         parameters = nodes.positional_parameters(root.function)[root.implicit :]
-        values = [*given, *(NONE if nodes.is_none(param.default) else None for param in parameters[len(given) :])]
+        left_out = parameters[len(given) :]
+        values = [*given, *(literal_value(param.default) if param.default else None for param in left_out)]
         bindings = map(self._model.file_of(root.function).scopes.binding_at, parameters)
         return {binding: value for binding, value in zip(bindings, values, strict=False) if binding and value}
 

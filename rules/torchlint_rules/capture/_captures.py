@@ -1,6 +1,5 @@
-"""The calls that capture code as a graph, and the conditions that keep code out of one."""
+"""The calls that capture code as a graph."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,16 +8,9 @@ import libcst as cst
 from torchlint.api import SemanticModel
 from torchlint.config.options import CaptureTarget
 from torchlint.knowledge import capture
-from torchlint.semantic.index.guards import Condition
-from torchlint.semantic.infer.values import AbstractValue, Container
+from torchlint.semantic.infer.values import AbstractValue, Container, Instance
 from torchlint.syntax import nodes
 from torchlint.syntax.call_site import CallSite
-
-Targets = frozenset[CaptureTarget]
-ALL_TARGETS: Targets = frozenset(CaptureTarget)
-
-# Projects wrap torch's predicates in their own. Their wording only ever buys silence.
-_CAPTURE_FLAG = re.compile(r"tracing|compiling|exporting|exportable|onnx|dynamo|torchscript", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -27,14 +19,13 @@ class Capture:
     target: CaptureTarget
     subject: cst.BaseExpression | cst.FunctionDef
     """The module or function that is captured."""
+    methods: tuple[str, ...] = ("forward",)
+    """Those of a module that run. Empty if they are unknown."""
 
     @property
-    def methods(self) -> list[str]:
-        """Those of a module that run."""
-        inputs = self.site.value("inputs", 1) if self.site.qualified == capture.TRACE_MODULE else None
-        if not isinstance(inputs, cst.Dict):
-            return ["forward"]
-        return list(filter(None, (nodes.string_value(getattr(entry, "key", None)) for entry in inputs.elements)))
+    def is_run_by_torch(self) -> bool:
+        """Whether the graph computes anything later. TensorBoard only draws it, and Neuron compiles it in its way."""
+        return self.site.qualified != capture.ADD_GRAPH and self.site.qualified not in capture.NEURON_TRACERS
 
 
 class Captures:
@@ -49,22 +40,20 @@ class Captures:
         return list(filter(None, map(self.at, calls)))
 
     def at(self, call: cst.Call) -> Capture | None:
-        site = self._model.call_to(call, capture.SUBJECT_KEYWORDS)
+        site = self._model.call_to(call, capture.CAPTURERS) or self._drawing(call)
         if self._constant(CallSite(call).value("fullgraph")) is True:
             subject = self._compiled(call, site)
             return Capture(site or CallSite(call), CaptureTarget.COMPILE, subject) if subject else None
         if site is None or site.qualified == capture.COMPILE:
             return None
-        subject = site.value(capture.SUBJECT_KEYWORDS[site.qualified], 0)
-        return Capture(site, self._target(site), subject) if subject else None
+        subject = site.value(capture.CAPTURERS[site.qualified].subject, 0)
+        return Capture(site, self._target(site), subject, self._methods(site)) if subject else None
 
     def example(self, found: Capture) -> list[AbstractValue] | None:
         """The arguments that the example passes, if they are all positional and that is plain to see."""
-        is_trace = found.site.qualified == capture.TRACE
-        if not is_trace and (found.site.qualified == capture.TRACE_MODULE or found.target is CaptureTarget.COMPILE):
-            return None
-        example = found.site.value("example_inputs" if is_trace else "args", 1)
-        by_keyword = found.site.find("kwargs", 2 if found.site.qualified.startswith("torch.export.") else None)
+        capturer = capture.CAPTURERS.get(found.site.qualified)
+        example = found.site.value(capturer.example, 1) if capturer and capturer.example else None
+        by_keyword = found.site.find("kwargs", 2 if found.site.qualified in capture.EXPORTERS else None)
         if example is None or by_keyword:
             return None
         values = self._model.values.of(example)
@@ -73,22 +62,31 @@ class Captures:
             return list(items.items)
         return [values] if values.is_tensor() else None
 
-    def running(self, node: cst.CSTNode, targets: Targets = ALL_TARGETS) -> Targets:
-        """Those of `targets` under which the conditions around `node` let it run."""
-        for condition in self._model.guards.around(node):
-            targets &= self.allowed_by(condition)
-        return targets
+    def _drawing(self, call: cst.Call) -> CallSite | None:
+        """TensorBoard's `add_graph`. A writer of which nothing is known counts if it is given a module and an input."""
+        if not isinstance(call.func, cst.Attribute) or call.func.attr.value != "add_graph":
+            return None
+        site, drawer = CallSite(call, capture.ADD_GRAPH), capture.CAPTURERS[capture.ADD_GRAPH]
+        subject = site.value(drawer.subject, 0)
+        if subject is None or site.find(drawer.example, 1) is None:
+            return None
+        writers = [made.cls for made in self._model.values.of(call.func.value).of_kind(Instance) if made.cls]
+        if not writers:
+            return site if self._model.flow.value_at_sources(subject).is_module else None
+        is_tensorboard = all(cls.is_outside and cls.short_name == "SummaryWriter" for cls in writers)
+        return site if is_tensorboard else None
 
-    def allowed_by(self, condition: Condition) -> Targets:
-        test = condition.test
-        origins = self._model.origins(test) if isinstance(test, cst.Name) else [test]
-        if len(origins) == 1 and (asked := self._model.call_to(origins[0], capture.PREDICATES)):
-            true_under = frozenset(map(CaptureTarget, capture.PREDICATES[asked.qualified]))
-            return true_under if condition.holds else ALL_TARGETS - true_under
-        if nodes.last_name(test) == "training" and condition.holds:
-            # Traces and exports are made for inference.
-            return frozenset({CaptureTarget.COMPILE})
-        return frozenset() if self._model.flow.depends_on(test, _is_capture_flag) else ALL_TARGETS
+    def _methods(self, site: CallSite) -> tuple[str, ...]:
+        if site.qualified != capture.TRACE_MODULE:
+            return ("forward",)
+        inputs = site.value("inputs", 1)
+        found: list[str | None] = []
+        for table in self._model.origins(inputs) if inputs else ():
+            if isinstance(table, cst.Dict):
+                found += (nodes.string_value(getattr(entry, "key", None)) for entry in table.elements)
+            elif made := self._model.call_to(table, "builtins.dict"):
+                found += (nodes.last_name(argument.keyword) for argument in made.node.args)
+        return tuple(dict.fromkeys(filter(None, found)))
 
     def _constant(self, argument: cst.BaseExpression | None) -> object:
         return self._model.values.of(argument).literal if argument else None
@@ -112,13 +110,9 @@ class Captures:
 
     def _target(self, site: CallSite) -> CaptureTarget:
         if site.qualified != capture.ONNX_EXPORT:
-            return CaptureTarget.TRACE if site.qualified.startswith("torch.jit.") else CaptureTarget.EXPORT
+            return CaptureTarget.EXPORT if site.qualified in capture.EXPORTERS else CaptureTarget.TRACE
         dynamo = self._constant(site.value("dynamo"))
         if not isinstance(dynamo, bool):
             oldest = self._model.options.target_torch
             dynamo = oldest is None or oldest >= capture.ONNX_STOPPED_TRACING
         return CaptureTarget.EXPORT if dynamo else CaptureTarget.TRACE
-
-
-def _is_capture_flag(node: cst.BaseExpression) -> bool:
-    return isinstance(node, cst.Name) and _CAPTURE_FLAG.search(node.value) is not None

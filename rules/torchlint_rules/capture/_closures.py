@@ -5,6 +5,9 @@
 
 Each variable from outside the callable and its helpers starts a forward search, which also goes into the object's
 parts. A use is blamed only if what it uses is known to require grad, or to be scripted.
+
+The tracer does see what a traced module has registered. There, the search starts at the first attribute of `self` that
+is no submodule or parameter, and a use is blamed only if the module can't have registered it in some other way.
 """
 
 from collections.abc import Iterator
@@ -17,16 +20,19 @@ from torchlint.config.options import CaptureTarget
 from torchlint.knowledge import capture, layers
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Binding, BindingKind, Function
-from torchlint.semantic.index.writes import ANY_ITEM, Key, KeyKind
+from torchlint.semantic.index.writes import ANY_ITEM
 from torchlint.semantic.infer.call_graph import Frame
-from torchlint.semantic.infer.values import UNKNOWN, AbstractValue, Container, Instance, Primitive, Tensor
-from torchlint.semantic.resolve.functions import Callee
+from torchlint.semantic.infer.values import UNKNOWN, AbstractValue, Confidence, Container, Instance, Primitive, Tensor
+from torchlint.semantic.resolve.functions import Callee, method_of
 from torchlint.syntax import nodes
-from torchlint_rules.capture._captures import Captures
+from torchlint_rules.capture._capture_guards import CaptureGuards
+from torchlint_rules.capture._captured import Captured, Recording
+from torchlint_rules.capture._captures import Capture
 from torchlint_rules.capture._freezing import Freezing
-from torchlint_rules.capture._referents import Referents
+from torchlint_rules.capture._ownership import Ownership
+from torchlint_rules.capture._referents import ANY_MEMBER, Referents
+from torchlint_rules.capture._settled_tests import is_dead
 
-_ANY_MEMBER = Key(KeyKind.SUBSCRIPT)
 _USE_EVERY_MEMBER = capture.CHECKPOINTS | {"torch.stack", "torch.cat"}
 _SETTINGS = (Primitive.STRING, Primitive.NUMBER, Primitive.NONE, Primitive.DTYPE)
 
@@ -51,7 +57,7 @@ class Held:
 
 
 class Closure:
-    """Collects what code holds, for one call of `torch.jit.trace`."""
+    """Collects what code holds, for one call that traces."""
 
     def __init__(self, referents: Referents) -> None:
         self._model = referents.model
@@ -61,6 +67,10 @@ class Closure:
         self._held: dict[str, Held] = {}
         self._entered: set[tuple[Function, str | None]] = set()
         self._functions: list[Function] = []
+        self._recording: Recording | None = None
+        self._ownership: Ownership | None = None
+        self._registered: set[Binding] = set()
+        """The `self` of methods of the traced module and its submodules."""
 
     @property
     def held(self) -> list[Held]:
@@ -71,6 +81,21 @@ class Closure:
             for name, held in self._held.items()
             if held.blames or held.values.every(Container) or not name.startswith(modules)
         ]
+
+    def enter_module(self, module: Place, call: Capture) -> None:
+        """Add what a traced module holds, and its submodules."""
+        recording = self._recording = self._model.analysis(Captured).by(call)
+        self._ownership = Ownership(self._referents, module, recording)
+        instance = self._value(module).only(Instance)
+        for name in call.methods:
+            callee = method_of(self._model, instance.cls, name) if instance and instance.cls else None
+            if callee and callee.function in recording.functions:
+                self._register_receiver(callee.function)
+                self.enter(callee, module)
+        for code in recording.functions.values():
+            if code.function not in self._functions and self._register_receiver(code.function):
+                self._functions.append(code.function)
+                self._read_all(code.function, None)
 
     def enter(self, callee: Callee, receiver: Place | None = None, caller: Place | None = None) -> None:
         """Add what a function holds. `receiver` is its `self`. Without the call, only inputs are passed to it."""
@@ -85,12 +110,12 @@ class Closure:
         for index, param in enumerate(nodes.parameters(function)):
             binding = home.scopes.binding_at(param)
             if binding and receiver and index < callee.implicit:
+                if instance := self._value(receiver).only(Instance):
+                    self._referents.bind_constructor(instance)
                 self._referents.bind(binding, receiver)
             elif binding and param.default and (call is None or callee.argument_for(param, call) is param.default):
                 self.bind(Place(param.default), binding)
-        for name in home.tree.walk(function.body, cst.Name):
-            if home.scopes.is_read(name) and CaptureTarget.TRACE in home.analysis(Captures).running(name):
-                self._read(home, name, frame)
+        self._read_all(function, frame)
 
     def bind(self, argument: Place, parameter: Binding) -> None:
         """Note what a default, or an argument of `partial`, gives to a parameter."""
@@ -104,7 +129,7 @@ class Closure:
         is_weight = inside.tensor and (inside.tensor.is_parameter or self._freezing.requires_grad(place))
         if not is_weight and not any(made.is_module for made in inside.of_kind(Instance)):
             return None
-        spelling, home = self._referents.spell(place.node), self._home(place)
+        spelling, home = self._referents.name_for(place), self._home(place)
         key = spelling or f"{home.path}:{home.tree.text(place.node)}"
         if key not in self._held:
             self._held[key] = Held(place.node, values, spelling, self._needs_owner(place))
@@ -127,13 +152,54 @@ class Closure:
         tree = self._model.file_of(node).tree
         return any(tree.has(function) and tree.is_inside(node, function) for function in self._functions)
 
-    def _read(self, home: SemanticModel, name: cst.Name, frame: Frame | None) -> None:
-        bindings = home.variables.bindings(name)
-        if not bindings or (not self._referents.is_bound(bindings[0]) and self._is_inside(bindings[0].scope.node)):
-            return
-        place = Place(name, frame=frame)
+    def _register_receiver(self, function: Function) -> bool:
+        """Note the `self` of a module's method, if it is one."""
+        home = self._model.file_of(function)
+        method = home.classes.method(function)
+        is_of_module = method is not None and method.self_name is not None and method.owner.is_module
+        receiver = home.scopes.binding_at(nodes.parameters(function)[0]) if is_of_module else None
+        self._registered.update([receiver] if receiver else [])
+        return receiver is not None
+
+    def _read_all(self, function: Function, frame: Frame | None) -> None:
+        home = self._model.file_of(function)
+        for name in filter(home.scopes.is_read, home.tree.walk(function.body, cst.Name)):
+            start = self._from_outside(home, Place(name, frame=frame))
+            if start and self._runs(name, function):
+                self._read(start)
+
+    def _runs(self, node: cst.CSTNode, function: Function) -> bool:
+        """The recording of a module also knows the arguments that its example leaves out."""
+        if self._recording and (code := self._recording.functions.get(function)):
+            return CaptureTarget.TRACE in code.running(node) and not is_dead(self._recording, node)
+        return CaptureTarget.TRACE in self._model.file_of(node).analysis(CaptureGuards).running(node)
+
+    def _from_outside(self, home: SemanticModel, name: Place) -> Place | None:
+        """The variable, or the attribute of a registered module, by which something may come into the trace."""
+        binding = next(iter(home.variables.bindings(cst.ensure_type(name.node, cst.Name))), None)
+        if binding in self._registered:
+            return self._first_unregistered(name)
+        is_outer = binding and (self._referents.is_bound(binding) or not self._is_inside(binding.scope.node))
+        return name if is_outer else None
+
+    def _first_unregistered(self, module: Place) -> Place | None:
+        attribute = self._home(module).tree.parent(module.node)
+        if not isinstance(attribute, cst.Attribute):
+            return None
+        part = module.then(attribute)
+        values = self._value(part)
+        if any(made.is_module for made in values.of_kind(Instance)):
+            return self._first_unregistered(part)
+        if values.tensor and values.tensor.confidence >= Confidence.LIKELY:
+            is_parameter = any(tensor.is_parameter for tensor in values.of_kind(Tensor))
+            return part if values.tensor.requires_grad and not is_parameter else None
+        if (method := values.only(Callee)) and self._is_own_method(part):
+            self._register_receiver(method.function)
+        return part
+
+    def _read(self, place: Place) -> None:
         while not (held := self.hold(place)):
-            parent = home.tree.parent(place.node)
+            parent = self._home(place).tree.parent(place.node)
             if not isinstance(parent, cst.Attribute):
                 self._use_of_other(place, parent)
                 return
@@ -160,18 +226,25 @@ class Closure:
 
     def _hold_owners(self, called: Place) -> bool:
         """Note the modules whose methods a variable stands for, as after `run = model.encode`, if any."""
-        method = self._value(called).only(Callee) if isinstance(called.node, cst.Attribute) else None
-        if method and nodes.last_name(getattr(method.function, "name", None)) == nodes.last_name(called.node):
+        if self._is_own_method(called):
             return False
+        start = Place(called.node, frame=called.frame)
         owners = [
             owner
-            for source in self._model.flow.sources(Place(called.node, frame=called.frame), callers=True)
-            if source.node is not called.node and (owner := self._owner_of_method(source))
+            for source in self._model.flow.backward(start, through=self._referents.arguments, callers=True)
+            if source is not start and not source.path and (owner := self._owner_of_method(source))
         ]
         for owner in owners:
             if (held := self.hold(owner)) and self._needs_owner(owner):
                 held.blames.append(called.node)
         return bool(owners)
+
+    def _is_own_method(self, place: Place) -> bool:
+        """Whether it is `owner.name` for a method of the owner's class, and no borrowed one."""
+        if not isinstance(place.node, cst.Attribute) or not self._value(place).only(Callee):
+            return False
+        owners = self._value(place.then(place.node.value, ())).of_kind(Instance)
+        return all(owner.cls is None or owner.cls.defines(place.node.attr.value) for owner in owners)
 
     def _owner_of_method(self, method: Place) -> Place | None:
         if not isinstance(method.node, cst.Attribute):
@@ -215,7 +288,7 @@ class Closure:
             or isinstance(parent, cst.Subscript)
             or any(it.members for it in values.every(Instance))
         ):
-            yield place.then(node, (_ANY_MEMBER,))
+            yield place.then(node, (ANY_MEMBER,))
         if isinstance(parent, cst.Attribute):
             yield place.then(parent)
         elif isinstance(parent, cst.Call):
@@ -265,7 +338,9 @@ class Closure:
 
     def _needs_owner(self, place: Place) -> bool:
         is_scripted = any(module.is_scripted for module in self._value(place).of_kind(Instance))
-        return is_scripted or self._freezing.requires_grad(place)
+        if not is_scripted and not self._freezing.requires_grad(place):
+            return False
+        return self._ownership is None or not self._ownership.may_cover(place)
 
     def _takes_data(self, place: Place, call: cst.Call) -> bool:
         values = self._home(place).values

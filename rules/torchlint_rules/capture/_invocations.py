@@ -16,9 +16,13 @@ import libcst as cst
 from torchlint.api import SemanticModel
 from torchlint.knowledge import layers, tensors
 from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.index.scopes import Function
 from torchlint.semantic.infer.values import AbstractValue, Instance, Primitive, Value
-from torchlint.semantic.resolve.functions import Callee, call_method, is_super, method_of
+from torchlint.semantic.resolve.functions import Callee, call_method, is_super, method_of, named_class
 from torchlint.semantic.resolve.names import IN_FILE
+from torchlint.syntax import nodes
+from torchlint.syntax.call_site import CallSite
+from torchlint_rules.capture._sourced_values import module_made_at
 
 _HOLDERS = layers.MODULE_CONTAINERS | layers.WRAPPER_LAYERS
 _TENSOR_METHODS = frozenset({*tensors.OPERATIONS, *tensors.TENSOR_ONLY_ATTRIBUTES, *tensors.NUMBER_METHODS, "size"})
@@ -59,6 +63,37 @@ def methods_of(model: SemanticModel, place: Place, name: str, own: Instance | No
         yield from _run_by(model, value, name)
 
 
+def lacks_arguments(call: cst.Call, callee: Callee) -> bool:
+    """Whether the call would fail, so that it must be meant for another member of a container."""
+    if not callee.gets_arguments or callee.partial:
+        return False
+    required = (param for param in nodes.positional_parameters(callee.function)[callee.implicit :] if not param.default)
+    is_plain = not getattr(callee.function, "decorators", ())
+    return is_plain and any(CallSite(call).omits(param.name.value, callee.position_of(param)) for param in required)
+
+
+def patched_forwards(model: SemanticModel) -> Iterator[tuple[Function, list[Invocation]]]:
+    """For each `net.forward = net.infer` outside the class: the `forward`, and what runs in its place."""
+    for target in model.tree.attributes_named("forward"):
+        store = model.tree.parent(target)
+        statement = model.tree.parent(store) if isinstance(store, cst.AssignTarget) else None
+        if isinstance(statement, cst.Assign) and not model.classes.own_attribute(target):
+            replacements = list(_method_named_by(model, statement.value))
+            yield from ((replaced.callee.function, replacements) for replaced in _method_named_by(model, target))
+
+
+def _method_named_by(model: SemanticModel, node: cst.BaseExpression) -> Iterator[Invocation]:
+    """`net.name`, `net.__class__.name` and `Net.name` all stand for the bound method."""
+    if not isinstance(node, cst.Attribute):
+        return invoked_by(model, Place(node))
+    owner, name = node.value, node.attr.value
+    if cls := named_class(model, owner):
+        return _run_by(model, Instance(cls), name)
+    if isinstance(owner, cst.Attribute) and owner.attr.value == "__class__":
+        owner = owner.value
+    return methods_of(model, Place(owner), name)
+
+
 def _run_by(model: SemanticModel, value: Value, name: str) -> Iterator[Invocation]:
     if isinstance(value, Callee) and name == "forward":
         yield Invocation(value)
@@ -79,6 +114,7 @@ def _callables(model: SemanticModel, start: Place, own: Instance | None) -> list
         home = model.file_of(place.node)
         if not place.path:
             value = home.values.of(place.node, place.frame).flattened()
+            value = (Primitive.UNKNOWN in value and module_made_at(model, place)) or value
             found.update(dict.fromkeys(value))
             if not _is_vague(value):
                 search.prune()

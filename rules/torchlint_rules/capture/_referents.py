@@ -15,8 +15,15 @@ import libcst as cst
 from torchlint.api import SemanticModel
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Binding
-from torchlint.semantic.infer.values import UNKNOWN, AbstractValue, Instance
+from torchlint.semantic.index.writes import Key, KeyKind
+from torchlint.semantic.infer.values import UNKNOWN, AbstractValue, Confidence, Container, Instance, Primitive
+from torchlint.semantic.resolve.functions import method_of
 from torchlint.syntax import nodes
+from torchlint_rules.capture._sourced_values import model_shown_by_use, module_made_at
+
+ANY_MEMBER = Key(KeyKind.SUBSCRIPT)
+TRACED = "<traced>"
+"""Spells the module that is traced, which may have no name."""
 
 
 class _Argument(NamedTuple):
@@ -29,10 +36,25 @@ class Referents:
     def __init__(self, model: SemanticModel, trace: cst.Call) -> None:
         self.model = model
         self.trace = trace
+        self.module: cst.BaseExpression | None = None
+        """The argument of the call, if that is a module."""
         self._bound: dict[Binding, _Argument] = {}
 
     def bind(self, parameter: Binding, argument: Place) -> None:
         self._bound[parameter] = _Argument(argument, self.value(argument), self.spell(argument.node))
+
+    def bind_constructor(self, instance: Instance) -> None:
+        """An object may keep what it was made with, and the callers of its class may be in another file."""
+        initialiser = method_of(self.model, instance.cls, "__init__") if instance.cls else None
+        if initialiser is None or instance.site is None:
+            return
+        if self.model.file_of(instance.site).calls.callees(instance.site).only is None:
+            return
+        scopes = self.model.file_of(initialiser.function).scopes
+        for param in nodes.parameters(initialiser.function):
+            argument, binding = initialiser.argument_for(param, instance.site), scopes.binding_at(param)
+            if argument and binding:
+                self.bind(binding, Place(argument))
 
     def is_bound(self, binding: Binding) -> bool:
         return binding in self._bound
@@ -52,10 +74,25 @@ class Referents:
         if value == UNKNOWN and isinstance(node, cst.Attribute):
             owners = self.value(place.then(node.value, ())).every(Instance)
             value = AbstractValue.union(home.values.attributes.of(owner, node.attr.value) for owner in owners) or value
+        if _is_vague(value):
+            return self._at_sources(Place(node, frame=place.frame)) or value
+        container = value.only(Container)
+        if container and Primitive.UNKNOWN in container.any_item:
+            members = self._at_sources(Place(node, (ANY_MEMBER,), place.frame))
+            return AbstractValue.of(Container((members,), is_mapping=container.is_mapping)) if members else value
         return value
+
+    def name_for(self, place: Place) -> str | None:
+        """Like `spell`, or else the name of a variable that the object came from."""
+        if (spelling := self.spell(place.node)) or len(self.model.flow.sources(place, callers=True)) > 1:
+            return spelling
+        earlier = self.model.flow.backward(place, through=self.arguments, callers=True)
+        return next(filter(None, (self.spell(alias.node) for alias in earlier if not alias.path)), None)
 
     def spell(self, node: cst.BaseExpression) -> str | None:
         """How to write a name or a chain of attributes at the call that traces."""
+        if node is self.module:
+            return TRACED
         root, dotted = nodes.root_name(node), nodes.dotted(node)
         bindings = self.model.file_of(root).variables.bindings(root) if root and dotted else ()
         if root is None or dotted is None or not bindings:
@@ -65,6 +102,21 @@ class Referents:
             return spelling and spelling + dotted.removeprefix(root.value)
         visible = self.model.variables.reaching(root.value, self.trace, exact=False).bindings
         return dotted if set(visible) & set(bindings) else None
+
+    def _at_sources(self, place: Place) -> AbstractValue | None:
+        """With what bound parameters, builders and libraries' objects give. None if a source is still unknown."""
+        found = []
+        for source in self.model.flow.sources(place, callers=True, wrappers=True):
+            if source.path:
+                return None
+            argument, seen = self._argument_for(source.node), self.model.file_of(source.node).values
+            value = argument.value if argument else seen.of(source.node, source.frame)
+            if _is_vague(value):
+                value = module_made_at(self.model, source) or model_shown_by_use(self.model, source)
+            if not value:
+                return None
+            found.append(value)
+        return AbstractValue.union(found)
 
     def _argument_for(self, node: cst.BaseExpression) -> _Argument | None:
         binding = self.model.file_of(node).variables.only_binding(node) if isinstance(node, cst.Name) else None
@@ -82,3 +134,8 @@ class Referents:
         is_plain = all(not argument.star and values.of(argument.value).is_module for argument in given)
         is_there = isinstance(index, int) and -len(given) <= index < len(given)
         return Place(given[int(index or 0)].value) if is_plain and is_there else None
+
+
+def _is_vague(value: AbstractValue) -> bool:
+    """The solver takes whatever has a `.to(device)` for a possible tensor."""
+    return Primitive.UNKNOWN in value or (value.tensor is not None and value.tensor.confidence is Confidence.POSSIBLE)

@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import libcst as cst
 
+from torchlint.knowledge import capture
+from torchlint.semantic.infer.values import Container
 from torchlint.semantic.model import SemanticModel
 from torchlint.syntax import nodes
-from torchlint_rules.capture._captures import Captures
+from torchlint_rules.capture._captures import Capture, Captures
 from torchlint_rules.capture._traced import Traced
 
 
@@ -18,7 +20,7 @@ class Signature(NamedTuple):
 
 def forwarding_signature(model: SemanticModel, traced: Traced) -> Signature | None:
     """It keeps the callable's names, since a trace and `example_kwarg_inputs` use them. None if it can't."""
-    by_keyword = traced.capture.site.find("example_kwarg_inputs") is not None
+    by_keyword = _is_called_by_keyword(model, traced.capture)
     inputs = _inputs(traced)
     if inputs is None or any(param.name.value == "self" for param, _ in inputs):
         return None if by_keyword else Signature("*inputs", "*inputs", {"inputs"})
@@ -55,6 +57,15 @@ def forwarding_signature(model: SemanticModel, traced: Traced) -> Signature | No
     return Signature(
         ", ".join(parameters), ", ".join(arguments), {written.lstrip("*").partition("=")[0] for written in parameters}
     )
+
+
+def _is_called_by_keyword(model: SemanticModel, call: Capture) -> bool:
+    if any(map(call.site.find, ("example_kwarg_inputs", "example_inputs_is_kwarg", "kwargs"))):
+        return True
+    # The ONNX exporter takes a dict at the end of the example for keywords.
+    example = call.site.value("args", 1) if call.site.qualified == capture.ONNX_EXPORT else None
+    given = model.values.of(example).of_kind(Container) if example else ()
+    return any(item.is_mapping for items in given for item in (items, *items.at(-1).of_kind(Container)))
 
 
 def _inputs(traced: Traced) -> list[tuple[cst.Param, bool]] | None:

@@ -1,14 +1,15 @@
-"""What kind of callable `torch.jit.trace` is given, and whether it can take it."""
+"""What kind of callable a tracer is given, and whether it can take it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum, auto
 
 import libcst as cst
 
 from torchlint.api import SemanticModel
+from torchlint.config.options import CaptureTarget
 from torchlint.knowledge import capture
+from torchlint.knowledge.capture import Takes
 from torchlint.semantic.dataflow.search import Place
-from torchlint.semantic.index.scopes import Binding
 from torchlint.semantic.infer.values import Instance
 from torchlint.semantic.resolve.functions import Callee, method_of
 from torchlint.syntax import nodes
@@ -25,15 +26,24 @@ class TracedForm(Enum):
     FUNCTION = auto()
     """A function, a lambda or a plain object's method."""
     MODULE = auto()
+    FORWARD = auto()
+    """A module's, bound."""
     MODULE_METHOD = auto()
-    """Bound, and not `forward`. The tracer refuses this form and the next two outright."""
+    """Any other of a module's."""
     PARTIAL = auto()
     CALLABLE_OBJECT = auto()
 
 
+_ACCEPTED = {
+    Takes.MODULES: {TracedForm.MODULE},
+    Takes.FUNCTIONS: {TracedForm.MODULE, TracedForm.FORWARD, TracedForm.FUNCTION},
+    Takes.CALLABLES: set(TracedForm),
+}
+
+
 @dataclass
 class Traced:
-    """A callable that can't be traced."""
+    """A callable that is given to a tracer."""
 
     referents: Referents
     capture: Capture
@@ -43,34 +53,37 @@ class Traced:
     callee: Callee | None
     """The function that gets the inputs, if it is in this file."""
     partial: CallSite | None = None
-    blamed: Held | None = field(init=False)
 
-    def __post_init__(self) -> None:
-        self.blamed = next((held for held in self.held if held.blames), None)
+    @property
+    def blamed(self) -> Held | None:
+        return next((held for held in self.held if held.blames), None)
+
+    @property
+    def is_refused(self) -> bool:
+        """Whether the tracer takes nothing of this form, whatever its weights are."""
+        return self.form not in _ACCEPTED[capture.CAPTURERS[self.capture.site.qualified].takes]
 
 
 def untraceable(model: SemanticModel, call: cst.Call) -> Traced | None:
-    """What `call` traces, if it is a `torch.jit.trace` that fails because weights aren't registered."""
-    found = model.analysis(Captures).at(call) if model.call_to(call, capture.TRACE) else None
-    if found is None or not isinstance(found.subject, cst.BaseExpression):
+    """What `call` traces, if it is a trace that fails because weights aren't registered."""
+    found = model.analysis(Captures).at(call)
+    if found is None or found.target is not CaptureTarget.TRACE or not isinstance(found.subject, cst.BaseExpression):
         return None
     referents = Referents(model.at(call), call)
-    reader = _Reader(referents)
+    reader = _Reader(referents, found)
     form = reader.read(Place(found.subject))
     if form is None:
         return None
-    unowned = reader.closure.held
-    if form is TracedForm.MODULE:
-        unowned = [held for held in unowned if not _may_be_registered(referents, held, found.subject)]
     callee = reader.callee if reader.callee and model.tree.has(reader.callee.function) else None
-    traced = Traced(referents, found, found.subject, form, unowned, callee, reader.partial)
-    return traced if traced.blamed or form not in (TracedForm.FUNCTION, TracedForm.MODULE) else None
+    traced = Traced(referents, found, found.subject, form, reader.closure.held, callee, reader.partial)
+    return traced if traced.blamed or traced.is_refused else None
 
 
 class _Reader:
     """Finds the form of a callable, and fills the closure with what it holds."""
 
-    def __init__(self, referents: Referents) -> None:
+    def __init__(self, referents: Referents, call: Capture) -> None:
+        self._call = call
         self._model = referents.model
         self._referents = referents
         self.closure = Closure(referents)
@@ -80,7 +93,7 @@ class _Reader:
     def read(self, place: Place, depth: int = 0) -> TracedForm | None:
         values = self._referents.value(place)
         if values.is_module:
-            return self._module(place, "forward", TracedForm.MODULE)
+            return self._module(place, TracedForm.MODULE)
         if (instance := values.only(Instance)) and instance.cls and instance.cls.defines("__call__"):
             self._enter(place, "__call__")
             return None if instance.cls.has_unknown_base else TracedForm.CALLABLE_OBJECT
@@ -103,7 +116,7 @@ class _Reader:
         if owner and (form := self._bound_method(owner, nodes.last_name(node) or "")):
             return form
         self.callee = self._referents.value(place).only(Callee)
-        if self.callee is None or self.callee.partial:
+        if self.callee is None or self.callee.partial or self.callee.is_scripted:
             return None
         self.closure.enter(self.callee, owner)
         return TracedForm.FUNCTION if self._is_plain(self.callee) else None
@@ -117,17 +130,26 @@ class _Reader:
                 if argument and binding:
                     self._referents.bind(binding, Place(argument, frame=frame.caller))
 
-    def _module(self, place: Place, method: str, form: TracedForm) -> TracedForm | None:
-        modules = self._referents.value(place).of_kind(Instance)
-        if form is TracedForm.MODULE and any(module.is_scripted for module in modules):
+    def _module(self, place: Place, form: TracedForm) -> TracedForm | None:
+        if any(module.is_scripted for module in self._referents.value(place).of_kind(Instance)):
             return None
-        self.closure.hold(place)
-        self._enter(place, method)
+        if place.node is self._call.subject:
+            self._referents.module = place.node
+        else:
+            self.closure.hold(place)
+        self.callee = self._method(place, "forward")
+        if self.partial:
+            self._enter(place, "forward")
+        else:
+            self.closure.enter_module(place, self._call)
         return form
 
-    def _enter(self, place: Place, method: str) -> None:
+    def _method(self, place: Place, name: str) -> Callee | None:
         instance = self._referents.value(place).only(Instance)
-        if instance and instance.cls and (callee := method_of(self._model, instance.cls, method)):
+        return method_of(self._model, instance.cls, name) if instance and instance.cls else None
+
+    def _enter(self, place: Place, method: str) -> None:
+        if callee := self._method(place, method):
             self.callee = callee
             self.closure.enter(callee, place)
 
@@ -135,12 +157,14 @@ class _Reader:
         owners = self._referents.value(owner)
         if not owners.is_module:
             return None
-        if name in ("forward", "__call__"):
-            return self._module(owner, "forward", TracedForm.MODULE if name == "forward" else TracedForm.MODULE_METHOD)
+        if name == "forward":
+            return self._module(owner, TracedForm.FORWARD)
         methods = (module.cls and method_of(self._model, module.cls, name) for module in owners.of_kind(Instance))
-        if all(method and method.receiver for method in methods):
-            return self._module(owner, name, TracedForm.MODULE_METHOD)
-        return None
+        if name != "__call__" and not all(method and method.receiver for method in methods):
+            return None
+        self.closure.hold(owner)
+        self._enter(owner, "forward" if name == "__call__" else name)
+        return TracedForm.MODULE_METHOD
 
     def _partial(self, place: Place, site: CallSite, depth: int) -> TracedForm:
         self.partial = site
@@ -162,42 +186,6 @@ class _Reader:
         names = self._model.file_of(callee.function).names
         decorators = (line.decorator for line in getattr(callee.function, "decorators", ()))
         named = (names.qualified(it.func if isinstance(it, cst.Call) else it) for it in decorators)
-        return all(name and name.startswith(("torch.", "builtins.")) for name in named)
-
-
-def _may_be_registered(referents: Referents, held: Held, module: cst.BaseExpression) -> bool:
-    """Whether a traced module may own what its `forward` reads from outside: it is put somewhere, or is a part."""
-    model = referents.model
-    is_ours = isinstance(held.node, cst.Name) and model.tree.has(held.node)
-    bindings = model.bindings(held.node) if is_ours else []
-    made = [binding.assigned for binding in bindings if binding.assigned]
-    if not made or len(made) < len(bindings) or held.spelling == nodes.dotted(module):
-        return True
-    ingredients = (name for value in made for name in model.tree.walk(value, cst.Name))
-    if any(model.values.of(name).flattened().every(Instance) for name in ingredients):
-        return True
-    return any(_escapes(referents, binding, held) for binding in bindings)
-
-
-def _escapes(referents: Referents, variable: Binding, held: Held) -> bool:
-    """Whether a module, or a part of it, may be stored on an object or given to code that isn't seen."""
-    model = referents.model
-    search = model.flow.forward(variable, wrappers=True)
-    for place in search:
-        home, node = model.file_of(place.node), place.node
-        parent = home.tree.parent(node)
-        if not place.path:
-            value = referents.value(place).flattened()
-            is_part = any(value.of_kind(Instance)) or (value.tensor is not None and value.tensor.is_parameter)
-            is_part |= isinstance(node, cst.Attribute) and not value.tensor and not value.every(Callee)
-            is_called = isinstance(parent, cst.Call) and value.is_module
-            if isinstance(parent, cst.Attribute | cst.Subscript | cst.Call) and not is_called:
-                search.add(place.then(parent))
-            if not is_part or node in held.blames or isinstance(parent, cst.Attribute | cst.Call):
-                search.prune()
-                continue
-        if isinstance(parent, cst.Arg) and not home.flow.goes_on(node):
-            return True
-    return not search.is_complete or any(
-        isinstance(store.binding.node, cst.Attribute) or store.binding.is_receiver for store in search.stores
-    )
+        return all(
+            name and name.startswith(("torch.", "builtins.")) and name not in capture.SCRIPTERS for name in named
+        )

@@ -10,26 +10,27 @@ import libcst as cst
 from torchlint.edits.editor import Editor
 from torchlint.edits.imports import Spelling
 from torchlint.findings import Edit, Fix
-from torchlint.knowledge.capture import MODULE_METHODS
-from torchlint.semantic.dataflow.search import Place
+from torchlint.knowledge.capture import MODULE_METHODS, ONNX_EXPORT, TRACE_MODULE
 from torchlint.semantic.infer.values import Container, Instance, Primitive
 from torchlint.semantic.model import SemanticModel
 from torchlint.syntax import nodes
 from torchlint_rules.capture._captures import Captures
 from torchlint_rules.capture._closures import Held
 from torchlint_rules.capture._freezing import may_be_frozen_unseen
+from torchlint_rules.capture._referents import TRACED
 from torchlint_rules.capture._signatures import Signature, forwarding_signature
 from torchlint_rules.capture._traced import Traced, TracedForm
 
 _EXPECT_FAILURE = ("raises", "warns", "assert", "suppress")
+_MODULE = "module"
 _KEEP_NOTHING = ("torch.jit.save", "torch.jit.freeze")
 
 
 class _Member(NamedTuple):
-    """A parameter of the wrapper's `__init__`, kept under the same name."""
+    """An attribute of the wrapper. Unless it is a part of the traced module, `__init__` takes it under that name."""
 
     name: str
-    argument: str
+    argument: str | None
     stored: str
 
 
@@ -43,22 +44,25 @@ class WrapperFixes:
         self._imports = edit.imports
 
     def for_trace(self, traced: Traced) -> Fix | None:
+        subject = traced.subject
+        if traced.form is TracedForm.FORWARD and not traced.blamed and isinstance(subject, cst.Attribute):
+            return Fix.safe("Trace the module", self._edit.replace(subject, self._tree.outer_text(subject.value)))
         signature = forwarding_signature(self._model, traced)
         site = self._site(traced.capture.site.node)
-        if signature is None or site is None:
+        if signature is None or site is None or not _can_forward_its_methods(traced):
             return None
         place, base = site
         members = self._members(traced, base.text.removesuffix("Module"))
         if members is None:
             return None
-        name, subject = self._class_name(traced), traced.subject
+        name = self._class_name(traced)
         body = self._direct_call(traced, members, signature)
         if body:
             call: tuple[Edit, ...] = (self._edit.replace(subject, f"{name}({_arguments(members)})"),)
         else:
-            call = self._edit.wrap(subject, f"{name}(", f", {_arguments(members)})" if members else ")")
-            kept = _free_name("module" if traced.referents.value(Place(subject)).is_module else "function", members)
-            members = [_Member(kept, "", kept), *members]
+            call = self._edit.wrap(subject, f"{name}(", f", {_arguments(members)})" if _arguments(members) else ")")
+            kept = _MODULE if traced.form is TracedForm.MODULE else _free_name("function", members)
+            members = [_Member(kept, TRACED, kept), *members]
             body = f"self.{kept}({signature.arguments})"
         code = self._class(name, base.text, traced, members, signature, body, place)
         definition = self._statements.insert_definition(place, code)
@@ -74,8 +78,10 @@ class WrapperFixes:
             if isinstance(parent, cst.With) and any(_expects_failure(item.item) for item in parent.items):
                 return False
         blamed = traced.blamed
-        if traced.form not in (TracedForm.FUNCTION, TracedForm.MODULE) or blamed is None or blamed.is_scripted:
+        if traced.is_refused or blamed is None or blamed.is_scripted:
             return True
+        if traced.capture.site.qualified == ONNX_EXPORT:
+            return not may_be_frozen_unseen(self._model, blamed.node)
         return not (self._escapes(call) and may_be_frozen_unseen(self._model, blamed.node))
 
     def _escapes(self, trace: cst.Call) -> bool:
@@ -110,13 +116,18 @@ class WrapperFixes:
 
     def _members(self, traced: Traced, nn: str) -> list[_Member] | None:
         members: list[_Member] = []
+        reserved = {*MODULE_METHODS, *traced.capture.methods, "self", "super", nn.partition(".")[0]}
+        reserved.update([_MODULE] if traced.form is TracedForm.MODULE else [])
         for held in traced.held:
+            is_part = held.spelling is not None and held.spelling.startswith(TRACED)
+            if is_part and not held.blames and not held.needs_owner:
+                continue
             template = _registration(held, nn)
             if held.spelling and template:
                 last = held.spelling.rpartition(".")[2].lstrip("_")
-                is_usable = last.isidentifier() and last not in MODULE_METHODS and last not in ("self", "super")
-                name = _free_name(last if is_usable and last != nn.partition(".")[0] else "model", members)
-                members.append(_Member(name, held.spelling, template.format(name)))
+                name = _free_name(last if last.isidentifier() and last not in reserved else "model", members)
+                source = held.spelling.replace(TRACED, _MODULE) if is_part else name
+                members.append(_Member(name, None if is_part else held.spelling, template.format(source)))
             elif held.blames or (held.needs_owner and held.node is not traced.subject):
                 return None
         return members
@@ -124,7 +135,7 @@ class WrapperFixes:
     def _direct_call(self, traced: Traced, members: list[_Member], signature: Signature) -> str | None:
         """What `forward` returns, if the class can do without being handed the callable."""
         subject = traced.subject
-        if self._edit.has_comment(subject):
+        if traced.form is TracedForm.MODULE or self._edit.has_comment(subject):
             return None
         if isinstance(subject, cst.Lambda):
             is_same = signature.parameters == ", ".join(param.name.value for param in nodes.parameters(subject))
@@ -165,18 +176,19 @@ class WrapperFixes:
         place: cst.CSTNode,
     ) -> str:
         label = nodes.dotted(traced.subject)
-        label = f"`{label.removeprefix('self.')}`" if label else "a function"
+        unnamed = "a module" if traced.form is TracedForm.MODULE else "a function"
+        label = f"`{label.removeprefix('self.')}`" if label else unnamed
         if traced.form is TracedForm.MODULE_METHOD or not traced.held:
             purpose = f"Runs {label} as `forward`, so that it can be traced."
         else:
             purpose = f"Owns the weights that {label} uses, so that it can be traced."
-        modes = filter(_has_mode, traced.held)
-        leader = next((member.name for held in modes for member in members if member.argument == held.spelling), None)
+        modes = [TRACED] if traced.form is TracedForm.MODULE else [it.spelling for it in traced.held if _has_mode(it)]
+        leader = next((member.name for mode in modes for member in members if mode and member.argument == mode), None)
         lines = [
             f"class {name}({base}):",
             f'\t"""{purpose}"""',
             "",
-            f"\tdef __init__({', '.join(['self', *(member.name for member in members)])}):",
+            f"\tdef __init__({', '.join(['self', *(member.name for member in members if member.argument)])}):",
             "\t\tsuper().__init__()",
             *(f"\t\tself.{member.name} = {member.stored}" for member in members),
             # `eval()` on the wrapper would switch the user's model too, and `jit.freeze` refuses a training module.
@@ -185,6 +197,8 @@ class WrapperFixes:
             f"\tdef forward({', '.join(filter(None, ['self', signature.parameters]))}):",
             f"\t\treturn {body}",
         ]
+        for method in (method for method in traced.capture.methods if method != "forward"):
+            lines += ["", f"\tdef {method}(self, *inputs):", f"\t\treturn self.{_MODULE}.{method}(*inputs)"]
         unit = self._statements.indent_unit(place)
         return "\n".join(re.sub(r"^\t+", lambda tabs: unit * len(tabs.group()), line) for line in lines)
 
@@ -198,6 +212,15 @@ class WrapperFixes:
         ]
         free = (name for name in _numbered(stem) if not self._tree.mentions(name))
         return next(islice(free, len(earlier), None))
+
+
+def _can_forward_its_methods(traced: Traced) -> bool:
+    """Those that `trace_module` is asked for, beside `forward`, are handed their inputs by position."""
+    site = traced.capture.site
+    if site.qualified != TRACE_MODULE or traced.capture.methods == ("forward",):
+        return True
+    is_written_out = isinstance(site.value("inputs", 1), cst.Dict | cst.Name) and traced.capture.methods
+    return bool(is_written_out) and traced.form is TracedForm.MODULE and not site.find("example_inputs_is_kwarg")
 
 
 def _expects_failure(context: cst.BaseExpression) -> bool:
@@ -224,7 +247,7 @@ def _free_name(stem: str, members: list[_Member]) -> str:
 
 
 def _arguments(members: list[_Member]) -> str:
-    return ", ".join(member.argument for member in members)
+    return ", ".join(member.argument for member in members if member.argument)
 
 
 def _registration(held: Held, nn: str) -> str | None:

@@ -7,9 +7,9 @@ from torchlint.config.options import CaptureTarget
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.guards import Condition
 from torchlint.syntax import nodes
+from torchlint_rules.capture._capture_guards import CaptureGuards
 from torchlint_rules.capture._captured import CapturedFunction
 from torchlint_rules.capture._captured_code import COMPILE, EXPORT, TRACE, CapturedCodeRule, Hazard
-from torchlint_rules.capture._captures import Captures
 from torchlint_rules.capture._contents import Contents, Dependence
 
 
@@ -103,7 +103,9 @@ def _operands(test: cst.BaseExpression) -> list[cst.BaseExpression]:
 
 def _is_settled_in_a_trace(code: CapturedFunction, test: cst.BaseExpression) -> bool:
     """A guard that comes late in the test is too late for the other targets, but decides what a trace keeps."""
-    return any(TRACE not in code.model.analysis(Captures).allowed_by(part) for part in Condition(test, True).parts())
+    return any(
+        TRACE not in code.model.analysis(CaptureGuards).allowed_by(part) for part in Condition(test, True).parts()
+    )
 
 
 def _computed_under(code: CapturedFunction, contents: Contents, test: cst.BaseExpression) -> frozenset[CaptureTarget]:

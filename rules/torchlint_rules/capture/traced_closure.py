@@ -1,21 +1,24 @@
 import libcst as cst
 
-from torchlint.api import Related, Rule, SemanticModel, selectors
+from torchlint.api import Related, Rule, SemanticModel, Severity, selectors
 from torchlint.knowledge import capture
 from torchlint.syntax import nodes
 from torchlint_rules.capture._captured_code import elsewhere
 from torchlint_rules.capture._traced import Traced, TracedForm, untraceable
 from torchlint_rules.capture._wrapper_fixes import WrapperFixes
 
-_REFUSED = {
+_FORMS = {
+    TracedForm.FUNCTION: "a function",
+    TracedForm.FORWARD: "a method",
     TracedForm.MODULE_METHOD: "a module's method other than `forward`",
     TracedForm.PARTIAL: "a `functools.partial`",
     TracedForm.CALLABLE_OBJECT: "a callable object but no module",
 }
+_TRACERS = (capture.TRACE, capture.TRACE_MODULE, capture.ONNX_EXPORT, capture.NEURON_TRACERS)
 
 
 class TracedClosure(Rule):
-    """`torch.jit.trace` of a function that uses a model's weights without owning them.
+    """A trace of a function or module that uses a model's weights without owning them.
 
     ## Why it matters
 
@@ -27,8 +30,11 @@ class TracedClosure(Rule):
     detaching the gradient
     ```
 
-    `model.eval()`, `torch.no_grad()` and a `.detach()` inside the function don't help. A module whose `forward` uses
-    another that it doesn't register fails in the same way.
+    `model.eval()`, `torch.no_grad()` and a `.detach()` inside the function don't help.
+
+    A module fails in the same way if it, or a submodule, uses weights that it doesn't register: those of a global, of
+    a layer in a plain list or dict, of a model inside a plain object or a library's pipeline, or of another module
+    whose bound method it keeps.
 
     Some callables fail whatever their weights are: a `functools.partial` or another callable object, a module's method
     other than `forward`, and a function that calls a scripted module.
@@ -38,6 +44,13 @@ class TracedClosure(Rule):
     AttributeError: trace doesn't support compiling individual module's functions. Please use trace_module
     RuntimeError: Tried to trace <...> but it is not part of the active trace.
     ```
+
+    | Tracer | Takes |
+    |---|---|
+    | `torch.jit.trace` | A module, its `forward` or a function |
+    | `torch.jit.trace_module`, TensorBoard's `add_graph` | Only a module |
+    | `torch.onnx.export`, with `dynamo=False` or before torch 2.9 | Only a module |
+    | `torch_neuron.trace`, and `torch_neuronx.trace` for XLA | Any callable. A warning, as it rests on users' reports |
 
     ## Example
 
@@ -66,9 +79,9 @@ class TracedClosure(Rule):
 
     ## Not reported
 
-    A module or its `forward`, `trace_module`, a model that is frozen with `requires_grad_(False)`, in a loop or
-    through `apply`, one without parameters or of which nothing is known, and a function that reads only settings, a
-    dtype or a device.
+    Weights that the traced module may have registered in any way, a model that is frozen with `requires_grad_(False)`,
+    in a loop or through `apply`, one without parameters or of which nothing is known, and a function that reads only
+    settings, a dtype or a device.
 
     ## Fix safety
 
@@ -80,12 +93,12 @@ class TracedClosure(Rule):
     model may have been frozen out of sight: that trace worked, and a module in its place adds keys to checkpoints.
 
     There is no fix for a tensor that requires grad but is no `nn.Parameter`, or for a model that can't be named where
-    the trace is made.
+    the trace is made, such as a layer in a submodule's list. TL501 repairs that list.
     """
 
     code = "TL301"
     help = "Trace an `nn.Module` that has the model as an attribute"
-    starts_from = selectors.calls_to(capture.TRACE)
+    starts_from = selectors.calls_to(*_TRACERS) | selectors.method_calls(capture.ADD_GRAPH)
 
     def visit_Call(self, node: cst.Call) -> None:
         traced = untraceable(self.model, node)
@@ -99,6 +112,7 @@ class TracedClosure(Rule):
             self.model.analysis(WrapperFixes).for_trace(traced),
             *(self._related(traced.referents.model.file_of(use), use) for use in (blamed.blames[:1] if blamed else ())),
             help="Pass the tensor as an input, or detach it before the trace" if is_loose_tensor else None,
+            severity=Severity.WARNING if traced.capture.site.qualified in capture.NEURON_TRACERS else None,
         )
 
     def _related(self, home: SemanticModel, use: cst.BaseExpression) -> Related:
@@ -107,12 +121,15 @@ class TracedClosure(Rule):
 
     def _message(self, traced: Traced) -> str:
         name = nodes.dotted(traced.subject)
-        if traced.form in _REFUSED:
-            return f"{f'`{name}`' if name else 'This'} is {_REFUSED[traced.form]}, which `torch.jit.trace` refuses"
+        if traced.is_refused:
+            tracer = traced.capture.site.qualified.removeprefix("torch.utils.tensorboard.")
+            return f"{f'`{name}`' if name else 'This'} is {_FORMS[traced.form]}, which `{tracer}` refuses"
         assert traced.blamed is not None
         subject = f"`{name}`" if name else "This module" if traced.form is TracedForm.MODULE else "This function"
         held = nodes.dotted(traced.blamed.node)
         held = f"`{held}`" if held else "a default argument"
         if traced.blamed.is_scripted:
             return f"{subject} calls the scripted module {held} without owning it, so the trace fails"
+        if traced.capture.site.qualified in capture.NEURON_TRACERS:
+            return f"{subject} uses {held} without owning it, so Neuron's tracer can't take its weights"
         return f"{subject} uses {held} without owning it, so the trace fails on a tensor that requires grad"
