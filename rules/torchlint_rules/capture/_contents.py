@@ -35,6 +35,7 @@ _ON_NUMBERS = _NUMBERS | names("abs min max round sum any all", "builtins.")
 _REDUCTIONS = {name for name, operation in tensors.OPERATIONS.items() if operation.result is Result.REDUCED} | {"norm"}
 _TAKE_NO_CONTENTS = names("to type_as expand_as view_as reshape_as")
 _TYPE_TESTS = ("builtins.isinstance", "torch.is_tensor")
+_PLAIN_TYPES = _NUMBERS | names("list tuple dict str", "builtins.")
 _FLAGS = Lattice(False, False)
 
 
@@ -71,7 +72,7 @@ class Contents:
         self._readings: dict[Hashable, Readings] = {}
 
     def of_tensor(self, place: Place) -> Dependence:
-        return self._dependence(place) if self.is_tensor(place) else Dependence.NONE
+        return self.dependence(place) if self.is_tensor(place) else Dependence.NONE
 
     def of_test(self, test: cst.BaseExpression) -> Dependence:
         return _most(self.readings(test).values())
@@ -89,14 +90,14 @@ class Contents:
         call = cst.ensure_type(place.node, cst.Call)
         dependence, name = Dependence.NONE, self._home(place).names.qualified(call.func) or ""
         if isinstance(call.func, cst.Attribute) and call.func.attr.value in _METHODS and not name:
-            name, dependence = f".{call.func.attr.value}", self._dependence(place.then(call.func.value, ()))
+            name, dependence = f".{call.func.attr.value}", self.dependence(place.then(call.func.value, ()))
         elif name in _NUMBERS or name in _ARRAYS or name == "builtins.range" or name.startswith("math."):
             name = nodes.dotted(call.func) or name
             dependence = _most(map(self.of_tensor, _arguments(place)))
         return Conversion(f"{name}()", dependence) if dependence else None
 
     def is_tensor(self, place: Place) -> bool:
-        if _is_known_not_to_be_a_tensor(self._home(place), place.node):
+        if isinstance(place.node, cst.Name) and is_known_not_to_be_a_tensor(self._home(place), place.node):
             return False
         value = self._value(place)
         if value.is_tensor() or not _may_be_tensor(value):
@@ -121,12 +122,12 @@ class Contents:
             case cst.Call(func=cst.Attribute(value=receiver, attr=name)) if name.value in tensors.OPERATIONS:
                 if self._value(place).is_tensor(Confidence.LIKELY) or self.is_tensor(place.then(receiver)):
                     return True
-                return name.value in _REDUCTIONS and bool(self._dependence(place.then(receiver)))
+                return name.value in _REDUCTIONS and bool(self.dependence(place.then(receiver)))
             case cst.Call() if self._home(place).call_to(node, "builtins.abs"):
                 return any(map(self.is_tensor, _arguments(place)))
             case cst.Subscript():
                 owner = place.then(node.value)
-                if self.is_tensor(owner) or (len(node.slice) > 1 and self._dependence(owner)):
+                if self.is_tensor(owner) or (len(node.slice) > 1 and self.dependence(owner)):
                     return True
             case _ if parts := operands(node):
                 return any(self.is_tensor(place.then(part)) for part in parts)
@@ -147,7 +148,7 @@ class Contents:
         given = list(self._recording.arguments(place))
         return bool(given) and all(map(self.is_tensor, given))
 
-    def _dependence(self, start: Place) -> Dependence:
+    def dependence(self, start: Place) -> Dependence:
         """Of an expression that may be a tensor: the most that any of what it is made from has."""
         found = Dependence.NONE
         search = self._flow.backward(Place(start.node, frame=start.frame), fields=False)
@@ -285,7 +286,7 @@ class Contents:
         elif isinstance(call.func, cst.Attribute) and call.func.attr.value in _TESTS and not name:
             yield from map(self.of_tensor, (place.then(call.func.value), *given))
         elif name.startswith("torch.") and name.removeprefix("torch.") in _TESTS:
-            yield from map(self._dependence, given)
+            yield from map(self.dependence, given)
         elif name in ("builtins.any", "builtins.all") and given:
             items = given[0].node
             item = place.then(items.elt if isinstance(items, cst.GeneratorExp | cst.ListComp) else items)
@@ -294,14 +295,16 @@ class Contents:
             yield from given
 
 
-def _is_known_not_to_be_a_tensor(model: SemanticModel, node: cst.BaseExpression) -> bool:
-    """Whether it is a variable under the likes of `if not isinstance(node, torch.Tensor)`."""
-    for condition in model.guards.around(node) if isinstance(node, cst.Name) else ():
-        test = None if condition.holds else model.call_to(condition.test, _TYPE_TESTS)
+def is_known_not_to_be_a_tensor(model: SemanticModel, node: cst.BaseExpression) -> bool:
+    """Whether it is under the likes of `if not isinstance(node, torch.Tensor)` or `if isinstance(node, list)`."""
+    for condition in model.guards.around(node):
+        test = model.call_to(condition.test, _TYPE_TESTS)
         given = [argument.value for argument in test.node.args] if test else []
-        if given and nodes.dotted(given[0]) == nodes.dotted(node):
-            types = (name.value for kinds in given[1:] for name in model.tree.walk(kinds, cst.Name))
-            if len(given) == 1 or "Tensor" in types:
+        if given and model.tree.text(given[0]) == model.tree.text(node):
+            types = [name for kinds in given[1:] for name in model.tree.walk(kinds, cst.Name)]
+            if not condition.holds and (not types or any(name.value == "Tensor" for name in types)):
+                return True
+            if condition.holds and types and all(model.names.refers_to(name, *_PLAIN_TYPES) for name in types):
                 return True
     return False
 
