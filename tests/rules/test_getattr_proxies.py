@@ -42,11 +42,16 @@ def guarded(test, rest):
 TRY = translated(ITEM)
 
 
+def intercepting(fallback):
+    body = (
+        f"try:\n    return super().__getattribute__(name)\nexcept AttributeError:\n{textwrap.indent(fallback, '    ')}"
+    )
+    return f"def __getattribute__(self, name):\n{textwrap.indent(body, '    ')}"
+
+
 def proxy(body, *members, base="", above=""):
     method = (
-        body
-        if "__getattr__" in body.partition("\n")[0]
-        else "def __getattr__(self, name):\n" + textwrap.indent(body, "    ")
+        body if re.match("(def )?__getattr", body) else "def __getattr__(self, name):\n" + textwrap.indent(body, "    ")
     )
     return f"{IMPORTS}{above}\nclass P({base}):\n" + textwrap.indent("\n".join([*members, method]), "    ") + "\n"
 
@@ -112,6 +117,8 @@ UNPICKLABLE = {
     "header": proxy(f"if self.data[name] is None:\n    return 0\n\n{ITEM}", INIT),
     "loop": proxy(f"for data in [self.data]:\n    if name in data:\n        return data[name]\n{REFUSE}", INIT),
     "defaultdict": proxy(ITEM, "def __init__(self, data): self.data = defaultdict(list, data)"),
+    "library's base": proxy(TRY, INIT, base="string.Formatter", above="import string"),
+    "catches its own error": proxy(translated(ITEM, "Missing"), INIT, above="class Missing(AttributeError): pass"),
     "mixin": proxy(TRY).replace("class P", "class Mixin") + f"class P(Mixin):\n    {INIT}\n",
 }
 LEAKING = {
@@ -153,6 +160,14 @@ SOUND = {
         base="dict",
         above="class Missing(KeyError, AttributeError): pass",
     ),
+    "own error, caught": proxy(
+        translated("return self[name]", "Missing"),
+        "def __missing__(self, name): raise Absent(name)",
+        base="dict",
+        above="class Missing(KeyError): pass\nclass Absent(Missing): pass",
+    ),
+    "getattribute, guarded": proxy(intercepting(guarded('name == "data"', TRY)), INIT),
+    "getattribute, setstate": proxy(intercepting(TRY), INIT, SETSTATE),
     "suppress": proxy(f"with contextlib.suppress(KeyError):\n    return self[name]\n{REFUSE}", base="dict"),
     "dict, try": proxy(translated("return self[name]"), EXTRA, base="dict"),
     "dict, in": proxy(guarded("name not in self", "return self[name]"), EXTRA, base="dict"),
@@ -231,6 +246,20 @@ def test_failure_on_old_pythons_only_is_a_warning(source):
     assert failure_without_torch(fix(source, CODES) + "assert P({}).unset is None") is None
 
 
+@pytest.mark.parametrize("fallback", [TRY, ITEM, f"if name in self.data:\n    {ITEM}\nraise"])
+def test_a_fallback_in_getattribute_is_found_and_repaired(fallback):
+    source = proxy(intercepting(fallback), INIT)
+    (found,) = lint(source, CODES)
+    assert "P.__getattribute__" in found.message and not found.fix.is_safe
+    assert failure_without_torch(source)
+    assert failure_without_torch(fix(source, CODES)) is None
+
+
+def test_getattribute_that_forwards_everything_is_not_reported():
+    body = 'def __getattribute__(self, name):\n    return getattr(object.__getattribute__(self, "inner"), name)'
+    assert not lint(proxy(body, WRAP), CODES)
+
+
 def test_module_that_falls_back_on_its_child_is_sound():
     source = proxy(
         "try:\n    return super().__getattr__(name)\nexcept AttributeError:\n    return getattr(self.child, name)",
@@ -245,7 +274,15 @@ def test_module_that_falls_back_on_its_child_is_sound():
 @table(
     {
         "module level": "def __getattr__(name):\n    return globals()[name]\n",
-        "unknown base": proxy(TRY, INIT, base="acme.Base", above="import acme"),
+        "computed base": proxy(TRY, INIT, base="acme.base()", above="import acme"),
+        "base with hooks": proxy(TRY, INIT, base="numpy.ndarray", above="import numpy"),
+        "the base's store": proxy(TRY, "def __init__(self): self.n = 1", base="acme.Base", above="import acme"),
+        "the base's lookup": proxy(
+            f"if name in self.data:\n    {ITEM}\nreturn super().__getattr__(name)",
+            INIT,
+            base="acme.Base",
+            above="import acme",
+        ),
         "unknown decorator": proxy(TRY, INIT, above="import attrs\n@attrs.define"),
         "unknown names": proxy(guarded("name in acme.NAMES", ITEM), INIT, above="import acme"),
         "unknown table": proxy("if name in acme.TABLE:\n    return acme.TABLE[name]", INIT, above="import acme"),

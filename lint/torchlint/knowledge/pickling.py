@@ -27,6 +27,7 @@ LOADER = "torch.utils.data.DataLoader"
 DEEPCOPY, GETSTATE, SETSTATE = "__deepcopy__", "__getstate__", "__setstate__"
 INSTANCE_HOOKS = (GETSTATE, SETSTATE, DEEPCOPY)
 """The hooks that are looked up on the instance, where `__getattr__` sees them. `object` has the first from 3.11."""
+GETATTR, GETATTRIBUTE = "__getattr__", "__getattribute__"
 REDUCERS = ("__reduce__", "__reduce_ex__")
 
 DICT_WRAPPERS = {"collections.UserDict": "data", "collections.ChainMap": "maps"}
@@ -56,6 +57,14 @@ STREAM_METHODS = ("flush", "fileno", "isatty", "write")
 
 KNOWN_TORCH_BASES = ("torch.nn.", "torch.optim.", "torch.utils.data.", "torch.distributions.", "torch.Tensor")
 """Prefixes of the classes whose hooks are all listed here."""
+HOOKED_BASES = names(
+    """numpy pandas scipy sklearn sympy xarray h5py PIL matplotlib tensorflow keras jax flax pydantic pydantic_settings
+    msgspec sqlalchemy django traitlets wrapt ray omegaconf ml_collections addict box munch datasets transformers
+    tokenizers accelerate peft tensordict dgl mmcv.Config mmengine.Config mmengine.config torch_geometric.data.storage
+    gym.utils gymnasium.utils PyQt5 PyQt6 PySide6 tkinter array ctypes datetime decimal fractions functools io logging
+    multiprocessing pathlib random socket threading types unittest mock uuid weakref"""
+)
+"""Outside packages and classes whose subclasses may inherit hooks, or are never pickled."""
 MODULE_HOOKS = frozenset({GETSTATE, SETSTATE})
 INHERITED_HOOKS: dict[str, frozenset[str]] = {
     **dict.fromkeys(names("Tensor nn.Parameter", "torch."), frozenset(INSTANCE_HOOKS)),

@@ -73,13 +73,25 @@ class Frame:
 class Raised(Exception):
     """An exception in the user's code."""
 
-    def __init__(self, *kinds: type[BaseException]) -> None:
+    def __init__(self, *kinds: type[BaseException], cls: Class | None = None) -> None:
         self.kinds = kinds
+        self.cls = cls
         self.statement: cst.CSTNode | None = None
         """The statement of the outermost function that it came from."""
 
     def is_a(self, *kinds: type[BaseException]) -> bool:
         return any(issubclass(own, kinds) for own in self.kinds)
+
+    def is_caught_by(self, node: cst.CSTNode | None, frame: Frame) -> bool:
+        """`node` is what stands after `except`."""
+        if node is None:
+            return True
+        if isinstance(node, cst.Tuple):
+            return any(self.is_caught_by(element.value, frame) for element in node.elements)
+        caught = _exception_named(node, frame)
+        if caught.cls is None:
+            return self.is_a(*caught.kinds)
+        return self.cls is not None and any(ancestor.name == caught.cls.name for ancestor in self.cls.mro)
 
 
 class Unsure(Exception):
@@ -372,7 +384,7 @@ class DryRun(ABC):
         value = self.evaluate(node.exc, frame)
         if isinstance(value, Raised):
             return value
-        return Raised(*_exception_kinds(node.exc.func if isinstance(node.exc, cst.Call) else node.exc, frame))
+        return _exception_named(node.exc.func if isinstance(node.exc, cst.Call) else node.exc, frame)
 
     def _rounds(self, node: cst.For | cst.CompFor | cst.While, frame: Frame) -> Iterator[object]:
         if isinstance(node, cst.While):
@@ -398,7 +410,7 @@ class DryRun(ABC):
         try:
             self._block(node.body, frame)
         except Raised as error:
-            handler = next((clause for clause in node.handlers if error.is_a(*_caught_kinds(clause.type, frame))), None)
+            handler = next((clause for clause in node.handlers if error.is_caught_by(clause.type, frame)), None)
             if handler is None:
                 raise
             if handler.name:
@@ -409,16 +421,16 @@ class DryRun(ABC):
             self._statement(node.orelse, frame)
 
     def _with(self, node: cst.With, frame: Frame) -> None:
-        suppressed: list[type[BaseException]] = []
+        suppressed: list[cst.BaseExpression] = []
         for item in node.items:
             if call := frame.model.call_to(item.item, "contextlib.suppress"):
-                suppressed += (kind for argument in call.node.args for kind in _caught_kinds(argument.value, frame))
+                suppressed += (argument.value for argument in call.node.args)
             else:
                 self.evaluate(item.item, frame)
         try:
             self._block(node.body, frame)
         except Raised as error:
-            if not error.is_a(*suppressed):
+            if not any(error.is_caught_by(kind, frame) for kind in suppressed):
                 raise
 
 
@@ -435,21 +447,11 @@ def _mangled(node: cst.Attribute, frame: Frame) -> str:
     return f"_{holder.name.value.lstrip('_')}{name}" if holder else name
 
 
-def _exception_kinds(node: cst.CSTNode, frame: Frame) -> list[type[BaseException]]:
-    """The builtin exceptions that a class is or derives from."""
+def _exception_named(node: cst.CSTNode, frame: Frame) -> Raised:
+    """An instance of a builtin exception, or of a class of the project's that derives from such."""
     cls = frame.model.classes.resolve(node)
     bases = [getattr(builtins, name.removeprefix("builtins."), None) for name in cls.outside_bases] if cls else []
     kinds = [base for base in bases if isinstance(base, type) and issubclass(base, BaseException)]
-    if not kinds or len(kinds) < len(bases):
+    if cls is None or not kinds or len(kinds) < len(bases):
         raise Unsure
-    return kinds
-
-
-def _caught_kinds(node: cst.CSTNode | None, frame: Frame) -> list[type[BaseException]]:
-    if node is None:
-        return [BaseException]
-    if isinstance(node, cst.Tuple):
-        return [kind for element in node.elements for kind in _caught_kinds(element.value, frame)]
-    if not (frame.model.names.qualified(node) or "").startswith("builtins."):
-        raise Unsure
-    return _exception_kinds(node, frame)
+    return Raised(*kinds, cls=None if cls.is_outside else cls)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from functools import cached_property
+from itertools import accumulate
 
 import libcst as cst
 
@@ -12,10 +13,22 @@ from torchlint.semantic.resolve.classes import Class
 from torchlint.syntax import nodes
 
 
+def is_within(qualified: str, packages: Collection[str]) -> bool:
+    """Whether a name is one of these, or lies inside one."""
+    return any(outer in packages for outer in accumulate(qualified.split("."), "{}.{}".format))
+
+
 class Layout:
     def __init__(self, model: SemanticModel, cls: Class) -> None:
         self.model = model
         self.cls = cls
+
+    @property
+    def intercepts_every_name(self) -> bool:
+        """Whether it is `__getattribute__` that answers for the names which an instance lacks."""
+        return self.cls.defines(pickling.GETATTRIBUTE) and not (
+            self.cls.defines(pickling.GETATTR) or self.cls.is_module
+        )
 
     def derives_from(self, bases: Collection[str]) -> bool:
         return not self.cls.outside_bases.isdisjoint(bases)
@@ -68,9 +81,15 @@ class Layout:
     @cached_property
     def may_have_unseen_hooks(self) -> bool:
         """Whether a base or a decorator that can't be read may give it some."""
-        from_torch = (base for base in self.cls.outside_bases if base.startswith("torch."))
-        if self.cls.has_unknown_base or not all(base.startswith(pickling.KNOWN_TORCH_BASES) for base in from_torch):
-            return True
+        return self.cls.has_unknown_base or self.is_likely_to_have_unseen_hooks
+
+    @cached_property
+    def is_likely_to_have_unseen_hooks(self) -> bool:
+        """Few of the libraries' classes have any, apart from modules and those that are listed."""
+        for base in self.cls.outside_bases:
+            is_unlisted = base.startswith("torch.") and not base.startswith(pickling.KNOWN_TORCH_BASES)
+            if not base or is_unlisted or is_within(base, pickling.HOOKED_BASES):
+                return True
         return any(
             not self._is_plain_decorator(model, decorator.decorator)
             for model, node in self.model.class_sources(self.cls)

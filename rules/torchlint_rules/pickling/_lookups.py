@@ -23,7 +23,8 @@ from torchlint_rules.pickling._instances import Layout
 
 _MOST_PATHS = 32
 _MOST_NESTED_LOOKUPS = 6
-_RAW_LOOKUPS = ("__getattribute__", "__getattr__")
+_RAW_LOOKUPS = (pickling.GETATTRIBUTE, pickling.GETATTR)
+_ALWAYS_THERE = ("__dict__", "__class__")
 
 
 class Part(Enum):
@@ -123,6 +124,8 @@ class _Lookup(DryRun):
         return Raised(AttributeError) if error.is_a(KeyError) and error.statement in self._patch.translated else error
 
     def attribute(self, owner: object, name: str) -> object:
+        if owner is Part.SELF and self._layout.intercepts_every_name:
+            return self._fall_back(name)
         if owner is Part.SELF:
             return self._unless(AttributeError, lambda: self._own(name), lambda: self._fall_back(name))
         if owner is Part.CLASS or (isinstance(owner, Named) and owner.qualified == self._cls.name):
@@ -239,9 +242,10 @@ class _Lookup(DryRun):
             raise Raised(AttributeError)
         if name in self._asking or len(self._asking) > _MOST_NESTED_LOOKUPS:
             raise Raised(RecursionError)
+        method = pickling.GETATTRIBUTE if self._layout.intercepts_every_name else pickling.GETATTR
         self._asking.append(name)
         try:
-            return self._call_own(Part.SELF, "__getattr__", [name])
+            return self._call_own(Part.SELF, method, [name])
         finally:
             self._asking.pop()
 
@@ -254,7 +258,7 @@ class _Lookup(DryRun):
 
     def _own(self, name: str) -> object:
         """The attribute, as `object.__getattribute__` finds it."""
-        if name in ("__dict__", "__class__"):
+        if name in _ALWAYS_THERE:
             return Part.INSTANCE_DICT if name == "__dict__" else Part.CLASS
         owner = self._cls.owner_of(name)
         if member := self._layout.member(owner, name):
@@ -314,7 +318,10 @@ class _Lookup(DryRun):
         """A method that none of the project's classes defines."""
         match name, arguments:
             case _, [str(key)] if name in _RAW_LOOKUPS:
-                self._note_read(None)
+                if self._layout.intercepts_every_name and self._is_asked(key) and key not in _ALWAYS_THERE:
+                    raise Raised(AttributeError)
+                if not self._layout.intercepts_every_name:
+                    self._note_read(None)
                 return self._own(key)
             case "__setattr__", [key, _]:
                 self._present.add(key)

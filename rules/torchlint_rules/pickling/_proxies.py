@@ -7,15 +7,18 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.api import SemanticModel, selectors
 from torchlint.knowledge import pickling
 from torchlint.knowledge.pickling import Copy
 from torchlint.semantic.index.scopes import Binding
 from torchlint.semantic.infer.values import Container, Instance, Primitive, Value
 from torchlint_rules.pickling._dry_run import Opaque
 from torchlint_rules.pickling._instances import Layout
-from torchlint_rules.pickling._lookups import Outcome, Patch, Question, outcomes
+from torchlint_rules.pickling._lookups import Outcome, Part, Patch, Question, outcomes
 
+PROXY_CLASSES = selectors.nodes_of(cst.ClassDef).when(
+    lambda model: model.tree.mentions(pickling.GETATTR) or model.tree.mentions(pickling.GETATTRIBUTE)
+)
 _ANY_MISSING_NAME = Question("no_such_name")
 _MOST_TRANSLATIONS = 4
 
@@ -30,21 +33,25 @@ class Failure(NamedTuple):
 
 @dataclass
 class Proxy:
-    """A class with a `__getattr__` of its own."""
+    """A class with a `__getattr__` of its own, or a `__getattribute__` that does the same job."""
 
     binding: Binding
     name: str
+    """With its class: `Batch.__getattr__`."""
     layout: Layout
 
     @property
     def place(self) -> cst.CSTNode:
-        """The word `__getattr__`."""
+        """The method's name."""
         return self.binding.node.name if isinstance(self.binding.node, cst.FunctionDef) else self.binding.node
 
     @cached_property
     def failures(self) -> list[Failure]:
         """What goes wrong, on every path, when an instance is copied or pickled."""
         if self.layout.has_reducer or (self.layout.cls.defines(*pickling.STREAM_METHODS) and self._is_wrapper):
+            return []
+        # One that hands out another object's class hands out its way of being pickled too.
+        if self.layout.intercepts_every_name and not self._finds(Question("__class__"), Part.CLASS):
             return []
         failures = []
         for question in self._questions():
@@ -82,7 +89,11 @@ class Proxy:
         patch = self._translations(Patch())
         if all(outcome.raises(BaseException) for outcome in self._run(_ANY_MISSING_NAME, patch)):
             return None
-        hooks = tuple(hook for hook in pickling.INSTANCE_HOOKS if not self.layout.has_hook(hook))
+        if self.layout.intercepts_every_name and not self._finds(Question("__dict__", True), Part.INSTANCE_DICT):
+            return None
+        hooks = tuple(
+            hook for hook in pickling.INSTANCE_HOOKS if any(hook == asked.name for asked in self._questions())
+        )
         store = self._refusable_store()
         # With only its store refused, a wrapper would hand out the wrapped object's hooks, and be copied as that.
         for refused in [store + hooks] if store and self._is_wrapper else [(), store, store + hooks]:
@@ -117,8 +128,13 @@ class Proxy:
     def _questions(self) -> Iterator[Question]:
         is_blank = not self.layout.derives_from(pickling.REBUILT_BY_CONSTRUCTOR)
         for question in Question(pickling.DEEPCOPY), Question(pickling.SETSTATE, is_blank), Question(pickling.GETSTATE):
-            if not self.layout.has_hook(question.name):
+            # `object` has this hook from Python 3.11, so `__getattribute__` finds it, and must not refuse it.
+            is_found = question.name == pickling.GETSTATE and self.layout.intercepts_every_name
+            if not is_found and not self.layout.has_hook(question.name):
                 yield question
+
+    def _finds(self, question: Question, part: Part) -> bool:
+        return all(outcome.answer is part for outcome in self._run(question))
 
     def _run(self, question: Question, patch: Patch | None = None) -> list[Outcome]:
         return outcomes(self.layout, question, patch or Patch())
@@ -127,9 +143,20 @@ class Proxy:
         if not _fails(question, outcome) or outcome.is_inherited:
             return False
         if self.layout.may_have_unseen_hooks:
-            return outcome.raises(KeyError) and not question.is_blank
+            return self._recurses_on_own_state(outcome) if question.is_blank else outcome.raises(KeyError)
         # An object that answers every name alike, such as a stub, is no proxy.
         return outcome.raises(RecursionError) or any(outcome.is_proxied for outcome in self._run(_ANY_MISSING_NAME))
+
+    def _recurses_on_own_state(self, outcome: Outcome) -> bool:
+        """Whatever a library's base has, it doesn't have the attribute that this class adds."""
+        tree = self.layout.model.tree
+        # A base that has a `__getattr__` to call is most often a module.
+        has_inherited_lookup = bool(tree.calls_named("__getattr__", self.binding.node))
+        return (
+            outcome.raises(RecursionError)
+            and any(self.layout.stored_values(outcome.first_read or ""))
+            and not (has_inherited_lookup or self.layout.is_likely_to_have_unseen_hooks)
+        )
 
     def _translations(self, patch: Patch) -> Patch:
         for _ in range(_MOST_TRANSLATIONS):
@@ -147,7 +174,12 @@ class Proxy:
     def _refusable_store(self) -> tuple[str, ...]:
         """The attribute that a blank instance recurses on, if `__getattr__` could never have supplied it."""
         store = self._run(Question(pickling.SETSTATE, is_blank=True))[0].first_read
-        if store is None or "__" in store or self.layout.has_hook(pickling.SETSTATE):
+        if (
+            store is None
+            or "__" in store
+            or self.layout.intercepts_every_name
+            or self.layout.has_hook(pickling.SETSTATE)
+        ):
             return ()
         again = self._run(Question(store, is_blank=True))
         return (
@@ -173,21 +205,20 @@ class Proxies:
         return self._by_class[id(node)]
 
     def _find(self, node: cst.ClassDef) -> Proxy | None:
-        bindings = self._model.scopes.inside(node).bindings.get("__getattr__")
-        if not bindings or self._is_for_typing(bindings[-1]) or self._only_raises(bindings[-1]):
-            return None
         cls = self._model.classes.of(node)
         layout = Layout(self._model, cls)
+        method = pickling.GETATTRIBUTE if layout.intercepts_every_name else pickling.GETATTR
+        bindings = self._model.scopes.inside(node).bindings.get(method)
+        if not bindings or self._is_for_typing(bindings[-1]) or self._only_raises(bindings[-1]):
+            return None
         if layout.derives_from(pickling.NEVER_COPIED):
             return None
         heirs = [] if layout.has_state else map(self._model.classes.of, self._model.tree.nodes(type(node)))
         # A mixin is judged by the classes that use it.
-        layouts = [
-            Layout(self._model, heir) for heir in heirs if heir is not cls and heir.owner_of("__getattr__") is cls
-        ]
+        layouts = [Layout(self._model, heir) for heir in heirs if heir is not cls and heir.owner_of(method) is cls]
         if not layouts or layout.derives_from(pickling.CONTAINERS):
             layouts.insert(0, layout)
-        proxies = [Proxy(bindings[-1], node.name.value, judged) for judged in layouts]
+        proxies = [Proxy(bindings[-1], f"{node.name.value}.{method}", judged) for judged in layouts]
         return next((proxy for proxy in proxies if proxy.failures), proxies[0])
 
     def _only_raises(self, binding: Binding) -> bool:

@@ -26,7 +26,9 @@ class ProxyFixes(Fixer):
         is_relied_on = (DEEPCOPY in patch.refused and proxy.may_forward_deep_copies) or (
             patch.translated and expects_key_error(self._model, proxy.layout.cls, node)
         )
-        return (Fix.unsafe if is_relied_on else Fix.safe)(f"Raise AttributeError {title}", *edits)
+        # What `__getattribute__` refuses is lost to subclasses too.
+        hides_hooks = patch.refused and proxy.layout.intercepts_every_name
+        return (Fix.unsafe if is_relied_on or hides_hooks else Fix.safe)(f"Raise AttributeError {title}", *edits)
 
     def _amend(self, function: cst.FunctionDef, patch: Patch) -> list[Edit] | None:
         name, unit = _asked_name(function), self._statements.indent_unit(function)
@@ -93,7 +95,9 @@ class ProxyFixes(Fixer):
         if LINE_END.search(result):
             return None
         body = _body(f"return {result}", name, patch, self._statements.indent_unit(statement))
-        edits = [self._edit.replace(statement, f"def __getattr__({own}, {name}):{self._indented(body, statement)}")]
+        edits = [
+            self._edit.replace(statement, f"def {proxy.binding.name}({own}, {name}):{self._indented(body, statement)}")
+        ]
         return _merged(edits + self._blank_lines_around(line))
 
     def _blank_lines_around(self, line: cst.SimpleStatementLine) -> list[Edit]:

@@ -1,7 +1,7 @@
 import libcst as cst
 
-from torchlint.api import Rule, Severity, selectors
-from torchlint_rules.pickling._proxies import Proxies
+from torchlint.api import Rule, Severity
+from torchlint_rules.pickling._proxies import PROXY_CLASSES, Proxies
 from torchlint_rules.pickling._proxy_fixes import ProxyFixes
 
 
@@ -64,7 +64,7 @@ class GetattrRaisesKeyError(Rule):
 
     code = "TL106"
     help = "Catch KeyError and raise AttributeError"
-    starts_from = selectors.nodes_of(cst.ClassDef).when(lambda model: model.tree.mentions("__getattr__"))
+    starts_from = PROXY_CLASSES
     severity = Severity.WARNING
 
     def visit_ClassDef(self, node: cst.ClassDef) -> None:
@@ -72,6 +72,6 @@ class GetattrRaisesKeyError(Rule):
         if proxy and not proxy.failures and proxy.leaks_key_error:
             self.report(
                 proxy.place,
-                f"`{proxy.name}.__getattr__` raises KeyError for a missing name, so `hasattr` fails on instances",
+                f"`{proxy.name}` raises KeyError for a missing name, so `hasattr` fails on instances",
                 self.model.analysis(ProxyFixes).repair(proxy),
             )

@@ -1,9 +1,9 @@
 import libcst as cst
 
-from torchlint.api import Rule, Severity, selectors
+from torchlint.api import Rule, Severity
 from torchlint.knowledge.pickling import Copy
 from torchlint_rules.pickling._copying import Copies
-from torchlint_rules.pickling._proxies import Proxies
+from torchlint_rules.pickling._proxies import PROXY_CLASSES, Proxies
 from torchlint_rules.pickling._proxy_fixes import ProxyFixes
 
 
@@ -24,7 +24,8 @@ class UnpicklableGetattrProxy(Rule):
     TypeError: 'NoneType' object is not callable
     ```
 
-    Catching KeyError doesn't stop the recursion, and nor does `name in self.data` or `hasattr(self.inner, name)`.
+    Catching KeyError doesn't stop the recursion, and nor does `name in self.data` or `hasattr(self.inner, name)`. A
+    `__getattribute__` that falls back on the instance's state fails in the same ways.
 
     It is an error when the file is seen to pickle or copy an instance, or to pass one to or from a loader's workers.
     Elsewhere it is a warning, as it is for a class that fails only up to Python 3.10.
@@ -60,7 +61,8 @@ class UnpicklableGetattrProxy(Rule):
 
     The rule follows the method for each name that pickle and copy ask for, so any guard that works counts, and so does
     an inherited hook, such as `nn.Module`'s `__setstate__`. A class that defines `__reduce__` is left to TL106. A
-    recursion that an unknown base may prevent is not reported, and nor is a stub that answers every name alike, or a
+    recursion is not reported under a base that is computed, or that comes from a library whose classes have hooks of their own, such as
+    NumPy or pydantic; any other library's base is taken to have none. Nor is a stub that answers every name alike, or a
     wrapper of a file.
 
     ## Fix safety
@@ -70,12 +72,13 @@ class UnpicklableGetattrProxy(Rule):
     `__reduce__` that calls the constructor does not.
 
     It is unsafe when the file may catch the KeyError of an attribute. It is also unsafe for a wrapper of what may be a
-    tensor or an array: a deep copy of that works already, and is a bare tensor or array until the fix.
+    tensor or an array: a deep copy of that works already, and is a bare tensor or array until the fix. And it
+    is unsafe in `__getattribute__`, which would refuse the hooks of a subclass too.
     """
 
     code = "TL102"
     help = "Raise AttributeError for a missing name and for the store's own name, or define `__reduce__`"
-    starts_from = selectors.nodes_of(cst.ClassDef).when(lambda model: model.tree.mentions("__getattr__"))
+    starts_from = PROXY_CLASSES
     severity = Severity.WARNING
 
     def visit_ClassDef(self, node: cst.ClassDef) -> None:
@@ -91,7 +94,7 @@ class UnpicklableGetattrProxy(Rule):
         copying = self.model.analysis(Copies).call_copying(proxy.layout.cls, broken)
         self.report(
             proxy.place,
-            f"`{proxy.name}.__getattr__` {cause}, so instances can't be {_effect(broken)}",
+            f"`{proxy.name}` {cause}, so instances can't be {_effect(broken)}",
             self.model.analysis(ProxyFixes).repair(proxy),
             *([self.related(copying, "an instance is pickled or copied here")] if copying else []),
             severity=Severity.ERROR if copying else None,
