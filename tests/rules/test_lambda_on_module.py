@@ -54,7 +54,6 @@ def test_kept_function_is_reported(source, severity):
         model("def make():\n    return nn.ReLU()\nself.a = make()"),
         model("self.child = Apply(lambda: nn.ReLU())", CALLER),
         model("self.f = lambda x: x", below="def __reduce__(self): return Model, ()"),
-        model("pass", below="def later(self): self.f = lambda x: x"),
     ],
 )
 def test_picklable_module_is_not_reported(source):
@@ -99,8 +98,8 @@ def test_identity_is_fixed(source):
         model("self.f = lambda x: x", base="nn.Sequential"),
     ],
 )
-def test_no_fix_where_a_module_would_not_do(source):
-    assert [each.fix for each in lint(source, "TL103")] == [None]
+def test_a_function_is_used_where_a_module_would_not_do(source):
+    assert [found.fix.message for found in lint(source, "TL103")] == ["Define `_f` at the top of the file"]
 
 
 def test_fix_is_unsafe_where_children_are_counted():

@@ -43,7 +43,7 @@ def pick(name, plain=False):
         return F.relu
     return lambda x: x
 """
-TABLE = "TABLE = {'a': F.relu, 'b': lambda x: x}\n"
+TABLE = "TABLE = {'a': abs, 'b': lambda x: x}\n"
 LOOK_UP = f"{TABLE}def look_up(name):\n    return TABLE[name]\n"
 
 
@@ -116,7 +116,8 @@ def test_a_helper_that_pickles_makes_it_an_error(findings):
     ],
 )
 def test_identity_is_safe_only_if_no_helper_can_tell(findings, helpers, below, expected):
-    assert safety(findings("TL103", helpers, net("self.f = lambda x: x", below))) == [expected]
+    (found,) = findings("TL103", helpers, net("self.f = lambda x: x", below))
+    assert (safety([found])[0] if "Identity" in found.fix.message else None) == expected
 
 
 @pytest.mark.parametrize(

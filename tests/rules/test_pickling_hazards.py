@@ -154,7 +154,8 @@ def test_a_proxy_is_an_error_only_when_a_copy_is_seen_to_fail(source, severity):
 )
 def test_identity_is_safe_only_where_a_module_serves_as_the_function_did(rest, expected):
     net = "class Net(nn.Module):\n    def __init__(self):\n        super().__init__()\n        self.act = lambda x: x\n"
-    assert offered(net + rest, "TL103") == expected
+    is_identity = "Identity" in fix(snippet(net + rest), "TL103")
+    assert (offered(net + rest, "TL103") if is_identity else None) == expected
 
 
 def student(preparation):

@@ -7,6 +7,8 @@ from torchlint.knowledge.tables import names
 
 class Copy(Enum):
     PICKLE = auto()
+    BY_WORKERS = auto()
+    """Pickled where a loader's workers are spawned, as they are on Windows and macOS, and from Python 3.14."""
     DEEP = auto()
     SHALLOW = auto()
 
@@ -14,7 +16,6 @@ class Copy(Enum):
 COPIERS: dict[str, tuple[Copy, str, int]] = {
     **dict.fromkeys(names("pickle.dump pickle.dumps torch.save"), (Copy.PICKLE, "obj", 0)),
     "joblib.dump": (Copy.PICKLE, "value", 0),
-    "torch.multiprocessing.spawn": (Copy.PICKLE, "args", 1),
     "copy.copy": (Copy.SHALLOW, "x", 0),
     "copy.deepcopy": (Copy.DEEP, "x", 0),
     "torch.optim.swa_utils.AveragedModel": (Copy.DEEP, "model", 0),
@@ -22,7 +23,25 @@ COPIERS: dict[str, tuple[Copy, str, int]] = {
     "torch.nn.TransformerDecoder": (Copy.DEEP, "decoder_layer", 0),
 }
 """Callables that copy an argument, with its keyword and position."""
-LOADER = "torch.utils.data.DataLoader"
+LOADERS = names(
+    """torch.utils.data.DataLoader torchdata.stateful_dataloader.StatefulDataLoader webdataset.WebLoader
+    monai.data.DataLoader"""
+)
+SPAWNERS = names("spawn start_processes", "torch.multiprocessing.") | {
+    "torch_xla.distributed.xla_multiprocessing.spawn"
+}
+"""They pickle a function and its arguments, unless they are told to fork."""
+_MULTIPROCESSING = ("multiprocessing.", "torch.multiprocessing.")
+CONTEXT_GETTERS = frozenset(f"{package}get_context" for package in _MULTIPROCESSING)
+START_METHOD_SETTERS = frozenset(f"{package}set_start_method" for package in _MULTIPROCESSING)
+PROCESSES = frozenset(f"{package}Process" for package in _MULTIPROCESSING)
+POOLS = frozenset(f"{package}{pool}" for package in _MULTIPROCESSING for pool in ("Pool", "pool.Pool")) | names(
+    "ProcessPoolExecutor process.ProcessPoolExecutor", "concurrent.futures."
+)
+POOL_METHODS = names("apply apply_async map map_async starmap starmap_async imap imap_unordered submit")
+"""They pickle their arguments under any start method."""
+POOL_CALLBACKS = names("callback error_callback")
+SPAWNING_METHODS = ("spawn", "forkserver")
 
 DEEPCOPY, GETSTATE, SETSTATE = "__deepcopy__", "__getstate__", "__setstate__"
 INSTANCE_HOOKS = (GETSTATE, SETSTATE, DEEPCOPY)
@@ -79,12 +98,53 @@ CALLERS = names("builtins.map builtins.callable torch.utils.checkpoint.checkpoin
 """Functions that need no more of an argument than that it can be called."""
 SCALARS = names("int float bool str", "builtins.")
 INSPECTORS = names("isinstance type hasattr getattr", "builtins.")
+COMPILERS = names("script trace", "torch.jit.")
 SCRIPT_ONLY_ATTRIBUTES = names(
     "graph inlined_graph graph_for code schema save save_to_buffer name qualified_name get_debug_state"
 )
 """What a scripted function has and a plain one lacks."""
+ACTIVATIONS = names("relu gelu silu elu selu mish tanh sigmoid softplus leaky_relu leakyrelu")
 TENSOR_BUILTINS = names("sum round any all", "builtins.")
 """Those that TorchScript turns into torch's operation of the same name."""
 SCRIPT_IF_TRACING_SINCE = (1, 8)
-KEEPING_CLASSES = names("torch.utils.data.DataLoader torchvision.transforms.Lambda torchvision.transforms.Compose")
-"""Outside classes, other than modules, that store the callables that they are given and are sent to workers."""
+
+DATA_PACKAGES = names(
+    """torch.utils.data torchvision.datasets torchvision.transforms torchaudio.datasets torchdata torch_geometric.data
+    torch_geometric.datasets torch_geometric.transforms monai.data monai.transforms albumentations webdataset"""
+)
+"""Their classes store the callables that they are given, and are sent to a loader's workers."""
+KEEPING_LAYERS = names("Transformer TransformerEncoderLayer TransformerDecoderLayer", "torch.nn.") | names(
+    "torch.nn.TripletMarginWithDistanceLoss"
+)
+"""torch's modules that store a function."""
+HOOK_REGISTRARS = names(
+    """register_forward_hook register_forward_pre_hook register_backward_hook register_full_backward_hook
+    register_full_backward_pre_hook register_state_dict_pre_hook register_state_dict_post_hook
+    register_load_state_dict_pre_hook register_load_state_dict_post_hook _register_state_dict_hook
+    _register_load_state_dict_pre_hook"""
+)
+"""A module keeps what these methods are given."""
+
+WEAK_REFERENCE, OPEN_HANDLE = "a weak reference", "an open handle"
+UNPICKLABLE_RESULTS = {
+    **dict.fromkeys(names("ref WeakMethod WeakKeyDictionary WeakValueDictionary", "weakref."), WEAK_REFERENCE),
+    **dict.fromkeys(
+        names(
+            """builtins.open io.open codecs.open gzip.open bz2.open lzma.open tarfile.open zipfile.ZipFile mmap.mmap
+            sqlite3.connect socket.socket lmdb.open lmdb.Environment h5py.File tables.open_file"""
+        ),
+        OPEN_HANDLE,
+    ),
+    **dict.fromkeys(names("Lock RLock", "threading."), "a thread lock"),
+    "threading.local": "thread-local storage",
+    "types.MappingProxyType": "a mapping proxy",
+}
+"""Calls whose result can't be pickled, with what that is."""
+CACHES = names("lru_cache cache", "functools.")
+DICT_VIEWS = names("keys values items")
+ENUMS = names("Enum IntEnum StrEnum Flag IntFlag", "enum.")
+CLASS_FACTORIES = ENUMS | names("collections.namedtuple typing.NamedTuple")
+"""They make a class, whose name is their first argument."""
+CONSUMERS = names("list tuple set sorted sum min max any all len next zip enumerate", "builtins.")
+"""They keep nothing of an iterable but its items, or are themselves used up at once."""
+GRADIENT_SWITCHES = names("no_grad inference_mode set_grad_enabled")

@@ -77,3 +77,23 @@ def _operation(call: cst.Call) -> str:
     name = (nodes.last_name(call.func) or "").removesuffix("_")
     is_of_two_tensors = len(call.args) == 2 and not call.args[1].keyword and nodes.literal(call.args[1].value) is ...
     return "maximum" if name in ("max", "min") and is_of_two_tensors else name
+
+
+def stands_among_activations(model: SemanticModel, function: cst.Lambda) -> bool:
+    """Whether a table or a function that looks up activations by name has this lambda as one of its answers."""
+    if len(nodes.parameters(function)) != 1 or model.values.of(function.body).is_module:
+        return False
+    parent, around = model.tree.parent(function), model.scopes.function_around(function)
+    table = model.tree.parent(parent) if isinstance(parent, cst.DictElement) else None
+    if isinstance(table, cst.Dict):
+        alternatives: Sequence[cst.BaseExpression | None] = [element.value for element in table.elements]
+    else:
+        alternatives = model.calls.returns(around) if isinstance(parent, cst.Return) and around else []
+    return any(_is_torchs_activation(model, alternative) for alternative in alternatives if alternative)
+
+
+def _is_torchs_activation(model: SemanticModel, node: cst.BaseExpression) -> bool:
+    qualified = model.names.qualified(node.func if isinstance(node, cst.Call) else node) or ""
+    name = qualified.rpartition(".")[2]
+    is_ready_to_call = name[:1].isupper() == isinstance(node, cst.Call)
+    return qualified.startswith("torch.") and is_ready_to_call and name.lower() in pickling.ACTIVATIONS

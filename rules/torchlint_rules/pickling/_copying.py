@@ -1,24 +1,16 @@
 """The places where a file is seen to pickle or copy the instances of a class, itself or through a helper."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from functools import cached_property
-from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.api import CallSite, SemanticModel
-from torchlint.knowledge import pickling
+from torchlint.api import SemanticModel
 from torchlint.knowledge.pickling import Copy
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.resolve.classes import Class
-from torchlint.semantic.resolve.functions import method_of
 from torchlint.semantic.summaries.parts import classes_of, holds_instance
-
-
-class _Copying(NamedTuple):
-    call: cst.Call
-    kind: Copy
-    subject: cst.BaseExpression
+from torchlint_rules.pickling._copiers import Copying, copied_by
 
 
 class Copies:
@@ -36,7 +28,7 @@ class Copies:
         for place in self.instances_elsewhere(cls):
             home = self._model.file_of(place.node)
             given_to = home.tree.call_given(place.node)
-            for call, kind, subject in _copied_by(home, given_to) if given_to else ():
+            for call, kind, subject in copied_by(home, given_to) if given_to else ():
                 if kind in kinds and subject is place.node and not (kind is Copy.SHALLOW and place.path):
                     return call
         return None
@@ -51,28 +43,5 @@ class Copies:
         return self._exported[cls]
 
     @cached_property
-    def _in_this_file(self) -> list[_Copying]:
-        return [copying for call in self._model.tree.nodes(cst.Call) for copying in _copied_by(self._model, call)]
-
-
-def _copied_by(model: SemanticModel, call: cst.Call) -> Iterator[_Copying]:
-    if site := model.call_to(call, pickling.COPIERS):
-        kind, keyword, position = pickling.COPIERS[site.qualified]
-        if subject := site.value(keyword, position):
-            yield _Copying(call, kind, subject)
-    elif loader := model.call_to(call, pickling.LOADER):
-        workers = loader.value("num_workers", 5)
-        if workers is not None and model.values.of(workers).literal != 0:
-            yield from (_Copying(call, Copy.PICKLE, sent) for sent in _sent_between_processes(model, loader))
-
-
-def _sent_between_processes(model: SemanticModel, loader: CallSite) -> Iterator[cst.BaseExpression]:
-    """The dataset, which a spawned worker gets, and the samples and batches that any worker sends back."""
-    dataset, collate = loader.value("dataset", 0), loader.value("collate_fn", 6)
-    producers = list(model.calls.targets(collate).all) if collate else []
-    if dataset:
-        yield dataset
-        if collate is None:
-            producers += filter(None, (method_of(model, cls, "__getitem__") for cls in classes_of(model, dataset)))
-    for producer in producers:
-        yield from filter(None, model.file_of(producer.function).calls.returns(producer.function))
+    def _in_this_file(self) -> list[Copying]:
+        return [copying for call in self._model.tree.nodes(cst.Call) for copying in copied_by(self._model, call)]

@@ -15,16 +15,21 @@ import libcst as cst
 
 from torchlint.api import SemanticModel
 from torchlint.knowledge import flows, pickling
+from torchlint.knowledge.pickling import Copy
 from torchlint.semantic.dataflow.search import Options, Place, Search
 from torchlint.semantic.index.scopes import Binding, BindingKind
 from torchlint.semantic.index.writes import Key, KeyKind, writes_of
 from torchlint.semantic.resolve.classes import Class
 from torchlint.semantic.resolve.functions import named_class
 from torchlint.syntax import nodes
+from torchlint_rules.pickling._copiers import Copying, copying_of
+from torchlint_rules.pickling._datasets import builds_data_pipeline
+from torchlint_rules.pickling._instances import is_within
 
 Start = cst.BaseExpression | cst.FunctionDef | Place
 
 INSIDE_A_LIBRARY_OBJECT = (Key(KeyKind.FIELD, "<private>"),)
+_IN_A_PARTIAL = (Key(KeyKind.FIELD),)
 
 
 def follow_function(
@@ -52,14 +57,19 @@ def _into_library_call(model: SemanticModel, place: Place) -> Iterator[Place]:
     home = model.file_of(place.node)
     call = home.tree.call_given(place.node)
     if call is None:
-        return
-    if home.call_to(call, "copy.deepcopy"):  # It shares functions.
+        method = home.tree.method_call_on(place.node) if place.path == INSIDE_A_LIBRARY_OBJECT else None
+        yield from [place.then(method[1])] if method and builds_data_pipeline(home, method[1]) else ()
+    elif home.call_to(call, "copy.deepcopy"):  # It shares functions.
         yield place.then(call)
     elif field := home.call_to(call, pickling.FIELD_SPECIFIERS):
         yield from [place.then(call)] if field.value("default") is place.node else ()
     elif home.call_to(call, "collections.defaultdict"):
         yield from [place.then(call, INSIDE_A_LIBRARY_OBJECT)] if call.args[0].value is place.node else ()
-    elif is_in_an_object(place) and not home.calls.callees(call).all and home.values.of(call).is_module:
+    elif (
+        builds_data_pipeline(home, call)
+        or home.call_to(call, pickling.KEEPING_LAYERS)
+        or (is_in_an_object(place) and not home.calls.callees(call).all and home.values.of(call).is_module)
+    ):
         yield place.then(call, INSIDE_A_LIBRARY_OBJECT)
 
 
@@ -99,9 +109,16 @@ class Escapes:
         return next(iter(kept), None)
 
     @cached_property
+    def copying(self) -> Copying | None:
+        """A call that pickles or deep-copies the function, or a container of it."""
+        loose = (place for place in self.places if not is_in_an_object(place) or place.path == _IN_A_PARTIAL)
+        copyings = (copying_of(self._model, place.node) for place in loose)
+        return next((found for found in copyings if found and found.kind in (Copy.PICKLE, Copy.DEEP)), None)
+
+    @cached_property
     def calls(self) -> list[cst.Call]:
         """The calls of the function, or of a `functools.partial` of it."""
-        callables = (place.node for place in self.places if place.path in ((), (Key(KeyKind.FIELD),)))
+        callables = (place.node for place in self.places if place.path in ((), _IN_A_PARTIAL))
         return [call for node in callables if (call := self._model.file_of(node).tree.call_of(node))]
 
     @cached_property
@@ -205,7 +222,7 @@ class Escapes:
         if nodes.last_name(call.func) == "__init__":
             return True
         cls = home.classes.resolve(call.func)
-        return cls is not None and (cls.is_module or not cls.is_outside or cls.name in pickling.KEEPING_CLASSES)
+        return cls is not None and (cls.is_module or not cls.is_outside or is_within(cls.name, pickling.DATA_PACKAGES))
 
     def _tables(self) -> list[Place]:
         variables = (

@@ -15,14 +15,18 @@ from functools import cached_property
 import libcst as cst
 
 from torchlint.api import SemanticModel
-from torchlint.knowledge import layers
+from torchlint.knowledge import layers, pickling
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import BindingKind
 from torchlint.semantic.resolve.functions import named_class
 from torchlint.semantic.resolve.names import IN_FILE
 from torchlint.semantic.summaries.results import Produced
+from torchlint.summaries import CLOSURE
 from torchlint_rules.pickling._escapes import INSIDE_A_LIBRARY_OBJECT
+from torchlint_rules.pickling._members import member_made_by
 from torchlint_rules.pickling._mentions import Mentions
+
+_MAKERS = frozenset({CLOSURE, *pickling.COMPILERS, *pickling.UNPICKLABLE_RESULTS, *pickling.CACHES})
 
 
 class ImportedValues:
@@ -35,20 +39,23 @@ class ImportedValues:
         calls = self._model.tree.nodes(cst.Call) if wanted else ()
         return [call for call in calls if self._scope_of(call) in wanted and self._imported_name(call.func)]
 
-    def arrivals(self, makers: frozenset[str]) -> Iterator[Produced]:
-        """Those that are kept or passed on, from code that mentions a maker. An imported `def` is its own source."""
-        mentions, barren = Mentions(self._model, makers), set[str]()
-        for entrance, name in self._entrances:
-            if name not in barren and mentions.leads_to_a_maker(name):
-                made = [made for made in self._arrivals_at(entrance) if self._is_made_by(made.source.node, makers)]
-                barren.update(() if made else [name])
-                yield from made
-
-    def _is_made_by(self, source: cst.BaseExpression, makers: frozenset[str]) -> bool:
-        home = self._model.file_of(source)
-        return isinstance(source, cst.Lambda) or bool(home.call_to(source, makers) or function_defined_by(home, source))
-
     @cached_property
+    def arrivals(self) -> list[Produced]:
+        """The functions and unpicklable objects that are kept or passed on. An imported `def` is its own source."""
+        mentions, barren, found = Mentions(self._model, _MAKERS), set[str](), []
+        for entrance, name in self._entrances():
+            if name not in barren and mentions.leads_to_a_maker(name):
+                made = [made for made in self._arrivals_at(entrance) if self._may_be_unpicklable(made.source.node)]
+                barren.update(() if made else [name])
+                found += made
+        return found
+
+    def _may_be_unpicklable(self, source: cst.BaseExpression) -> bool:
+        home = self._model.file_of(source)
+        if isinstance(source, cst.Call):
+            return bool(home.call_to(source, pickling.COMPILERS) or member_made_by(home, source))
+        return isinstance(source, cst.Lambda) or function_defined_by(home, source) is not None
+
     def _entrances(self) -> list[tuple[cst.BaseExpression, str]]:
         """Each with the qualified name of what is read or called."""
         calls = filter(self._is_used, self.calls_in(self._constructing_code()))

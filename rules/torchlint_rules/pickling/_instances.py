@@ -12,6 +12,8 @@ from torchlint.semantic.index.scopes import Binding
 from torchlint.semantic.resolve.classes import Class
 from torchlint.syntax import nodes
 
+_PLAIN_STATE_CALLS = ("copy", "dict", "pop")
+
 
 def is_within(qualified: str, packages: Collection[str]) -> bool:
     """Whether a name is one of these, or lies inside one."""
@@ -72,6 +74,13 @@ class Layout:
             named and self.model.classes.resolve(named) is self.cls for named in registered
         )
 
+    def may_drop(self, attribute: str | None) -> bool:
+        """Whether it may be pickled without the attribute. A `__getstate__` that just drops others keeps it."""
+        if self.has_reducer:
+            return True
+        hooks = (self.member(owner, pickling.GETSTATE) for owner in self.cls.mro if pickling.GETSTATE in owner.members)
+        return any(hook is None or attribute is None or not _keeps(hook[0], hook[1].node, attribute) for hook in hooks)
+
     def is_set_by_new(self, name: str) -> bool:
         """Whether even a blank instance has the attribute."""
         member = self.member(self.cls.owner_of("__new__"), "__new__")
@@ -122,3 +131,16 @@ class Layout:
             # A frozen dataclass with slots gets state methods.
             return call.omits("slots") or call.omits("frozen")
         return model.names.qualified(decorator) in pickling.PLAIN_CLASS_DECORATORS
+
+
+def _keeps(model: SemanticModel, getstate: cst.CSTNode, attribute: str) -> bool:
+    """Whether it starts from the instance's dict, and has no way to get at the attribute."""
+    tree = model.tree
+    words = {*(name.value for name in tree.nodes(cst.Name, getstate))}
+    words.update(nodes.string_value(text) or "" for text in tree.nodes(cst.SimpleString, getstate))
+    takes_all = any(
+        not isinstance(tree.parent(read), cst.Subscript) for read in tree.attributes_named("__dict__", getstate)
+    )
+    is_plain = all(nodes.last_name(call.func) in _PLAIN_STATE_CALLS for call in tree.nodes(cst.Call, getstate))
+    has_loop = any(tree.nodes(loop, getstate) for loop in (cst.For, cst.CompFor, cst.While))
+    return takes_all and is_plain and not has_loop and attribute not in words and not attribute.startswith("__")

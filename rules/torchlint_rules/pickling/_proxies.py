@@ -80,7 +80,7 @@ class Proxy:
     def broken_copies(self) -> list[Copy]:
         """The ways of copying that fail on every Python."""
         hooks = {failure.hook for failure in self.failures}
-        kinds = [Copy.PICKLE, Copy.SHALLOW] if pickling.SETSTATE in hooks else []
+        kinds = [Copy.PICKLE, Copy.BY_WORKERS, Copy.SHALLOW] if pickling.SETSTATE in hooks else []
         is_deep_broken = pickling.DEEPCOPY in hooks or (kinds and not self.may_forward_deep_copies)
         return [*kinds, Copy.DEEP] if is_deep_broken else kinds
 

@@ -22,7 +22,6 @@ from torchlint_rules.pickling._escapes import Escapes, follow_function
 from torchlint_rules.pickling._imported import function_defined_by
 
 _SCRIPT, _TRACE = "torch.jit.script", "torch.jit.trace"
-COMPILERS = frozenset({_SCRIPT, _TRACE})
 _NEEDS_SCRIPT = names("jit.save jit.freeze", "torch.") | pickling.INSPECTORS
 
 
@@ -64,7 +63,7 @@ class Scripted:
 
     @property
     def is_reported(self) -> bool:
-        return self.escapes.keeper is not None or self.is_offered_as_activation
+        return bool(self.escapes.keeper or self.escapes.copying) or self.is_offered_as_activation
 
     @property
     def is_offered_as_activation(self) -> bool:
@@ -187,7 +186,7 @@ def scripted_by(model: SemanticModel, site: cst.CSTNode, frame: Frame | None = N
         if not isinstance(function, cst.FunctionDef) or not home.names.refers_to(site.decorator, _SCRIPT):
             return None
         return Scripted(home, site, None, function) if _is_global(home, function) else None
-    call = home.call_to(site, COMPILERS)
+    call = home.call_to(site, pickling.COMPILERS)
     argument = call.value("obj" if call.qualified == _SCRIPT else "func", 0) if call else None
     if call is None or argument is None:
         return None

@@ -1,13 +1,13 @@
 import libcst as cst
 
 from torchlint.api import Fix, Related, Rule, Severity, selectors
-from torchlint.knowledge.pickling import Copy
+from torchlint.knowledge.pickling import COMPILERS, Copy
 from torchlint.semantic.summaries.results import Produced
 from torchlint_rules.pickling._copying import Copies
 from torchlint_rules.pickling._escapes import Escapes, follow_function
 from torchlint_rules.pickling._feasibility import is_feasible
 from torchlint_rules.pickling._imported import ImportedValues, flow_path, function_defined_by
-from torchlint_rules.pickling._scripting import COMPILERS, Scripted, scripted_by
+from torchlint_rules.pickling._scripting import Scripted, scripted_by
 from torchlint_rules.pickling._scripting_fixes import ScriptingFixes
 
 _FAILURE = "can't be pickled or copied"
@@ -30,7 +30,7 @@ class ScriptedActivation(Rule):
     It is reported when the file stores the function: on an instance, in a table, or through a default or a
     constructor's argument. That goes for a traced function too. So is a scripted activation that the file offers to
     others, because the table that holds it is often in another file. It is an error when the file is seen to pickle or
-    copy an object that holds the function, and a warning elsewhere.
+    copy the function or an object that holds it, or to give it to a process pool, and a warning elsewhere.
 
     A function that another file scripts, and that isn't reported there, is reported where it enters the file that
     stores it, with no fix.
@@ -88,12 +88,12 @@ class ScriptedActivation(Rule):
 
     def leave_Module(self, original_node: cst.Module) -> None:
         reported: set[cst.CSTNode] = set()
-        for made in self.model.analysis(ImportedValues).arrivals(COMPILERS) if self.model.uses_torch else ():
+        for made in self.model.analysis(ImportedValues).arrivals if self.model.uses_torch else ():
             scripted = self._scripted_elsewhere(made)
             if scripted is None or scripted.function in reported or not is_feasible(self.model, flow_path(made)):
                 continue
             escapes = Escapes(self.model, follow_function(self.model, made.start))
-            if escapes.keeper:
+            if escapes.keeper or escapes.copying:
                 reported.add(scripted.function)
                 origin = self.related(scripted.site, "it is compiled here")
                 self._report_stored(made.start.node, scripted, escapes, None, origin)
@@ -110,7 +110,7 @@ class ScriptedActivation(Rule):
         scripted = scripted_by(self.model, site)
         if scripted is None or not scripted.is_reported:
             return
-        is_stored = scripted.escapes.keeper is not None
+        is_stored = bool(scripted.escapes.keeper or scripted.escapes.copying)
         fix = self.model.analysis(ScriptingFixes).unscript(scripted, is_stored=is_stored)
         if is_stored:
             self._report_stored(site, scripted, scripted.escapes, fix)
@@ -120,10 +120,19 @@ class ScriptedActivation(Rule):
     def _report_stored(
         self, place: cst.CSTNode, scripted: Scripted, escapes: Escapes, fix: Fix | None, *related: Related
     ) -> None:
-        assert escapes.keeper is not None
+        if escapes.keeper is None:
+            assert escapes.copying is not None
+            copied = self.related(escapes.copying.call, "it is pickled or copied here")
+            self.report(
+                place, f"{_subject(scripted)}, so it {_FAILURE}", fix, *related, copied, severity=Severity.ERROR
+            )
+            return
         copies = self.model.analysis(Copies)
-        copyings = (copies.call_copying(holder, (Copy.PICKLE, Copy.DEEP)) for holder in escapes.holder_classes())
-        copying = next(filter(None, copyings), None)
+        copyings = (
+            copies.call_copying(holder, (Copy.PICKLE, Copy.BY_WORKERS, Copy.DEEP))
+            for holder in escapes.holder_classes()
+        )
+        copying = escapes.copying.call if escapes.copying else next(filter(None, copyings), None)
         self.report(
             place,
             f"{_subject(scripted)}, so a model that holds it {_FAILURE}",

@@ -60,10 +60,11 @@ class UnpicklableGetattrProxy(Rule):
     ## Not reported
 
     The rule follows the method for each name that pickle and copy ask for, so any guard that works counts, and so does
-    an inherited hook, such as `nn.Module`'s `__setstate__`. A class that defines `__reduce__` is left to TL106. A
-    recursion is not reported under a base that is computed, or that comes from a library whose classes have hooks of their own, such as
-    NumPy or pydantic; any other library's base is taken to have none. Nor is a stub that answers every name alike, or a
-    wrapper of a file.
+    an inherited hook, such as `nn.Module`'s `__setstate__`. A class that defines `__reduce__` is left to TL106. A stub
+    that answers every name alike is not reported, and nor is a wrapper of a file.
+
+    A library's base class is taken to have no hooks. The exceptions, under which a recursion is not reported, are a
+    base that is computed, and those of libraries that are known to have some, such as NumPy, pandas and pydantic.
 
     ## Fix safety
 

@@ -1,0 +1,54 @@
+"""Puts into words what becomes of a value that can't be pickled, for TL103 and TL107."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import libcst as cst
+
+from torchlint.api import CallSite, SemanticModel, Severity
+from torchlint.knowledge.pickling import Copy
+from torchlint_rules.pickling._copying import Copies
+from torchlint_rules.pickling._holders import Holders, Kept
+
+
+class Verdict(NamedTuple):
+    statement: cst.CSTNode
+    """In the linted file."""
+    message: str
+    copying: cst.Call | None = None
+    """A call, in any file, at which it fails or may."""
+    severity: Severity = Severity.WARNING
+    kept: Kept | None = None
+
+
+def verdicts(model: SemanticModel, holders: Holders, noun: str, *, breaks_copies: bool = False) -> Iterator[Verdict]:
+    """Those of the classes that keep the value. If there are none, that of the code which hands it on."""
+    failure = "pickled or copied" if breaks_copies else "pickled"
+    for kept in holders.kept:
+        cls = kept.method.owner
+        message = f"`{kept.target}` holds {noun}, so `{cls.short_name}` can't be {failure}"
+        yield judged(model, kept, message, (Copy.PICKLE, Copy.DEEP) if breaks_copies else (Copy.PICKLE,))
+    if holders.kept:
+        return
+    if holders.sent:
+        (call, kind, _), here = holders.sent
+        statement, callee = model.tree.statement_of(here), CallSite(call).name
+        if kind is Copy.PICKLE:
+            yield Verdict(statement, f"`{callee}` fails to pickle {noun}", call, Severity.ERROR)
+        else:
+            yield Verdict(statement, f"`{callee}` can't send {noun} to workers that are spawned", call)
+    elif patched := holders.patched:
+        message = f"`{model.tree.text(patched)}` becomes {noun}, so the module can't be {failure}"
+        yield Verdict(model.tree.statement_of(patched), message)
+    elif built := holders.built:
+        yield Verdict(
+            model.tree.statement_of(built), f"This `{CallSite(built).name}` holds {noun}, so it can't be {failure}"
+        )
+
+
+def judged(model: SemanticModel, kept: Kept, message: str, failing: tuple[Copy, ...]) -> Verdict:
+    """It is an error if every instance has the value, and one is seen to be copied in a way that fails."""
+    copies, cls = model.analysis(Copies), kept.method.owner
+    copying = copies.call_copying(cls, failing)
+    severity = Severity.ERROR if copying and kept.is_from_the_start else Severity.WARNING
+    return Verdict(kept.statement, message, copying or copies.call_copying(cls, [Copy.BY_WORKERS]), severity, kept)
