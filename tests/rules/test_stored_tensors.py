@@ -18,6 +18,8 @@ def module(init, forward="x + self.t", more="", base="nn.Module"):
     "source",
     [
         module("self.t = torch.ones(n)"),
+        module("self.t = torch.ones(n, device=device)"),
+        module("self.t = torch.ones(n).to(device)"),
         module("self.t = torch.arange(n).float().view(1, -1) / n", "x * self.t[:, :2]"),
         module("self.t = torch.eye(n)", "torch.matmul(x, self.t)"),
         module(
@@ -47,8 +49,6 @@ def test_reported(source):
         module("self.t = torch.tensor(2.0)"),
         module("self.t = torch.arange(n)", "x[self.t]"),
         module("self.t = torch.ones(1)", "x * self.t.item()"),
-        module("self.t = torch.ones(n, device=device)"),
-        module("self.t = torch.ones(n).to(device)"),
         module("self.t = torch.ones(n)\nself.t = self.t.to(device)"),
         module("self.t = torch.ones(n)\nself.t = nn.Parameter(self.t)"),
         module("self.t = nn.Parameter(torch.ones(n, requires_grad=True))"),
@@ -114,3 +114,42 @@ OPTIONAL_WEIGHT = (
 def test_a_stand_in_for_an_optional_weight_counts_only_where_it_is_used(forward, count):
     helper = "def shift(x, bias):\n    if bias.requires_grad:\n        return x + bias\n    return x"
     assert len(lint(module(OPTIONAL_WEIGHT, forward, helper), "TL203")) == count
+
+
+@pytest.mark.parametrize(
+    ("init", "forward", "count"),
+    [
+        ("self.t = torch.cdist(n, n)", "x + self.t", 1),
+        ("self.register_buffer('b', torch.ones(3))\nself.t = self.b * 2", "x + self.t", 1),
+        ("self.t = [torch.ones(3) for _ in range(n)]", "x + self.t[0]", 1),
+        ("self.t = n", "x + self.t", 0),
+        ("self.device = device\nself.t = torch.ones(n, device=device)", "x + self.t", 0),
+        ("self.t = torch.ones(n, device=DEVICE)", "x + self.t", 0),
+        ("self.f = nn.Linear(n, n).to(device)\nself.t = torch.ones(n, device=device)", "x + self.t", 0),
+        ("self.add_state('t', 0)\nself.t = torch.ones(n)", "x + self.t", 0),
+    ],
+)
+def test_what_a_constructor_derives_or_places(init, forward, count):
+    assert len(lint(module(init, forward), "TL203")) == count
+
+
+def cache(test, more=""):
+    filling = f"    def get(self, x):\n        if {test}:\n            self.size = x.size(0)\n"
+    filling += "            self.t = torch.ones(x.size(0), device=x.device)\n        return self.t\n"
+    return module("self.t = None\nself.size = 0", "x + self.get(x)", filling + more)
+
+
+@pytest.mark.parametrize(
+    ("source", "count"),
+    [
+        (cache("self.t is None"), 1),
+        (cache("self.size != x.size(0)"), 1),
+        (cache("not hasattr(self, 't')"), 1),
+        (cache("self.t is None or self.t.device != x.device"), 0),
+        (cache("self.training"), 0),
+        (cache("self.t is None", "    def reset(self):\n        self.t = None"), 0),
+        (cache("self.t is None").replace("return self.t", "return self.t.to(x.device)"), 0),
+    ],
+)
+def test_a_cache_that_does_not_check_its_device(source, count):
+    assert len(lint(source, "TL203")) == count

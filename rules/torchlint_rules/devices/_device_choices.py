@@ -14,6 +14,7 @@ import libcst as cst
 
 from torchlint.api import CallSite, SemanticModel
 from torchlint.knowledge.tables import names
+from torchlint.semantic.index.guards import Condition
 from torchlint.semantic.infer.values import Confidence, Device
 from torchlint.syntax import nodes
 from torchlint_rules.devices._devices import Devices
@@ -48,10 +49,14 @@ class DeviceChoices:
         """The strongest choice that a function, a class or the file makes."""
         return max(map(self._choice_of, self._tree.nodes(cst.Call, code)), default=Choice.NONE)
 
+    def options_within(self, code: cst.CSTNode) -> list[cst.BaseExpression]:
+        """The variables and settings that hold a chosen device."""
+        calls = (call for call in self._tree.nodes(cst.Call, code) if self._choice_of(call) >= Choice.BY_AVAILABILITY)
+        return [device for device in map(device_argument, calls) if device and nodes.dotted(device)]
+
     def _find_choice(self, call: cst.Call) -> Choice:
-        name = nodes.last_name(call.func)
-        device = CallSite(call).value("device", 0 if name == "to" else None)
-        if device is None and name != "cuda":
+        device = device_argument(call)
+        if device is None and nodes.last_name(call.func) != "cuda":
             return Choice.NONE
         is_a_field = isinstance(device, cst.Attribute) and device.attr.value == "device"
         if not is_a_field and (hard_coding := self._devices.hard_coding(call)):
@@ -87,7 +92,7 @@ class DeviceChoices:
     def _is_read_from_a_tensor(self, device: cst.BaseExpression) -> bool:
         if not isinstance(device, cst.Attribute) or device.attr.value != "device":
             return False
-        if self._model.classes.own_attribute(device):
+        if self._model.classes.own_attribute(device) or self._model.names.qualified(device):
             return False
         owner = self._model.values.of(device.value)
         return owner.is_module or owner.is_tensor(Confidence.LIKELY) or not self._looks_like_settings(device.value)
@@ -99,11 +104,10 @@ class DeviceChoices:
     def tested_tensor(self, node: cst.CSTNode) -> cst.BaseExpression | None:
         """`x`, under `if x.is_cuda` or `if x.device.type == "cuda"`."""
         for guard in self._model.guards.around(node, early_exits=False):
-            match guard.equality() or (self._model.origins(guard.test)[0], guard.holds):
-                case (cst.Attribute(value=tensor, attr=cst.Name("is_cuda")), True):
-                    return None if self._model.classes.class_of_self(tensor) else tensor
-                case (cst.Attribute(cst.Attribute(value=tensor, attr=cst.Name("device")), cst.Name("type")), "cuda"):
-                    return None if self._model.classes.class_of_self(tensor) else tensor
+            flag = self._model.variables.only_binding(guard.test)
+            tensor = tensor_tested_by(Condition(flag.assigned, guard.holds) if flag and flag.assigned else guard)
+            if tensor and not self._model.classes.class_of_self(tensor):
+                return tensor
         return None
 
     def _uses_gpu_only_api(self, code: cst.CSTNode) -> bool:
@@ -151,3 +155,18 @@ class DeviceChoices:
     def is_a_test(self) -> bool:
         """A test knows which machine it is for."""
         return not _TEST_FRAMEWORKS.isdisjoint(self._tree.identifiers)
+
+
+def tensor_tested_by(condition: Condition) -> cst.BaseExpression | None:
+    """`x`, for a true `x.is_cuda` or `x.device.type == "cuda"`."""
+    match condition.equality() or condition:
+        case (cst.Attribute(value=tensor, attr=cst.Name("is_cuda")), True):
+            return tensor
+        case (cst.Attribute(cst.Attribute(value=tensor, attr=cst.Name("device")), cst.Name("type")), "cuda"):
+            return tensor
+    return None
+
+
+def device_argument(call: cst.Call) -> cst.BaseExpression | None:
+    """The first argument of `to` counts, though it may be a dtype."""
+    return CallSite(call).value("device", 0 if nodes.last_name(call.func) == "to" else None) if call.args else None

@@ -16,7 +16,8 @@ from torchlint.api import SemanticModel, Severity
 from torchlint.knowledge import tensors
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Binding, Function
-from torchlint.semantic.infer.values import Confidence
+from torchlint.semantic.infer.devices import device_kind
+from torchlint.semantic.infer.values import Confidence, Primitive, Tensor
 from torchlint.syntax import nodes
 from torchlint_rules.devices._deployment import Deployment
 from torchlint_rules.devices._device_arguments import DeviceArgument, DeviceArguments
@@ -26,6 +27,8 @@ from torchlint_rules.devices._placements import Placement, Placements
 from torchlint_rules.devices._severity import of_cpu_tensor
 from torchlint_rules.devices._tracking import FlowPaths, Tracker
 
+_BUDGET = 100
+_CPU_TYPES = frozenset(f"torch.{name}" for name in ("Tensor", *tensors.LEGACY_DTYPES))
 _CUDA_CALLS = frozenset({"cuda", "type", *tensors.LEGACY_DTYPES})
 
 
@@ -38,6 +41,7 @@ class Fault:
     severity: Severity
     tested: cst.BaseExpression | None = None
     """The tensor whose `is_cuda` guards it."""
+    is_module: bool = False
 
     @property
     def call(self) -> cst.Call:
@@ -59,9 +63,20 @@ class HardCodings:
                 return fault
         return None
 
+    def refused_device(self, call: cst.Call) -> cst.Arg | None:
+        """The `device` of `torch.FloatTensor(data, device=x.device)`, unless that is sure to be the CPU."""
+        site = self._model.call_to(call, _CPU_TYPES)
+        device = site.find("device") if site else None
+        kind = device_kind(self._model.values.of(device.value)) if device else None
+        return device if kind and not kind.is_host and not self._devices.is_guarded(call) else None
+
     @property
     def candidates(self) -> set[cst.Call]:
-        return self._placers | self._relays
+        keywords = (self._tree.parent(self._tree.parent(name) or name) for name in self._tree.named("device"))
+        of_cpu_types = {
+            call for call in keywords if isinstance(call, cst.Call) and self._model.call_to(call, _CPU_TYPES)
+        }
+        return self._placers | self._relays | of_cpu_types
 
     @cached_property
     def _placers(self) -> set[cst.Call]:
@@ -105,9 +120,12 @@ class HardCodings:
         call, placements = cause.site.node, self._model.analysis(Placements)
         is_new = not isinstance(cause, HardCoding) or cause.is_new
         is_on_host = device.device_kind.is_host
-        if not is_new and (is_on_host or self._choices.moves_a_module(call)):
+        if not is_new and is_on_host:
             return None
         placement = placements.of_literal(cause)
+        if not is_new and self._choices.moves_a_module(call):
+            severity = self._of_module(call, device)
+            return Fault(cause, device, placement, FlowPaths(), severity, is_module=True) if severity else None
         tested = None
         if self._devices.is_guarded(call):
             tested = self._choices.tested_tensor(call) if device.name == "cuda" else None
@@ -133,6 +151,29 @@ class HardCodings:
             return False
         return (deployment.also_runs_without_gpu and not device.by_availability) or deployment.takes_a_device_option
 
+    def _of_module(self, move: cst.Call, device: LiteralDevice) -> Severity | None:
+        """Sending a model to the GPU is a program's right, unless it offers a choice or is itself a module."""
+        choices, function = self._choices, self._outermost_function(move)
+        code = function or self._tree.module
+        if device.by_availability or self._is_excused(move, code) or self._devices.is_guarded(move):
+            return None
+        # Layers that take turns on the GPU.
+        if any(map(choices.moves_a_module, self._tree.calls_named("cpu", code))):
+            return None
+        options = map(self._model.variables.only_binding, choices.options_within(code))
+        if any(option and isinstance(option.node, cst.Param) for option in options):
+            return Severity.ERROR
+        method = self._model.classes.module_method_around(move)
+        is_a_part = method is not None and (method.name == "__init__" or self._model.in_forward(move))
+        has_a_choice = choices.within(code) >= Choice.BY_AVAILABILITY
+        return Severity.WARNING if has_a_choice or (is_a_part and not choices.is_a_script) else None
+
+    def _is_excused(self, call: cst.Call, code: cst.CSTNode) -> bool:
+        """Whether the code is for the GPU alone, or is ready for there to be none."""
+        attempt = self._tree.enclosing(call, cst.Try)
+        is_tried = attempt is not None and bool(attempt.handlers) and len(nodes.statements(attempt.body)) <= 2
+        return self._choices.is_a_test or is_tried or self._choices.needs_a_gpu(code)
+
     def _by_evidence(
         self, cause: HardCoding | DeviceArgument, device: LiteralDevice, placement: Placement
     ) -> Severity | None:
@@ -140,7 +181,7 @@ class HardCodings:
         call, choices = cause.site.node, self._choices
         function = self._outermost_function(call)
         code = function or self._tree.module
-        if choices.is_a_test or choices.needs_a_gpu(code) or self._tree.enclosing(call, cst.Try):
+        if self._is_excused(call, code):
             return None
         if device.by_availability and not self._is_a_private_choice(cause, function):
             return None
@@ -155,7 +196,9 @@ class HardCodings:
         offers_a_choice = choices.within(self._tree.module) >= least
         if not (follows_module or offers_a_choice) and self._is_for_the_gpu:
             return None
-        takes_tensors = any(map(self._is_left_where_it_is, self._arguments(function)))
+        takes_tensors = any(map(self._is_left_where_it_is, self._arguments(function))) or (
+            isinstance(cause, DeviceArgument) and self._passes_on_an_argument(call)
+        )
         if choices.within(function) is Choice.FOLLOWS_A_TENSOR and not (device.by_availability or self._is_for_the_gpu):
             return Severity.ERROR if takes_tensors else Severity.WARNING
         is_a_maker = owner is None and not device.by_availability
@@ -190,11 +233,27 @@ class HardCodings:
     def _is_left_where_it_is(self, argument: Binding) -> bool:
         """Whether it is a tensor that the function computes with, on the device that the caller gave it."""
         values = self._model.values.of_binding(argument)
-        tensor = values.tensor
-        if tensor is None or not values.is_tensor(Confidence.LIKELY) or tensor.device_kind.is_host:
+        is_a_tensor = values.is_tensor(Confidence.LIKELY) or (
+            Primitive.UNKNOWN in values and self._model.values.evidence.is_used_as_array(argument)
+        )
+        if not is_a_tensor or any(tensor.device_kind.is_host for tensor in values.of_kind(Tensor)):
             return False
         methods = (self._tree.method_call_on(use) for use in self._model.variables.uses(argument))
         return not any(method[0] in ("cuda", "to", "cpu", "numpy") for method in methods if method)
+
+    def _passes_on_an_argument(self, call: cst.Call) -> bool:
+        """Whether the helper, or one of its own, computes with a tensor that this function was given."""
+        for argument in call.args:
+            binding = self._model.variables.only_binding(argument.value)
+            if binding and isinstance(binding.node, cst.Param) and not binding.is_receiver:
+                places = self._model.flow.forward(argument.value, callers=False, fields=False, budget=_BUDGET)
+                params = (place.binding for place in places if place.frame and place.binding and not place.path)
+                if any(
+                    self._model.file_of(param.node).analysis(HardCodings)._is_left_where_it_is(param)
+                    for param in params
+                ):
+                    return True
+        return False
 
     def _is_returned(self, placement: Placement, function: Function) -> bool:
         results = [result for result in self._model.calls.returns(function) if result]

@@ -1,4 +1,4 @@
-"""Branches on `torch.cuda.is_available()` that decide nothing but the device, and that a fix can do away with.
+"""Branches on `torch.cuda.is_available()` or `x.is_cuda` that decide nothing but the device, and that a fix can remove.
 
 if torch.cuda.is_available():      # a branch for moves
     mask = mask.cuda()
@@ -13,6 +13,7 @@ from torchlint.api import SemanticModel
 from torchlint.semantic.index.guards import Condition
 from torchlint.syntax import nodes
 from torchlint.syntax.children import children
+from torchlint_rules.devices._device_choices import tensor_tested_by
 from torchlint_rules.devices._devices import Devices, HardCoding, only_moves
 
 _LEAVES = (cst.Name, cst.BaseNumber, cst.SimpleString, cst.FormattedStringText)
@@ -31,7 +32,7 @@ class TwinArms:
 def branch_for_moves(model: SemanticModel, call: cst.Call) -> cst.If | None:
     """The `if torch.cuda.is_available():` around a move, if all that it does is move new tensors."""
     devices, branch = model.analysis(Devices), model.tree.enclosing(call, cst.If)
-    if branch is None or branch.orelse or not devices.tests_availability(branch.test):
+    if branch is None or branch.orelse or not _asks_for_cuda(model, branch.test):
         return None
     for statement in nodes.statements(branch.body):
         match statement:
@@ -50,7 +51,7 @@ def twin_arms(model: SemanticModel, call: cst.Call) -> TwinArms | None:
     if branch is None or branch.orelse is None or isinstance(branch.orelse, cst.If):
         return None
     (test, holds), *others = Condition(branch.test, True).parts()
-    if others or not devices.tests_availability(test):
+    if others or not _asks_for_cuda(model, test):
         return None
     arms = branch.body, branch.orelse.body if isinstance(branch.orelse, cst.Else) else branch.orelse
     own, other = arms if holds else arms[::-1]
@@ -60,6 +61,10 @@ def twin_arms(model: SemanticModel, call: cst.Call) -> TwinArms | None:
     placed = {hard_coding.site.node: hard_coding for hard_coding in found}
     is_same = [_outline(part, placed) for part in _parts_of(own)] == [_outline(part, {}) for part in _parts_of(other)]
     return TwinArms(branch, _parts_of(own), found) if is_same else None
+
+
+def _asks_for_cuda(model: SemanticModel, test: cst.BaseExpression) -> bool:
+    return model.analysis(Devices).tests_availability(test) or tensor_tested_by(Condition(test, True)) is not None
 
 
 def _parts_of(arm: cst.CSTNode) -> list[cst.CSTNode]:

@@ -1,24 +1,22 @@
-from functools import cached_property
-
 import libcst as cst
 
-from torchlint.api import CallSite, Edit, Fix, Rule, Severity, Span, selectors
-from torchlint.knowledge import layers
-from torchlint.semantic.dataflow.search import Place
-from torchlint.semantic.index.scopes import Binding
-from torchlint.semantic.infer.devices import factory_call
-from torchlint.syntax import nodes
-from torchlint_rules.devices._deployment import Deployment
-from torchlint_rules.devices._helpers import Helpers
+from torchlint.api import Fix, Rule, Severity, selectors
+from torchlint_rules.devices._left_behind import Cause, LeftBehind, LeftBehindTensors
 from torchlint_rules.devices._placement_fixes import PlacementFixes
+from torchlint_rules.devices._registration_fixes import RegistrationFixes
 from torchlint_rules.devices._severity import of_cpu_tensor
 from torchlint_rules.devices._stored import Stored, StoredTensors
-from torchlint_rules.devices._tracking import FlowPaths, Tracker
-from torchlint_rules.devices._uses import Mismatch
+from torchlint_rules.devices._trainable import TrainableTensors
 
 _IN_A_PRETRAINED_MODEL = (
     "Move it where it is used, or register a buffer that a transformers model fills in `_init_weights`"
 )
+_FOR_A_CACHE = "Start it as `self.register_buffer(name, None, persistent=False)`, or test its device too"
+_FATES = {
+    Cause.MADE_ON_THE_CPU: "would stay on the CPU if the model moved",
+    Cause.PLACED_ONCE: "would stay on its first device if the model moved",
+    Cause.CACHED: "would stay on an earlier input's device if the model moved after a call",
+}
 
 
 class UnregisteredTensorAttribute(Rule):
@@ -37,6 +35,10 @@ class UnregisteredTensorAttribute(Rule):
 
     A tensor that never trains is always an error. One that stays on the CPU is a warning in code that is not seen to
     leave the CPU, as for TL202.
+
+    Three more kinds stay on the device that they first had, and are warnings: a tensor that the constructor computes
+    from an argument or a weight, one that it puts on its `device` argument, and one that `forward` caches without
+    checking the device. They fail when a model is moved after it was built, or after it has run.
 
     ## Example
 
@@ -66,109 +68,56 @@ class UnregisteredTensorAttribute(Rule):
     itself, by giving it to an optimizer or reading `.grad`. A stand-in for an optional weight, which is read only when
     the weight is there.
 
+    Of the three warnings, none in a class that is tied to one device anyway: it keeps a `self.device`, reads a global
+    one, or moves its own layers. Nor a cache that some method empties, or an argument that is kept as it is given.
+
     ## Fix safety
 
     Both fixes are unsafe. The buffer adds no checkpoint key, but `model.half()` now casts it. The parameter adds a key,
-    and starts to train.
+    and starts to train. A cache starts as a buffer that is None.
 
-    Neither is offered where the file, or one that it imports, uses transformers: `from_pretrained` in transformers 5
-    leaves a new buffer or parameter uninitialised. There, and in any module that takes a `config`, a tensor that stays
-    behind is moved where it is used instead. That is safe when TL202's fix would be. If a transformers model takes the
-    module from a file with none of these signs, fill the buffer in `_init_weights`.
+    No new buffer or parameter with a value is offered where the file, or one that it imports, uses transformers:
+    `from_pretrained` in transformers 5 leaves it uninitialised. There, in any module that takes a `config`, and for a
+    list of tensors, what stays behind is moved where it is used instead. That is safe when TL202's fix would be. If a
+    transformers model takes the module from a file with none of these signs, fill the buffer in `_init_weights`.
     """
 
     code = "TL203"
     help = "Register it with `self.register_buffer(name, tensor, persistent=False)`"
     needs_modules = True
-    starts_from = selectors.nodes_of(cst.Call) | selectors.attribute_stores()
+    starts_from = selectors.attribute_stores()
 
     def visit_Attribute(self, node: cst.Attribute) -> None:
-        binding, attributes = self.model.scopes.binding_at(node), self.model.analysis(StoredTensors)
-        if binding is None or not self._may_require_grad(binding):
+        attributes = self.model.analysis(StoredTensors)
+        stored = attributes.at(node)
+        if stored is None or not attributes.may_be_a_tensor(stored):
             return
-        if (stored := attributes.by(binding)) and attributes.is_meant_to_train(stored):
+        if self.model.analysis(TrainableTensors).never_trains(stored):
             self.report(
-                stored.target,
-                f"`{self.tree.text(stored.target)}` requires a gradient but is not a parameter, so it is never trained",
-                self._as_parameter(stored),
+                node,
+                f"`{self.tree.text(node)}` requires a gradient but is not a parameter, so it is never trained",
+                self.model.analysis(RegistrationFixes).as_parameter(stored),
                 help="Wrap it in `nn.Parameter(...)`",
             )
+        elif found := self.model.analysis(LeftBehindTensors).of(stored):
+            self._report_left_behind(stored, found)
 
-    def visit_Call(self, node: cst.Call) -> None:
-        attributes = self.model.analysis(StoredTensors)
-        for stored, given in attributes.made_by(node):
-            if stored.target in self._checked or attributes.is_meant_to_train(stored):
-                continue
-            self._checked.add(stored.target)
-            paths = self.model.analysis(Tracker).paths_from(Place(given.node, given.path, None, given.label))
-            if mismatch := next(filter(self._is_in_forward, paths.mismatches), None):
-                self._report_left_behind(stored, paths, mismatch)
+    def _report_left_behind(self, stored: Stored, found: LeftBehind) -> None:
+        severity, fate = Severity.WARNING, _FATES[found.cause]
+        if found.cause is Cause.MADE_ON_THE_CPU and found.mismatch:
+            severity = of_cpu_tensor(self.model, found.mismatch.operation)
+        if severity is Severity.ERROR:
+            fate = "stays on the CPU when the model moves"
+        fix, remedy = self._repair(stored, found)
+        places = [self.related(*found.mismatch.note)] if found.mismatch else []
+        message = f"`{self.tree.text(stored.target)}` is not a buffer, so it {fate}"
+        self.report(stored.target, message, fix, *places, severity=severity, help=remedy)
 
-    @cached_property
-    def _checked(self) -> set[cst.Attribute]:
-        """Several factories may go into one attribute."""
-        return set()
-
-    def _may_require_grad(self, binding: Binding) -> bool:
-        """A cheap test that spares working out the value of every other attribute."""
-        if self.model.call_to(binding.value, layers.PARAMETERS):
-            return False
-        if self.tree.mentions("requires_grad") or self.tree.mentions("requires_grad_"):
-            return True
-        method, value = self.model.classes.module_method_around(binding.node), binding.value
-        if not (method and method.name == "__init__" and isinstance(value, cst.Call)):
-            return False
-        callee = self.model.analysis(Helpers).called_by(value)
-        return callee is not None and not self.tree.has(callee.function)
-
-    def _is_in_forward(self, mismatch: Mismatch) -> bool:
-        operations = filter(None, (mismatch.operation, mismatch.elsewhere))
-        return any(self.model.file_of(operation).calls.in_forward(operation) for operation in operations)
-
-    def _report_left_behind(self, stored: Stored, paths: FlowPaths, mismatch: Mismatch) -> None:
-        severity = of_cpu_tensor(self.model, mismatch.operation)
-        fate = (
-            "stays on the CPU when the model moves"
-            if severity is Severity.ERROR
-            else "would stay on the CPU if the model moved"
-        )
-        if self._may_be_pretrained(stored):
-            fix, remedy = self.model.analysis(PlacementFixes).move_at_mismatches(paths), _IN_A_PRETRAINED_MODEL
-        else:
-            fix, remedy = None if paths.needs_host else self._as_buffer(stored), None
-        self.report(
-            stored.target,
-            f"`{self.tree.text(stored.target)}` is not a buffer, so it {fate}",
-            fix,
-            self.related(*mismatch.note),
-            severity=severity,
-            help=remedy,
-        )
-
-    def _may_be_pretrained(self, stored: Stored) -> bool:
-        """A `config` is how a transformers model hands its settings to its parts, in whichever file they are."""
-        takes_config = any(param.name.value == "config" for param in nodes.parameters(stored.method.node))
-        return takes_config or self.model.analysis(Deployment).uses_transformers
-
-    def _as_buffer(self, stored: Stored) -> Fix | None:
-        if not self.model.analysis(StoredTensors).can_register(stored, as_parameter=False):
-            return None
-        value = self.tree.outer_span(stored.value)
-        head = Span(self.tree.outer_span(stored.statement).start, value.start)
-        if self.tree.source.has_comment(head):
-            return None
-        opening = Edit(head, f'{stored.method.self_name}.register_buffer("{stored.name}", ')
-        return Fix.unsafe("Register it as a buffer", opening, self.edit.insert(value.end, ", persistent=False)"))
-
-    def _as_parameter(self, stored: Stored) -> Fix | None:
-        parameter = self.edit.imports.spell("torch.nn.Parameter", stored.value)
-        if parameter is None or not self.model.analysis(StoredTensors).can_register(stored, as_parameter=True):
-            return None
-        # Old checkpoints lack the key, and `from_pretrained` leaves what `_init_weights` doesn't know uninitialised.
-        if self.model.analysis(Deployment).uses_transformers:
-            return None
-        edits = [*parameter.edits, *self.edit.wrap(stored.value, f"{parameter.text}(", ")")]
-        for call in self.tree.walk(stored.value, cst.Call):
-            if factory_call(self.model, call) and (flag := CallSite(call).find("requires_grad")):
-                edits += self.edit.remove_argument(call, flag)
-        return Fix.unsafe(f"Wrap it in `{parameter.text}`", *edits)
+    def _repair(self, stored: Stored, found: LeftBehind) -> tuple[Fix | None, str | None]:
+        fixes = self.model.analysis(RegistrationFixes)
+        if found.is_one_tensor and found.cause is Cause.CACHED:
+            return fixes.as_empty_buffer(stored), _FOR_A_CACHE
+        if found.is_one_tensor and not fixes.may_be_pretrained(stored):
+            return None if found.paths.needs_host else fixes.as_buffer(stored), None
+        moves = self.model.analysis(PlacementFixes).move_at_mismatches(found.paths) if found.mismatch else None
+        return moves, _IN_A_PRETRAINED_MODEL if found.is_one_tensor else "Move each tensor where it is used"
