@@ -17,6 +17,7 @@ from typing import Any
 
 import libcst as cst
 
+from torchlint.semantic.index.aliases import Aliases
 from torchlint.semantic.index.scopes import IMPORTS
 from torchlint.semantic.model import SemanticModel
 from torchlint.semantic.resolve.names import IN_FILE
@@ -32,6 +33,7 @@ class Search:
     def __init__(self, model: SemanticModel) -> None:
         self.model = model
         self.tree = model.tree
+        self._aliases = model.tree.derived(Aliases)
 
     @cached_property
     def calls(self) -> dict[str, list[cst.Call]]:
@@ -40,7 +42,7 @@ class Search:
         for call in self.tree.nodes(cst.Call):
             written = nodes.last_name(call.func) or ""
             calls[written].append(call)
-            if type(call.func) is not cst.Attribute:
+            if type(call.func) is not cst.Attribute and (not written or written in self._aliases.variables):
                 for name in self.model.names.last_parts(call.func):
                     if name != written:
                         calls[name].append(call)
@@ -63,29 +65,13 @@ class Search:
     def calls_named(self, names: frozenset[str]) -> Iterator[cst.Call]:
         return (call for name in names.intersection(self.calls) for call in self.calls[name])
 
-    @cached_property
-    def aliases(self) -> dict[str, set[str]]:
-        """For the last part of a name, the variables that may be given it by an import or an assignment."""
-        aliases = defaultdict(set)
-        for alias in self.tree.nodes(cst.ImportAlias):
-            if alias.asname:
-                aliases[nodes.last_name(alias.name) or ""].add(nodes.last_name(alias.asname.name) or "")
-        statement: Any
-        for statement in nodes_of(cst.Assign, cst.AnnAssign, cst.NamedExpr).find(self):
-            for original in _names_given(statement.value):
-                aliases[original].update(name.value for name in self._assigned_by(statement))
-        return aliases
-
-    def _assigned_by(self, statement: cst.CSTNode) -> Iterator[cst.Name]:
-        return (name for name in self.tree.nodes(cst.Name, statement) if _is_target(self, name))
-
     def spellings(self, names: frozenset[str]) -> set[str]:
         """Those of `names` that the file has, and their aliases."""
         found, pending = set(), list(names & self.tree.identifiers)
         while pending:
             if (name := pending.pop()) not in found:
                 found.add(name)
-                pending += self.aliases.get(name, ())
+                pending += self._aliases.of.get(name, ())
         return found
 
 
@@ -217,12 +203,3 @@ def _is_target(search: Search, node: cst.CSTNode) -> bool:
     while isinstance(parent, (cst.Element, cst.StarredElement, cst.Tuple, cst.List)):
         node, parent = parent, search.tree.parent(parent)
     return isinstance(parent, cst.AsName) or getattr(parent, "target", None) is node
-
-
-def _names_given(value: cst.CSTNode | None) -> list[str]:
-    """The last parts of the names that an assignment of `value` may hand on."""
-    if isinstance(value, cst.IfExp):
-        return _names_given(value.body) + _names_given(value.orelse)
-    if isinstance(value, (cst.Tuple, cst.List)):
-        return [name for element in value.elements for name in _names_given(element.value)]
-    return [name] if (name := nodes.last_name(value)) else []

@@ -31,6 +31,10 @@ IMPORTS: tuple[type[cst.Import | cst.ImportFrom], ...] = (
 )
 _IMPORT_PARTS = (*IMPORTS, cst.ImportAlias)
 _NEVER_READ = (*_IMPORT_PARTS, cst.AsName, cst.NameItem, cst.MatchKeywordElement)
+_MAY_BIND = (
+    *(cst.AssignTarget, cst.AugAssign, cst.NamedExpr, cst.For, cst.CompFor, cst.Element, cst.StarredElement),
+    *(cst.MatchAs, cst.MatchStar, cst.MatchMapping, cst.TypeAlias),
+)
 _COMPREHENSIONS = (cst.ListComp, cst.SetComp, cst.DictComp, cst.GeneratorExp)
 
 
@@ -129,6 +133,8 @@ class Scopes:
 
     def binding_at(self, target: cst.CSTNode) -> Binding | None:
         """The binding that a target, parameter, import alias or definition makes."""
+        if known := self._by_target.get(id(target)):
+            return known
         owner = self._tree.parent(self._tree.parent(target) or target) if isinstance(target, cst.Param) else None
         self.inside(owner or self._owner(target))
         return self._by_target.get(id(target))
@@ -177,6 +183,8 @@ class Scopes:
             return False
         if type(parent) is cst.AnnAssign and parent.target is node:
             return False
+        if not isinstance(parent, _MAY_BIND):
+            return True
         binding = self.binding_at(node)
         return binding is None or binding.kind is BindingKind.AUGMENTED
 

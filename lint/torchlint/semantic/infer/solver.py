@@ -100,6 +100,10 @@ class Solver:
         return values
 
     def _value(self, node: cst.BaseExpression, context: Context | None) -> AbstractValue:
+        if type(node) is cst.Name and literal_value(node) is None:
+            binding = self._file.variables.only_binding(node)
+            if binding and binding.kind is not BindingKind.IMPORT:
+                return self._bound(binding, context)
         key = (node, context)
         known: AbstractValue | None = self._fixpoint.settled.get(key)
         if known is None:

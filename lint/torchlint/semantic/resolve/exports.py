@@ -16,7 +16,7 @@ from torchlint.syntax.tree import SyntaxTree
 def summarise(tree: SyntaxTree) -> ModuleSummary:
     index = tree.derived(FileIndex)
     scopes, variables = index.scopes, index.variables
-    references = References(scopes, variables)
+    references = References(tree, variables)
     summary = ModuleSummary({}, scopes.module.star_imports, {}, _mentions(tree, scopes))
     for name, bindings in scopes.module.bindings.items():
         final = bindings if len(bindings) == 1 else variables.at_end(scopes.module, name).bindings

@@ -63,7 +63,7 @@ class ResolvedFile:
         self.variables = index.variables
         self.guards = index.guards
         self.loops = index.loops
-        self.names = Names(path, self.scopes, References(self.scopes, self.variables), project)
+        self.names = Names(path, self.scopes, References(tree, self.variables), project)
         self.classes = Classes(tree, path, options, project, self.scopes, self.variables, self.names)
 
         self._program = _Program({path: self})

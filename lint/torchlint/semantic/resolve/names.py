@@ -17,10 +17,12 @@ from collections.abc import Iterator, Sequence
 import libcst as cst
 
 from torchlint.knowledge.aliases import canonical, star_exports
+from torchlint.semantic.index.aliases import Aliases
 from torchlint.semantic.index.scopes import Binding, BindingKind, Scopes
 from torchlint.semantic.index.use_def import UseDef
 from torchlint.semantic.resolve.project import Project
 from torchlint.syntax import nodes
+from torchlint.syntax.tree import SyntaxTree
 
 IN_FILE = "::"
 UNKNOWN_REFERENCE = ""
@@ -36,8 +38,9 @@ _HARMLESS_STARS = sys.stdlib_module_names - {"math", "cmath", "random", "operato
 class References:
     """Follows a name as far as its own file shows. See `ModuleSummary` for the form of a reference."""
 
-    def __init__(self, scopes: Scopes, variables: UseDef) -> None:
-        self._scopes = scopes
+    def __init__(self, tree: SyntaxTree, variables: UseDef) -> None:
+        self._naming = tree.derived(Aliases).naming
+        self._has_star_imports = bool(tree.nodes(cst.ImportStar))
         self._variables = variables
         self._known: dict[Binding, list[str]] = {}
 
@@ -52,7 +55,8 @@ class References:
             return [UNKNOWN_REFERENCE]
         if node.value == "None":
             return []
-        if self._variables.is_plain_local(node):
+        may_be_named = node.value in self._naming or node.value in _BUILTINS or self._has_star_imports
+        if not may_be_named or self._variables.is_plain_local(node):
             return [UNKNOWN_REFERENCE]
         return self._of_variable(node.value, self._variables.bindings(node))
 
