@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 _MOST_DEPENDENCIES = 40
 
 Start = cst.BaseExpression | Place
+_Test = Callable[[cst.BaseExpression], bool]
 
 
 class _Options(TypedDict, total=False):
@@ -138,14 +139,17 @@ class ValueFlow:
         edges = self._file.file_of(anchor_of(node)).analysis(FlowGraph).out_of(node)
         return any(edge.carries_whole and (wrappers or not edge.is_wrapper) for edge in edges)
 
-    def depends_on(self, node: cst.BaseExpression, accepts: Callable[[cst.BaseExpression], bool]) -> bool:
-        """Whether an expression that `accepts` is a part of `node`, or of the origins of its variables."""
+    def depends_on(self, node: cst.BaseExpression, accepts: _Test, skip: _Test | None = None) -> bool:
+        """Whether an expression that `accepts` is a part of `node`, or of the origins of its variables.
+
+        The parts that `skip` accepts don't count, and neither do their origins.
+        """
         tree, seen, pending = self._file.tree, {id(node)}, [node]
         while pending and len(seen) < _MOST_DEPENDENCIES:
             for part in tree.walk(pending.pop(), cst.BaseExpression):  # type: ignore[type-abstract]
-                if accepts(part):
+                if accepts(part) and not (skip and skip(part)):
                     return True
-                if self._stands_alone(part):
+                if self._stands_alone(part) and not (skip and skip(part)):
                     fresh = [origin for origin in self.origins(part) if origin is not part and id(origin) not in seen]
                     seen.update(map(id, fresh))
                     pending += fresh
