@@ -156,8 +156,8 @@ def test_legacy_type_chosen_at_import():
     assert found.severity == "warning"
 
 
-def test_code_that_forward_does_not_reach():
-    check("def helper(x: torch.Tensor):\n    return x + torch.ones(3)", "TL201,TL202")
+def test_a_function_that_no_forward_calls():
+    check("def helper(x: torch.Tensor):\n    return x + torch.ones(3)  # expect: TL202", "TL201,TL202")
 
 
 @pytest.mark.parametrize(

@@ -106,7 +106,7 @@ ELEMENTWISE_BINARY = names(
     less maximum minimum fmax fmin logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor logaddexp
     hypot xlogy isclose heaviside copysign"""
 )
-_SAME = """argsort bernoulli bitwise_not cauchy clone conj contiguous cumprod cumsum detach dropout dropout#d
+_SAME = """bernoulli bitwise_not cauchy clone conj contiguous cumprod cumsum detach dropout dropout#d
     exponential fill fill_diagonal flip fliplr flipud interpolate inverse isfinite isinf isnan log_softmax logical_not
     movedim nan_to_num narrow normalize pad permute random requires_grad roll rot90 softmax swapaxes t
     transpose tril triu uniform zero avg_pool#d max_pool#d adaptive_avg_pool#d adaptive_max_pool#d pixel_shuffle
@@ -147,7 +147,7 @@ OPERATIONS: dict[str, Operation] = {
         ),
         (Result.REDUCED, "input other?", "max min"),
         (Result.SOME, "input", "flatten ravel unflatten tile diag diagonal unfold nonzero multinomial unique bincount"),
-        (Result.SOME, "input", "expand_as view_as reshape_as rearrange diff"),
+        (Result.SOME, "input", "expand_as view_as reshape_as rearrange diff argsort"),
         (Result.SOME, "input repeats?", "repeat_interleave"),
         (Result.SOME, "input other", "matmul mm bmm mv spmm outer ger cross kron cdist solve bucketize searchsorted"),
         (Result.SOME, "input weight", "embedding"),

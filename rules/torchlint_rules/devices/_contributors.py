@@ -26,7 +26,7 @@ from torchlint.syntax import nodes
 from torchlint.syntax.call_site import CallSite
 from torchlint.syntax.children import children
 from torchlint_rules.devices._layers import is_weighted_layer
-from torchlint_rules.devices._uses import Mismatch
+from torchlint_rules.devices._mismatch import Mismatch
 
 _BUDGET = 400
 _NEED_DIMENSIONS = names("bmm chunk matmul mm narrow permute split transpose unbind unflatten")

@@ -22,7 +22,7 @@ from torchlint.semantic.infer.values import DeviceKind, Primitive
 from torchlint.syntax import nodes
 from torchlint_rules.devices._devices import Devices, LiteralDevice
 from torchlint_rules.devices._helpers import Helpers
-from torchlint_rules.devices._uses import is_only_handed_on
+from torchlint_rules.devices._operation import is_only_handed_on
 
 _BUDGET = 300
 _COMPUTATIONS = (cst.Attribute, cst.BinaryOperation, cst.Call, cst.Comparison, cst.Index, cst.UnaryOperation)

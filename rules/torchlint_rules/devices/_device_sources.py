@@ -10,19 +10,29 @@ from itertools import takewhile
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.api import CallSite, SemanticModel
 from torchlint.knowledge import layers, tensors
 from torchlint.knowledge.tables import names
 from torchlint.semantic.index.scopes import Binding
 from torchlint.semantic.infer.nullness import Nullness
-from torchlint.semantic.infer.values import SOME, AbstractValue, Confidence, DeviceKind, Instance, Primitive, Tensor
+from torchlint.semantic.infer.values import (
+    SOME,
+    UNKNOWN,
+    AbstractValue,
+    Confidence,
+    DeviceKind,
+    Instance,
+    Primitive,
+    Tensor,
+)
 from torchlint.semantic.resolve.functions import Callee
 from torchlint.syntax import nodes
 from torchlint_rules.devices._contributors import Contributor, Contributors
+from torchlint_rules.devices._device_origins import Chooser, DeviceOrigin, DeviceOrigins, Role
 from torchlint_rules.devices._devices import Devices
 from torchlint_rules.devices._layers import is_weighted_layer
+from torchlint_rules.devices._mismatch import Mismatch
 from torchlint_rules.devices._tracking import Tracker, tracked
-from torchlint_rules.devices._uses import Mismatch
 
 _WEIGHT_REPLACERS = names("weight_norm spectral_norm quantize_dynamic cpu_offload disk_offload dispatch_model prune")
 """After these, a layer's `weight` is no tensor, or is not where the layer runs."""
@@ -31,13 +41,15 @@ _WEIGHT_REPLACERS = names("weight_norm spectral_norm quantize_dynamic cpu_offloa
 @dataclass(frozen=True)
 class DeviceSource:
     tensor: str
-    """Contributor text."""
+    """As source text."""
     is_sure: bool
     """Whether it is a tensor on the device of what the new one meets, however the model is called or deployed."""
+    is_a_device: bool = False
+    """Whether `tensor` is no tensor, but the device that the code already puts the partner on."""
 
     @property
     def device(self) -> str:
-        return f"{self.tensor}.device"
+        return self.tensor if self.is_a_device else f"{self.tensor}.device"
 
 
 class DeviceSources:
@@ -52,7 +64,24 @@ class DeviceSources:
             if self._is_sure(source, place):
                 return DeviceSource(self._tree.text(source.node), True)
         guess = self._guess(place, mismatch)
-        return DeviceSource(guess, False) if guess else None
+        if guess:
+            return DeviceSource(guess, False)
+        return self._at_origin(place, mismatch.origin) if mismatch and mismatch.origin else None
+
+    def _at_origin(self, place: cst.BaseExpression, origin: DeviceOrigin) -> DeviceSource | None:
+        """The argument that the partner is made from, or the device that it is sent to."""
+        node = origin.node
+        if not self._tree.has(node):
+            return None
+        if origin.chooser is Chooser.CALLER:
+            tensor = self._usable(node, place, Confidence.POSSIBLE) if origin.is_whole else None
+            return DeviceSource(tensor, False) if tensor else None
+        device = CallSite(node).value("device") if isinstance(node, cst.Call) else None
+        root = nodes.root_name(device) if device and _is_plain_path(device) else None
+        here = self._model.variables.reaching(root.value, place) if root else None
+        if device and root and here and here.complete and set(here.bindings) == set(self._model.bindings(root)):
+            return DeviceSource(self._tree.text(device), False, is_a_device=True)
+        return None
 
     def _on_the_same_device(self, place: cst.BaseExpression, mismatch: Mismatch) -> Iterator[Contributor]:
         """What is behind the partner, then what the result meets next, then the inputs of the model's layers."""
@@ -217,7 +246,16 @@ class DeviceSources:
             return f"{self._tree.text(source)}.weight" if self._keeps_its_weight(nodes.last_name(source)) else None
         if values.is_tensor(proof) and all(tensor.device_kind is DeviceKind.MODEL for tensor in values.of_kind(Tensor)):
             return self._tree.text(source)
-        return None
+        return self._tree.text(source) if self._is_placed_by_others(source, values, proof) else None
+
+    def _is_placed_by_others(self, source: cst.BaseExpression, values: AbstractValue, proof: Confidence) -> bool:
+        """Outside `forward`, where the values don't say which tensors are with the model."""
+        if self._model.calls.in_forward(source) or not (values.every(Tensor) or values == UNKNOWN):
+            return False
+        # Of an untyped object, only the uses can tell that it has a `device`.
+        is_array = any(map(self._model.values.evidence.is_used_as_array, self._model.bindings(source)))
+        is_shown = values.is_tensor(proof) or is_array or proof is Confidence.POSSIBLE
+        return is_shown and self._model.analysis(DeviceOrigins).of(source, None, Role.TENSOR) is not None
 
     def _is_ready(self, variable: cst.Name, here: Collection[Binding], place: cst.CSTNode) -> bool:
         """Whether what `variable` is where it stands can be trusted at `place`, where it has the bindings `here`."""

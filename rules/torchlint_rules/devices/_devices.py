@@ -30,7 +30,6 @@ _DEVICE_ATTRIBUTES = names("device is_cuda is_cpu is_mps is_xpu is_xla is_meta g
 # A flag's wording only ever buys silence: `self.use_cuda` is an ordinary bool, with nothing else to tell it by.
 _DEVICE_FLAG = re.compile(r"cuda|gpu|cpu|device", re.IGNORECASE)
 _GPU_CONTEXTS = names("torch.cuda.device torch.cuda.device_of")
-_BRANCHES = (cst.If, cst.IfExp)
 
 
 @dataclass(frozen=True)
@@ -243,12 +242,14 @@ class Devices:
         if self._asks_availability(test) and not self._reads_flag(test):
             # Where there is no accelerator, everything is on the CPU.
             return not condition.holds
-        return self._model.flow.depends_on(test, self._names_a_device) or self._switches_device(test)
+        return self._model.flow.depends_on(test, self._names_a_device, skip=self._only_places) or self._switches_device(
+            test
+        )
 
     def _names_a_device(self, node: cst.BaseExpression) -> bool:
         word = node.value if isinstance(node, cst.Name) else nodes.string_value(node)
         is_named = isinstance(node, cst.Attribute) and node.attr.value in _DEVICE_ATTRIBUTES
-        return (is_named or _DEVICE_FLAG.search(word or "") is not None) and not self._only_places(node)
+        return is_named or _DEVICE_FLAG.search(word or "") is not None
 
     def _only_places(self, node: cst.BaseExpression) -> bool:
         """Whether it says where a tensor goes, so that a test of that tensor's value is no test of a device."""

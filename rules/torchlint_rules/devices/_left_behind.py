@@ -27,9 +27,9 @@ from torchlint.semantic.resolve.classes import Class
 from torchlint.syntax import nodes
 from torchlint_rules.devices._device_choices import Choice, DeviceChoices, device_argument
 from torchlint_rules.devices._devices import Devices
+from torchlint_rules.devices._mismatch import Mismatch
 from torchlint_rules.devices._stored import Stored, StoredTensors
 from torchlint_rules.devices._tracking import FlowPaths, Tracker, tracked
-from torchlint_rules.devices._uses import Mismatch
 
 _WEIGHTS = frozenset({*layers.PARAMETERS, "torch.nn.Buffer"})
 _MOVES = names("to cuda cpu type type_as device")

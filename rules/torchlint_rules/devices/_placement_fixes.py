@@ -17,6 +17,7 @@ from torchlint.syntax.call_site import CallSite
 from torchlint_rules.devices._device_arguments import DeviceArgument
 from torchlint_rules.devices._device_sources import DeviceSource, DeviceSources
 from torchlint_rules.devices._devices import HardCoding
+from torchlint_rules.devices._mismatch import Mismatch
 from torchlint_rules.devices._placements import Placement
 from torchlint_rules.devices._tracking import FlowPaths
 from torchlint_rules.devices._twin_arms import TwinArms, branch_for_moves, twin_arms
@@ -51,6 +52,15 @@ class PlacementFixes:
             self._fix(source, self._make_on(site, source), is_sure=not paths.may_need_host) if source else None
         )
         return self._safest(at_creation, paths)
+
+    def for_optional_device(self, factory: cst.Call, mismatch: Mismatch) -> Fix | None:
+        """A device that the caller does give still counts."""
+        device, source = CallSite(factory).value("device"), self._sources.at(factory, mismatch)
+        if device is None or source is None:
+            return None
+        given = self._model.tree.text(device)
+        edit = self._edit.replace(device, f"{source.device} if {given} is None else {given}")
+        return self._fix(source, (edit,), is_sure=False)
 
     def _for_hard_coding(self, hard_coding: HardCoding, paths: FlowPaths) -> Fix | None:
         if self._converts_a_tensor(hard_coding.site):

@@ -20,12 +20,15 @@ from torchlint.semantic.infer.fixpoint import Fixpoint, Lattice
 from torchlint.semantic.infer.values import DeviceKind, Tensor
 from torchlint.semantic.resolve.functions import Callee
 from torchlint.syntax import nodes
+from torchlint_rules.devices._contributors import Contributors
 from torchlint_rules.devices._devices import Devices
 from torchlint_rules.devices._infeasible import InfeasibleSteps
-from torchlint_rules.devices._uses import Caveat, Mismatch, Use, Uses
+from torchlint_rules.devices._mismatch import Mismatch
+from torchlint_rules.devices._uses import Caveat, Use, Uses
 
 _MOST_MISMATCHES = 16
 _MOST_FRAMES = 24
+_MOST_SHARED_FRAMES = 6
 _UNFINISHED = Caveat.IS_LOST | Caveat.MAY_NEED_HOST
 _DEAD_ENDS = Lattice(Caveat.NONE, None)
 
@@ -37,6 +40,12 @@ class FlowPaths:
     mismatches: list[Mismatch] = field(default_factory=list)
     """Nearest first."""
     caveats: Caveat = Caveat.NONE
+    is_moved: bool = False
+    """Whether some path sends it to another device."""
+    fills: list[Mismatch] = field(default_factory=list)
+    """The stores that copy into it from another device."""
+    returns: list[Place] = field(default_factory=list)
+    """Where it is returned to callers that are out of sight."""
 
     @property
     def needs_host(self) -> bool:
@@ -92,23 +101,26 @@ class Tracker:
             yield Place(node, path, frame if is_running else None, tensor, place, binding)
 
     def _uses(self, search: Search) -> Iterator[tuple[Place, Use]]:
-        frames: set[Frame | None] = set()
+        """It stops short where helpers call one another along many paths, which keeps each search's cost bounded."""
+        entries: dict[Frame, bool] = {}
         for place in search:
-            caveats = None
-            if _enters_a_function(place):
-                has_room = len(frames) < _MOST_FRAMES or place.frame in frames
-                caveats = self._summary_of(place) if has_room else _UNFINISHED
-                frames.update([place.frame] if caveats is None else ())
+            frame, caveats = place.frame, None
+            if frame and _enters_a_function(place):
+                # A helper with one caller is searched only once, so a summary would save nothing.
+                is_shared = len(self._model.file_of(place.node).calls.callers(frame.callee.function)) > 1
+                caveats = self._dead_end(place) if is_shared else None
+                if caveats is None and frame not in entries:
+                    if is_shared and sum(entries.values()) == _MOST_SHARED_FRAMES:
+                        yield place, Use(caveats=_UNFINISHED)
+                        return
+                    if len(entries) == _MOST_FRAMES:
+                        caveats = _UNFINISHED
+                    else:
+                        entries[frame] = is_shared
             use = self._use_at(place) if caveats is None else Use(caveats=caveats)
             if caveats is not None or use.mismatch or use.is_move:
                 search.prune()
             yield place, use
-
-    def _summary_of(self, place: Place) -> Caveat | None:
-        """A helper with one caller is searched only once, so a summary would save nothing."""
-        assert place.frame is not None
-        function = place.frame.callee.function
-        return self._dead_end(place) if len(self._model.file_of(function).calls.callers(function)) > 1 else None
 
     def _dead_end(self, place: Place) -> Caveat | None:
         """For the read of a parameter. None unless the tensor meets nothing and goes nowhere, whoever the caller is.
@@ -143,11 +155,14 @@ class Tracker:
         moves: list[Place] = []
         doubtful: tuple[Place, Mismatch] | None = None
         is_returned = False
+        paths = FlowPaths()
         for place, use in self._uses(search):
             caveats |= use.caveats
+            paths.fills += [use.fill] if use.fill and not self._is_guarded(place, use.fill) else ()
+            paths.returns += [place] if self._goes_out_of_sight(place) else ()
             if use.is_move:
                 moves.append(place)
-            elif use.mismatch and not self._is_guarded(place, use.mismatch):
+            elif use.mismatch and not self._is_guarded(place, use.mismatch) and self._can_happen(place, use.mismatch):
                 found.append((place, use.mismatch))
                 if len(found) == _MOST_MISMATCHES:
                     break
@@ -162,7 +177,7 @@ class Tracker:
         movers = {move.frame.callee.function for move in moves if move.frame}
         found = [(place, mismatch) for place, mismatch in found if movers.isdisjoint(_returned_from(place))]
         failing = {(frame.call, frame.callee) for place, _ in found for frame in _frames(place)}
-        paths = FlowPaths(caveats=caveats)
+        paths.caveats, paths.is_moved = caveats, bool(moves)
         for place, mismatch in found:
             choices = [frame.call for frame in _frames(place) if not self._fails_for_every_callee(frame.call, failing)]
             paths.caveats |= Caveat.MAY_NEED_HOST if choices else Caveat.NONE
@@ -176,6 +191,33 @@ class Tracker:
         return any(
             self._model.file_of(node).analysis(Devices).is_guarded(node) for node in (mismatch.operation, *calls)
         )
+
+    def _can_happen(self, place: Place, mismatch: Mismatch) -> bool:
+        stand_ins = mismatch.origin.stand_ins if mismatch.origin else ()
+        start = [*place.trail()][-1].node
+        home = self._model.file_of(start)
+        # A partner that is made on the CPU whenever the tensor is can't be elsewhere.
+        if any(home.tree.has(made) and home.analysis(Contributors).runs_with(made, start) for made in stand_ins):
+            return False
+        return not self._is_kept_by_init(place)
+
+    def _is_kept_by_init(self, place: Place) -> bool:
+        """Whether a helper that `forward` doesn't use made it for an initialiser, which is at fault for keeping it."""
+        *later, start = place.trail()
+        if self._is_in_init(start) or self._model.file_of(start.node).calls.in_forward(start.node):
+            return False
+        return any(step.frame is None and self._is_in_init(step) for step in later)
+
+    def _is_in_init(self, place: Place) -> bool:
+        method = self._model.file_of(place.node).classes.method_around(place.node)
+        return method is not None and method.name == "__init__"
+
+    def _goes_out_of_sight(self, place: Place) -> bool:
+        home = self._model.file_of(place.node)
+        if place.frame or not isinstance(home.tree.parent(place.node), cst.Return):
+            return False
+        function = home.scopes.function_around(place.node)
+        return function is not None and (home.calls.is_entry(function) or not home.calls.callers(function))
 
     def _leaves_forward(self, place: Place) -> bool:
         home = self._model.file_of(place.node)
@@ -200,7 +242,8 @@ class Tracker:
         own = last or operation
         if operation is None or own is None:
             return replace(mismatch, elsewhere=mismatch.operation)
-        return Mismatch(operation, own, None, frame.caller if frame else None, False, mismatch.operation)
+        caller = frame.caller if frame else None
+        return Mismatch(operation, own, None, caller, False, mismatch.operation, mismatch.origin)
 
 
 def _enters_a_function(place: Place) -> bool:

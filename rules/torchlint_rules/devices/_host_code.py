@@ -1,0 +1,49 @@
+"""Code that runs while every tensor is still on the CPU, so that a new one there meets nothing foreign.
+
+    class Rows(Dataset): ...                # a loader's workers prepare samples on the CPU
+    DataLoader(rows, collate_fn=pad)        # and collate them there
+    def __init__(self): self._add_row()     # a module is built before it is moved
+
+So does a helper that only such code uses.
+"""
+
+import re
+
+import libcst as cst
+
+from torchlint.api import SemanticModel
+from torchlint.semantic.resolve.classes import Class
+
+# Wording only ever buys silence.
+_HOST_FUNCTION = re.compile(
+    r"__(?:post_)?init__|_*(?:reset_param|init_?(?:weight|param)|initiali[sz]e_?(?:weight|param)|weights?_init)\w*"
+    r"|test(?!_step|_epoch)_\w+|\w*collat\w*"
+)
+_HOST_CLASS = re.compile(r"\w*(?:Data[sS]et|DataPipe|DataModule|Collat)\w*")
+
+
+class HostCode:
+    def __init__(self, model: SemanticModel) -> None:
+        self._model = model
+
+    def has(self, node: cst.CSTNode) -> bool:
+        calls = self._model.calls
+        return calls.is_only_reached_by(node, self._is_written_there) and not calls.in_forward(node)
+
+    def _is_written_there(self, node: cst.CSTNode) -> bool:
+        tree = self._model.tree
+        argument = tree.parent(node)
+        if isinstance(argument, cst.Arg) and argument.keyword and _HOST_FUNCTION.fullmatch(argument.keyword.value):
+            return True
+        function = tree.enclosing(node, cst.FunctionDef)
+        if function and _HOST_FUNCTION.fullmatch(function.name.value):
+            return True
+        owner = tree.enclosing(node, cst.ClassDef)
+        return owner is not None and _handles_samples(self._model.classes.of(owner))
+
+
+def _handles_samples(cls: Class) -> bool:
+    return not cls.is_module and any(
+        _HOST_CLASS.fullmatch(ancestor.short_name) or ancestor.name.startswith("torch.utils.data.")
+        for ancestor in cls.mro
+    )

@@ -1,0 +1,126 @@
+"""The expression or statement that consumes a tracked tensor, and the values of its operands.
+
+The operation is evaluated with the tracked tensor, the label of the search's place, put in for one operand: the
+*carrier*.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import libcst as cst
+
+from torchlint.api import SemanticModel
+from torchlint.knowledge import layers, tensors
+from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.index.writes import KeyKind
+from torchlint.semantic.infer.operations import Application, Slot
+from torchlint.semantic.infer.values import (
+    UNKNOWN,
+    AbstractValue,
+    Container,
+    DeviceKind,
+    Instance,
+    Primitive,
+    Tensor,
+    sequence_of,
+)
+from torchlint_rules.devices._layers import is_some_torch_layer
+
+_IDENTITY_TESTS = (cst.Is, cst.IsNot, cst.In, cst.NotIn)
+_PUNCTUATION = (cst.Arg, cst.BaseElement, cst.ComparisonTarget, cst.DictElement, cst.Index, cst.SubscriptElement)
+
+
+class Operation:
+    def __init__(self, model: SemanticModel, place: Place, inner: Place) -> None:
+        self._model = model
+        self.place = place
+        self.inner = inner
+        self.carrier = place.node
+        self.node = self._consumer()
+        self.is_argument = isinstance(model.tree.parent(place.node), cst.Arg)
+
+    def _consumer(self) -> cst.CSTNode:
+        tree = self._model.tree
+        parent = next(outer for outer in tree.ancestors(self.carrier) if not isinstance(outer, _PUNCTUATION))
+        call = tree.parent(parent) if isinstance(parent, cst.Attribute) else None
+        return call if isinstance(call, cst.Call) and call.func is parent else parent
+
+    def operand(self, part: cst.BaseExpression) -> AbstractValue:
+        """On the path that was searched the carrier has the tensor, whatever else it might have."""
+        inner, values = self.inner, self._model.values
+        if part is inner.node:
+            assert isinstance(inner.label, Tensor | Instance)
+            tracked = AbstractValue.of(inner.label)
+            return sequence_of(AbstractValue.union([tracked, self._companions()])) if inner.path else tracked
+        if isinstance(part, cst.Tuple | cst.List) and self._model.tree.is_inside(inner.node, part):
+            return values.expressions.evaluate(part, self.operand)
+        return values.of(part, self.place.frame)
+
+    def _companions(self) -> Iterator[Tensor]:
+        """The model's tensors that are in the same container. An item that may be the tracked one is none of them."""
+        found = list(self._model.values.of(self.inner.node, self.inner.frame).of_kind(Container))
+        for container in [holder for holder in found if _may_be_on_host(holder.any_item)] or found:
+            for item in container.items:
+                if not (container.is_exact and _may_be_on_host(item)):
+                    tensors = item.flattened().of_kind(Tensor)
+                    yield from (tensor for tensor in tensors if tensor.device_kind is DeviceKind.MODEL)
+
+    @cached_property
+    def slots(self) -> list[Slot]:
+        """The operands that must share a device."""
+        if any(key.kind is KeyKind.FIELD for key in self.place.path):
+            return []
+        node = self.node
+        sides: tuple[cst.BaseExpression, ...] = ()
+        match node:
+            case cst.BinaryOperation():
+                sides = (node.left, node.right)
+            case cst.AugAssign():
+                sides = (node.target, node.value)
+            case cst.Comparison(comparisons=[link]) if not isinstance(link.operator, _IDENTITY_TESTS):
+                sides = (node.left, link.comparator)
+            case cst.Call():
+                return self._slots_of_call(node)
+        if any(any(self.operand(side).of_kind(Container)) for side in sides):
+            return []
+        is_product = isinstance(getattr(node, "operator", None), cst.MatrixMultiply | cst.MatrixMultiplyAssign)
+        return [Slot(side, is_product) for side in sides]
+
+    def _slots_of_call(self, call: cst.Call) -> list[Slot]:
+        torch = self._model.values.torch
+        application = torch.function_application(call)
+        if application is None and isinstance(call.func, cst.Attribute) and self._is_tensor_method(call.func):
+            application = Application.of(call.func.attr.value, call, call.func.value)
+        if application:
+            return application.slots
+        losses = self.operand(call.func).every(Instance)
+        is_loss = bool(losses) and all(loss.name in layers.LOSS_LAYERS - {"torch.nn.CTCLoss"} for loss in losses)
+        if is_loss or (len(call.args) == 2 and is_some_torch_layer(self._model, call.func)):
+            return [Slot(argument.value, True) for argument in call.args if not argument.star]
+        return torch.distributions.slots(call, self.operand)
+
+    def _is_tensor_method(self, method: cst.Attribute) -> bool:
+        """What is given a tensor by a method that tensors have is taken for one, unless more is known of it."""
+        receiver = self.operand(method.value)
+        is_unknown = receiver == UNKNOWN and not self._model.names.qualified(method)
+        return bool(receiver.tensor) or (is_unknown and method.attr.value in tensors.tensor_attributes())
+
+
+def is_tracked_array(values: AbstractValue) -> bool:
+    """Whether the tracked tensor is among them, and is not a scalar: those mix with any device."""
+    return any(tensor.is_tracked and tensor.has_dimensions for tensor in values.of_kind(Tensor))
+
+
+def is_unplaced(values: AbstractValue) -> bool:
+    kinds = (tensor.device_kind for tensor in values.of_kind(Tensor))
+    return Primitive.UNKNOWN in values or DeviceKind.UNKNOWN in kinds
+
+
+def _may_be_on_host(values: AbstractValue) -> bool:
+    return any(tensor.device_kind.is_host for tensor in values.flattened().of_kind(Tensor))
+
+
+def is_only_handed_on(model: SemanticModel, place: Place) -> bool:
+    """Whether the code around a place does nothing with the value but pass it on, or drop it."""
+    is_dropped = isinstance(model.file_of(place.node).tree.parent(place.node), cst.Expr)
+    return bool(place.path) or is_dropped or model.flow.goes_on(place.node)

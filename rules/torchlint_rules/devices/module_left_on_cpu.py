@@ -1,0 +1,168 @@
+from collections.abc import Iterator
+
+import libcst as cst
+
+from torchlint.api import CallSite, Fix, Rule, selectors
+from torchlint.knowledge import layers
+from torchlint.knowledge.tables import names
+from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.infer.devices import default_device_may_differ
+from torchlint.semantic.infer.values import Primitive
+from torchlint.syntax import nodes
+from torchlint_rules.devices._device_origins import DeviceOrigins, Role
+from torchlint_rules.devices._device_sources import DeviceSources
+from torchlint_rules.devices._devices import Devices
+from torchlint_rules.devices._host_code import HostCode
+from torchlint_rules.devices._mismatch import Mismatch
+from torchlint_rules.devices._module_state import needs_moving
+from torchlint_rules.devices._operation import is_only_handed_on
+from torchlint_rules.devices._severity import consequence, of_mismatches
+
+_MOVES = names("to to_empty cuda cpu xpu type apply")
+_KEEP_THE_DEVICE = layers.MODULE_TRANSFORMS - _MOVES
+
+
+class ModuleLeftOnCpu(Rule):
+    """A module that a function builds, and calls on a tensor that may be elsewhere, without moving it.
+
+    ## Why it matters
+
+    A new module's parameters and buffers are on the CPU. One that is built inside a function belongs to no model, so
+    nothing moves it. Tests on the CPU pass, and the first input from a GPU fails:
+
+    ```text
+    RuntimeError: Input type (torch.cuda.FloatTensor) and weight type (torch.FloatTensor) should be the same
+    ```
+
+    It is an error when the code deals in devices, and the function is a module's method or reads the device of a tensor
+    itself. Otherwise it is a warning.
+
+    ## Example
+
+    ```python
+    def features(images):
+        network = torchvision.models.vgg16(weights="DEFAULT").eval()
+        return network(images)
+    ```
+
+    Use instead:
+
+    ```python
+    def features(images):
+        network = torchvision.models.vgg16(weights="DEFAULT").to(images.device).eval()
+        return network(images)
+    ```
+
+    ## Not reported
+
+    A module with no parameters or buffers, one whose class handles devices itself, and one that is given a device, has
+    its weights replaced, or goes into code that may move it. Neither are scripts and tests that make their own inputs,
+    datasets, and code that only `__init__` runs. A layer with new weights that `forward` builds is TL504's.
+
+    ## Fix safety
+
+    The fix moves the module to its input's device. It is safe when that is surely a tensor with dimensions, and the
+    module is called once and is not used otherwise.
+    """
+
+    code = "TL205"
+    help = "Move it to its input, as in `.to(x.device)`"
+    starts_from = selectors.nodes_of(cst.Call).when(lambda model: model.uses_torch)
+
+    def visit_Call(self, node: cst.Call) -> None:
+        if not self.model.uses_torch or not self._may_be_called(node):
+            return
+        module = self.model.values.constructed(node)
+        if module is None or not module.is_module or self._is_placed(node) or self.model.analysis(HostCode).has(node):
+            return
+        if (
+            self.model.in_forward(node)
+            and not module.is_pretrained
+            and self.model.summaries.weights.has_weights(module)
+        ):
+            return  # Moving it would not make it learn: see TL504.
+        uses = self._uses_on_the_cpu(node)
+        mismatches = [mismatch for use in uses for mismatch in self._mismatches(use)]
+        if mismatches and needs_moving(self.model, module):
+            severity, mismatch = of_mismatches(self.model, node, mismatches)
+            harm = consequence(severity, mismatch)
+            message = f"`{CallSite(node).name}` is built on the CPU and never moved, which {harm}"
+            related = self.related(mismatch.operation, "it is called here")
+            self.report(node, message, self._fix(node, uses, mismatches), related, severity=severity)
+
+    def _may_be_called(self, creation: cst.Call) -> bool:
+        """A cheap test: its function calls it, or calls a variable that it is assigned to."""
+        tree, result = self.tree, creation
+        function = tree.enclosing(creation, cst.FunctionDef)
+        if function is None or function.name.value == "__init__":
+            return False
+        while (method := tree.method_call_on(result)) and method[0] in layers.MODULE_TRANSFORMS:
+            result = method[1]
+        statement = tree.parent(result)
+        target = (
+            statement.targets[0].target if isinstance(statement, cst.Assign) else getattr(statement, "target", None)
+        )
+        name = nodes.last_name(target)
+        return any(map(self._call_of, [result, *(tree.named(name, function) if name else ())]))
+
+    def _call_of(self, module: cst.BaseExpression) -> cst.Call | None:
+        attribute = self.tree.parent(module)
+        if isinstance(attribute, cst.Attribute) and (attribute.attr is module or attribute.attr.value == "forward"):
+            return self.tree.call_of(attribute)
+        return self.tree.call_of(module)
+
+    def _is_placed(self, creation: cst.Call) -> bool:
+        words = (name.value for argument in creation.args for name in self.tree.nodes(cst.Name, argument))
+        is_told = CallSite(creation).has_star_kwargs or any("device" in word or "cuda" in word for word in words)
+        return is_told or default_device_may_differ(self.model, creation)
+
+    def _uses_on_the_cpu(self, creation: cst.Call) -> list[Place]:
+        """All that is done with it other than handing it on, or nothing if anything may move it."""
+        search = self.model.flow.forward(creation, through=self._same_module, callers=False, fields=False)
+        uses = []
+        for place in search:
+            if self._may_move(place):
+                return []
+            if self.tree.has(place.node) and self._call_of(place.node):
+                search.prune()
+                uses.append(place)
+            elif not is_only_handed_on(self.model, place) and not any(self._same_module(place)):
+                uses.append(place)
+        return uses if search.is_complete else []
+
+    def _same_module(self, place: Place) -> Iterator[cst.Call]:
+        """`module.eval()`, or `module.to(dtype)`."""
+        home = self.model.file_of(place.node)
+        name, call = (None if place.path else home.tree.method_call_on(place.node)) or ("", None)
+        given = [home.values.of(argument.value, place.frame) for argument in call.args] if call and name == "to" else []
+        if call and (name in _KEEP_THE_DEVICE or (given and all(value.is_just(Primitive.DTYPE) for value in given))):
+            yield call
+
+    def _may_move(self, place: Place) -> bool:
+        home = self.model.file_of(place.node)
+        tree, part = home.tree, place.node
+        if tree.call_given(part):
+            return not self.model.flow.goes_on(part)
+        while isinstance(outer := tree.parent(part), cst.Attribute | cst.Subscript) and outer.value is part:
+            if nodes.last_name(outer) in _MOVES and not any(self._same_module(place)):
+                return True
+            part = outer
+        replaces_a_part = not place.path and part is not place.node and isinstance(outer, cst.AssignTarget)
+        return replaces_a_part and nodes.last_name(part) != "requires_grad"
+
+    def _mismatches(self, use: Place) -> Iterator[Mismatch]:
+        call = self._call_of(use.node) if use.frame is None and self.tree.has(use.node) else None
+        if call and call.args and not self.model.analysis(Devices).is_guarded(call):
+            given = call.args[0].value
+            origin = self.model.analysis(DeviceOrigins).of(given, None, Role.TENSOR)
+            if origin and not origin.stand_ins:
+                yield Mismatch(call, use.node, given, None, False, origin=origin)
+
+    def _fix(self, creation: cst.Call, uses: list[Place], mismatches: list[Mismatch]) -> Fix | None:
+        calls = [use for use in uses if not self.tree.has(use.node) or self._call_of(use.node)]
+        source = self.model.analysis(DeviceSources).at(creation, mismatches[0])
+        if source is None or len(calls) > len(mismatches):
+            return None
+        is_safe = source.is_sure and len(uses) == 1 and not self.model.guards.around(mismatches[0].operation)
+        edits = self.edit.append(creation, f".to({source.device})")
+        return (Fix.safe if is_safe else Fix.unsafe)(f"Move it to `{source.device}`", *edits)
