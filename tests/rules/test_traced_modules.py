@@ -35,6 +35,14 @@ BUILDER = "def build(kind, **options):\n    return kind(**options)\n"
     bound_forward=outer("", "return model(x)", "net = Outer()\nTRACE(net.forward)"),
     borrowed=outer("self.encode = model.encode", "return self.encode(x)"),
     borrowed_from_argument=outer("self.encode = net.encode", "return self.encode(x)", "TRACE(Outer(model))", ", net"),
+    one_of_two_instances=outer("self.f = f", "return self.f(x)", "Outer(Net())\nTRACE(Outer(model.encode))", ", f"),
+    given_a_lambda=outer("self.f = f", "return self.f(x)", "Outer(Net())\nTRACE(Outer(lambda t: model(t)))", ", f"),
+    stored_as_forward="""
+        class Outer(nn.Module):
+            def __init__(self, net):
+                super().__init__()
+                self.forward = net.encode
+        TRACE(Outer(model))""",
     plain_object=outer("self.plain = Plain()", "return self.plain.net(x)"),
     plain_method=outer("self.plain = Plain()", "return self.plain.run(x)"),
     plain_argument=outer("self.plain = plain", "return self.plain.net(x)", "TRACE(Outer(Plain()))", ", plain"),
@@ -117,6 +125,7 @@ def test_fails_and_has_no_fix(code):
                 x = x if target is None else model(target)
                 return model(x) if distil else x
         TRACE(Outer())""",
+    the_other_instance=outer("self.f = f", "return self.f(x)", "Outer(model.encode)\nTRACE(Outer(torch.relu))", ", f"),
     method_not_traced=outer("", "return model(x)", "torch.jit.trace_module(model, {'encode': x})"),
 )
 def test_works_and_is_not_reported(code):
@@ -187,7 +196,14 @@ def test_plain_objects_of_libraries(made, use, is_reported):
 )
 def test_a_model_from_a_builder_that_cannot_be_read(use, is_reported):
     trace = "torch.jit.trace(lambda x: net(x), example)" + "  # expect: TL301" * is_reported
-    check(f"import torch, zoo\nnet = zoo.build(config)\n{use}\n{trace}", "TL301")
+    found = check(f"import torch, zoo\nnet = zoo.build(config)\n{use}\n{trace}", "TL301")
+    assert all(finding.severity == "warning" for finding in found)
+
+
+@pytest.mark.parametrize("builder", ["getattr(models, name)", "models.__dict__[name]"])
+def test_an_architecture_that_is_looked_up_by_name(builder):
+    imports = "import torch\nfrom torchvision import models"
+    check(f"{imports}\nnet = {builder}()\ntorch.jit.trace(lambda x: net(x), example)  # expect: TL301", "TL301")
 
 
 def test_classes_in_other_files(tmp_path):

@@ -10,7 +10,7 @@ The tracer does see what a traced module has registered. There, the search start
 is no submodule or parameter, and a use is blamed only if the module can't have registered it in some other way.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import libcst as cst
@@ -32,6 +32,7 @@ from torchlint_rules.capture._freezing import Freezing
 from torchlint_rules.capture._ownership import Ownership
 from torchlint_rules.capture._referents import ANY_MEMBER, Referents
 from torchlint_rules.capture._settled_tests import is_dead
+from torchlint_rules.capture._sourced_values import PRESUMED_MODEL
 
 _USE_EVERY_MEMBER = capture.CHECKPOINTS | {"torch.stack", "torch.cat"}
 _SETTINGS = (Primitive.STRING, Primitive.NUMBER, Primitive.NONE, Primitive.DTYPE)
@@ -54,6 +55,11 @@ class Held:
     @property
     def is_scripted(self) -> bool:
         return any(module.is_scripted for module in self.values.flattened().of_kind(Instance))
+
+    @property
+    def is_presumed(self) -> bool:
+        """Whether it is only taken to be a model, which its library may have frozen."""
+        return any(value is PRESUMED_MODEL for value in self.values.flattened())
 
 
 class Closure:
@@ -92,6 +98,8 @@ class Closure:
             if callee and callee.function in recording.functions:
                 self._register_receiver(callee.function)
                 self.enter(callee, module)
+        if instance and "forward" in call.methods:
+            self._enter_stored_forward(instance)
         for code in recording.functions.values():
             if code.function not in self._functions and self._register_receiver(code.function):
                 self._functions.append(code.function)
@@ -143,6 +151,14 @@ class Closure:
         kinds = {binding.kind for binding in home.bindings(node)}
         if kinds & {BindingKind.PARAMETER, BindingKind.ASSIGNMENT} and (spelling := self._referents.spell(node)):
             self._held.setdefault(spelling, Held(node, UNKNOWN, spelling))
+
+    def _enter_stored_forward(self, module: Instance) -> None:
+        """For a class whose only `forward` is the likes of `self.forward = model.encode`."""
+        source = self._model.class_source(module.cls) if module.cls and not module.cls.defines("forward") else None
+        for store in source[0].classes.stores(source[0].classes.of(source[1]), "forward") if source else ():
+            if store.assigned:
+                self._referents.bind_constructor(module)
+                self._blame_owners(self._referents.aliases(Place(store.assigned)), store.assigned)
 
     def _home(self, place: Place) -> SemanticModel:
         return self._model.file_of(place.node)
@@ -228,15 +244,14 @@ class Closure:
         """Note the modules whose methods a variable stands for, as after `run = model.encode`, if any."""
         if self._is_own_method(called):
             return False
-        start = Place(called.node, frame=called.frame)
-        owners = [
-            owner
-            for source in self._model.flow.backward(start, through=self._referents.arguments, callers=True)
-            if source is not start and not source.path and (owner := self._owner_of_method(source))
-        ]
+        earlier = (alias for alias in self._referents.aliases(called) if alias.node is not called.node)
+        return self._blame_owners(earlier, called.node)
+
+    def _blame_owners(self, methods: Iterable[Place], use: cst.BaseExpression) -> bool:
+        owners = list(filter(None, map(self._owner_of_method, methods)))
         for owner in owners:
             if (held := self.hold(owner)) and self._needs_owner(owner):
-                held.blames.append(called.node)
+                held.blames.append(use)
         return bool(owners)
 
     def _is_own_method(self, place: Place) -> bool:

@@ -64,12 +64,24 @@ class Referents:
         if argument := self._argument_for(place.node):
             yield Place(argument.place.node, place.path, argument.place.frame)
 
+    def aliases(self, start: Place) -> Iterator[Place]:
+        """The expressions that the value came by. From a bound parameter, the way leads only to its argument."""
+        search = self.model.flow.backward(Place(start.node, frame=start.frame), callers=True)
+        for place in search:
+            for argument in self.arguments(place):
+                search.prune()
+                search.add(argument)
+            if not place.path:
+                yield place
+
     def value(self, place: Place) -> AbstractValue:
         node, home = place.node, self.model.file_of(place.node)
         if (argument := self._argument_for(node)) and argument.value != UNKNOWN:
             return argument.value
         if member := self._member(place):
             return self.value(member)
+        if isinstance(node, cst.Attribute) and (given := self._given_to_constructor(place)):
+            return given
         value = home.flow.value_at_sources(node, place.frame)
         if value == UNKNOWN and isinstance(node, cst.Attribute):
             owners = self.value(place.then(node.value, ())).every(Instance)
@@ -84,10 +96,19 @@ class Referents:
 
     def name_for(self, place: Place) -> str | None:
         """Like `spell`, or else the name of a variable that the object came from."""
-        if (spelling := self.spell(place.node)) or len(self.model.flow.sources(place, callers=True)) > 1:
+        if spelling := self.spell(place.node):
             return spelling
-        earlier = self.model.flow.backward(place, through=self.arguments, callers=True)
-        return next(filter(None, (self.spell(alias.node) for alias in earlier if not alias.path)), None)
+        if len(self.model.flow.sources(place)) > 1:
+            return None
+        for alias in self.aliases(place):
+            home = self.model.file_of(alias.node)
+            if not isinstance(alias.node, cst.Name | cst.Attribute) or len(home.bindings(alias.node)) > 1:
+                return None
+            if spelling := self.spell(alias.node):
+                return spelling
+            if self._is_open_parameter(alias.node):
+                return None
+        return None
 
     def spell(self, node: cst.BaseExpression) -> str | None:
         """How to write a name or a chain of attributes at the call that traces."""
@@ -103,6 +124,14 @@ class Referents:
         visible = self.model.variables.reaching(root.value, self.trace, exact=False).bindings
         return dotted if set(visible) & set(bindings) else None
 
+    def _given_to_constructor(self, attribute: Place) -> AbstractValue | None:
+        """For `self.name` that only keeps a bound parameter, whatever the class's other instances are given."""
+        if not self.model.file_of(attribute.node).classes.own_attribute(attribute.node):
+            return None
+        arguments = [self._argument_for(source.node) for source in self.model.flow.sources(attribute.node)]
+        values = [argument.value for argument in arguments if argument and not _is_vague(argument.value)]
+        return AbstractValue.union(values) if len(values) == len(arguments) else None
+
     def _at_sources(self, place: Place) -> AbstractValue | None:
         """With what bound parameters, builders and libraries' objects give. None if a source is still unknown."""
         found = []
@@ -117,6 +146,14 @@ class Referents:
                 return None
             found.append(value)
         return AbstractValue.union(found)
+
+    def _is_open_parameter(self, node: cst.BaseExpression) -> bool:
+        """Whether several calls may each give it another object."""
+        home = self.model.file_of(node)
+        binding = home.variables.only_binding(node)
+        function = binding.scope.node if binding and isinstance(binding.node, cst.Param) else None
+        is_open = isinstance(function, cst.FunctionDef) and len(home.calls.callers(function)) != 1
+        return is_open and not self._argument_for(node)
 
     def _argument_for(self, node: cst.BaseExpression) -> _Argument | None:
         binding = self.model.file_of(node).variables.only_binding(node) if isinstance(node, cst.Name) else None

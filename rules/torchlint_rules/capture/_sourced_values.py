@@ -17,8 +17,11 @@ from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.infer.values import BOTTOM, AbstractValue, Instance
 from torchlint.syntax import nodes
 
-_SOME_MODEL = AbstractValue.of(Instance(None, is_module=True, has_weights=True))
+PRESUMED_MODEL = Instance(None, is_module=True, has_weights=True)
+"""Nothing was read of how it is built. Ask for it with `is`."""
+_SOME_MODEL = AbstractValue.of(PRESUMED_MODEL)
 _NEED_WEIGHTS = ("load_state_dict", "parameters", "named_parameters")
+_ZOO = "torchvision.models"
 _BUDGET = 200
 
 
@@ -30,9 +33,11 @@ def module_made_at(model: SemanticModel, source: Place) -> AbstractValue:
     if not isinstance(node, cst.Call):
         return BOTTOM
     home = model.file_of(node)
-    if not isinstance(node.func, cst.Subscript) and not home.bindings(node.func):
+    if not isinstance(node.func, cst.Subscript | cst.Call) and not home.bindings(node.func):
         return BOTTOM
-    named = (place.node for place in model.flow.sources(Place(node.func, frame=source.frame), callers=True))
+    named = [place.node for place in model.flow.sources(Place(node.func, frame=source.frame), callers=True)]
+    if all(_is_from_the_zoo(model.file_of(name), name) for name in named):
+        return _SOME_MODEL
     classes = [model.file_of(name).classes.resolve(name) if nodes.dotted(name) else None for name in named]
     if not all(cls and cls.is_module for cls in classes):
         return BOTTOM
@@ -59,6 +64,16 @@ def library_holder(model: SemanticModel, place: Place) -> frozenset[str]:
             if fnmatchcase(maker or "", pattern):
                 return attributes
     return frozenset()
+
+
+def _is_from_the_zoo(model: SemanticModel, builder: cst.BaseExpression) -> bool:
+    """Whether it is one of torchvision's architectures, looked up by name."""
+    match builder:
+        case cst.Subscript(value=cst.Attribute(value=package, attr=cst.Name(value="__dict__"))):
+            return model.names.refers_to(package, _ZOO)
+        case cst.Call(args=[first, _]) if model.call_to(builder, "builtins.getattr"):
+            return model.names.refers_to(first.value, _ZOO)
+    return False
 
 
 def _before_move(place: Place) -> list[cst.BaseExpression]:

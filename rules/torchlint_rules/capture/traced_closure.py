@@ -52,6 +52,8 @@ class TracedClosure(Rule):
     | `torch.onnx.export`, with `dynamo=False` or before torch 2.9 | Only a module |
     | `torch_neuron.trace`, and `torch_neuronx.trace` for XLA | Any callable. A warning, as it rests on users' reports |
 
+    It is a warning too where a library builds the model, and only its use shows that it has weights.
+
     ## Example
 
     ```python
@@ -106,13 +108,16 @@ class TracedClosure(Rule):
             return
         blamed = traced.blamed
         is_loose_tensor = blamed and blamed.values.tensor and not blamed.values.tensor.is_parameter
+        is_presumed = blamed and blamed.is_presumed and not traced.is_refused
         self.report(
             traced.subject,
             self._message(traced),
             self.model.analysis(WrapperFixes).for_trace(traced),
             *(self._related(traced.referents.model.file_of(use), use) for use in (blamed.blames[:1] if blamed else ())),
             help="Pass the tensor as an input, or detach it before the trace" if is_loose_tensor else None,
-            severity=Severity.WARNING if traced.capture.site.qualified in capture.NEURON_TRACERS else None,
+            severity=Severity.WARNING
+            if is_presumed or traced.capture.site.qualified in capture.NEURON_TRACERS
+            else None,
         )
 
     def _related(self, home: SemanticModel, use: cst.BaseExpression) -> Related:
