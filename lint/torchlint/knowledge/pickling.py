@@ -131,11 +131,13 @@ UNPICKLABLE_RESULTS = {
     **dict.fromkeys(
         names(
             """builtins.open io.open codecs.open gzip.open bz2.open lzma.open tarfile.open zipfile.ZipFile mmap.mmap
-            sqlite3.connect socket.socket lmdb.open lmdb.Environment h5py.File tables.open_file"""
+            sqlite3.connect socket.socket lmdb.open lmdb.Environment h5py.File tables.open_file
+            tempfile.TemporaryFile tempfile.NamedTemporaryFile"""
         ),
         OPEN_HANDLE,
     ),
     **dict.fromkeys(names("Lock RLock", "threading."), "a thread lock"),
+    **dict.fromkeys(POOLS | {"concurrent.futures.ThreadPoolExecutor"}, "a pool of workers"),
     "threading.local": "thread-local storage",
     "types.MappingProxyType": "a mapping proxy",
 }

@@ -33,10 +33,9 @@ PICKLING = (Copy.PICKLE, Copy.BY_WORKERS)
 
 _COPY_HOOKS = (pickling.GETSTATE, *pickling.REDUCERS)
 _INITIALISERS = ("__init__", "__post_init__")
-_SENDERS = frozenset(
-    name.rpartition(".")[2]
-    for name in (*pickling.COPIERS, *pickling.LOADERS, *pickling.SPAWNERS, *pickling.POOLS, *pickling.PROCESSES)
-) - {"copy", "deepcopy"}
+_PACKAGES = frozenset(
+    name.partition(".")[0] for name in (*pickling.COPIERS, *pickling.SPAWNERS, *pickling.POOLS, *pickling.DATA_PACKAGES)
+) - {"copy"}
 
 
 class Kept(NamedTuple):
@@ -54,11 +53,9 @@ class Kept(NamedTuple):
 
 def may_have_holders(model: SemanticModel) -> bool:
     """Whether the file may keep, send or build anything."""
-    tree = model.tree
-    if model.uses_torch or not _SENDERS.isdisjoint(tree.identifiers):
+    if not _PACKAGES.isdisjoint(model.tree.identifiers):
         return True
-    is_imported = any(tree.mentions(package.partition(".")[0]) for package in pickling.DATA_PACKAGES)
-    return is_imported or any(is_sent_to_workers(model.classes.of(node)) for node in tree.nodes(cst.ClassDef))
+    return any(is_holder(model.classes.of(node)) for node in model.tree.nodes(cst.ClassDef))
 
 
 def is_holder(cls: Class) -> bool:

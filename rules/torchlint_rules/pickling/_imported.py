@@ -26,6 +26,7 @@ from torchlint_rules.pickling._escapes import INSIDE_A_LIBRARY_OBJECT
 from torchlint_rules.pickling._members import member_made_by
 from torchlint_rules.pickling._mentions import Mentions
 
+_DEAD_ENDS = (cst.Expr, cst.Comparison, cst.ComparisonTarget, cst.If, cst.WithItem, cst.Annotation, cst.Decorator)
 _MAKERS = frozenset({CLOSURE, *pickling.COMPILERS, *pickling.UNPICKLABLE_RESULTS, *pickling.CACHES})
 
 
@@ -120,10 +121,9 @@ class ImportedValues:
 
     def _is_used(self, node: cst.BaseExpression) -> bool:
         """Whether it, or a part of it, may go on to be stored."""
-        return not isinstance(
-            self._model.tree.parent(node),
-            cst.Expr | cst.Comparison | cst.If | cst.WithItem | cst.Annotation | cst.Decorator,
-        )
+        tree = self._model.tree
+        method = tree.method_call_on(node)
+        return not isinstance(tree.parent(node), _DEAD_ENDS) and not (method and method[0] == "keys")
 
 
 def flow_path(made: Produced) -> list[cst.BaseExpression]:

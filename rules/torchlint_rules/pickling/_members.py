@@ -21,8 +21,10 @@ class Member(NamedTuple):
 
 
 def member_made_by(model: SemanticModel, node: cst.BaseExpression) -> Member | None:
-    if isinstance(node, cst.GeneratorExp):
-        return Member("a generator", "Keep a list", breaks_copies=True)
+    if isinstance(node, cst.GeneratorExp) or _calls_a_generator(model, node):
+        return Member("a generator", "Keep a list, or make it where it is used", breaks_copies=True)
+    if isinstance(node, cst.Name) and _is_a_package(model, node):
+        return Member(f"the Python module `{node.value}`", "Use the import where it is needed", breaks_copies=True)
     if not isinstance(node, cst.Call):
         return None
     call = model.call_to(node, pickling.UNPICKLABLE_RESULTS)
@@ -37,6 +39,25 @@ def member_made_by(model: SemanticModel, node: cst.BaseExpression) -> Member | N
         noun = f"an instance of the local class `{definition.name.value}`"
         return Member(noun, "Define the class at the top of the file", definition=definition)
     return None
+
+
+def _calls_a_generator(model: SemanticModel, node: cst.BaseExpression) -> bool:
+    if not isinstance(node, cst.Call) or nodes.last_name(node.func) not in model.analysis(generator_names):
+        return False
+    callee = model.calls.local_target(node.func)
+    return callee is not None and model.calls.is_generator(callee.function)
+
+
+def generator_names(model: SemanticModel) -> set[str]:
+    """Those of the file's functions that yield, unless a decorator may make something else of them."""
+    functions = (model.tree.enclosing(node, cst.FunctionDef) for node in model.tree.nodes(cst.Yield))
+    return {function.name.value for function in functions if function and not function.decorators}
+
+
+def _is_a_package(model: SemanticModel, name: cst.Name) -> bool:
+    """Only a plain `import` is sure to bind one."""
+    binding = model.variables.only_binding(name)
+    return binding is not None and isinstance(model.tree.parent(binding.node), cst.Import)
 
 
 def _in_optional_package(model: SemanticModel, callee: cst.BaseExpression) -> str:

@@ -13,14 +13,15 @@ from torchlint_rules.pickling._escapes import Escapes, follow_function
 from torchlint_rules.pickling._graphs import keeps_a_graph
 from torchlint_rules.pickling._holders import Holders, is_holder, may_have_holders
 from torchlint_rules.pickling._imported import ImportedValues, flow_path
-from torchlint_rules.pickling._members import VIEW, Member, is_local, member_made_by
+from torchlint_rules.pickling._members import VIEW, Member, generator_names, is_local, member_made_by
 from torchlint_rules.pickling._misnamed import Misnamed, misnamed_class
 from torchlint_rules.pickling._verdicts import Verdict, verdicts
 
 
-def _calls_of_local_classes(search: selectors.Search) -> Iterator[cst.Call]:
-    for definition in search.tree.nodes(cst.ClassDef):
-        yield from search.tree.calls_named(definition.name.value) if is_local(search.model, definition) else ()
+def _calls_of_own_makers(search: selectors.Search) -> Iterator[cst.Call]:
+    """Those of local classes, and of functions that yield."""
+    classes = (node.name.value for node in search.tree.nodes(cst.ClassDef) if is_local(search.model, node))
+    return search.calls_named(frozenset({*classes, *search.model.analysis(generator_names)}))
 
 
 class UnpicklableMember(Rule):
@@ -33,7 +34,8 @@ class UnpicklableMember(Rule):
 
     | What is kept | Fails with |
     |---|---|
-    | An open file, database, archive or socket; a thread lock | `cannot pickle '_io.BufferedReader' object` |
+    | An open file, database, archive or socket; a lock or a pool | `cannot pickle '_io.BufferedReader' object` |
+    | An imported module, as in `self.backend = np` | `cannot pickle 'module' object` |
     | A weak reference | `cannot pickle 'weakref.ReferenceType' object` |
     | A generator, or a dict's `keys()`, `values()` or `items()` | `cannot pickle 'dict_keys' object` |
     | `lru_cache(self.method)` | `it's not the same object as Net.method` |
@@ -43,7 +45,8 @@ class UnpicklableMember(Rule):
 
     The rule also reports a `__deepcopy__` that takes no `memo`, which makes every deep copy raise TypeError.
 
-    It is an error when the file is seen to pickle or copy the object in a way that fails, and a warning elsewhere.
+    It is an error when the file is seen to pickle or copy the object in a way that fails, and a warning elsewhere. A
+    kept graph is always a warning, since a copy that is made before the first call works.
 
     ## Example
 
@@ -76,8 +79,8 @@ class UnpicklableMember(Rule):
 
     Classes with a `__reduce__`, or with a `__getstate__` that may drop the member. What is stored after `__init__`,
     such as a handle that a worker opens on first use. An object that is neither a module, a dataset nor a transform,
-    unless it is seen to be pickled. A kept tensor that is computed from an input, or that the module drops again.
-    Functions are left to TL101 and TL103.
+    unless it is seen to be pickled. A kept tensor that is computed from an input, or that the module drops again;
+    one that the file reads counts only if the module is seen to be copied. Functions are left to TL101 and TL103.
 
     ## Fix safety
 
@@ -95,7 +98,7 @@ class UnpicklableMember(Rule):
             pickling.UNPICKLABLE_RESULTS, pickling.CLASS_FACTORIES, pickling.DICT_VIEWS, pickling.CACHES
         )
         | selectors.calls_named(pickling.CACHES).enclosing(cst.Call)
-        | selectors.Selector((cst.Call,), _calls_of_local_classes)
+        | selectors.Selector((cst.Call,), _calls_of_own_makers)
         | selectors.functions_named(pickling.DEEPCOPY)
         | selectors.nodes_of(cst.AssignTarget).where(lambda assigned: type(assigned.target) is cst.Attribute)
     )
@@ -127,21 +130,12 @@ class UnpicklableMember(Rule):
         )
 
     def visit_AssignTarget(self, node: cst.AssignTarget) -> None:
-        function = self.tree.enclosing(node, cst.FunctionDef)
-        if function is None or function.name.value == "__init__" or not self.model.defines_modules:
-            return
-        store, own = self.model.scopes.binding_at(node.target), self.model.classes.own_attribute(node.target)
-        if store is None or own is None or store.assigned is None or not keeps_a_graph(self.model, store):
-            return
-        is_read = any(map(self.model.scopes.is_read, self.tree.attributes_named(own[1])))
-        is_alone = len(self.model.scopes.bound_from(store.assigned)) == 1
-        edits = self.edit.append(store.assigned, ".detach()")
-        self.report(
-            node.target,
-            f"`{store.name}` keeps an autograd graph, so `{own[0].short_name}` can't be deep-copied after a call",
-            Fix.unsafe("Detach it", *edits) if is_alone and not is_read else None,
-            help="Keep a detached tensor, or compute it in a local variable",
-        )
+        value = cst.ensure_type(self.tree.parent(node), cst.Assign).value
+        if isinstance(node.target, cst.Attribute):
+            if isinstance(value, cst.Name):
+                self._check(value)
+            if self.model.defines_modules:
+                self._check_graph(node.target)
 
     def leave_Module(self, original_node: cst.Module) -> None:
         for made in self.model.analysis(ImportedValues).arrivals if self._may_have_holders else ():
@@ -157,7 +151,7 @@ class UnpicklableMember(Rule):
     def _reported(self) -> set[cst.CSTNode]:
         return set()
 
-    def _check(self, node: cst.Call | cst.GeneratorExp) -> None:
+    def _check(self, node: cst.BaseExpression) -> None:
         if self._may_have_holders and not self._is_consumed(node) and (member := member_made_by(self.model, node)):
             self._report(node, member, Holders(self.model, node))
 
@@ -203,6 +197,25 @@ class UnpicklableMember(Rule):
         if any(isinstance(parent, cst.BinaryOperation | cst.Attribute | cst.Comparison) for _, parent in parents):
             return None
         return Fix.unsafe("Keep a list", *self.edit.wrap(source, "list(", ")"))
+
+    def _check_graph(self, target: cst.Attribute) -> None:
+        # A tensor that the file reads may be kept for its graph, so that counts only if a copy is seen.
+        is_read = any(map(self.model.scopes.is_read, self.tree.attributes_named(target.attr.value)))
+        if is_read and not self.tree.mentions("deepcopy"):
+            return
+        store, own = self.model.scopes.binding_at(target), self.model.classes.own_attribute(target)
+        if store is None or own is None or store.assigned is None or not keeps_a_graph(self.model, store):
+            return
+        copying = self.model.analysis(Copies).call_copying(own[0], [Copy.DEEP])
+        if copying or not is_read:
+            is_fixable = not is_read and len(self.model.scopes.bound_from(store.assigned)) == 1
+            self.report(
+                target,
+                f"`{store.name}` keeps an autograd graph, so `{own[0].short_name}` can't be deep-copied after a call",
+                Fix.unsafe("Detach it", *self.edit.append(store.assigned, ".detach()")) if is_fixable else None,
+                *([self.related(copying, "it is copied here")] if copying else []),
+                help="Keep a detached tensor, or compute it in a local variable",
+            )
 
     def _check_misnamed(self, misnamed: Misnamed) -> None:
         use = next(filter(None, map(self._lasting_use, misnamed.instances)), None) if self._may_have_holders else None
