@@ -36,6 +36,25 @@ MISTAKES = {
     "no unscale_": Mistake("TL604", "engine.py", "scaler.unscale_(optimizer)", "pass"),
     "no set_epoch": Mistake("TL608", "train_ddp.py", "loader.sampler.set_epoch(epoch)", "pass"),
     "no train()": Mistake("TL609", "engine.py", "model.train()", "pass"),
+    "an attribute of the wrapper": Mistake("TL801", "train_ddp.py", "network.num_classes", "model.num_classes"),
+    "an attribute after prepare": Mistake(
+        "TL801", "train_accelerate.py", "accelerator.unwrap_model(model).num_classes", "model.num_classes"
+    ),
+    "an average on rank 0": Mistake("TL802", "train_ddp.py", "{mean_loss:", "{average(loss, device):"),
+    "a barrier on rank 0": Mistake("TL802", "train_ddp.py", "dist.barrier()", "    dist.barrier()"),
+    "the global rank picks the GPU": Mistake("TL803", "processes.py", "LOCAL_RANK", "RANK"),
+    "the wrapper is saved": Mistake("TL804", "train_ddp.py", "epoch, network,", "epoch, model,"),
+    "the wrapper is resumed": Mistake("TL804", "train_ddp.py", "CHECKPOINT, model.module,", "CHECKPOINT, model,"),
+    "every rank saves": Mistake("TL805", "train_ddp.py", "    save_checkpoint(", "save_checkpoint("),
+    "every rank saves with Accelerate": Mistake(
+        "TL805", "train_accelerate.py", "if accelerator.is_main_process:", "if epochs > 0:"
+    ),
+    "no sampler": Mistake("TL806", "data.py", "sampler=DistributedSampler(dataset)", "shuffle=True"),
+    "the inner model is trained": Mistake(
+        "TL807", "train_ddp.py", "train_one_epoch(model,", "train_one_epoch(network,"
+    ),
+    "the step returns nothing": Mistake("TL808", "train_lightning.py", "return loss", "pass"),
+    "a plain backward pass": Mistake("TL809", "train_accelerate.py", "accelerator.backward(loss)", "loss.backward()"),
 }
 
 
@@ -45,7 +64,7 @@ def project(scratch):
 
 
 def test_it_gets_no_finding(project):
-    assert findings("--extend-select", "TL6") == []
+    assert findings("--extend-select", "TL6,TL8") == []
 
 
 @pytest.mark.parametrize("mistake", MISTAKES.values(), ids=list(MISTAKES))

@@ -1,1 +1,1 @@
-"""TL6: training."""
+"""TL6: training. `distributed` holds TL8, which rests on the same analysis."""

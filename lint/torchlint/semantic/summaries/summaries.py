@@ -19,8 +19,8 @@ class Summaries:
         """The calls that running a statement, block or expression makes."""
         return self._file.analysis(EffectSummaries).within(code, enters, budget)
 
-    def effects_of(self, calls: Iterable[cst.Call]) -> Effects:
-        return self._file.analysis(EffectSummaries).of_calls(calls)
+    def effects_of(self, calls: Iterable[cst.Call], *, enters: Enters | None = None) -> Effects:
+        return self._file.analysis(EffectSummaries).of_calls(calls, enters)
 
     def produced_by(self, call: cst.Call) -> list[Produced]:
         """What a call into another file returns, or returns a container of, that is made there."""

@@ -1,0 +1,1 @@
+"""TL8: training on several processes, behind wrappers and with frameworks."""

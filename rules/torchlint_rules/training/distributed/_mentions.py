@@ -1,0 +1,89 @@
+"""Cheap tests of whether code has anything to do with ranks. They come before any value is followed."""
+
+from collections.abc import Collection
+
+import libcst as cst
+
+from torchlint.api import SemanticModel
+from torchlint.knowledge import distributed
+from torchlint.knowledge.tables import names
+from torchlint.semantic.index.scopes import Binding, BindingKind
+from torchlint.semantic.resolve.names import IN_FILE
+from torchlint.syntax import nodes
+
+_OF_RANKS = names("rank main master primary chief leader zero process")
+_OF_GROUPS = names("accelerate accelerator ddp dist distributed fabric lightning master primary rank")
+_READ_A_RANK = names("environ get getenv get_rank get_node_local_rank")
+
+
+class RankMentions:
+    def __init__(self, model: SemanticModel) -> None:
+        self._model = model
+        self._tree = model.tree
+        self._by_binding: dict[Binding, bool] = {}
+
+    def are_in(self, node: cst.CSTNode) -> bool:
+        """Whether it, or what this file binds its variables to, has the name of a rank or reads one."""
+        if any(text.raw_value in distributed.RANK_VARIABLES for text in self._tree.nodes(cst.SimpleString, node)):
+            return True
+        names = self._tree.nodes(cst.Name, node)
+        if any(is_named_with(name, _OF_RANKS) for name in names):
+            return True
+        variables: list[cst.Name | cst.Attribute] = [*names, *self._tree.nodes(cst.Attribute, node)]
+        reads = (read for read in variables if self._model.scopes.is_read(read) and self._stands_alone(read))
+        return any(self._is_bound_to_one(read, binding) for read in reads for binding in self._bindings(read))
+
+    def _stands_alone(self, read: cst.CSTNode) -> bool:
+        """`args` is bound to much that `args.lr` has nothing to do with."""
+        return not isinstance(self._tree.parent(read), cst.Attribute)
+
+    def _bindings(self, read: cst.BaseExpression) -> list[Binding]:
+        root = nodes.root_name(read)
+        imports = self._model.variables.bindings(root) if root and self._tree.call_of(read) else ()
+        return self._model.bindings(read) or [binding for binding in imports if binding.kind is BindingKind.IMPORT]
+
+    def _is_bound_to_one(self, read: cst.BaseExpression, binding: Binding) -> bool:
+        if binding.kind is BindingKind.IMPORT:
+            path = (self._model.names.qualified(read) or "").rpartition(IN_FILE)[0]
+            return bool(path) and self._model.may_mention(read, _READ_A_RANK)
+        if binding not in self._by_binding:
+            self._by_binding[binding] = False  # For a variable that is computed from itself.
+            self._by_binding[binding] = any(map(self.are_in, self._values(binding))) or numbers_a_process(
+                self._model, read
+            )
+        return self._by_binding[binding]
+
+    def _values(self, binding: Binding) -> list[cst.BaseExpression]:
+        calls, node, function = self._model.calls, binding.node, binding.scope.node
+        if isinstance(node, cst.FunctionDef):
+            return list(filter(None, calls.returns(node)))
+        if isinstance(node, cst.Param) and isinstance(function, cst.FunctionDef) and not binding.is_receiver:
+            return list(filter(None, (callee.argument_for(node, call) for call, callee in calls.callers(function))))
+        return [binding.value] if binding.value else []
+
+
+def speaks_of_ranks(model: SemanticModel) -> bool:
+    """Whether the file has any name that code for several processes would have."""
+    words = "_".join(model.tree.identifiers).lower().replace("main_process", "master").split("_")
+    return not _OF_GROUPS.isdisjoint(words) or not distributed.FIRST_RANK_FLAGS.isdisjoint(model.tree.identifiers)
+
+
+def is_named_with(node: cst.CSTNode, words: Collection[str]) -> bool:
+    """Whether the name of a variable, attribute or callee is one of the words, or has one between underscores."""
+    name = (nodes.last_name(node.func if isinstance(node, cst.Call) else node) or "").lower()
+    return not name.startswith("__") and any(word in words for word in (name, *name.split("_")))
+
+
+def numbers_a_process(model: SemanticModel, node: cst.BaseExpression) -> bool:
+    """Whether it is a parameter that `spawn` fills in, or that the function joins the group with."""
+    binding = model.variables.only_binding(node) if isinstance(node, cst.Name) else None
+    if binding is None or not isinstance(binding.node, cst.Param):
+        return False
+    function = binding.scope.node
+    assert isinstance(function, cst.FunctionDef | cst.Lambda)
+    for read in model.reads(binding):
+        if (join := model.call_to(model.tree.call_given(read), distributed.JOIN_GROUP)) and join.value("rank") is read:
+            return True
+    calls = map(model.tree.call_given, model.calls.references(function))
+    is_first = binding.node in nodes.positional_parameters(function)[:1]
+    return is_first and any(model.call_to(call, distributed.SPAWNERS) for call in calls)

@@ -1,0 +1,196 @@
+import libcst as cst
+
+from torchlint.api import Fix, Rule, Severity, selectors
+from torchlint.knowledge import distributed
+from torchlint.knowledge.tables import names
+from torchlint.semantic.dataflow.search import Place
+from torchlint.syntax import nodes
+from torchlint_rules.training._autograd import Autograd
+from torchlint_rules.training._events import Event, Guard
+from torchlint_rules.training._objects import Objects, beside
+from torchlint_rules.training.distributed._drivers import is_in_scope, options_of
+from torchlint_rules.training.distributed._ranks import Ranks
+from torchlint_rules.training.distributed._wrappings import Wrapping, Wrappings
+
+_OTHER_WRAPPERS = names("deepspeed_plugin deepspeed_plugins fsdp_plugin")
+_CATCH_IT = ("AttributeError", "Exception", "BaseException")
+
+
+class AttributeThroughWrapper(Rule):
+    """An attribute of the model that is read from its DDP or `DataParallel` wrapper.
+
+    ## Why it matters
+
+    These wrappers keep the model in `.module`, and have none of its own attributes, methods and layers. Accelerate's
+    `prepare` returns the model itself for one process, and a DDP wrapper for several. So the code passes on its
+    author's machine, and raises AttributeError on the cluster: often hours in, at the first log line or checkpoint.
+
+    ## Example
+
+    ```python
+    def channels(accelerator: Accelerator, unet):
+        unet = accelerator.prepare(unet.train())
+        return unet.config.in_channels
+    ```
+
+    Use instead:
+
+    ```python
+    def channels(accelerator: Accelerator, unet):
+        unet = accelerator.prepare(unet.train())
+        return accelerator.unwrap_model(unet).config.in_channels
+    ```
+
+    ## Not reported
+
+    What every module has, and what is set on the wrapper. FSDP, Fabric and `torch.compile`, which forward attributes.
+    A model that is unwrapped on some path, and a read behind a test of the model or of the number of processes. A
+    frozen model, which `prepare` leaves bare on a GPU. A read under a condition in another file's helper.
+
+    It is a warning for an `Accelerator` that is given a DeepSpeed or FSDP plug-in.
+
+    ## Fix safety
+
+    The fix unwraps the model. It is unsafe, since under DeepSpeed or FSDP the wrapper's attribute may be another than
+    the model's. There is none for a method whose result may be trained on: that has to go through `forward`, or the
+    gradients are not shared.
+    """
+
+    code = "TL801"
+    help = "Read it from the model inside: `model.module`, or `accelerator.unwrap_model(model)`"
+    starts_from = selectors.nodes_of(cst.Module)
+
+    def visit_Module(self, node: cst.Module) -> None:
+        self._wrappings = self.model.analysis(Wrappings)
+        self._reported: set[cst.CSTNode] = set()
+        for wrapping in self._wrappings.in_file:
+            if not wrapping.wrapper.forwards_attributes and self._gives_a_wrapper(wrapping):
+                self._check(wrapping)
+
+    def _gives_a_wrapper(self, wrapping: Wrapping) -> bool:
+        return self._wrappings.is_of_a_model(wrapping) and not (wrapping.framework and self._is_frozen(wrapping))
+
+    def _is_frozen(self, wrapping: Wrapping) -> bool:
+        """Whether its gradients are turned off, and it is never put in training mode."""
+        used = [self.model.file_of(at.node).tree.method_call_on(at.node) for at in self._wrappings.holders(wrapping)]
+        if any(method and method[0] == "train" for method in used):
+            return False
+        for alias in self.model.analysis(Objects).referent(wrapping.model).aliases:
+            home = self.model.file_of(alias.node)
+            for read in (read for binding in home.bindings(alias.node) for read in home.reads(binding)):
+                statement = home.tree.statement_of(read)
+                is_about_it = isinstance(statement, cst.Expr | cst.For) and home.tree.method_call_on(read)
+                flags = (*home.tree.named("requires_grad_", statement), *home.tree.named("requires_grad", statement))
+                if is_about_it and flags and home.tree.named("False", statement):
+                    return True
+        return False
+
+    def _check(self, wrapping: Wrapping) -> None:
+        members = [(place, member) for place in self._wrappings.holders(wrapping) if (member := self._member_of(place))]
+        stored = {member.attr.value for _, member in members if self.model.file_of(member).scopes.binding_at(member)}
+        known = distributed.MODULE_MEMBERS | wrapping.wrapper.attributes | stored
+        for place, member in members:
+            is_missing = member.attr.value not in known and not member.attr.value.startswith("_")
+            if is_missing and self._lacks(place, member, wrapping) and not self._is_guarded(place, wrapping):
+                self._report(place, member, wrapping)
+
+    def _lacks(self, place: Place, member: cst.Attribute, wrapping: Wrapping) -> bool:
+        """Where one run gets DDP and another `DataParallel`, `no_sync` is meant for the first."""
+        stack = self._wrappings.stack_at(place)
+        return stack.has(wrapping) and not any(member.attr.value in own.wrapper.attributes for own in stack.wrappings)
+
+    def _member_of(self, place: Place) -> cst.Attribute | None:
+        parent = self.model.file_of(place.node).tree.parent(place.node)
+        return parent if isinstance(parent, cst.Attribute) else None
+
+    def _is_guarded(self, place: Place, wrapping: Wrapping) -> bool:
+        read = Event.at(self.model, place.node, place.frame)
+        made = Event.at(self.model, wrapping.made.node, wrapping.made.frame)
+        if read.is_dead or read.excludes(made) or any(map(_is_caught, read.path)):
+            return True
+        return any(self._may_rule_out(guard, place, made) for guard in read.guards_beyond(made))
+
+    def _may_rule_out(self, guard: Guard, wrapper: Place, made: Event) -> bool:
+        """Whether a condition may say that the model is bare."""
+        test, tree = guard.test.place(guard.condition.test), guard.test.home.tree
+        ranks, objects = self.model.analysis(Ranks), self.model.analysis(Objects)
+        arguments = (beside(test, argument.value) for argument in tree.walk(test.node, cst.Arg))
+        if any(objects.may_be_same(argument, wrapper) for argument in arguments):
+            return True
+        if ranks.side_of(guard):
+            return False
+        # A shared helper has branches for its other callers.
+        if guard.branch.home is not self.model or _other_arm_unwraps(guard) or ranks.is_about_the_group(test):
+            return True
+        return any(not _variables(guard).isdisjoint(_variables(condition)) for condition in made.guards)
+
+    def _report(self, place: Place, member: cst.Attribute, wrapping: Wrapping) -> None:
+        is_here = self.tree.has(member)
+        node = member if is_here else self.model.flow.in_this_file(place).node
+        if node in self._reported:
+            return
+        self._reported.add(node)
+        subject = nodes.dotted(place.node if is_here else node) or "the model"
+        when = " on several processes" if wrapping.framework else ""
+        may_differ = wrapping.driver and not _OTHER_WRAPPERS.isdisjoint(options_of(self.model, wrapping.driver))
+        self.report(
+            node,
+            f"`{subject}` is a `{wrapping.wrapper.name}`{when}, so reading `{member.attr.value}` raises AttributeError",
+            self._fix(place, member, wrapping) if is_here else None,
+            self.related(wrapping.made.node, "it is wrapped here"),
+            *([] if is_here else [self.related(member, "and read here")]),
+            severity=Severity.WARNING if may_differ else None,
+        )
+
+    def _fix(self, place: Place, member: cst.Attribute, wrapping: Wrapping) -> Fix | None:
+        wrapper, inner = place.node, wrapping.wrapper.inner
+        if self._may_be_trained_on(place, member):
+            return None
+        if wrapping.driver and is_in_scope(self.model, wrapping.driver.node, wrapper):
+            unwrap = f"{self.tree.text(wrapping.driver.node)}.unwrap_model"
+            return Fix.unsafe(f"Use `{unwrap}`", *self.edit.wrap(wrapper, f"{unwrap}(", ")"))
+        sources = self.model.flow.sources(wrapper, callers=True)
+        if not wrapping.framework and all(source.node is wrapping.made.node for source in sources):
+            return Fix.unsafe(f"Read it from `.{inner}`", *self.edit.append(wrapper, f".{inner}"))
+        if nodes.dotted(wrapper) is None or self.tree.enclosing(wrapper, cst.FormattedString):
+            return None
+        unwrapped = f', "{inner}", {self.tree.text(wrapper)})'
+        return Fix.unsafe(f"Read it from `.{inner}`, if there is one", *self.edit.wrap(wrapper, "getattr(", unwrapped))
+
+    def _may_be_trained_on(self, place: Place, member: cst.Attribute) -> bool:
+        callee: cst.CSTNode = member
+        while isinstance(outer := self.tree.parent(callee), cst.Attribute):
+            callee = outer
+        call = self.tree.call_of(callee)
+        if call is None or not call.args or nodes.last_name(callee) in distributed.MODULE_MEMBERS - {"forward"}:
+            return False
+        is_dropped = isinstance(self.tree.parent(call), cst.Expr)
+        return not is_dropped and not self.model.analysis(Autograd).is_off_at(call, place.frame)
+
+
+def _is_caught(site: Event) -> bool:
+    """A `try` around a whole run is there to log or clean up, and not for this."""
+    tree = site.home.tree
+    tries = (outer for inner, outer in tree.lineage(site.node) if isinstance(outer, cst.Try) and inner is outer.body)
+    return any(
+        handler.type is None or any(tree.named(name, handler.type) for name in _CATCH_IT)
+        for attempt in tries
+        if not tree.nodes(cst.For, attempt.body)
+        for handler in attempt.handlers
+    )
+
+
+def _other_arm_unwraps(guard: Guard) -> bool:
+    tree = guard.branch.home.tree
+    branch = next((outer for outer in tree.ancestors(guard.branch.node) if isinstance(outer, cst.If | cst.IfExp)), None)
+    if branch is None or (branch.orelse is None and not guard.is_early_exit):
+        return False
+    return bool(tree.attributes_named("module", branch) or tree.named("unwrap_model", branch))
+
+
+def _variables(guard: Guard) -> set[str | None]:
+    """The last parts of the names that it reads."""
+    tree, test = guard.test.home.tree, guard.condition.test
+    reads = (*tree.walk(test, cst.Name), *tree.walk(test, cst.Attribute))
+    whole = (read for read in reads if not isinstance(tree.parent(read), cst.Attribute) and nodes.literal(read) is ...)
+    return set(map(nodes.last_name, whole))
