@@ -29,7 +29,7 @@ from torchlint_rules.devices._host_code import HostCode
 from torchlint_rules.devices._placements import Placement, Placements
 from torchlint_rules.devices._tracking import tracked
 
-_FACTORY_NAMES = frozenset(name.rpartition(".")[2] for name in tensors.FACTORIES)
+FACTORY_NAMES = frozenset(name.rpartition(".")[2] for name in tensors.FACTORIES)
 _DEEPEST_HELPER = 3
 _ON_THE_WAY = (cst.Arg, cst.Attribute, cst.Element, cst.List, cst.Subscript, cst.Tuple, cst.UnaryOperation)
 
@@ -41,10 +41,11 @@ class CpuTensors:
         self._devices = model.analysis(Devices)
         self._helpers = model.analysis(Helpers)
         self._may_make = cache(self._find_maker)
+        self._answers_for = cache(self._is_answerable)
         self._minds_devices = cache(self._find_sign_of_a_device)
 
     def made_by(self, call: cst.Call) -> list[Placement]:
-        """By the call itself, or by a helper that is not at fault on its own."""
+        """By the call itself, or by a helper that is not at fault on its own. A test of a device may excuse it."""
         if self._tree.enclosing(call, cst.FunctionDef) is None or self._is_moved_at_once(call):
             return []
         if self._may_be_a_factory(call):
@@ -55,7 +56,7 @@ class CpuTensors:
             found = list(self._made_by_helper(call))
         else:
             return []
-        return [] if found and self._devices.is_guarded(call) else found
+        return found
 
     def made_by_delegate(self, call: cst.Call) -> Iterator[Placement]:
         """By a function of this file that the call reaches only through a table or a constructor's argument."""
@@ -65,8 +66,7 @@ class CpuTensors:
             frame = self._model.calls.enter(call, callee, None)
             for inner in self._tree.walk(callee.function.body, cst.Call, nested=False) if frame else ():
                 if self._may_be_a_factory(inner) and not self._is_reported(inner):
-                    is_guarded = self._devices.is_guarded(inner) or self._devices.is_guarded(call)
-                    made = () if is_guarded else self._made_directly(inner, frame)
+                    made = () if self._devices.is_guarded(inner) else self._made_directly(inner, frame)
                     yield from (replace(placement, elsewhere=inner) for placement in made)
 
     def made_with_optional_device(self, call: cst.Call) -> Placement | None:
@@ -82,14 +82,14 @@ class CpuTensors:
         if not all(user and factory_call(model, user) for user in users) or model.calls.callers(function):
             return None
         tensor = model.values.of(call).tensor
-        is_excused = model.analysis(HostCode).has(call) or self._devices.is_guarded(call)
+        is_excused = model.analysis(HostCode).has(call)
         return Placement(site, None, (tracked(call, tensor),)) if tensor and not is_excused else None
 
     def _may_be_a_factory(self, call: cst.Call) -> bool:
         """A cheap test, which also passes where the device is a variable that may be None."""
         if nodes.last_name(call.func) in SAMPLERS:
             return self._tree.mentions("distributions")
-        if not self._names_a_factory or _FACTORY_NAMES.isdisjoint(self._model.names.last_parts(call.func)):
+        if not self._names_a_factory or FACTORY_NAMES.isdisjoint(self._model.names.last_parts(call.func)):
             return False
         device = CallSite(call).value("device")
         is_open = device is None or isinstance(device, cst.Name)
@@ -100,19 +100,29 @@ class CpuTensors:
         device = CallSite(move).value("device", 0) if move and name == "to" else None
         return name == "cuda" or (nodes.last_name(device) == "device" and isinstance(device, cst.Attribute))
 
-    def _answers_for(self, call: cst.Call) -> bool:
+    def _is_answerable(self, call: cst.Call) -> bool:
         """Whether what a helper does there is worth a look: in `forward`, or where the code computes with it."""
         model, function = self._model, self._tree.enclosing(call, cst.FunctionDef)
-        if function is None or function.name.value == "__init__" or not model.uses_torch:
+        if function is None or not self._minds_devices(function):
             return False
         if model.defines_modules and model.calls.runs_in_forward(function):
             return True
-        return self._minds_devices(function) and self._is_computed_with(call) and not model.analysis(HostCode).has(call)
+        return self._is_computed_with(call) and not model.analysis(HostCode).has(call)
 
-    def _find_sign_of_a_device(self, function: Function) -> bool:
+    def calls_of_helpers(self) -> Iterator[cst.Call]:
+        """All that may be at fault without being a factory."""
+        for function in filter(self._minds_devices, self._tree.nodes(cst.FunctionDef)):
+            yield from self._tree.nodes(cst.Call, function.body)
+
+    def _find_sign_of_a_device(self, function: cst.FunctionDef) -> bool:
         model = self._model
-        is_of_a_module = model.defines_modules and model.classes.module_method_around(function.body) is not None
-        return is_of_a_module or model.analysis(DeviceOrigins).follows_an_argument(function)
+        if function.name.value == "__init__" or not model.uses_torch:
+            return False
+        if model.analysis(DeviceOrigins).minds_devices(function):
+            return True
+        return model.defines_modules and bool(
+            model.classes.module_method_around(function.body) or model.calls.runs_in_forward(function)
+        )
 
     def _is_computed_with(self, call: cst.Call) -> bool:
         model, tree = self._model, self._tree
@@ -168,11 +178,12 @@ class CpuTensors:
 
     def _is_reported(self, call: cst.Call) -> bool:
         """Whether its own file shows the fault."""
-        return any(self._model.analysis(Placements).paths(found).mismatches for found in self.made_by(call))
+        fails = any(self._model.analysis(Placements).paths(found).mismatches for found in self.made_by(call))
+        return fails and not self._devices.is_guarded(call)
 
     @cached_property
     def _names_a_factory(self) -> bool:
-        return not _FACTORY_NAMES.isdisjoint(self._tree.identifiers)
+        return not FACTORY_NAMES.isdisjoint(self._tree.identifiers)
 
     @cached_property
     def _delegates(self) -> list[Function]:

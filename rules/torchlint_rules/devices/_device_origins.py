@@ -86,7 +86,7 @@ class DeviceOrigins:
         self._model = model
         self._tree = model.tree
         self.of = cache(self._find)
-        self.follows_an_argument = cache(self._follows_an_argument)
+        self.minds_devices = cache(self._minds_devices)
 
     def _find(
         self, node: cst.BaseExpression, frame: Frame | None = None, role: Role = Role.OPERAND, path: Path = ()
@@ -116,11 +116,20 @@ class DeviceOrigins:
         made, *later = (self._model.values.beside(at.node).of(at.node, at.frame) for at in factory.trail())
         return _is_on_host(made) and any(len(values.flattened()) > 1 for values in later)
 
-    def _follows_an_argument(self, function: Function) -> bool:
+    def _minds_devices(self, function: Function) -> bool:
         """Whether it reads the device of a tensor, or is told one, and so is meant for more than the CPU."""
         if any(self._tree.attributes_named(name, function) for name in _FOLLOW_A_DEVICE):
             return True
         return bool(self._tree.named("device", function) or self._tree.calls_named("type_as", function))
+
+    def follows_an_argument(self, function: Function) -> bool:
+        """Whether it takes a device, or reads that of a tensor which it is given."""
+        if any(param.name.value == "device" for param in nodes.parameters(function)):
+            return True
+        lenders = [read.value for name in _FOLLOW_A_DEVICE for read in self._tree.attributes_named(name, function)]
+        lenders += (given.value for call in self._tree.calls_named("type_as", function) for given in call.args)
+        origins = (self.of(lender, None, Role.TENSOR) for lender in lenders)
+        return any(origin and origin.is_whole and origin.chooser is not Chooser.SETTING for origin in origins)
 
     def _steps_from(self, place: Place) -> Iterator[_Step]:
         node = place.node
@@ -193,7 +202,7 @@ class DeviceOrigins:
                 yield _Verdict.GO_ON
             elif place.label is Role.MODULE and method and method.owner.is_module:
                 yield DeviceOrigin(Chooser.MODEL, place.node)
-        elif _is_on_host(given) and (frame or not self.follows_an_argument(function)):
+        elif _is_on_host(given) and (frame or not self.minds_devices(function)):
             yield _Verdict.STOP
         elif frame:
             yield _Verdict.GO_ON
@@ -206,7 +215,7 @@ class DeviceOrigins:
         elif not (method and method.name == "__init__"):
             # A record of unknown type is as likely a dataset's sample as a batch.
             is_in_record = any(isinstance(key.name, str) for key in place.path)
-            is_plain = not is_in_record or self.follows_an_argument(function) or bool(method and method.owner.is_module)
+            is_plain = not is_in_record or self.minds_devices(function) or bool(method and method.owner.is_module)
             if place.label is not Role.OPERAND and is_plain and self._takes_any_tensor(function, binding):
                 yield DeviceOrigin(Chooser.CALLER, place.node, not place.path)
             yield _Verdict.GO_ON
@@ -215,7 +224,7 @@ class DeviceOrigins:
         """Otherwise its calls in this file are taken to be all that it has, and they decide."""
         is_public = isinstance(function, cst.FunctionDef) and not function.name.value.startswith("_")
         is_declared = is_public and cst.ensure_type(parameter.node, cst.Param).annotation is not None
-        if is_declared or self.follows_an_argument(function):
+        if is_declared or self.minds_devices(function):
             return True
         return all(self._tree.is_inside(call, function) for call, _ in self._model.calls.callers(function))
 

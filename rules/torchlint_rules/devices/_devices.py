@@ -148,10 +148,10 @@ class Devices:
     def is_unmoved_arm(self, use: cst.BaseExpression, siblings: Iterable[cst.BaseExpression]) -> bool:
         """Whether a variable is read as it is because the model is on the CPU, and is moved otherwise."""
         guards = self._model.guards
-        tests = filter(self._is_about_devices, guards.around(use))
+        calls = (self._tree.parent(self._tree.parent(read) or read) for read in siblings) if guards.around(use) else ()
+        moves = [call for call in calls if call and _is_move_of(nodes.dotted(use), call)]
+        tests = filter(self._is_about_devices, guards.around(use)) if moves else ()
         switches = {Condition(guard.test, not guard.holds).key() for guard in tests}
-        calls = (self._tree.parent(self._tree.parent(read) or read) for read in siblings) if switches else ()
-        moves = (call for call in calls if call and _is_move_of(nodes.dotted(use), call))
         return any(guard.key() in switches for move in moves for guard in guards.around(move))
 
     def _follows_current_gpu(self, node: cst.CSTNode) -> bool:

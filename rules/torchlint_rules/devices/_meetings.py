@@ -70,7 +70,9 @@ class Meetings:
         access = self._node
         is_target = isinstance(access, cst.Subscript) and access.value is self._carrier and not self._place.path
         value = self._stored_in(access) if is_target else None
-        return self._meeting(access, value, Role.OPERAND, is_written=True) if value else None
+        fill = self._meeting(access, value, Role.OPERAND, is_written=True) if value else None
+        # To copy the items of a list into one tensor is to collate them.
+        return fill if fill and (fill.origin is None or fill.origin.is_whole) else None
 
     @cached_property
     def _outermost(self) -> tuple[SemanticModel, cst.CSTNode]:
@@ -111,7 +113,7 @@ class Meetings:
         if mismatch := self._mismatch_with_input(slots, Confidence.LIKELY):
             return mismatch
         for slot in slots:
-            is_holder = slot is own and bool(self._operation.inner.path)
+            is_holder = slot is own and self._operation.may_hold_others
             if slot is not own or is_holder:
                 role = Role.TENSOR if slot.must_be_tensor else Role.OPERAND
                 if origin := self._origin_of(slot.node, role, (ANY_ITEM,) if is_holder else ()):

@@ -56,8 +56,17 @@ class Operation:
             return values.expressions.evaluate(part, self.operand)
         return values.of(part, self.place.frame)
 
+    @property
+    def may_hold_others(self) -> bool:
+        """Whether the carrier is a container with room for other tensors. A comprehension's items are all alike."""
+        node = self.inner.node
+        is_uniform = isinstance(node, cst.ListComp | cst.GeneratorExp) and not isinstance(node.elt, cst.IfExp)
+        return bool(self.inner.path) and not is_uniform
+
     def _companions(self) -> Iterator[Tensor]:
         """The model's tensors that are in the same container. An item that may be the tracked one is none of them."""
+        if not self.may_hold_others:
+            return
         found = list(self._model.values.of(self.inner.node, self.inner.frame).of_kind(Container))
         for container in [holder for holder in found if _may_be_on_host(holder.any_item)] or found:
             for item in container.items:

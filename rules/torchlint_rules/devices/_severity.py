@@ -29,8 +29,8 @@ def _is_meant_for_devices(model: SemanticModel, mismatch: Mismatch) -> bool:
     argument = mismatch.origin.node
     home = model.file_of(argument)
     function = home.scopes.function_around(argument)
-    minds_devices = function is not None and home.analysis(DeviceOrigins).follows_an_argument(function)
-    return minds_devices or home.classes.module_method_around(argument) is not None
+    is_of_a_module = home.classes.module_method_around(argument) is not None
+    return is_of_a_module or (function is not None and home.analysis(DeviceOrigins).follows_an_argument(function))
 
 
 def consequence(severity: Severity, mismatch: Mismatch | None = None) -> str:

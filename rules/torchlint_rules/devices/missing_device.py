@@ -2,12 +2,14 @@ from dataclasses import replace
 
 import libcst as cst
 
-from torchlint.api import CallSite, Fix, Rule, Severity
+from torchlint.api import CallSite, Fix, Rule, Severity, selectors
+from torchlint.semantic.infer.distributions import SAMPLERS
 from torchlint_rules.devices._cpu_results import CpuResults
-from torchlint_rules.devices._cpu_tensors import CpuTensors
+from torchlint_rules.devices._cpu_tensors import FACTORY_NAMES, CpuTensors
 from torchlint_rules.devices._cuda_only import move_only_for_cuda
 from torchlint_rules.devices._device_arguments import DeviceArgument
 from torchlint_rules.devices._device_origins import Chooser, DeviceOrigins, Role
+from torchlint_rules.devices._devices import Devices
 from torchlint_rules.devices._mismatch import Mismatch
 from torchlint_rules.devices._placement_fixes import PlacementFixes
 from torchlint_rules.devices._placements import Placement, Placements
@@ -100,13 +102,17 @@ class MissingDevice(Rule):
 
     code = "TL202"
     help = "Make it on the device of the tensor that it meets, as in `device=x.device`"
+    starts_from = selectors.calls_named(FACTORY_NAMES, SAMPLERS) | selectors.Selector(
+        (cst.Call,), lambda search: search.model.analysis(CpuTensors).calls_of_helpers()
+    )
 
     def visit_Call(self, node: cst.Call) -> None:
         tensors, placements = self.model.analysis(CpuTensors), self.model.analysis(Placements)
         made = tensors.made_by(node)
         for placement in made:
             if (paths := placements.paths(placement)).mismatches:
-                self._report_mismatch(node, placement, paths)
+                if not self._is_guarded(node):
+                    self._report_mismatch(node, placement, paths)
                 return
         if made and isinstance(made[0].cause, CallSite) and not made[0].elsewhere:
             self._check_result(node, made[0], placements.paths(made[0]))
@@ -114,6 +120,10 @@ class MissingDevice(Rule):
         elif not made:
             self._check_delegates(node)
             self._check_optional_device(node)
+
+    def _is_guarded(self, call: cst.Call) -> bool:
+        """Asked last, since it searches for the sources of every test around the call."""
+        return self.model.analysis(Devices).is_guarded(call)
 
     def _report_mismatch(self, node: cst.Call, placement: Placement, paths: FlowPaths) -> None:
         severity, mismatch = of_mismatches(self.model, node, paths.mismatches)
@@ -135,7 +145,7 @@ class MissingDevice(Rule):
             harm, note = "what is stored in it comes back there, wherever it came from", "it is filled here"
         elif mismatch := results.other_result(factory, paths):
             harm, note = "this result stays there, while the other follows its input", "the other result"
-        else:
+        if mismatch is None or self._is_guarded(factory):
             return
         message = f"`{CallSite(factory).name}` makes a tensor on the CPU, so {harm}"
         related = self.related(mismatch.operation, note)
@@ -143,7 +153,8 @@ class MissingDevice(Rule):
 
     def _check_other_accelerators(self, factory: cst.Call, placement: Placement) -> None:
         move = move_only_for_cuda(self.model, factory)
-        if move and self.model.analysis(Tracker).paths_from(replace(placement.tensors[0], node=move)).mismatches:
+        paths = self.model.analysis(Tracker).paths_from(replace(placement.tensors[0], node=move)) if move else None
+        if move and paths and paths.mismatches and not self._is_guarded(factory):
             message = f"`{CallSite(factory).name}` makes a tensor that stays on the CPU for any accelerator but CUDA"
             self.report(factory, message, None, self.related(move, "it is moved only here"), severity=Severity.WARNING)
 
@@ -151,7 +162,8 @@ class MissingDevice(Rule):
         """A delegate may serve other callers too, so the fault lies where its result is used."""
         for placement in self.model.analysis(CpuTensors).made_by_delegate(call):
             paths = self.model.analysis(Placements).paths(placement)
-            if placement.elsewhere and (outside := [found for found in paths.mismatches if found.frame is None]):
+            outside = [found for found in paths.mismatches if found.frame is None]
+            if placement.elsewhere and outside and not self._is_guarded(call):
                 severity, mismatch = of_mismatches(self.model, call, outside)
                 harm = consequence(severity, mismatch)
                 message = f"`{CallSite(call).name}` makes this tensor on the CPU, which {harm}"
@@ -164,7 +176,7 @@ class MissingDevice(Rule):
         placement = self.model.analysis(CpuTensors).made_with_optional_device(factory)
         paths = self.model.analysis(Placements).paths(placement) if placement else FlowPaths()
         mismatch = next(filter(self._ignores_settings, paths.mismatches), None)
-        if placement and mismatch:
+        if placement and mismatch and not self._is_guarded(factory):
             message = f"`{CallSite(factory).name}` makes a tensor on the CPU if the caller leaves its device None"
             fix = self.model.analysis(PlacementFixes).for_optional_device(factory, mismatch)
             self.report(factory, message, fix, self.related(*mismatch.note), severity=Severity.WARNING)

@@ -7,7 +7,7 @@ from torchlint.knowledge import layers
 from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.infer.devices import default_device_may_differ
-from torchlint.semantic.infer.values import Primitive
+from torchlint.semantic.infer.values import Instance, Primitive
 from torchlint.syntax import nodes
 from torchlint_rules.devices._device_origins import DeviceOrigins, Role
 from torchlint_rules.devices._device_sources import DeviceSources
@@ -82,8 +82,9 @@ class ModuleLeftOnCpu(Rule):
         ):
             return  # Moving it would not make it learn: see TL504.
         uses = self._uses_on_the_cpu(node)
-        mismatches = [mismatch for use in uses for mismatch in self._mismatches(use)]
-        if mismatches and needs_moving(self.model, module):
+        if not uses or not needs_moving(self.model, module) or not self._is_all_new(module):
+            return
+        if mismatches := [mismatch for use in uses for mismatch in self._mismatches(use)]:
             severity, mismatch = of_mismatches(self.model, node, mismatches)
             harm = consequence(severity, mismatch)
             message = f"`{CallSite(node).name}` is built on the CPU and never moved, which {harm}"
@@ -115,6 +116,25 @@ class ModuleLeftOnCpu(Rule):
         words = (name.value for argument in creation.args for name in self.tree.nodes(cst.Name, argument))
         is_told = CallSite(creation).has_star_kwargs or any("device" in word or "cuda" in word for word in words)
         return is_told or default_device_may_differ(self.model, creation)
+
+    def _is_all_new(self, module: Instance) -> bool:
+        """A wrapper or container of existing modules is wherever those are."""
+        creation = module.creation
+        if creation is None:
+            return False
+        if module.members:
+            function = self.tree.enclosing(creation, cst.FunctionDef) or creation
+            sites = (member.creation if isinstance(member, Instance) else None for member in module.members)
+            return all(site and self.tree.is_inside(site, function) and not self._may_be_moved(site) for site in sites)
+        given = (self.model.values.of(argument.value) for argument in CallSite(creation).positional)
+        return module.cls is not None or all(value.is_just(Primitive.STRING, Primitive.NUMBER) for value in given)
+
+    def _may_be_moved(self, member: cst.Call) -> bool:
+        search = self.model.flow.forward(member, through=self._same_module, callers=False, fields=False)
+        return self._is_placed(member) or any(not place.path and self._is_moved_at(place) for place in search)
+
+    def _is_moved_at(self, place: Place) -> bool:
+        return nodes.last_name(self.model.file_of(place.node).tree.parent(place.node)) in _MOVES
 
     def _uses_on_the_cpu(self, creation: cst.Call) -> list[Place]:
         """All that is done with it other than handing it on, or nothing if anything may move it."""
@@ -152,10 +172,10 @@ class ModuleLeftOnCpu(Rule):
 
     def _mismatches(self, use: Place) -> Iterator[Mismatch]:
         call = self._call_of(use.node) if use.frame is None and self.tree.has(use.node) else None
-        if call and call.args and not self.model.analysis(Devices).is_guarded(call):
+        if call and call.args:
             given = call.args[0].value
             origin = self.model.analysis(DeviceOrigins).of(given, None, Role.TENSOR)
-            if origin and not origin.stand_ins:
+            if origin and not origin.stand_ins and not self.model.analysis(Devices).is_guarded(call):
                 yield Mismatch(call, use.node, given, None, False, origin=origin)
 
     def _fix(self, creation: cst.Call, uses: list[Place], mismatches: list[Mismatch]) -> Fix | None:
