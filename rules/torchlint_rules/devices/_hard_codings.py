@@ -236,7 +236,8 @@ class HardCodings:
         is_a_tensor = values.is_tensor(Confidence.LIKELY) or (
             Primitive.UNKNOWN in values and self._model.values.evidence.is_used_as_array(argument)
         )
-        if not is_a_tensor or any(tensor.device_kind.is_host for tensor in values.of_kind(Tensor)):
+        given = values.every(Tensor)
+        if not is_a_tensor or (given and all(tensor.device_kind.is_host for tensor in given)):
             return False
         methods = (self._tree.method_call_on(use) for use in self._model.variables.uses(argument))
         return not any(method[0] in ("cuda", "to", "cpu", "numpy") for method in methods if method)
