@@ -2,17 +2,17 @@
 
 import libcst as cst
 
-from torchlint.api import Edit, Fix, Span
+from torchlint.api import Fix
 from torchlint.semantic.infer.values import Confidence, DeviceKind
 from torchlint.syntax import nodes
 from torchlint_rules.devices._device_choices import DeviceChoices
 from torchlint_rules.devices._device_sources import DeviceSource
 from torchlint_rules.devices._devices import Devices, HardCoding, only_moves
 from torchlint_rules.devices._hard_codings import Fault
-from torchlint_rules.devices._placement_fixes import PlacementFixes
+from torchlint_rules.devices._redirects import Redirects
 from torchlint_rules.devices._registration_fixes import RegistrationFixes
 from torchlint_rules.devices._stored import StoredTensors
-from torchlint_rules.devices._twin_arms import branch_for_moves, twin_arms
+from torchlint_rules.devices._tracking import FlowPaths
 
 _REGISTRARS = ("Parameter", "Buffer", "register_buffer")
 
@@ -25,10 +25,10 @@ class _Option(DeviceSource):
         return self.tensor
 
 
-class HardCodingFixes(PlacementFixes):
+class HardCodingFixes(Redirects):
     def for_fault(self, fault: Fault) -> Fix | None:
         cause, call = fault.cause, fault.call
-        if not isinstance(cause, HardCoding) or (cause.is_new and not fault.tested and self._model.in_forward(call)):
+        if not isinstance(cause, HardCoding):
             return self.for_placement(fault.placement, fault.paths)
         if self._converts_a_tensor(cause.site):
             return None
@@ -37,6 +37,8 @@ class HardCodingFixes(PlacementFixes):
             fix = self._use_an_option(cause) or (self._drop(cause) if method and method.name == "__init__" else None)
         elif fault.tested:
             fix = self._follow_the_tested(fault, cause, fault.tested)
+        elif cause.is_new and self._model.in_forward(call):
+            fix = self._for_new_tensor(cause, fault.paths)
         elif method and self._model.analysis(StoredTensors).initialises(method):
             fix = self._use_an_option(cause) or self._leave_it_to_the_module(cause)
         else:
@@ -51,6 +53,14 @@ class HardCodingFixes(PlacementFixes):
         edits = *self._edit.remove_argument(call, device), *self._edit.append(call, f".to({target})")
         return Fix.safe(f"Move it to `{target}` once it is made", *edits)
 
+    def _for_new_tensor(self, cause: HardCoding, paths: FlowPaths) -> Fix | None:
+        is_on_host = cause.device.device_kind.is_host
+        source = self._sources.at(cause.site.node, paths.mismatches[0] if paths.mismatches else None)
+        fix = None
+        if source and not (is_on_host and paths.needs_host):
+            fix = self._send_to(DeviceSource(source.tensor, source.is_sure and not paths.may_need_host), cause)
+        return self._safest(fix, paths) if is_on_host else fix
+
     def _follow_the_tested(self, fault: Fault, cause: HardCoding, tested: cst.BaseExpression) -> Fix | None:
         tree = self._model.tree
         if not any(tree.is_inside(tested, guard.test) for guard in self._model.guards.around(fault.call)):
@@ -63,7 +73,9 @@ class HardCodingFixes(PlacementFixes):
         source = self._source_at_mismatch(fault)
         if source is None or not self._stays_put(source, cause):
             return None
-        return self._send_to(DeviceSource(source.tensor, source.is_sure and not fault.paths.may_need_host), cause)
+        # What is only known to have a `cuda` method may have no `to`.
+        is_sure = source.is_sure and not fault.paths.may_need_host and self._model.values.of(fault.call).is_tensor()
+        return self._send_to(DeviceSource(source.tensor, is_sure), cause)
 
     def _source_at_mismatch(self, fault: Fault) -> DeviceSource | None:
         return self._sources.at(fault.call, fault.paths.mismatches[0]) if fault.paths.mismatches else None
@@ -117,17 +129,6 @@ class HardCodingFixes(PlacementFixes):
         is_an_argument = binding is not None and isinstance(binding.node, cst.Param) and not binding.is_receiver
         return is_an_argument and function is not None and self._model.calls.is_entry(function)
 
-    def _send_to(self, source: DeviceSource, cause: HardCoding) -> Fix | None:
-        call = cause.site.node
-        branch, twins = branch_for_moves(self._model, call), twin_arms(self._model, call)
-        if branch and (edits := self._lift(branch, source)):
-            is_alone = len(nodes.statements(branch.body)) == 1
-        elif twins and (edits := self._merge(twins, source)):
-            is_alone = len(twins.hard_codings) == 1
-        else:
-            edits, is_alone = self._redirect(cause, source), True
-        return self._fix(source, edits, is_sure=is_alone) if edits else None
-
     def _leave_it_to_the_module(self, cause: HardCoding) -> Fix | None:
         """`model.to(device)` places whatever is registered."""
         tree, call, registration = self._model.tree, cause.site.node, self._model.analysis(RegistrationFixes)
@@ -144,25 +145,12 @@ class HardCodingFixes(PlacementFixes):
 
     def _drop(self, cause: HardCoding) -> Fix | None:
         statement = self._model.tree.statement_of(cause.site.node)
-        is_all_of_it = (isinstance(statement, cst.Expr) or only_moves(statement)) and getattr(
-            statement, "value", None
-        ) is cause.site.node
+        is_a_move = isinstance(statement, cst.Expr) or only_moves(statement)
+        is_all_of_it = is_a_move and getattr(statement, "value", None) is cause.site.node
         is_plain = is_all_of_it and nodes.dotted(cause.site.node.func) and self._removal(cause)
         deletion = self._statements.delete(statement) if is_plain else None
         edits = (deletion,) if deletion else self._removal(cause)
         return Fix.unsafe("Leave it where it is", *edits) if edits else None
-
-    def _removal(self, cause: HardCoding) -> tuple[Edit, ...] | None:
-        """Of a move that does nothing else, or of a factory's `device`."""
-        tree, site, callee = self._model.tree, cause.site, cause.site.node.func
-        if site.qualified or nodes.last_name(callee) not in ("cuda", "to") or not isinstance(callee, cst.Attribute):
-            keyword = site.find("device")
-            edits = self._edit.remove_argument(site.node, keyword) if keyword else None
-        elif all(argument.value is cause.argument for argument in site.node.args):
-            edits = (Edit(Span(tree.outer_span(callee.value).end, tree.span(site.node).end), ""),)
-        else:
-            return None
-        return None if edits and any(tree.source.has_comment(edit.span) for edit in edits) else edits
 
 
 def _start_of_chain(node: cst.BaseExpression) -> cst.BaseExpression:

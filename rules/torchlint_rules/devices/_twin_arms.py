@@ -30,14 +30,16 @@ class TwinArms:
 
 
 def branch_for_moves(model: SemanticModel, call: cst.Call) -> cst.If | None:
-    """The `if torch.cuda.is_available():` around a move, if all that it does is move new tensors."""
+    """The `if torch.cuda.is_available():` around a move, if it only moves one tensor, or new ones."""
     devices, branch = model.analysis(Devices), model.tree.enclosing(call, cst.If)
     if branch is None or branch.orelse or not _asks_for_cuda(model, branch.test):
         return None
-    for statement in nodes.statements(branch.body):
+    statements = nodes.statements(branch.body)
+    for statement in statements:
         match statement:
             case cst.Assign(targets=[_], value=cst.Call(args=[] | [cst.Arg(keyword=None)]) as move):
-                if not only_moves(statement) or devices.hard_coding(move) is None:
+                found = devices.hard_coding(move) if only_moves(statement) else None
+                if found is None or not (found.is_new or len(statements) == 1):
                     return None
             case _:
                 return None
@@ -56,7 +58,7 @@ def twin_arms(model: SemanticModel, call: cst.Call) -> TwinArms | None:
     arms = branch.body, branch.orelse.body if isinstance(branch.orelse, cst.Else) else branch.orelse
     own, other = arms if holds else arms[::-1]
     found = list(filter(None, map(devices.hard_coding, model.tree.walk(own, cst.Call))))
-    if not found or found[0].site.node is not call:
+    if not found or found[0].site.node is not call or not all(other.is_new for other in found[1:]):
         return None
     placed = {hard_coding.site.node: hard_coding for hard_coding in found}
     is_same = [_outline(part, placed) for part in _parts_of(own)] == [_outline(part, {}) for part in _parts_of(other)]

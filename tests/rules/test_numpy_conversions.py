@@ -1,0 +1,79 @@
+"""TL206: tensors that NumPy can't read."""
+
+import pytest
+
+from tests.linting import check, fix, lint, snippet
+from tests.rules.test_devices import module
+
+MOVES = "def place(net, device):\n    return net.to(device)"
+
+
+@pytest.mark.parametrize(
+    ("body", "severity"),
+    [
+        ("return self.proj(x).detach().numpy()", "error"),
+        ("lengths = x.sum(dim=1).data\nreturn lengths.numpy()", "warning"),
+        ("return np.argmax(self.scale)", "error"),
+        ("return np.concatenate([self.scale, self.scale])", "error"),
+        ("return self.proj(x).cpu().numpy()", "warning"),
+    ],
+)
+def test_reported_in_a_module(body, severity):
+    assert [found.severity for found in lint(module(body, top=MOVES), "TL206")] == [severity]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return self.proj(x).detach().cpu().numpy()",
+        "return self.proj(x).numpy(force=True)",
+        "h = self.proj(x).detach()\nif h.is_cuda:\n    h = h.cpu()\nreturn h.numpy()",
+        "return self.proj(x).detach().to('cpu').numpy()",
+        "with torch.no_grad():\n    return self.proj(x).cpu().numpy()",
+        "if not self.training:\n    return self.proj(x).cpu().numpy()",
+        "return self.proj(x).argmax(1).cpu().numpy()",
+        "return torch.ones(3).numpy(), np.prod(x.shape), np.sqrt(x.size(0)), np.shape(x)",
+        "if x.device.type == 'cpu':\n    return x.detach().numpy()",
+    ],
+)
+def test_look_alike(body):
+    check(module(body, top=MOVES), "TL206")
+
+
+def test_a_program_that_never_leaves_the_cpu():
+    check(module("return self.proj(x).detach().numpy()"), "TL206")
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "def mean(x, device):\n    return x.to(device).mean(0).numpy()  # expect: TL206",
+        "def order(x):\n    a = x.view(-1).numpy()  # expect: TL206\n    return torch.tensor(a, device=x.device)",
+        "def order(x: torch.Tensor):\n    return x.view(-1).numpy()",
+        f"def order(x: torch.Tensor):\n    return x.view(-1).numpy()  # expect: TL206\n{MOVES}",
+        f"def order(x):\n    return x.view(-1).numpy()\n{MOVES}",
+        "def step(loss, log):\n    loss.backward()\n    log.append(loss.cpu().numpy())  # expect: TL206",
+        "def show(device):\n    net = nn.Linear(3, 3).to(device)\n    net.cpu()\n    return net.weight.data.numpy()",
+    ],
+)
+def test_in_a_function(code):
+    check(code, "TL206")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_safe"),
+    [
+        ("return self.scale.numpy()", "return self.scale.cpu().numpy()", True),
+        ("return (self.proj(x) + 1).numpy()", "return (self.proj(x) + 1).detach().cpu().numpy()", True),
+        ("return np.exp(self.scale)", "return np.exp(self.scale.detach().cpu().numpy())", False),
+    ],
+)
+def test_fix(before, after, is_safe):
+    source, fixed = module(before, top=MOVES), module(after, top=MOVES)
+    assert fix(source, "TL206") == fixed
+    assert fix(source, "TL206", unsafe=False) == (fixed if is_safe else source)
+
+
+def test_no_copy_of_an_array_that_is_written_to():
+    (found,) = lint(snippet(module("view = self.scale.numpy()\nview[0] = 2", top=MOVES)), "TL206")
+    assert found.fix is None
