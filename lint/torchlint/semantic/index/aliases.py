@@ -24,11 +24,13 @@ class Aliases:
         for statement in tree.nodes(cst.Assign):
             for target in statement.targets:
                 self._add(target.target, statement.value)
-        for single in (*tree.nodes(cst.AnnAssign), *tree.nodes(cst.NamedExpr)):
+        singles: list[cst.AnnAssign | cst.NamedExpr] = [*tree.nodes(cst.AnnAssign), *tree.nodes(cst.NamedExpr)]
+        for single in singles:
             self._add(single.target, single.value)
         self.variables = frozenset().union(*self.of.values())
         """The aliases themselves."""
-        defined = (node.name.value for kind in (cst.FunctionDef, cst.ClassDef) for node in tree.nodes(kind))
+        definitions: list[cst.FunctionDef | cst.ClassDef] = [*tree.nodes(cst.FunctionDef), *tree.nodes(cst.ClassDef)]
+        defined = (definition.name.value for definition in definitions)
         self.naming = self.variables.union(imported, defined)
         """The variables that may name a module, class or function, and not just hold a value."""
 
