@@ -40,7 +40,7 @@ def safety(found):
 PICK = """\
 def pick(name, plain=False):
     if name.lower() in ('a', 'b') or plain:
-        return F.relu
+        return abs
     return lambda x: x
 """
 TABLE = "TABLE = {'a': abs, 'b': lambda x: x}\n"
@@ -57,6 +57,11 @@ LOOK_UP = f"{TABLE}def look_up(name):\n    return TABLE[name]\n"
         ("def make():\n    return lambda x: x\n", "self.n = make()(1)", False),
         (f"{APPLY}def make():\n    return Apply(lambda x: x)\n", "self.f = make()", True),
         (f"{APPLY}def make():\n    return nn.Sequential(Apply(lambda x: x))\n", "self.f = make()", True),
+        (
+            f"{APPLY}    def __getstate__(self): return {{}}\ndef make():\n    return Apply(lambda x: x)\n",
+            "self.f = make()",
+            False,
+        ),
         (APPLY, "layers = [Apply(lambda x: x)]\nself.f = nn.Sequential(*layers).to('cpu')", True),
         (APPLY, "self.add_module('f', Apply(fn=lambda x: x))", True),
         (APPLY, "self.fs = nn.ModuleList()\nself.fs += [Apply(lambda x: x)]", True),

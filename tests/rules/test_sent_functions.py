@@ -117,6 +117,18 @@ def test_a_scripted_function_that_is_pickled_itself(use, expected):
     assert severities(CENTRE + use, "TL101") == expected
 
 
+def test_an_offered_activation_is_reported_again_only_where_it_is_pickled(tmp_path):
+    (tmp_path / "parts.py").write_text(f"{HEAD}TABLE = {{'relu': F.relu, 'same': lambda x: x}}\n")
+    source = f"{HEAD}from parts import TABLE\n{holder('self.f = TABLE[name]')}"
+    assert not lint(source, "TL103", tmp_path / "model.py")
+    assert len(lint(f"{source}pickle.dumps(Net())\n", "TL103", tmp_path / "model.py")) == 1
+
+
+@pytest.mark.parametrize(("use", "count"), [("DataLoader([], num_workers=2, collate_fn=f)", 0), ("pickle.dumps(f)", 1)])
+def test_a_test_file_has_only_the_failures_that_are_seen(use, count, tmp_path):
+    assert len(lint(f"{HEAD}f = lambda x: x\n{use}\n", "TL103", tmp_path / "test_data.py")) == count
+
+
 def test_hoisted_lambdas_compute_the_same_and_pickle():
     init = "self.fs = {'half': lambda x, k=2: x / k, 'times': lambda *xs: n * xs[0]}; self.g = lambda: self.fs"
     source = f"{HEAD}_half = 0\n{holder(init)}"
@@ -137,6 +149,7 @@ def test_hoisted_lambdas_compute_the_same_and_pickle():
         (holder("self.f = lambda x, k=n: x * k"), None),
         (holder("self.f = lambda x: self.__scale * x"), None),
         (holder("self.f = lambda: lambda: 1"), None),
+        ("def main():\n    global k\n    k = 2\n    mp.Pool().map(lambda x: x * k, [])", None),
         ("if __name__ == '__main__':\n    k = 2\n    mp.Pool().map(lambda x: x * k, [])", None),
     ],
 )

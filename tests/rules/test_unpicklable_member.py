@@ -93,6 +93,14 @@ def test_other_ways_to_keep_one(source):
     assert severities(source) == ["warning"]
 
 
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [("open('a')", []), ("{'a': 1}.items()", []), ("(n for n in [])", []), ("[open('a')]", ["error"])],
+)
+def test_a_pool_pickles_the_items_and_not_the_iterable(rows, expected):
+    assert severities(f"import multiprocessing\nmultiprocessing.Pool().map(print, {rows})\n") == expected
+
+
 def test_a_handle_from_another_file(tmp_path):
     (tmp_path / "stores.py").write_text("import h5py\ndef load(path):\n    return h5py.File(path)\n")
     source = net("self.file = load('a')", base=DATASET, above="from stores import load\n")

@@ -38,7 +38,8 @@ PROCESSES = frozenset(f"{package}Process" for package in _MULTIPROCESSING)
 POOLS = frozenset(f"{package}{pool}" for package in _MULTIPROCESSING for pool in ("Pool", "pool.Pool")) | names(
     "ProcessPoolExecutor process.ProcessPoolExecutor", "concurrent.futures."
 )
-POOL_METHODS = names("apply apply_async map map_async starmap starmap_async imap imap_unordered submit")
+POOL_MAPS = names("map map_async starmap starmap_async imap imap_unordered")
+POOL_METHODS = POOL_MAPS | names("apply apply_async submit")
 """They pickle their arguments under any start method."""
 POOL_CALLBACKS = names("callback error_callback")
 SPAWNING_METHODS = ("spawn", "forkserver")
@@ -48,6 +49,8 @@ INSTANCE_HOOKS = (GETSTATE, SETSTATE, DEEPCOPY)
 """The hooks that are looked up on the instance, where `__getattr__` sees them. `object` has the first from 3.11."""
 GETATTR, GETATTRIBUTE = "__getattr__", "__getattribute__"
 REDUCERS = ("__reduce__", "__reduce_ex__")
+STATE_HOOKS = (GETSTATE, *REDUCERS)
+"""With one of these, a class may be pickled without all that it holds."""
 
 DICT_WRAPPERS = {"collections.UserDict": "data", "collections.ChainMap": "maps"}
 """Mappings that keep their items in an attribute."""

@@ -13,8 +13,10 @@ import libcst as cst
 from torchlint.api import SemanticModel
 from torchlint.knowledge import pickling, tensors
 from torchlint.knowledge.tables import names
+from torchlint.semantic.index.scopes import Function
 from torchlint.semantic.infer.values import Container, Primitive
 from torchlint.syntax import nodes
+from torchlint_rules.pickling._holders import Holders
 
 _NONLINEAR = tensors.ELEMENTWISE_UNARY | names("pow clamp clip clamp_min clamp_max where maximum minimum prelu")
 _ELEMENTWISE = (
@@ -79,7 +81,18 @@ def _operation(call: cst.Call) -> str:
     return "maximum" if name in ("max", "min") and is_of_two_tensors else name
 
 
-def stands_among_activations(model: SemanticModel, function: cst.Lambda) -> bool:
+def is_offered_lambda(model: SemanticModel, function: Function) -> bool:
+    """Whether it is a lambda that stands among activations, and that its file leaves to others to store."""
+    if not isinstance(function, cst.Lambda) or not _stands_among_activations(model, function):
+        return False
+    holders = Holders(model, function)
+    here = [place for place in holders.places if model.tree.has(place.node)]
+    is_called = any(model.tree.call_of(place.node) for place in here if not place.path)
+    is_global = any(model.scopes.function_around(place.node) is None for place in here)
+    return (is_global or holders.is_returned) and not (is_called or holders.is_stored or holders.sent)
+
+
+def _stands_among_activations(model: SemanticModel, function: cst.Lambda) -> bool:
     """Whether a table or a function that looks up activations by name has this lambda as one of its answers."""
     if len(nodes.parameters(function)) != 1 or model.values.of(function.body).is_module:
         return False

@@ -8,7 +8,9 @@ import libcst as cst
 from torchlint.api import CallSite, SemanticModel
 from torchlint.knowledge import pickling
 from torchlint.knowledge.pickling import Copy
+from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import BindingKind
+from torchlint.semantic.index.writes import KeyKind
 from torchlint.semantic.resolve.functions import method_of
 from torchlint.semantic.summaries.parts import classes_of
 from torchlint.syntax import nodes
@@ -21,13 +23,24 @@ class Copying(NamedTuple):
     kind: Copy
     subject: cst.BaseExpression
 
+    @property
+    def is_iterated(self) -> bool:
+        """Whether only the subject's items are copied, as in `pool.map(function, subject)`."""
+        is_mapped = nodes.last_name(self.call.func) in pickling.POOL_MAPS
+        return is_mapped and self.subject is not CallSite(self.call).value("func", 0)
 
-def copying_of(model: SemanticModel, argument: cst.BaseExpression) -> Copying | None:
-    """For an expression in any file. None too where the code is ready for the copy to fail."""
-    home = model.file_of(argument)
-    call = home.tree.call_given(argument)
-    found = next((copying for copying in copied_by(home, call) if copying.subject is argument), None) if call else None
-    return None if found is None or _may_be_a_trial(home, found.call) else found
+
+def copying_of(model: SemanticModel, place: Place) -> Copying | None:
+    """The call that copies the value at a place in any file. None too where the code is ready for that to fail."""
+    home = model.file_of(place.node)
+    call = home.tree.call_given(place.node)
+    found = (
+        next((copying for copying in copied_by(home, call) if copying.subject is place.node), None) if call else None
+    )
+    is_an_item = bool(place.path) and place.path[0].kind is KeyKind.ITEM
+    return (
+        None if found is None or (found.is_iterated and not is_an_item) or _may_be_a_trial(home, found.call) else found
+    )
 
 
 def copied_by(model: SemanticModel, call: cst.Call) -> Iterator[Copying]:

@@ -10,7 +10,7 @@ from torchlint.knowledge.pickling import Copy
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.resolve.classes import Class
 from torchlint.semantic.summaries.parts import classes_of, holds_instance
-from torchlint_rules.pickling._copiers import Copying, copied_by
+from torchlint_rules.pickling._copiers import Copying, copied_by, copying_of
 
 
 class Copies:
@@ -20,18 +20,22 @@ class Copies:
 
     def call_copying(self, cls: Class, kinds: Collection[Copy]) -> cst.Call | None:
         """A call, in any file, that copies in one of these ways an instance of `cls` or an object that holds one."""
-        for call, kind, subject in self._in_this_file:
-            home = self._model.file_of(subject)
-            is_reached = kind in kinds and (kind is not Copy.SHALLOW or cls in classes_of(home, subject))
-            if is_reached and holds_instance(home, subject, cls):
-                return call
+        for copying in self._in_this_file:
+            if copying.kind in kinds and self._reaches(copying, cls):
+                return copying.call
         for place in self.instances_elsewhere(cls):
-            home = self._model.file_of(place.node)
-            given_to = home.tree.call_given(place.node)
-            for call, kind, subject in copied_by(home, given_to) if given_to else ():
-                if kind in kinds and subject is place.node and not (kind is Copy.SHALLOW and place.path):
-                    return call
+            found = copying_of(self._model, place)
+            if found and found.kind in kinds and not (found.kind is Copy.SHALLOW and place.path):
+                return found.call
         return None
+
+    def _reaches(self, copying: Copying, cls: Class) -> bool:
+        home = self._model.file_of(copying.subject)
+        if copying.kind is Copy.SHALLOW or copying.is_iterated:
+            is_the_subject = cls in classes_of(home, copying.subject)
+            if is_the_subject == copying.is_iterated:
+                return False
+        return holds_instance(home, copying.subject, cls)
 
     def instances_elsewhere(self, cls: Class) -> list[Place]:
         """The places in other files that get an instance which this file makes, or something that holds one."""

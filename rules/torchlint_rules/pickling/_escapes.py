@@ -112,7 +112,7 @@ class Escapes:
     def copying(self) -> Copying | None:
         """A call that pickles or deep-copies the function, or a container of it."""
         loose = (place for place in self.places if not is_in_an_object(place) or place.path == _IN_A_PARTIAL)
-        copyings = (copying_of(self._model, place.node) for place in loose)
+        copyings = (copying_of(self._model, place) for place in loose)
         return next((found for found in copyings if found and found.kind in (Copy.PICKLE, Copy.DEEP)), None)
 
     @cached_property

@@ -19,9 +19,7 @@ def keeps_a_graph(model: SemanticModel, store: Binding) -> bool:
     own = model.classes.own_attribute(store.node)
     if method is None or own is None or method.name == "__init__" or store.assigned is None:
         return False
-    if own[0].defines(pickling.DEEPCOPY, pickling.GETSTATE, *pickling.REDUCERS) or _reads_an_input(
-        model, store.assigned
-    ):
+    if own[0].defines(pickling.DEEPCOPY, *pickling.STATE_HOOKS) or _reads_an_input(model, store.assigned):
         return False
     tensor = model.values.of(store.assigned).tensor
     return (

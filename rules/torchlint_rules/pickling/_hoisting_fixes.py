@@ -72,8 +72,8 @@ class HoistingFixes(Fixer):
                 continue
             bindings = scope.bindings.get(name.value, [])
             if scope is scopes.module:
-                # A spawned process doesn't run the block under `if __name__ == "__main__"`.
-                if any(self._is_bound_under_main(binding) for binding in bindings):
+                # A spawned process doesn't run the block under `if __name__ == "__main__"`, nor what that calls.
+                if any(map(self._is_bound_under_main, bindings)) or scopes.distant_writes(scope, name.value):
                     return None
             elif (
                 len(bindings) == 1

@@ -31,7 +31,6 @@ from torchlint_rules.pickling._instances import Layout
 
 PICKLING = (Copy.PICKLE, Copy.BY_WORKERS)
 
-_COPY_HOOKS = (pickling.GETSTATE, *pickling.REDUCERS)
 _INITIALISERS = ("__init__", "__post_init__")
 _PACKAGES = frozenset(
     name.partition(".")[0] for name in (*pickling.COPIERS, *pickling.SPAWNERS, *pickling.POOLS, *pickling.DATA_PACKAGES)
@@ -105,7 +104,7 @@ class Holders:
         found = [
             (copying, here)
             for place in self.places
-            if (copying := copying_of(self._model, place.node)) and copying.kind in PICKLING
+            if (copying := copying_of(self._model, place)) and copying.kind in PICKLING
             if (here := self._last_in_this_file(place)) and self._is_feasible(place) and not self._is_renamed(place)
         ]
         return min(found, key=lambda sending: sending[0].kind is not Copy.PICKLE, default=None)
@@ -194,7 +193,7 @@ class Holders:
             return False
         earlier = (step.node for step in place.trail() if step is not place)
         was_given = any(home.tree.is_inside(node, place.node) for node in earlier)
-        return cls.defines(*_COPY_HOOKS) or (is_holder(cls) and not was_given)
+        return cls.defines(*pickling.STATE_HOOKS) or (is_holder(cls) and not was_given)
 
     def _last_in_this_file(self, place: Place) -> cst.BaseExpression | None:
         return next(

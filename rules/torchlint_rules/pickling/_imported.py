@@ -70,6 +70,9 @@ class ImportedValues:
         def is_beside_the_point(place: Place) -> bool:
             if model.tree.has(place.node):
                 return place.previous is not None
+            cls = named_class(model.file_of(place.node), place.node.func) if isinstance(place.node, cst.Call) else None
+            if cls and cls.defines(*pickling.STATE_HOOKS):
+                return True
             return isinstance(place.node, cst.Call | cst.Lambda) and _is_in_a_constructor(place)
 
         def members(place: Place) -> Iterator[Place]:

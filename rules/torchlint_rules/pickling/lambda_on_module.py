@@ -6,13 +6,13 @@ import libcst as cst
 from torchlint.api import Fix, Rule, SemanticModel, Severity, selectors
 from torchlint.knowledge.pickling import Copy
 from torchlint.semantic.index.scopes import Function
-from torchlint_rules.pickling._activations import stands_among_activations
+from torchlint_rules.pickling._activations import is_offered_lambda
 from torchlint_rules.pickling._hoisting_fixes import HoistingFixes
 from torchlint_rules.pickling._holders import Holders, Kept, may_have_holders
 from torchlint_rules.pickling._identity_fixes import IdentityFixes
 from torchlint_rules.pickling._imported import ImportedValues, flow_path, function_defined_by
 from torchlint_rules.pickling._members import is_local
-from torchlint_rules.pickling._verdicts import Verdict, judged, verdicts
+from torchlint_rules.pickling._verdicts import Verdict, is_a_test, judged, verdicts
 
 _MOST_NOTES = 4
 
@@ -39,7 +39,8 @@ class LambdaOnModule(Rule):
       is seen to be pickled;
     - given to `pickle`, `torch.save`, a process pool, `spawn`, or a loader that has workers;
     - built into a module, dataset or transform that a function returns, or put in the place of its `forward`;
-    - offered to other files among torch's activations, by a table or a function that looks them up.
+    - offered to other files among torch's activations, by a table or a function that looks them up. The files that
+      store it then report it only if they pickle it.
 
     It is an error when the file is seen to pickle it, to spawn workers that get it, or to make a copy that still reads
     the original. Elsewhere it is a warning, as it is for a loader whose start method isn't seen.
@@ -68,7 +69,7 @@ class LambdaOnModule(Rule):
     function, and functions that are used at once, as by `self.apply` or `key=`. One that is passed to a constructor
     counts only if that is seen to keep it. A parameter's default that all of the file's calls replace, what a dataset
     stores after `__init__`, and a dataset that is built for a loader without workers are left out. So is a `Process`
-    that isn't seen to be spawned.
+    that isn't seen to be spawned, and in a test file, a function that is only built in or given to a loader.
 
     ## Fix safety
 
@@ -94,9 +95,8 @@ class LambdaOnModule(Rule):
     def visit_Lambda(self, node: cst.Lambda) -> None:
         if self._is_an_unused_default(node):
             return
-        holders = Holders(self.model, node)
-        self._note(node, holders)
-        if stands_among_activations(self.model, node) and self._is_only_offered(holders):
+        self._note(node, Holders(self.model, node))
+        if is_offered_lambda(self.model, node):
             message = "This activation is a lambda, so any model that stores it can't be pickled"
             self._add(node, Verdict(self.tree.statement_of(node), message))
 
@@ -132,7 +132,15 @@ class LambdaOnModule(Rule):
                 self._add(function, verdict)
 
     def _add(self, function: Function, verdict: Verdict, *, uses_self: bool = False) -> None:
+        if verdict.severity is Severity.WARNING and self._is_left_unsaid(function, verdict):
+            return
         self._mistakes.setdefault((verdict.statement, uses_self), {}).setdefault(function, verdict)
+
+    def _is_left_unsaid(self, function: Function, verdict: Verdict) -> bool:
+        """An activation of another file has its finding there."""
+        if not self.tree.has(function) and is_offered_lambda(self.model.file_of(function), function):
+            return True
+        return verdict.kept is None and is_a_test(self.model)
 
     def _report(self, mistake: dict[Function, Verdict]) -> None:
         others = {}
@@ -165,16 +173,6 @@ class LambdaOnModule(Rule):
         """Whether it is a part of the statement, or a default of the method that keeps it."""
         is_default = verdict.kept is not None and self.tree.is_inside(function, verdict.kept.method.node.params)
         return is_default or self.tree.is_inside(function, verdict.statement)
-
-    def _is_only_offered(self, holders: Holders) -> bool:
-        """Whether it is left to other files to use."""
-        here = [place for place in holders.places if self.tree.has(place.node)]
-        is_called = any(self.tree.call_of(place.node) for place in here if not place.path)
-        is_offered = any(
-            isinstance(self.tree.parent(place.node), cst.Return) or not self.model.scopes.function_around(place.node)
-            for place in here
-        )
-        return is_offered and not (is_called or holders.is_stored or holders.sent)
 
     def _is_an_unused_default(self, function: cst.Lambda) -> bool:
         """Whether it is a parameter's default, and all of this file's calls pass something else."""

@@ -15,7 +15,7 @@ from torchlint_rules.pickling._holders import Holders, is_holder, may_have_holde
 from torchlint_rules.pickling._imported import ImportedValues, flow_path
 from torchlint_rules.pickling._members import VIEW, Member, generator_names, is_local, member_made_by
 from torchlint_rules.pickling._misnamed import Misnamed, misnamed_class
-from torchlint_rules.pickling._verdicts import Verdict, verdicts
+from torchlint_rules.pickling._verdicts import Verdict, is_a_test, verdicts
 
 
 def _calls_of_own_makers(search: selectors.Search) -> Iterator[cst.Call]:
@@ -81,6 +81,7 @@ class UnpicklableMember(Rule):
     such as a handle that a worker opens on first use. An object that is neither a module, a dataset nor a transform,
     unless it is seen to be pickled. A kept tensor that is computed from an input, or that the module drops again;
     one that the file reads counts only if the module is seen to be copied. Functions are left to TL101 and TL103.
+    In a test file, a member counts only if it is seen to be pickled or copied.
 
     ## Fix safety
 
@@ -174,7 +175,7 @@ class UnpicklableMember(Rule):
         for verdict in found:
             is_in_place = self.tree.is_inside(source, verdict.statement)
             place = definition.name if definition else source if is_in_place else verdict.statement
-            if place in self._reported:
+            if place in self._reported or (verdict.severity is Severity.WARNING and is_a_test(self.model)):
                 continue
             self._reported.add(place)
             notes = [] if place is source else [(source, "it is made here")]
