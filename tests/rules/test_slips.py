@@ -195,7 +195,7 @@ test_discarded_result_look_alike = quiet(
     "TL404",
     "model.to('cuda')",
     "model.half()",
-    "y.detach()",
+    "y.detach(model)",
     "y.view()",
     "y.add(x)",
     "nn.Linear(2, 2).cuda()",

@@ -43,7 +43,8 @@ class GradFlags:
             return False
         holders = (place.node for place in self._with_owners(module))
         identities = {identity for holder in holders for identity in self._model.flow.identities(holder)}
-        return any(self._is_same(flag, other) for key in identities for other in self._flags[scope].get(key, ()))
+        others = (other for key in identities for other in self._flags[scope].get(key, ()) if other is not flag)
+        return any(self._is_same(flag, other) for other in others)
 
     def _proper_flags(self, scope: cst.CSTNode) -> _Flags:
         flags: _Flags = defaultdict(list)

@@ -9,7 +9,7 @@ from torchlint.knowledge import layers
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.infer.call_graph import Frame
 from torchlint.semantic.resolve.classes import Class
-from torchlint.semantic.resolve.functions import is_super
+from torchlint.semantic.resolve.functions import is_super, named_function
 from torchlint.semantic.summaries.effects import Effect
 from torchlint.syntax import nodes
 from torchlint_rules.modules._stores import is_self
@@ -46,6 +46,14 @@ class Initialisers:
         decorators = (getattr(applied.decorator, "func", applied.decorator) for applied in owner.decorators)
         known = ((self._model.names.qualified(name) or "").startswith(("torch.", "typing.")) for name in decorators)
         return not all(known) or owner.name.value in self._called_by_name or self._has_eager_subclass(owner)
+
+    def may_be_done_by(self, applied: cst.Decorator) -> bool:
+        """Unless a decorator of `__init__` is the project's function, and names no initialiser."""
+        callee = named_function(self._model, getattr(applied.decorator, "func", applied.decorator))
+        if callee is None:
+            return True
+        tree = self._model.file_of(callee.function).tree
+        return any(tree.named(name, callee.function) for name in ("__init__", "super", *_RAW_STATE))
 
     def first_registration(self, node: cst.CSTNode) -> cst.CSTNode | None:
         """The first statement within `node` that surely gives `self` a layer, a parameter or a buffer."""

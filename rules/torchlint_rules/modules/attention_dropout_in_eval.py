@@ -1,10 +1,11 @@
 import libcst as cst
 
-from torchlint.api import Fix, Rule, selectors
+from torchlint.api import CallSite, Fix, Rule, selectors
 from torchlint.syntax import nodes
 from torchlint_rules.modules._modes import Modes
 
 _ATTENTION = "torch.nn.functional.scaled_dot_product_attention"
+_RATE = "dropout_p"
 
 
 class AttentionDropoutInEval(Rule):
@@ -43,13 +44,13 @@ class AttentionDropoutInEval(Rule):
     code = "TL506"
     help = "Pass `dropout_p=rate if self.training else 0.0`"
     needs_modules = True
-    starts_from = selectors.calls_to(_ATTENTION)
+    starts_from = selectors.calls_to(_ATTENTION) | selectors.identifiers(_RATE).enclosing(cst.Call)
 
     def visit_Call(self, node: cst.Call) -> None:
         call = self.model.call_to(node, _ATTENTION)
-        rate = call.value("dropout_p", 4) if call else None
+        rate = call.value(_RATE, 4) if call else CallSite(node).value(_RATE)
         method = self.model.classes.module_method_around(node) if rate else None
-        if rate is None or method is None:
+        if rate is None or method is None or not (call or self._hands_it_on(node)):
             return
         modes = self.model.analysis(Modes)
         if not modes.is_fixed_rate(rate) or modes.is_off_in_eval(rate) or modes.is_chosen_by_mode(node):
@@ -67,3 +68,14 @@ class AttentionDropoutInEval(Rule):
             f"{name} doesn't depend on the mode, so attention dropout stays on after `eval()`",
             Fix.unsafe("Make the rate zero in evaluation", *edits),
         )
+
+    def _hands_it_on(self, call: cst.Call) -> bool:
+        """Whether it may run a plain function, in any file, that always gives its `dropout_p` to the attention."""
+        for callee in self.model.calls.callees(call).all:
+            home = self.model.file_of(callee.function)
+            inner = (home.call_to(node, _ATTENTION) for node in home.tree.nodes(cst.Call, callee.function))
+            rates = (site.value(_RATE, 4) for site in inner if site and not home.guards.around(site.node))
+            bindings = (home.variables.only_binding(rate) for rate in rates if nodes.dotted(rate) == _RATE)
+            if not callee.receiver and any(binding and isinstance(binding.node, cst.Param) for binding in bindings):
+                return True
+        return False

@@ -59,9 +59,9 @@ class MissingSuperInit(Rule):
         if not isinstance(function, cst.FunctionDef) or self._starts_with_base(function):
             return
         cls, initialisers = self.model.classes.of(node), self.model.analysis(Initialisers)
-        if not initialisers.is_needed(cls) or function.decorators or not self.model.calls.returns(function):
+        if not initialisers.is_needed(cls) or not self.model.calls.returns(function):
             return
-        if initialisers.is_outline(node, function):
+        if initialisers.is_outline(node, function) or any(map(initialisers.may_be_done_by, function.decorators)):
             return
         calls, first_use = initialisers.calls_in(function), initialisers.first_registration(function)
         if not calls:

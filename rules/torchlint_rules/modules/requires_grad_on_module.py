@@ -33,8 +33,8 @@ class RequiresGradOnModule(Rule):
 
     ## Not reported
 
-    Parameters, tensors and objects of unknown type. A class that has an option or a property of that name. A module
-    whose parameters get the flag too, in the same function.
+    Parameters, tensors and objects of unknown type that no `forward` calls. A class that has an option or a property
+    of that name. A module whose parameters get the flag too, in the same function.
 
     ## Fix safety
 
@@ -96,10 +96,11 @@ class RequiresGradOnModule(Rule):
     def _check_module(self, store: Assignment) -> None:
         module = store.owner
         values = self.model.values.of(module)
-        if not values.is_module or self.model.classes.class_of_self(module):
+        if not (values.is_module or self._is_run_as_layer(module)) or self.model.classes.class_of_self(module):
             return
-        instances, flags = values.every(Instance), self.model.analysis(GradFlags)
-        if any(map(flags.has_own_flag, instances)) or all(made.name in layers.STATELESS_LAYERS for made in instances):
+        instances, flags = list(values.of_kind(Instance)), self.model.analysis(GradFlags)
+        is_stateless = values.is_module and all(made.name in layers.STATELESS_LAYERS for made in instances)
+        if is_stateless or any(map(flags.has_own_flag, instances)):
             return
         if flags.is_set_properly(module, store.value):
             return
@@ -110,6 +111,12 @@ class RequiresGradOnModule(Rule):
             self._fix(store),
             severity=Severity.WARNING if self.model.values.of(store.value).literal is True else None,
         )
+
+    def _is_run_as_layer(self, node: cst.BaseExpression) -> bool:
+        """Whether it is an attribute that its class's `forward` calls, as no tensor can be."""
+        own = self.model.classes.own_attribute(node)
+        calls = filter(None, map(self.tree.call_of, self.model.classes.reads(*own))) if own else ()
+        return any(map(self.model.in_forward, calls))
 
     def _fix(self, store: Assignment) -> Fix | None:
         target, node = store.node, self.tree.statement_of(store.node)

@@ -1,6 +1,6 @@
 """*Pure* calls: those of torch's that give a new tensor and change nothing, so that only their result matters.
 
-x.clamp(0), torch.relu(x)                        # pure
+x.clamp(0), torch.relu(x), x.clone().relu_()     # pure
 x.clamp_(0), F.relu(x, True), model.to(device)   # not
 """
 
@@ -9,11 +9,12 @@ from dataclasses import dataclass
 import libcst as cst
 
 from torchlint.api import CallSite, SemanticModel
-from torchlint.knowledge import effects, tensors
+from torchlint.knowledge import effects, layers, tensors
 from torchlint.knowledge.tables import names
-from torchlint.semantic.infer.values import Confidence, Primitive, Tensor
+from torchlint.semantic.infer.values import Confidence, Instance, Primitive, Tensor
 from torchlint.syntax import nodes
 
+_SHORT_LOOK = 100
 _OF_A_LEAF = names("grad requires_grad requires_grad_")
 
 
@@ -36,6 +37,10 @@ def pure_call(model: SemanticModel, node: cst.BaseExpression) -> PureCall | None
     if isinstance(node.func, cst.Attribute) and name in effects.PURE_METHODS and _is_tensor_method(model, node.func):
         # No tensor method takes `inplace`, so that is a look-alike's.
         return None if site.find("inplace") else _with_subject(model, name, node.func.value)
+    match node.func:
+        case cst.Attribute(value=cst.Call(func=cst.Attribute(attr=cst.Name("clone")) as copy)) if name.endswith("_"):
+            is_change = name.removesuffix("_") in effects.TRANSFORMS and model.uses_torch
+            return PureCall(name, _with_subject(model, "clone", copy.value).subject) if is_change else None
     return None
 
 
@@ -75,13 +80,30 @@ def _is_tensor_method(model: SemanticModel, method: cst.Attribute) -> bool:
     name, receiver = method.attr.value, model.values.of(method.value)
     if receiver.is_tensor(Confidence.LIKELY if name in effects.PURE_ON_ANY_ARRAY else Confidence.PROVEN):
         return True
-    return (
-        name in effects.PURE_ON_ANY_RECEIVER
-        and all(isinstance(value, Tensor) or value in (Primitive.UNKNOWN, Primitive.NONE) for value in receiver)
-        and model.uses_torch
-        and not model.names.qualified(method)
-        and not any(isinstance(model.tree.parent(word), cst.FunctionDef) for word in model.tree.named(name))
-    )
+    if not all(isinstance(value, Tensor) or value in (Primitive.UNKNOWN, Primitive.NONE) for value in receiver):
+        return False
+    is_defined = any(isinstance(model.tree.parent(word), cst.FunctionDef) for word in model.tree.named(name))
+    if is_defined or not model.uses_torch or model.names.qualified(method):
+        return False
+    call = model.tree.call_of(method)
+    if name in effects.PURE_ON_ANY_RECEIVER or (name == "detach" and call and not call.args):
+        return True
+    is_tensor_on_some_path = receiver.tensor is not None and receiver.tensor.confidence is Confidence.PROVEN
+    return is_tensor_on_some_path or _is_used_as_tensor(model, method.value)
+
+
+def _is_used_as_tensor(model: SemanticModel, receiver: cst.BaseExpression) -> bool:
+    """Whether a variable goes on to be the input of torch's own layer or function, as no module or batch object can."""
+    binding = model.variables.only_binding(receiver) if isinstance(receiver, cst.Name) else None
+    for place in model.flow.forward(binding, callers=False, fields=False, budget=_SHORT_LOOK) if binding else ():
+        home = model.file_of(place.node)
+        call = None if place.path else home.tree.call_given(place.node)
+        if call and call.args[0].value is place.node:
+            called = [layer.name for layer in home.values.of(call.func, place.frame).every(Instance)]
+            is_layer = bool(called) and layers.ALWAYS_WEIGHTED.issuperset(called)
+            if is_layer or (home.names.qualified(call.func) or "").startswith("torch.nn.functional."):
+                return True
+    return False
 
 
 def _is_trained(model: SemanticModel, variable: cst.Name) -> bool:

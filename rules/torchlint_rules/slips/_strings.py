@@ -38,8 +38,9 @@ def is_string_constant(model: SemanticModel, node: cst.BaseExpression) -> bool:
 
 def is_device(model: SemanticModel, node: cst.BaseExpression) -> bool:
     """Whether it is a `torch.device`, which equals no string."""
-    if not model.values.of(node).every(Device):
-        return False
+    values = model.values.of(node)
+    if not values.every(Device):
+        return any(values.of_kind(Device)) and _cannot_be_string(model, node)
     return not any(_is_set_unseen(model.file_of(source.node), source) for source in model.flow.sources(node))
 
 
@@ -47,6 +48,29 @@ def may_be_device(model: SemanticModel, node: cst.BaseExpression) -> bool:
     """Also true for the `.device` of an unknown object, which is often a string."""
     is_attribute = isinstance(node, cst.Attribute) and node.attr.value == "device"
     return is_device(model, node) or (is_attribute and not model.values.of(node).is_just(Primitive.STRING))
+
+
+def _cannot_be_string(model: SemanticModel, node: cst.BaseExpression) -> bool:
+    """Whether, on every way here, a variable's `.type` was read or a string in it was made a device."""
+    name, tree = nodes.dotted(node), model.tree
+    function = model.scopes.function_around(node)
+    if not isinstance(node, cst.Name) or function is None:
+        return False
+    bindings = model.bindings(node)
+    typed = (read.value for read in tree.attributes_named("type", function) if nodes.dotted(read.value) == name)
+    proofs: list[cst.CSTNode] = [read for read in typed if model.bindings(read) == bindings]
+    stores = [store for store in model.scopes.inside(function).bindings.get(node.value, ()) if store.assigned]
+    if all(store.assigned and any(model.values.of(store.assigned).of_kind(Device)) for store in stores):
+        tests = (model.guards.around(store.node, early_exits=False)[:1] for store in stores)
+        proofs += (test for found in tests for test, holds in found if holds and _tests_for_string(model, test, name))
+    steps = {model.cfg.locate(proof)[1] for proof in proofs}
+    return model.cfg.is_dominated_by(node, steps.__contains__)
+
+
+def _tests_for_string(model: SemanticModel, test: cst.BaseExpression, name: str | None) -> bool:
+    call = model.call_to(test, "builtins.isinstance")
+    tested, types = (call.value(None, 0), call.value(None, 1)) if call else (None, None)
+    return types is not None and nodes.dotted(tested) == name and bool(model.tree.named("str", types))
 
 
 def _only_comes_from(

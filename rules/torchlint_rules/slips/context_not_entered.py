@@ -2,6 +2,7 @@ import libcst as cst
 
 from torchlint.api import CallSite, Edit, Fix, Rule, Span, selectors
 from torchlint.knowledge import effects
+from torchlint.semantic.infer.values import Primitive
 from torchlint.semantic.resolve.functions import named_function
 from torchlint.syntax import nodes
 from torchlint_rules.slips._discards import Discards
@@ -68,7 +69,8 @@ class ContextNotEntered(Rule):
     def visit_With(self, node: cst.With) -> None:
         for item in node.items:
             links = _links(item.item)
-            lost = [operand for operand in _operands(item.item)[:-1] if self._is_context(operand)]
+            *earlier, last = _operands(item.item)
+            lost = [operand for operand in earlier if self._is_context(operand) or self._is_one_beside(operand, last)]
             if lost:
                 name = nodes.dotted(lost[0].func if isinstance(lost[0], cst.Call) else lost[0]) or "the first"
                 self.report(
@@ -91,6 +93,11 @@ class ContextNotEntered(Rule):
         return self.model.flow.only_comes_from(
             node, lambda source: bool(self.model.file_of(source.node).call_to(source.node, effects.CONTEXTS))
         )
+
+    def _is_one_beside(self, operand: cst.BaseExpression, last: cst.BaseExpression) -> bool:
+        """A call before a context is one too: were it a test, `with` would raise whenever it came out false."""
+        is_call = isinstance(operand, cst.Call) and not self.model.call_to(operand, effects.QUERIES)
+        return is_call and self._is_context(last) and Primitive.NUMBER not in self.model.values.of(operand)
 
     def _with_commas(self, block: cst.With, item: cst.WithItem, links: list[cst.BooleanOperation]) -> Fix | None:
         whole = self.tree.outer_span(item.item)

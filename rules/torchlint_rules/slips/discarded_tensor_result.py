@@ -38,9 +38,10 @@ class DiscardedTensorResult(Rule):
 
     ## Not reported
 
-    Calls with `out=`, `inplace=True` or a trailing underscore; `to`, `cuda` and the like on a module, or on anything
-    not proven to be a tensor; a call inside `pytest.raises`, `assertRaises` or a short `try`; benchmarks, warm-ups and
-    smoke tests; and the last line of a notebook cell.
+    Calls with `out=` or `inplace=True`; one with a trailing underscore, unless it changes a fresh `clone()`; `to`,
+    `cuda` and the like on a module, or on anything that is not seen to be a tensor or to go into one of torch's layers;
+    a call inside `pytest.raises`, `assertRaises` or a short `try`; benchmarks, warm-ups and smoke tests; and the last
+    line of a notebook cell.
 
     ## Fix safety
 

@@ -84,12 +84,29 @@ class UncalledTorchFunction(Rule):
     def _check_test(self, node: cst.Name | cst.Attribute) -> None:
         if self.tree.call_of(node) or not self.model.scopes.is_read(node):
             return
-        if is_tested(self.model, node):
+        if self._is_compared_with_twin(node):
+            self._report(node, "so two functions are compared, which always differ")
+        elif is_tested(self.model, node):
             if self._is_query(node) and not self._guards_a_call(node):
                 is_compared = isinstance(self.tree.parent(node), cst.Comparison | cst.ComparisonTarget)
                 self._report(node, "so the function itself is compared" if is_compared else "so it is always true")
         elif self._names_a_query(node) and reaches_a_test(self.model, Place(node)):
             self._report(node, "so a later test sees the function itself, and always goes the same way")
+
+    def _is_compared_with_twin(self, node: cst.Name | cst.Attribute) -> bool:
+        """`first.numel == second.numel`, where either is a tensor."""
+        parent = self.tree.parent(node)
+        whole = self.tree.parent(parent) if isinstance(parent, cst.ComparisonTarget) else parent
+        match whole:
+            case cst.Comparison(left=cst.Attribute() as left, comparisons=[link]):
+                right = link.comparator
+                if isinstance(right, cst.Attribute) and left.attr.value == right.attr.value in effects.TENSOR_QUERIES:
+                    return any(self._is_query(side) or self._is_state_entry(side.value) for side in (left, right))
+        return False
+
+    def _is_state_entry(self, node: cst.BaseExpression) -> bool:
+        holders = (place.node for place in self.model.flow.backward(node) if len(place.path) == 1)
+        return any(isinstance(call, cst.Call) and nodes.last_name(call.func) == "state_dict" for call in holders)
 
     def _names_a_query(self, node: cst.Name | cst.Attribute) -> bool:
         """By its own name, and not through a variable, which is followed from where it is assigned."""
