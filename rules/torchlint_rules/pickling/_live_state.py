@@ -16,15 +16,15 @@ import libcst as cst
 from torchlint.api import SemanticModel
 from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.search import Place
-from torchlint.semantic.index.scopes import Binding, BindingKind, Function
+from torchlint.semantic.index.scopes import Binding, BindingKind
 from torchlint.semantic.index.writes import ANY_ENTRY, KeyKind, key_read_by, writes_into, writes_of
 from torchlint.semantic.infer.call_graph import Frame
 from torchlint.semantic.infer.values import Instance
 from torchlint.syntax import nodes
 from torchlint_rules.pickling._feasibility import is_feasible
 from torchlint_rules.pickling._imported import ImportedValues
+from torchlint_rules.pickling._rankings import rankings_around
 
-ORDERINGS = (cst.LessThan, cst.LessThanEqual, cst.GreaterThan, cst.GreaterThanEqual)
 _STATE_DICT = "state_dict"
 _SHALLOW_COPIES = names("builtins.dict collections.OrderedDict copy.copy")
 _TYPE_TESTS = names("isinstance is_tensor hasattr type")
@@ -77,31 +77,38 @@ def _state_dicts(model: SemanticModel) -> Iterator[tuple[Place, cst.BaseExpressi
         aliases = [method] if tree.call_of(method) else (at.node for at in model.flow.forward(method) if not at.path)
         calls = filter(None, map(tree.call_of, aliases))
         yield from ((Place(call, (ANY_ENTRY,)), method.value) for call in calls)
-    rankings = filter(_may_compare_scores, tree.nodes(cst.Comparison))
-    rankers = {model.scopes.function_around(ranking) or tree.module for ranking in rankings}
-    for call in model.analysis(ImportedValues).calls_in(rankers):
-        helpers = (callee.function for callee in model.calls.callees(call).all)
-        is_promising = any(_may_take_state(model.file_of(helper), helper) for helper in helpers)
-        for effect in model.summaries.effects_of([call]).in_order if is_promising else ():
+    for call in _imported_calls_for_the_best(model):
+        for effect in model.summaries.effects_of([call]).in_order:
             called = effect.call.func
             if effect.frame and isinstance(called, cst.Attribute) and called.attr.value == _STATE_DICT:
                 yield Place(effect.call, (ANY_ENTRY,), effect.frame, previous=Place(call)), called.value
 
 
-def _may_take_state(home: SemanticModel, helper: Function) -> bool:
-    """Whether it names `state_dict`, or a function of its own file that does."""
-    takers = (home.scopes.function_around(method) for method in home.tree.attributes_named(_STATE_DICT))
-    wanted = {_STATE_DICT, *(taker.name.value for taker in takers if isinstance(taker, cst.FunctionDef))}
-    return any(home.tree.named(name, helper.body) for name in wanted)
+def _imported_calls_for_the_best(model: SemanticModel) -> Iterator[cst.Call]:
+    """Those that run only in a better round, or whose result is assigned there."""
+    tree, scopes = model.tree, model.scopes
+    branches = (statement for statement in tree.nodes(cst.If) if _may_be_in_a_round(model, statement))
+    for call in model.analysis(ImportedValues).calls_in({scopes.function_around(at) or tree.module for at in branches}):
+        reads = (read for binding in scopes.bound_from(call) for read in model.variables.uses(binding))
+        kept = (read for read in reads if isinstance(tree.statement_of(read), cst.Assign | cst.AnnAssign))
+        if any(rankings_around(model, node) for node in (call, *kept) if _is_in_a_branch(model, node)):
+            yield call
 
 
-def _may_compare_scores(comparison: cst.Comparison) -> bool:
-    """A score is neither a whole number that is written out nor a length."""
-    sides = (comparison.left, *(link.comparator for link in comparison.comparisons))
-    return any(isinstance(link.operator, ORDERINGS) for link in comparison.comparisons) and not any(
-        isinstance(side, cst.Integer) or (isinstance(side, cst.Call) and nodes.dotted(side.func) == "len")
-        for side in sides
-    )
+def _may_be_in_a_round(model: SemanticModel, branch: cst.If) -> bool:
+    """Whether a loop repeats a test of two variables, or its branch keeps something for the next call."""
+    tree = model.tree
+    if isinstance(branch.test, cst.Comparison) and nodes.literal(branch.test.comparisons[0].comparator) is not ...:
+        return False
+    stores = (target.target for target in tree.nodes(cst.AssignTarget, branch.body))
+    method = model.classes.method_around(branch)
+    is_lasting = method is not None and method.name != "__init__" and any(map(model.classes.own_attribute, stores))
+    return is_lasting or bool(model.loops.loops_around(branch))
+
+
+def _is_in_a_branch(model: SemanticModel, node: cst.CSTNode) -> bool:
+    branches = (outer for outer in model.tree.ancestors(node) if isinstance(outer, cst.If))
+    return any(_may_be_in_a_round(model, branch) for branch in branches)
 
 
 def _shares_storage(home: SemanticModel, owner: cst.BaseExpression, frame: Frame | None) -> bool:

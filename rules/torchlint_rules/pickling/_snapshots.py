@@ -1,7 +1,7 @@
 """Whether live state is put aside as the best so far, and read after the model has trained on.
 
     for epoch in range(epochs):          # each iteration is a *round*
-        if score > best_score:           # a comparison that *ranks* the rounds
+        if score > best_score:           # a test that *ranks* the rounds
             best = model.state_dict()    # the *snapshot*
     model.load_state_dict(best)          # a *later read*
 
@@ -16,10 +16,10 @@ from torchlint.api import SemanticModel
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.loops import start_of
 from torchlint.semantic.index.scopes import Binding, BindingKind
-from torchlint.semantic.index.use_def import Variable
 from torchlint.semantic.index.writes import key_read_by
 from torchlint.syntax import nodes
-from torchlint_rules.pickling._live_state import ORDERINGS, StateStore
+from torchlint_rules.pickling._live_state import StateStore
+from torchlint_rules.pickling._rankings import notes_its_score, rankings_around, variables_in
 
 
 class Rounds:
@@ -32,19 +32,8 @@ class Rounds:
         self.loops = home.loops.loops_around(code)
 
     @cached_property
-    def comparisons(self) -> list[cst.Comparison]:
-        """The ordering comparisons that decide whether it runs, other than those of a loop or its counter."""
-        found: list[cst.Comparison] = []
-
-        def collect(part: cst.BaseExpression) -> bool:
-            if isinstance(part, cst.Comparison) and self._ranks(part):
-                found.append(part)
-            return False
-
-        for condition in self._home.guards.around(self._code):
-            if isinstance(self._home.tree.statement_of(condition.test), cst.If):
-                self._home.flow.depends_on(condition.test, collect)
-        return found
+    def rankings(self) -> list[cst.If]:
+        return rankings_around(self._home, self._code)
 
     @property
     def is_last_for_its_model(self) -> bool:
@@ -67,7 +56,7 @@ class Rounds:
         """The bindings in its function that make the model another object."""
         scope = self._home.scopes.around(self._code)
         bindings = (
-            binding for name in _variables_in(self._home, self._state) for binding in scope.bindings.get(name, ())
+            binding for name in variables_in(self._home, self._state) for binding in scope.bindings.get(name, ())
         )
         return [
             binding
@@ -82,7 +71,7 @@ class Rounds:
             return False
         if any(home.call_to(origin, "copy.deepcopy") for origin in home.origins(value)):
             return False
-        if binding.name in _variables_in(home, value):
+        if binding.name in variables_in(home, value):
             return True
         loop = home.loops.common_loop(binding.node, self._code)
         search = home.flow.backward(value, wrappers=True, into_containers=bool(binding.path))
@@ -102,21 +91,6 @@ class Rounds:
             return is_looked_up
         return self._home.file_of(binding.node).tree.statement_of(binding.node) in self.loops
 
-    def _ranks(self, comparison: cst.Comparison) -> bool:
-        if not any(isinstance(link.operator, ORDERINGS) for link in comparison.comparisons):
-            return False
-        sides = (comparison.left, *(link.comparator for link in comparison.comparisons))
-        return not any(map(self._counts_rounds, sides))
-
-    def _counts_rounds(self, side: cst.BaseExpression) -> bool:
-        while isinstance(side, cst.BinaryOperation):
-            side = side.left
-        home = self._home
-        counters = (place for place in home.flow.backward(side) if place.path and home.tree.has(place.node))
-        return home.call_to(side, "builtins.len") is not None or any(
-            home.call_to(place.node, "builtins.range") for place in counters
-        )
-
 
 class Snapshot:
     def __init__(self, model: SemanticModel, store: StateStore) -> None:
@@ -130,7 +104,7 @@ class Snapshot:
 
     @property
     def is_ranked_where_it_stands(self) -> bool:
-        return bool(self._rounds.comparisons)
+        return bool(self._rounds.rankings)
 
     def later_read(self) -> cst.CSTNode | None:
         """A read that can come after more training, or the target itself if it outlives the call."""
@@ -157,7 +131,7 @@ class Snapshot:
 
     @property
     def _ranked_calls(self) -> list[Rounds]:
-        return [call for call in self._calls if call.comparisons]
+        return [call for call in self._calls if call.rankings]
 
     def _state_beside(self, code: cst.CSTNode) -> cst.CSTNode:
         """The expression by which the model or its state first enters the function around `code`."""
@@ -213,24 +187,5 @@ class Snapshot:
 
     def _keeps_a_record(self, name: str) -> bool:
         """Whether the code says that it holds the best so far: by its name, or by noting the score beside it."""
-        home = self._home
-        block = home.tree.enclosing(self._target, cst.IndentedBlock)
-        assignments = (
-            (node for node in nodes.statements(block) if isinstance(node, cst.Assign | cst.AnnAssign)) if block else ()
-        )
-        noted = {
-            nodes.dotted(node)
-            for statement in assignments
-            for node in _variables(home, statement)
-            if home.scopes.binding_at(node)
-        }
-        return "best" in name.lower() or any(noted & _variables_in(home, test) for test in self._rounds.comparisons)
-
-
-def _variables(home: SemanticModel, code: cst.CSTNode) -> list[Variable]:
-    return [*home.tree.walk(code, cst.Name), *home.tree.walk(code, cst.Attribute)]
-
-
-def _variables_in(home: SemanticModel, code: cst.CSTNode) -> set[str]:
-    """Those that it reads."""
-    return {name for node in _variables(home, code) if (name := nodes.dotted(node)) and home.scopes.is_read(node)}
+        rankings = self._rounds.rankings
+        return "best" in name.lower() or any(notes_its_score(self._home, test, self._target) for test in rankings)

@@ -1,0 +1,86 @@
+"""The tests of improvement, which *rank* the rounds of training.
+
+if loss < best_loss: ...             # an ordering, though none of a counter or a length
+if self.is_better(loss): ...         # the same in a helper
+if beats(loss, self.best):           # any test, if its branch then notes one of its values in another
+    self.best = loss
+"""
+
+import libcst as cst
+
+from torchlint.api import SemanticModel
+from torchlint.semantic.dataflow.search import Search
+from torchlint.semantic.index.use_def import Variable
+from torchlint.syntax import nodes
+
+_SHORT_LOOK = 50
+_TYPE_TESTS = ("builtins.isinstance", "builtins.hasattr")
+_ORDERINGS = (cst.LessThan, cst.LessThanEqual, cst.GreaterThan, cst.GreaterThanEqual)
+
+
+def rankings_around(home: SemanticModel, code: cst.CSTNode) -> list[cst.If]:
+    """The `if` statements that rank, and decide whether a piece of code runs."""
+    statements = ((home.tree.statement_of(test), test) for test, _ in home.guards.around(code))
+    return [
+        statement
+        for statement, test in statements
+        if isinstance(statement, cst.If)
+        and (_notes_an_operand(home, statement) or home.flow.depends_on(test, lambda part: _ranks(home, part)))
+    ]
+
+
+def notes_its_score(home: SemanticModel, ranking: cst.If, code: cst.CSTNode) -> bool:
+    """Whether a block around `code` assigns a variable that the test reads, as `best_loss = loss` does."""
+    blocks = (outer for outer in home.tree.ancestors(code) if isinstance(outer, cst.IndentedBlock))
+    first = next(blocks, None)
+    near = (first, *(block for block in blocks if home.tree.is_inside(block, ranking))) if first else ()
+    assignments = (at for block in near for at in nodes.statements(block) if isinstance(at, cst.Assign | cst.AnnAssign))
+    noted = {nodes.dotted(node) for at in assignments for node in _variables(home, at) if home.scopes.binding_at(node)}
+    return home.flow.depends_on(ranking.test, lambda part: nodes.dotted(part) in noted)
+
+
+def variables_in(home: SemanticModel, code: cst.CSTNode) -> set[str]:
+    """Those that it reads."""
+    return {name for node in _variables(home, code) if (name := nodes.dotted(node)) and home.scopes.is_read(node)}
+
+
+def _ranks(home: SemanticModel, part: cst.BaseExpression) -> bool:
+    if (
+        isinstance(part, cst.Call)
+        and home.classes.own_attribute(part.func)
+        and (helper := home.calls.local_target(part.func))
+    ):
+        return any(_ranks(home, comparison) for comparison in home.tree.nodes(cst.Comparison, helper.function))
+    if not isinstance(part, cst.Comparison) or not any(isinstance(at.operator, _ORDERINGS) for at in part.comparisons):
+        return False
+    return not any(_counts_rounds(home, side) for side in (part.left, *(link.comparator for link in part.comparisons)))
+
+
+def _notes_an_operand(home: SemanticModel, statement: cst.If) -> bool:
+    operands = [argument.value for call in home.tree.nodes(cst.Call, statement.test) for argument in call.args]
+    notes = [note for note in nodes.statements(statement.body) if isinstance(note, cst.Assign)]
+    if len(operands) < 2 or not notes or home.call_to(statement.test, _TYPE_TESTS):
+        return False
+    read = {nodes.dotted(place.node) for operand in operands for place in _local_aliases(home, operand)} - {None}
+    return any(
+        (record := nodes.dotted(note.targets[0].target)) in read
+        and not (read - {record}).isdisjoint(nodes.dotted(place.node) for place in _local_aliases(home, note.value))
+        for note in notes
+    )
+
+
+def _local_aliases(home: SemanticModel, node: cst.BaseExpression) -> Search:
+    return home.flow.backward(node, fields=False, budget=_SHORT_LOOK)
+
+
+def _counts_rounds(home: SemanticModel, side: cst.BaseExpression) -> bool:
+    while isinstance(side, cst.BinaryOperation):
+        side = side.left
+    if home.call_to(side, "builtins.len"):
+        return True
+    search = home.flow.backward(side, skip=lambda place: not home.tree.has(place.node))
+    return any(place.path and home.call_to(place.node, "builtins.range") for place in search)
+
+
+def _variables(home: SemanticModel, code: cst.CSTNode) -> list[Variable]:
+    return [*home.tree.walk(code, cst.Name), *home.tree.walk(code, cst.Attribute)]
