@@ -35,7 +35,43 @@ MISTAKES = {
     ),
     "no unscale_": Mistake("TL604", "engine.py", "scaler.unscale_(optimizer)", "pass"),
     "no set_epoch": Mistake("TL608", "train_ddp.py", "loader.sampler.set_epoch(epoch)", "pass"),
+    "no zero_grad": Mistake("TL606", "engine.py", "optimizer.zero_grad()", "pass"),
     "no train()": Mistake("TL609", "engine.py", "model.train()", "pass"),
+    "no eval()": Mistake("TL610", "engine.py", "model.eval()", "pass"),
+    "no no_grad": Mistake("TL611", "engine.py", "@torch.no_grad()\n", ""),
+    "the scheduler steps first": Mistake(
+        "TL612", "engine.py", "    total = 0.0\n", "    total = 0.0\n    scheduler.step()\n"
+    ),
+    "the scheduler steps once an epoch": Mistake(
+        "TL613",
+        "engine.py",
+        "            scheduler.step()\n        total += loss.item()\n",
+        "        total += loss.item()\n    scheduler.step()\n",
+    ),
+    "no scaler.update": Mistake("TL614", "engine.py", "scaler.update()", "pass"),
+    "the loss is not divided": Mistake(
+        "TL615",
+        "engine.py",
+        " + 1e-4 * logits.pow(2).mean()\n        scaler.scale(loss / ACCUMULATED_BATCHES)",
+        "\n        scaler.scale(loss)",
+    ),
+    "a new head after the optimizer": Mistake(
+        "TL616",
+        "train_ddp.py",
+        "    first_epoch = 0\n",
+        "    network.head = torch.nn.Linear(32, 3)\n    first_epoch = 0\n",
+    ),
+    "the penalty is a number": Mistake("TL617", "engine.py", "logits.pow(2).mean()", "logits.pow(2).mean().item()"),
+    "labels from inference mode": Mistake(
+        "TL618",
+        "engine.py",
+        "        with torch.autocast(",
+        "        with torch.inference_mode():\n"
+        "            labels = model(inputs).argmax(dim=1)\n        with torch.autocast(",
+    ),
+    "the optimizer is not restored": Mistake(
+        "TL108", "checkpoints.py", 'optimizer.load_state_dict(state["optimizer"])', "pass"
+    ),
     "an attribute of the wrapper": Mistake("TL801", "train_ddp.py", "network.num_classes", "model.num_classes"),
     "an attribute after prepare": Mistake(
         "TL801", "train_accelerate.py", "accelerator.unwrap_model(model).num_classes", "model.num_classes"

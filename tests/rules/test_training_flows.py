@@ -79,7 +79,7 @@ TWO = "both = {k: torch.optim.SGD(other[k].parameters()) for k in 'gd'}"
         ),
         ("TL608", f"loader = LOADER(data, sampler=SAMPLER(data)) | {PASSES} | other({{'train': loader}})"),
         ("TL608", f"loader = other.prepare(LOADER(data, sampler=SAMPLER(data))) | {PASSES}"),
-        ("TL608", f"loader = LOADER(data, sampler=SAMPLER(data)) | other.append(loader) | {PASSES}"),
+        ("TL608", f"loader = LOADER(data, sampler=SAMPLER(data)) | other.register(loader) | {PASSES}"),
         (
             "TL608",
             "loaders = [LOADER(d, sampler=SAMPLER(d)) for d in data] | for a in loaders: | >for x in a: | >>BACK",

@@ -12,6 +12,35 @@ OPTIMIZERS = names(
     "Adadelta Adafactor Adagrad Adam Adamax AdamW ASGD LBFGS Muon NAdam RAdam RMSprop Rprop SGD SparseAdam",
     "torch.optim.",
 )
+SCHEDULER_LENGTHS = {
+    **{
+        f"torch.optim.lr_scheduler.{name}": argument
+        for name, argument in {
+            "CosineAnnealingLR": ("T_max", 1),
+            "CosineAnnealingWarmRestarts": ("T_0", 1),
+            "CyclicLR": ("step_size_up", 3),
+            "LinearLR": ("total_iters", 3),
+            "OneCycleLR": ("total_steps", 2),
+            "PolynomialLR": ("total_iters", 1),
+            "StepLR": ("step_size", 1),
+        }.items()
+    },
+    **{
+        f"{package}.get_{name}": ("num_training_steps", position)
+        for package in ("transformers", "transformers.optimization", "diffusers.optimization")
+        for name, position in {
+            "linear_schedule_with_warmup": 2,
+            "cosine_schedule_with_warmup": 2,
+            "scheduler": 3,
+        }.items()
+    },
+}
+"""The argument, by keyword and position, that says how many steps a schedule or one of its stages lasts."""
+SCHEDULERS = frozenset(SCHEDULER_LENGTHS) | names(
+    "ChainedScheduler ConstantLR ExponentialLR LambdaLR MultiStepLR MultiplicativeLR ReduceLROnPlateau SequentialLR",
+    "torch.optim.lr_scheduler.",
+)
+BATCH_NORMS = names("BatchNorm#d LazyBatchNorm#d SyncBatchNorm", "torch.nn.")
 GRAPH_KEEPERS = ("retain_graph", "create_graph")
 SCALERS = names(
     "GradScaler amp.GradScaler amp.grad_scaler.GradScaler cuda.amp.GradScaler cuda.amp.grad_scaler.GradScaler", "torch."

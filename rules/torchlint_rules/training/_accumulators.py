@@ -4,13 +4,11 @@
     total += loss * len(batch)    # `total` is an accumulator, and this `loss` is its *addend*
     history.append(loss)
 
-The search goes back from a backward pass to the variables that hold its loss or a term of it, and forwards from those
-for as long as the graph is kept.
+The search goes forwards from the variables that hold a loss, for as long as the graph is kept.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
 
 import libcst as cst
 
@@ -23,6 +21,7 @@ from torchlint.semantic.infer.values import Primitive
 from torchlint.syntax import nodes
 from torchlint_rules.training._actions import Act, Action, Actions
 from torchlint_rules.training._autograd import Autograd, Provenance
+from torchlint_rules.training._loss_variables import LossVariables
 from torchlint_rules.training._objects import beside
 
 _SHORT_LOOK = 100
@@ -40,52 +39,6 @@ class Accumulator:
     """The first expression in the statement that has the graph."""
 
 
-class LossVariables:
-    def __init__(self, model: SemanticModel) -> None:
-        self._model = model
-        self._autograd = model.analysis(Autograd)
-        self._search = cache(self._find)
-
-    def of(self, backward: Action) -> list[Binding]:
-        """The variables of its function that may hold the loss of a backward pass, or a term of it."""
-        return self._search(backward, is_guessing=True, by_name_only=False)
-
-    def named_by(self, backward: Action, *, is_guessing: bool = True) -> list[Binding]:
-        """Those that reach it by assignment and arithmetic alone.
-
-        Without guessing, a term counts only if nothing else can have given the loss its graph.
-        """
-        return self._search(backward, is_guessing=is_guessing, by_name_only=True)
-
-    def _find(self, backward: Action, *, is_guessing: bool, by_name_only: bool) -> list[Binding]:
-        model, autograd = self._model, self._autograd
-        function = model.scopes.function_around(backward.node)
-        found: dict[Binding, None] = {}
-        search = model.flow.backward(backward.subject, skip=autograd.is_in_entered_module, fields=False)
-        for place in search:
-            node = place.node
-            is_variable = isinstance(node, cst.Name | cst.Attribute)
-            if not place.path:
-                terms = [beside(place, term) for term in _terms(node)] or autograd.added_in_place(place)
-                for term in self._with_graph(terms, is_guessing=is_guessing):
-                    search.add(term)
-            if by_name_only and (place.path or not is_variable):
-                search.prune()
-            elif (
-                isinstance(node, cst.Name | cst.Attribute) and not (place.path or place.frame) and model.tree.has(node)
-            ):
-                bindings = model.variables.bindings(node)
-                found.update(dict.fromkeys(bindings if model.scopes.function_around(node) is function else ()))
-        return list(found)
-
-    def _with_graph(self, operands: list[Place], *, is_guessing: bool) -> list[Place]:
-        """Of the operands of something that has a graph, those that have one too."""
-        candidates = [operand for operand in operands if not self._autograd.is_number(operand)]
-        if len(candidates) < 2:
-            return candidates
-        return [operand for operand in candidates if is_guessing and self._autograd.has_graph(operand)]
-
-
 class Accumulators:
     def __init__(self, model: SemanticModel) -> None:
         self._model = model
@@ -94,20 +47,36 @@ class Accumulators:
         self._actions = model.analysis(Actions)
         self._keeps_old_value: dict[Binding, bool] = {}
 
-    def of(self, loss: Binding, losses: list[Binding], backward: Action) -> Iterator[Accumulator]:
+    def of(self, loss: Binding | Place, losses: list[Binding], backward: Action) -> Iterator[Accumulator]:
         """Those that keep the graph of one of a backward pass's `losses` from one iteration to the next."""
-        model = self._model
-        outermost = model.loops.loops_around(backward.node)[-1]
+        loops = self._model.loops
+
+        def outlives(accumulator: Accumulator) -> bool:
+            loop = loops.common_loop(accumulator.addend.node, backward.node)
+            return loop is not None and self._tree.is_inside(loss.node, loop) and self._outlives(accumulator, loop)
+
+        return self._reached_from(loss, losses, loops.loops_around(backward.node)[-1], outlives)
+
+    def of_step(self, loss: Binding, losses: list[Binding], step: cst.FunctionDef) -> Iterator[Accumulator]:
+        """For a hook that a framework calls for each batch: the attributes that it adds to, and never resets."""
+
+        def outlives(accumulator: Accumulator) -> bool:
+            is_own = self._model.classes.own_attribute(accumulator.owner) is not None
+            return is_own and not self._resets(accumulator, step.body)
+
+        return self._reached_from(loss, losses, step, outlives)
+
+    def _reached_from(
+        self, loss: Binding | Place, losses: list[Binding], code: cst.CSTNode, outlives: Callable[[Accumulator], bool]
+    ) -> Iterator[Accumulator]:
         for place in (search := self._autograd.onward(loss)):
-            is_here = place.frame is None and self._tree.is_inside(place.node, outermost)
-            has_own_search = place.previous and is_here and not set(model.bindings(place.node)).isdisjoint(losses)
+            is_here = place.frame is None and self._tree.is_inside(place.node, code)
+            has_own_search = place.previous and is_here and not set(self._model.bindings(place.node)).isdisjoint(losses)
             if has_own_search or not (is_here or place.frame) or self._loses_graph(place):
                 search.prune()
-            elif is_here and (accumulator := self._accumulator_given(place)):
-                loop = model.loops.common_loop(place.node, backward.node)
-                if loop and self._tree.is_inside(loss.node, loop) and self._outlives(accumulator, loop):
-                    search.prune()
-                    yield accumulator
+            elif is_here and (accumulator := self._accumulator_given(place)) and outlives(accumulator):
+                search.prune()
+                yield accumulator
 
     def is_backpropagated(self, accumulator: Accumulator, *, is_retained: bool) -> bool:
         """Only a graph that is retained can be backpropagated again, so any other gets just a short look."""
@@ -264,21 +233,27 @@ class Accumulators:
 
     def _outlives(self, accumulator: Accumulator, loop: Loop) -> bool:
         """Whether it can be added to in one iteration after another, without being reset."""
+        resets = self._resets(accumulator, loop)
+        is_emptied = any(self._comes_with_update(reset, loop) for reset in resets)
+        return not is_emptied and self._model.loops.repeats(
+            self._tree.statement_of(accumulator.addend.node), loop, resets
+        )
+
+    def _resets(self, accumulator: Accumulator, code: cst.CSTNode) -> list[cst.CSTNode]:
         model, name = self._model, nodes.dotted(accumulator.owner) or ""
         statement = self._tree.statement_of(accumulator.addend.node)
         parts, scope = name.split("."), model.scopes.around(statement)
         holders = (".".join(parts[: length + 1]) for length in range(len(parts)))
         bindings = (binding for holder in holders for binding in scope.bindings.get(holder, ()))
-        inside = (binding for binding in bindings if self._tree.is_inside(binding.node, loop))
+        inside = (binding for binding in bindings if self._tree.is_inside(binding.node, code))
         resets: list[cst.CSTNode] = [binding.node for binding in inside if not self._adds(binding)]
         resets += (
             method
             for emptier in _EMPTIERS
-            for method in self._tree.attributes_named(emptier, loop)
+            for method in self._tree.attributes_named(emptier, code)
             if nodes.dotted(method.value) == name
         )
-        is_emptied = any(self._comes_with_update(reset, loop) for reset in resets)
-        return not is_emptied and model.loops.repeats(statement, loop, resets)
+        return resets
 
     def _comes_with_update(self, reset: cst.CSTNode, loop: Loop) -> bool:
         """Under gradient accumulation, what is reset at each update holds only that update's few losses."""
@@ -291,16 +266,3 @@ class Accumulators:
     def _conditions_within(self, loop: Loop, node: cst.CSTNode) -> set[tuple[str, bool]]:
         conditions = self._model.guards.around(node, early_exits=False)
         return {condition.key() for condition in conditions if self._tree.is_inside(condition.test, loop.body)}
-
-
-def _terms(loss: cst.BaseExpression) -> list[cst.BaseExpression]:
-    match loss:
-        case cst.BinaryOperation(operator=cst.Divide()):
-            return [loss.left]
-        case cst.BinaryOperation():
-            return [loss.left, loss.right]
-        case cst.UnaryOperation():
-            return [loss.expression]
-        case cst.Call(func=cst.Attribute(value=losses, attr=cst.Name(value="mean" | "sum")), args=[]):
-            return [losses]
-    return []

@@ -29,6 +29,7 @@ from torchlint.semantic.summaries.effects import Effect
 from torchlint.syntax import nodes
 from torchlint_rules.training._autograd import Autograd
 from torchlint_rules.training._events import Event
+from torchlint_rules.training._hooks import returned_losses
 from torchlint_rules.training._objects import Identities, Objects
 
 BACKWARD_METHODS = names("backward manual_backward")
@@ -136,13 +137,14 @@ class Actions:
         return [action.run_in(frame) for action, frame in found if action and action.act in acts]
 
     def is_differentiated(self, node: cst.BaseExpression) -> bool:
-        """Whether a backward pass or `autograd.grad` starts from an expression of any file."""
+        """Whether a backward pass, a framework's too, or `autograd.grad` starts from an expression of any file."""
         if not self._tree.has(node):
             return self._model.file_of(node).analysis(Actions).is_differentiated(node)
         function = self._model.scopes.function_around(node)
         if function not in self._subjects:
             actions = (*self.beside(node, Act.BACKWARD), *self.beside(node, Act.DIFFERENTIATE))
             self._subjects[function] = {action.subject.node for action in actions}
+            self._subjects[function].update(returned_losses(self._model, function))
         return node in self._subjects[function]
 
     def only_measures(self, clip: Action) -> bool:

@@ -91,7 +91,7 @@ class Autograd:
 
     def onward(self, start: Place | Binding, budget: int = BUDGET) -> Search:
         """`start`, or the reads of a variable, and the expressions that keep its graph."""
-        return self._model.flow.forward(start, through=self._later, skip=self.is_in_entered_module, budget=budget)
+        return self._model.flow.forward(start, through=self.later, skip=self.is_in_entered_module, budget=budget)
 
     def provenance(self, start: Place) -> Provenance:
         """The surest sign, in what it is computed from, that it has a graph."""
@@ -163,12 +163,7 @@ class Autograd:
         if frame and self.is_off_at(frame.call, frame.caller):
             return True
         home = self._model.file_of(node)
-        for outer in home.tree.ancestors(node):
-            if isinstance(outer, cst.With) and any(_turns_off(home, item.item) for item in outer.items):
-                return True
-            if isinstance(outer, cst.FunctionDef):
-                return any(_turns_off(home, decorator.decorator) for decorator in outer.decorators)
-        return False
+        return any(_turns_off(home, context) for context in contexts_around(home, node))
 
     def is_in_entered_module(self, place: Place) -> bool:
         return place.frame is not None and self._model.calls.is_entry(place.frame.callee.function)
@@ -191,7 +186,8 @@ class Autograd:
     def _earlier(self, place: Place) -> list[Place]:
         return [] if place.path else [*self.operands(place), *self.added_in_place(place)]
 
-    def _later(self, place: Place) -> Iterator[Place]:
+    def later(self, place: Place) -> Iterator[Place]:
+        """A forward search's step to what is computed from a place."""
         if has_field(place):
             return
         home, node = self._model.file_of(place.node), place.node
@@ -271,6 +267,16 @@ class Autograd:
 def has_field(place: Place) -> bool:
     """Whether the value lies in an attribute of what the expression has."""
     return any(key.kind is KeyKind.FIELD for key in place.path)
+
+
+def contexts_around(home: SemanticModel, node: cst.CSTNode) -> Iterator[cst.BaseExpression]:
+    """The items of the `with` statements around a node, and the decorators of its function."""
+    for outer in home.tree.ancestors(node):
+        if isinstance(outer, cst.With):
+            yield from (item.item for item in outer.items)
+        elif isinstance(outer, cst.FunctionDef):
+            yield from (applied.decorator for applied in outer.decorators)
+            return
 
 
 def _turns_off(model: SemanticModel, node: cst.BaseExpression) -> bool:

@@ -13,9 +13,11 @@ from torchlint.api import CallSite, SemanticModel
 from torchlint.knowledge.training import CLASSIFICATION_LOSSES, is_optimizer
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.infer.values import Instance
-from torchlint_rules.training._actions import Actions
+from torchlint_rules.training._actions import BACKWARD_METHODS, Actions
 from torchlint_rules.training._autograd import Autograd, Provenance, has_field
 from torchlint_rules.training._objects import Objects, beside
+
+_ENDS = BACKWARD_METHODS | {"grad"}
 
 
 class Detaches:
@@ -34,6 +36,12 @@ class Detaches:
             if self._is_meant_as_constant(place, provenance):
                 search.prune()
         return None
+
+    def may_be_needed(self, copy: Place) -> bool:
+        """A cheap test. Callers are looked for in a function's own file, and a loss in another needs an import."""
+        homes = {self._model, self._model.file_of(copy.node)}
+        is_near_a_loss = any(home.defines_modules or not home.tree.identifiers.isdisjoint(_ENDS) for home in homes)
+        return is_near_a_loss or any(not self._model.tree.has(place.node) for place in self._autograd.onward(copy))
 
     def is_made_leaf(self, copy: cst.Call) -> bool:
         """Whether its `requires_grad` is assigned, which only a leaf allows."""

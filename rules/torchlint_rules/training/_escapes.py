@@ -42,16 +42,15 @@ class Escapes:
                     self._effects[identity].append(effect)
 
     def of(self, place: Place) -> list[Effect]:
-        """The calls in which an object, or one that holds it, escapes."""
+        """The calls in which an object, or one that holds it, escapes. A callback may be a closure over it."""
+        return [*self._effects.get(_ANYTHING, ()), *self.given(place)]
+
+    def given(self, place: Place) -> list[Effect]:
+        """The same without the callbacks."""
         aliases = self._objects.referent(place).aliases
         own = [_SELF] if any(self._is_part_of_self(alias.node) for alias in aliases) else []
-        identities = (_ANYTHING, *own, *self._objects.with_owners(place))
+        identities = (*own, *self._objects.with_owners(place))
         return [effect for identity in identities for effect in self._effects.get(identity, ())]
-
-    def of_itself(self, place: Place) -> list[Effect]:
-        """Only those that are given the very object, or something that it is known to be in."""
-        identities = self._objects.referent(place).identities
-        return [effect for identity in identities for effect in self._effects.get(identity, ()) if effect.call.args]
 
     def _handed_over(self, effect: Effect) -> Iterator[Hashable]:
         call, home = effect.call, self._model.file_of(effect.call)
@@ -81,7 +80,7 @@ class Escapes:
         classes = self._model.file_of(method).classes
         if own := classes.own_attribute(method):
             cls, name = own
-            is_layer = self._objects.is_used_as_module(callee)
+            is_layer = name in MODULE_METHODS or self._objects.is_used_as_module(callee)
             return not is_layer and (cls.defines(name) or (cls.has_unknown_base and not classes.stores(*own)))
         if method.attr.value in MODULE_METHODS or not _is_for_effect(self._model.file_of(method), method):
             return False

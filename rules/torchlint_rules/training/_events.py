@@ -80,6 +80,19 @@ class Event:
         """Whether a literal argument rules it out, as `train=False` does."""
         return self.frame is not None and any(guard.is_ruled_out for guard in self.guards)
 
+    def argument(self) -> Event | None:
+        """What the call passes, if it is the read of a parameter."""
+        frame = self.frame
+        binding = self.home.variables.only_binding(self.node) if frame and isinstance(self.node, cst.Name) else None
+        if frame is None or binding is None or binding.scope.node is not frame.callee.function:
+            return None
+        given = frame.callee.argument_for(binding.node, frame.call) if isinstance(binding.node, cst.Param) else None
+        return Event.at(self.home, given, frame.caller) if given else None
+
+    def passes_through(self, model: SemanticModel) -> bool:
+        """Whether it, or a call on the way to it, is in that file. What an attribute holds may have come by no call."""
+        return any(site.home is model for site in self.path)
+
     def node_in(self, model: SemanticModel) -> cst.CSTNode:
         """Where to report it: itself, or else the last call of that file on the way to it."""
         return next(site.node for site in self.path[::-1] if site.home is model)
@@ -98,10 +111,12 @@ class Event:
 
     def leads_to(self, other: Event) -> bool:
         """Whether `other` can run after it, in the same round of every loop around both."""
-        ours, theirs = self.parting(other)
-        if self.position >= other.position or ours.frame is not theirs.frame:
+        if self.position >= other.position:
             return False
+        ours, theirs = self.parting(other)
         home = ours.home
+        if ours.frame is not theirs.frame:
+            return False
         if home.cfg.locate(ours.node)[1] is home.cfg.locate(theirs.node)[1]:
             return not home.guards.exclude_each_other(ours.node, theirs.node)
         return home.loops.follows(ours.node, theirs.node) and not self.excludes(other)
@@ -186,7 +201,7 @@ class Guard:
 
     def _literal(self, node: cst.BaseExpression) -> object:
         value = self.test.beside(node)
-        while passed := _argument(value):
+        while passed := value.argument():
             value = passed
         return nodes.literal(value.node)
 
@@ -204,7 +219,7 @@ def _guards_around(site: Event) -> Iterator[Guard]:
 def _spelled_out(test: Event, condition: Condition) -> Iterator[tuple[Event, Condition]]:
     binding = test.home.variables.only_binding(test.node) if isinstance(test.node, cst.Name) else None
     flag = binding.assigned if binding and binding.scope is test.home.scopes.around(test.node) else None
-    value = test.beside(flag) if isinstance(flag, _FLAG_VALUES) else _argument(test)
+    value = test.beside(flag) if isinstance(flag, _FLAG_VALUES) else test.argument()
     if value is None or not isinstance(value.node, cst.BaseExpression):
         yield test, condition
         return
@@ -212,23 +227,15 @@ def _spelled_out(test: Event, condition: Condition) -> Iterator[tuple[Event, Con
         yield from _spelled_out(value.beside(part.test), part)
 
 
-def _argument(name: Event) -> Event | None:
-    """What the call passes, for the read of a parameter."""
-    frame = name.frame
-    binding = name.home.variables.only_binding(name.node) if frame and isinstance(name.node, cst.Name) else None
-    if frame is None or binding is None or binding.scope.node is not frame.callee.function:
-        return None
-    given = frame.callee.argument_for(binding.node, frame.call) if isinstance(binding.node, cst.Param) else None
-    return Event.at(name.home, given, frame.caller) if given else None
-
-
 def _varies(part: Event, loop: Event | None) -> bool:
     home, node = part.home, part.node
     if isinstance(node, cst.Call):
         is_steady = (home.names.qualified(node.func) or "").startswith(_STEADY_PACKAGES)
         return not is_steady and (loop is None or part.is_inside(loop)) and not home.calls.callees(node).is_complete
-    if isinstance(node, cst.Subscript | cst.Attribute) and _varies(part.beside(node.value), loop):
-        return True
+    if isinstance(node, cst.Subscript | cst.Attribute):
+        counters = (update.target for update in home.tree.nodes(cst.AugAssign) if type(update.target) is type(node))
+        if part.text(node) in map(part.text, counters) or _varies(part.beside(node.value), loop):
+            return True
     bindings = home.bindings(node)
     return any(_is_renewed(part, binding, loop, is_only=len(bindings) == 1) for binding in bindings)
 

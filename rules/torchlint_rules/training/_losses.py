@@ -4,7 +4,7 @@
     criterion(scores.softmax(1).view(-1, 3), labels)    # an *application*, whose input is *probabilities*
 
 `probabilities` is a must analysis: every source of the input has to be the same activation, and nothing may change its
-result in place.
+result in place. The exception is a branch of the loss's own function, which always goes on to that loss.
 """
 
 from collections.abc import Iterator
@@ -41,6 +41,7 @@ class Probabilities:
     """What the activation is given. None if that is out of sight."""
     variables: tuple[tuple[cst.BaseExpression, Binding], ...]
     """The reads on the way, with their bindings, from the loss backwards."""
+    is_on_every_path: bool
     is_plain: bool
     """Whether it comes by those variables alone, so that a fix can tell who else reads it."""
 
@@ -74,6 +75,7 @@ class Losses:
     def probabilities(self, start: Place) -> Probabilities | None:
         """The activation whose result it always is, rearranged at most."""
         found: list[tuple[Place, Activation, cst.BaseExpression | None]] = []
+        may_branch = self._has_activation_beside(start)
         for place in (search := self._model.flow.backward(start, fields=False)):
             if place.path:
                 continue
@@ -84,10 +86,12 @@ class Losses:
                 search.prune()
                 for other in earlier:
                     search.add(other)
-            if not all(nodes.is_none(source.place.node) for source in search.sources):
+            if not may_branch and not all(nodes.is_none(source.place.node) for source in search.sources):
                 return None
         has_others = not search.is_complete or not all(nodes.is_none(source.place.node) for source in search.sources)
-        if has_others or len({activation for _, activation, _ in found}) != 1:
+        if len({activation for _, activation, _ in found}) != 1:
+            return None
+        if has_others and not all(self._is_branch_before(place, start) for place, _, _ in found):
             return None
         if any(self._is_changed(later) for place, _, _ in found for later in self._onward(beside(place, place.node))):
             return None
@@ -96,13 +100,32 @@ class Losses:
         if not isinstance(call, cst.Call) or not self._model.tree.has(call):
             return None
         variables = self._variables_between(place) if len(found) == 1 else None
-        return Probabilities(kind, call, None if place.frame else logits, variables or (), variables is not None)
+        logits = None if place.frame else logits
+        return Probabilities(kind, call, logits, variables or (), not has_others, variables is not None)
 
     def is_wrong_for_any_caller(self, application: Application) -> bool:
         """Whether this file alone shows both the loss and the probabilities."""
         prediction = application.loss.value("input", 0)
         is_known = self._application(Place(application.loss.node)) is not None
         return is_known and prediction is not None and self.probabilities(Place(prediction)) is not None
+
+    def _has_activation_beside(self, prediction: Place) -> bool:
+        home = self._model.file_of(prediction.node)
+        function = home.scopes.function_around(prediction.node)
+        return any(home.tree.calls_named(name, function) for name in training.ACTIVATION_METHODS)
+
+    def _is_branch_before(self, activation: Place, prediction: Place) -> bool:
+        """Whether the loss is applied whenever the activation is. A branch for evaluation may never meet a label."""
+        home, tree = self._model.file_of(prediction.node), self._model.file_of(prediction.node).tree
+        if activation.frame is not prediction.frame or not tree.has(activation.node):
+            return False
+        ours, theirs = (home.guards.around(place.node) for place in (activation, prediction))
+        tests = [condition.test for condition in ours if condition not in theirs]
+        is_by_mode = any(tree.named("training", test) for test in tests)
+        loss = tree.call_given(prediction.node)
+        labels = {nodes.dotted(argument.value) for argument in loss.args[1:]} if loss else set()
+        is_by_label = any(name.value in labels for test in tests for name in tree.nodes(cst.Name, test))
+        return bool(tests) and set(theirs) <= set(ours) and not is_by_mode and not is_by_label
 
     def _application(self, place: Place) -> Application | None:
         call = cst.ensure_type(place.node, cst.Call)

@@ -15,6 +15,7 @@ import libcst as cst
 from torchlint.api import SemanticModel
 from torchlint.knowledge import flows, training
 from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.index.scopes import Binding
 from torchlint.semantic.index.writes import KeyKind
 from torchlint.semantic.infer.call_graph import Frame
 from torchlint.semantic.infer.values import AbstractValue, Instance
@@ -66,7 +67,7 @@ class Objects:
         return self._referents[key]
 
     def may_be_same(self, first: Place, second: Place, *, callers: bool = False) -> bool:
-        if self._are_one_variable(first, second):
+        if self._are_one_variable(self._as_passed(first), self._as_passed(second)):
             return True
         ours, theirs = (self.referent(place, callers=callers) for place in (first, second))
         return not ours.identities.isdisjoint(theirs.identities)
@@ -143,15 +144,26 @@ class Objects:
         method = event.path[0].home.classes.method_around(event.path[0].node)
         return method is not None and bool(loop.home.tree.calls_named(method.name, loop.node))
 
+    def _as_passed(self, place: Place) -> Place:
+        """A parameter as the outermost caller spells it. `self.x` goes out of the calls that are made on `self`."""
+        event = Event.at(self._model, place.node, place.frame)
+        while passed := event.argument():
+            event = passed
+        frame = event.frame
+        while frame and event.home.classes.own_attribute(event.node):
+            receiver = frame.callee.receiver_in(frame.call)
+            if receiver is None or not self._model.file_of(receiver).classes.class_of_self(receiver):
+                break
+            frame = frame.caller
+        return Place(event.node, frame=frame) if isinstance(event.node, cst.BaseExpression) else place
+
     def _are_one_variable(self, first: Place, second: Place) -> bool:
         """The usual case, which needs no search."""
         home, name = self._model.file_of(first.node), nodes.dotted(first.node)
         if name is None or first.frame is not second.frame or name != nodes.dotted(second.node):
             return False
-        return home.tree.has(second.node) and all(
-            home.bindings(ours) == home.bindings(theirs)
-            for ours, theirs in zip(_with_prefixes(first.node), _with_prefixes(second.node), strict=True)
-        )
+        pairs = zip(_with_prefixes(first.node), _with_prefixes(second.node), strict=True)
+        return home.tree.has(second.node) and all(_read_alike(home, ours, theirs) for ours, theirs in pairs)
 
     def _is_outside(self, place: Place, loop: Event) -> bool:
         """Whether it is in the loop's function, but before or after the loop."""
@@ -173,7 +185,12 @@ class Objects:
 
     def _find_referent(self, start: Place, *, callers: bool) -> Referent:
         search = self._model.flow.backward(start, wrappers=True, callers=callers)
-        places = list(search)
+        places = []
+        for place in search:
+            places.append(place)
+            for binding in [] if place.path else self._globals_at_call(place):
+                search.prune()
+                search.add_variable(binding)
         found = [source for source in search.sources if not nodes.is_none(source.place.node)]
         identities = {source.identity for source in found}
         if not found or not search.is_complete:
@@ -181,6 +198,17 @@ class Objects:
         sources = list(dict.fromkeys(source.place for source in found)) or [start]
         picks = [place for place in places if self._is_pick(place, sources)]
         return Referent(frozenset(identities), sources, [place for place in places if not place.path], picks)
+
+    def _globals_at_call(self, read: Place) -> list[Binding]:
+        """For a script's variable in a function: what it is when the top level calls, and not what it is made later."""
+        home, node, call = self._model.file_of(read.node), read.node, call_path(read)[0]
+        if read.frame is None or not isinstance(node, cst.Name) or not home.tree.has(call):
+            return []
+        top = home.scopes.module
+        is_global = home.scopes.around(call) is top and home.scopes.lookup(node.value, home.scopes.around(node)) is top
+        if not is_global or len(top.bindings.get(node.value, ())) < 2 or home.scopes.distant_writes(top, node.value):
+            return []
+        return [binding for binding in home.variables.reaching(node.value, call).bindings if binding.value]
 
     def _is_pick(self, place: Place, sources: list[Place]) -> bool:
         if not place.path or place.path[0].kind is KeyKind.FIELD or (place.previous and place.previous.path):
@@ -197,6 +225,12 @@ class Objects:
         tree = self._model.file_of(pick.node).tree
         access = tree.parent(pick.node)
         return tree.text(access.slice[0].slice) if isinstance(access, cst.Subscript) else pick.node
+
+
+def _read_alike(home: SemanticModel, first: cst.BaseExpression, second: cst.BaseExpression) -> bool:
+    """The `self` of two methods of a class counts as one."""
+    cls = home.classes.class_of_self(first)
+    return cls is home.classes.class_of_self(second) if cls else home.bindings(first) == home.bindings(second)
 
 
 def _with_prefixes(node: cst.BaseExpression) -> list[cst.BaseExpression]:

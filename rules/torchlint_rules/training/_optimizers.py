@@ -53,6 +53,9 @@ class Optimizers:
         ours = self.trained_by(step.subject)
         is_module = bool(ours) and objects.is_used_as_module(zero_grad.subject)
         theirs = [zero_grad.subject] if is_module else self.trained_by(zero_grad.subject)
+        # An optimizer that a module makes of its own parameters may be that of any instance.
+        if any(self._model.file_of(owner.node).classes.class_of_self(owner.node) for owner in (*ours, *theirs)):
+            return True
         return not (ours and theirs) or any(objects.overlap(owner, other) for owner in ours for other in theirs)
 
     def clears_all_of(self, zero_grad: Action, step: Action) -> bool:

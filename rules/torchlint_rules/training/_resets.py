@@ -12,12 +12,14 @@ from collections.abc import Iterator
 import libcst as cst
 
 from torchlint.api import SemanticModel
+from torchlint.knowledge.tensors import OPERATIONS
 from torchlint.knowledge.training import RECORDERS
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Function
 from torchlint.syntax import nodes
 from torchlint_rules.training._actions import Act, Action
 from torchlint_rules.training._events import Event
+from torchlint_rules.training._objects import Objects
 from torchlint_rules.training._optimizers import Optimizers
 from torchlint_rules.training._timeline import Timeline
 
@@ -60,8 +62,15 @@ class GradientResets:
         escapes = timeline.escapes(frequent)
         if any(map(escapes.of, (step.subject, *self._optimizers.trained_by(step.subject)))):
             return True
-        earlier = (call for call in timeline.calls if _is_statement(call) and call.position < step.position)
-        return bool(timeline.escapes(earlier).of_itself(step.subject))
+        earlier = (call for call in timeline.calls if call.position < step.position and self._is_handed(call, step))
+        return bool(timeline.escapes(earlier).given(step.subject))
+
+    def _is_handed(self, call: Event, step: Action) -> bool:
+        """Whether a call is made for its effect on the optimizer, such as to register a hook."""
+        arguments = cst.ensure_type(call.node, cst.Call).args
+        given = (call.place(argument.value) for argument in arguments if nodes.dotted(argument.value))
+        is_statement = isinstance(call.home.tree.parent(call.node), cst.Expr)
+        return is_statement and any(self._model.analysis(Objects).may_be_same(place, step.subject) for place in given)
 
     def _entered(self, loop: Event | None) -> Iterator[Function]:
         for function, frames in self._timeline.frames.items():
@@ -81,10 +90,6 @@ class GradientResets:
             for function in functions
             if function not in self._timeline.frames
         )
-
-
-def _is_statement(call: Event) -> bool:
-    return isinstance(call.home.tree.parent(call.node), cst.Expr)
 
 
 class _Writes:
@@ -118,6 +123,7 @@ class _Writes:
         if call:
             name = home.names.qualified(call.func) or ""
             is_reader = name.startswith(_ONLY_READ) and not name.endswith("_")
+            is_reader |= not name and (nodes.last_name(call.func) or "").removesuffix("_") in OPERATIONS
             return not is_reader and not home.flow.goes_on(node) and nodes.last_name(call.func) not in RECORDERS
         if isinstance(parent, cst.Attribute):
             return parent.attr.value in _MAY_ZERO

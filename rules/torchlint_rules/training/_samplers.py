@@ -1,10 +1,10 @@
-"""Follows a sampler into its loader, and to the loops that draw from that.
+"""Follows a loop's data back to the sampler that orders it.
 
     loader = DataLoader(data, sampler=DistributedSampler(data))
     for epoch in range(epochs):
-        for batch in loader: ...    # a *pass*, which the outer loop repeats
+        for batch in tqdm(loader): ...    # a *pass*, which the outer loop repeats
 
-If the sampler or its loader *escapes* to code that can't be seen, that code may set the epoch, and nothing is claimed.
+If the sampler or its loader escapes to code that can't be seen, that code may set the epoch, and nothing is claimed.
 """
 
 from collections.abc import Iterator
@@ -12,162 +12,153 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.api import CallSite, SemanticModel
 from torchlint.knowledge.tables import names
 from torchlint.knowledge.training import DISTRIBUTED_SAMPLER, SAMPLER_WRAPPERS
-from torchlint.semantic.dataflow.graph import FlowGraph
 from torchlint.semantic.dataflow.search import Place
-from torchlint.semantic.index.writes import KeyKind
-from torchlint.semantic.infer.values import Instance
+from torchlint.semantic.index.writes import ANY_ENTRY
+from torchlint.semantic.resolve.functions import is_super, named_class
 from torchlint.syntax import nodes
-from torchlint_rules.training._objects import Objects, beside, call_path
+from torchlint_rules.training._actions import Act
+from torchlint_rules.training._autograd import Autograd
+from torchlint_rules.training._events import Event
+from torchlint_rules.training._objects import Objects, beside
 from torchlint_rules.training._repetition import runs_for_each_item
+from torchlint_rules.training._timeline import Timeline
 
-_WRAPPERS = SAMPLER_WRAPPERS | names("enumerate zip", "builtins.") | names("itertools.islice rich.progress.track")
-_ONLY_LOOK = names("len print isinstance", "builtins.")
+SET_EPOCH = "set_epoch"
+_WRAPPERS = SAMPLER_WRAPPERS | names("enumerate zip iter", "builtins.") | names("itertools.islice rich.progress.track")
 _COLLECTIONS = names("list tuple", "builtins.")
-_LEAD_TO_EPOCH = names("sampler batch_sampler set_epoch epoch seed")
-_TESTS = (cst.Comparison, cst.ComparisonTarget, cst.If, cst.IfExp, cst.UnaryOperation, cst.Assert)
 
 
 class Pass(NamedTuple):
-    iterable: Place
-    block: cst.CSTNode
+    event: Event
     """The loop, or the call that collects the items."""
+    iterable: Place
+
+
+def wrapped_data(model: SemanticModel, place: Place) -> list[Place]:
+    """A backward search's step from a loader, a progress bar or the project's own iterable to what it is given."""
+    call, home = place.node, model.file_of(place.node)
+    if not isinstance(call, cst.Call) or place.path:
+        return []
+    name, cls = home.names.qualified(call.func) or "", named_class(home, call.func)
+    is_own = cls is not None and (cls.defines("__iter__") or not cls.outside_bases.isdisjoint(SAMPLER_WRAPPERS))
+    if not (is_own or name in _WRAPPERS or name.startswith("tqdm.")):
+        return []
+    return [
+        Place(argument.value, (ANY_ENTRY,) if argument.star == "**" else (), place.frame, previous=place)
+        for argument in call.args
+    ]
+
+
+def needs_epoch(home: SemanticModel, node: cst.CSTNode) -> bool:
+    """Whether it makes a `DistributedSampler`, or a sampler of the project's that is told the epoch likewise."""
+    if not isinstance(node, cst.Call):
+        return False
+    if (cls := named_class(home, node.func)) is None:
+        return home.call_to(node, DISTRIBUTED_SAMPLER) is not None
+    if not any(base.startswith("torch.utils.data.") and base.endswith("Sampler") for base in cls.outside_bases):
+        return False
+    if not cls.defines("__iter__"):
+        return DISTRIBUTED_SAMPLER in cls.outside_bases
+    families = [(file.classes, file.classes.of(source)) for file, source in home.class_sources(cls)]
+    setters = (classes.method_around(store.node) for classes, own in families for store in classes.stores(own, "epoch"))
+    counts_by_itself = any(method and method.name not in ("__init__", SET_EPOCH) for method in setters)
+    is_told = cls.defines(SET_EPOCH) or DISTRIBUTED_SAMPLER in cls.outside_bases
+    return is_told and not counts_by_itself and any(classes.reads(own, "epoch") for classes, own in families)
 
 
 class Samplers:
-    def __init__(self, model: SemanticModel) -> None:
-        self._model = model
+    def __init__(self, timeline: Timeline) -> None:
+        self._timeline = timeline
+        self._model = timeline.model
+        self._objects = timeline.model.analysis(Objects)
 
-    def made_by(self, call: cst.Call) -> Iterator[Place]:
-        """The samplers that a helper in another file makes and returns, alone or in a loader."""
-
-        def wrapped(place: Place) -> list[Place]:
-            site = self._model.file_of(place.node).call_to(place.node, SAMPLER_WRAPPERS)
-            return [beside(place, argument.value) for argument in site.node.args] if site else []
-
-        def is_back_here(place: Place) -> bool:
-            return place.node is not call and self._model.tree.has(place.node)
-
-        homes = (self._model.file_of(callee.function) for callee in self._model.calls.callees(call).all)
-        if any(home.tree.mentions("DistributedSampler") and not home.tree.mentions("set_epoch") for home in homes):
-            for place in self._model.flow.backward(call, through=wrapped, skip=is_back_here, into_containers=True):
-                if place.frame and self._model.file_of(place.node).call_to(place.node, DISTRIBUTED_SAMPLER):
-                    yield Place(place.node, frame=place.frame)
-
-    def repeated_passes(self, sampler: Place) -> list[Pass]:
-        """The passes over it that run more than once. None at all if it escapes."""
-        found: list[Pass] = []
-        for place in (search := self._model.flow.forward(sampler, through=self._wrappers, fields=False)):
-            if block := self._pass_over(place):
-                found += [Pass(place, block)] if self._is_repeated(place, sampler) else []
-            elif self._escapes(place):
-                return []
-        return found if search.is_complete else []
-
-    def _wrappers(self, place: Place) -> list[Place]:
-        home = self._model.file_of(place.node)
-        argument = home.tree.parent(place.node)
-        is_unpacked = len(place.path) == 1 and isinstance(argument, cst.Arg) and bool(argument.star)
-        call = home.tree.call_given(place.node) if is_unpacked or not place.path else None
-        name = (home.names.qualified(call.func) if call else None) or ""
-        return [beside(place, call)] if call and (name in _WRAPPERS or name.startswith("tqdm.")) else []
-
-    def _pass_over(self, place: Place) -> cst.CSTNode | None:
-        home = self._model.file_of(place.node)
-        if place.path:
-            return None
-        if isinstance(parent := home.tree.parent(place.node), cst.For | cst.CompFor):
-            return parent
-        collection = home.call_to(home.tree.call_given(place.node), _COLLECTIONS)
-        return collection.node if collection else None
-
-    def _escapes(self, place: Place) -> bool:
-        home, node = self._model.file_of(place.node), place.node
-        parent = home.tree.parent(node)
-        if isinstance(parent, cst.Return | cst.Yield):
-            function = home.scopes.function_around(node)
-            return place.frame is None and not (function and home.calls.callers(function))
-        if self._is_stored_outside(place):
-            return True
-        if (
-            isinstance(parent, (*_TESTS, cst.Expr, cst.AssignTarget))
-            or home.call_to(home.tree.call_given(node), _ONLY_LOOK)
-            or self._wrappers(place)
-        ):
-            return False
-        if not place.path:
-            return (
-                parent.attr.value in _LEAD_TO_EPOCH
-                if isinstance(parent, cst.Attribute)
-                else not home.flow.goes_on(node)
+    def never_told(self) -> Iterator[tuple[Place, Pass]]:
+        """The shuffling samplers whose epoch stays as it is, each with a training pass that is repeated."""
+        for found in filter(self._may_train, self._passes()):
+            search = self._model.flow.backward(
+                found.iterable, through=lambda place: wrapped_data(self._model, place), callers=True
             )
-        if method := home.tree.method_call_on(node):
-            is_on_owner = place.path[0].kind is KeyKind.FIELD
-            is_layer = home.values.of(method[1].func).every(Instance)
-            return is_on_owner and not is_layer and not self._is_seen(method[1])
-        is_argument = home.tree.call_given(node) is not None
-        return is_argument and all(edge.is_wrapper for edge in home.analysis(FlowGraph).out_of(node))
+            for place in search:
+                if not place.path and needs_epoch(self._model.file_of(place.node), place.node):
+                    search.prune()
+                    if self._shuffles(place) and self._is_repeated(found, place) and not self._may_be_told(place):
+                        yield place, found
 
-    def _is_seen(self, call: cst.Call) -> bool:
-        return self._model.file_of(call).calls.callees(call).is_complete
+    def _passes(self) -> Iterator[Pass]:
+        for function in self._timeline.frames:
+            home = self._model.file_of(function) if function else self._model
+            body = function.body if function else home.tree.module
+            for node in home.tree.walk(body, cst.CSTNode, nested=False):  # type: ignore[type-abstract]
+                if iterable := _iterable_of(home, node):
+                    yield from (Pass(event, event.place(iterable)) for event in self._timeline.events(node))
 
-    def _is_stored_outside(self, place: Place) -> bool:
-        """Whether it is put into an object that the outermost function was given, or that others share."""
-        home = self._model.file_of(place.node)
-        match home.tree.parent(place.node), home.tree.call_given(place.node):
-            case cst.Assign(targets=targets), _:
-                parts: list[cst.BaseExpression] = [target.target for target in targets]
-            case cst.AnnAssign(target=target), _:
-                parts = [target]
-            case _, cst.Call(func=cst.Attribute() as method) as call if not home.names.qualified(method):
-                parts = [] if self._is_seen(call) else [method]
-            case _:
-                parts = [
-                    binding.node
-                    for binding in home.scopes.bound_from(place.node)
-                    if isinstance(binding.node, cst.Attribute)
-                ]
-        roots = (nodes.root_name(part) for part in parts if isinstance(part, cst.Attribute | cst.Subscript))
+    def _may_train(self, found: Pass) -> bool:
+        """The order of an evaluation doesn't matter."""
+        block, timeline, autograd = found.event, self._timeline, self._model.analysis(Autograd)
+        if not block.loops and not runs_for_each_item(block.home, block.node):
+            return False
+        if any(block.home.tree.walk(block.node, cst.Yield, nested=False)) and len(block.path) > 1:
+            caller = block.path[-2]
+            consumer = caller.home.tree.statement_of(caller.node)
+            if not isinstance(consumer, cst.For):
+                return not autograd.is_off_at(block.node, block.frame)
+            block = caller.beside(consumer)
+        if timeline.of(Act.BACKWARD, inside=block):
+            return True
+        if timeline.of(Act.BACKWARD) or block.home.tree.mentions("backward"):
+            return False
+        calls = (call for call in timeline.calls if call.is_inside(block))
+        return not any(autograd.is_off_at(event.node, event.frame) for event in (block, *calls))
+
+    def _shuffles(self, sampler: Place) -> bool:
+        site = CallSite(cst.ensure_type(sampler.node, cst.Call))
+        position = 3 if self._model.file_of(site.node).call_to(site.node, DISTRIBUTED_SAMPLER) else None
+        if (flag := site.value("shuffle", position)) is None:
+            return site.omits("shuffle", position)
+        given = [nodes.literal(source.node) for source in self._model.flow.sources(beside(sampler, flag), callers=True)]
+        return True in given and ... not in given
+
+    def _is_repeated(self, found: Pass, sampler: Place) -> bool:
+        """Whether a loop runs the pass again, and neither makes the sampler anew nor takes the next of several."""
+        event = found.event
+        repeaters = [*event.loops]
+        if runs_for_each_item(event.home, event.node) and not isinstance(event.node, cst.CompFor):
+            repeaters.append(event.beside(event.home.scopes.around(event.node).node))
+        picks = [pick for step in sampler.trail() if not step.path for pick in self._objects.referent(step).picks]
+        choices = [Event.at(self._model, pick.node, pick.frame) for pick in picks if pick.path[0].name is None]
         return any(
-            source.frame is None and nodes.dotted(source.node) is not None
-            for root in roots
-            if root
-            for source in self._model.flow.sources(beside(place, root))
+            not self._objects.may_change_in(sampler, loop)
+            and not any(choice.is_inside(loop) and loop not in choice.loops[1:] for choice in choices)
+            for loop in repeaters
         )
 
-    def _is_repeated(self, place: Place, sampler: Place) -> bool:
-        """Whether a loop runs the pass again without making the sampler anew."""
-        makers = [*call_path(sampler), *self._calls_returned_through(place)]
-        runners = call_path(place)
-        home = self._model.file_of(runners[0])
-        function = home.scopes.function_around(runners[0])
-        if function and not any(home.tree.is_inside(maker, function) for maker in makers):
-            runners += (call for call, _ in home.calls.callers(function))
-        for node in runners:
-            home = self._model.file_of(node)
-            repeaters: list[cst.CSTNode] = [*home.loops.loops_around(node)]
-            if runs_for_each_item(home, node):
-                repeaters.append(home.scopes.around(node).node)
-            for repeater in repeaters:
-                if not any(home.tree.is_inside(maker, repeater) for maker in makers) and not self._is_chosen_in(
-                    place, repeater
-                ):
-                    return True
-        return False
+    def _may_be_told(self, sampler: Place) -> bool:
+        way = [place for place in sampler.trail() if not place.path]
+        homes = {self._model.file_of(place.node) for place in way}
+        if any(map(may_set_epoch, homes)):
+            return True
+        wrappers = {place.node for place in way}
+        escapes = self._timeline.escapes(call for call in self._timeline.calls if call.node not in wrappers)
+        return any(map(escapes.given, way))
 
-    def _is_chosen_in(self, place: Place, loop: cst.CSTNode) -> bool:
-        """Whether the loop may go through several loaders, and so make one pass over each."""
-        tree = self._model.file_of(loop).tree
-        objects = self._model.analysis(Objects)
-        picks = (pick for step in place.trail() if not step.path for pick in objects.referent(step).picks)
-        return any(pick.path[0].name is None and tree.is_inside(pick.node, loop) for pick in picks)
 
-    def _calls_returned_through(self, place: Place) -> Iterator[cst.BaseExpression]:
-        """The calls of the function that makes the sampler."""
-        for step in place.trail():
-            if (earlier := step.previous) and earlier.frame is None and isinstance(step.node, cst.Call):
-                parent = self._model.file_of(earlier.node).tree.parent(earlier.node)
-                if isinstance(parent, cst.Return | cst.Yield | cst.Lambda):
-                    yield step.node
+def may_set_epoch(home: SemanticModel) -> bool:
+    """Whether a file calls `set_epoch`, or assigns a sampler's `epoch`."""
+    tree = home.tree
+    stores = (field for field in tree.attributes_named("epoch") if home.scopes.binding_at(field))
+    return any(not is_super(method.value) for method in tree.attributes_named(SET_EPOCH)) or any(
+        needs_epoch(home.file_of(source.node), source.node) or nodes.last_name(source.node) == "sampler"
+        for store in stores
+        if not home.classes.own_attribute(store)
+        for source in home.flow.sources(store.value)
+    )
+
+
+def _iterable_of(home: SemanticModel, node: cst.CSTNode) -> cst.BaseExpression | None:
+    if isinstance(node, cst.For | cst.CompFor):
+        return node.iter
+    collection = home.call_to(node, _COLLECTIONS)
+    return collection.value(None, 0) if collection else None

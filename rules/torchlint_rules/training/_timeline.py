@@ -25,8 +25,9 @@ between them, and `Escapes` says that no unseen code was given it.
     timelines.events(node)   # each run of a rare piece of this file's code, with its timeline
 
 A helper that is called twice gives two events for each of its calls, so a rule must report a node only once:
-`event.node_in(model)` is that node. A module's `forward` and constructor are not written out, and code that a literal
-argument rules out is left out. An entry point that makes over 10,000 calls has no timeline: its helpers have their own.
+`event.node_in(model)` is that node. A module's `forward` and constructor are not written out, nor is a method
+of an object that may have many classes. Code that a literal argument rules out is left out. An entry point that makes
+over 10,000 calls has no timeline: its helpers have their own.
 """
 
 from bisect import bisect_left
@@ -55,15 +56,16 @@ from torchlint_rules.training._optimizers import Optimizers
 E = TypeVar("E", bound=Event)
 
 _MOST_CALLS = 10_000
+_MOST_CALLEES = 2
 _NEAREST = 12
 _UPDATING = BACKWARD_METHODS | names("step zero_grad")
 _SETTING_UP = names("optim parameters DataLoader DistributedSampler train eval")
 LIBRARY_METHODS = (
     tensors.OPERATIONS.keys()
     | training.RECORDERS
-    | {name for builtin in (str, list) for name in dir(builtin)}
-    | names("items keys values get parameters named_parameters")
-)
+    | {name for builtin in (str, list, set) for name in dir(builtin)}
+    | names("items keys values get parameters named_parameters tolist astype item")
+) - {"update"}
 
 
 class Timeline:
@@ -77,6 +79,11 @@ class Timeline:
     def calls(self) -> list[Event]:
         """Every call, a helper's after the one that runs it. `is_dead` has not been asked of these."""
         return [Event.at(self.model, effect.call, effect.frame) for effect in self._effects]
+
+    @cached_property
+    def call_nodes(self) -> list[cst.Call]:
+        """The same calls as they are written, each once."""
+        return list(dict.fromkeys(effect.call for effect in self._effects))
 
     @cached_property
     def frames(self) -> dict[Function | None, list[Frame | None]]:
@@ -116,7 +123,8 @@ class Timeline:
     def between(self, first: Event, second: Event, events: Iterable[E]) -> list[E]:
         """Those that may run after `first` and before the next `second`: in the same round if it can, else the next."""
         if first.leads_to(second):
-            return [event for event in events if first.leads_to(event) and event.leads_to(second)]
+            written = (event for event in events if first.position < event.position < second.position)
+            return [event for event in written if first.leads_to(event) and event.leads_to(second)]
         loop = first.common_loop(second)
         inside = (event for event in events if loop and event.is_inside(loop))
         return [
@@ -195,7 +203,12 @@ class Timelines:
         if isinstance(call.func, cst.Attribute) and not qualified and name in LIBRARY_METHODS:
             return home.classes.class_of_self(call.func.value) is not None
         actions = home.analysis(Actions)
-        return not actions.is_named_like_one(call) or actions.is_own_routine(call, frame)
+        if actions.is_named_like_one(call):
+            return actions.is_own_routine(call, frame)
+        if not isinstance(call.func, cst.Attribute) or home.classes.class_of_self(call.func.value):
+            return nodes.dotted(call.func) not in home.analysis(_module_spellings)
+        callees = home.calls.callees(call, lambda node: home.values.of(node, frame))
+        return len(callees.all) <= _MOST_CALLEES
 
     def _signs_of_training(self) -> Iterator[cst.Call]:
         tree, model = self._tree, self._model
@@ -216,3 +229,9 @@ class Timelines:
             path = (owner.path or "") if owner else ""
         other = model.of_file(path) if path and path != model.path and not named_class(model, call.func) else None
         return other is not None and not other.tree.identifiers.isdisjoint(_UPDATING)
+
+
+def _module_spellings(home: SemanticModel) -> set[str | None]:
+    """The variables whose `parameters()` a file reads. Calling one runs a `forward`, which is not written out."""
+    owners = (method.value for method in home.tree.attributes_named("parameters") if home.tree.call_of(method))
+    return set(map(nodes.dotted, owners)) - {None}

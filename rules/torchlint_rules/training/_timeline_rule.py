@@ -20,8 +20,11 @@ class TimelineRule(Rule):
     def check(self, timeline: Timeline) -> None:
         raise NotImplementedError
 
+    def timelines_to_check(self) -> list[Timeline]:
+        return self.model.analysis(Timelines).training
+
     def visit_Module(self, node: cst.Module) -> None:
-        for timeline in self.model.analysis(Timelines).training:
+        for timeline in self.timelines_to_check():
             self.check(timeline)
 
     def report_event(
@@ -33,6 +36,8 @@ class TimelineRule(Rule):
         severity: Severity | None = None,
     ) -> None:
         """Once for each node. An event of another file is reported at the call, unless that file shows it by itself."""
+        if not event.passes_through(self.model):
+            return
         node = event.node_in(self.model)
         self._blamed.add(event.node)
         if node in self._shown or (event.home is not self.model and event.node in self._blamed_in(event)):

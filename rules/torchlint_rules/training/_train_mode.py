@@ -49,13 +49,16 @@ class Modes:
         """Among some calls, `model(x)` and `model.forward(x)`, each with its `model`."""
         for call in calls:
             callee = call.place(module_called(cst.ensure_type(call.node, cst.Call)))
-            if _may_be_module(call, callee.node) and self._objects.are_same(callee, module):
+            if may_be_module(call, callee.node) and self._objects.are_same(callee, module):
                 yield call, callee
 
-    def may_switch(self, other: Action, module: Place) -> bool:
-        """Any switch may reach a model, unless it is on another one that is run on its own."""
-        runs = self.runs_of(other.subject, self._timeline.calls)
-        return self._objects.overlap(other.subject, module) or not any(runs)
+    def may_switch(self, switches: list[Action], module: Place) -> bool:
+        """Any of them may reach a model, unless it is on another one that is run on its own."""
+        objects, subjects = self._objects, [switch.subject for switch in switches]
+        return any(objects.may_be_same(subject, module) for subject in subjects) or any(
+            objects.overlap(subject, module) or not any(self.runs_of(subject, self._timeline.calls))
+            for subject in subjects
+        )
 
     def is_trained(self, module: Place, backward: Action, loop: Event) -> bool:
         optimizers, timeline = self._model.analysis(Optimizers), self._timeline
@@ -75,7 +78,7 @@ class Modes:
         timeline, module = self._timeline, switch.subject
         if not switch.leads_to(backward) and not switch.comes_round_to(backward, loop):
             return False
-        if any(self.may_switch(other, module) for other in timeline.between(switch, backward, timeline.of(Act.TRAIN))):
+        if self.may_switch(timeline.between(switch, backward, timeline.of(Act.TRAIN)), module):
             return False
         if self._may_be_rare(switch, backward, loop) or self._is_meant(module, backward):
             return False
@@ -115,7 +118,7 @@ class Modes:
         ours, theirs = (self._objects.referent(place, callers=True) for place in (first, second))
         if ours.picks or theirs.picks:
             return self._objects.are_same(first, second)
-        return ours.identities >= theirs.identities
+        return not ours.identities.isdisjoint(theirs.identities)
 
     def _reaches_backward(self, run: Event) -> bool:
         for place in (search := self._autograd.onward(run.place(cst.ensure_type(run.node, cst.Call)))):
@@ -138,7 +141,7 @@ class Modes:
         return bool(woken) and not any(objects.may_be_same(action.subject, module) for action in woken)
 
 
-def _may_be_module(call: Event, callee: cst.BaseExpression) -> bool:
+def may_be_module(call: Event, callee: cst.BaseExpression) -> bool:
     """A cheap test: a model is a variable or is stored somewhere, which a function or a method is not."""
     home = call.home
     if isinstance(callee, cst.Attribute) and callee.attr.value != "module":

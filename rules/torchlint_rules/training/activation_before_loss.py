@@ -2,7 +2,7 @@ from functools import cached_property
 
 import libcst as cst
 
-from torchlint.api import Rule, selectors
+from torchlint.api import Rule, Severity, selectors
 from torchlint.knowledge import training
 from torchlint.semantic.dataflow.search import Place
 from torchlint.syntax import nodes
@@ -43,8 +43,9 @@ class ActivationBeforeLoss(Rule):
     ## Not reported
 
     A softmax on the target, `log_softmax` before `cross_entropy` (which changes nothing), a sigmoid before `BCELoss`,
-    probabilities that are rescaled or go through `log` first, and an activation on only some paths. `nll_loss` with
-    `reduction="none"` is left alone: it is a way to pick each label's probability.
+    probabilities that are rescaled or go through `log` first, and an activation on only some of a helper's paths. One
+    in a branch of the loss's own function is a warning. `nll_loss` with `reduction="none"` is left alone: it is a way
+    to pick each label's probability.
 
     ## Fix safety
 
@@ -89,6 +90,7 @@ class ActivationBeforeLoss(Rule):
                 f"`{loss.name}` expects {expects.value} but is given a {activation.value}, so the loss is wrong",
                 self.model.analysis(LogitFixes).instead_of(found, expects),
                 self.related(found.call, f"the {activation.value} comes from here"),
+                severity=None if found.is_on_every_path else Severity.WARNING,
             )
 
     @cached_property

@@ -2,6 +2,7 @@ import libcst as cst
 
 from torchlint.api import Fix, Rule, SemanticModel, selectors
 from torchlint.knowledge import training
+from torchlint.syntax import nodes
 from torchlint_rules.training._iterators import LAZY, Iterators
 
 _TAKE_PARAMETERS = training.CLIPS | training.OPTIMIZERS
@@ -70,6 +71,8 @@ class ExhaustedParameterIterator(Rule):
 
     def visit_Call(self, node: cst.Call) -> None:
         iterators = self.model.analysis(Iterators)
+        if nodes.last_name(node.func) in training.PARAMETER_ITERATORS and iterators.is_taken_at_once(node):
+            return
         if iterators.is_over_parameters(node):
             self._check(node)
         elif site := self.model.call_to(node, _TAKE_PARAMETERS):

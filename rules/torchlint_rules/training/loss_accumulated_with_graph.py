@@ -7,9 +7,11 @@ from torchlint.knowledge import training
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.infer.values import Primitive
 from torchlint.syntax import nodes
-from torchlint_rules.training._accumulators import Accumulator, Accumulators, LossVariables
+from torchlint_rules.training._accumulators import Accumulator, Accumulators
 from torchlint_rules.training._actions import BACKWARD_METHODS, Act, Action, Actions
 from torchlint_rules.training._autograd import Autograd
+from torchlint_rules.training._hooks import LOSS_HOOKS
+from torchlint_rules.training._loss_variables import LossVariables
 
 
 class LossAccumulatedWithGraph(Rule):
@@ -53,6 +55,9 @@ class LossAccumulatedWithGraph(Rule):
         return total
     ```
 
+    The loss is followed out of a helper that returns it among its metrics. In Lightning, the loss is what
+    `training_step` returns, and the total an attribute.
+
     ## Not reported
 
     A loss that goes through `.item()`, `.detach()`, `.data` or `float()`, a total that is itself backpropagated or is
@@ -70,7 +75,7 @@ class LossAccumulatedWithGraph(Rule):
 
     code = "TL602"
     help = "Keep `loss.detach()` or `loss.item()` instead"
-    starts_from = selectors.calls_named(BACKWARD_METHODS)
+    starts_from = selectors.calls_named(BACKWARD_METHODS) | selectors.functions_named(LOSS_HOOKS)
     severity = Severity.WARNING
 
     def visit_Call(self, node: cst.Call) -> None:
@@ -83,6 +88,21 @@ class LossAccumulatedWithGraph(Rule):
             if all(name != "detach_" for name, _ in methods):
                 for accumulator in self._accumulators.of(loss, losses, backward):
                     self._check(accumulator, backward)
+        for result in self.model.analysis(LossVariables).beside_loss(losses):
+            for accumulator in self._accumulators.of(result, losses, backward):
+                self._check(accumulator, backward)
+
+    def visit_FunctionDef(self, node: cst.FunctionDef) -> None:
+        losses = self.model.analysis(LossVariables).returned_by(node)
+        for accumulator in (found for loss in losses for found in self._accumulators.of_step(loss, losses, node)):
+            if not self._accumulators.is_number_there(accumulator):
+                self._report(accumulator, self._detach_copy(accumulator.addend))
+
+    def _report(self, accumulator: Accumulator, fix: Fix | None) -> None:
+        addend = accumulator.addend
+        name = nodes.dotted(addend.node) or nodes.dotted(list(addend.trail())[-1].node) or "the loss"
+        message = f"`{name}` goes into `{nodes.dotted(accumulator.owner)}` with its graph, which leaks memory"
+        self.report(addend.node, message, fix)
 
     def _check(self, accumulator: Accumulator, backward: Action) -> None:
         accumulators, addend = self._accumulators, accumulator.addend
@@ -92,10 +112,8 @@ class LossAccumulatedWithGraph(Rule):
         if accumulators.is_number_there(accumulator) or accumulators.is_torchs(loss) is False:
             return
         if not accumulators.is_backpropagated(accumulator, is_retained=self._may_pass(backward, "retain_graph")):
-            name, owner = nodes.dotted(addend.node) or nodes.dotted(loss), nodes.dotted(accumulator.owner)
-            message = f"`{name}` goes into `{owner}` with its graph, which leaks memory"
             fix = self._detach_copy(addend) if addend.previous else self._detach(accumulator, backward)
-            self.report(addend.node, message, fix)
+            self._report(accumulator, fix)
 
     def _detach_copy(self, addend: Place) -> Fix | None:
         """For what comes from the loss by way of other variables, where less is known of who needs its graph."""

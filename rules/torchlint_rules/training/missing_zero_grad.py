@@ -1,3 +1,5 @@
+from itertools import takewhile
+
 import libcst as cst
 
 from torchlint.api import Fix, Severity
@@ -106,9 +108,8 @@ class MissingZeroGrad(TimelineRule):
             return False
         referent = objects.referent(step.subject)
         is_own = any(model.file_of(at.node).classes.own_attribute(at.node) for at in referent.aliases)
-        is_lightnings = all(
-            isinstance(at.node, cst.Call) and nodes.dotted(at.node.func) == "self.optimizers" for at in referent.sources
-        )
+        calls = (at.node for at in model.flow.backward(step.subject) if isinstance(at.node, cst.Call))
+        is_lightnings = backward.is_delegated and any(nodes.last_name(call.func) == "optimizers" for call in calls)
         return is_lightnings or (is_own and model.analysis(Optimizers).is_known(step.subject))
 
     def _zero_grad(self, timeline: Timeline, step: Action) -> Fix | None:
@@ -117,7 +118,9 @@ class MissingZeroGrad(TimelineRule):
             return None
         code, last = f"{optimizer}.zero_grad()", self.tree.statement_of(step.node)
         earlier = timeline.before(step, timeline.of(Act.BACKWARD))
-        own = [backward for backward in earlier if not timeline.between(backward, step, timeline.steps)] or earlier[:1]
+        own = [*takewhile(lambda backward: not timeline.between(backward, step, timeline.steps), earlier)] or earlier[
+            :1
+        ]
         site = own[-1].seen_from(step) if own else None
         first = self.tree.statement_of(site.node) if site else last
         edit = None

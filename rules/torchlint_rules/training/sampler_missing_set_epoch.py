@@ -1,21 +1,16 @@
 import libcst as cst
 
-from torchlint.api import CallSite, Rule, SemanticModel, selectors
-from torchlint.knowledge import training
-from torchlint.semantic.dataflow.search import Place
-from torchlint.semantic.resolve.functions import named_class
+from torchlint.api import CallSite, SemanticModel
 from torchlint.semantic.resolve.names import IN_FILE
 from torchlint.syntax import nodes
-from torchlint_rules.training._actions import Act, Actions
-from torchlint_rules.training._autograd import Autograd
-from torchlint_rules.training._samplers import Pass, Samplers
+from torchlint_rules.training._actions import Actions
+from torchlint_rules.training._events import Event
+from torchlint_rules.training._samplers import SET_EPOCH, Samplers, may_set_epoch
+from torchlint_rules.training._timeline import Timeline, Timelines
+from torchlint_rules.training._timeline_rule import TimelineRule
 
 
-def _has_loops(model: SemanticModel) -> bool:
-    return bool(model.tree.nodes(cst.For) or model.tree.nodes(cst.While))
-
-
-class SamplerMissingSetEpoch(Rule):
+class SamplerMissingSetEpoch(TimelineRule):
     """A `DistributedSampler` that shuffles the same way in every epoch.
 
     ## Why it matters
@@ -46,11 +41,13 @@ class SamplerMissingSetEpoch(Rule):
                 step(batch)
     ```
 
+    The project's own samplers count too, if they shuffle by an epoch that only `set_epoch` changes.
+
     ## Not reported
 
-    A file that calls `set_epoch` anywhere; a sampler that doesn't shuffle, or is made anew for each pass; a single
-    pass; a pass that only evaluates; and a sampler or loader that is returned to another file, stored in an object
-    that was passed in, or handed to code outside the project, which may set the epoch.
+    A file or a helper that calls `set_epoch` anywhere; a sampler that doesn't shuffle, or is made anew for each pass; a
+    single pass; a pass that only evaluates; a loader that Accelerate or Fabric has prepared; and a sampler or loader
+    that is handed to code outside the project, which may set the epoch.
 
     ## Fix safety
 
@@ -59,59 +56,43 @@ class SamplerMissingSetEpoch(Rule):
 
     code = "TL608"
     help = "Call `sampler.set_epoch(epoch)` before each pass"
-    starts_from = selectors.calls_to(training.DISTRIBUTED_SAMPLER) | selectors.calls_to_other_files().when(_has_loops)
 
-    @classmethod
-    def applies_to(cls, model: SemanticModel) -> bool:
-        return not model.tree.mentions("set_epoch") and model.analysis(Actions).is_torch
+    def timelines_to_check(self) -> list[Timeline]:
+        """A file that makes a sampler may leave the backward pass to a callback."""
+        timelines = self.model.analysis(Timelines)
+        if may_set_epoch(self.model) or not self.model.analysis(Actions).is_torch:
+            return []
+        loops = (*self.tree.nodes(cst.For), *self.tree.nodes(cst.CompFor)) if _names_a_sampler(self.model) else ()
+        return [
+            *dict.fromkeys([*timelines.training, *(found for loop in loops for found, _ in timelines.events(loop))])
+        ]
 
-    def visit_Call(self, node: cst.Call) -> None:
-        if sampler := self.model.call_to(node, training.DISTRIBUTED_SAMPLER):
-            self._check(node, Place(node), f"`{sampler.name}`")
-        elif self._is_helper_before_a_loop(node):
-            for made in self.model.analysis(Samplers).made_by(node):
-                # Where its own file repeats a pass, the finding is there.
-                if not self._training_passes(Place(made.node)):
-                    self._check(node, made, f"The `DistributedSampler` from `{CallSite(node).name}`")
-
-    def _check(self, call: cst.Call, sampler: Place, name: str) -> None:
-        if self._shuffles(sampler) and (passes := self._training_passes(sampler)):
-            self.report(
-                call,
-                f"{name} is never told the epoch, so every pass has the same order",
-                None,
-                self.related(self.model.flow.in_this_file(passes[0].iterable).node, "this pass is repeated"),
+    def check(self, timeline: Timeline) -> None:
+        if any(nodes.last_name(call.func) == SET_EPOCH for call in timeline.call_nodes):
+            return
+        if not self._may_have_sampler(timeline):
+            return
+        for sampler, repeated in Samplers(timeline).never_told():
+            made = Event.at(self.model, sampler.node, sampler.frame)
+            name = f"`{CallSite(cst.ensure_type(sampler.node, cst.Call)).name}`"
+            if not made.passes_through(self.model):
+                continue
+            if made.home is not self.model:
+                name = f"The {name} from `{CallSite(cst.ensure_type(made.node_in(self.model), cst.Call)).name}`"
+            message = f"{name} is never told the epoch, so every pass has the same order"
+            self.report_event(
+                made, message, None, (repeated.event.beside(repeated.iterable.node), "this pass is repeated")
             )
 
-    def _is_helper_before_a_loop(self, call: cst.Call) -> bool:
-        """A cheap test that comes before another file is opened."""
-        model = self.model
-        if not _has_loops(model) or not model.scopes.bound_from(call) or model.classes.module_method_around(call):
-            return False
-        path = (model.names.qualified(call.func) or "").rpartition(IN_FILE)[0]
-        function = model.scopes.function_around(call)
-        loops = (*self.tree.nodes(cst.For, function)[-1:], *self.tree.nodes(cst.While, function)[-1:])
-        is_before_loop = any(self.tree.precedes(call, loop) for loop in loops)
-        return is_before_loop and path not in ("", model.path) and named_class(model, call.func) is None
+    def _may_have_sampler(self, timeline: Timeline) -> bool:
+        """A cheap test. A trainer's constructor may make it through a helper of another file."""
+        method = self.model.classes.method(timeline.entry)
+        constructor = method and self.model.classes.function_in(method.owner, "__init__")
+        calls = [*timeline.call_nodes, *(self.tree.nodes(cst.Call, constructor) if constructor else ())]
+        paths = {self.model.file_of(call).names.qualified(call.func) or "" for call in calls}
+        files = (self.model.of_file(path) for path in sorted({name.rpartition(IN_FILE)[0] for name in paths} - {""}))
+        return any(map(_names_a_sampler, filter(None, (self.model, *files))))
 
-    def _shuffles(self, sampler: Place) -> bool:
-        site = CallSite(cst.ensure_type(sampler.node, cst.Call))
-        flag = site.value("shuffle", 3)
-        if flag is None:
-            return site.omits("shuffle", 3)
-        return all(nodes.literal(source.node) is True for source in self.model.flow.sources(sampler.then(flag)))
 
-    def _training_passes(self, sampler: Place) -> list[Pass]:
-        passes = self.model.analysis(Samplers).repeated_passes(sampler)
-        return [found for found in passes if not self._only_evaluates(found)]
-
-    def _only_evaluates(self, found: Pass) -> bool:
-        """The order of an evaluation doesn't matter."""
-        home, autograd = self.model.file_of(found.block), self.model.analysis(Autograd)
-        effects = home.summaries.effects_within(found.block).in_order
-        if home.analysis(Actions).among(effects, Act.BACKWARD):
-            return False
-        if autograd.is_off_at(found.block, found.iterable.frame):
-            return True
-        trains_elsewhere = self.tree.mentions("backward") or home.tree.mentions("backward")
-        return trains_elsewhere or any(autograd.is_off_at(effect.call) for effect in effects)
+def _names_a_sampler(home: SemanticModel) -> bool:
+    return home.tree.mentions("DistributedSampler") or home.tree.mentions(SET_EPOCH)

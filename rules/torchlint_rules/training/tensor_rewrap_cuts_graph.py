@@ -103,6 +103,8 @@ class TensorRewrapCutsGraph(Rule):
             return None
         if not home.tree.nodes(cst.Name, data):  # A table of numbers, which can be huge.
             return None
+        if not self.model.analysis(Detaches).may_be_needed(copy):
+            return None
         given = beside(copy, data)
         if (provenance := self._autograd.provenance(given)) is Provenance.NONE:
             return None

@@ -21,7 +21,7 @@ import libcst as cst
 from torchlint.semantic.infer.call_graph import Callees, Frame
 from torchlint.semantic.infer.solver import Solver
 from torchlint.semantic.resolve.file import ResolvedFile
-from torchlint.semantic.resolve.functions import Callee
+from torchlint.semantic.resolve.functions import Callee, named_function
 from torchlint.syntax import nodes
 
 BUDGET = 2000
@@ -69,7 +69,9 @@ class EffectSummaries:
     def _from(self, call: cst.Call, frame: Frame | None, site: cst.Call, enters: Enters | None) -> Iterator[Effect]:
         solver = self._file.analysis(Solver)
         is_wanted = enters is None or enters(call, frame)
-        callees = solver.calls.callees(call, lambda node: solver.of(node, frame)) if is_wanted else Callees()
+        # A function that is named outright is the same in any frame, whose arguments are costly to work out.
+        context = None if isinstance(call.func, cst.Name) and named_function(self._file, call.func) else frame
+        callees = solver.calls.callees(call, lambda node: solver.of(node, context)) if is_wanted else Callees()
         helpers = (
             callee for callee in callees.all if not solver.calls.is_entry(callee.function) and not _is_stub(callee)
         )

@@ -27,17 +27,21 @@ def classes_of(file: ResolvedFile, node: cst.BaseExpression) -> list[Class]:
 
 def holds_instance(file: ResolvedFile, node: cst.BaseExpression, cls: Class) -> bool:
     """Whether it may be an instance of `cls`, or have one among its parts."""
-    search = file.analysis(ValueFlow).backward(node, callers=True, wrappers=True)
+    families = (made.cls.mro for made in instances_within(file, Place(node)) if made.cls)
+    return any(ancestor.name == cls.name for family in families for ancestor in family)
+
+
+def instances_within(file: ResolvedFile, start: Place) -> Iterator[Instance]:
+    """What it may be, and then its parts."""
+    search = file.analysis(ValueFlow).backward(start, callers=True, wrappers=True)
     for place in search:
         home = file.file_of(place.node)
         for made in (
             () if place.path else home.analysis(Solver).of(place.node, place.frame).flattened().of_kind(Instance)
         ):
-            if made.cls and any(ancestor.name == cls.name for ancestor in made.cls.mro):
-                return True
+            yield made
             for part in _parts_of(home, made):
                 search.add(Place(part))
-    return False
 
 
 def _parts_of(file: ResolvedFile, made: Instance) -> Iterator[cst.BaseExpression]:

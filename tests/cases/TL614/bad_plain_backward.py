@@ -1,0 +1,17 @@
+"""The scaler steps, but has scaled nothing."""
+import torch
+from torch import nn
+
+def train(model, batches):
+    optimizer = torch.optim.SGD(model.parameters(), lr=1.0)
+    scaler = torch.amp.GradScaler("cpu")
+    for x in batches:
+        optimizer.zero_grad()
+        model(x).sum().backward()
+        scaler.step(optimizer)  # expect: TL614
+        scaler.update()
+# --- witness ---
+model = nn.Linear(1, 1, bias=False)
+nn.init.zeros_(model.weight)
+train(model, [torch.ones(1)] * 2)
+assert model.weight.item() == -2

@@ -1,0 +1,18 @@
+"""After `unscale_`, the plain step has the true gradients."""
+import torch
+from torch import nn
+
+def train(model, batches):
+    optimizer = torch.optim.SGD(model.parameters(), lr=1.0)
+    scaler = torch.amp.GradScaler("cpu")
+    for x in batches:
+        optimizer.zero_grad()
+        scaler.scale(model(x).sum()).backward()
+        scaler.unscale_(optimizer)
+        optimizer.step()
+        scaler.update()
+# --- witness ---
+model = nn.Linear(1, 1, bias=False)
+nn.init.zeros_(model.weight)
+train(model, [torch.ones(1)] * 2)
+assert model.weight.item() == -2
