@@ -122,6 +122,12 @@ PROGRAMS = {
                 if args.local_rank != -1:
                     dist.barrier()
         """,
+        "a rank that is computed": """
+            def work(gpu, args):
+                args.rank = args.rank * args.gpus + gpu
+                if args.rank % args.gpus == 0:
+                    dist.barrier()  # expect: TL802
+        """,
         "a spawned worker": """
             def work(index, size):
                 for step in range(size):
@@ -212,6 +218,11 @@ PROGRAMS = {
         "a meeting on localhost": """
             os.environ["MASTER_ADDR"] = "localhost"
             torch.cuda.set_device(dist.get_rank())
+        """,
+        "localhost for a run without a launcher": """
+            if "RANK" not in os.environ:
+                os.environ["MASTER_ADDR"] = "localhost"
+            torch.cuda.set_device(dist.get_rank())  # expect: TL803
         """,
         "the rank in a machine's group": "torch.cuda.set_device(dist.get_rank(group=local))",
     },
@@ -478,6 +489,37 @@ def test_helpers_in_another_file(tmp_path):
     """
     (tmp_path / "helpers.py").write_text(program(helpers))
     check(program(main), "TL801,TL803,TL806", tmp_path / "main.py")
+
+
+@pytest.mark.parametrize(
+    ("code", "source", "evidence", "doubt"),
+    [
+        (
+            "TL801",
+            "accelerator = Accelerator()\naccelerator.prepare(nn.Linear(1, 1)).config",
+            "Accelerator()",
+            "Accelerator(fsdp_plugin=plugin)",
+        ),
+        ("TL803", "torch.cuda.set_device(dist.get_rank())\nos.getenv('LOCAL_RANK')", "LOCAL_RANK", "HOME"),
+        (
+            "TL806",
+            "model = DDP(build())\nfor x in DataLoader([1]):\n    model(x).backward()",
+            "[1]",
+            "[1], shuffle=True",
+        ),
+        (
+            "TL809",
+            "Accelerator(mixed_precision='fp16').prepare(model)(x).backward()\noptimizer.step()",
+            "mixed_precision='fp16'",
+            "",
+        ),
+    ],
+)
+def test_without_the_evidence_it_is_a_warning(code, source, evidence, doubt):
+    severities = [
+        found.severity for text in (source, source.replace(evidence, doubt)) for found in lint(program(text), code)
+    ]
+    assert severities == ["error", "warning"]
 
 
 @pytest.mark.parametrize(

@@ -10,28 +10,43 @@ from torchlint.knowledge.tables import names
 from torchlint.semantic.index.scopes import Binding, BindingKind
 from torchlint.semantic.resolve.names import IN_FILE
 from torchlint.syntax import nodes
+from torchlint_rules.training.distributed._rank_sources import numbers_a_process
 
 _OF_RANKS = names("rank main master primary chief leader zero process")
 _OF_GROUPS = names("accelerate accelerator ddp dist distributed fabric lightning master primary rank")
 _READ_A_RANK = names("environ get getenv get_rank get_node_local_rank")
+_MOST_VARIABLES = 12
 
 
 class RankMentions:
     def __init__(self, model: SemanticModel) -> None:
         self._model = model
         self._tree = model.tree
-        self._by_binding: dict[Binding, bool] = {}
+        self._known: dict[cst.CSTNode, bool] = {}
 
     def are_in(self, node: cst.CSTNode) -> bool:
         """Whether it, or what this file binds its variables to, has the name of a rank or reads one."""
-        if any(text.raw_value in distributed.RANK_VARIABLES for text in self._tree.nodes(cst.SimpleString, node)):
-            return True
-        names = self._tree.nodes(cst.Name, node)
-        if any(is_named_with(name, _OF_RANKS) for name in names):
-            return True
-        variables: list[cst.Name | cst.Attribute] = [*names, *self._tree.nodes(cst.Attribute, node)]
-        reads = (read for read in variables if self._model.scopes.is_read(read) and self._stands_alone(read))
-        return any(self._is_bound_to_one(read, binding) for read in reads for binding in self._bindings(read))
+        if node not in self._known:
+            self._known[node] = self._search(node)
+        return self._known[node]
+
+    def _search(self, start: cst.CSTNode) -> bool:
+        seen: set[Binding] = set()
+        for node in (pending := [start]):
+            texts, names = self._tree.nodes(cst.SimpleString, node), self._tree.nodes(cst.Name, node)
+            if any(text.raw_value in distributed.RANK_VARIABLES for text in texts):
+                return True
+            if any(is_named_with(name, _OF_RANKS) for name in names):
+                return True
+            variables: list[cst.Name | cst.Attribute] = [*names, *self._tree.nodes(cst.Attribute, node)]
+            for read in (read for read in variables if self._model.scopes.is_read(read) and self._stands_alone(read)):
+                for binding in self._bindings(read):
+                    if self._brings_one(read, binding):
+                        return True
+                    if binding not in seen and len(seen) < _MOST_VARIABLES:
+                        seen.add(binding)
+                        pending += self._values(binding)
+        return False
 
     def _stands_alone(self, read: cst.CSTNode) -> bool:
         """`args` is bound to much that `args.lr` has nothing to do with."""
@@ -42,16 +57,12 @@ class RankMentions:
         imports = self._model.variables.bindings(root) if root and self._tree.call_of(read) else ()
         return self._model.bindings(read) or [binding for binding in imports if binding.kind is BindingKind.IMPORT]
 
-    def _is_bound_to_one(self, read: cst.BaseExpression, binding: Binding) -> bool:
-        if binding.kind is BindingKind.IMPORT:
-            path = (self._model.names.qualified(read) or "").rpartition(IN_FILE)[0]
-            return bool(path) and self._model.may_mention(read, _READ_A_RANK)
-        if binding not in self._by_binding:
-            self._by_binding[binding] = False  # For a variable that is computed from itself.
-            self._by_binding[binding] = any(map(self.are_in, self._values(binding))) or numbers_a_process(
-                self._model, read
-            )
-        return self._by_binding[binding]
+    def _brings_one(self, read: cst.BaseExpression, binding: Binding) -> bool:
+        """From outside the file: an imported helper may, and so does the parameter of a spawned function."""
+        if binding.kind is not BindingKind.IMPORT:
+            return numbers_a_process(self._model, read)
+        is_own = IN_FILE in (self._model.names.qualified(read) or "")
+        return is_own and self._model.may_mention(read, _READ_A_RANK)
 
     def _values(self, binding: Binding) -> list[cst.BaseExpression]:
         calls, node, function = self._model.calls, binding.node, binding.scope.node
@@ -72,18 +83,3 @@ def is_named_with(node: cst.CSTNode, words: Collection[str]) -> bool:
     """Whether the name of a variable, attribute or callee is one of the words, or has one between underscores."""
     name = (nodes.last_name(node.func if isinstance(node, cst.Call) else node) or "").lower()
     return not name.startswith("__") and any(word in words for word in (name, *name.split("_")))
-
-
-def numbers_a_process(model: SemanticModel, node: cst.BaseExpression) -> bool:
-    """Whether it is a parameter that `spawn` fills in, or that the function joins the group with."""
-    binding = model.variables.only_binding(node) if isinstance(node, cst.Name) else None
-    if binding is None or not isinstance(binding.node, cst.Param):
-        return False
-    function = binding.scope.node
-    assert isinstance(function, cst.FunctionDef | cst.Lambda)
-    for read in model.reads(binding):
-        if (join := model.call_to(model.tree.call_given(read), distributed.JOIN_GROUP)) and join.value("rank") is read:
-            return True
-    calls = map(model.tree.call_given, model.calls.references(function))
-    is_first = binding.node in nodes.positional_parameters(function)[:1]
-    return is_first and any(model.call_to(call, distributed.SPAWNERS) for call in calls)

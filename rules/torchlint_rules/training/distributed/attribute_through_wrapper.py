@@ -8,7 +8,8 @@ from torchlint.syntax import nodes
 from torchlint_rules.training._autograd import Autograd
 from torchlint_rules.training._events import Event, Guard
 from torchlint_rules.training._objects import Objects, beside
-from torchlint_rules.training.distributed._drivers import is_in_scope, options_of
+from torchlint_rules.training.distributed._drivers import is_in_scope
+from torchlint_rules.training.distributed._hints import Hints
 from torchlint_rules.training.distributed._ranks import Ranks
 from torchlint_rules.training.distributed._wrappings import Wrapping, Wrappings
 
@@ -47,7 +48,7 @@ class AttributeThroughWrapper(Rule):
     A model that is unwrapped on some path, and a read behind a test of the model or of the number of processes. A
     frozen model, which `prepare` leaves bare on a GPU. A read under a condition in another file's helper.
 
-    It is a warning for an `Accelerator` that is given a DeepSpeed or FSDP plug-in.
+    It is a warning after `prepare` in a file that uses Accelerate's DeepSpeed or FSDP plug-in, and may never get DDP.
 
     ## Fix safety
 
@@ -120,7 +121,11 @@ class AttributeThroughWrapper(Rule):
         if ranks.side_of(guard):
             return False
         # A shared helper has branches for its other callers.
-        if guard.branch.home is not self.model or _other_arm_unwraps(guard) or ranks.is_about_the_group(test):
+        if (
+            guard.branch.home is not self.model
+            or _other_arm_unwraps(guard)
+            or self.model.analysis(Hints).is_about_the_group(test)
+        ):
             return True
         return any(not _variables(guard).isdisjoint(_variables(condition)) for condition in made.guards)
 
@@ -132,14 +137,14 @@ class AttributeThroughWrapper(Rule):
         self._reported.add(node)
         subject = nodes.dotted(place.node if is_here else node) or "the model"
         when = " on several processes" if wrapping.framework else ""
-        may_differ = wrapping.driver and not _OTHER_WRAPPERS.isdisjoint(options_of(self.model, wrapping.driver))
+        may_be_another = wrapping.framework and not _OTHER_WRAPPERS.isdisjoint(self.tree.identifiers)
         self.report(
             node,
             f"`{subject}` is a `{wrapping.wrapper.name}`{when}, so reading `{member.attr.value}` raises AttributeError",
             self._fix(place, member, wrapping) if is_here else None,
             self.related(wrapping.made.node, "it is wrapped here"),
             *([] if is_here else [self.related(member, "and read here")]),
-            severity=Severity.WARNING if may_differ else None,
+            severity=Severity.WARNING if may_be_another else None,
         )
 
     def _fix(self, place: Place, member: cst.Attribute, wrapping: Wrapping) -> Fix | None:

@@ -95,7 +95,7 @@ class BackwardBypassesFramework(WrappingRule):
     def _report(self, backward: Action, framework: Framework, driver: Place) -> None:
         options = options_of(self.model, driver)
         accumulates = not options.isdisjoint(_ACCUMULATION)
-        effect = "accumulated gradients are too large" if accumulates else "training fails under mixed precision"
+        effect = "accumulated gradients are too large" if accumulates else "training fails under float16"
         self.report_event(
             backward,
             f"`{backward.callee}` skips {framework.name}'s scaling of the loss, so {effect}",

@@ -18,9 +18,11 @@ from torchlint_rules.training._events import Event, Guard
 from torchlint_rules.training._objects import Objects
 from torchlint_rules.training._timeline import LIBRARY_METHODS
 from torchlint_rules.training.distributed._drivers import framework_of
+from torchlint_rules.training.distributed._hints import Hints
 from torchlint_rules.training.distributed._mentions import speaks_of_ranks
 from torchlint_rules.training.distributed._passes import Passes
-from torchlint_rules.training.distributed._ranks import Ranks, Side, is_whole_group
+from torchlint_rules.training.distributed._rank_sources import is_whole_group
+from torchlint_rules.training.distributed._ranks import Ranks, Side
 
 _COLLECTIVES = frozenset(distributed.COLLECTIVES)
 _METHODS = frozenset(method for framework in frameworks.FRAMEWORKS for method in framework.collective_methods)
@@ -183,7 +185,9 @@ class CollectiveOnSomeRanks(Rule):
         if event.excludes(event):
             return False
         inner = (guard for guard in event.guards if guard.branch.frame is not None and not _always_holds(guard))
-        return all(self._ranks.is_about_the_group(guard.test.place(guard.condition.test)) for guard in inner)
+        return all(
+            self.model.analysis(Hints).is_about_the_group(guard.test.place(guard.condition.test)) for guard in inner
+        )
 
     def _report(self, wait: _Wait, site: cst.Call) -> None:
         collective = CallSite(cst.ensure_type(wait.event.node, cst.Call)).name

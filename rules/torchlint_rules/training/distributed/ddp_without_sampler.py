@@ -14,8 +14,8 @@ from torchlint_rules.training._autograd import Autograd
 from torchlint_rules.training._events import Event
 from torchlint_rules.training._objects import Objects, beside
 from torchlint_rules.training._timeline import Timeline
+from torchlint_rules.training.distributed._hints import Hints
 from torchlint_rules.training.distributed._passes import Passes
-from torchlint_rules.training.distributed._ranks import Ranks
 from torchlint_rules.training.distributed._wrapping_rule import WrappingRule
 from torchlint_rules.training.distributed._wrappings import Wrapping
 
@@ -77,8 +77,8 @@ class DdpWithoutSampler(WrappingRule):
         return [*super().starting_points(), *loaders]
 
     @cached_property
-    def _ranks(self) -> Ranks:
-        return self.model.analysis(Ranks)
+    def _hints(self) -> Hints:
+        return self.model.analysis(Hints)
 
     def check(self, timeline: Timeline) -> None:
         if not any(event.home.call_to(event.node, _LOADER) for other in self.timelines for event in other.calls):
@@ -94,7 +94,7 @@ class DdpWithoutSampler(WrappingRule):
             return
         shuffles = any(map(self._shuffles, loaders))
         loader = Event.at(self.model, loaders[0].node, loaders[0].frame)
-        if (shuffles and any(map(self._ranks.may_differ, self._seeds))) or loader.path[0].home is not self.model:
+        if (shuffles and any(map(self._hints.may_differ, self._seeds))) or loader.path[0].home is not self.model:
             return
         is_alike = not shuffles or bool(self._seeds)
         effect = (
@@ -142,7 +142,7 @@ class DdpWithoutSampler(WrappingRule):
         if not site.omits("batch_sampler", 4) or not site.omits("generator"):
             return False
         if any(
-            self._ranks.is_about_the_group(guard.test.place(guard.condition.test))
+            self._hints.is_about_the_group(guard.test.place(guard.condition.test))
             for guard in event.guards_beyond(made)
         ):
             return False
@@ -186,7 +186,9 @@ class DdpWithoutSampler(WrappingRule):
         search = self.model.flow.backward(
             beside(source, source.node), through=self._read_by, callers=True, budget=_BUDGET
         )
-        return any(self._ranks.is_hint(part) or nodes.last_name(part.node) in _SIGNS_OF_A_PART for part in search)
+        return any(
+            self._hints.is_like_a_rank(part) or nodes.last_name(part.node) in _SIGNS_OF_A_PART for part in search
+        )
 
     def _read_by(self, place: Place) -> list[cst.BaseExpression]:
         home = self.model.file_of(place.node)

@@ -9,7 +9,7 @@ from torchlint.syntax import nodes
 from torchlint_rules.training._events import Event
 from torchlint_rules.training._objects import Objects
 from torchlint_rules.training._timeline import Timeline
-from torchlint_rules.training.distributed._ranks import Ranks
+from torchlint_rules.training.distributed._hints import Hints
 from torchlint_rules.training.distributed._wrapping_rule import WrappingRule
 from torchlint_rules.training.distributed._wrappings import Wrapping
 
@@ -61,8 +61,8 @@ class EveryRankWrites(WrappingRule):
         return wrapping.wrapper.shares_gradients and wrapping.wrapper is not frameworks.FSDP
 
     @cached_property
-    def _ranks(self) -> Ranks:
-        return self.model.analysis(Ranks)
+    def _hints(self) -> Hints:
+        return self.model.analysis(Hints)
 
     def check(self, timeline: Timeline) -> None:
         for save in timeline.calls:
@@ -81,7 +81,7 @@ class EveryRankWrites(WrappingRule):
     def _is_run_by_all(self, save: Event, made: Event) -> bool:
         for guard in save.guards_beyond(made):
             test = guard.test.place(guard.condition.test)
-            if self._ranks.may_differ(test) or (not guard.is_early_exit and self._ranks.is_about_the_group(test)):
+            if self._hints.may_differ(test) or (not guard.is_early_exit and self._hints.is_about_the_group(test)):
                 return False
         return not any(map(self._may_stop_some_ranks, save.path))
 
@@ -98,12 +98,12 @@ class EveryRankWrites(WrappingRule):
         ):
             return True
         callee = cst.ensure_type(site.node, cst.Call).func
-        return isinstance(callee, cst.Attribute) and self._ranks.may_differ(site.place(callee.value))
+        return isinstance(callee, cst.Attribute) and self._hints.may_differ(site.place(callee.value))
 
     def _is_shared_file(self, path: Place) -> bool:
-        if self._ranks.may_differ(path):
+        if self._hints.may_differ(path):
             return False
-        for part in self._ranks.ingredients(path):
+        for part in self._hints.ingredients(path):
             home = self.model.file_of(part.node)
             makers = [part.node, *(binding.value for binding in home.bindings(part.node) if binding.value)]
             names = (home.names.qualified(maker.func) or "" for maker in makers if isinstance(maker, cst.Call))
@@ -115,7 +115,7 @@ class EveryRankWrites(WrappingRule):
         """Whether the model or its state is a part of what is saved."""
         saved = CallSite(cst.ensure_type(save.node, cst.Call)).value("obj", 0)
         objects, model = self.model.analysis(Objects), made.place(wrapping.model.node)
-        for place in self.model.flow.backward(save.place(saved), into_containers=True) if saved else ():
+        for place in self.model.flow.backward(save.place(saved), into_containers=True, wrappers=True) if saved else ():
             match place.node:
                 case cst.Call(func=cst.Attribute(value=owner, attr=cst.Name(value="state_dict"))):
                     place = Place(owner, frame=place.frame)

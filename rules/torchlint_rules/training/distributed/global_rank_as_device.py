@@ -10,11 +10,14 @@ from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.search import Place
 from torchlint.syntax import nodes
 from torchlint_rules.training.distributed._mentions import speaks_of_ranks
-from torchlint_rules.training.distributed._ranks import Ranks, RankSource, variable_read
+from torchlint_rules.training.distributed._rank_sources import RankSource, variable_read
+from torchlint_rules.training.distributed._ranks import Ranks
 
 _CHOOSERS = sorted({"device", *(name.rpartition(".")[2] for name in distributed.SET_DEVICE)})
 _GLOBAL_SIGNS = names("environ getenv get_rank global_rank process_index rank RANK")
 _PREFIXES = tuple(f"{kind}:" for kind in sorted(tensors.ACCELERATORS))
+_LAUNCHERS = names("Process notebook_launcher spawn start_processes")
+_TAKE_DEFAULTS = names("add_argument get getenv setdefault")
 _LOCAL_RANK = "LOCAL_RANK"
 
 
@@ -149,18 +152,16 @@ def _variables_read(model: SemanticModel) -> set[str | None]:
 
 def _is_for_one_machine(model: SemanticModel) -> bool:
     tree = model.tree
-    if any(tree.calls_named(name) for name in ("spawn", "start_processes", "Process", "notebook_launcher")):
-        return True
-    for text in tree.nodes(cst.SimpleString), tree.nodes(cst.FormattedStringText):
-        for node in text:
-            statement = tree.statement_of(node)
-            is_default = any(
-                tree.calls_named(name, statement) for name in ("add_argument", "get", "getenv", "setdefault")
-            )
-            if (
-                any(host in node.value for host in distributed.LOOPBACK)
-                and not is_default
-                and not nodes.is_docstring(statement)
-            ):
-                return True
-    return False
+    texts: list[cst.SimpleString | cst.FormattedStringText] = [
+        *tree.nodes(cst.SimpleString),
+        *tree.nodes(cst.FormattedStringText),
+    ]
+    addresses = (text for text in texts if any(host in text.value for host in distributed.LOOPBACK))
+    return any(map(tree.calls_named, _LAUNCHERS)) or any(_is_always_used(model, address) for address in addresses)
+
+
+def _is_always_used(model: SemanticModel, text: cst.CSTNode) -> bool:
+    """Not a default, nor in the branch for a run without a launcher."""
+    statement = model.tree.statement_of(text)
+    is_default = any(model.tree.calls_named(name, statement) for name in _TAKE_DEFAULTS)
+    return not is_default and not nodes.is_docstring(statement) and not model.guards.around(text, early_exits=False)
