@@ -250,7 +250,7 @@ class Closure:
     def _blame_owners(self, methods: Iterable[Place], use: cst.BaseExpression) -> bool:
         owners = list(filter(None, map(self._owner_of_method, methods)))
         for owner in owners:
-            if (held := self.hold(owner)) and self._needs_owner(owner):
+            if (held := self.hold(owner)) and self._breaks_trace(owner):
                 held.blames.append(use)
         return bool(owners)
 
@@ -348,14 +348,15 @@ class Closure:
             self._blame(owner)
 
     def _blame(self, place: Place) -> None:
-        if self._needs_owner(place):
+        if self._breaks_trace(place):
             _held_at(place).blames.append(place.node)
+
+    def _breaks_trace(self, place: Place) -> bool:
+        return self._needs_owner(place) and not (self._ownership and self._ownership.may_cover(place))
 
     def _needs_owner(self, place: Place) -> bool:
         is_scripted = any(module.is_scripted for module in self._value(place).of_kind(Instance))
-        if not is_scripted and not self._freezing.requires_grad(place):
-            return False
-        return self._ownership is None or not self._ownership.may_cover(place)
+        return is_scripted or self._freezing.requires_grad(place)
 
     def _takes_data(self, place: Place, call: cst.Call) -> bool:
         values = self._home(place).values

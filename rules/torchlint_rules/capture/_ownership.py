@@ -25,7 +25,7 @@ from torchlint_rules.capture._referents import Referents
 from torchlint_rules.capture._sourced_values import library_holder
 from torchlint_rules.capture._switches import places_holding
 
-_MOST_HOLDERS = 60
+_MOST_PLACES = 500
 _REGISTRIES = ("_modules", "_parameters")
 
 
@@ -37,6 +37,7 @@ class Ownership:
         self._model = referents.model
         self._module = module
         self._recording = recording
+        self._is_plain: dict[cst.BaseExpression, bool] = {}
         self._classes = [made.cls for made in referents.value(module).of_kind(Instance) if made.cls]
 
     def may_cover(self, weights: Place) -> bool:
@@ -47,12 +48,15 @@ class Ownership:
         tensor = self._referents.value(start).flattened().tensor
         if tensor and not tensor.is_parameter and not isinstance(start.node, cst.Name):
             return False
-        climbed, seen = [start], set()
+        climbed, seen, budget = [start], set(), _MOST_PLACES
         for holder in climbed:
             if holder.node in seen:
                 continue
             search = self._occurrences(holder)
             for place in search:
+                budget -= 1
+                if budget < 0:
+                    return True
                 if not place.path:
                     if place.node is self._module.node:
                         return True
@@ -63,7 +67,7 @@ class Ownership:
             for write in search.writes:
                 if write.binding.is_receiver and len(_beside_registries(write.path)) == 1:
                     climbed += filter(self._may_be_module, self._receivers(write.binding.node))
-            if not search.is_complete or len({place.node for place in climbed}) > _MOST_HOLDERS:
+            if not search.is_complete:
                 return True
         return False
 
@@ -108,7 +112,9 @@ class Ownership:
         if not isinstance(parent, cst.Attribute | cst.Subscript) or parent.value is not place.node:
             return []
         part = place.then(tree.call_of(parent) or parent)
-        may_be_weights = any(map(self._may_register, self._referents.value(part).flattened()))
+        is_call = part.node is not parent
+        value = self._home(part).values.of(part.node, part.frame) if is_call else self._referents.value(part)
+        may_be_weights = any(map(self._may_register, value.flattened()))
         return [part, part.then(part.node, (ANY_ITEM,))] if may_be_weights else []
 
     def _holders(self, place: Place) -> Iterator[Place]:
@@ -130,7 +136,12 @@ class Ownership:
         home = self._home(place)
         if not isinstance(place.node, cst.Call) and home.names.qualified(place.node) and not home.bindings(place.node):
             return False
-        return any(map(self._may_register, self._referents.value(place))) and not library_holder(self._model, place)
+        if not any(map(self._may_register, home.values.of(place.node, place.frame))):
+            return False
+        if place.node not in self._is_plain:
+            may_register = any(map(self._may_register, self._referents.value(place)))
+            self._is_plain[place.node] = not may_register or bool(library_holder(self._model, place))
+        return not self._is_plain[place.node]
 
     def _may_register(self, value: Value) -> bool:
         """Whether it may be a module or a parameter."""
