@@ -1,4 +1,4 @@
-"""Write the accuracy figures of docs/accuracy.md and README.md from the verdicts in `corpus/`, without linting.
+"""Write the accuracy figures of docs/accuracy.md and README.md from the labels in `corpus/`, without linting.
 
 Run it from the repository's root: `python -m scripts.figures`.
 """
@@ -8,12 +8,24 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from statistics import mean
 
+from scripts.fixed_bugs import FIXED_BUGS, MISSED, REACHES, Bug, read_bugs
 from scripts.verdicts import CORPUS, GONE, HELD_OUT, PINNED, REPOSITORIES, UNREAD, Verdicts, read_verdicts
 from torchlint.catalog import catalog
 
 PAGES = (CORPUS.parent / "README.md", CORPUS.parent / "docs/accuracy.md")
 _FIGURE = re.compile(r"(<!-- figure: ([\w-]+) -->).*?(<!-- end -->)", re.DOTALL)
 _READ = ("real", "harmless", "false")
+AREAS = {
+    "devices": "Devices",
+    "pickling": "Pickling",
+    "tracing": "Tracing",
+    "training": "Training loops",
+    "distributed": "Distributed training",
+    "models": "Modules and tensors",
+    "api": "Torch's API",
+    "logic": "Formulas, dtypes and logic",
+}
+_CORE_AREAS = ("devices", "pickling", "tracing")
 
 
 def with_severity(verdicts: Verdicts, severity: str) -> Verdicts:
@@ -61,26 +73,50 @@ def summary_table(sets: dict[str, Verdicts]) -> str:
     return _table(["Set", "Severity", "Findings", "Real", "Harmless", "False", "Share real", "Each rule once"], rows)
 
 
+def recall_table(bugs: list[Bug]) -> str:
+    """A row for each area that has bugs, and one for all."""
+    areas = {title: [bug for bug in bugs if bug.area == area] for area, title in AREAS.items()} | {"**All**": bugs}
+    rows = [[title, *_found(group), share_found(group)] for title, group in areas.items() if group]
+    return _table(["Area", "Plain bugs found", "Hard bugs found", "Share of all"], rows, labels=1)
+
+
+def share_found(bugs: list[Bug]) -> str:
+    return f"{mean(bug.found_by != MISSED for bug in bugs):.0%}"
+
+
+def _found(bugs: list[Bug]) -> list[str]:
+    """For each reach."""
+    outcomes = ([bug.found_by != MISSED for bug in bugs if bug.reach == reach] for reach in REACHES)
+    return [f"{sum(found)} of {len(found)}" if found else "-" for found in outcomes]
+
+
 def _counts(verdicts: Verdicts) -> list[str]:
     counts = Counter(label.verdict for label in verdicts.values())
     return [str(len(verdicts)), *(str(counts[verdict]) for verdict in _READ), share(verdicts)]
 
 
-def _table(headings: list[str], rows: list[list[str]]) -> str:
+def _table(headings: list[str], rows: list[list[str]], labels: int = 2) -> str:
+    """The columns after the first `labels` hold numbers."""
     heading, *body = (f"| {' | '.join(row)} |" for row in (headings, *rows))
-    return "\n".join([heading, "|---|---" + "|--:" * (len(headings) - 2) + "|", *body])
+    return "\n".join([heading, "|---" * labels + "|--:" * (len(headings) - labels) + "|", *body])
 
 
 def figures() -> dict[str, str]:
     pinned, held_out, repositories = map(read_verdicts, (PINNED, HELD_OUT, REPOSITORIES))
+    bugs = read_bugs(FIXED_BUGS)
     tables = {
         "summary": summary_table({"Held-out packages": held_out, "Repositories": repositories, "Corpus": pinned}),
         "held-out": rule_table(held_out),
         "repositories": rule_table(repositories),
         "corpus": rule_table(pinned),
+        "recall": recall_table(bugs),
     }
+    core = [bug for bug in bugs if bug.area in _CORE_AREAS]
     errors, warnings = (with_severity(of_default_rules(held_out), severity) for severity in ("error", "warning"))
     return {name: f"\n\n{table}\n\n" for name, table in tables.items()} | {
+        "fixed-bugs": f"{len(bugs)} bugs in {len({bug.repository for bug in bugs})} repositories",
+        "recall-all": "{} plain bugs and {} hard ones".format(*_found(bugs)),
+        "recall-core": "{} plain bugs and {} hard ones".format(*_found(core)),
         "held-out-now": f"{share(errors)} of {len(errors)} errors and {share(warnings)} of {len(warnings)} warnings",
         "held-out-as-read": (
             f"{share(held_out)} of {len(held_out)} findings were real, {share(held_out, 'harmless')} were true but "

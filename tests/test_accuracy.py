@@ -5,9 +5,10 @@ import subprocess
 import click
 import pytest
 
-from scripts import figures
+from scripts import figures, recall
 from scripts.accuracy import SETS, lost_bugs, measured
-from scripts.clones import checked_out
+from scripts.clones import checked_out, history_with
+from scripts.fixed_bugs import FIXED_BUGS, MISSED, REACHES, Bug, read_bugs, write_bugs
 from scripts.verdicts import GONE, Label, Pointer, read_verdicts, write_verdicts
 
 UNCLOSED = "x = (\n"
@@ -50,15 +51,23 @@ def test_a_sample_gets_its_severities_and_lost_bugs_are_named(tmp_path):
     ]
 
 
-def test_a_clone_is_at_the_labelled_commit(tmp_path):
-    origin = tmp_path / "owner/name"
-    origin.mkdir(parents=True)
+@pytest.fixture
+def origin(tmp_path):
+    (folder := tmp_path / "owner/name").mkdir(parents=True)
+    return folder
 
-    def git(*arguments):
+
+@pytest.fixture
+def git(origin):
+    def run(*arguments):
         identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
         return subprocess.check_output(["git", *identity, *arguments], cwd=origin, text=True).strip()
 
-    git("init")
+    run("init")
+    return run
+
+
+def test_a_clone_is_at_the_labelled_commit(tmp_path, origin, git):
     for text in ("labelled", "later"):
         (origin / "a.py").write_text(text)
         git("add", "a.py")
@@ -71,3 +80,47 @@ def test_a_clone_is_at_the_labelled_commit(tmp_path):
     with pytest.raises(click.ClickException, match="Could not clone owner/missing"):
         checked_out("owner/missing@0", *setting)
     assert list(clone.parent.iterdir()) == [clone]
+
+
+def test_the_fixed_bugs_are_well_formed(tmp_path):
+    bugs = read_bugs(FIXED_BUGS)
+    assert {bug.area for bug in bugs} == set(figures.AREAS)
+    assert {bug.reach for bug in bugs} == set(REACHES)
+    write_bugs(tmp_path / "copy.tsv", bugs)
+    assert (tmp_path / "copy.tsv").read_text(encoding="utf-8") == FIXED_BUGS.read_text(encoding="utf-8")
+
+
+def test_a_bug_is_found_if_its_statement_is_reported_until_it_is_fixed(tmp_path, origin, git):
+    source = "import torch\n\ndef f(mode):\n    size = 1\n    return (\n        mode is 'a')\n"
+    commits = []
+    for text in (source, source.replace("1", "2"), source.replace(" is ", " == ")):
+        (origin / "a.py").write_text(text)
+        git("add", "a.py")
+        git("commit", "-m", "change")
+        commits.append(git("rev-parse", "HEAD"))
+    first, unrelated, fix = commits
+    setting = (tmp_path / "clones", tmp_path.as_uri())
+    history = history_with("owner/name", [unrelated, fix], *setting)
+
+    bug = Bug("owner/name", fix, "a.py", "5", "models", "TL401", "plain")
+    bugs = [bug, bug._replace(lines="3,4"), bug._replace(fix=unrelated, reach="hard")]
+    today = [recall.measured(listed, history) for listed in bugs]
+    assert [listed.found_by for listed in today] == ["TL401", MISSED, MISSED]
+    assert "| Modules and tensors | 1 of 2 | 0 of 1 | 33% |" in figures.recall_table(today)
+
+    with pytest.raises(click.ClickException, match="has no such file"):
+        recall.measured(bug._replace(path="b.py"), history)
+    with pytest.raises(click.ClickException, match=f"lacks {first} or its parent"):
+        history_with("owner/name", [first], *setting)
+
+
+def test_a_clone_with_a_work_tree_is_read_and_left_alone(tmp_path, origin, git):
+    for text in ("x = (\n", "x = ()\n"):
+        (origin / "a.py").write_text(text)
+        git("add", "a.py")
+        git("commit", "-m", "change")
+    bug = Bug("owner/name", git("rev-parse", "HEAD"), "a.py", "1", "logic", "syntax", "plain")
+    clone = origin.rename(tmp_path / "owner+name")
+    before = {file: file.read_bytes() for file in clone.rglob("*") if file.is_file()}
+    assert recall.measured(bug, history_with(bug.repository, [bug.fix], tmp_path)).found_by == "TL001"
+    assert {file: file.read_bytes() for file in clone.rglob("*") if file.is_file()} == before
