@@ -50,6 +50,8 @@ class Net({base}):
             "rows",
             "out = torch.zeros(3, 3)\nfor i, row in enumerate(rows):\n    out[i, : row.size(0)] = row\nreturn out",
         ),
+        ("x, y", "if isinstance(x, Array):\n    x = torch.from_numpy(x)\nreturn x * y.unsqueeze(0)"),
+        ("x", "from torch_scatter import scatter_add\nreturn scatter_add(torch.ones(3), x)  # expect: TL202"),
         ("scale", "return scale * torch.ones(3)"),
         ("path", "return torch.load(path).float() + torch.ones(3)"),
         ("sample", "return torch.cat([sample['speech'], torch.zeros(3)])"),
@@ -95,6 +97,11 @@ def test_a_plain_class_is_at_fault_only_if_it_moves_its_network(move, mark):
                 return self.net(torch.ones(3))  {mark}
     """
     check(agent, "TL202")
+
+
+def test_one_caller_on_the_cpu_does_not_excuse_a_public_function():
+    caller = "def plot(x):\n    return helper(x.cpu()), helper(x)"
+    check(function("return x + torch.ones(3)  # expect: TL202", top=caller), "TL202")
 
 
 def test_a_tensor_in_a_dataclass():

@@ -50,13 +50,10 @@ class CpuTensors:
             return []
         if self._may_be_a_factory(call):
             is_default = self._model.scopes.function_around(call) is None
-            is_excused = is_default or self._model.analysis(HostCode).has(call)
-            found = [] if is_excused else list(self._made_directly(call, None))
-        elif self._answers_for(call) and self._helpers.may_be_called_by(call):
-            found = list(self._made_by_helper(call))
-        else:
-            return []
-        return found
+            is_excused = is_default or self._converts_an_argument(call) or self._model.analysis(HostCode).has(call)
+            return [] if is_excused else list(self._made_directly(call, None))
+        is_of_a_helper = self._answers_for(call) and self._helpers.may_be_called_by(call)
+        return list(self._made_by_helper(call)) if is_of_a_helper else []
 
     def made_by_delegate(self, call: cst.Call) -> Iterator[Placement]:
         """By a function of this file that the call reaches only through a table or a constructor's argument."""
@@ -94,6 +91,15 @@ class CpuTensors:
         device = CallSite(call).value("device")
         is_open = device is None or isinstance(device, cst.Name)
         return is_open and not self._is_moved_at_once(call) and factory_call(self._model, call) is not None
+
+    def _converts_an_argument(self, call: cst.Call) -> bool:
+        """`if isinstance(x, np.ndarray): x = torch.from_numpy(x)`: whoever passes arrays is working on the CPU."""
+        model = self._model
+        given = model.variables.only_binding(CallSite(call).value(None, 0))
+        if given is None or not isinstance(given.node, cst.Param) or not model.values.evidence.is_in_doubt(given):
+            return False
+        is_rebound = any(binding.name == given.name for binding in model.scopes.bound_from(call))
+        return is_rebound and nodes.last_name(call.func) == "from_numpy" and not model.calls.in_forward(call)
 
     def _is_moved_at_once(self, call: cst.Call) -> bool:
         name, move = self._tree.method_call_on(call) or ("", None)

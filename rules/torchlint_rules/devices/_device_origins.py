@@ -94,12 +94,14 @@ class DeviceOrigins:
         """The origin that says the most: an argument's device is the least sure to differ from the CPU."""
         search = self._model.flow.backward(Place(node, path, frame, role), callers=True, budget=_BUDGET)
         found, stand_ins = [], []
+        open_arguments: set[Place] = set()
         for place in search:
             home = self._model.file_of(place.node).analysis(DeviceOrigins)
             steps = list(home._steps_from(place))
             if isinstance(place.node, cst.Call) and factory_call(home._model, place.node) and self._is_optional(place):
                 stand_ins.append(place.node)
-            if _Verdict.ON_THE_CPU in steps:
+            # What one caller passes says nothing of the others.
+            if _Verdict.ON_THE_CPU in steps and open_arguments.isdisjoint(place.trail()):
                 return None
             if _Verdict.GO_ON not in steps:
                 search.prune()
@@ -108,6 +110,7 @@ class DeviceOrigins:
                     search.add(step)
                 elif isinstance(step, DeviceOrigin):
                     found.append(step)
+                    open_arguments.update([place] if home._model.variables.only_binding(place.node) else ())
         origin = min(found, key=lambda origin: origin.chooser is Chooser.CALLER, default=None)
         return origin and replace(origin, stand_ins=tuple(stand_ins))
 

@@ -238,7 +238,9 @@ class DeviceSources:
                 return None
         else:
             values = self._model.values.of(source)
-            if Primitive.NONE in values or not self._contributors.runs_with(source, place):
+            is_operand = isinstance(self._tree.parent(source), cst.BinaryOperation)
+            is_set = is_operand and self._tree.statement_of(source) is self._tree.statement_of(place)
+            if (Primitive.NONE in values and not is_set) or not self._contributors.runs_with(source, place):
                 return None
             if isinstance(source, cst.Subscript) and self._model.values.of(source.value).is_tensor():
                 return None

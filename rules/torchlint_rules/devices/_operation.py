@@ -26,6 +26,8 @@ from torchlint.semantic.infer.values import (
 )
 from torchlint_rules.devices._layers import is_some_torch_layer
 
+_SCATTERS = ("torch_scatter.scatter", "torch_geometric.utils.scatter")
+"""They take a source and an index on one device."""
 _IDENTITY_TESTS = (cst.Is, cst.IsNot, cst.In, cst.NotIn)
 _PUNCTUATION = (cst.Arg, cst.BaseElement, cst.ComparisonTarget, cst.DictElement, cst.Index, cst.SubscriptElement)
 
@@ -102,6 +104,8 @@ class Operation:
             application = Application.of(call.func.attr.value, call, call.func.value)
         if application:
             return application.slots
+        if (self._model.names.qualified(call.func) or "").startswith(_SCATTERS):
+            return [Slot(argument.value, True) for argument in call.args[:2] if not argument.star]
         losses = self.operand(call.func).every(Instance)
         is_loss = bool(losses) and all(loss.name in layers.LOSS_LAYERS - {"torch.nn.CTCLoss"} for loss in losses)
         if is_loss or (len(call.args) == 2 and is_some_torch_layer(self._model, call.func)):

@@ -45,9 +45,8 @@ class PlacementFixes:
         if self._converts_a_tensor(site):
             return None
         source = None if paths.needs_host else self._sources.at(site.node, paths.mismatches[0])
-        at_creation = (
-            self._fix(source, self._make_on(site, source), is_sure=not paths.may_need_host) if source else None
-        )
+        is_sure = not paths.may_need_host and not _is_indexed(paths)
+        at_creation = self._fix(source, self._make_on(site, source), is_sure=is_sure) if source else None
         return self._safest(at_creation, paths)
 
     def for_optional_device(self, factory: cst.Call, mismatch: Mismatch) -> Fix | None:
@@ -108,7 +107,8 @@ class PlacementFixes:
 
     def _safest(self, at_creation: Fix | None, paths: FlowPaths) -> Fix | None:
         """Making it in the right place saves a copy. Moving it where it is needed disturbs none of its other uses."""
-        if at_creation and at_creation.is_safe:
+        # One that is filled from the device would otherwise be copied to and fro, and still come back on the CPU.
+        if at_creation and (at_creation.is_safe or paths.fills):
             return at_creation
         at_mismatches = self.move_at_mismatches(paths)
         if at_mismatches and (at_mismatches.is_safe or at_creation is None or paths.may_need_host):
@@ -130,6 +130,7 @@ class PlacementFixes:
         is_sure = all(source.is_sure for source in sources) and all(
             self._model.values.of(mismatch.own).is_tensor() for mismatch in paths.mismatches
         )
+        is_sure = is_sure and not _is_indexed(paths)
         return (Fix.safe if is_sure else Fix.unsafe)(f"Move it to `{sources[0].device}` where it is used", *edits)
 
     def _make_on(self, site: CallSite, source: DeviceSource) -> tuple[Edit, ...]:
@@ -138,6 +139,11 @@ class PlacementFixes:
         ):
             return self._edit.append(site.node, f".to({source.device})")
         return self._edit.add_keyword(site.node, "device", source.device)
+
+
+def _is_indexed(paths: FlowPaths) -> bool:
+    """An older torch let any index into a tensor on the CPU, and gave the result there."""
+    return any(isinstance(mismatch.operation, cst.Subscript) for mismatch in paths.mismatches)
 
 
 def _is_definition(statement: cst.CSTNode) -> bool:

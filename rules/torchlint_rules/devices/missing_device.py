@@ -95,7 +95,8 @@ class MissingDevice(Rule):
     Reading a weight's device is unsafe. A weight is a method once its layer is quantised, is on `meta` when offloaded,
     is left behind by `weight_norm`, and is gone when an adapter wraps the layer.
 
-    Moving a result that came back on the CPU is unsafe, since a caller may rely on that.
+    Moving a result that came back on the CPU is unsafe, since a caller may rely on that. So is moving a tensor that is
+    indexed, which an older torch allowed.
 
     `torch.jit.trace` records the device that it sees, so the fix doesn't make a trace portable: see TL302.
     """
