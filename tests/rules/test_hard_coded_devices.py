@@ -65,6 +65,8 @@ def test_evidence_decides_the_severity(code, severity):
     [
         "def train(model, loader):\n    for x in loader:\n        model(x.cuda()).backward()",
         "def train(loader):\n    model = nn.Linear(3, 3).cuda()\n    return model(torch.ones(3).cuda())",
+        LAYER.format(line="self.ramp = nn.LogSoftmax(1).cuda()", parameters=""),
+        "def shift(x):\n    assert torch.cuda.is_available()\n    return x.view(-1) + torch.ones(3).cuda()",
         "def to_gpu(x):\n    return x.float().cuda()",
         "def total(n):\n    t = torch.tensor([n]).cuda()\n    torch.distributed.all_reduce(t)\n    return t",
         "def time(x):\n    y = x.view(-1) + torch.ones(3).cuda()\n    torch.cuda.synchronize()\n    return y",

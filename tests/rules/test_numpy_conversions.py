@@ -52,6 +52,8 @@ def test_a_program_that_never_leaves_the_cpu():
         "def order(x: torch.Tensor):\n    return x.view(-1).numpy()",
         f"def order(x: torch.Tensor):\n    return x.view(-1).numpy()  # expect: TL206\n{MOVES}",
         f"def order(x):\n    return x.view(-1).numpy()\n{MOVES}",
+        "class Stage:\n    def run(self, x):\n        return self.net(x).numpy()\n    def plan(self, device):\n"
+        "        self.net = nn.ReLU()\n        if self.is_late:\n            self.net = nn.Linear(3, 3).to(device)",
         "def step(loss, log):\n    loss.backward()\n    log.append(loss.cpu().numpy())  # expect: TL206",
         "def show(device):\n    net = nn.Linear(3, 3).to(device)\n    net.cpu()\n    return net.weight.data.numpy()",
     ],

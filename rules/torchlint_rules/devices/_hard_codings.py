@@ -13,23 +13,21 @@ from functools import cached_property
 import libcst as cst
 
 from torchlint.api import SemanticModel, Severity
-from torchlint.knowledge import tensors
-from torchlint.semantic.dataflow.search import Place
+from torchlint.knowledge import layers
 from torchlint.semantic.index.scopes import Binding, Function
 from torchlint.semantic.infer.devices import device_kind
-from torchlint.semantic.infer.values import Confidence, Primitive, Tensor
+from torchlint.semantic.infer.values import Confidence, Instance, Primitive, Tensor
 from torchlint.syntax import nodes
 from torchlint_rules.devices._deployment import Deployment
 from torchlint_rules.devices._device_arguments import DeviceArgument, DeviceArguments
 from torchlint_rules.devices._device_choices import Choice, DeviceChoices
+from torchlint_rules.devices._device_literals import CPU_TYPES, DeviceLiterals
 from torchlint_rules.devices._devices import Devices, HardCoding, LiteralDevice
 from torchlint_rules.devices._placements import Placement, Placements
 from torchlint_rules.devices._severity import of_cpu_tensor
-from torchlint_rules.devices._tracking import FlowPaths, Tracker
+from torchlint_rules.devices._tracking import FlowPaths
 
 _BUDGET = 100
-_CPU_TYPES = frozenset(f"torch.{name}" for name in ("Tensor", *tensors.LEGACY_DTYPES))
-_CUDA_CALLS = frozenset({"cuda", "type", *tensors.LEGACY_DTYPES})
 
 
 @dataclass(frozen=True)
@@ -56,65 +54,20 @@ class HardCodings:
         self._choices = model.analysis(DeviceChoices)
 
     def fault_at(self, call: cst.Call) -> Fault | None:
-        if call in self._placers and (hard_coding := self._devices.hard_coding(call)):
+        candidates = self._model.analysis(DeviceLiterals)
+        if call in candidates.placers and (hard_coding := self._devices.hard_coding(call)):
             return self._judge(hard_coding, hard_coding.device)
-        for argument in self._model.analysis(DeviceArguments).of(call) if call in self._relays else ():
+        for argument in self._model.analysis(DeviceArguments).of(call) if candidates.may_relay(call) else ():
             if argument.device and (fault := self._judge(argument, argument.device)):
                 return fault
         return None
 
     def refused_device(self, call: cst.Call) -> cst.Arg | None:
         """The `device` of `torch.FloatTensor(data, device=x.device)`, unless that is sure to be the CPU."""
-        site = self._model.call_to(call, _CPU_TYPES)
+        site = self._model.call_to(call, CPU_TYPES)
         device = site.find("device") if site else None
         kind = device_kind(self._model.values.of(device.value)) if device else None
         return device if kind and not kind.is_host and not self._devices.is_guarded(call) else None
-
-    @property
-    def candidates(self) -> set[cst.Call]:
-        keywords = (self._tree.parent(self._tree.parent(name) or name) for name in self._tree.named("device"))
-        of_cpu_types = {
-            call for call in keywords if isinstance(call, cst.Call) and self._model.call_to(call, _CPU_TYPES)
-        }
-        return self._placers | self._relays | of_cpu_types
-
-    @cached_property
-    def _placers(self) -> set[cst.Call]:
-        """The calls that may name a device themselves."""
-        tree = self._tree
-        keywords = (tree.parent(name) for name in tree.named("device"))
-        given = [
-            keyword.value for keyword in keywords if isinstance(keyword, cst.Arg) and keyword.keyword is not None
-        ] + [call.args[0].value for call in tree.calls_named("to") if call.args]
-        calls = {tree.call_given(device) for device in given if self._may_be_literal(device)}
-        if tree.mentions("cuda") or tree.mentions("type"):
-            last_parts = self._model.names.last_parts
-            calls.update(call for call in tree.nodes(cst.Call) if not _CUDA_CALLS.isdisjoint(last_parts(call.func)))
-        return set(filter(None, calls))
-
-    def _may_be_literal(self, device: cst.BaseExpression) -> bool:
-        """Of all the things with a `device`, only a file or a class of settings is taken to hold a constant."""
-        if not isinstance(device, cst.Attribute) or device.attr.value not in ("device", "dtype"):
-            return True
-        root = nodes.root_name(device)
-        return root is not None and not any(map(_is_a_variable, self._model.variables.bindings(root)))
-
-    @cached_property
-    def _relays(self) -> set[cst.Call]:
-        """The calls that may tell a helper a device. Outside `forward`, it has to be spelled out in this file."""
-        model, tree = self._model, self._tree
-        calls: set[cst.Call] = set()
-        for string in filter(_spells_a_gpu, tree.nodes(cst.SimpleString)):
-            wrapper = tree.call_given(string)
-            device = wrapper if wrapper and nodes.last_name(wrapper.func) == "device" else string
-            if call := tree.call_given(device):
-                calls.add(call)
-            elif isinstance(tree.parent(device), cst.Param) and (helper := tree.enclosing(device, cst.FunctionDef)):
-                calls.update(tree.calls_named(helper.name.value))
-        for function in tree.nodes(cst.FunctionDef) if model.defines_modules else ():
-            if model.calls.runs_in_forward(function):
-                calls.update(tree.nodes(cst.Call, function.body))
-        return calls
 
     def _judge(self, cause: HardCoding | DeviceArgument, device: LiteralDevice) -> Fault | None:
         call, placements = cause.site.node, self._model.analysis(Placements)
@@ -157,6 +110,10 @@ class HardCodings:
         code = function or self._tree.module
         if device.by_availability or self._is_excused(move, code) or self._devices.is_guarded(move):
             return None
+        # One with no parameters or buffers ignores the move, even where there is no GPU.
+        moved = self._model.values.of(move).every(Instance)
+        if moved and all(layer.name in layers.STATELESS_LAYERS for layer in moved):
+            return None
         # Layers that take turns on the GPU.
         if any(map(choices.moves_a_module, self._tree.calls_named("cpu", code))):
             return None
@@ -172,7 +129,9 @@ class HardCodings:
         """Whether the code is for the GPU alone, or is ready for there to be none."""
         attempt = self._tree.enclosing(call, cst.Try)
         is_tried = attempt is not None and bool(attempt.handlers) and len(nodes.statements(attempt.body)) <= 2
-        return self._choices.is_a_test or is_tried or self._choices.needs_a_gpu(code)
+        demands = self._tree.nodes(cst.Assert, self._tree.enclosing(call, cst.ClassDef) or code)
+        is_demanded = any(self._devices.tests_availability(demand.test) for demand in demands)
+        return self._choices.is_a_test or is_tried or is_demanded or self._choices.needs_a_gpu(code)
 
     def _by_evidence(
         self, cause: HardCoding | DeviceArgument, device: LiteralDevice, placement: Placement
@@ -202,7 +161,7 @@ class HardCodings:
         if choices.within(function) is Choice.FOLLOWS_A_TENSOR and not (device.by_availability or self._is_for_the_gpu):
             return Severity.ERROR if takes_tensors else Severity.WARNING
         is_a_maker = owner is None and not device.by_availability
-        is_shared = follows_module or takes_tensors or (is_a_maker and self._is_returned(placement, function))
+        is_shared = follows_module or takes_tensors or (is_a_maker and self._is_handed_out(placement))
         return Severity.WARNING if is_shared else None
 
     @cached_property
@@ -249,29 +208,12 @@ class HardCodings:
             if binding and isinstance(binding.node, cst.Param) and not binding.is_receiver:
                 places = self._model.flow.forward(argument.value, callers=False, fields=False, budget=_BUDGET)
                 params = (place.binding for place in places if place.frame and place.binding and not place.path)
-                if any(
-                    self._model.file_of(param.node).analysis(HardCodings)._is_left_where_it_is(param)
-                    for param in params
-                ):
+                homes = ((self._model.file_of(param.node).analysis(HardCodings), param) for param in params)
+                if any(home._is_left_where_it_is(param) for home, param in homes):
                     return True
         return False
 
-    def _is_returned(self, placement: Placement, function: Function) -> bool:
-        results = [result for result in self._model.calls.returns(function) if result]
-        returned: list[Place] = []
-
-        def is_result(place: Place) -> bool:
-            returned.extend([place] if place.node in results else ())
-            return bool(returned)
-
-        for start in placement.tensors if results else ():
-            self._model.analysis(Tracker).search(start, is_result)
-        return bool(returned)
-
-
-def _is_a_variable(binding: Binding) -> bool:
-    return not isinstance(binding.node, cst.ClassDef) and not binding.reference
-
-
-def _spells_a_gpu(string: cst.SimpleString) -> bool:
-    return string.raw_value.partition(":")[0] in tensors.ACCELERATORS
+    def _is_handed_out(self, placement: Placement) -> bool:
+        """Whether it is returned to any caller, or mixed with tensors that are placed by others."""
+        paths = self._model.analysis(Placements).paths(placement)
+        return bool(paths.returns or paths.mismatches)

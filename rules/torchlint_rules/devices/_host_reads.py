@@ -33,7 +33,7 @@ class HostReads:
         if origin is None or not (self._is_seen_to_move(origin) or self._is_meant_for_devices(call, origin)):
             return None
         is_excused = model.analysis(Devices).is_guarded(call) or self._sends_a_module_back(call)
-        is_excused = is_excused or self._is_fed_from_the_cpu(tensor)
+        is_excused = is_excused or self._is_fed_from_the_cpu(tensor) or self._is_moved_on_other_paths(call, origin)
         return origin if not is_excused and model.analysis(Deployment).leaves_the_cpu else None
 
     def is_sure(self, call: cst.Call, origin: DeviceOrigin) -> bool:
@@ -60,6 +60,14 @@ class HostReads:
         lenders = (read.value for read in self._tree.attributes_named("device", function))
         arguments = filter(None, map(model.variables.only_binding, lenders))
         return any(isinstance(argument.node, cst.Param) and not argument.is_receiver for argument in arguments)
+
+    def _is_moved_on_other_paths(self, call: cst.Call, origin: DeviceOrigin) -> bool:
+        """Another method that moves it only sometimes may also choose which code then runs."""
+        home = self._model.file_of(origin.node)
+        method = home.classes.method_around(origin.node)
+        if origin.chooser is not Chooser.SETTING or method is None or method.name == "__init__":
+            return False
+        return not home.tree.is_inside(call, method.node) and bool(home.guards.around(origin.node, early_exits=False))
 
     def _is_fed_from_the_cpu(self, tensor: cst.BaseExpression) -> bool:
         """A module that is called on a tensor on the CPU is there too, or fails before this."""

@@ -1,6 +1,7 @@
 import libcst as cst
 
 from torchlint.api import Rule, Severity, selectors
+from torchlint_rules.devices._device_literals import DeviceLiterals
 from torchlint_rules.devices._hard_coding_fixes import HardCodingFixes
 from torchlint_rules.devices._hard_codings import Fault, HardCodings
 from torchlint_rules.devices._severity import consequence
@@ -59,8 +60,8 @@ class HardCodedDevice(Rule):
     `with torch.cuda.device(x.device)`, `"meta"`, and a tensor on `"cpu"` that never meets an input or a parameter.
 
     Outside `forward`: a script or a class that sends its own model to the GPU and offers no choice; tests; and a
-    function that needs a GPU anyway, because it runs a collective, uses `torch.cuda`'s streams or timers, or is named
-    for one, as `to_gpu` is.
+    function that needs a GPU anyway, because it or its class asserts that there is one, it runs a collective, uses
+    `torch.cuda`'s streams or timers, or is named for one, as `to_gpu` is.
 
     ## Fix safety
 
@@ -76,7 +77,7 @@ class HardCodedDevice(Rule):
 
     code = "TL201"
     help = "Take the device from an input, as in `device=x.device`"
-    starts_from = selectors.Selector((cst.Call,), lambda search: search.model.analysis(HardCodings).candidates)
+    starts_from = selectors.Selector((cst.Call,), lambda search: search.model.analysis(DeviceLiterals).candidates)
 
     def visit_Call(self, node: cst.Call) -> None:
         if fault := self.model.analysis(HardCodings).fault_at(node):
