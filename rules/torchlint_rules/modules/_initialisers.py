@@ -53,7 +53,7 @@ class Initialisers:
         if callee is None:
             return True
         tree = self._model.file_of(callee.function).tree
-        return any(tree.named(name, callee.function) for name in ("__init__", "super", *_RAW_STATE))
+        return any(tree.named(name, callee.function) for name in ("__init__", "super", "__dict__"))
 
     def first_registration(self, node: cst.CSTNode) -> cst.CSTNode | None:
         """The first statement within `node` that surely gives `self` a layer, a parameter or a buffer."""

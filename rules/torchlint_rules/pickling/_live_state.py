@@ -23,7 +23,7 @@ from torchlint.semantic.infer.values import Instance
 from torchlint.syntax import nodes
 from torchlint_rules.pickling._feasibility import is_feasible
 from torchlint_rules.pickling._imported import ImportedValues
-from torchlint_rules.pickling._rankings import rankings_around
+from torchlint_rules.pickling._rankings import may_rank, rankings_around
 
 _STATE_DICT = "state_dict"
 _SHALLOW_COPIES = names("builtins.dict collections.OrderedDict copy.copy")
@@ -66,8 +66,9 @@ class LiveView(NamedTuple):
 
 def stores_of_live_state(model: SemanticModel) -> Iterator[StateStore]:
     for start, owner in _state_dicts(model):
-        if _shares_storage(model.file_of(owner), owner, start.frame):
-            yield from _stores_from(model, start, owner)
+        stores = _stores_from(model, start, owner)
+        if stores and _shares_storage(model.file_of(owner), owner, start.frame):
+            yield from stores
 
 
 def _state_dicts(model: SemanticModel) -> Iterator[tuple[Place, cst.BaseExpression]]:
@@ -87,28 +88,24 @@ def _state_dicts(model: SemanticModel) -> Iterator[tuple[Place, cst.BaseExpressi
 def _imported_calls_for_the_best(model: SemanticModel) -> Iterator[cst.Call]:
     """Those that run only in a better round, or whose result is assigned there."""
     tree, scopes = model.tree, model.scopes
-    branches = (statement for statement in tree.nodes(cst.If) if _may_be_in_a_round(model, statement))
+    branches = [branch for branch in tree.nodes(cst.If) if _is_in_a_round(model, branch) and may_rank(model, branch)]
     for call in model.analysis(ImportedValues).calls_in({scopes.function_around(at) or tree.module for at in branches}):
         reads = (read for binding in scopes.bound_from(call) for read in model.variables.uses(binding))
         kept = (read for read in reads if isinstance(tree.statement_of(read), cst.Assign | cst.AnnAssign))
-        if any(rankings_around(model, node) for node in (call, *kept) if _is_in_a_branch(model, node)):
+        inside = (node for node in (call, *kept) if any(tree.is_inside(node, branch) for branch in branches))
+        if any(rankings_around(model, node) for node in inside):
             yield call
 
 
-def _may_be_in_a_round(model: SemanticModel, branch: cst.If) -> bool:
-    """Whether a loop repeats a test of two variables, or its branch keeps something for the next call."""
-    tree = model.tree
-    if isinstance(branch.test, cst.Comparison) and nodes.literal(branch.test.comparisons[0].comparator) is not ...:
-        return False
-    stores = (target.target for target in tree.nodes(cst.AssignTarget, branch.body))
-    method = model.classes.method_around(branch)
-    is_lasting = method is not None and method.name != "__init__" and any(map(model.classes.own_attribute, stores))
-    return is_lasting or bool(model.loops.loops_around(branch))
-
-
-def _is_in_a_branch(model: SemanticModel, node: cst.CSTNode) -> bool:
-    branches = (outer for outer in model.tree.ancestors(node) if isinstance(outer, cst.If))
-    return any(_may_be_in_a_round(model, branch) for branch in branches)
+def _is_in_a_round(model: SemanticModel, branch: cst.If) -> bool:
+    """Whether a loop repeats it, or it keeps something for the next call of its method."""
+    if model.loops.loops_around(branch):
+        return True
+    function = model.scopes.function_around(branch)
+    is_method = isinstance(function, cst.FunctionDef) and function.name.value != "__init__"
+    return is_method and any(
+        isinstance(at.target, cst.Attribute) for at in model.tree.nodes(cst.AssignTarget, branch.body)
+    )
 
 
 def _shares_storage(home: SemanticModel, owner: cst.BaseExpression, frame: Frame | None) -> bool:

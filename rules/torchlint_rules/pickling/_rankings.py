@@ -29,6 +29,17 @@ def rankings_around(home: SemanticModel, code: cst.CSTNode) -> list[cst.If]:
     ]
 
 
+def may_rank(home: SemanticModel, branch: cst.If) -> bool:
+    """A cheap look at how its test, or the flag that it reads, is written. No score is a literal whole number."""
+    flags = (binding.assigned for binding in home.bindings(branch.test)) if isinstance(branch.test, cst.Name) else ()
+    tests = [branch.test, *filter(None, flags)]
+    orderings = (at for test in tests for at in home.tree.nodes(cst.Comparison, test) if _is_ordering(at))
+    calls = (call for test in tests for call in home.tree.nodes(cst.Call, test) if call.args)
+    return any(not any(isinstance(side, cst.Integer) for side in _sides(at)) for at in orderings) or any(
+        home.classes.own_attribute(call.func) or _notes_an_operand(home, branch) for call in calls
+    )
+
+
 def notes_its_score(home: SemanticModel, ranking: cst.If, code: cst.CSTNode) -> bool:
     """Whether a block around `code` assigns a variable that the test reads, as `best_loss = loss` does."""
     blocks = (outer for outer in home.tree.ancestors(code) if isinstance(outer, cst.IndentedBlock))
@@ -51,9 +62,16 @@ def _ranks(home: SemanticModel, part: cst.BaseExpression) -> bool:
         and (helper := home.calls.local_target(part.func))
     ):
         return any(_ranks(home, comparison) for comparison in home.tree.nodes(cst.Comparison, helper.function))
-    if not isinstance(part, cst.Comparison) or not any(isinstance(at.operator, _ORDERINGS) for at in part.comparisons):
-        return False
-    return not any(_counts_rounds(home, side) for side in (part.left, *(link.comparator for link in part.comparisons)))
+    is_ordering = isinstance(part, cst.Comparison) and _is_ordering(part)
+    return is_ordering and not any(_counts_rounds(home, side) for side in _sides(cst.ensure_type(part, cst.Comparison)))
+
+
+def _is_ordering(comparison: cst.Comparison) -> bool:
+    return any(isinstance(link.operator, _ORDERINGS) for link in comparison.comparisons)
+
+
+def _sides(comparison: cst.Comparison) -> list[cst.BaseExpression]:
+    return [comparison.left, *(link.comparator for link in comparison.comparisons)]
 
 
 def _notes_an_operand(home: SemanticModel, statement: cst.If) -> bool:

@@ -60,6 +60,7 @@ _MOST_CALLEES = 2
 _NEAREST = 12
 _UPDATING = BACKWARD_METHODS | names("step zero_grad")
 _SETTING_UP = names("optim parameters DataLoader DistributedSampler train eval")
+_TAKING_PART = _UPDATING | names("eval train parameters state_dict load_state_dict set_epoch save")
 LIBRARY_METHODS = (
     tensors.OPERATIONS.keys()
     | training.RECORDERS
@@ -161,7 +162,7 @@ class Timelines:
     @cached_property
     def training(self) -> list[Timeline]:
         """Those that run a backward pass or a step, in this file or through a loop of this file."""
-        if not self._model.analysis(Actions).is_torch:
+        if self._tree.identifiers.isdisjoint(_UPDATING | _SETTING_UP) or not self._model.analysis(Actions).is_torch:
             return []
         functions = dict.fromkeys(map(self._model.scopes.function_around, self._signs_of_training()))
         found = dict.fromkeys(timeline for function in functions for timeline in self._running(function))
@@ -196,6 +197,8 @@ class Timelines:
 
     def _is_worth_entering(self, call: cst.Call, frame: Frame | None) -> bool:
         home, name = self._model.file_of(call), nodes.last_name(call.func)
+        if frame and frame.caller and home is not self._model and not home.analysis(_takes_part):
+            return False
         if (qualified := home.names.qualified(call.func)) and IN_FILE not in qualified:
             return False
         if cls := named_class(home, call.func):
@@ -229,6 +232,11 @@ class Timelines:
             path = (owner.path or "") if owner else ""
         other = model.of_file(path) if path and path != model.path and not named_class(model, call.func) else None
         return other is not None and not other.tree.identifiers.isdisjoint(_UPDATING)
+
+
+def _takes_part(home: SemanticModel) -> bool:
+    """Whether a file has a hand in training. One that only prepares data is not followed far."""
+    return any(map(home.tree.calls_named, _TAKING_PART)) or home.tree.mentions("distributed")
 
 
 def _module_spellings(home: SemanticModel) -> set[str | None]:

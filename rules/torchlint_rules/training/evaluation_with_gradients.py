@@ -68,7 +68,7 @@ class EvaluationWithGradients(TimelineRule):
 
     def timelines_to_check(self) -> list[Timeline]:
         switches = (call for call in self.tree.calls_named("eval") if isinstance(call.func, cst.Attribute))
-        unguarded = [call for call in switches if self.model.uses_torch and self._may_precede_a_bare_loop(call)]
+        unguarded = [call for call in switches if self._may_precede_a_bare_loop(call) and self.model.uses_torch]
         timelines = self.model.analysis(Timelines)
         found = dict.fromkeys(timeline for call in unguarded for timeline, _ in timelines.events(call))
         return [at for at in found if at.of(Act.BACKWARD) or not self.model.classes.method(at.entry)]
@@ -90,11 +90,10 @@ class EvaluationWithGradients(TimelineRule):
 
     def _may_precede_a_bare_loop(self, switch: cst.Call) -> bool:
         function = self.model.scopes.function_around(switch)
-        if function is None:
-            return bool(self.tree.nodes(cst.For))
-        return bool(self.tree.nodes(cst.For, function)) and not any(
-            self.tree.named(word, function) for word in _TURN_OFF
-        )
+        loops = self.tree.nodes(cst.For, function)
+        if not loops or not self.tree.precedes(switch, loops[-1]):
+            return False
+        return function is None or not any(self.tree.named(word, function) for word in _TURN_OFF)
 
     def _may_need_none(self, timeline: Timeline, evaluation: Evaluation) -> bool:
         """Whether the graph is used after all, or is not recorded: the model is frozen, or turns gradients off."""

@@ -3,7 +3,6 @@ import libcst as cst
 from torchlint.api import CallSite, SemanticModel
 from torchlint.semantic.resolve.names import IN_FILE
 from torchlint.syntax import nodes
-from torchlint_rules.training._actions import Actions
 from torchlint_rules.training._events import Event
 from torchlint_rules.training._samplers import SET_EPOCH, Samplers, may_set_epoch
 from torchlint_rules.training._timeline import Timeline, Timelines
@@ -60,7 +59,7 @@ class SamplerMissingSetEpoch(TimelineRule):
     def timelines_to_check(self) -> list[Timeline]:
         """A file that makes a sampler may leave the backward pass to a callback."""
         timelines = self.model.analysis(Timelines)
-        if may_set_epoch(self.model) or not self.model.analysis(Actions).is_torch:
+        if may_set_epoch(self.model):
             return []
         loops = (*self.tree.nodes(cst.For), *self.tree.nodes(cst.CompFor)) if _names_a_sampler(self.model) else ()
         return [
