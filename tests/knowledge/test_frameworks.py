@@ -243,6 +243,11 @@ def test_drivers_have_their_methods(framework, driver):
     assert methods | framework.collective_methods | {framework.backward_method} <= public(driver)
 
 
+def test_an_accelerator_is_known_by_its_members():
+    assert public(accelerate.Accelerator) >= frameworks.CHECKPOINT_HOOKS | frameworks.ONLY_ACCELERATOR_HAS
+    assert frameworks.ONLY_ACCELERATOR_HAS.isdisjoint(public(lightning.Fabric))
+
+
 @pytest.mark.parametrize("module", ["lightning", "lightning.pytorch", "pytorch_lightning"])
 def test_lightning_is_known_under_each_name(module):
     assert frameworks.driven_by(f"{module}.Trainer") is frameworks.hooked_by(f"{module}.LightningModule") is LIGHTNING

@@ -87,6 +87,18 @@ PROGRAMS = {
             model = DDP(model)
             depth()
         """,
+        "a hook runs later, and a callback may not": """
+            def main(accelerator, model, dataset):
+                def save(models, weights, folder):
+                    model.save_pretrained(folder)  # expect: TL801
+                def tokenize(row):
+                    return row[: model.config.length]
+                accelerator.register_save_state_pre_hook(save)
+                dataset.map(tokenize)
+                model = accelerator.prepare(model)
+                model.train()
+                accelerator.wait_for_everyone()
+        """,
         "a frozen teacher": """
             accelerator = Accelerator()
             teacher, student = nn.Linear(1, 1), nn.Linear(1, 1)
@@ -273,6 +285,15 @@ PROGRAMS = {
             model.load_state_dict(state)
             model = torch.compile(model)
             torch.save({"model": model.state_dict()}, "last.pt")
+        """,
+        "a branch for each number of devices": """
+            copy, model = build(), build()
+            if torch.cuda.device_count() > 1:
+                model = nn.DataParallel(model)
+            if torch.cuda.device_count() > 1:
+                copy.load_state_dict(model.module.state_dict())
+            else:
+                copy.load_state_dict(model.state_dict())
         """,
         "a prepared optimizer": """
             optimizer = torch.optim.SGD(weights)

@@ -177,6 +177,9 @@ ACCELERATE = Framework(
 )
 """It skips steps only inside `with accelerator.accumulate(...)`."""
 ACCUMULATING_CONTEXT = "accumulate"
+CHECKPOINT_HOOKS = names("register_save_state_pre_hook register_load_state_pre_hook")
+"""The `Accelerator`'s methods that take a function to call later, once the models are prepared."""
+ONLY_ACCELERATOR_HAS = names("gather_for_metrics is_local_main_process sync_gradients unwrap_model wait_for_everyone")
 STEP_IS_DUE = "sync_gradients"
 """The `Accelerator`'s attribute that is true on the last of the accumulated batches."""
 

@@ -10,7 +10,7 @@ from torchlint.syntax import nodes
 
 
 def framework_of(model: SemanticModel, place: Place) -> Framework | None:
-    """By the call that makes it, or by the annotation of a parameter that it comes through."""
+    """By the call that makes it, by the annotation of a parameter that it comes through, or by its other uses."""
     for earlier in model.flow.backward(Place(place.node, frame=place.frame), callers=True):
         home, node = model.file_of(earlier.node), earlier.node
         classes = [node.func] if isinstance(node, cst.Call) else []
@@ -20,7 +20,11 @@ def framework_of(model: SemanticModel, place: Place) -> Framework | None:
         for cls in () if earlier.path else classes:
             if framework := frameworks.driven_by(home.names.qualified(cls) or ""):
                 return framework
-    return None
+    tree, spelled = model.file_of(place.node).tree, nodes.dotted(place.node)
+    members = (member for name in frameworks.ONLY_ACCELERATOR_HAS for member in tree.attributes_named(name))
+    return (
+        frameworks.ACCELERATE if spelled and any(nodes.dotted(member.value) == spelled for member in members) else None
+    )
 
 
 def options_of(model: SemanticModel, driver: Place) -> set[str]:

@@ -193,9 +193,13 @@ class Wrappings:
         runs = self.runs(wrapping)
         if pairs := [(made, used) for timeline, made in runs for used in _runs_of(use, timeline)]:
             return any(made.leads_to(used) for made, used in pairs)
-        home = self._model.file_of(use.node)
-        if home.scopes.function_around(call_path(use)[0]) is None:
+        outermost = call_path(use)[0]
+        home = self._model.file_of(outermost)
+        if (function := home.scopes.function_around(outermost)) is None:
             return None
+        takers = (home.tree.call_given(reference) for reference in home.calls.references(function))
+        if any(taker and nodes.last_name(taker.func) in frameworks.CHECKPOINT_HOOKS for taker in takers):
+            return True
         functions = (site.home.scopes.function_around(site.node) for _, made in runs for site in made.path)
         return any(isinstance(outer, cst.FunctionDef) and outer.name.value == "__init__" for outer in functions) or None
 

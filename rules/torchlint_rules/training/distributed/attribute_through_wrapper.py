@@ -6,10 +6,10 @@ from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.search import Place
 from torchlint.syntax import nodes
 from torchlint_rules.training._autograd import Autograd
-from torchlint_rules.training._events import Event, Guard
-from torchlint_rules.training._objects import Objects, beside
+from torchlint_rules.training._events import Event
+from torchlint_rules.training._objects import Objects
+from torchlint_rules.training.distributed._branches import is_in_branch_for_bare_model
 from torchlint_rules.training.distributed._drivers import is_in_scope
-from torchlint_rules.training.distributed._hints import Hints
 from torchlint_rules.training.distributed._ranks import Ranks
 from torchlint_rules.training.distributed._wrappings import Wrapping, Wrappings
 
@@ -106,28 +106,11 @@ class AttributeThroughWrapper(Rule):
 
     def _is_guarded(self, place: Place, wrapping: Wrapping) -> bool:
         read = Event.at(self.model, place.node, place.frame)
-        made = Event.at(self.model, wrapping.made.node, wrapping.made.frame)
-        if read.is_dead or read.excludes(made) or any(map(_is_caught, read.path)):
+        if any(map(_is_caught, read.path)) or is_in_branch_for_bare_model(self.model, place, wrapping):
             return True
-        return any(self._may_rule_out(guard, place, made) for guard in read.guards_beyond(made))
-
-    def _may_rule_out(self, guard: Guard, wrapper: Place, made: Event) -> bool:
-        """Whether a condition may say that the model is bare."""
-        test, tree = guard.test.place(guard.condition.test), guard.test.home.tree
-        ranks, objects = self.model.analysis(Ranks), self.model.analysis(Objects)
-        arguments = (beside(test, argument.value) for argument in tree.walk(test.node, cst.Arg))
-        if any(objects.may_be_same(argument, wrapper) for argument in arguments):
-            return True
-        if ranks.side_of(guard):
-            return False
         # A shared helper has branches for its other callers.
-        if (
-            guard.branch.home is not self.model
-            or _other_arm_unwraps(guard)
-            or self.model.analysis(Hints).is_about_the_group(test)
-        ):
-            return True
-        return any(not _variables(guard).isdisjoint(_variables(condition)) for condition in made.guards)
+        elsewhere = (guard for guard in read.guards if guard.branch.home is not self.model)
+        return not all(map(self.model.analysis(Ranks).side_of, elsewhere))
 
     def _report(self, place: Place, member: cst.Attribute, wrapping: Wrapping) -> None:
         is_here = self.tree.has(member)
@@ -183,19 +166,3 @@ def _is_caught(site: Event) -> bool:
         if not tree.nodes(cst.For, attempt.body)
         for handler in attempt.handlers
     )
-
-
-def _other_arm_unwraps(guard: Guard) -> bool:
-    tree = guard.branch.home.tree
-    branch = next((outer for outer in tree.ancestors(guard.branch.node) if isinstance(outer, cst.If | cst.IfExp)), None)
-    if branch is None or (branch.orelse is None and not guard.is_early_exit):
-        return False
-    return bool(tree.attributes_named("module", branch) or tree.named("unwrap_model", branch))
-
-
-def _variables(guard: Guard) -> set[str | None]:
-    """The last parts of the names that it reads."""
-    tree, test = guard.test.home.tree, guard.condition.test
-    reads = (*tree.walk(test, cst.Name), *tree.walk(test, cst.Attribute))
-    whole = (read for read in reads if not isinstance(tree.parent(read), cst.Attribute) and nodes.literal(read) is ...)
-    return set(map(nodes.last_name, whole))

@@ -13,6 +13,7 @@ from torchlint.syntax import nodes
 from torchlint_rules.training._events import Event
 from torchlint_rules.training._objects import Objects, beside
 from torchlint_rules.training._timeline import Timeline
+from torchlint_rules.training.distributed._branches import is_in_branch_for_bare_model
 from torchlint_rules.training.distributed._wrapping_rule import WrappingRule
 from torchlint_rules.training.distributed._wrappings import Wrapping
 
@@ -105,6 +106,8 @@ class WrapperKeysInCheckpoint(WrappingRule):
         stack = self.wrappings.stack_at(model)
         marking = [found for found in stack.wrappings if found.wrapper.key_prefix]
         if not all(self.wrappings.is_of_a_model(found) for found in marking):
+            return None
+        if any(is_in_branch_for_bare_model(self.model, model, found) for found in marking):
             return None
         wrappers = {found.wrapper.key_prefix: found.wrapper for found in marking}
         return _Keys(model, wrappers) if stack.is_complete else None
