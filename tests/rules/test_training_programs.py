@@ -22,6 +22,8 @@ OUTLINES = {
         "for index, x in enumerate(data): | >if index % 4 == 0: | >>ZERO | >BACK | >if index % 4 == 3: | >>STEP",
         "for index, x in enumerate(data): | >ZERO | >if index % 5 == 0: | >>BACK | >>STEP",
         "for epoch in x: | >for x in data: | >>ZERO | >>BACK | >>if epoch % 2: | >>>STEP",
+        "try: | >BACK | except RuntimeError: | >ZERO | STEP",
+        "for i, x in enumerate(data): | >if other == 1: | >>ZERO | >BACK | >if i % other == 0: | >>STEP | >>ZERO",
         "def finish(opt): | >opt.step() | BACK | ZERO! | finish(optimizer)",
         f"{UPDATE} | CLIP! | other.zero_grad() | other(x).backward() | other.step()",
     ],
@@ -35,6 +37,8 @@ OUTLINES = {
         "def update(): | >BACK | >STEP! | for x in data: | >update()",
         "def update(clear): | >if clear: | >>ZERO | >BACK | >STEP! | for x in data: | >update(False)",
         "for x in data: | >if x.any(): | >>BACK | >>STEP | >else: | >>ZERO",
+        "with other() as profile: | >for x in data: | >>BACK | >>profile.step()",
+        "SGD | whole = nn.Sequential(nn.Sequential(model)) | for x in data: | >whole.zero_grad() | >BACK | >STEP",
         "optimizer.register_step_post_hook(lambda *_: ZERO) | for x in data: | >BACK | >STEP",
     ],
     "TL608": [
@@ -79,6 +83,8 @@ OUTLINES = {
     "TL614": [
         "for x in data: | >if other: | >>SCALED | >else: | >>BACK | >if other: | >>AMP | >>scaler.update() "
         "| >else: | >>STEP",
+        "SCALED | STEP!",
+        "SCALED | scaler.undo(model) | STEP",
         "for x in data: | >SCALED | >AMP | >other(scaler)",
         "scaler = torch.amp.GradScaler(enabled=False) | SCALED | STEP",
         "for x in data: | >SCALED | >for opt in other: | >>scaler.step(opt) | >scaler.update()",

@@ -80,6 +80,12 @@ class Event:
         """Whether a literal argument rules it out, as `train=False` does."""
         return self.frame is not None and any(guard.is_ruled_out for guard in self.guards)
 
+    @property
+    def is_exceptional(self) -> bool:
+        """Whether it runs only after an exception or in one `case`, which no guard shows."""
+        outers = (outer for site in self.path for outer in site.home.tree.ancestors(site.node))
+        return any(isinstance(outer, cst.ExceptHandler | cst.MatchCase) for outer in outers)
+
     def argument(self) -> Event | None:
         """What the call passes, if it is the read of a parameter."""
         frame = self.frame

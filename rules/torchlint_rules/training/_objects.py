@@ -27,6 +27,7 @@ _Key = tuple[cst.BaseExpression, Frame | None]
 
 _ONLY_MODULES_HAVE = (*training.PARAMETER_ITERATORS, "eval", "train")
 _CONTENTS_BUDGET = 300
+_DEEPEST_PART = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,9 +133,10 @@ class Objects:
         made = (maker for maker in makers if not any(self._is_outside(step, loop) for step in maker.trail()))
         return any(self._may_run_in(origin, loop) for origin in (*made, *picks))
 
-    def _given_to(self, place: Place) -> list[Place]:
-        makers = self.referent(place).sources
-        return [beside(at, given.value) for at in makers if isinstance(at.node, cst.Call) for given in at.node.args]
+    def _given_to(self, place: Place, depth: int = _DEEPEST_PART) -> list[Place]:
+        makers = self.referent(place).sources if depth else []
+        given = [beside(at, given.value) for at in makers if isinstance(at.node, cst.Call) for given in at.node.args]
+        return [part for argument in given for part in (argument, *self._given_to(argument, depth - 1))]
 
     def _may_run_in(self, place: Place, loop: Event) -> bool:
         event = Event.at(self._model, place.node, place.frame)

@@ -13,6 +13,7 @@ import libcst as cst
 from torchlint.api import CallSite, SemanticModel
 from torchlint.knowledge import training
 from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.index.scopes import BindingKind
 from torchlint.semantic.index.writes import KeyKind
 from torchlint.semantic.infer.values import Instance
 from torchlint.syntax import nodes
@@ -114,8 +115,10 @@ class Optimizers:
         return given is not None and any(self.owners_of(beside(source, given)))
 
     def _is_unknown(self, subject: Place) -> bool:
-        """Whether it is not seen to be a library's object of another kind, or to be built on an optimizer."""
+        """Whether it is not seen to be an object of another kind, a profiler's `with`, or built on an optimizer."""
         for source in self._objects.referent(subject, callers=True).sources:
+            if any(at.kind is BindingKind.CONTEXT for at in self._model.file_of(source.node).bindings(source.node)):
+                return False
             if isinstance(source.node, cst.Call):
                 given = (beside(source, argument.value) for argument in source.node.args[:1])
                 if self._objects.value(source).every(Instance) or any(map(self.is_known, given)):

@@ -60,7 +60,7 @@ class GradientStepOrder(TimelineRule):
 
     def check(self, timeline: Timeline) -> None:
         updates, actions = Updates(timeline), self.model.analysis(Actions)
-        zero_grads = timeline.of(Act.ZERO_GRAD)
+        zero_grads = [action for action in timeline.of(Act.ZERO_GRAD) if not action.is_exceptional]
         clips = [clip for clip in timeline.of(Act.CLIP) if _is_statement(clip) and not actions.only_measures(clip)]
         for zero_grad in zero_grads:
             if update := updates.starved_by(zero_grad):
@@ -78,7 +78,7 @@ class GradientStepOrder(TimelineRule):
         step, optimizers = accumulation.step, self.model.analysis(Optimizers)
         note = (step, "the step is rarer")
         for zero_grad in filter(accumulation.is_in_every_round, zero_grads):
-            if not zero_grad.excludes(step) and optimizers.clears_all_of(zero_grad, step):
+            if not zero_grad.guards_beyond(accumulation.backward) and optimizers.clears_all_of(zero_grad, step):
                 message = f"`{zero_grad.callee}` runs for every batch, so the step misses the batches before it"
                 self.report_event(zero_grad, message, self._move_after_step(zero_grad, step), note)
         for clip in filter(accumulation.is_in_every_round, clips):

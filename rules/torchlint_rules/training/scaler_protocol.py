@@ -1,6 +1,7 @@
 import libcst as cst
 
 from torchlint.api import Fix
+from torchlint.knowledge import training
 from torchlint.syntax import nodes
 from torchlint_rules.training._actions import Act, Action
 from torchlint_rules.training._autograd import Autograd
@@ -104,11 +105,24 @@ class ScalerProtocol(TimelineRule):
         has_twin = any(at.scaler and same(at.subject, step.subject) for at in timeline.steps)
         if (has_twin and step.guards_beyond(backward)) or scaling.may_unscale(backward, step, backward.scaler):
             return
-        optimizers = self.model.analysis(Optimizers)
-        if optimizers.is_known(step.subject) or not any(at.scaler for at in timeline.steps):
+        if self._are_torchs(timeline, backward, step):
             message = f"`{step.callee}` uses gradients that are still scaled, so the update is far too large"
             fix = self._step_with_scaler(timeline, backward, step)
             self.report_event(step, message, fix, (backward, "they are scaled here"))
+
+    def _are_torchs(self, timeline: Timeline, backward: Action, step: Action) -> bool:
+        """Another library's scaler has other methods that unscale, and its optimizer may do that in `step`."""
+        assert backward.scaler is not None
+        objects = self.model.analysis(Objects)
+        if any(scaler.name not in training.SCALERS for scaler in objects.instances(backward.scaler)):
+            return False
+        name = backward.text(backward.scaler.node)
+        callees = (getattr(call.node, "func", None) for call in timeline.between(backward, step, timeline.calls))
+        if any(nodes.dotted(getattr(callee, "value", None)) == name for callee in callees):
+            return False
+        is_made = any(isinstance(at.node, cst.Call) for at in objects.referent(step.subject, callers=True).sources)
+        is_only_stepper = not is_made and not any(other.scaler for other in timeline.steps)
+        return is_only_stepper or self.model.analysis(Optimizers).is_known(step.subject)
 
     def _may_be_scaled(self, backward: Action) -> bool:
         """Unless its loss is seen to be computed, and not by a scaler."""

@@ -137,7 +137,11 @@ class SchedulerAtWrongRate(TimelineRule):
             if optimizer is None or self._may_be_stepped(made.place(site.node)):
                 continue
             updates = (at for at in timeline.steps if self._objects.may_be_same(at.subject, optimizer, callers=True))
-            if update := next((at for at in updates if at.loops), None):
+            # An object that runs one epoch may leave its scheduler to whoever calls it.
+            depth = (
+                2 if any(isinstance(at.node, cst.Attribute) for at in self.model.scopes.bound_from(site.node)) else 1
+            )
+            if update := next((at for at in updates if len(at.loops) >= depth), None):
                 message = f"This `{site.name}` is never stepped, so the learning rate stays at its first value"
                 note = (update, "its optimizer steps here")
                 self.report_event(made, message, None, note, severity=Severity.WARNING)

@@ -65,7 +65,7 @@ class SchedulerBeforeOptimizer(TimelineRule):
         schedulers = Schedulers(timeline)
         for step in schedulers.possible_steps():
             event = step.event
-            if step.call.args or not timeline.after(event, timeline.steps):
+            if step.call.args or event.is_exceptional or not timeline.after(event, timeline.steps):
                 continue
             creations = schedulers.creations(step.subject)
             updates = schedulers.updates_of(creations) if creations else []
