@@ -52,6 +52,7 @@ class Net({base}):
         ),
         ("x, y", "if isinstance(x, Array):\n    x = torch.from_numpy(x)\nreturn x * y.unsqueeze(0)"),
         ("x", "from torch_scatter import scatter_add\nreturn scatter_add(torch.ones(3), x)  # expect: TL202"),
+        ("x, y", "seen = torch.tensor([])\nif y:\n    seen = x\nreturn torch.cat([seen[:, :1], x.abs()])"),
         ("scale", "return scale * torch.ones(3)"),
         ("path", "return torch.load(path).float() + torch.ones(3)"),
         ("sample", "return torch.cat([sample['speech'], torch.zeros(3)])"),

@@ -182,7 +182,7 @@ class Tracker:
             choices = [frame.call for frame in _frames(place) if not self._fails_for_every_callee(frame.call, failing)]
             paths.caveats |= Caveat.MAY_NEED_HOST if choices else Caveat.NONE
             is_reached = all(_may_run_any_callee(self._model.file_of(call), call) for call in choices)
-            if is_reached and (_is_concatenation(mismatch.operation) or not _is_empty(start.node)):
+            if is_reached and (_is_appended_to(place, mismatch.operation) or not _is_empty(start.node)):
                 paths.mismatches.append(self._as_seen_here(place, mismatch))
         return paths
 
@@ -291,5 +291,8 @@ def _is_empty(start: cst.BaseExpression) -> bool:
     return False
 
 
-def _is_concatenation(operation: cst.CSTNode) -> bool:
-    return isinstance(operation, cst.Call) and nodes.last_name(operation.func) in ("cat", "concat", "concatenate")
+def _is_appended_to(place: Place, operation: cst.CSTNode) -> bool:
+    """What is indexed on the way is the real value, and no longer the empty tensor."""
+    is_joined = isinstance(operation, cst.Call) and nodes.last_name(operation.func) in ("cat", "concat", "concatenate")
+    indexed = (step.previous for step in place.trail() if isinstance(step.node, cst.Subscript))
+    return is_joined and not any(owner and not owner.path for owner in indexed)
