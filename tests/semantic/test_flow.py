@@ -87,3 +87,14 @@ def test_conditions():
 def test_a_variable_cannot_equal_two_literals(test, excluded):
     model = model_of(f"def f(kind, mode):\n    if kind == 'a':\n        first()\n    if {test}:\n        second()")
     assert model.guards.exclude_each_other(*model.tree.named("first"), *model.tree.named("second")) is excluded
+
+
+def test_a_skipped_part_hides_its_origins_from_a_dependency_search():
+    model = model_of("where = x.device\nmask = make(where)\nmask > 0")
+    (test,) = model.tree.nodes(cst.Comparison)
+
+    def is_attribute(node):
+        return isinstance(node, cst.Attribute)
+
+    assert model.flow.depends_on(test, is_attribute)
+    assert not model.flow.depends_on(test, is_attribute, skip=lambda node: model.tree.text(node) == "where")
