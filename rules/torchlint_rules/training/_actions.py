@@ -10,7 +10,6 @@ elsewhere. `beside`, `near` and `inside` give those that a function makes itself
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
@@ -25,7 +24,6 @@ from torchlint.semantic.index.scopes import Function
 from torchlint.semantic.infer.call_graph import Frame
 from torchlint.semantic.infer.values import Instance
 from torchlint.semantic.resolve.functions import Callee
-from torchlint.semantic.summaries.effects import Effect
 from torchlint.syntax import nodes
 from torchlint_rules.training._autograd import Autograd
 from torchlint_rules.training._events import Event
@@ -130,11 +128,6 @@ class Actions:
         actions = self.beside(node, act)
         middle = bisect_left(actions, True, key=lambda action: not self._tree.precedes(action.node, node))
         return actions[max(middle - _NEAREST, 0) : middle + _NEAREST]
-
-    def among(self, effects: Iterable[Effect], *acts: Act) -> list[Action]:
-        """The actions of these kinds among some code's effects, in order."""
-        found = ((self.of(effect.call), effect.frame) for effect in effects)
-        return [action.run_in(frame) for action, frame in found if action and action.act in acts]
 
     def is_differentiated(self, node: cst.BaseExpression) -> bool:
         """Whether a backward pass, a framework's too, or `autograd.grad` starts from an expression of any file."""

@@ -73,20 +73,17 @@ class ParametersMissingFromOptimizer(TimelineRule):
                 continue
             for step in timeline.after(call, timeline.steps):
                 made = [Event.at(self.model, at.node, at.frame) for at in optimizers.creations(step.subject)]
-                if made and self._is_left_out(timeline, call, holder, step, made):
+                if made and self._is_left_out(timeline, call, holder, step, made) and self._has_weights(call):
                     name = self.model.file_of(holder.node).tree.text(holder.node)
                     message = f"This layer is put on `{name}` after the optimizer was made, so it is never trained"
                     self.report_event(call, message, None, (made[0], "the optimizer takes its parameters here"))
                     break
 
     def _holder_of(self, call: Event) -> Place | None:
-        """`model`, if the call makes a layer with weights for `model.head = ...` or `model.add_module(...)`."""
+        """`model`, if the call makes a layer or parameter for `model.head = ...` or `model.add_module(...)`."""
         home, node = call.home, cst.ensure_type(call.node, cst.Call)
         cls = home.classes.resolve(node.func) if nodes.dotted(node.func) else None
         if cls is None or not (cls.is_module or home.call_to(node, layers.PARAMETERS)):
-            return None
-        made = home.values.of(node, call.frame).only(Instance)
-        if not (home.summaries.weights.has_weights(made) if made else CallSite(node).omits("requires_grad", 1)):
             return None
         for place in self.model.flow.forward(call.place(node), wrappers=True, fields=False, callers=False):
             tree = self.model.file_of(place.node).tree
@@ -98,6 +95,11 @@ class ParametersMissingFromOptimizer(TimelineRule):
                 case cst.Arg(), cst.Call(func=cst.Attribute(value=holder, attr=cst.Name("add_module" | "append"))):
                     return beside(place, holder)
         return None
+
+    def _has_weights(self, call: Event) -> bool:
+        node = cst.ensure_type(call.node, cst.Call)
+        made = call.home.values.of(node, call.frame).only(Instance)
+        return call.home.summaries.weights.has_weights(made) if made else CallSite(node).omits("requires_grad", 1)
 
     def _may_be_handled(self, call: Event) -> bool:
         """Whether its function goes on to freeze something, or edits an optimizer's groups."""
