@@ -99,6 +99,19 @@ PROGRAMS = {
                 model.train()
                 accelerator.wait_for_everyone()
         """,
+        "a recursive helper": """
+            def unwrap(model):
+                if hasattr(model, "module"):
+                    return unwrap(model.module)
+                return model
+            unwrap(DDP(build())).config
+        """,
+        "what is put on the wrapper": """
+            model = DDP(build())
+            model.add_module("head", nn.Linear(1, 1))
+            setattr(model, "names", [])
+            model.head, model.names
+        """,
         "a frozen teacher": """
             accelerator = Accelerator()
             teacher, student = nn.Linear(1, 1), nn.Linear(1, 1)
@@ -335,6 +348,15 @@ PROGRAMS = {
             if folder is not None:
                 torch.save(model.state_dict(), "last.pt")
         """,
+        "a rank in the configuration": """
+            def train(config):
+                model = DDP(build())
+                if config.get("local_rank") == 0:
+                    torch.save(model.state_dict(), "best.pt")
+                if not config["single"] and config["local_rank"] != 0:
+                    return
+                torch.save(model.state_dict(), "last.pt")
+        """,
         "a decorated helper": """
             @only_once
             def save(model):
@@ -413,6 +435,21 @@ PROGRAMS = {
             model = DDP(build())
             for batch in batches:
                 criterion(model, model.module.embed(batch)).backward()
+                optimizer.step()
+        """,
+        "taken out of another wrapper first": """
+            model = load_engine().module
+            if args.distributed:
+                model = DDP(model)
+            for batch in batches:
+                model(batch).backward()
+                optimizer.step()
+        """,
+        "unwrapped after a test, and compiled": """
+            model = DDP(torch.compile(build()))
+            for batch in batches:
+                bare = model.module if isinstance(model, DDP) else model
+                bare(batch).backward()  # expect: TL807
                 optimizer.step()
         """,
         "a teacher from the same factory": """

@@ -10,7 +10,8 @@ import libcst as cst
 from torchlint.api import CallSite, SemanticModel
 from torchlint.knowledge import distributed
 from torchlint.semantic.dataflow.search import Place
-from torchlint_rules.training.distributed._mentions import RankMentions, is_named_with
+from torchlint.syntax import nodes
+from torchlint_rules.training.distributed._mentions import is_named_with
 from torchlint_rules.training.distributed._rank_sources import rank_source
 
 _BUDGET = 200
@@ -29,11 +30,14 @@ class Hints:
         for part in self.ingredients(value):
             home = self._model.file_of(part.node)
             tests = [test for test, _ in home.guards.around(part.node)] if part.binding else []
-            if self.is_like_a_rank(part) or any(map(home.analysis(RankMentions).are_in, tests)):
+            tested = (piece for test in tests for piece in self.ingredients(part.then(test, ())))
+            if self.is_like_a_rank(part) or any(map(self.is_like_a_rank, tested)):
                 return True
         return False
 
     def is_like_a_rank(self, place: Place) -> bool:
+        if nodes.string_value(place.node) in (*distributed.RANK_ATTRIBUTES, "rank"):  # As in `config.get("rank")`.
+            return True
         return rank_source(self._model, place) is not None or is_named_with(place.node, distributed.RANK_WORDS)
 
     def ingredients(self, value: Place) -> Iterator[Place]:

@@ -8,6 +8,7 @@ from torchlint.api import SemanticModel
 from torchlint.knowledge import distributed
 from torchlint.knowledge.tables import names
 from torchlint.semantic.index.scopes import Binding, BindingKind
+from torchlint.semantic.index.writes import key_read_by
 from torchlint.semantic.resolve.names import IN_FILE
 from torchlint.syntax import nodes
 from torchlint_rules.training.distributed._rank_sources import numbers_a_process
@@ -15,6 +16,7 @@ from torchlint_rules.training.distributed._rank_sources import numbers_a_process
 _OF_RANKS = names("rank main master primary chief leader zero process")
 _OF_GROUPS = names("accelerate accelerator ddp dist distributed fabric lightning master primary rank")
 _READ_A_RANK = names("environ get getenv get_rank get_node_local_rank")
+_KEYS = frozenset({*distributed.RANK_VARIABLES, *distributed.RANK_ATTRIBUTES, "rank"})
 _MOST_VARIABLES = 12
 
 
@@ -34,7 +36,7 @@ class RankMentions:
         seen: set[Binding] = set()
         for node in (pending := [start]):
             texts, names = self._tree.nodes(cst.SimpleString, node), self._tree.nodes(cst.Name, node)
-            if any(text.raw_value in distributed.RANK_VARIABLES for text in texts):
+            if any(text.raw_value in _KEYS for text in texts):
                 return True
             if any(is_named_with(name, _OF_RANKS) for name in names):
                 return True
@@ -80,6 +82,8 @@ def speaks_of_ranks(model: SemanticModel) -> bool:
 
 
 def is_named_with(node: cst.CSTNode, words: Collection[str]) -> bool:
-    """Whether the name of a variable, attribute or callee is one of the words, or has one between underscores."""
-    name = (nodes.last_name(node.func if isinstance(node, cst.Call) else node) or "").lower()
+    """Whether a variable, attribute, callee or key is one of the words, or has one between underscores."""
+    key = key_read_by(node) if isinstance(node, cst.Subscript) else None
+    spelled = key.name if key else nodes.last_name(node.func if isinstance(node, cst.Call) else node)
+    name = spelled.lower() if isinstance(spelled, str) else ""
     return not name.startswith("__") and any(word in words for word in (name, *name.split("_")))

@@ -8,6 +8,7 @@ from torchlint.api import SemanticModel
 from torchlint.knowledge import distributed
 from torchlint.knowledge.distributed import Rank
 from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.index.writes import key_read_by
 from torchlint.syntax import nodes
 
 _FUNCTIONS = frozenset(distributed.RANK_FUNCTIONS)
@@ -25,8 +26,9 @@ def rank_source(model: SemanticModel, place: Place) -> RankSource | None:
         return RankSource(place, distributed.RANK_FUNCTIONS[call.qualified])
     if rank := distributed.RANK_VARIABLES.get(variable_read(home, node) or ""):
         return RankSource(place, rank)
-    if isinstance(node, cst.Attribute) and node.attr.value in (*distributed.RANK_ATTRIBUTES, "rank"):
-        return RankSource(place, distributed.RANK_ATTRIBUTES.get(node.attr.value))
+    key = key_read_by(node) if isinstance(node, cst.Attribute | cst.Subscript) else None
+    if key and isinstance(key.name, str) and key.name in (*distributed.RANK_ATTRIBUTES, "rank"):
+        return RankSource(place, distributed.RANK_ATTRIBUTES.get(key.name))
     return RankSource(place, None) if numbers_a_process(home, node) else None
 
 

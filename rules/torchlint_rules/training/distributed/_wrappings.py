@@ -60,8 +60,8 @@ class Stack(NamedTuple):
     """What a model may be wrapped in, at one place."""
 
     wrappings: list[Wrapping]
-    removed: list[Wrapping]
-    """Those that it has been taken out of."""
+    doubtful: list[Wrapping]
+    """Others that come here, which may not be made yet, or may have been taken off."""
     is_complete: bool
     """Whether it can have no other wrapper."""
 
@@ -113,16 +113,30 @@ class Wrappings:
         ends = (source.place.node for source in search.sources)
         is_complete = search.is_complete and all(isinstance(end, cst.Call) or nodes.is_none(end) for end in ends)
         kept: list[Wrapping] = []
-        removed: list[Wrapping] = []
+        doubtful: list[Wrapping] = []
         for place in places:
             for wrapping in self._made_by(place):
-                if _lies_at(wrapping, place):
-                    inner = wrapping.wrapper.inner
-                    is_removed = any(name == inner and place not in at.trail() for at, name in unwrappings)
-                    is_in_time = is_removed or self._is_in_time(wrapping, place, use)
-                    (removed if is_removed else kept).extend([wrapping] if is_in_time else [])
-                    is_complete &= is_in_time is not None
-        return Stack(kept, removed, is_complete)
+                if _lies_at(wrapping, place) and not self._is_taken_off(wrapping, place, unwrappings):
+                    is_there = (
+                        None if any(map(self._is_tested, place.trail())) else self._is_in_time(wrapping, place, use)
+                    )
+                    kept += [wrapping] if is_there else []
+                    doubtful += [wrapping] if is_there is None else []
+        return Stack(kept, doubtful, is_complete and not doubtful)
+
+    def _is_taken_off(self, wrapping: Wrapping, found: Place, unwrappings: list[tuple[Place, str]]) -> bool:
+        """Whether one of the unwrappings lies between it and the use."""
+        later = (at for at, inner in unwrappings if inner == wrapping.wrapper.inner and found not in at.trail())
+        searches = (self._model.flow.backward(beside(at, at.node), wrappers=True, callers=True) for at in later)
+        return any(place.node is found.node for search in searches for place in search)
+
+    def _is_tested(self, step: Place) -> bool:
+        """Whether it gets here only if a test of it fails, as at the end of a recursive `unwrap`."""
+        home, name = self._model.file_of(step.node), nodes.dotted(step.node)
+        failed = (test for test, holds in home.guards.around(step.node) if not holds) if name and not step.path else ()
+        return any(
+            nodes.dotted(argument.value) == name for test in failed for argument in home.tree.walk(test, cst.Arg)
+        )
 
     def _made_by(self, place: Place) -> list[Wrapping]:
         call, home = place.node, self._model.file_of(place.node)

@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Fix, Rule, Severity, selectors
+from torchlint.api import CallSite, Fix, Rule, Severity, selectors
 from torchlint.knowledge import distributed
 from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.search import Place
@@ -14,6 +14,7 @@ from torchlint_rules.training.distributed._ranks import Ranks
 from torchlint_rules.training.distributed._wrappings import Wrapping, Wrappings
 
 _OTHER_WRAPPERS = names("deepspeed_plugin deepspeed_plugins fsdp_plugin")
+_REGISTER = names("add_module register_buffer register_module register_parameter")
 _CATCH_IT = ("AttributeError", "Exception", "BaseException")
 
 
@@ -87,9 +88,9 @@ class AttributeThroughWrapper(Rule):
         return False
 
     def _check(self, wrapping: Wrapping) -> None:
-        members = [(place, member) for place in self._wrappings.holders(wrapping) if (member := self._member_of(place))]
-        stored = {member.attr.value for _, member in members if self.model.file_of(member).scopes.binding_at(member)}
-        known = distributed.MODULE_MEMBERS | wrapping.wrapper.attributes | stored
+        holders = list(self._wrappings.holders(wrapping))
+        members = [(place, member) for place in holders if (member := self._member_of(place))]
+        known = {*distributed.MODULE_MEMBERS, *wrapping.wrapper.attributes, *map(self._name_set_on, holders)}
         for place, member in members:
             is_missing = member.attr.value not in known and not member.attr.value.startswith("_")
             if is_missing and self._lacks(place, member, wrapping) and not self._is_guarded(place, wrapping):
@@ -99,6 +100,15 @@ class AttributeThroughWrapper(Rule):
         """Where one run gets DDP and another `DataParallel`, `no_sync` is meant for the first."""
         stack = self._wrappings.stack_at(place)
         return stack.has(wrapping) and not any(member.attr.value in own.wrapper.attributes for own in stack.wrappings)
+
+    def _name_set_on(self, place: Place) -> str | None:
+        home, member = self.model.file_of(place.node), self._member_of(place)
+        if member and home.scopes.binding_at(member):
+            return member.attr.value
+        if (method := home.tree.method_call_on(place.node)) and method[0] in _REGISTER:
+            return nodes.string_value(CallSite(method[1]).value("name", 0))
+        setter = home.call_to(home.tree.call_given(place.node), "builtins.setattr")
+        return nodes.string_value(setter.value(None, 1)) if setter else None
 
     def _member_of(self, place: Place) -> cst.Attribute | None:
         parent = self.model.file_of(place.node).tree.parent(place.node)

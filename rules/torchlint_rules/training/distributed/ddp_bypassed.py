@@ -90,8 +90,7 @@ class DdpBypassed(WrappingRule):
         for owner in _with_owners(beside(place, module_called(call))):
             if self.model.analysis(Objects).may_be_same(owner, inner, callers=True):
                 stack = self.wrappings.stack_at(owner)
-                is_known = stack.is_complete or bool(stack.removed) or owner.frame is inner.frame
-                return is_known and not any(found.wrapper.shares_gradients for found in stack.wrappings)
+                return not any(found.wrapper.shares_gradients for found in (*stack.wrappings, *stack.doubtful))
         return False
 
     def _runs_wrapper(self, place: Place, wrapping: Wrapping) -> bool:
