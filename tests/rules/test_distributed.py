@@ -112,6 +112,13 @@ PROGRAMS = {
             setattr(model, "names", [])
             model.head, model.names
         """,
+        "a check of something else": """
+            accelerator = Accelerator()
+            model = accelerator.prepare(nn.Linear(1, 1))
+            if accelerator.unwrap_model(model).dtype != torch.float32:
+                raise ValueError
+            model.config  # expect: TL801
+        """,
         "a frozen teacher": """
             accelerator = Accelerator()
             teacher, student = nn.Linear(1, 1), nn.Linear(1, 1)

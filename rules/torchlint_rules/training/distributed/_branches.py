@@ -15,7 +15,7 @@ from torchlint_rules.training._events import Event, Guard
 from torchlint_rules.training._objects import Objects, beside
 from torchlint_rules.training.distributed._hints import Hints
 from torchlint_rules.training.distributed._ranks import Ranks
-from torchlint_rules.training.distributed._wrappings import Wrapping
+from torchlint_rules.training.distributed._wrappings import Wrapping, tested_by
 
 
 def is_in_branch_for_bare_model(model: SemanticModel, use: Place, wrapping: Wrapping) -> bool:
@@ -28,8 +28,7 @@ def is_in_branch_for_bare_model(model: SemanticModel, use: Place, wrapping: Wrap
 
 def _may_rule_out(model: SemanticModel, guard: Guard, use: Place, made: Event) -> bool:
     test = guard.test.place(guard.condition.test)
-    arguments = (beside(test, argument.value) for argument in guard.test.home.tree.walk(test.node, cst.Arg))
-    if any(model.analysis(Objects).may_be_same(argument, use) for argument in arguments):
+    if any(model.analysis(Objects).may_be_same(beside(test, tested), use) for tested in tested_by(test.node)):
         return True
     if model.analysis(Ranks).side_of(guard):
         return False

@@ -134,9 +134,7 @@ class Wrappings:
         """Whether it gets here only if a test of it fails, as at the end of a recursive `unwrap`."""
         home, name = self._model.file_of(step.node), nodes.dotted(step.node)
         failed = (test for test, holds in home.guards.around(step.node) if not holds) if name and not step.path else ()
-        return any(
-            nodes.dotted(argument.value) == name for test in failed for argument in home.tree.walk(test, cst.Arg)
-        )
+        return any(nodes.dotted(tested) == name for test in failed for tested in tested_by(test))
 
     def _made_by(self, place: Place) -> list[Wrapping]:
         call, home = place.node, self._model.file_of(place.node)
@@ -234,6 +232,20 @@ class Wrappings:
         methods = {method[0] for tree, node in uses if (method := tree.method_call_on(node))}
         is_switched = not methods.isdisjoint(("train", "eval", "parameters")) and "step" not in methods
         return is_switched or any(tree.call_of(node) for tree, node in uses)
+
+
+def tested_by(test: cst.BaseExpression) -> list[cst.BaseExpression]:
+    """`model` in `hasattr(model, "module")`, `is_parallel(model)`, `type(model) is DDP` and their joins."""
+    match test:
+        case cst.Call():
+            return [argument.value for argument in test.args[:1]]
+        case cst.Comparison():
+            return tested_by(test.left)
+        case cst.UnaryOperation():
+            return tested_by(test.expression)
+        case cst.BooleanOperation():
+            return [*tested_by(test.left), *tested_by(test.right)]
+    return []
 
 
 def _is_the_models_self(place: Place) -> bool:
