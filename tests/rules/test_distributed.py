@@ -5,6 +5,7 @@ import textwrap
 import pytest
 
 from tests.linting import check, fix, lint
+from torchlint.knowledge import distributed
 
 HEAD = """\
 import os
@@ -519,6 +520,17 @@ def program(code):
 @pytest.mark.parametrize(("code", "name"), [(code, name) for code, named in PROGRAMS.items() for name in named])
 def test_programs(code, name):
     check(program(PROGRAMS[code][name]), code)
+
+
+@pytest.mark.parametrize("flag", sorted(distributed.FIRST_RANK_FLAGS))
+def test_each_frameworks_flag_tells_the_ranks_apart(flag):
+    source = f"""
+        model = DDP(build())
+        if driver.{flag}:
+            torch.save(model.state_dict(), "last.pt")
+            dist.barrier()  # expect: TL802
+    """
+    check(program(source), "TL802,TL805")
 
 
 def test_helpers_in_another_file(tmp_path):

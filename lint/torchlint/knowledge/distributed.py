@@ -74,7 +74,8 @@ MODULE_MEMBERS = names(
 
 # A name is only a hint. These keep a rule quiet where the code can't be followed.
 RANK_WORDS = names(
-    "rank ranks main master primary chief leader root gpu process proc pid getpid node shard worker rank0 should"
+    """chief coordinator getpid gpu leader main master node pid primary proc process rank rank0 ranks root shard should
+    worker zero"""
 )
 GROUP_WORDS = names(
     """distributed dist ddp world initialized parallel processes gpus multi multigpu ngpu ngpus device_count deepspeed
