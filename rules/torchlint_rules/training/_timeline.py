@@ -26,14 +26,15 @@ between them, and `Escapes` says that no unseen code was given it.
 
 A helper that is called twice gives two events for each of its calls, so a rule must report a node only once:
 `event.node_in(model)` is that node. A module's `forward` and constructor are not written out, nor is a method
-of an object that may have many classes. Code that a literal argument rules out is left out. An entry point that makes
-over 10,000 calls has no timeline: its helpers have their own.
+of an object that may have many classes. Code that a literal argument rules out is left out. Other files' helpers are
+followed three deep, or one deep where that would make over 4,000 calls. An entry point that still has more has no
+timeline: its helpers have their own.
 """
 
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from operator import attrgetter
 from typing import TypeVar
 
@@ -55,7 +56,8 @@ from torchlint_rules.training._optimizers import Optimizers
 
 E = TypeVar("E", bound=Event)
 
-_MOST_CALLS = 10_000
+_MOST_CALLS = 4000
+_DEPTHS_ELSEWHERE = (3, 1)
 _MOST_CALLEES = 2
 _NEAREST = 12
 _UPDATING = BACKWARD_METHODS | names("step zero_grad")
@@ -191,11 +193,15 @@ class Timelines:
     def _starting_at(self, entry: Function | None) -> Timeline | None:
         if entry not in self._from:
             body = entry.body if entry else self._tree.module
-            effects = self._model.summaries.effects_within(body, enters=self._is_worth_entering, budget=_MOST_CALLS)
-            self._from[entry] = Timeline(self._model, entry, effects.in_order) if effects.is_complete else None
+            tests = (partial(self._is_worth_entering, depth) for depth in _DEPTHS_ELSEWHERE)
+            tries = (self._model.summaries.effects_within(body, enters=test, budget=_MOST_CALLS) for test in tests)
+            whole = (Timeline(self._model, entry, effects.in_order) for effects in tries if effects.is_complete)
+            self._from[entry] = next(whole, None)
         return self._from[entry]
 
-    def _is_worth_entering(self, call: cst.Call, frame: Frame | None) -> bool:
+    def _is_worth_entering(self, depth: int, call: cst.Call, frame: Frame | None) -> bool:
+        if frame and sum(not self._tree.has(outer.callee.function) for outer in frame.chain()) >= depth:
+            return False
         home, name = self._model.file_of(call), nodes.last_name(call.func)
         if frame and frame.caller and home is not self._model and not home.analysis(_takes_part):
             return False

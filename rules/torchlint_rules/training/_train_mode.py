@@ -47,8 +47,13 @@ class Modes:
 
     def runs_of(self, module: Place, calls: Iterable[Event]) -> Iterator[tuple[Event, Place]]:
         """Among some calls, `model(x)` and `model.forward(x)`, each with its `model`."""
+        fields = {"module", *(nodes.last_name(alias.node) for alias in self._objects.referent(module).aliases)}
         for call in calls:
             callee = call.place(module_called(cst.ensure_type(call.node, cst.Call)))
+            # Nearly every other `a.b(...)` is a method, and a search for each would be most of the work.
+            is_method = isinstance(callee.node, cst.Attribute) and callee.node.attr.value not in fields
+            if is_method and not any(binding.value for binding in call.home.bindings(callee.node)):
+                continue
             if may_be_module(call, callee.node) and self._objects.are_same(callee, module):
                 yield call, callee
 
