@@ -204,7 +204,9 @@ class Timelines:
             return False
         home, name = self._model.file_of(call), nodes.last_name(call.func)
         if frame and frame.caller and home is not self._model and not home.analysis(_takes_part):
-            return False
+            # An object's own method is near at hand, and would otherwise count as unseen code that has the object.
+            own = home.classes.own_attribute(call.func)
+            return own is not None and own[0].defines(own[1])
         if (qualified := home.names.qualified(call.func)) and IN_FILE not in qualified:
             return False
         if cls := named_class(home, call.func):
