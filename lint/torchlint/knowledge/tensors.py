@@ -163,7 +163,7 @@ OPERATIONS: dict[str, Operation] = {
         (Result.ANY, "input target", "mse_loss l1_loss smooth_l1_loss huber_loss kl_div soft_margin_loss"),
         (Result.ANY, "input1 input2 target", "margin_ranking_loss cosine_embedding_loss"),
         (Result.SEVERAL, "input", "chunk split tensor_split sort topk"),
-        (Result.SEVERAL, "*tensors", "meshgrid broadcast_tensors"),
+        (Result.SEVERAL, "*tensors", "meshgrid"),
     ]
     for name in names(words)
 }

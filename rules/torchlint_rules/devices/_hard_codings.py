@@ -160,7 +160,8 @@ class HardCodings:
         )
         if choices.within(function) is Choice.FOLLOWS_A_TENSOR and not (device.by_availability or self._is_for_the_gpu):
             return Severity.ERROR if takes_tensors else Severity.WARNING
-        is_a_maker = owner is None and not device.by_availability
+        is_left_to_default = isinstance(cause, DeviceArgument) and choices.is_a_script
+        is_a_maker = owner is None and not device.by_availability and not is_left_to_default
         is_shared = follows_module or takes_tensors or (is_a_maker and self._is_handed_out(placement))
         return Severity.WARNING if is_shared else None
 

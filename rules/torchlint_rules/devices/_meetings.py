@@ -134,7 +134,10 @@ class Meetings:
         access = self._node
         if not isinstance(access, cst.Subscript) or access.value is not self._carrier or self._place.path:
             return None
-        is_written = isinstance(self._model.tree.parent(access), cst.AssignTarget | cst.AugAssign)
+        user = self._model.tree.parent(access)
+        if isinstance(user, cst.AssignTarget):  # Only a read is known to refuse an index from another device.
+            return None
+        is_written = isinstance(user, cst.AugAssign)
         indices = tensor_indices(self._model, access, self._place.frame)
         found = (self._meeting(access, index, Role.TENSOR, is_written=is_written) for index in indices)
         return next(filter(None, found), None)

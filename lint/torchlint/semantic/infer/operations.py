@@ -58,7 +58,7 @@ class Application:
         for position, parameter in enumerate(self.operation.operands):
             if parameter[0] == "*":
                 rest = [argument.value for argument in self.site.node.args if argument.keyword is None][position:]
-                is_variadic = self.name in ("einsum", "meshgrid", "broadcast_tensors", "block_diag", "cartesian_prod")
+                is_variadic = self.name in ("einsum", "meshgrid", "block_diag", "cartesian_prod")
                 given = rest if is_variadic else filter(None, [self.argument(parameter[1:], position)])
                 found += [Slot(node, True) for sequence in given for node in _unpacked(sequence)]
             elif parameter != "_" and (node := self.argument(parameter.rstrip("?"), position)):
@@ -70,7 +70,8 @@ class Application:
         operands = [slot_value(slot, operand) for slot in slots]
         combined = combine(operands)
         if combined is None:
-            return AbstractValue.of(Tensor(DeviceKind.UNKNOWN))
+            is_total = self.operation.result is Result.REDUCED and not self._has_options
+            return AbstractValue.of(Tensor(DeviceKind.UNKNOWN, 0 if is_total else None))
         combined = replace(
             combined, confidence=max(combined.confidence, Confidence.LIKELY) if self.receiver else Confidence.PROVEN
         )
