@@ -1,6 +1,6 @@
 """Runs the rules over one text."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 
 import libcst as cst
@@ -16,7 +16,7 @@ from torchlint.source.text import SourceError, Span
 from torchlint.syntax.tree import SyntaxTree
 from torchlint.visitors import visited_types
 
-_Methods = dict[type[cst.CSTNode], Callable[[Rule, cst.CSTNode], bool | None]]
+_Names = dict[type[cst.CSTNode], str]
 
 
 class RuleCrash(Exception):
@@ -75,7 +75,7 @@ def run_rule(rule_type: type[Rule], search: Search, *, use_selectors: bool = Tru
 
 def _visit(rule: Rule, selected: Iterable[cst.CSTNode]) -> None:
     """Makes the calls that libcst's walk would make for these nodes, which are in source order."""
-    visit, leave = _methods_of(type(rule))
+    visit, leave = _method_names(type(rule))
     is_inside = rule.tree.is_inside
     entered: list[cst.CSTNode] = []  # Those that are still to be left, the innermost last.
     pruned = None
@@ -83,21 +83,21 @@ def _visit(rule: Rule, selected: Iterable[cst.CSTNode]) -> None:
         if pruned and is_inside(node, pruned):
             continue
         while entered and not is_inside(node, entered[-1]):
-            leave[type(entered[-1])](rule, entered.pop())
-        pruned = node if visit[type(node)](rule, node) is False else None
+            getattr(rule, leave[type(entered[-1])])(entered.pop())
+        pruned = node if getattr(rule, visit[type(node)])(node) is False else None
         if type(node) in leave:
             entered.append(node)
     for node in reversed(entered):
-        leave[type(node)](rule, node)
+        getattr(rule, leave[type(node)])(node)
 
 
 @cache
-def _methods_of(rule_type: type[Rule]) -> tuple[_Methods, _Methods]:
+def _method_names(rule_type: type[Rule]) -> tuple[_Names, _Names]:
     """Its `visit_` methods, and the `leave_` methods that do something."""
     node_types = visited_types(rule_type)
-    visit = {node_type: getattr(rule_type, f"visit_{node_type.__name__}") for node_type in node_types}
+    visit = {node_type: f"visit_{node_type.__name__}" for node_type in node_types}
     leave = {
-        node_type: getattr(rule_type, name)
+        node_type: name
         for node_type in node_types
         if getattr(rule_type, name := f"leave_{node_type.__name__}") is not getattr(Rule, name)
     }
