@@ -124,14 +124,14 @@ def test_max_file_size(size, code):
 def test_settings_that_make_a_class_a_module(setting):
     source = (
         "import acme, torch\n"
-        "def noise(): return torch.rand(3, device='cuda')\n"
+        "def drop(x): return torch.nn.functional.dropout(x, 0.5)\n"
         "class Net(acme.Base):\n"
-        "    def forward(self, x): return x + noise()\n"
+        "    def forward(self, x): return drop(x)\n"
     )
     write({"app/net.py": source, "libs/one/acme.py": "import torch\nclass Base(torch.nn.Module): pass\n"})
     assert found("app") == []
     write({"torchlint.toml": setting})
-    assert found("app") == ["app/net.py:2 TL201"]
+    assert found("app") == ["app/net.py:2 TL505"]
 
 
 def test_settings_reach_the_rules(scratch):

@@ -86,5 +86,9 @@ def test_show_settings_prints_every_key_as_toml():
     write({"torchlint.toml": 'select = ["TL20"]\nbaseline = "b.json"\nper-file-ignores = {"a.py" = ["TL201"]}'})
     done = torchlint("--show-settings", "a.py", "--ignore", "TL204", "--fail-on", "error")
     shown = tomli.loads(done.out)
-    assert (done.status, shown["select"], shown["fail-on"]) == (0, ["TL001", "TL202", "TL203"], "error")
+    assert (done.status, shown["select"], shown["fail-on"]) == (
+        0,
+        ["TL001", "TL202", "TL203", "TL205", "TL206"],
+        "error",
+    )
     assert shown.keys() == keys - {"extend-select", "ignore"}

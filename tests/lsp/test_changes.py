@@ -9,7 +9,15 @@ from tests.lsp.editor import MODEL, STRING_IDENTITY, codes
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
-DERIVED = MODEL.replace("from torch import nn", "from base import Base").replace("nn.Module", "Base")
+# A bug only in a module: nothing else has an evaluation mode.
+DERIVED = """import torch
+from base import Base
+
+
+class Net(Base):
+    def forward(self, x):
+        return torch.nn.functional.dropout(x, 0.5)
+"""
 MODULE_BASE = "from torch import nn\n\n\nclass Base(nn.Module):\n    pass\n"
 PLAIN_BASE = "class Base:\n    pass\n"
 
@@ -83,7 +91,7 @@ async def test_a_base_class_is_read_from_its_unsaved_buffer(editor, project):
     assert await editor.shown(uri) == []
     base = editor.open(project / "base.py", PLAIN_BASE)
     editor.type(base, MODULE_BASE)
-    await editor.comes_to_show(uri, "TL202")
+    await editor.comes_to_show(uri, "TL505")
     editor.close(base)
     await editor.comes_to_show(uri)
 
@@ -92,24 +100,24 @@ async def test_a_buffer_stands_in_under_any_name_of_its_file(puller, project):
     (project / "real.py").write_text(PLAIN_BASE)
     (project / "base.py").symlink_to("real.py")
     puller.open(project / "real.py", MODULE_BASE)
-    assert codes(await puller.pull(puller.open(project / "net.py", DERIVED))) == ["TL202"]
+    assert codes(await puller.pull(puller.open(project / "net.py", DERIVED))) == ["TL505"]
 
 
 async def test_a_base_class_on_disk_may_appear_and_change(editor, project):
     await editor.until(lambda: editor.registrations)
     assert editor.registrations[0].method == types.WORKSPACE_DID_CHANGE_WATCHED_FILES
     uri = editor.open(project / "net.py", DERIVED)
-    await editor.comes_to_show(uri, "TL202")  # With a `forward`, an unknown base counts as a module.
+    await editor.comes_to_show(uri, "TL505")  # With a `forward`, an unknown base counts as a module.
     write(editor, project / "base.py", PLAIN_BASE, types.FileChangeType.Created)
     await editor.comes_to_show(uri)
     (project / "base.py").write_text(MODULE_BASE)
-    await editor.comes_to_show(uri, "TL202")
+    await editor.comes_to_show(uri, "TL505")
 
 
 async def test_the_first_save_of_a_module_makes_it_importable(editor, project):
     base = editor.open(project / "base.py", PLAIN_BASE)
     uri = editor.open(project / "net.py", DERIVED)
-    await editor.comes_to_show(uri, "TL202")
+    await editor.comes_to_show(uri, "TL505")
     (project / "base.py").write_text(PLAIN_BASE)
     editor.save(base)
     await editor.comes_to_show(uri)
@@ -121,7 +129,7 @@ async def test_an_import_that_leads_back_to_the_buffer_sees_its_new_text(puller,
     uri = puller.open(project / "net.py", PLAIN_BASE.replace("Base", "Root") + DERIVED)
     assert await puller.pull(uri) == []
     puller.type(uri, MODULE_BASE.replace("Base", "Root") + DERIVED)
-    assert codes(await puller.pull(uri)) == ["TL202"]
+    assert codes(await puller.pull(uri)) == ["TL505"]
 
 
 async def test_a_pulling_client_is_told_to_pull_again(puller, project):
@@ -131,7 +139,7 @@ async def test_a_pulling_client_is_told_to_pull_again(puller, project):
     before = puller.refreshes
     puller.open(project / "base.py", MODULE_BASE)
     await puller.until(lambda: puller.refreshes > before)
-    assert codes(await puller.pull(uri)) == ["TL202"]
+    assert codes(await puller.pull(uri)) == ["TL505"]
 
 
 async def test_a_change_leaves_unrelated_buffers_alone(editor, project):
@@ -140,5 +148,5 @@ async def test_a_change_leaves_unrelated_buffers_alone(editor, project):
     uri = editor.open(project / "net.py", DERIVED)
     await editor.shown(uri)
     editor.open(project / "base.py", MODULE_BASE)
-    await editor.comes_to_show(uri, "TL202")
+    await editor.comes_to_show(uri, "TL505")
     assert len(editor.history(unrelated)) == 1
