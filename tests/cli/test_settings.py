@@ -124,14 +124,14 @@ def test_max_file_size(size, code):
 def test_settings_that_make_a_class_a_module(setting):
     source = (
         "import acme, torch\n"
-        "def drop(x): return torch.nn.functional.dropout(x, 0.5)\n"
+        "def project(x): return torch.nn.Linear(3, 3)(x)\n"
         "class Net(acme.Base):\n"
-        "    def forward(self, x): return drop(x)\n"
+        "    def forward(self, x): return project(x)\n"
     )
     write({"app/net.py": source, "libs/one/acme.py": "import torch\nclass Base(torch.nn.Module): pass\n"})
-    assert found("app") == []
+    assert found("app", "--select", "TL504") == []
     write({"torchlint.toml": setting})
-    assert found("app") == ["app/net.py:2 TL505"]
+    assert found("app", "--select", "TL504") == ["app/net.py:2 TL504"]
 
 
 def test_settings_reach_the_rules(scratch):

@@ -75,5 +75,5 @@ def any_editor(request, pushed_utf8, pushed_utf16, pulling_utf32):
 @pytest.fixture
 def project(tmp_path):
     """Only these rules are on, so that a new rule doesn't change what the tests see."""
-    (tmp_path / "pyproject.toml").write_text('[tool.torchlint]\nselect = ["TL201", "TL202", "TL401"]\n')
+    (tmp_path / "pyproject.toml").write_text('[tool.torchlint]\nselect = ["TL201", "TL202", "TL401", "TL505"]\n')
     return tmp_path
