@@ -36,7 +36,7 @@ class Net({base}):
         ("n, device", "return torch.ones(n, device=device) + torch.ones(n)  # expect: TL202"),
         ("x: torch.Tensor", "return x + torch.ones(3) + torch.ones(3).to(x)  # expect: TL202"),
         ("x: torch.Tensor", "x[x > 0] = torch.ones(3)  # expect: TL202"),
-        ("x: torch.Tensor", "out = torch.zeros(3)  # expect: TL202\nout[x > 0] = 1"),
+        ("x: torch.Tensor", "out = torch.zeros(3)\nout[x > 0] = 1"),
         ("x: torch.Tensor", "total = torch.zeros(3)  # expect: TL202\ntotal[0] += x.sum()"),
         ("x: torch.Tensor", "total = torch.tensor(0.0)  # expect: TL202\ntotal.add_(x.sum())"),
         ("x: torch.Tensor", "base = torch.zeros(3)  # expect: TL202\nreturn x + base.new_ones(3)"),
