@@ -161,7 +161,7 @@ class ValueFlow:
         return list(dict.fromkeys(source.place for source in self._sources(start, options)))
 
     def _is_its_own_source(self, start: Place, options: _Options) -> bool:
-        """As a literal or a library's result is. Half of all questions are about such, and need no search."""
+        """As a literal or a library's result is, which needs no search."""
         is_plain = not start.path and "through" not in options
         return is_plain and self._file.file_of(start.node).analysis(FlowGraph).into(start.node) is OPAQUE
 

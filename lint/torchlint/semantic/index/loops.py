@@ -54,13 +54,6 @@ class Loops:
             and not self._guards.exclude_each_other(first, second)
         )
 
-    def can_reach_within_loop(
-        self, first: cst.CSTNode, second: cst.CSTNode, avoiding: Collection[cst.CSTNode] = ()
-    ) -> bool:
-        """Whether `second` can run after `first` without leaving the innermost loop around both."""
-        loop = self.common_loop(first, second)
-        return loop is not None and self._leads_within(loop, first, second, avoiding)
-
     def can_go_on(self, node: cst.CSTNode, loop: Loop) -> bool:
         """Whether a loop around `node` can start another iteration after it."""
         return self._leads_within(loop, node, start_of(loop), ())
