@@ -6,7 +6,7 @@ import pytest
 
 from tests.command import REPOSITORY
 from tests.linting import failure_of, model_of, snippet
-from torchlint.api import selectors
+from torchlint.authoring import selectors
 from torchlint.engine.dispatch import run_rule
 
 PAGE = (REPOSITORY / "docs/architecture.md").read_text(encoding="utf-8")

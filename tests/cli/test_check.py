@@ -18,7 +18,7 @@ from tests.command import (
     write,
 )
 from torchlint import __version__, registry
-from torchlint.api import Edit, Fix
+from torchlint.authoring import Edit, Fix
 from torchlint.catalog import catalog
 
 pytestmark = pytest.mark.usefixtures("scratch")

@@ -1,7 +1,7 @@
 import pytest
 
 from torchlint import registry
-from torchlint.api import Edit, Fix, Span
+from torchlint.authoring import Edit, Fix, Span
 from torchlint.config.options import LintOptions
 from torchlint.engine.fixing import fix
 from torchlint.semantic.resolve.project import NoProject

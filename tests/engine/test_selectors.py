@@ -4,7 +4,7 @@ import libcst as cst
 import pytest
 
 from tests.linting import model_of
-from torchlint.api import selectors
+from torchlint.authoring import selectors
 
 
 def selected(selector, code, path=None, **options):

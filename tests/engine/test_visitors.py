@@ -9,7 +9,7 @@ import pytest
 
 from tests.linting import model_of
 from torchlint import registry
-from torchlint.api import Rule, selectors
+from torchlint.authoring import Rule, selectors
 from torchlint.engine.dispatch import run_rule
 
 CODE = """
@@ -75,7 +75,7 @@ def load(tmp_path, monkeypatch):
         package = tmp_path / f"some_rules_{next(_packages)}"
         package.mkdir()
         (package / "__init__.py").touch()
-        imports = "import libcst as cst\nimport libcst.matchers as m\nfrom torchlint.api import *\n"
+        imports = "import libcst as cst\nimport libcst.matchers as m\nfrom torchlint.authoring import *\n"
         rule = f'class Mine(Rule):\n    """Mine."""\n{textwrap.indent(body, "    ")}\n'
         (package / "my_rule.py").write_text(f"{imports}{before}\n{rule}")
         monkeypatch.syspath_prepend(tmp_path)

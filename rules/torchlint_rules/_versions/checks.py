@@ -14,7 +14,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge.tables import names
 from torchlint.knowledge.torch_api import Version, torch_for_vision
 from torchlint.semantic.dataflow.search import Place

@@ -13,7 +13,7 @@ from enum import Enum
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge.torch_api import NEWEST_TORCH, Version
 from torchlint.semantic.index.guards import Condition, always_leaves
 from torchlint.semantic.index.scopes import IMPORTS

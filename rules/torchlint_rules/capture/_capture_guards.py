@@ -13,7 +13,7 @@ from itertools import pairwise
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.config.options import CaptureTarget
 from torchlint.knowledge import capture
 from torchlint.semantic.index.guards import Condition

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.config.options import CaptureTarget
 from torchlint.knowledge import capture
 from torchlint.semantic.dataflow.search import Place

@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 
 import libcst as cst
 
-from torchlint.api import Elsewhere, Fix, Related, Rule, SemanticModel, selectors
+from torchlint.authoring import Elsewhere, Fix, Related, Rule, SemanticModel, selectors
 from torchlint.config.options import CaptureTarget
 from torchlint_rules.capture._captured import Captured, CapturedFunction
 from torchlint_rules.capture._captures import Captures

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.config.options import CaptureTarget
 from torchlint.knowledge import capture
 from torchlint.semantic.infer.values import AbstractValue, Container, Instance

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.config.options import CaptureTarget
 from torchlint.knowledge import capture, layers
 from torchlint.semantic.dataflow.search import Place

@@ -5,7 +5,7 @@ rows[:, None] * 2    # the product is the consumer of the subscript, which is on
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.syntax.tree import SyntaxTree
 
 _NOT_ON_CONTENTS = (cst.Is, cst.IsNot, cst.In, cst.NotIn)

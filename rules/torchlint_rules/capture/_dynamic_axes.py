@@ -2,7 +2,7 @@
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge import capture
 from torchlint.syntax.call_site import CallSite
 from torchlint_rules.capture._captured import Recording

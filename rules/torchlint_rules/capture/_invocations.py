@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge import layers, tensors
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Function

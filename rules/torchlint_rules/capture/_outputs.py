@@ -11,7 +11,7 @@ from collections.abc import Hashable, Iterator
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.semantic.dataflow.search import Place
 from torchlint_rules.capture._captured import Recording
 from torchlint_rules.capture._computations import consumer_of, runs_a_module, runs_only_helpers

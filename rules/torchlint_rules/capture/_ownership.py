@@ -12,7 +12,7 @@ from functools import cached_property
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.semantic.dataflow.edges import Path
 from torchlint.semantic.dataflow.search import Place, Search
 from torchlint.semantic.index.writes import ANY_ITEM, KeyKind

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge import tensors
 from torchlint.knowledge.tensors import Size
 from torchlint.semantic.dataflow.search import Place

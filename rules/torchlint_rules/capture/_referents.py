@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Binding
 from torchlint.semantic.index.writes import Key, KeyKind

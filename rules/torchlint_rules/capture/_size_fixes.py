@@ -2,7 +2,7 @@
 
 import libcst as cst
 
-from torchlint.api import Fix, SemanticModel
+from torchlint.authoring import Fix, SemanticModel
 from torchlint.edits.editor import Editor
 from torchlint.edits.expressions import is_atom
 from torchlint.knowledge.tables import names

@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge import capture
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.infer.values import BOTTOM, AbstractValue, Instance

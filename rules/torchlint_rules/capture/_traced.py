@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.config.options import CaptureTarget
 from torchlint.knowledge import capture
 from torchlint.knowledge.capture import Takes

@@ -3,7 +3,7 @@ from types import MappingProxyType
 
 import libcst as cst
 
-from torchlint.api import Severity
+from torchlint.authoring import Severity
 from torchlint.knowledge import capture
 from torchlint.syntax import nodes
 from torchlint_rules.capture._captured import CapturedFunction

@@ -3,7 +3,7 @@ from types import MappingProxyType
 
 import libcst as cst
 
-from torchlint.api import Severity
+from torchlint.authoring import Severity
 from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.writes import ANY_ITEM

@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Related, Rule, SemanticModel, Severity, selectors
+from torchlint.authoring import Related, Rule, SemanticModel, Severity, selectors
 from torchlint.knowledge import capture
 from torchlint.syntax import nodes
 from torchlint_rules.capture._captured_code import elsewhere

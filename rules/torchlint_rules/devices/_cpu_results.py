@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Function
 from torchlint.semantic.index.writes import ANY_ITEM, KeyKind

@@ -12,7 +12,7 @@ from functools import cache, cached_property
 
 import libcst as cst
 
-from torchlint.api import CallSite, SemanticModel
+from torchlint.authoring import CallSite, SemanticModel
 from torchlint.knowledge import tensors
 from torchlint.semantic.index.scopes import Function
 from torchlint.semantic.infer.call_graph import Frame

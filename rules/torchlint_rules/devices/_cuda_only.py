@@ -10,7 +10,7 @@ Where the test itself reads `x.is_cuda`, the `.cuda()` is TL201's.
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.semantic.dataflow.search import Place
 
 

@@ -7,7 +7,7 @@ from itertools import islice
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge import tensors
 from torchlint.knowledge.tables import names
 from torchlint.semantic.resolve.names import IN_FILE

@@ -12,7 +12,7 @@ from functools import cache, cached_property
 
 import libcst as cst
 
-from torchlint.api import CallSite, SemanticModel
+from torchlint.authoring import CallSite, SemanticModel
 from torchlint.knowledge.tables import names
 from torchlint.semantic.index.guards import Condition
 from torchlint.semantic.infer.values import Confidence, Device

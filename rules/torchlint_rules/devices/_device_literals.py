@@ -8,7 +8,7 @@ from functools import cached_property
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge import tensors
 from torchlint.semantic.index.scopes import Binding
 from torchlint.syntax import nodes

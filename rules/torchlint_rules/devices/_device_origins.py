@@ -17,7 +17,7 @@ from functools import cache
 
 import libcst as cst
 
-from torchlint.api import CallSite, SemanticModel
+from torchlint.authoring import CallSite, SemanticModel
 from torchlint.knowledge import frameworks, layers, tensors
 from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.edges import Path

@@ -10,7 +10,7 @@ from itertools import takewhile
 
 import libcst as cst
 
-from torchlint.api import CallSite, SemanticModel
+from torchlint.authoring import CallSite, SemanticModel
 from torchlint.knowledge import layers, tensors
 from torchlint.knowledge.tables import names
 from torchlint.semantic.index.scopes import Binding

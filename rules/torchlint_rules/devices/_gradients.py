@@ -10,7 +10,7 @@ from functools import cache
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge import dtypes, frameworks, layers
 from torchlint.knowledge.tables import names
 from torchlint.syntax import nodes

@@ -2,7 +2,7 @@
 
 import libcst as cst
 
-from torchlint.api import Fix
+from torchlint.authoring import Fix
 from torchlint.semantic.infer.values import Confidence, DeviceKind
 from torchlint.syntax import nodes
 from torchlint_rules.devices._device_choices import DeviceChoices

@@ -12,7 +12,7 @@ from functools import cached_property
 
 import libcst as cst
 
-from torchlint.api import SemanticModel, Severity
+from torchlint.authoring import SemanticModel, Severity
 from torchlint.knowledge import layers
 from torchlint.semantic.index.scopes import Binding, Function
 from torchlint.semantic.infer.devices import device_kind

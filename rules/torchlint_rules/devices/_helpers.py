@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.semantic.infer.call_graph import Frame
 from torchlint.semantic.infer.values import Primitive
 from torchlint.semantic.resolve.functions import Callee, is_super, named_class

@@ -11,7 +11,7 @@ import re
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.semantic.resolve.classes import Class
 
 # Wording only ever buys silence.

@@ -9,7 +9,7 @@ meant for other devices.
 
 import libcst as cst
 
-from torchlint.api import CallSite, SemanticModel
+from torchlint.authoring import CallSite, SemanticModel
 from torchlint.semantic.index.writes import ANY_ITEM
 from torchlint.semantic.infer.values import Container
 from torchlint.syntax import nodes

@@ -8,7 +8,7 @@ x[rows] = on_cpu     # fails, wherever `rows` is
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.infer.call_graph import Frame
 from torchlint.semantic.infer.values import Primitive, Tensor

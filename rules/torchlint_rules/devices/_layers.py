@@ -2,7 +2,7 @@
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge import layers
 from torchlint.semantic.infer.call_graph import Frame
 from torchlint.semantic.infer.values import Instance

@@ -16,7 +16,7 @@ from functools import cache
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge import layers
 from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.edges import Path

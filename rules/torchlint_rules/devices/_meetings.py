@@ -8,7 +8,7 @@ from functools import cached_property
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge import layers
 from torchlint.semantic.dataflow.edges import Path
 from torchlint.semantic.dataflow.search import Place

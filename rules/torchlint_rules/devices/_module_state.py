@@ -2,7 +2,7 @@
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge.tables import names
 from torchlint.semantic.infer.values import DeviceKind, Instance, Tensor, Value
 from torchlint.semantic.resolve.classes import Class

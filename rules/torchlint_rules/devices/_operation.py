@@ -9,7 +9,7 @@ from functools import cached_property
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge import layers, tensors
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.writes import KeyKind

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import libcst as cst
 
-from torchlint.api import CallSite, SemanticModel
+from torchlint.authoring import CallSite, SemanticModel
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.infer.call_graph import Frame
 from torchlint.semantic.infer.values import SOME, DeviceKind, Tensor

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge import dtypes, tensors
 from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.search import Place

@@ -4,7 +4,7 @@ import re
 
 import libcst as cst
 
-from torchlint.api import CallSite, Edit, Fix, Span
+from torchlint.authoring import CallSite, Edit, Fix, Span
 from torchlint.knowledge.tensors import LEGACY_DTYPES
 from torchlint.syntax import nodes
 from torchlint_rules.devices._device_sources import DeviceSource

@@ -2,7 +2,7 @@
 
 import libcst as cst
 
-from torchlint.api import CallSite, Edit, Fix, SemanticModel, Span
+from torchlint.authoring import CallSite, Edit, Fix, SemanticModel, Span
 from torchlint.edits.fixer import Fixer
 from torchlint.semantic.infer.devices import factory_call
 from torchlint.syntax import nodes

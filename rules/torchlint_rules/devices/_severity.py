@@ -2,7 +2,7 @@
 
 import libcst as cst
 
-from torchlint.api import SemanticModel, Severity
+from torchlint.authoring import SemanticModel, Severity
 from torchlint.syntax import nodes
 from torchlint_rules.devices._deployment import Deployment
 from torchlint_rules.devices._device_origins import DeviceOrigins

@@ -5,7 +5,7 @@ from functools import cache
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge import layers
 from torchlint.knowledge.tables import names
 from torchlint.semantic.index.scopes import Binding, BindingKind

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.semantic.dataflow.search import Place, Search
 from torchlint.semantic.index.scopes import BindingKind
 from torchlint.semantic.infer.call_graph import Frame

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.semantic.index.guards import Condition
 from torchlint.syntax import nodes
 from torchlint.syntax.children import children

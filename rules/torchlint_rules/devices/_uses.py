@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.api import CallSite, SemanticModel
+from torchlint.authoring import CallSite, SemanticModel
 from torchlint.knowledge import tensors
 from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.edges import Path

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.api import CallSite, Fix, Rule, SemanticModel, Severity, selectors
+from torchlint.authoring import CallSite, Fix, Rule, SemanticModel, Severity, selectors
 from torchlint.semantic.index.guards import Condition
 from torchlint.semantic.infer.call_graph import Frame
 from torchlint.semantic.infer.values import Primitive

@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Rule, Severity, selectors
+from torchlint.authoring import Rule, Severity, selectors
 from torchlint_rules.devices._device_literals import DeviceLiterals
 from torchlint_rules.devices._hard_coding_fixes import HardCodingFixes
 from torchlint_rules.devices._hard_codings import Fault, HardCodings

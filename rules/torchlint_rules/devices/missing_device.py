@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import libcst as cst
 
-from torchlint.api import CallSite, Fix, Rule, Severity, selectors
+from torchlint.authoring import CallSite, Fix, Rule, Severity, selectors
 from torchlint.semantic.infer.distributions import SAMPLERS
 from torchlint_rules.devices._cpu_results import CpuResults
 from torchlint_rules.devices._cpu_tensors import FACTORY_NAMES, CpuTensors

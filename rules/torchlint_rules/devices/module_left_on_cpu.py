@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from torchlint.api import CallSite, Fix, Rule, selectors
+from torchlint.authoring import CallSite, Fix, Rule, selectors
 from torchlint.knowledge import layers
 from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.search import Place

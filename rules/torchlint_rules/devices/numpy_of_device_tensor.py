@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Fix, Rule, Severity, selectors
+from torchlint.authoring import Fix, Rule, Severity, selectors
 from torchlint.knowledge.tables import names
 from torchlint.semantic.infer.values import Confidence, Container
 from torchlint_rules.devices._gradients import Gradients

@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Fix, Rule, Severity, selectors
+from torchlint.authoring import Fix, Rule, Severity, selectors
 from torchlint_rules.devices._left_behind import Cause, LeftBehind, LeftBehindTensors
 from torchlint_rules.devices._placement_fixes import PlacementFixes
 from torchlint_rules.devices._registration_fixes import RegistrationFixes

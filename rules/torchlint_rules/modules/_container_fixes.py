@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import libcst as cst
 
-from torchlint.api import Fix
+from torchlint.authoring import Fix
 from torchlint.edits.fixer import Fixer
 from torchlint.knowledge.layers import CONTAINER_METHODS, MODULE_ATTRIBUTES
 from torchlint.semantic.dataflow.graph import FlowGraph

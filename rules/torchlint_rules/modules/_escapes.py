@@ -12,7 +12,7 @@ from enum import Flag, auto
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge import flows, layers
 from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.graph import FlowGraph

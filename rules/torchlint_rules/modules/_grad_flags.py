@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.infer.values import Instance
 from torchlint.syntax import nodes

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.api import SemanticModel, selectors
+from torchlint.authoring import SemanticModel, selectors
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Binding, BindingKind
 from torchlint.semantic.resolve.classes import Class

@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import CallSite, Fix, Rule, selectors
+from torchlint.authoring import CallSite, Fix, Rule, selectors
 from torchlint.syntax import nodes
 from torchlint_rules.modules._modes import Modes
 

@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Fix, Rule, selectors
+from torchlint.authoring import Fix, Rule, selectors
 from torchlint.knowledge.tables import names
 from torchlint_rules.modules._modes import Modes
 

@@ -3,7 +3,7 @@ from functools import cached_property
 
 import libcst as cst
 
-from torchlint.api import CallSite, Fix, Rule, SemanticModel
+from torchlint.authoring import CallSite, Fix, Rule, SemanticModel
 from torchlint.knowledge import flows, layers
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Function

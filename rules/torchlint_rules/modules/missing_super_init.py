@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Fix, Rule
+from torchlint.authoring import Fix, Rule
 from torchlint.knowledge import layers
 from torchlint.semantic.resolve.classes import Class
 from torchlint.syntax import nodes

@@ -3,7 +3,7 @@ from itertools import pairwise
 
 import libcst as cst
 
-from torchlint.api import CallSite, Fix, Rule, Severity
+from torchlint.authoring import CallSite, Fix, Rule, Severity
 from torchlint.knowledge import layers
 from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.search import Place

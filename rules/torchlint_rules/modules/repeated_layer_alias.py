@@ -3,7 +3,7 @@ from functools import cached_property
 
 import libcst as cst
 
-from torchlint.api import Edit, Fix, Rule, Span, selectors
+from torchlint.authoring import Edit, Fix, Rule, Span, selectors
 from torchlint.semantic.dataflow.search import Place
 from torchlint.syntax import nodes
 from torchlint_rules.modules._constructions import Construction, constructions_within

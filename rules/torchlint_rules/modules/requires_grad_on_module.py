@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Edit, Fix, Rule, Severity, Span, selectors
+from torchlint.authoring import Edit, Fix, Rule, Severity, Span, selectors
 from torchlint.knowledge import layers
 from torchlint.semantic.infer.values import Confidence, Constant, Instance
 from torchlint.syntax import nodes

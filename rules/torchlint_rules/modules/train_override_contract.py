@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Edit, Fix, Rule, Severity, selectors
+from torchlint.authoring import Edit, Fix, Rule, Severity, selectors
 from torchlint.semantic.resolve.classes import Class
 from torchlint.semantic.summaries.parts import holds_instance
 from torchlint.syntax import nodes

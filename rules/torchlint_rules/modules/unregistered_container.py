@@ -2,7 +2,7 @@ from collections.abc import Sequence
 
 import libcst as cst
 
-from torchlint.api import Fix, Rule, Severity
+from torchlint.authoring import Fix, Rule, Severity
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Binding, BindingKind
 from torchlint.semantic.resolve.classes import Class

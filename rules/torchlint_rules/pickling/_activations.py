@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge import pickling, tensors
 from torchlint.knowledge.tables import names
 from torchlint.semantic.index.scopes import Function

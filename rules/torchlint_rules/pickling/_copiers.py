@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.api import CallSite, SemanticModel
+from torchlint.authoring import CallSite, SemanticModel
 from torchlint.knowledge import pickling
 from torchlint.knowledge.pickling import Copy
 from torchlint.semantic.dataflow.search import Place

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge.pickling import Copy
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.resolve.classes import Class

@@ -2,7 +2,7 @@
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge import pickling
 from torchlint.semantic.resolve.classes import Class
 from torchlint.syntax import nodes

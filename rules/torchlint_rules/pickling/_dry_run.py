@@ -15,7 +15,7 @@ from typing import Any
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge.tables import names
 from torchlint.semantic.index.scopes import Binding, Function
 from torchlint.semantic.resolve.classes import Class

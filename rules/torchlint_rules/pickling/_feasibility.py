@@ -12,7 +12,7 @@ from itertools import pairwise
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.semantic.index.guards import Condition
 from torchlint.semantic.index.writes import writes_of
 from torchlint.semantic.infer.call_graph import Frame

@@ -7,7 +7,7 @@ What is computed from an input is left out: such a tensor is mostly kept for its
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge import pickling
 from torchlint.semantic.index.scopes import Binding, BindingKind
 from torchlint.syntax import nodes

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge.tables import names
 from torchlint.semantic.infer.values import Container, Primitive
 from torchlint.semantic.resolve.classes import Class

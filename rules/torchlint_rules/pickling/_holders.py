@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge import pickling
 from torchlint.knowledge.pickling import Copy
 from torchlint.semantic.dataflow.search import Place, Store

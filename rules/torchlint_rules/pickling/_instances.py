@@ -6,7 +6,7 @@ from itertools import accumulate
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge import pickling
 from torchlint.semantic.index.scopes import Binding
 from torchlint.semantic.resolve.classes import Class

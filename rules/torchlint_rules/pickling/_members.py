@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.api import CallSite, SemanticModel
+from torchlint.authoring import CallSite, SemanticModel
 from torchlint.knowledge import pickling
 from torchlint.semantic.infer.values import Container
 from torchlint.syntax import nodes

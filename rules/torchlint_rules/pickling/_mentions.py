@@ -8,7 +8,7 @@ def scaled(factor):         # mentions a closure, which is a *maker*: `make_gate
 
 from collections.abc import Iterator
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge.aliases import canonical
 from torchlint.semantic.resolve.names import IN_FILE
 from torchlint.summaries import CLOSURE

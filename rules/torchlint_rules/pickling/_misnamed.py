@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge import pickling
 from torchlint.syntax import nodes
 

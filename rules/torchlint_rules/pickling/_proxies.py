@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.api import SemanticModel, selectors
+from torchlint.authoring import SemanticModel, selectors
 from torchlint.knowledge import pickling
 from torchlint.knowledge.pickling import Copy
 from torchlint.semantic.index.scopes import Binding

@@ -8,7 +8,7 @@ if beats(loss, self.best):           # any test, if its branch then notes one of
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.semantic.dataflow.search import Search
 from torchlint.semantic.index.use_def import Variable
 from torchlint.syntax import nodes

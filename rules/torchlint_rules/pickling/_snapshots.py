@@ -12,7 +12,7 @@ from functools import cached_property
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.loops import start_of
 from torchlint.semantic.index.scopes import Binding, BindingKind

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.api import CallSite, SemanticModel, Severity
+from torchlint.authoring import CallSite, SemanticModel, Severity
 from torchlint.knowledge.pickling import Copy
 from torchlint_rules.pickling._copying import Copies
 from torchlint_rules.pickling._holders import Holders, Kept

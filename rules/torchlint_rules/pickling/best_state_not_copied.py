@@ -2,7 +2,7 @@ from collections import defaultdict
 
 import libcst as cst
 
-from torchlint.api import Fix, Rule, selectors
+from torchlint.authoring import Fix, Rule, selectors
 from torchlint.semantic.dataflow.search import Place
 from torchlint_rules.pickling._live_state import LiveView, StateStore, stores_of_live_state
 from torchlint_rules.pickling._snapshots import Snapshot

@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Rule, Severity
+from torchlint.authoring import Rule, Severity
 from torchlint_rules.pickling._proxies import PROXY_CLASSES, Proxies
 from torchlint_rules.pickling._proxy_fixes import ProxyFixes
 

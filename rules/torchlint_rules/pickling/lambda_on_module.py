@@ -3,7 +3,7 @@ from itertools import islice
 
 import libcst as cst
 
-from torchlint.api import Fix, Rule, SemanticModel, Severity, selectors
+from torchlint.authoring import Fix, Rule, SemanticModel, Severity, selectors
 from torchlint.knowledge.pickling import Copy
 from torchlint.semantic.index.scopes import Function
 from torchlint_rules.pickling._activations import is_offered_lambda

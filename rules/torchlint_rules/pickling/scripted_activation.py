@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Fix, Related, Rule, Severity, selectors
+from torchlint.authoring import Fix, Related, Rule, Severity, selectors
 from torchlint.knowledge.pickling import COMPILERS, Copy
 from torchlint.semantic.summaries.results import Produced
 from torchlint_rules.pickling._copying import Copies

@@ -3,7 +3,7 @@ from functools import cached_property
 
 import libcst as cst
 
-from torchlint.api import Fix, Rule, Severity, selectors
+from torchlint.authoring import Fix, Rule, Severity, selectors
 from torchlint.knowledge import pickling
 from torchlint.knowledge.pickling import Copy
 from torchlint.syntax import nodes

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import libcst as cst
 
-from torchlint.api import CallSite, Fix, Rule, SemanticModel, Severity, selectors
+from torchlint.authoring import CallSite, Fix, Rule, SemanticModel, Severity, selectors
 from torchlint.knowledge import tensors
 from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.search import Place

@@ -9,7 +9,7 @@ The input is followed back, into any file, through the operations that leave the
 
 import libcst as cst
 
-from torchlint.api import CallSite, SemanticModel
+from torchlint.authoring import CallSite, SemanticModel
 from torchlint.knowledge import layers, tensors
 from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.search import Place

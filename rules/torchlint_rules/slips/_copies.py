@@ -8,7 +8,7 @@ An index counts as one of those only if it is at all its sources, in any file.
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge import dtypes
 from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.search import Place

@@ -9,7 +9,7 @@ from itertools import islice
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge import effects
 from torchlint.knowledge.tables import names
 from torchlint.semantic.index.scopes import Function

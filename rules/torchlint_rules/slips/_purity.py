@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import libcst as cst
 
-from torchlint.api import CallSite, SemanticModel
+from torchlint.authoring import CallSite, SemanticModel
 from torchlint.knowledge import effects, layers, tensors
 from torchlint.knowledge.tables import names
 from torchlint.semantic.infer.values import Confidence, Instance, Primitive, Tensor

@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge import layers
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.infer.values import UNKNOWN, Device, Instance, Primitive

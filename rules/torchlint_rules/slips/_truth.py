@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from torchlint.api import SemanticModel, selectors
+from torchlint.authoring import SemanticModel, selectors
 from torchlint.knowledge import effects
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Function

@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import CallSite, Edit, Fix, Rule, Span, selectors
+from torchlint.authoring import CallSite, Edit, Fix, Rule, Span, selectors
 from torchlint.knowledge import effects
 from torchlint.semantic.infer.values import Primitive
 from torchlint.semantic.resolve.functions import named_function

@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Fix, Rule, SemanticModel
+from torchlint.authoring import Fix, Rule, SemanticModel
 from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.writes import ANY_ITEM

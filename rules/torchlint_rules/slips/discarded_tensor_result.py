@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Fix, Rule, Severity, selectors
+from torchlint.authoring import Fix, Rule, Severity, selectors
 from torchlint.knowledge import effects
 from torchlint.syntax import nodes
 from torchlint_rules.slips._discards import Discards

@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import CallSite, Fix, Rule, Severity, selectors
+from torchlint.authoring import CallSite, Fix, Rule, Severity, selectors
 from torchlint.knowledge import signatures as slots
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.infer.values import Primitive

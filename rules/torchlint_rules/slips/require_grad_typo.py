@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Edit, Fix, Rule, Severity, Span, selectors
+from torchlint.authoring import Edit, Fix, Rule, Severity, Span, selectors
 from torchlint.knowledge.tables import names
 from torchlint.semantic.infer.values import Instance, Primitive, Tensor
 from torchlint.syntax import nodes

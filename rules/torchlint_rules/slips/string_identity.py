@@ -2,7 +2,7 @@ from collections.abc import Sequence
 
 import libcst as cst
 
-from torchlint.api import Edit, Fix, Rule, Severity
+from torchlint.authoring import Edit, Fix, Rule, Severity
 from torchlint.syntax import nodes
 from torchlint_rules.slips._compared import is_built_at_run_time, is_compared_by_value, may_be_array
 from torchlint_rules.slips._strings import is_device, is_string, is_string_literal, may_be_device

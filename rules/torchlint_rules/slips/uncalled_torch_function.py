@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import CallSite, Fix, Rule, selectors
+from torchlint.authoring import CallSite, Fix, Rule, selectors
 from torchlint.knowledge import effects
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import BindingKind

@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import CallSite, Rule
+from torchlint.authoring import CallSite, Rule
 from torchlint.syntax import nodes
 from torchlint_rules.slips._copies import copy_behind
 from torchlint_rules.slips._discards import Discards

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import libcst as cst
 
-from torchlint.api import CallSite, SemanticModel
+from torchlint.authoring import CallSite, SemanticModel
 from torchlint.knowledge import dtypes
 from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.search import Place

@@ -1,6 +1,6 @@
 """What the rules that read the table of torch's API start from."""
 
-from torchlint.api import selectors
+from torchlint.authoring import selectors
 from torchlint.knowledge.torch_api import Status, facts_by_word
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge.aliases import canonical
 from torchlint.knowledge.torch_api import METHOD, Fact, Status, Version, facts_by_word
 from torchlint.semantic.dataflow.search import Place

@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Fix, Rule, Severity, selectors
+from torchlint.authoring import Fix, Rule, Severity, selectors
 from torchlint.knowledge.tables import names
 from torchlint_rules._versions.compatibility import Availability, Compatibility
 

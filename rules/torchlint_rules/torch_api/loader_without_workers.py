@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Rule, Severity, selectors
+from torchlint.authoring import Rule, Severity, selectors
 
 _LOADER = "torch.utils.data.DataLoader"
 _WORKERS_POSITION = 5

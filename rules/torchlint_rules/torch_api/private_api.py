@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Rule, Severity
+from torchlint.authoring import Rule, Severity
 from torchlint.knowledge.torch_api import Status
 from torchlint_rules.torch_api._migration_fixes import MigrationFixes
 from torchlint_rules.torch_api._table import table_words

@@ -2,7 +2,7 @@ from collections.abc import Sequence
 
 import libcst as cst
 
-from torchlint.api import CallSite, Fix, Rule, Severity, selectors
+from torchlint.authoring import CallSite, Fix, Rule, Severity, selectors
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.infer.nullness import Nullness
 from torchlint.semantic.infer.values import Confidence

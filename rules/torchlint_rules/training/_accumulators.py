@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge import flows
 from torchlint.semantic.dataflow.search import BUDGET, Place
 from torchlint.semantic.index.loops import Loop

@@ -16,7 +16,7 @@ from functools import cached_property
 
 import libcst as cst
 
-from torchlint.api import CallSite, SemanticModel
+from torchlint.authoring import CallSite, SemanticModel
 from torchlint.knowledge import training
 from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.search import Place

@@ -13,7 +13,7 @@ from enum import IntEnum, auto
 
 import libcst as cst
 
-from torchlint.api import CallSite, SemanticModel
+from torchlint.authoring import CallSite, SemanticModel
 from torchlint.knowledge import layers, training
 from torchlint.semantic.dataflow.search import BUDGET, Place, Search
 from torchlint.semantic.index.scopes import Binding, BindingKind

@@ -9,7 +9,7 @@ The copy is followed until it meets a backward pass or is the result of a `forwa
 
 import libcst as cst
 
-from torchlint.api import CallSite, SemanticModel
+from torchlint.authoring import CallSite, SemanticModel
 from torchlint.knowledge.training import CLASSIFICATION_LOSSES, is_optimizer
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.infer.values import Instance

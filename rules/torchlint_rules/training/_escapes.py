@@ -12,7 +12,7 @@ from collections.abc import Hashable, Iterable, Iterator
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge.training import BYSTANDERS, MODULE_METHODS
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import BindingKind

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.api import CallSite, SemanticModel
+from torchlint.authoring import CallSite, SemanticModel
 from torchlint.knowledge import layers, training
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.infer.values import Instance

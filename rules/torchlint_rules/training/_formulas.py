@@ -8,7 +8,7 @@ This is value flow with one more kind of step: from arithmetic, logic and roundi
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import BindingKind

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge.tables import names
 from torchlint.knowledge.training import PARAMETER_ITERATORS
 from torchlint.semantic.dataflow.search import Place

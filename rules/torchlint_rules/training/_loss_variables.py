@@ -10,7 +10,7 @@ from functools import cache
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Binding
 from torchlint_rules.training._actions import Action

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import libcst as cst
 
-from torchlint.api import CallSite, SemanticModel
+from torchlint.authoring import CallSite, SemanticModel
 from torchlint.knowledge import training
 from torchlint.knowledge.training import Activation
 from torchlint.semantic.dataflow.search import Place, Search

@@ -2,7 +2,7 @@
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.semantic.index.loops import Loop
 from torchlint_rules.training._formulas import is_remainder
 

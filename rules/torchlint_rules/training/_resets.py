@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge.tensors import OPERATIONS
 from torchlint.knowledge.training import RECORDERS
 from torchlint.semantic.dataflow.search import Place

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.api import CallSite, SemanticModel
+from torchlint.authoring import CallSite, SemanticModel
 from torchlint.knowledge.tables import names
 from torchlint.knowledge.training import DISTRIBUTED_SAMPLER, SAMPLER_WRAPPERS
 from torchlint.semantic.dataflow.search import Place

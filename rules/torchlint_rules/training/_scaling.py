@@ -7,7 +7,7 @@ scaler.step(optimizer)           # this
 
 import libcst as cst
 
-from torchlint.api import CallSite
+from torchlint.authoring import CallSite
 from torchlint.semantic.dataflow.search import Place
 from torchlint.syntax import nodes
 from torchlint_rules.training._actions import Act, Action, Actions

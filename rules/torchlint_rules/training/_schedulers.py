@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.api import CallSite
+from torchlint.authoring import CallSite
 from torchlint.knowledge import training
 from torchlint.semantic.dataflow.search import Place
 from torchlint_rules.training._actions import Action

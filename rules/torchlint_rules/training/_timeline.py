@@ -40,7 +40,7 @@ from typing import TypeVar
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge import tensors, training
 from torchlint.knowledge.tables import names
 from torchlint.semantic.index.scopes import Function

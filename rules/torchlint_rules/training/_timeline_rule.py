@@ -2,7 +2,7 @@
 
 import libcst as cst
 
-from torchlint.api import Fix, Rule, SemanticModel, Severity, selectors
+from torchlint.authoring import Fix, Rule, SemanticModel, Severity, selectors
 from torchlint_rules.training._events import Event
 from torchlint_rules.training._timeline import Timeline, Timelines
 

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from torchlint.api import CallSite, Severity
+from torchlint.authoring import CallSite, Severity
 from torchlint.knowledge import frameworks
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.infer.values import Instance

@@ -2,7 +2,7 @@ from functools import cached_property
 
 import libcst as cst
 
-from torchlint.api import Rule, Severity, selectors
+from torchlint.authoring import Rule, Severity, selectors
 from torchlint.knowledge import training
 from torchlint.semantic.dataflow.search import Place
 from torchlint.syntax import nodes

@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Fix
+from torchlint.authoring import Fix
 from torchlint.syntax import nodes
 from torchlint_rules.training._actions import Act, Action, Actions, limit_of
 from torchlint_rules.training._move_fixes import MoveEdits

@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Severity
+from torchlint.authoring import Severity
 from torchlint_rules.training._actions import Act, Action
 from torchlint_rules.training._autograd import Autograd
 from torchlint_rules.training._evaluations import Evaluation, effect_of_training_mode, possible_evaluations

@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import SemanticModel, Severity
+from torchlint.authoring import SemanticModel, Severity
 from torchlint.knowledge import effects
 from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.search import Place

@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Fix, Rule, SemanticModel, selectors
+from torchlint.authoring import Fix, Rule, SemanticModel, selectors
 from torchlint.knowledge import training
 from torchlint.syntax import nodes
 from torchlint_rules.training._iterators import LAZY, Iterators

@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Fix, Severity
+from torchlint.authoring import Fix, Severity
 from torchlint_rules.training._actions import Act, Action, Actions
 from torchlint_rules.training._move_fixes import MoveEdits
 from torchlint_rules.training._optimizers import Optimizers

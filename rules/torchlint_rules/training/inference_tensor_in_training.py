@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from torchlint.api import CallSite, SemanticModel
+from torchlint.authoring import CallSite, SemanticModel
 from torchlint.knowledge import layers, training
 from torchlint.knowledge.tables import names
 from torchlint.knowledge.tensors import OPERATIONS

@@ -2,7 +2,7 @@ from functools import cached_property
 
 import libcst as cst
 
-from torchlint.api import CallSite, Fix, Rule, Severity, selectors
+from torchlint.authoring import CallSite, Fix, Rule, Severity, selectors
 from torchlint.knowledge import training
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.infer.values import Primitive

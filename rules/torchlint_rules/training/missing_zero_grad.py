@@ -2,7 +2,7 @@ from itertools import takewhile
 
 import libcst as cst
 
-from torchlint.api import Fix, Severity
+from torchlint.authoring import Fix, Severity
 from torchlint.syntax import nodes
 from torchlint_rules.training._actions import Act, Action
 from torchlint_rules.training._events import Event

@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import CallSite
+from torchlint.authoring import CallSite
 from torchlint.knowledge import layers
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.infer.values import Instance

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from torchlint.api import Severity
+from torchlint.authoring import Severity
 from torchlint.semantic.dataflow.search import Place
 from torchlint.syntax import nodes
 from torchlint_rules.training._actions import Act

@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import CallSite, SemanticModel
+from torchlint.authoring import CallSite, SemanticModel
 from torchlint.semantic.resolve.names import IN_FILE
 from torchlint.syntax import nodes
 from torchlint_rules.training._events import Event

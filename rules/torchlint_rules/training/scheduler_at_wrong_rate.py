@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Severity
+from torchlint.authoring import Severity
 from torchlint.knowledge import training
 from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.search import Place

@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Severity
+from torchlint.authoring import Severity
 from torchlint_rules.training._actions import Act, Action
 from torchlint_rules.training._events import Event
 from torchlint_rules.training._timeline import Timeline

@@ -2,7 +2,7 @@ from functools import cached_property
 
 import libcst as cst
 
-from torchlint.api import CallSite, Edit, Fix, Rule, selectors
+from torchlint.authoring import CallSite, Edit, Fix, Rule, selectors
 from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.infer.values import Primitive

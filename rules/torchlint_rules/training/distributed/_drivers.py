@@ -2,7 +2,7 @@
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge import frameworks
 from torchlint.knowledge.frameworks import Framework
 from torchlint.semantic.dataflow.search import Place

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge import distributed
 from torchlint.knowledge.tables import names
 from torchlint.semantic.index.scopes import Binding, BindingKind

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge import distributed, training
 from torchlint.semantic.dataflow.search import Place
 from torchlint_rules.training._actions import Action

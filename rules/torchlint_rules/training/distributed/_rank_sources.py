@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge import distributed
 from torchlint.knowledge.distributed import Rank
 from torchlint.semantic.dataflow.search import Place

@@ -15,7 +15,7 @@ from typing import Any
 
 import libcst as cst
 
-from torchlint.api import SemanticModel
+from torchlint.authoring import SemanticModel
 from torchlint.knowledge import distributed
 from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.search import Place

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.api import CallSite, SemanticModel
+from torchlint.authoring import CallSite, SemanticModel
 from torchlint.knowledge import frameworks, layers
 from torchlint.knowledge.frameworks import Framework, Wrapper
 from torchlint.knowledge.tables import names

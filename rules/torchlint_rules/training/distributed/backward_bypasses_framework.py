@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Fix, Severity
+from torchlint.authoring import Fix, Severity
 from torchlint.knowledge.frameworks import Framework
 from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.search import Place

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.api import CallSite, Rule, SemanticModel, selectors
+from torchlint.authoring import CallSite, Rule, SemanticModel, selectors
 from torchlint.knowledge import distributed, frameworks
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Function

@@ -2,7 +2,7 @@ from functools import cached_property
 
 import libcst as cst
 
-from torchlint.api import CallSite, Severity
+from torchlint.authoring import CallSite, Severity
 from torchlint.knowledge import distributed, frameworks
 from torchlint.semantic.dataflow.search import Place
 from torchlint.syntax import nodes

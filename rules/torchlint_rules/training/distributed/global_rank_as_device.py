@@ -3,7 +3,7 @@ from itertools import islice
 
 import libcst as cst
 
-from torchlint.api import CallSite, Fix, Rule, SemanticModel, Severity, selectors
+from torchlint.authoring import CallSite, Fix, Rule, SemanticModel, Severity, selectors
 from torchlint.knowledge import distributed, tensors
 from torchlint.knowledge.distributed import Rank
 from torchlint.knowledge.tables import names

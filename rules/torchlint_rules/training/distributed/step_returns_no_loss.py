@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.api import Fix, Rule, selectors
+from torchlint.authoring import Fix, Rule, selectors
 from torchlint.knowledge import frameworks
 from torchlint.knowledge.frameworks import LIGHTNING
 from torchlint.semantic.dataflow.search import Place

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.api import CallSite
+from torchlint.authoring import CallSite
 from torchlint.knowledge import distributed
 from torchlint.knowledge.frameworks import Wrapper
 from torchlint.semantic.dataflow.search import Place

@@ -1,4 +1,4 @@
-"""What every rule needs. The built-in rules also import `semantic`, `edits`, `knowledge` and `syntax`."""
+"""What every built-in rule needs. They also import `semantic`, `edits`, `knowledge` and `syntax`."""
 
 from torchlint import selectors
 from torchlint.config.options import LintOptions
