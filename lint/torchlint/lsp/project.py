@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from stat import S_ISDIR
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from torchlint.source.mentions import Mention
 from torchlint.summaries import ModuleSummary
 from torchlint.workspace.declared_torch import may_declare
 from torchlint.workspace.project import DiskProject
@@ -36,12 +38,13 @@ def identity(path: str) -> str:
 
 
 def stamp(file: str, open_files: OpenFiles) -> Stamp:
-    """`file` is an identity."""
+    """`file` is an identity, or a folder with a separator at its end, of which any entry counts."""
     if file in open_files:
         return (open_files[file].revision,)
     try:
         status = Path(file).stat()
-        if S_ISDIR(status.st_mode):  # Not its times, which each file that is saved in it would change.
+        if S_ISDIR(status.st_mode) and not file.endswith(os.sep):
+            # Not its times, which each file that is saved in it would change.
             names = sorted(filter(may_declare, os.listdir(file)))  # noqa: PTH208
             return (zlib.crc32(os.fsencode("/".join(names))),)
     except (OSError, ValueError):
@@ -51,6 +54,10 @@ def stamp(file: str, open_files: OpenFiles) -> Stamp:
 
 def any_changed(stamps: Mapping[str, Stamp], open_files: OpenFiles) -> bool:
     return any(stamp(file, open_files) != old for file, old in stamps.items())
+
+
+_mentions: dict[tuple[str, Mention], tuple[Stamp, frozenset[str]]] = {}
+"""The project's index, which outlives a change to any one file."""
 
 
 class BufferedProject(DiskProject):
@@ -79,11 +86,28 @@ class EditorProject:
             if not any_changed(others, open_files):
                 self.lasting = previous
                 self.lasting.open_files = open_files
+        self._identity = cache(identity)
         self.dependencies: dict[str, Stamp] = {}
-        """The other files that imports have led to."""
+        """The other files and the folders that imports and searches have led to."""
 
     def find_module(self, importer: str, module: str) -> str | None:
         return self._fresh.find_module(importer, module)
+
+    def find_installed(self, importer: str, module: str) -> str | None:
+        for folder in self._fresh.modules.libraries(str(Path(importer).parent)):
+            self._depend_on(folder + os.sep)
+        return self._fresh.find_installed(importer, module)
+
+    def search(self, path: str, kind: Mention, name: str) -> list[str] | None:
+        files = self._fresh.roots.files_around(str(Path(path).parent))
+        for consulted in self._fresh.roots.consulted:
+            self._depend_on(consulted)
+        if files is None:
+            return None
+        return [file for file in files if self._identity(file) != self._file and name in self._mentions(file, kind)]
+
+    def extract(self, path: str, extractor: Callable[[SyntaxTree], Any]) -> Any:
+        return self._reader_of(path).extract(path, extractor)
 
     def summary(self, path: str) -> ModuleSummary | None:
         return self._reader_of(path).summary(path)
@@ -96,6 +120,17 @@ class EditorProject:
 
     def read(self, path: str) -> str | None:
         return self._fresh.read(path)
+
+    def _mentions(self, path: str, kind: Mention) -> frozenset[str]:
+        now = self._depend_on(self._identity(path))
+        if (path, kind) not in _mentions or _mentions[path, kind][0] != now:
+            _mentions[path, kind] = now, self._fresh.mentions(path, kind)
+        return _mentions[path, kind][1]
+
+    def _depend_on(self, file: str) -> Stamp:
+        if file not in self.dependencies:
+            self.dependencies[file] = stamp(file, self._fresh.open_files)
+        return self.dependencies[file]
 
     def _reader_of(self, path: str) -> DiskProject:
         if (file := identity(path)) == self._file:

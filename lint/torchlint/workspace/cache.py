@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import fields
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from torchlint.config.options import LintOptions
 from torchlint.engine.results import Diagnostic, Result
+from torchlint.source.mentions import Mention
 from torchlint.summaries import ClassSummary, ModuleSummary
 from torchlint.workspace.project import DiskProject
 from torchlint.workspace.store import Store, digest
@@ -31,16 +32,24 @@ class CachedProject(DiskProject):
         self._store = Store(folder)
         self._src = [str(root) for root in src]
         self._digests: dict[str, str] = {}
+        self._has_seen_a_change = False
+        self._project_digests: dict[tuple[str, ...] | None, str] = {}
 
     def stored_result(self, path: str, options: LintOptions, size_limit: int) -> Result | None:
         """The last result for a file, if neither it nor anything that it consulted has changed."""
         entry = self._store.get(self._slot(path, options, size_limit), self._digest_up_to(path, size_limit))
         if entry is None:
             return None
-        modules, files, diagnostics, has_gaps = entry
+        modules, installed, files, (project_digest, searches), diagnostics, has_gaps = entry
         if any(self.modules.find(folder, module) != found for folder, module, found in modules):
             return None
+        if any(self.modules.find_installed(folder, module) != found for folder, module, found in installed):
+            return None
         if any(self.digest_of(file) != seen for file, seen in files.items()):
+            return None
+        # While no file of the project changes, neither can an answer, and the index need not be built.
+        is_doubtful = searches and self._project_digest(path) != project_digest
+        if is_doubtful and any(self.search(path, Mention(kind), name) != found for kind, name, found in searches):
             return None
         return Result([Diagnostic.from_json(stored) for stored in diagnostics], has_gaps=has_gaps)
 
@@ -48,15 +57,27 @@ class CachedProject(DiskProject):
         self, path: str, options: LintOptions, size_limit: int, data: bytes, result: Result, consulted: Recorder
     ) -> None:
         files = {file: self.digest_of(file) for file in consulted.files}
-        if not result.faults and _CHANGING not in files.values():
+        project_digest = self._project_digest(path) if consulted.searches else ""
+        if not result.faults and _CHANGING not in (*files.values(), project_digest):
             modules = [(*lookup, found) for lookup, found in consulted.modules.items()]
-            entry = modules, files, result.diagnostics, result.has_gaps
+            installed = [(*lookup, found) for lookup, found in consulted.installed.items()]
+            searches = [(kind.value, name, found) for (_, kind, name), found in consulted.searches.items()]
+            entry = modules, installed, files, (project_digest, searches), result.diagnostics, result.has_gaps
             self._store.put(self._slot(path, options, size_limit), digest(data), entry)
 
     def digest_of(self, path: str) -> str:
         if path not in self._digests:
             self._read_bytes(path)
         return self._digests[path]
+
+    def _project_digest(self, path: str) -> str:
+        """Of the names and contents of all the files in the project around `path`."""
+        files = self.roots.files_around(os.path.dirname(path))
+        if files not in self._project_digests:
+            self._project_digests[files] = digest(
+                ascii(files and [(file, self.digest_of(file)) for file in files]).encode()
+            )
+        return _CHANGING if self._has_seen_a_change else self._project_digests[files]
 
     def _digest_up_to(self, path: str, size_limit: int) -> str:
         """A file that is linted may be larger than any that is read for an import."""
@@ -73,7 +94,7 @@ class CachedProject(DiskProject):
         data = super()._read_bytes(path)
         seen = _UNREADABLE if data is None else digest(data)
         if self._digests.setdefault(path, seen) != seen:
-            self._digests[path] = _CHANGING
+            self._digests[path], self._has_seen_a_change = _CHANGING, True
         return data
 
     def _summarise(self, path: str) -> ModuleSummary | None:
@@ -85,6 +106,14 @@ class CachedProject(DiskProject):
             self._store.put(f"summary {path}", self.digest_of(path), summary)
         return summary
 
+    def _extract(self, path: str, extractor: Callable[[SyntaxTree], Any]) -> Any:
+        slot = f"{extractor.__module__}.{extractor.__qualname__} {path}"
+        if (found := self._store.get(slot, self.digest_of(path))) is None:
+            found = super()._extract(path, extractor)
+            if found is not None and self.digest_of(path) != _CHANGING:
+                self._store.put(slot, self.digest_of(path), found)
+        return found
+
 
 class Recorder:
     """A project that notes what one file's analysis asks of it, look-ups that find nothing too."""
@@ -92,6 +121,8 @@ class Recorder:
     def __init__(self, project: DiskProject) -> None:
         self._project = project
         self.modules: dict[tuple[str, str], str | None] = {}
+        self.installed: dict[tuple[str, str], str | None] = {}
+        self.searches: dict[tuple[str, Mention, str], list[str] | None] = {}
         self.files: set[str] = set()
         self.has_gaps = False
         """Whether one of `files` could not be read or parsed."""
@@ -99,6 +130,19 @@ class Recorder:
     def find_module(self, importer: str, module: str) -> str | None:
         found = self.modules[os.path.dirname(importer), module] = self._project.find_module(importer, module)
         return found
+
+    def find_installed(self, importer: str, module: str) -> str | None:
+        found = self.installed[os.path.dirname(importer), module] = self._project.find_installed(importer, module)
+        return found
+
+    def search(self, path: str, kind: Mention, name: str) -> list[str] | None:
+        if (path, kind, name) not in self.searches:
+            self.searches[path, kind, name] = self._project.search(path, kind, name)
+        return self.searches[path, kind, name]
+
+    def extract(self, path: str, extractor: Callable[[SyntaxTree], Any]) -> Any:
+        self.files.add(path)
+        return self._project.extract(path, extractor)
 
     def summary(self, path: str) -> ModuleSummary | None:
         self.files.add(path)

@@ -8,7 +8,7 @@ from torchlint.workspace.gitignore import GitIgnores
 from torchlint.workspace.settings_lookup import SettingsLookup
 
 _SUFFIXES = (".py", ".pyi", ".ipynb")
-_ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta")
+ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta")
 
 
 def find_files(paths: Iterable[str], lookup: SettingsLookup, *, force_exclude: bool = False) -> list[str]:
@@ -42,7 +42,7 @@ def is_excluded(path: str, lookup: SettingsLookup) -> bool:
     top = lookup.for_folder(cwd).root if cwd in lineage else lookup.for_file(path).root
     below_top = lineage[lineage.index(top) + 1 :] if top in lineage else [path]
     return any(
-        lookup.for_file(step).excludes(step) or any(os.path.exists(Path(step, name)) for name in _ENVIRONMENT_MARKERS)
+        lookup.for_file(step).excludes(step) or any(os.path.exists(Path(step, name)) for name in ENVIRONMENT_MARKERS)
         for step in below_top
     )
 
@@ -58,7 +58,7 @@ def _walk(root: str, lookup: SettingsLookup) -> Iterator[tuple[str, bool]]:
             yield folder, False
             continue
         names = [entry.name for entry in entries]
-        if folder != root and any(marker in names for marker in _ENVIRONMENT_MARKERS):
+        if folder != root and any(marker in names for marker in ENVIRONMENT_MARKERS):
             continue
         settings = lookup.for_folder(folder)
         ignores = ignores.inside(folder, names) if settings.respect_gitignore else GitIgnores()

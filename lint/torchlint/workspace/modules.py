@@ -3,10 +3,13 @@
 import os
 import sys
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
+from torchlint.workspace.environment import library_folders
+
 _INIT = "__init__.py"
-_PROJECT_MARKERS = frozenset({"pyproject.toml", "setup.py", "setup.cfg", "torchlint.toml", ".git"})
+PROJECT_MARKERS = frozenset({"pyproject.toml", "setup.py", "setup.cfg", "torchlint.toml", ".git"})
 
 
 class ModuleFinder:
@@ -18,6 +21,7 @@ class ModuleFinder:
         self._roots: dict[str, tuple[str, ...]] = {}
         self._guessed_roots: dict[str, tuple[str, ...]] = {}
         self._found: dict[tuple[tuple[str, ...], str], str | None] = {}
+        self.libraries = cache(library_folders)
 
     def find(self, folder: str, module: str) -> str | None:
         """What a file in `folder` gets for `module`. For a namespace package, the `__init__.py` that it lacks."""
@@ -34,6 +38,10 @@ class ModuleFinder:
         if key not in self._found:
             self._found[key] = self._search(*key, is_relative=bool(level))
         return self._found[key]
+
+    def find_installed(self, folder: str, module: str) -> str | None:
+        """The same among the libraries that are installed for the project around `folder`."""
+        return self._search(self.libraries(folder), module, is_relative=False)
 
     def _search(self, roots: Sequence[str], name: str, *, is_relative: bool) -> str | None:
         *packages, last = name.split(".")
@@ -59,7 +67,7 @@ class ModuleFinder:
             while (parent := os.path.dirname(current)) != current:
                 if _INIT in self._listing(current) and _INIT not in self._listing(parent):
                     roots.append(parent)
-                if not _PROJECT_MARKERS.isdisjoint(self._listing(current)):
+                if not PROJECT_MARKERS.isdisjoint(self._listing(current)):
                     roots += (current, os.path.join(current, "src"))
                     break
                 current = parent

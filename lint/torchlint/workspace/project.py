@@ -1,17 +1,20 @@
-"""Reads the files that a file imports. Users' code is never run."""
+"""Reads the files that a file imports, and searches the rest of its project. Users' code is never run."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
 from torchlint.source.documents import Unreadable
 from torchlint.source.encodings import ScriptFile
+from torchlint.source.mentions import Mention, mentions_in
+from torchlint.source.notebooks import NotebookFile
 from torchlint.source.text import SourceError
 from torchlint.summaries import ModuleSummary
 from torchlint.workspace.modules import ModuleFinder
+from torchlint.workspace.roots import ProjectRoots
 
 if TYPE_CHECKING:
     from torchlint.syntax.tree import SyntaxTree
@@ -26,12 +29,33 @@ class DiskProject:
 
     def __init__(self, src: Sequence[Path] = ()) -> None:
         self.modules = ModuleFinder(src)
+        self.roots = ProjectRoots(src)
+        self._mentions: dict[Mention, dict[str, frozenset[str]]] = {kind: {} for kind in Mention}
+        self._extracts: dict[tuple[str, object], Any] = {}
         self._summaries: dict[str, ModuleSummary | None] = {}
         self._trees: dict[str, SyntaxTree] = {}  # The least recently used first.
         self._kept_nodes = 0
 
     def find_module(self, importer: str, module: str) -> str | None:
         return self.modules.find(os.path.dirname(importer), module)
+
+    def find_installed(self, importer: str, module: str) -> str | None:
+        return self.modules.find_installed(os.path.dirname(importer), module)
+
+    def search(self, path: str, kind: Mention, name: str) -> list[str] | None:
+        files = self.roots.files_around(os.path.dirname(path))
+        return None if files is None else [file for file in files if file != path and name in self.mentions(file, kind)]
+
+    def mentions(self, path: str, kind: Mention) -> frozenset[str]:
+        known = self._mentions[kind]
+        if path not in known:
+            known[path] = mentions_in(self._code(path), kind)
+        return known[path]
+
+    def extract(self, path: str, extractor: Callable[[SyntaxTree], Any]) -> Any:
+        if (path, extractor) not in self._extracts:
+            self._extracts[path, extractor] = self._extract(path, extractor)
+        return self._extracts[path, extractor]
 
     def summary(self, path: str) -> ModuleSummary | None:
         if path not in self._summaries:
@@ -69,6 +93,16 @@ class DiskProject:
         except Unreadable:
             return None
 
+    def _code(self, path: str) -> str:
+        """Of a script or a notebook. Empty if there is none that could run."""
+        if not path.endswith(".ipynb"):
+            return self.read(path) or ""
+        try:
+            cells = NotebookFile(self._read_bytes(path) or b"").document.cells
+        except Unreadable:
+            return ""
+        return "\n".join(cell.text for cell in cells.values())
+
     def _read_bytes(self, path: str) -> bytes | None:
         try:
             if not os.path.isfile(path) or os.path.getsize(path) > _LARGEST_FILE:
@@ -81,8 +115,11 @@ class DiskProject:
     def _summarise(self, path: str) -> ModuleSummary | None:
         from torchlint.semantic.resolve.exports import summarise
 
+        return cast("ModuleSummary | None", DiskProject._extract(self, path, summarise))
+
+    def _extract(self, path: str, extractor: Callable[[SyntaxTree], Any]) -> Any:
         tree = self.tree(path)
         try:
-            return summarise(tree) if tree else None
+            return tree.derived(extractor) if tree else None
         except (SourceError, RecursionError):
             return None

@@ -18,7 +18,7 @@ from torchlint.semantic.index.file_index import FileIndex
 from torchlint.semantic.index.scopes import Binding, BindingKind
 from torchlint.semantic.resolve.classes import Class, Classes
 from torchlint.semantic.resolve.names import IN_FILE, Names, References
-from torchlint.semantic.resolve.project import Project
+from torchlint.semantic.resolve.project import Project, WithLibraries
 from torchlint.source.text import Span
 from torchlint.syntax import nodes
 from torchlint.syntax.call_site import CallSite
@@ -109,6 +109,14 @@ class ResolvedFile:
         if all(len(bindings) == 1 for bindings in self.scopes.around(program_point).bindings.values()):
             return self
         return type(self)(self.tree, self.path, self.options, self.project, self.cells, program_point)
+
+    @cached_property
+    def with_libraries(self) -> Self:
+        """This file as it would be if the installed libraries, torch apart, were a part of the project.
+
+        It has the same nodes, but names and classes of its own. It is slow: ask it only to confirm a candidate.
+        """
+        return type(self)(self.tree, self.path, self.options, WithLibraries(self.project, self.path), self.cells)
 
     def call_to(self, node: cst.CSTNode | None, names: Collection[str] | str) -> CallSite | None:
         """`node` as a call, if it calls one of these qualified names."""

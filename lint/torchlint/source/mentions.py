@@ -1,0 +1,40 @@
+"""The names that a text may mention, and how, found without parsing it. They are the keys of the project's index.
+
+Comments and strings count as code, so there may be too many names. That only costs a look at the file, or a finding.
+"""
+
+import re
+from enum import Enum
+
+
+class Mention(Enum):
+    BASE = "base"
+    """In the header of a class, or renamed by an import or a top-level assignment."""
+    CAPITALISED = "capitalised"
+    """Anywhere, for a name that starts as a class's does."""
+    ATTRIBUTE = "attribute"
+    """`anything.name`, but for `self.name`."""
+    STORE = "store"
+    """The same as the target of an assignment."""
+    STRING = "string"
+    """As a whole string, or as a part of a dotted one such as the key of a checkpoint."""
+
+
+_NOT_OF_SELF = r"\.(?<!\bself\.)"
+_PATTERNS = {
+    Mention.BASE: (
+        r"class[ \t]+\w+[ \t]*(?:\[[^\n]*?\][ \t]*)?\(([^:]{0,2000})",
+        r"import[ \t]*(?=[^#\n]* as |\([^)]{0,20000} as )(\([^)]*|[^\n]*)",
+        r"\n\w+ *= *([\w.]+)[ \t\r]*(?=[#\n])",
+    ),
+    Mention.CAPITALISED: (r"([A-Z]\w*)",),
+    Mention.ATTRIBUTE: (_NOT_OF_SELF + r"(\w+)",),
+    Mention.STORE: (_NOT_OF_SELF + r"(\w+)(?=(?: *:[^=\n]{1,200}|[,)\]][\w.,*()\[\] ]{0,200} |(?:,[\w.]+)* *)=[^=])",),
+    Mention.STRING: (r"""["']([\w.{}%*]+)(?=["'])""",),
+}
+_WORD = re.compile(r"\w+")
+
+
+def mentions_in(text: str, kind: Mention) -> frozenset[str]:
+    found = {piece for pattern in _PATTERNS[kind] for piece in re.findall(pattern, text)}
+    return frozenset(_WORD.findall(" ".join(found)))
