@@ -1,5 +1,6 @@
 """Installs torchlint as users do, outside the checkout. These tests need a package index."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.command import BUG, FIXED, REPOSITORY, notebook, read, write
+from tests.plugins.samples import NET, PLUGIN
 
 pytestmark = pytest.mark.usefixtures("scratch")
 
@@ -61,3 +63,19 @@ def test_the_pre_commit_hooks(clone, scratch, tmp_path_factory):
     assert "  n.ipynb:cell 1:1:8" in reporting
     assert "(2 fixed, 0 remaining)" in fixing
     assert (read("-d.py"), read("n.ipynb"), read("old/a.py")) == (FIXED, notebook(FIXED), BUG)
+
+
+def test_plugins_in_pre_commit(clone, scratch, tmp_path_factory):
+    """The example is installed from its repository, and the other is named by its path."""
+    package = shutil.copytree(REPOSITORY / "examples/plugin", tmp_path_factory.mktemp("plugin") / "acme-rules")
+    commit_all(package)
+    hook = {"id": "torchlint", "args": ["--plugin", "rules"], "additional_dependencies": [f"git+{package.as_uri()}"]}
+    repository = {"repo": str(clone), "rev": run("git", "rev-parse", "HEAD", cwd=clone).strip(), "hooks": [hook]}
+    download = "import gdown, torch\nstate = torch.load(gdown.download(input()))\n"
+    write({"net.py": NET, "load.py": download, "rules/printing.py": PLUGIN})
+    write({".pre-commit-config.yaml": json.dumps({"repos": [repository]})})
+    commit_all(scratch)
+    environment = os.environ | {"PRE_COMMIT_HOME": str(tmp_path_factory.mktemp("home")), "PYTHONPATH": ""}
+    output = run(sys.executable, "-m", "pre_commit", "run", "--all-files", status=1, env=environment)
+    assert "ACME001 warning" in output
+    assert "ACME101 error" in output

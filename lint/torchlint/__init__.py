@@ -1,3 +1,3 @@
-"""A linter for PyTorch model code. These modules are internal: the command line is the public interface."""
+"""A linter for PyTorch model code. Of these modules only `api` and `testing` are public."""
 
 __version__ = "0.1.0"

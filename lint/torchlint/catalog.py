@@ -1,10 +1,13 @@
 """The rules as plain records. All but the engine learn about rules here, so that they need not import them."""
 
-from functools import cache
+from collections.abc import Iterable
+from functools import cache, lru_cache
 from pathlib import Path
 
-from torchlint import registry
+from torchlint import plugins, registry
 from torchlint.config.selection import NOT_ANALYSED, STALE_ENTRY, UNUSED_SUPPRESSION, Catalog, RuleInfo
+
+OUR_FAULT = "This is a fault in torchlint; please report it"
 
 _NOT_ANALYSED_PAGE = """A file, or a notebook cell, that torchlint could not analyse.
 
@@ -36,7 +39,7 @@ _UNUSED_SUPPRESSION_PAGE = """A suppression comment that suppresses nothing.
 
 Reports each rule in a `# torchlint: ignore[...]`, `# torchlint: file-ignore[...]` or `# noqa: TL...` comment that is
 on and finds nothing there, each rule that does not exist, and `# torchlint:` comments that it cannot read. It leaves
-alone a bare `# noqa`, other tools' codes, and rules that are off in this run.
+alone a bare `# noqa`, other tools' codes, those of plugins that aren't loaded, and rules that are off in this run.
 
 ## Why it matters
 
@@ -81,13 +84,35 @@ Once `data.py` says `label == 'neg'`, remove the entry with `torchlint --prune-b
 """
 
 
-@cache
 def catalog() -> Catalog:
-    return Catalog(describe_rules())
+    """With the plugins' rules. Raises `RegistryError` and `PluginError`."""
+    return _catalog_with(plugins.loaded())
 
 
+def catalog_without_plugins() -> Catalog:
+    return Catalog(describe_rules(), is_partial=True)
+
+
+def blame(codes: Iterable[str]) -> str:
+    """A sentence on whose fault it is that one of these rules has failed."""
+    names = sorted({catalog().rules[code].plugin for code in codes} - {""})
+    return f"This is a fault in the plugin {' or '.join(names)}" if names else OUR_FAULT
+
+
+@lru_cache(maxsize=1)
+def _catalog_with(loaded: plugins.Loaded) -> Catalog:
+    by_name = {rule.name: rule for rule in describe_rules()}
+    for rule in loaded.checked().described:
+        if (other := by_name.setdefault(rule.name, rule)) is not rule or rule.name == "all":
+            owner = "every rule" if other is rule else other.code
+            cause = f"{rule.code} is named `{rule.name}`, which already means {owner}: rename its class"
+            raise plugins.PluginError(rule.plugin, cause)
+    return Catalog([*describe_rules(), *loaded.described])
+
+
+@cache
 def describe_rules() -> list[RuleInfo]:
-    """Every rule, in order. Raises `RegistryError`."""
+    """Every built-in rule, in order. Raises `RegistryError`."""
     found = filter(None, (_read_rule(file) for file in registry.source_files() if not file.name.startswith("_")))
     return [
         _info(NOT_ANALYSED, "not-analysed", _NOT_ANALYSED_PAGE, "error", False),

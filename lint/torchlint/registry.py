@@ -5,9 +5,11 @@ import importlib
 import importlib.util
 import re
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
+
+from torchlint import plugins
 
 if TYPE_CHECKING:
     from torchlint.rule import Rule
@@ -76,9 +78,18 @@ def _declared_by(node: ast.ClassDef) -> Declaration | None:
     )
 
 
-@cache
 def rules() -> dict[str, type["Rule"]]:
-    """All rules by code, in order. Raises `RegistryError`."""
+    """All rules by code, in order, with the plugins' last. Raises `RegistryError` and `PluginError`."""
+    return _rules_with(plugins.loaded())
+
+
+@lru_cache(maxsize=1)
+def _rules_with(loaded: plugins.Loaded) -> dict[str, type["Rule"]]:
+    return {**_built_in(), **loaded.checked().rules}
+
+
+@cache
+def _built_in() -> dict[str, type["Rule"]]:
     found = load(_PACKAGE)
     if not found:
         raise RegistryError(f"there are no rules in {_PACKAGE}")

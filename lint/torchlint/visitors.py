@@ -7,6 +7,7 @@ from functools import cache
 import libcst as cst
 
 from torchlint.rule import Rule
+from torchlint.selectors import NodeType
 from torchlint.syntax.children import LAYOUT_TYPES
 
 _HOOKS = ("on_visit", "on_leave", "on_visit_attribute", "on_leave_attribute")
@@ -24,6 +25,11 @@ class UnsupportedRule(Exception):
 @cache
 def visited_types(rule: type[Rule]) -> frozenset[type[cst.CSTNode]]:
     """The types that it has a `visit_` or `leave_` method for. Raises `UnsupportedRule`."""
+    return frozenset(visitor_methods(rule, rule.starts_from.node_types).values())
+
+
+def visitor_methods(rule: type[cst.CSTVisitor], selected: tuple[NodeType, ...]) -> dict[str, NodeType]:
+    """The type that each of its `visit_` and `leave_` methods is for. Raises `UnsupportedRule`."""
     inherited = cst.CSTVisitor.__mro__
     members = {name: getattr(rule, name) for base in rule.__mro__ if base not in inherited for name in vars(base)}
     for name, member in members.items():
@@ -32,14 +38,14 @@ def visited_types(rule: type[Rule]) -> frozenset[type[cst.CSTNode]]:
         if any(hasattr(member, mark) for mark in _MATCHER_MARKS):
             raise UnsupportedRule(f"`{name}` has a matcher decorator: call `libcst.matchers.matches` in it instead")
     if rule.METADATA_DEPENDENCIES:
-        raise UnsupportedRule("`METADATA_DEPENDENCIES` are not resolved: ask `self.tree` and `self.model`")
-    found = frozenset(_visited_type(rule, name) for name in members if name.startswith(("visit_", "leave_")))
+        raise UnsupportedRule("`METADATA_DEPENDENCIES` are not resolved: ask `self.model`")
+    found = {name: _visited_type(name, selected) for name in members if name.startswith(("visit_", "leave_"))}
     if not found:
         raise UnsupportedRule("it has no `visit_` or `leave_` method")
     return found
 
 
-def _visited_type(rule: type[Rule], method: str) -> type[cst.CSTNode]:
+def _visited_type(method: str, selected: tuple[NodeType, ...]) -> NodeType:
     prefix, _, name = method.partition("_")
     node_type = _NODE_TYPES.get(name)
     if node_type is None and (owner := name.partition("_")[0]) in _NODE_TYPES:
@@ -50,8 +56,8 @@ def _visited_type(rule: type[Rule], method: str) -> type[cst.CSTNode]:
     elif inspect.isabstract(node_type):
         problem = f"`{name}` is abstract, so visit its subclasses"
     elif node_type in LAYOUT_TYPES:
-        problem = "whitespace, comments and punctuation are not visited, so read them from `self.tree.source`"
-    elif not issubclass(node_type, rule.starts_from.node_types):
+        problem = "whitespace, comments and punctuation are not visited, so read them from the text"
+    elif not issubclass(node_type, selected):
         problem = f"`starts_from` selects no `{name}`"
     else:
         return node_type

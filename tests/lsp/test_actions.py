@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from lsprotocol import types
 
@@ -126,3 +128,15 @@ async def test_hover_explains_the_rules_in_a_suppression(any_editor, project):
     assert "- **TL202** A tensor" in (await any_editor.hover(uri, "TL20,")).contents.value
     for word in ("s = ", "TL201", "TL999", "why", "E501"):
         assert await any_editor.hover(uri, word) is None
+
+
+async def test_hover_explains_the_findings_under_the_cursor(editor, project):
+    uri = editor.open(project / "a.py", MODEL.replace("ones(3)", "ones(3 + (input() is '😀'))"))
+    await editor.shown(uri)
+    hover = await editor.hover(uri, "ones")
+    assert hover.contents.value.startswith("# missing-device (TL202)")
+    assert "## Why it matters" in hover.contents.value
+    nested = await editor.hover(uri, "input")
+    assert re.findall(r"^# .* \((TL\d+)\)$", nested.contents.value, re.MULTILINE) == ["TL401", "TL202"]
+    assert editor.text_at(uri, nested.range) == "input() is '😀'"
+    assert await editor.hover(uri, "forward") is None

@@ -61,10 +61,11 @@ def _explain(error: Exception) -> None:
 
     from torchlint.cli import console
     from torchlint.config.keys import SettingsError
+    from torchlint.plugins import PluginError
     from torchlint.registry import RegistryError
     from torchlint.workspace.writing import WriteError
 
-    if isinstance(error, SettingsError | RegistryError | WriteError | OSError):
+    if isinstance(error, SettingsError | PluginError | RegistryError | WriteError | OSError):
         console.error(str(error))
     else:
         traceback.print_exception(error)

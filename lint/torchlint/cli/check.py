@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from torchlint.cli.plugin_option import plugin_option
 from torchlint.cli.run import STDIN, Request, Run
 from torchlint.config.settings import SEVERITIES
 from torchlint.reporters.formats import FOR_PEOPLE, FORMATS
@@ -47,6 +48,7 @@ class _Check(click.Command):
 @click.option("--select", metavar="RULES", multiple=True, help="Run only these: codes, prefixes, names or ALL.")
 @click.option("--extend-select", metavar="RULES", multiple=True, help="Run these too.")
 @click.option("--ignore", metavar="RULES", multiple=True, help="Don't run these.")
+@plugin_option
 @click.option("--target-torch", metavar="VERSION", help="The oldest torch that the code must run on.")
 @click.option("--fix", is_flag=True, help="Apply the safe fixes, and report what is left.")
 @click.option("--unsafe-fixes/--no-unsafe-fixes", default=None, help="Include fixes that may change results.")

@@ -21,8 +21,8 @@ def clean(config: Path | None) -> None:
 
     That of the working directory's project, and those of the projects below it.
     """
-    lookup, here = SettingsLookup(config=config), absolute(os.curdir)
-    projects = [lookup.for_folder(here), SettingsLookup(isolated=True).for_folder(here)]
+    lookup, here = SettingsLookup(config=config, runs_rules=False), absolute(os.curdir)
+    projects = [lookup.for_folder(here), SettingsLookup(isolated=True, runs_rules=False).for_folder(here)]
     projects += map(lookup.for_file, find_files([here], lookup))
     for folder in dict.fromkeys(settings.cache_folder for settings in projects):
         if Store(folder).remove():

@@ -40,7 +40,7 @@ def _parse_timeout(_context: click.Context, _parameter: click.Parameter, seconds
 def _default_checks(text: str) -> set[Check]:
     target = Target.parse(text)
     folder = Path(target.source).parent if target.is_file else Path()
-    settings = SettingsLookup().for_folder(str(folder.resolve()))
+    settings = SettingsLookup(runs_rules=False).for_folder(str(folder.resolve()))
     return {*DEFAULT_CHECKS, *(Check(capture.value) for capture in settings.capture_targets)}
 
 

@@ -217,7 +217,7 @@ class Run:
 
     def _file_report(self, task: Task, result: Result) -> FileReport:
         for fault in result.faults:
-            self._fail(f"{relative(task.path)}: {fault}. This is a fault in torchlint; please report it")
+            self._fail(f"{relative(task.path)}: {fault}")
         return FileReport(task.path, new_findings(result.diagnostics, task.baseline), task.unsafe_fixes)
 
     def _save(self, path: str, old: bytes, new: bytes) -> bool:

@@ -5,10 +5,13 @@ import sys
 
 import click
 
+from torchlint.cli.plugin_option import plugin_option
+
 
 @click.command()
 @click.option("--stdio", is_flag=True, expose_value=False, help="Changes nothing: there is no other transport.")
 @click.option("--clientProcessId", hidden=True, expose_value=False)  # The editor's end shows as the end of the input.
+@plugin_option
 @click.pass_context
 def server(ctx: click.Context) -> None:
     """Run the language server, for an editor.

@@ -1,6 +1,8 @@
 """Which rules a code, a prefix or a name stands for."""
 
+import re
 from collections.abc import Iterable, Sequence
+from string import ascii_uppercase
 from typing import NamedTuple
 
 NOT_ANALYSED = "TL001"
@@ -12,6 +14,9 @@ REMOVED_OR_DEPRECATED = frozenset({"TL701", "TL702"})
 
 _ALIASES_WITHOUT_RULE = ("TOR203", "TOR3", "TOR901")
 _EXACT = 100
+_OUR_LETTERS = ("TL", "TOR")
+_CODE = re.compile(r"[A-Z][A-Z0-9]*[0-9]")
+_PLUGIN_HINT = "If it is a plugin's, install that beside torchlint or pass `--plugin`"
 
 
 class RuleInfo(NamedTuple):
@@ -25,6 +30,8 @@ class RuleInfo(NamedTuple):
     severity: str
     opt_in: bool
     aliases: Sequence[str]
+    plugin: str = ""
+    """The name of the plugin that it comes from, if it does."""
 
 
 class Selector(NamedTuple):
@@ -51,10 +58,14 @@ class Selection(NamedTuple):
 
 
 class Catalog:
-    def __init__(self, rules: Iterable[RuleInfo]) -> None:
+    """One that `is_partial` lacks the plugins' rules, so it passes over the words that may name them."""
+
+    def __init__(self, rules: Iterable[RuleInfo], *, is_partial: bool = False) -> None:
+        self._is_partial = is_partial
         self.rules = {rule.code: rule for rule in rules}
         self.default_codes = frozenset(code for code, rule in self.rules.items() if not rule.opt_in)
         self._names = {rule.name: code for code, rule in self.rules.items()}
+        self._known_letters = {*_OUR_LETTERS, *map(_letters, self.rules)}
 
     def selector(self, word: str) -> Selector | None:
         """`ALL`, a name, or the start of a code or of an alias, in any case."""
@@ -63,27 +74,51 @@ class Catalog:
         prefix = word.upper()
         if prefix == "ALL":
             return Selector(0, frozenset(self.rules))
-        digits = len(prefix) - len(prefix.rstrip("0123456789"))
-        if prefix[: len(prefix) - digits] not in ("TL", "TOR"):
+        if (letters := _letters(prefix)) not in self._known_letters:
             return None
         codes = frozenset(
-            code for code, rule in self.rules.items() if any(own.startswith(prefix) for own in (code, *rule.aliases))
+            code
+            for code, rule in self.rules.items()
+            if any(own.startswith(prefix) and _letters(own) == letters for own in (code, *rule.aliases))
         )
         if codes or any(alias.startswith(prefix) for alias in _ALIASES_WITHOUT_RULE):
-            return Selector(_EXACT if prefix in self.rules else 1 + digits, codes)
+            return Selector(_EXACT if prefix in self.rules else 1 + len(prefix) - len(letters), codes)
         return None
 
     def selectors(self, words: Iterable[str]) -> list[Selector]:
         """Each of `words` may be several, separated by commas or spaces. Raises `ValueError`."""
         found = []
         for word in " ".join(words).replace(",", " ").split():
-            if (selector := self.selector(word)) is None:
+            if selector := self.selector(word):
+                found.append(selector)
+            elif not self._is_partial or self.has_letters_of(word):
                 raise ValueError(self.unknown(word))
-            found.append(selector)
         return found
 
+    def has_letters_of(self, word: str) -> bool:
+        """Whether a code starts as some of these rules' do, and so is no other tool's."""
+        return _letters(word.upper()) in self._known_letters
+
+    def may_lack(self, word: str) -> bool:
+        """Whether `word` reads as the code of a plugin that is not loaded, and not as a misspelling."""
+        code = word.upper()
+        return (
+            is_plugin_code(code) and not self.has_letters_of(code) and not closest_match(code, self.rules, cutoff=0.8)
+        )
+
     def unknown(self, word: str) -> str:
-        return f"unknown rule `{word}`{closest_match(word, [*self.rules, *self._names, 'ALL'])}"
+        message = f"unknown rule `{word}`"
+        guess = "" if self.may_lack(word) else closest_match(word, [*self.rules, *self._names, "ALL"])
+        return message + guess if self.has_letters_of(word) else f"{message}{guess or '.'} {_PLUGIN_HINT}"
+
+
+def is_plugin_code(code: str) -> bool:
+    return bool(_CODE.fullmatch(code)) and not code.startswith(_OUR_LETTERS)
+
+
+def _letters(code: str) -> str:
+    """`ACME` for `ACME001`."""
+    return code[: len(code) - len(code.lstrip(ascii_uppercase))]
 
 
 def interchangeable(code: str) -> frozenset[str]:
@@ -91,10 +126,10 @@ def interchangeable(code: str) -> frozenset[str]:
     return REMOVED_OR_DEPRECATED if code in REMOVED_OR_DEPRECATED else frozenset({code})
 
 
-def closest_match(word: str, known: Iterable[str]) -> str:
+def closest_match(word: str, known: Iterable[str], cutoff: float = 0.5) -> str:
     """The end of a message about a word that is not among `known`."""
     import difflib
 
     by_lower_case = {candidate.lower(): candidate for candidate in known}
-    matches = difflib.get_close_matches(word.lower(), by_lower_case, n=1, cutoff=0.5)
+    matches = difflib.get_close_matches(word.lower(), by_lower_case, n=1, cutoff=cutoff)
     return f"; did you mean `{by_lower_case[matches[0]]}`?" if matches else ""

@@ -14,6 +14,7 @@ from torchlint.findings import Edit
 from torchlint.knowledge.aliases import canonical
 from torchlint.semantic.index.scopes import IMPORTS, Binding, Scope
 from torchlint.semantic.model import SemanticModel
+from torchlint.semantic.resolve.names import IN_FILE
 from torchlint.syntax import nodes
 
 
@@ -137,10 +138,12 @@ class ImportEdits:
         while scope:
             for name in self._imported_names(scope):
                 reaching = self._model.variables.reaching(name, place)
-                target = self._model.names.qualified_text(name, place)
+                target = self._model.names.qualified_text(name, place) or ""
                 for binding in reaching.bindings if target else ():
                     if binding.reference and binding.scope is scope and not self._is_for_typing(binding):
-                        yield binding, canonical(target or ""), reaching.complete
+                        # The project's own things have no dotted name but the one that they are imported by.
+                        path = binding.reference.replace(":", ".").rstrip(".") if IN_FILE in target else target
+                        yield binding, canonical(path), reaching.complete
             scope = scope.parent
 
     def _imported_names(self, scope: Scope) -> list[str]:

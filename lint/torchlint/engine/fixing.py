@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from torchlint.catalog import blame
 from torchlint.config.options import LintOptions
 from torchlint.engine.linting import lint
 from torchlint.engine.results import Diagnostic, Result
@@ -58,16 +59,17 @@ def _fix(original: Document, check: Callable[[Document], Result], unsafe: bool, 
             culprits = [one for one in chosen if _applied(document, [one]) is None]
             for culprit in culprits:
                 broken.add(_key(culprit))
-                row = culprit.place.start.row
-                faults[f"the fix for {culprit.code} at line {row} would break the code, and was not applied"] = None
+                which = f"the fix for {culprit.code} at line {culprit.place.start.row}"
+                faults[f"{which} would break the code, and was not applied. {blame([culprit.code])}"] = None
             # Fixes that break the code only together may still work one after the other.
             if culprits or (edited := _applied(document, chosen := chosen[:1])) is None:
                 continue
         document, result = edited, check(edited)
         fixed += [one.code for one in chosen]
         faults.update(dict.fromkeys(result.faults))
-    codes = ", ".join(sorted({one.code for one in chosen}))
-    return Fixed(original, [], before, before._replace(faults=[*faults, f"the fixes for {codes} never come to an end"]))
+    codes = sorted({diagnostic.code for diagnostic in chosen})
+    endless = f"the fixes for {', '.join(codes)} never come to an end. {blame(codes)}"
+    return Fixed(original, [], before, before._replace(faults=[*faults, endless]))
 
 
 def _key(diagnostic: Diagnostic) -> tuple[str, str, str]:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from torchlint.catalog import catalog
+from torchlint.catalog import blame, catalog
 from torchlint.config.options import LintOptions
-from torchlint.config.selection import NOT_ANALYSED, UNUSED_SUPPRESSION
+from torchlint.config.selection import NOT_ANALYSED, UNUSED_SUPPRESSION, is_plugin_code
 from torchlint.engine.dispatch import RuleCrash, run_rules
 from torchlint.engine.namespaces import findings_in
 from torchlint.engine.resolving import Resolver, excerpt
@@ -14,6 +14,7 @@ from torchlint.engine.stack import on_deep_stack
 from torchlint.engine.suppression import Suppressions
 from torchlint.engine.unused_suppressions import unused_suppressions
 from torchlint.findings import Finding
+from torchlint.plugins import PluginCrash
 from torchlint.semantic.resolve.project import Project
 from torchlint.source.documents import Cell, Document, Program
 from torchlint.source.outline import Outline
@@ -51,7 +52,8 @@ def _analyse(
     document: Document, program: Program, path: str, options: LintOptions, project: Project, *, is_whole: bool
 ) -> tuple[list[Diagnostic], list[str]]:
     if path.endswith(".pyi"):
-        options = replace(options, codes=frozenset(code for code in options.codes if code.startswith(_FOR_STUBS)))
+        codes = frozenset(code for code in options.codes if code.startswith(_FOR_STUBS) or is_plugin_code(code))
+        options = replace(options, codes=codes)
     trees: dict[str, SyntaxTree] = {}
 
     def run(code: str, cells: Sequence[Span]) -> list[Finding]:
@@ -64,7 +66,7 @@ def _analyse(
         try:
             findings = findings_in(program, run)
         except RuleCrash as crash:
-            faults.append(f"rule {crash.code} ({catalog().rules[crash.code].name}) crashed: {crash.cause}")
+            faults.append(_fault(crash))
             options = replace(options, codes=options.codes - {crash.code})
     outline = trees[program.code].source if program.code in trees else Outline(program.code)
     checks_comments = UNUSED_SUPPRESSION in options.codes and is_whole
@@ -76,6 +78,11 @@ def _analyse(
     resolver = Resolver(document, program, outline)
     findings = [replace(one, fix=None) if one.code in options.unfixable else one for one in findings]
     return [resolver.diagnostic(finding) for finding in findings], faults
+
+
+def _fault(crash: RuleCrash) -> str:
+    cause = crash.__cause__ if isinstance(crash.__cause__, PluginCrash) else crash.cause
+    return f"rule {crash.code} ({catalog().rules[crash.code].name}) crashed: {cause}. {blame([crash.code])}"
 
 
 def _failure_alone(document: Document, cell: Cell) -> Diagnostic | None:

@@ -71,7 +71,7 @@ class Result(NamedTuple):
     diagnostics: Sequence[Diagnostic] = ()
     """In order of position."""
     faults: Sequence[str] = ()
-    """Failures of torchlint itself."""
+    """Failures of torchlint or of a plugin. Each says whose it is."""
     has_gaps: bool = False
     """Whether some of its code, or a file that it relies on, could not be analysed, so that findings may be missing."""
 

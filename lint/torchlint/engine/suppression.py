@@ -16,7 +16,7 @@ _DIRECTIVE = re.compile(
     r"""\#\s*(?:
         torchlint\s*:\s*(?:(?P<verb>(?:file[-_])?ignore)(?:\s*\[(?P<rules>[^]\[\#]*)\]|(?=\s*(?:\#|\Z))))?
       | (?:(?P<tool>flake8|ruff)\s*[:=]\s*)?(?P<noqa>noqa)(?![\w-])
-        (?P<list>\s*:\s*(?P<codes>[a-z]+\d+(?:[\s,]+[a-z]+\d+\b)*)?)?
+        (?P<list>\s*:\s*(?P<codes>[a-z][a-z\d]*\d(?:[\s,]+[a-z][a-z\d]*\d\b)*)?)?
     )""",
     re.IGNORECASE | re.VERBOSE,
 )

@@ -33,9 +33,13 @@ def _complaints(
             yield directive.span, "Unused suppression", _REMEDY, _removal(suppressions.outline, directive)
     elif not directive.covers(UNUSED_SUPPRESSION):
         # In a `noqa`, a TorchFix code may still be there for TorchFix.
-        ours = [one for one in directive.entries if not directive.form.is_shared or one.word.upper()[:2] == "TL"]
+        ours = [
+            entry
+            for entry in directive.entries
+            if not directive.form.is_shared or (catalog.has_letters_of(entry.word) and entry.word.upper()[:3] != "TOR")
+        ]
         for entry in ours:
-            if entry.codes is None:
+            if entry.codes is None and not catalog.may_lack(entry.word):
                 unknown = catalog.unknown(entry.word)
                 yield entry.span, f"Suppression of an {unknown}", "`torchlint rule` lists the rules", None
         unused = [entry for entry in ours if entry.codes and _is_unused(entry.codes, checked, silenced)]

@@ -5,12 +5,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, TypeVar
 
+from torchlint.catalog import OUR_FAULT
 from torchlint.engine.results import not_analysed
 from torchlint.lsp import jobs
 from torchlint.lsp.documents import Documents, Snapshot
 from torchlint.lsp.jobs import Analysis
 from torchlint.lsp.process import JobFailed, Worker, WorkerDied
 from torchlint.lsp.project import any_changed
+from torchlint.plugins import have_changed
 
 T = TypeVar("T")
 
@@ -21,7 +23,7 @@ class Checked(NamedTuple):
 
 
 class Checker:
-    """`tell` hears of each bad setting once while it lasts, and `log` of each fault in torchlint."""
+    """`tell` hears of each bad setting once while it lasts, and `log` of each fault."""
 
     def __init__(
         self, documents: Documents, worker: Worker, tell: Callable[[str], None], log: Callable[[str], None]
@@ -39,6 +41,11 @@ class Checker:
         """None if the document has changed or closed in the meantime."""
         checked = await asyncio.shield(self._check(snapshot))  # The next request can use what a cancelled one began.
         return checked if self._documents.is_latest(snapshot) else None
+
+    def known(self, snapshot: Snapshot) -> Checked | None:
+        """Its findings, if they need no waiting for."""
+        checked = self._checked.get(snapshot.uri)
+        return checked if checked and checked.snapshot is snapshot else None
 
     async def run(self, snapshot: Snapshot, function: Callable[..., T], *arguments: object) -> T | None:
         """Call `function` in the worker, on behalf of `snapshot`. None if that fails."""
@@ -62,7 +69,11 @@ class Checker:
             return True
         analysis, open_files = checked.analysis, self._documents.open_files()
         return await asyncio.to_thread(
-            lambda: any_changed(analysis.inputs, open_files) or any_changed(analysis.settings_files, {})
+            lambda: (
+                any_changed(analysis.inputs, open_files)
+                or any_changed(analysis.settings_files, {})
+                or have_changed(analysis.plugin_files)
+            )
         )
 
     async def _check(self, snapshot: Snapshot) -> Checked | None:
@@ -74,6 +85,7 @@ class Checker:
                 return None
             self._doubted.discard(snapshot.uri)
             checked = Checked(snapshot, await self._analyse(snapshot))
+            self._documents.note_parsing(snapshot, checked.analysis.parses)
             if self._documents.is_latest(snapshot):
                 self._checked[snapshot.uri] = checked
                 self._report_trouble(checked, previous.analysis if previous else Analysis())
@@ -85,7 +97,7 @@ class Checker:
         except WorkerDied as death:
             cause, faults = f"the process that analysed this file died ({death})", []
         except JobFailed as failure:
-            cause, faults = "torchlint crashed; the editor's log for it has the cause", [str(failure)]
+            cause, faults = "torchlint crashed; the editor's log for it has the cause", [f"{failure}{OUR_FAULT}"]
         return Analysis([not_analysed(cause)], faults=faults)
 
     async def _call(self, snapshot: Snapshot, function: Callable[..., T], *arguments: object) -> T:
@@ -94,7 +106,7 @@ class Checker:
     def _report_trouble(self, checked: Checked, before: Analysis) -> None:
         for fault in checked.analysis.faults:
             if fault not in before.faults:
-                self._log(f"{checked.snapshot.uri}: {fault}\nThis is a fault in torchlint; please report it.")
+                self._log(f"{checked.snapshot.uri}: {fault}")
         error = checked.analysis.settings_error
         if before.settings_error and before.settings_error != error:
             self._told.discard(before.settings_error)

@@ -40,6 +40,10 @@ class Documents:
         """By the URI of the script or notebook."""
         self._cell_order: dict[str, list[str]] = {}
         self._cells: dict[str, Buffer] = {}
+        self._last_parsed: dict[str, Buffer] = {}
+        """By the URI of the script or cell."""
+        self._half_typed: set[str] = set()
+        """The buffers that didn't parse when they were last linted."""
 
     def holding(self, uri: str) -> Snapshot | None:
         """The script, or the notebook that has this cell."""
@@ -75,7 +79,7 @@ class Documents:
             start, cells = structure.array.start, structure.array.cells or ()
             self._cell_order[uri][start : start + structure.array.delete_count] = [cell.document for cell in cells]
             for closed in structure.did_close or ():
-                self._cells.pop(closed.uri, None)
+                self._forget(closed.uri)
             self._open_cells(structure.did_open or ())
         for content in changes.text_content or ():
             if buffer := self._cells.get(content.document.uri):
@@ -85,12 +89,26 @@ class Documents:
 
     def close(self, uri: str) -> None:
         self.snapshots.pop(uri, None)
-        for cell in self._cell_order.pop(uri, ()):
-            self._cells.pop(cell, None)
+        for closed in (uri, *self._cell_order.pop(uri, ())):
+            self._forget(closed)
+
+    def note_parsing(self, snapshot: Snapshot, parses: Mapping[int | None, bool]) -> None:
+        for number, does_parse in parses.items() if snapshot.uri in self.snapshots else ():
+            buffer = snapshot.buffers[number]
+            if does_parse:
+                self._last_parsed[buffer.uri] = buffer
+                self._half_typed.discard(buffer.uri)
+            else:
+                self._half_typed.add(buffer.uri)
 
     def open_files(self) -> OpenFiles:
-        scripts = ((one.file, one.buffers[None]) for one in self.snapshots.values() if one.file)
-        return {file: OpenFile(buffer.code, buffer.revision) for file, buffer in scripts}
+        """A half-typed script counts in its last form that parsed, so that its importers keep their findings too."""
+        files = {}
+        for uri, snapshot in self.snapshots.items():
+            if snapshot.file:
+                buffer = (self._last_parsed.get(uri) if uri in self._half_typed else None) or snapshot.buffers[None]
+                files[snapshot.file] = OpenFile(buffer.code, buffer.revision)
+        return files
 
     def job(self, snapshot: Snapshot) -> Job:
         """What has never been saved counts as a file at the top of the workspace."""
@@ -98,7 +116,14 @@ class Documents:
         name = Path(urlparse(snapshot.uri)[2]).name or "untitled"
         path = Path(to_fs_path(snapshot.uri) or Path(next(iter(folders), ""), name)).absolute()
         root = next((folder for folder in reversed(folders) if path.is_relative_to(folder)), path.anchor)
-        return Job(snapshot.document, str(path), root, self.open_files())
+        earlier = ((number, self._last_parsed.get(buffer.uri)) for number, buffer in snapshot.buffers.items())
+        last_parsed = {number: buffer.code for number, buffer in earlier if buffer}
+        return Job(snapshot.document, str(path), root, self.open_files(), last_parsed)
+
+    def _forget(self, uri: str) -> None:
+        self._cells.pop(uri, None)
+        self._last_parsed.pop(uri, None)
+        self._half_typed.discard(uri)
 
     def _buffer(self, item: types.TextDocumentItem) -> Buffer:
         return Buffer(item.uri, item.text, self.encoding, item.version)

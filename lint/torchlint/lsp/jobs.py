@@ -2,16 +2,20 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from torchlint import plugins
+from torchlint.catalog import catalog
 from torchlint.config.keys import SettingsError
 from torchlint.config.options import LintOptions
-from torchlint.config.selection import NOT_ANALYSED
+from torchlint.config.selection import NOT_ANALYSED, RuleInfo
 from torchlint.engine.results import Diagnostic, not_analysed
 from torchlint.lsp.differences import replacements_between
 from torchlint.lsp.project import BufferedProject, EditorProject, OpenFiles, Stamp, identity, stamp
+from torchlint.lsp.recovery import carried_over, stand_ins
 from torchlint.source.documents import Document, Replacement
 from torchlint.workspace.baseline import Baseline
 from torchlint.workspace.discovery import is_excluded
@@ -28,6 +32,8 @@ class Job(NamedTuple):
     root: str
     """The result is that of the command line with `--force-exclude`, run in this folder."""
     open_files: OpenFiles
+    last_parsed: Mapping[int | None, str] = {}
+    """The latest text of each cell that is known to parse."""
 
 
 class Analysis(NamedTuple):
@@ -39,7 +45,11 @@ class Analysis(NamedTuple):
     settings_files: Mapping[str, Stamp] = {}
     """The same for settings, the baseline and what declares torch. They count as saved, even while they are open."""
     settings_error: str | None = None
+    """A plugin that can't be loaded counts as one."""
     faults: Sequence[str] = ()
+    plugin_files: Mapping[str, plugins.State] = {}
+    parses: Mapping[int | None, bool] = {}
+    """For each cell, if the document was linted."""
 
 
 class _Setup(NamedTuple):
@@ -53,9 +63,11 @@ def analyse(job: Job) -> Analysis:
     settings_files: dict[str, Stamp] = {}
     try:
         setup = _setup(job, settings_files)
-    except SettingsError as error:
-        return Analysis(settings_files=settings_files, settings_error=str(error))
-    return (_analyse(job, setup) if setup else Analysis())._replace(settings_files=settings_files)
+    except (SettingsError, plugins.PluginError) as error:
+        analysis = Analysis(settings_error=str(error))
+    else:
+        analysis = _analyse(job, setup) if setup else Analysis()
+    return analysis._replace(settings_files=settings_files, plugin_files=plugins.loaded().states)
 
 
 def _analyse(job: Job, setup: _Setup) -> Analysis:
@@ -66,12 +78,30 @@ def _analyse(job: Job, setup: _Setup) -> Analysis:
         is_reported = NOT_ANALYSED in setup.options.codes
         return Analysis(new_findings([too_large], setup.accepted) if is_reported else ())
     project = _project_for(job, setup)
-    result = lint(job.document, job.path, setup.options, project)
-    findings = new_findings(result.diagnostics, setup.accepted)
+    result = lint(job.document, job.path, replace(setup.options, codes=setup.options.codes | {NOT_ANALYSED}), project)
+    failures = [finding for finding in result.diagnostics if finding.code == NOT_ANALYSED]
+    if linted := stand_ins(job.document, [failure.place for failure in failures if _is_typo(failure)], job.last_parsed):
+        result = lint(Document([*job.document.cells.values(), *linted]), job.path, setup.options, project)
+    findings = new_findings([finding for finding in result.diagnostics if finding.code != NOT_ANALYSED], setup.accepted)
+    findings = carried_over(findings, linted, job.document)
+    if NOT_ANALYSED in setup.options.codes:
+        # Nobody wants to be told to exclude the file that they are typing in.
+        shown = new_findings(failures, setup.accepted)
+        findings += (failure._replace(help="") if _is_typo(failure) else failure for failure in shown)
     others = {note.path for finding in findings for note in finding.related if note.path}
+    broken = {failure.place.cell for failure in failures}
     return Analysis(
-        findings, {path: project.read(path) or "" for path in others}, project.dependencies, faults=result.faults
+        sorted(findings, key=lambda finding: (finding.place.cell or 0, finding.place.start)),
+        {path: project.read(path) or "" for path in others},
+        project.dependencies,
+        faults=result.faults,
+        parses={number: number not in broken for number in job.document.cells},
     )
+
+
+def _is_typo(failure: Diagnostic) -> bool:
+    """The other failures are of valid code that is past a limit."""
+    return failure.severity == "error" or failure.place.cell is not None
 
 
 def fix_all(job: Job, only_cell: int | None) -> list[Replacement]:
@@ -91,6 +121,10 @@ def fix_all(job: Job, only_cell: int | None) -> list[Replacement]:
 
     fixed = fix(job.document, job.path, setup.options, _project_for(job, setup), unsafe=False, screen=screen).document
     return [edit for key, old in job.document.cells.items() for edit in replacements_between(old, fixed.cells[key])]
+
+
+def rules_with_codes(codes: Sequence[str]) -> list[RuleInfo]:
+    return [rule for code in codes if (rule := catalog().rules.get(code))]
 
 
 def _setup(job: Job, consulted: dict[str, Stamp]) -> _Setup | None:

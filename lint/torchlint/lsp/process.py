@@ -19,12 +19,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
-from torchlint import registry
+from torchlint import plugins, registry
 from torchlint.engine.stack import on_deep_stack
 
 T = TypeVar("T")
 
-_START = "import sys; sys.path[:] = sys.argv[1:]; from torchlint.lsp.process import serve; serve()"
+_START = (
+    "import sys; end = sys.argv.index('--'); sys.path[:] = sys.argv[1:end];"
+    "from torchlint.lsp.process import serve; serve(sys.argv[end + 1 :])"
+)
 _SECONDS_OF_PATIENCE = 10
 _CALLS_PER_FULL_COLLECTION = 20
 
@@ -35,6 +38,10 @@ class WorkerDied(Exception):
 
 class JobFailed(Exception):
     """A fault in torchlint. The message is its traceback."""
+
+
+class _Outdated:
+    """The answer of a process whose plugins have changed on disk, in place of the call's."""
 
 
 class Worker:
@@ -67,24 +74,29 @@ class Worker:
         return result
 
     def _exchange(self, function: Callable[..., Any], arguments: tuple[object, ...]) -> Any:
+        if isinstance(answer := self._ask(function, arguments, may_be_outdated=True), _Outdated):
+            _stop(self._process)
+            answer = self._ask(function, arguments, may_be_outdated=False)
+        if isinstance(answer, JobFailed):
+            raise answer
+        return answer
+
+    def _ask(self, function: Callable[..., Any], arguments: tuple[object, ...], *, may_be_outdated: bool) -> object:
         if self._process.poll() is not None and not self._is_closed:
             _stop(self._process)
             self._process = _start()
         process = self._process
         assert process.stdin and process.stdout
         try:
-            pickle.dump((function, arguments), process.stdin)
+            pickle.dump((function, arguments, may_be_outdated), process.stdin)
             process.stdin.flush()
-            answer = pickle.load(process.stdout)
+            return pickle.load(process.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):
             raise WorkerDied(_stop(process)) from None
-        if isinstance(answer, JobFailed):
-            raise answer
-        return answer
 
 
 def _start() -> subprocess.Popen[bytes]:
-    command = [sys.executable, "-c", _START, *map(os.path.abspath, sys.path)]
+    command = [sys.executable, "-c", _START, *map(os.path.abspath, sys.path), "--", *plugins.paths()]
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
 
@@ -107,7 +119,7 @@ def take_standard_streams() -> tuple[BinaryIO, BinaryIO]:
     return streams
 
 
-def serve() -> None:
+def serve(plugin_paths: list[str]) -> None:
     """The worker's side. It ends when the server's end of the pipe closes."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     calls, answers = take_standard_streams()
@@ -115,10 +127,13 @@ def serve() -> None:
     def answer_calls() -> None:
         with suppress(EOFError, OSError, pickle.UnpicklingError):
             for number in itertools.count(1):
-                pickle.dump(_answer(*pickle.load(calls)), answers)
+                function, arguments, may_be_outdated = pickle.load(calls)
+                is_outdated = may_be_outdated and plugins.have_changed(plugins.loaded().states)
+                pickle.dump(_Outdated() if is_outdated else _answer(function, arguments), answers)
                 answers.flush()
                 gc.collect(0 if number % _CALLS_PER_FULL_COLLECTION else 2)
 
+    plugins.use(plugin_paths)
     gc.disable()  # Collecting takes a tenth of a lint, so it waits until the answer is out.
     _answer(registry.rules, ())  # What fails here fails again in the first job, which reports it.
     gc.freeze()

@@ -12,10 +12,9 @@ from pygls.uris import to_fs_path
 from torchlint import __version__
 from torchlint.lsp.actions import FIX_ALL, FIX_NOTEBOOK, QUICK_FIX, Actions
 from torchlint.lsp.checker import Checker
-from torchlint.lsp.comments import rules_named_at
 from torchlint.lsp.delivery import Delivery, Pull, Push
 from torchlint.lsp.documents import Documents
-from torchlint.lsp.hover import describe
+from torchlint.lsp.hover import hover
 from torchlint.lsp.process import Worker
 from torchlint.lsp.project import stamp
 from torchlint.lsp.protocol import Protocol
@@ -158,15 +157,7 @@ class Server(LanguageServer):
     async def _hover(self, params: types.HoverParams) -> types.Hover | None:
         if (snapshot := self._documents.holding(params.text_document.uri)) is None:
             return None
-        number = snapshot.cell_of(params.text_document.uri)
-        buffer, cell = snapshot.buffers[number], snapshot.document.cells[number]
-        position = buffer.position(params.position)
-        if position.row > len(cell.line_starts) or "#" not in cell.line(position.row)[: position.column]:
-            return None
-        if (named := await self._checker.run(snapshot, rules_named_at, cell, position)) is None:
-            return None
-        place, rules = named
-        return types.Hover(describe(rules, self._capability("text_document.hover.content_format")), buffer.range(place))
+        return await hover(self._checker, snapshot, params, self._capability("text_document.hover.content_format"))
 
     def _tell(self, message: str) -> None:
         self.window_show_message(types.ShowMessageParams(types.MessageType.Error, f"torchlint: {message}"))

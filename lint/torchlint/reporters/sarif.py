@@ -30,12 +30,13 @@ def render(report: Report) -> str:
 
 
 def _rule(rule: RuleInfo) -> Json:
-    page = f"{rule.summary}\n\n{rule.page}".strip()
+    summary = rule.summary or rule.name  # A plugin's rule may have no docstring, and GitHub refuses an empty text.
+    page = f"{summary}\n\n{rule.page}".strip()
     return {
         "id": rule.code,
         "name": rule.name,
-        "shortDescription": {"text": rule.summary},
-        "fullDescription": {"text": f"{rule.name}: {rule.summary}"},
+        "shortDescription": {"text": summary},
+        "fullDescription": {"text": f"{rule.name}: {summary}"},
         "help": {"text": page, "markdown": page},
         "defaultConfiguration": {"level": rule.severity},
         "properties": {"tags": ["correctness", "pytorch"], "problem.severity": rule.severity},

@@ -1,3 +1,5 @@
-"""Helpers for a test suite. Importing them imports neither torch nor pytest."""
+"""Helpers for a test suite. They are public and stable, and importing them imports neither torch nor pytest."""
 
-__all__: list[str] = []
+from torchlint.testing._linting import Finding, fix, lint
+
+__all__ = ["Finding", "fix", "lint"]

@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from torchlint import plugins
 from torchlint.config.options import LintOptions
 from torchlint.engine.results import Diagnostic, Result
 from torchlint.source.mentions import Mention
@@ -36,8 +37,9 @@ class CachedProject(DiskProject):
         self._project_digests: dict[tuple[str, ...] | None, str] = {}
 
     def stored_result(self, path: str, options: LintOptions, size_limit: int) -> Result | None:
-        """The last result for a file, if neither it nor anything that it consulted has changed."""
-        entry = self._store.get(self._slot(path, options, size_limit), self._digest_up_to(path, size_limit))
+        """The last result for a file, if neither it, anything that it consulted, nor a plugin has changed."""
+        stamp = self._digest_up_to(path, size_limit) + plugins.loaded().fingerprint
+        entry = self._store.get(self._slot(path, options, size_limit), stamp)
         if entry is None:
             return None
         modules, installed, files, (project_digest, searches), diagnostics, has_gaps = entry
@@ -63,7 +65,7 @@ class CachedProject(DiskProject):
             installed = [(*lookup, found) for lookup, found in consulted.installed.items()]
             searches = [(kind.value, name, found) for (_, kind, name), found in consulted.searches.items()]
             entry = modules, installed, files, (project_digest, searches), result.diagnostics, result.has_gaps
-            self._store.put(self._slot(path, options, size_limit), digest(data), entry)
+            self._store.put(self._slot(path, options, size_limit), digest(data) + plugins.loaded().fingerprint, entry)
 
     def digest_of(self, path: str) -> str:
         if path not in self._digests:

@@ -14,7 +14,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from torchlint import registry
+from torchlint import plugins, registry
 from torchlint.engine.stack import on_deep_stack
 from torchlint.workspace.tasks import Outcome, Task, failure, run_task, stored_outcome
 
@@ -123,7 +123,8 @@ class _Worker:
         context: Any = multiprocessing.get_context(START_METHOD)
         self.connection, theirs = context.Pipe()
         folder = os.getcwd()
-        self._process = context.Process(target=_serve, args=(theirs, self.connection, folder), daemon=True)
+        arguments = theirs, self.connection, folder, plugins.paths(), plugins.loaded().fingerprint
+        self._process = context.Process(target=_serve, args=arguments, daemon=True)
         # A spawned Python imports from its working directory first, and would run the project's `signal.py`.
         os.chdir(os.path.dirname(os.__file__))
         try:
@@ -141,7 +142,9 @@ class _Worker:
         return f"signal {-status}" if status < 0 else f"status {status}"
 
 
-def _serve(connection: "Connection", parents_end: "Connection", folder: str) -> None:
+def _serve(
+    connection: "Connection", parents_end: "Connection", folder: str, plugin_paths: Sequence[str], fingerprint: str
+) -> None:
     def serve() -> None:
         with suppress(EOFError, OSError):  # The parent has gone.
             while True:
@@ -150,5 +153,7 @@ def _serve(connection: "Connection", parents_end: "Connection", folder: str) -> 
     parents_end.close()
     os.chdir(folder)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
-    _load_engine()
+    plugins.follow(plugin_paths, fingerprint)
+    with suppress(plugins.PluginError):  # Each task reports it.
+        _load_engine()
     on_deep_stack(serve)

@@ -7,8 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from torchlint.catalog import catalog
+from torchlint.catalog import catalog, catalog_without_plugins
 from torchlint.config.keys import SettingsError, read_layer
+from torchlint.config.selection import Catalog
 from torchlint.config.settings import Layer, Settings
 from torchlint.source.encodings import decode_settings
 from torchlint.workspace.declared_torch import DeclaredTorch, TorchRange
@@ -22,7 +23,8 @@ class SettingsLookup:
     """Reads each settings file once. Paths are absolute, and any method may raise `SettingsError`.
 
     `command_line` has the keys and values of a settings file, and wins over it. `config` replaces the search.
-    `on_read` hears of each file and folder that the search consults, whether or not it exists.
+    `on_read` hears of each file and folder that the search consults, whether or not it exists. Without `runs_rules`
+    no plugin is loaded, and the settings may name the rules of any.
     """
 
     def __init__(
@@ -31,11 +33,13 @@ class SettingsLookup:
         config: Path | None = None,
         *,
         isolated: bool = False,
+        runs_rules: bool = True,
         on_read: Callable[[str], None] = lambda path: None,
     ) -> None:
         cwd = str(Path.cwd())
-        self._command_line = read_layer(command_line or {}, cwd, catalog(), lambda key: f"--{key}")
-        layer = _read(config, cwd) if config else {}
+        self._catalog = catalog() if runs_rules else catalog_without_plugins()
+        self._command_line = read_layer(command_line or {}, cwd, self._catalog, lambda key: f"--{key}")
+        layer = _read(config, cwd, self._catalog) if config else {}
         if layer is None:
             raise SettingsError(f"{config}: there is no [tool.torchlint] table")
         self._fallback = self._settings(cwd, layer, config)
@@ -71,16 +75,16 @@ class SettingsLookup:
         for name in _FILE_NAMES:
             path = os.path.join(folder, name)
             self._on_read(path)
-            if os.path.isfile(path) and (layer := _read(Path(path), folder)) is not None:
+            if os.path.isfile(path) and (layer := _read(Path(path), folder, self._catalog)) is not None:
                 return self._settings(folder, layer, Path(path))
         parent = os.path.dirname(folder)
         return self._fallback if parent == folder else self.for_folder(parent)
 
     def _settings(self, root: str, layer: Layer, file: Path | None) -> Settings:
-        return Settings.default(root, catalog(), file).overlaid(layer).overlaid(self._command_line)
+        return Settings.default(root, self._catalog, file).overlaid(layer).overlaid(self._command_line)
 
 
-def _read(path: Path, root: str) -> Layer | None:
+def _read(path: Path, root: str, rules: Catalog) -> Layer | None:
     """None for a `pyproject.toml` that says nothing about torchlint."""
     try:
         data = path.read_bytes()
@@ -97,7 +101,7 @@ def _read(path: Path, root: str) -> Layer | None:
         raise SettingsError(f"{path}: invalid TOML: {error}") from None
     is_shared = path.name == _PYPROJECT or (path.name not in _FILE_NAMES and "tool" in document)
     table = _our_table(path, document) if is_shared else document
-    return None if table is None else read_layer(table, root, catalog(), lambda key: f"{path}: `{key}`")
+    return None if table is None else read_layer(table, root, rules, lambda key: f"{path}: `{key}`")
 
 
 def _our_table(path: Path, document: dict[str, Any]) -> Mapping[str, object] | None:

@@ -5,10 +5,12 @@ from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
+from torchlint.catalog import OUR_FAULT
 from torchlint.config.options import LintOptions
 from torchlint.config.selection import NOT_ANALYSED
 from torchlint.engine.results import Result, not_analysed
 from torchlint.engine.stack import on_deep_stack
+from torchlint.plugins import PluginError
 from torchlint.source.documents import Place, Skipped, Unreadable
 from torchlint.source.encodings import ScriptFile
 from torchlint.source.notebooks import NotebookFile
@@ -68,8 +70,10 @@ def run_task(task: Task) -> Outcome:
         return failure(task, error.cause, error.place, is_broken=not isinstance(error, Skipped))
     except MemoryError:
         return failure(task, "there is not enough memory for this file")
+    except PluginError as error:  # In a worker, which has loaded the plugins anew.
+        return Outcome(Result(faults=[str(error)]))
     except Exception as error:
-        return Outcome(Result(faults=[f"torchlint crashed: {type(error).__name__}: {error}"]))
+        return Outcome(Result(faults=[f"torchlint crashed: {type(error).__name__}: {error}. {OUR_FAULT}"]))
 
 
 def failure(task: Task, cause: str, place: Place | None = None, *, is_broken: bool = False) -> Outcome:

@@ -128,6 +128,12 @@ class Names:
         """Everything that `node` may refer to."""
         return [name and canonical(name) for name in self._all(node)]
 
+    def meanings(self, dotted: str) -> set[str]:
+        """The qualified names for one that a user spells out in full: `acme.io.load`, `pdb`, or a builtin's alone."""
+        package, _, rest = dotted.partition(".")
+        found = {canonical(name) for name in self.resolve(f"{package}:{rest}", self._path) if name}
+        return found | {f"builtins.{dotted}"} if dotted in _BUILTINS else found
+
     def refers_to(self, node: cst.CSTNode, *names: str) -> bool:
         return self.qualified(node) in names
 
