@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 from tests.command import REPOSITORY, read, torchlint, write
 
@@ -32,6 +33,7 @@ def test_the_page():
             else:
                 assert torchlint(*args).out == output
     assert commands == PAGE.count("\n$ ")
+    assert Path("acme_rules/__init__.py").exists(), "the package would not build"
     assert read("pyproject.toml").partition("\n")[2] in (REPOSITORY / "examples/plugin/pyproject.toml").read_text()
 
 
