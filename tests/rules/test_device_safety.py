@@ -176,10 +176,11 @@ def test_a_finding_is_an_error_where_the_code_offers_another_device(tmp_path, to
     path = tmp_path / "net.py"
     assert severity(module("return x + torch.ones(3)", top=top), path) == on_cpu
     assert severity(stores(top), path) == on_cpu
-    assert severity(module("return x + torch.ones(3).cuda()", top=top), path) == on_cuda
+    assert severity(module("return x + torch.ones(3).cuda()", top=top) + "net = Net(0)\n", path) == on_cuda
+    assert severity(module("return x + torch.ones(3).cuda()", top=top), path) == "warning"
 
 
-@pytest.mark.parametrize(("rest", "expected"), [("", "error"), ("net = Net(0).to(DEVICE)\n", "warning")])
+@pytest.mark.parametrize(("rest", "expected"), [("net = Net(0)\n", "error"), ("net = Net(0).to(DEVICE)\n", "warning")])
 def test_a_device_that_the_model_is_sent_to_as_well_is_a_warning(rest, expected):
     top = f"DEVICE = 'cuda' if torch.cuda.is_available() else 'cpu'\n{OPTION}"
     assert severity(module("return x + torch.ones(3, device=DEVICE)", top=top) + rest) == expected

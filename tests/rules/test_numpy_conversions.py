@@ -49,8 +49,7 @@ def test_a_program_that_never_leaves_the_cpu():
     [
         "def mean(x, device):\n    return x.to(device).mean(0).numpy()  # expect: TL206",
         "def order(x):\n    a = x.view(-1).numpy()  # expect: TL206\n    return torch.tensor(a, device=x.device)",
-        "def order(x: torch.Tensor):\n    return x.view(-1).numpy()",
-        f"def order(x: torch.Tensor):\n    return x.view(-1).numpy()  # expect: TL206\n{MOVES}",
+        f"def order(x: torch.Tensor):\n    return x.view(-1).numpy()\n{MOVES}",
         f"def order(x):\n    return x.view(-1).numpy()\n{MOVES}",
         "class Stage:\n    def run(self, x):\n        return self.net(x).numpy()\n    def plan(self, device):\n"
         "        self.net = nn.ReLU()\n        if self.is_late:\n            self.net = nn.Linear(3, 3).to(device)",
@@ -59,6 +58,33 @@ def test_a_program_that_never_leaves_the_cpu():
     ],
 )
 def test_in_a_function(code):
+    check(code, "TL206")
+
+
+@pytest.mark.parametrize(("back", "mark"), [(".to(home)", ""), ("", "# expect: TL206")])
+def test_a_helper_that_returns_its_result_to_the_device_of_its_input(back, mark):
+    code = f"""
+        def device_of(thing):
+            return thing.device if hasattr(thing, "device") else next(thing.parameters()).device
+        def separate(model, wave: torch.Tensor):
+            home = device_of(wave)
+            return (2 * wave.cuda()){back}
+        def separate_array(model, wave):
+            return separate(model, torch.from_numpy(wave)).data.numpy()  {mark}
+    """
+    check(code, "TL206")
+
+
+@pytest.mark.parametrize(("device", "mark"), [("'cpu'", ""), ("'cuda'", "# expect: TL206")])
+def test_a_device_that_reaches_the_move_through_a_closure(device, mark):
+    code = f"""
+        def apply(thing, function):
+            return function(thing)
+        def send(batch, device):
+            return apply(batch, lambda tensor: tensor.to(device=device))
+        def plot(batch):
+            return send(batch, {device}).numpy()  {mark}
+    """
     check(code, "TL206")
 
 

@@ -126,7 +126,9 @@ def test_an_offered_activation_is_reported_again_only_where_it_is_pickled(tmp_pa
 
 @pytest.mark.parametrize(("use", "count"), [("DataLoader([], num_workers=2, collate_fn=f)", 0), ("pickle.dumps(f)", 1)])
 def test_a_test_file_has_only_the_failures_that_are_seen(use, count, tmp_path):
-    assert len(lint(f"{HEAD}f = lambda x: x\n{use}\n", "TL103", tmp_path / "test_data.py")) == count
+    assert (
+        len(lint(f"{HEAD}def test_f():\n    f = lambda x: x\n    {use}\n", "TL103", tmp_path / "test_data.py")) == count
+    )
 
 
 def test_hoisted_lambdas_compute_the_same_and_pickle():

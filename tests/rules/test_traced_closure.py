@@ -173,6 +173,7 @@ def test_fails_and_has_no_fix(code):
 @table(
     module="TRACE(model)",
     static="TRACE(model.double)",
+    example_input="y = torch.ones(2, requires_grad=True)\ntorch.jit.trace(lambda _: y + 1, (y,), check_trace=False)",
     submodule="TRACE(model.head)",
     pure="TRACE(lambda x: x.relu())",
     frozen="model.eval().requires_grad_(False)",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from pathlib import PurePath
 
 import libcst as cst
 
@@ -39,6 +40,14 @@ class SemanticModel(ResolvedFile):
     def summaries(self) -> Summaries:
         """What the functions that a piece of code calls do and return."""
         return Summaries(self)
+
+    @cached_property
+    def is_a_test(self) -> bool:
+        """Whether the file is a part of a test suite. A script that evaluates a model may be named like one."""
+        stem, functions = PurePath(self.path).stem, self.tree.nodes(cst.FunctionDef)
+        is_named = stem.startswith("test_") or stem.endswith("_test")
+        is_collected = is_named and any(function.name.value.startswith("test_") for function in functions)
+        return is_collected or self.tree.mentions("pytest") or self.tree.mentions("TestCase")
 
     def in_forward(self, node: cst.CSTNode) -> bool:
         """Whether `node` is in a module's `forward`, or in something in this file that one calls."""

@@ -56,7 +56,15 @@ class Traced:
 
     @property
     def blamed(self) -> Held | None:
-        return next((held for held in self.held if held.blames), None)
+        return next((held for held in self.held if held.blames and not self._is_an_input(held)), None)
+
+    def _is_an_input(self, held: Held) -> bool:
+        """The tracer knows an example input, however the function gets at it."""
+        model = self.referents.model
+        given = (argument.value for argument in self.capture.site.node.args if argument.value is not self.subject)
+        inputs = [item for value in given for item in [value, *(part.value for part in getattr(value, "elements", ()))]]
+        binding = model.variables.only_binding(held.node) if held.values.tensor and model.tree.has(held.node) else None
+        return binding is not None and binding in map(model.variables.only_binding, inputs)
 
     @property
     def is_refused(self) -> bool:

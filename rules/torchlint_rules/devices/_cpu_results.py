@@ -29,12 +29,13 @@ class CpuResults:
     def fill(self, paths: FlowPaths) -> Mismatch | None:
         """The store that puts values from another device into a tensor that is then returned."""
         fills = (fill for fill in paths.fills if fill.frame is None and self._tree.has(fill.operation))
-        return next(fills, None) if self._stays_by_accident(paths) else None
+        fill = next(fills, None)
+        return fill if fill and self._stays_by_accident(fill.operation, paths) else None
 
     def other_result(self, factory: cst.Call, paths: FlowPaths) -> Mismatch | None:
         """What the function returns in its place on another path, if that follows an input."""
         function = self._model.scopes.function_around(factory)
-        if function is None or not self._stays_by_accident(paths):
+        if function is None or not self._stays_by_accident(factory, paths):
             return None
         for returned in paths.returns:
             is_positional = all(key.kind is KeyKind.ITEM and key != ANY_ITEM for key in returned.path)
@@ -44,8 +45,13 @@ class CpuResults:
                         return Mismatch(other, returned.node, other, None, False, origin=origin)
         return None
 
-    def _stays_by_accident(self, paths: FlowPaths) -> bool:
-        return bool(paths.returns) and not (paths.is_moved or paths.needs_host)
+    def _stays_by_accident(self, node: cst.CSTNode, paths: FlowPaths) -> bool:
+        """Any other function than a module's, or one that minds devices, may mean its result for the CPU."""
+        model, function = self._model, self._model.scopes.function_around(node)
+        if function is None or not paths.returns or paths.is_moved or paths.needs_host:
+            return False
+        is_of_a_module = model.classes.module_method_around(node) is not None or model.in_forward(node)
+        return is_of_a_module or model.analysis(DeviceOrigins).minds_devices(function)
 
     def _alternatives(
         self, function: Function, factory: cst.Call, returned: Place, paths: FlowPaths

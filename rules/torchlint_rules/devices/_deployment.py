@@ -10,6 +10,7 @@ import libcst as cst
 from torchlint.authoring import SemanticModel
 from torchlint.knowledge import tensors
 from torchlint.knowledge.tables import names
+from torchlint.semantic.resolve.classes import Class
 from torchlint.semantic.resolve.names import IN_FILE
 from torchlint.syntax import nodes
 
@@ -121,3 +122,7 @@ class Deployment:
         for item in self._tree.walk(initialiser.body, cst.Subscript):
             if nodes.dotted(nodes.root_name(item)) in parameters and isinstance(key := item.slice[0].slice, cst.Index):
                 yield nodes.string_value(key.value) or ""
+
+
+def is_moved_by_a_framework(cls: Class) -> bool:
+    return any(base.partition(".")[0] in _PLACING_FRAMEWORKS for base in cls.outside_bases)

@@ -24,7 +24,6 @@ _GPU_WORD = re.compile(r"cuda|gpu|nccl|triton|tensorrt|trt", re.IGNORECASE)
 _WORKS_WITHOUT_A_GPU = names("is_available device_count manual_seed manual_seed_all empty_cache amp")
 _NEED_A_GPU = names("all_gather all_gather_into_tensor all_reduce all_to_all broadcast gather reduce reduce_scatter")
 _MODULE_ONLY = names("eval train parameters state_dict load_state_dict")
-_TEST_FRAMEWORKS = names("pytest unittest")
 
 
 class Choice(IntEnum):
@@ -48,6 +47,11 @@ class DeviceChoices:
     def _find_strongest(self, code: cst.CSTNode) -> Choice:
         """The strongest choice that a function, a class or the file makes."""
         return max(map(self._choice_of, self._tree.nodes(cst.Call, code)), default=Choice.NONE)
+
+    def by_top_level_code(self) -> Choice:
+        """What the file's functions do with their own parameters is no choice of the script's."""
+        calls = self._tree.walk(self._tree.module, cst.Call, nested=False)
+        return max(map(self._choice_of, calls), default=Choice.NONE)
 
     def options_within(self, code: cst.CSTNode) -> list[cst.BaseExpression]:
         """The variables and settings that hold a chosen device."""
@@ -150,11 +154,6 @@ class DeviceChoices:
         return self._tree.mentions("ArgumentParser") or any(
             isinstance(self._tree.parent(name), cst.Comparison) for name in self._tree.named("__name__")
         )
-
-    @cached_property
-    def is_a_test(self) -> bool:
-        """A test knows which machine it is for."""
-        return not _TEST_FRAMEWORKS.isdisjoint(self._tree.identifiers)
 
 
 def tensor_tested_by(condition: Condition) -> cst.BaseExpression | None:

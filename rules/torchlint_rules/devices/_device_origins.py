@@ -310,14 +310,25 @@ class DeviceOrigins:
             return None
         if kind.is_host or values.literal == "meta":
             return _Verdict.ON_THE_CPU if kind is DeviceKind.CPU else _Verdict.STOP
-        lender = device.value if isinstance(device, cst.Attribute) and device.attr.value == "device" else device
-        if self._model.values.of(lender, place.frame).tensor:
-            return _step(place, lender, Role.TENSOR)
+        if step := self._from_device(place.then(device, ())):
+            return step
         # The device of one particular object, which may have been built from tensors on the CPU.
         own = self._model.classes.own_attribute(device) if place.frame else None
         if own and not own[0].is_module and own[0].defines(own[1]):
             return _Verdict.STOP
         return DeviceOrigin(Chooser.SETTING, site.node)
+
+    def _from_device(self, device: Place) -> _Step | None:
+        """The step to the tensor that a device is read from, by a helper too. Or else a caller may name the CPU."""
+        start = Place(device.node, frame=device.frame)
+        sources = self._model.flow.sources(start, fields=False) if isinstance(start.node, cst.Name | cst.Call) else []
+        for source in (start, *sources):
+            node = source.node
+            lender = node.value if isinstance(node, cst.Attribute) and node.attr.value == "device" else node
+            if not source.path and self._model.file_of(lender).values.of(lender, source.frame).tensor:
+                return Place(lender, (), source.frame, Role.TENSOR, device)
+        kinds = {device_kind(self._model.file_of(at.node).values.of(at.node, at.frame)) for at in sources}
+        return _Verdict.ON_THE_CPU if kinds == {DeviceKind.CPU} else None
 
     def _from_torch_function(self, place: Place, site: CallSite, qualified: str) -> Iterator[Place]:
         home, _, name = qualified.rpartition(".")

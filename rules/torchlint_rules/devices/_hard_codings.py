@@ -18,7 +18,7 @@ from torchlint.semantic.index.scopes import Binding, Function
 from torchlint.semantic.infer.devices import device_kind
 from torchlint.semantic.infer.values import Confidence, Instance, Primitive, Tensor
 from torchlint.syntax import nodes
-from torchlint_rules.devices._deployment import Deployment
+from torchlint_rules.devices._deployment import Deployment, is_moved_by_a_framework
 from torchlint_rules.devices._device_arguments import DeviceArgument, DeviceArguments
 from torchlint_rules.devices._device_choices import Choice, DeviceChoices
 from torchlint_rules.devices._device_literals import CPU_TYPES, DeviceLiterals
@@ -102,7 +102,20 @@ class HardCodings:
             return False
         if cause.argument and deployment.moves_models_to(cause.argument):
             return False
-        return (deployment.also_runs_without_gpu and not device.by_availability) or deployment.takes_a_device_option
+        is_offered = deployment.also_runs_without_gpu and not device.by_availability
+        return (is_offered or deployment.takes_a_device_option) and self._is_run_on_a_chosen_device(cause.site.node)
+
+    def _is_run_on_a_chosen_device(self, node: cst.CSTNode) -> bool:
+        """An option of the program says nothing of a class that it may never use. So the class must mind devices
+        itself, be a framework's, or be used in this file.
+        """
+        owner = self._tree.enclosing(node, cst.ClassDef)
+        if self._model.is_a_test or self._choices.sends_a_module_to_the_gpu(self._tree.module):
+            return False
+        if owner is None or self._choices.within(owner) > Choice.NONE:
+            return True
+        uses = (use for use in self._tree.named(owner.name.value) if not self._tree.is_inside(use, owner))
+        return any(uses) or is_moved_by_a_framework(self._model.classes.of(owner))
 
     def _of_module(self, move: cst.Call, device: LiteralDevice) -> Severity | None:
         """Sending a model to the GPU is a program's right, unless it offers a choice or is itself a module."""
@@ -118,11 +131,11 @@ class HardCodings:
         if any(map(choices.moves_a_module, self._tree.calls_named("cpu", code))):
             return None
         options = map(self._model.variables.only_binding, choices.options_within(code))
-        if any(option and isinstance(option.node, cst.Param) for option in options):
+        if function and any(option and isinstance(option.node, cst.Param) for option in options):
             return Severity.ERROR
         method = self._model.classes.module_method_around(move)
         is_a_part = method is not None and (method.name == "__init__" or self._model.in_forward(move))
-        has_a_choice = choices.within(code) >= Choice.BY_AVAILABILITY
+        has_a_choice = (choices.within(function) if function else choices.by_top_level_code()) >= Choice.BY_AVAILABILITY
         return Severity.WARNING if has_a_choice or (is_a_part and not choices.is_a_script) else None
 
     def _is_excused(self, call: cst.Call, code: cst.CSTNode) -> bool:
@@ -131,7 +144,7 @@ class HardCodings:
         is_tried = attempt is not None and bool(attempt.handlers) and len(nodes.statements(attempt.body)) <= 2
         demands = self._tree.nodes(cst.Assert, self._tree.enclosing(call, cst.ClassDef) or code)
         is_demanded = any(self._devices.tests_availability(demand.test) for demand in demands)
-        return self._choices.is_a_test or is_tried or is_demanded or self._choices.needs_a_gpu(code)
+        return self._model.is_a_test or is_tried or is_demanded or self._choices.needs_a_gpu(code)
 
     def _by_evidence(
         self, cause: HardCoding | DeviceArgument, device: LiteralDevice, placement: Placement
@@ -148,8 +161,9 @@ class HardCodings:
         owner = self._tree.enclosing(call, cst.ClassDef)
         follows_module = self._model.in_forward(call) or self._model.classes.module_method_around(call) is not None
         has_chosen = choices.sends_a_module_to_the_gpu(owner or code)
-        if not has_chosen and any(choices.within(part) >= least for part in (code, owner) if part):
-            return Severity.ERROR
+        if not has_chosen and (choices.within(owner or code) if function else choices.by_top_level_code()) >= least:
+            # A file that sends a model to the GPU, whatever was chosen, runs nowhere else.
+            return Severity.WARNING if choices.sends_a_module_to_the_gpu(self._tree.module) else Severity.ERROR
         if function is None or (has_chosen and not self._model.in_forward(call)):
             return None
         offers_a_choice = choices.within(self._tree.module) >= least

@@ -4,7 +4,7 @@
     DataLoader(rows, collate_fn=pad)        # and collate them there
     def __init__(self): self._add_row()     # a module is built before it is moved
 
-So does a helper that only such code uses.
+So does a helper that only such code uses, and a test suite chooses its devices itself.
 """
 
 import re
@@ -28,7 +28,8 @@ class HostCode:
 
     def has(self, node: cst.CSTNode) -> bool:
         calls = self._model.calls
-        return calls.is_only_reached_by(node, self._is_written_there) and not calls.in_forward(node)
+        is_reached = self._model.is_a_test or calls.is_only_reached_by(node, self._is_written_there)
+        return is_reached and not calls.in_forward(node)
 
     def _is_written_there(self, node: cst.CSTNode) -> bool:
         tree = self._model.tree

@@ -34,7 +34,6 @@ class HostReads:
             return None
         is_excused = model.analysis(Devices).is_guarded(call) or self._sends_a_module_back(call)
         is_excused = is_excused or self._is_fed_from_the_cpu(tensor) or self._is_moved_on_other_paths(call, origin)
-        is_excused = is_excused or self._is_sent_back_by_a_helper(call, origin)
         return origin if not is_excused and model.analysis(Deployment).leaves_the_cpu else None
 
     def is_sure(self, call: cst.Call, origin: DeviceOrigin) -> bool:
@@ -48,15 +47,14 @@ class HostReads:
         return self._model.file_of(origin.node).classes.class_of_self(origin.node) is not None
 
     def _is_meant_for_devices(self, call: cst.Call, origin: DeviceOrigin) -> bool:
-        """Whether it is an argument that is declared to be any tensor, or the function reads an argument's device."""
+        """Whether it is an argument, and the function reads an argument's device."""
         model, function = self._model, self._model.scopes.function_around(call)
         if function is None or self._tree.named("pack_padded_sequence", function):  # Its lengths stay on the CPU.
             return False
         binding = model.variables.only_binding(origin.node) if self._tree.is_inside(origin.node, function) else None
         if binding is None or not isinstance(binding.node, cst.Param) or not origin.is_whole:
             return False
-        annotation = binding.node.annotation
-        if annotation and model.values.evidence.annotated(annotation.annotation).is_tensor():
+        if model.calls.is_entry(function):
             return True
         lenders = (read.value for read in self._tree.attributes_named("device", function))
         arguments = filter(None, map(model.variables.only_binding, lenders))
@@ -69,15 +67,6 @@ class HostReads:
         if origin.chooser is not Chooser.SETTING or method is None or method.name == "__init__":
             return False
         return not home.tree.is_inside(call, method.node) and bool(home.guards.around(origin.node, early_exits=False))
-
-    def _is_sent_back_by_a_helper(self, call: cst.Call, origin: DeviceOrigin) -> bool:
-        """A helper that moves tensors to two devices goes to the model's, and back to the caller's."""
-        home = self._model.file_of(origin.node)
-        helper = home.scopes.function_around(origin.node)
-        if helper is None or origin.chooser is not Chooser.SETTING or home.tree.is_inside(call, helper):
-            return False
-        devices = {home.tree.text(move.args[0].value) for move in home.tree.calls_named("to", helper) if move.args}
-        return len(devices) > 1
 
     def _is_fed_from_the_cpu(self, tensor: cst.BaseExpression) -> bool:
         """A module that is called on a tensor on the CPU is there too, or fails before this."""

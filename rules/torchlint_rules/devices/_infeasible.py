@@ -19,7 +19,7 @@ from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Binding, BindingKind
 from torchlint.semantic.index.writes import KeyKind, key_read_by
 from torchlint.semantic.infer.containers import key_of
-from torchlint.semantic.infer.values import AbstractValue, Container
+from torchlint.semantic.infer.values import AbstractValue, Container, Primitive
 from torchlint.syntax import nodes
 from torchlint_rules.devices._devices import Devices
 
@@ -47,8 +47,12 @@ class InfeasibleSteps:
             return True
         if place.path and place.path[0].kind is KeyKind.ENTRY and self._may_be_overridden(place, previous):
             return True
-        if binding is None or not isinstance(node, _Variable) or not self._tree.has(binding.node):
+        if binding is None or not isinstance(node, _Variable):
             return False
+        if not self._tree.has(binding.node):
+            home = self._model.file_of(binding.node)
+            is_a_field = home.classes.own_attribute(binding.node) is not None
+            return is_a_field and home.analysis(InfeasibleSteps)._may_be_placed_later(binding)
         if self._is_cut_off(binding, node) or self._is_of_another_object(place, binding, previous):
             return True
         return bool(place.path) and (self._misses_the_store(place, previous) or self._may_be_replaced(place, binding))
@@ -67,7 +71,7 @@ class InfeasibleSteps:
             return True
         own = model.classes.own_attribute(binding.node)
         if own and model.scopes.function_around(read) is not binding.scope.node:
-            return self._is_moved_by_a_method(binding) or self._is_switched_off(binding, read)
+            return self._may_be_placed_later(binding) or self._is_switched_off(binding, read)
         return (
             any(self._comes_between(other, binding, read) for other in model.variables.bindings(read))
             or model.guards.exclude_each_other(binding.node, read)
@@ -76,12 +80,22 @@ class InfeasibleSteps:
 
     def _comes_between(self, other: Binding, binding: Binding, read: _Variable) -> bool:
         cfg, is_parameter = self._model.cfg, isinstance(binding.node, cst.Param)
+        if other is not binding and self._is_the_first_round(other, binding, read):
+            return True
         if other is binding or not cfg.is_written_before(other.node, read):
             return False
         if not (is_parameter or cfg.is_written_before(binding.node, other.node)):
             return False
         may_replace = self._may_move(binding, other) or self._model.guards.is_implied(other.node, by=read)
         return may_replace and (is_parameter or cfg.can_reach(binding.node, other.node))
+
+    def _is_the_first_round(self, store: Binding, binding: Binding, read: _Variable) -> bool:
+        """A loop replaces a placeholder in one arm of a test, and builds on the variable in the other."""
+        loop = self._model.loops.common_loop(store.node, read)
+        if loop is None or store.kind is not BindingKind.ASSIGNMENT or self._tree.is_inside(binding.node, loop):
+            return False
+        is_anew = store.value is not None and not self._tree.named(binding.name.rpartition(".")[2], store.value)
+        return is_anew and self._model.guards.exclude_each_other(store.node, read)
 
     def _may_move(self, binding: Binding, store: Binding) -> bool:
         """Whether `store` assigns something that is made from the variable, and is not known to be on the CPU."""
@@ -92,11 +106,18 @@ class InfeasibleSteps:
         reads_it = any(name.value == word for part in parts for name in self._tree.walk(part, cst.Name))
         return reads_it and not _is_on_host(self._model.values.of_binding(store))
 
-    def _is_moved_by_a_method(self, binding: Binding) -> bool:
-        own = self._model.classes.own_attribute(binding.node)
-        others = (store for store in (self._model.classes.stores(*own) if own else ()) if store is not binding)
-        later = (store for store in others if not self._model.cfg.is_written_before(store.node, binding.node))
-        return any(self._may_move(binding, store) for store in later)
+    def _may_be_placed_later(self, field: Binding) -> bool:
+        """Methods may run in any order, so the tensor counts only if no other store puts one elsewhere."""
+        model, own = self._model, self._model.classes.own_attribute(field.node)
+        assert own is not None
+        for home, definition in model.class_sources(own[0]):
+            for store in home.classes.stores(home.classes.of(definition), own[1]):
+                if store is field or (store.scope is field.scope and not model.cfg.can_reach(field.node, store.node)):
+                    continue
+                given = home.values.of_binding(store)
+                if not (_is_on_host(given.flattened()) or given.is_just(Primitive.NONE) or given.every(Container)):
+                    return True
+        return False
 
     def _is_switched_off(self, store: Binding, read: _Variable) -> bool:
         """Whether it is a stand-in for an optional weight, which another method reads only when there is a real one."""
@@ -111,7 +132,8 @@ class InfeasibleSteps:
 
     def _is_of_another_object(self, place: Place, binding: Binding, previous: Place) -> bool:
         """What a constructor was given belongs to that one object, not to every instance of its class."""
-        is_being_built = previous.frame is not None and not previous.frame.callee.gives_result
+        frames = previous.frame.chain() if previous.frame else ()
+        is_being_built = not all(frame.callee.gives_result for frame in frames)
         return is_being_built and place.frame is None and self._model.classes.own_attribute(binding.node) is not None
 
     def _misses_the_store(self, place: Place, stored: Place) -> bool:

@@ -165,7 +165,7 @@ class LeftBehindTensors:
 
     def _is_part_of_the_cache(self, stored: Stored) -> bool:
         """A method that empties it, or replaces it at each step, shows that the class manages its lifetime."""
-        if self._attributes.initialises(stored.method):
+        if self._attributes.initialises(stored.method) and stored.method.name.startswith("_"):
             return self._model.values.of_binding(stored.binding).tensor is None
         return self._is_filled_on_demand(stored.target) and not self._updates_itself(stored)
 

@@ -116,7 +116,9 @@ class Meetings:
             is_holder = slot is own and self._operation.may_hold_others
             if slot is not own or is_holder:
                 role = Role.TENSOR if slot.must_be_tensor else Role.OPERAND
-                if origin := self._origin_of(slot.node, role, (ANY_ITEM,) if is_holder else ()):
+                origin = self._origin_of(slot.node, role, (ANY_ITEM,) if is_holder else ())
+                # What is stored into a caller's list may replace all of its items.
+                if origin and (origin.is_whole or not is_holder):
                     # The other items of a list stand beside the tracked one, and not in its place.
                     origin = replace(origin, stand_ins=()) if is_holder else origin
                     return self._between(self._node, own.node, slot.node, origin, self._is_written(own, slots))

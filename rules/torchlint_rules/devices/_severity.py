@@ -3,15 +3,17 @@
 import libcst as cst
 
 from torchlint.authoring import SemanticModel, Severity
+from torchlint.knowledge import frameworks
 from torchlint.syntax import nodes
 from torchlint_rules.devices._deployment import Deployment
-from torchlint_rules.devices._device_origins import DeviceOrigins
+from torchlint_rules.devices._device_origins import Chooser, DeviceOrigins
 from torchlint_rules.devices._mismatch import Mismatch
 
 
 def of_cpu_tensor(model: SemanticModel, node: cst.CSTNode) -> Severity:
     deployment = model.analysis(Deployment)
-    return Severity.ERROR if deployment.leaves_the_cpu and not deployment.is_never_enabled(node) else Severity.WARNING
+    is_seen = deployment.leaves_the_cpu and not deployment.is_never_enabled(node) and not model.is_a_test
+    return Severity.ERROR if is_seen else Severity.WARNING
 
 
 def of_mismatches(model: SemanticModel, node: cst.CSTNode, mismatches: list[Mismatch]) -> tuple[Severity, Mismatch]:
@@ -23,19 +25,27 @@ def of_mismatches(model: SemanticModel, node: cst.CSTNode, mismatches: list[Mism
 
 
 def _is_meant_for_devices(model: SemanticModel, mismatch: Mismatch) -> bool:
-    """A function may be written for the CPU alone, unless it minds devices elsewhere or its class moves."""
-    if mismatch.origin is None or not mismatch.is_with_an_argument:
+    """Torch and Lightning call a module wherever it is. Any other function, such as one that exports the module, may
+    be written for the CPU alone, unless it minds devices.
+    """
+    if mismatch.origin is None or mismatch.origin.chooser is Chooser.SETTING:
         return True
-    argument = mismatch.origin.node
-    home = model.file_of(argument)
-    function = home.scopes.function_around(argument)
-    is_of_a_module = home.classes.module_method_around(argument) is not None
-    return is_of_a_module or (function is not None and home.analysis(DeviceOrigins).follows_an_argument(function))
+    partner = mismatch.origin.node
+    home = model.file_of(partner)
+    function, method = home.scopes.function_around(partner), home.classes.module_method_around(partner)
+    if home.in_forward(partner) or (method and method.name in frameworks.LIGHTNING.hooks):
+        return True
+    return function is not None and home.analysis(DeviceOrigins).follows_an_argument(function)
 
 
-def consequence(severity: Severity, mismatch: Mismatch | None = None) -> str:
+def consequence(model: SemanticModel, severity: Severity, mismatch: Mismatch | None = None) -> str:
     is_seen = severity is Severity.ERROR
-    if mismatch and mismatch.origin and mismatch.is_with_an_argument:
-        name = nodes.last_name(mismatch.origin.node)
-        return f"fails once `{name}` is on another device" if is_seen else f"would fail if `{name}` were elsewhere"
-    return "fails once the model is on another device" if is_seen else "would fail if it ran with the model elsewhere"
+    if not (mismatch and mismatch.origin and mismatch.is_with_an_argument):
+        return (
+            "fails once the model is on another device" if is_seen else "would fail if it ran with the model elsewhere"
+        )
+    # A variable of some caller would mean nothing beside the finding.
+    argument, function = mismatch.origin.node, model.scopes.function_around(mismatch.operation)
+    is_at_hand = function is not None and model.tree.has(argument) and model.tree.is_inside(argument, function)
+    name = f"`{nodes.last_name(argument)}`" if is_at_hand else "the caller's tensor"
+    return f"fails once {name} is on another device" if is_seen else f"would fail if {name} were elsewhere"

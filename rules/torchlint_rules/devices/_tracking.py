@@ -29,6 +29,7 @@ from torchlint_rules.devices._uses import Caveat, Use, Uses
 _MOST_MISMATCHES = 16
 _MOST_FRAMES = 24
 _MOST_SHARED_FRAMES = 6
+_JOINS = ("cat", "concat", "concatenate")
 _UNFINISHED = Caveat.IS_LOST | Caveat.MAY_NEED_HOST
 _DEAD_ENDS = Lattice(Caveat.NONE, None)
 
@@ -182,15 +183,16 @@ class Tracker:
             choices = [frame.call for frame in _frames(place) if not self._fails_for_every_callee(frame.call, failing)]
             paths.caveats |= Caveat.MAY_NEED_HOST if choices else Caveat.NONE
             is_reached = all(_may_run_any_callee(self._model.file_of(call), call) for call in choices)
-            if is_reached and (_is_appended_to(place, mismatch.operation) or not _is_empty(start.node)):
+            if is_reached and (not _is_empty(start.node) or self._is_appended_to(start.node, mismatch.operation)):
                 paths.mismatches.append(self._as_seen_here(place, mismatch))
         return paths
 
     def _is_guarded(self, place: Place, mismatch: Mismatch) -> bool:
         calls = (frame.call for frame in (place.frame.chain() if place.frame else ()))
-        return any(
-            self._model.file_of(node).analysis(Devices).is_guarded(node) for node in (mismatch.operation, *calls)
-        )
+        # A helper that tests the device returns the tensor as it is only where that is right.
+        results = (step.node for step in place.trail() if step.frame and _is_returned(self._model, step))
+        on_the_way = (mismatch.operation, *calls, *results)
+        return any(self._model.file_of(node).analysis(Devices).is_guarded(node) for node in on_the_way)
 
     def _can_happen(self, place: Place, mismatch: Mismatch) -> bool:
         stand_ins = mismatch.origin.stand_ins if mismatch.origin else ()
@@ -200,6 +202,13 @@ class Tracker:
         if any(home.tree.has(made) and home.analysis(Contributors).runs_with(made, start) for made in stand_ins):
             return False
         return not self._is_kept_by_init(place)
+
+    def _is_appended_to(self, empty: cst.BaseExpression, operation: cst.CSTNode) -> bool:
+        """As in `rows = torch.cat([rows, row])`, where `rows` starts empty."""
+        if not isinstance(operation, cst.Call) or nodes.last_name(operation.func) not in _JOINS:
+            return False
+        first, later = (self._model.file_of(node).scopes.bound_from(node) for node in (empty, operation))
+        return not {binding.name for binding in first}.isdisjoint(binding.name for binding in later)
 
     def _is_kept_by_init(self, place: Place) -> bool:
         """Whether a helper that `forward` doesn't use made it for an initialiser, which is at fault for keeping it."""
@@ -251,7 +260,7 @@ def _enters_a_function(place: Place) -> bool:
 
 
 def _is_returned(model: SemanticModel, place: Place) -> bool:
-    return isinstance(model.tree.parent(place.node), cst.Return | cst.Yield | cst.From | cst.Lambda)
+    return isinstance(model.file_of(place.node).tree.parent(place.node), cst.Return | cst.Yield | cst.From | cst.Lambda)
 
 
 def _frames(place: Place) -> Iterable[Frame]:
@@ -286,13 +295,10 @@ def _is_empty(start: cst.BaseExpression) -> bool:
     if not isinstance(start, cst.Call):
         return False
     match nodes.last_name(start.func), [argument.value for argument in start.args if not argument.keyword]:
-        case ("empty" | "zeros", [cst.Integer(value="0")]) | (_, [cst.List(elements=())]) | ("Tensor", []):
+        case ("empty" | "zeros" | "ones", [cst.Tuple(elements=sizes) | cst.List(elements=sizes)]):
+            return any(nodes.literal(size.value) == 0 for size in sizes)
+        case ("empty" | "zeros" | "ones", given):
+            return 0 in map(nodes.literal, given)
+        case (_, [cst.List(elements=())]) | ("Tensor", []):
             return True
     return False
-
-
-def _is_appended_to(place: Place, operation: cst.CSTNode) -> bool:
-    """What is indexed on the way is the real value, and no longer the empty tensor."""
-    is_joined = isinstance(operation, cst.Call) and nodes.last_name(operation.func) in ("cat", "concat", "concatenate")
-    indexed = (step.previous for step in place.trail() if isinstance(step.node, cst.Subscript))
-    return is_joined and not any(owner and not owner.path for owner in indexed)

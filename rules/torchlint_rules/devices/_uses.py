@@ -115,6 +115,8 @@ class _Outcome:
         node, meetings = self._node, Meetings(self._model, self._operation)
         if not isinstance(node, (*_COMPUTATIONS, cst.AugAssign)):
             return Use(meetings.mismatch(), derived=list(self._unpacked()))
+        if self._place.path and self._calls_a_move:  # An object that has a `to` moves what it holds.
+            return Use(is_move=True)
         if isinstance(node, cst.Call) and self._operation.is_argument:
             callees = self._model.calls.callees(node)
             if callees.is_complete or self._model.flow.goes_on(self._carrier):

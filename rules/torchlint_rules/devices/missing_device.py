@@ -44,13 +44,15 @@ class MissingDevice(Rule):
     call. When a function from a table or an object that was passed in makes it, the finding is where it is used.
 
     It is an error when the file, or one of the project's files that it imports, deals in devices or uses a framework
-    that moves models. If the tensor only meets an argument, the function must also be a module's method, or mind the
-    device of a tensor elsewhere. Otherwise it is a warning, as it is under a private helper's switch that no call sets.
+    that moves models. Outside `forward` and Lightning's steps, the function must also mind the device of an argument,
+    or the other tensor must be seen to be sent to a device. Otherwise it is a warning, as it is in a test and under a
+    private helper's switch that no call sets.
 
     Four more forms are always warnings, since they fail only for some callers:
 
-    - A result that is filled slice by slice from another device, and so comes back on the CPU.
-    - A result on the CPU, where another path returns one on the input's device.
+    - A result of a module, or of a function that minds devices, that is filled slice by slice from another device, and
+      so comes back on the CPU.
+    - Such a result on the CPU, where another path returns one on the input's device.
     - `device=device`, where the caller may leave `device` None while the other tensor is elsewhere.
     - A helper that moves the tensor with `.cuda()` when it is told `x.is_cuda`, and for no other accelerator.
 
@@ -78,6 +80,9 @@ class MissingDevice(Rule):
     into another tensor, and whatever is moved before it is used, in a helper or a caller too. A tensor that goes into
     code outside the project is given the benefit of the doubt, and so is one that the `forward` of a module in another
     file returns.
+
+    A placeholder doesn't count: an empty tensor that nothing is appended to, one that a loop's first round replaces,
+    and one in an attribute that another method fills from elsewhere.
 
     Datasets, collation, tests and code that only `__init__` runs work on the CPU. So does a function that moves its
     argument there, or that its own file only calls with tensors that are there. An argument counts only if its
@@ -137,7 +142,7 @@ class MissingDevice(Rule):
         elif isinstance(placement.cause, CallSite):
             name = placement.cause.name
         fix = self.model.analysis(PlacementFixes).for_placement(placement, paths)
-        message = f"`{name}` {fault}, which {consequence(severity, mismatch)}"
+        message = f"`{name}` {fault}, which {consequence(self.model, severity, mismatch)}"
         self.report(node, message, fix, *places, severity=severity)
 
     def _check_result(self, factory: cst.Call, placement: Placement, paths: FlowPaths) -> None:
@@ -166,7 +171,7 @@ class MissingDevice(Rule):
             outside = [found for found in paths.mismatches if found.frame is None]
             if placement.elsewhere and outside and not self._is_guarded(call):
                 severity, mismatch = of_mismatches(self.model, call, outside)
-                harm = consequence(severity, mismatch)
+                harm = consequence(self.model, severity, mismatch)
                 message = f"`{CallSite(call).name}` makes this tensor on the CPU, which {harm}"
                 fix = self.model.analysis(PlacementFixes).move_at_mismatches(paths)
                 related = self.related(placement.elsewhere, "it is made here")

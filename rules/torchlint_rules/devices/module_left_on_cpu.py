@@ -34,7 +34,7 @@ class ModuleLeftOnCpu(Rule):
     RuntimeError: Input type (torch.cuda.FloatTensor) and weight type (torch.FloatTensor) should be the same
     ```
 
-    It is an error when the code deals in devices, and the function is a module's method or reads the device of a tensor
+    It is an error when the code deals in devices, and the function runs in `forward` or reads the device of a tensor
     itself. Otherwise it is a warning.
 
     ## Example
@@ -84,9 +84,11 @@ class ModuleLeftOnCpu(Rule):
         uses = self._uses_on_the_cpu(node)
         if not uses or not needs_moving(self.model, module) or not self._is_all_new(module):
             return
+        if self.model.analysis(Devices).is_guarded(node):
+            return
         if mismatches := [mismatch for use in uses for mismatch in self._mismatches(use)]:
             severity, mismatch = of_mismatches(self.model, node, mismatches)
-            harm = consequence(severity, mismatch)
+            harm = consequence(self.model, severity, mismatch)
             message = f"`{CallSite(node).name}` is built on the CPU and never moved, which {harm}"
             related = self.related(mismatch.operation, "it is called here")
             self.report(node, message, self._fix(node, uses, mismatches), related, severity=severity)

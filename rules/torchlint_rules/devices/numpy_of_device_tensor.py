@@ -30,7 +30,7 @@ class NumpyOfDeviceTensor(Rule):
 
     The first never shows in a test on the CPU. It is an error when the tensor was sent to a device, or comes
     from the weights in `forward`. It is a warning in a module's other methods, which may be meant for the CPU, and for
-    an argument that is declared a `Tensor` or whose function reads an argument's `device`.
+    an input of `forward` or of a function that reads an argument's `device`.
 
     The second is an error in code that runs a backward pass, and a warning in a `forward`, which may only ever run
     under `torch.no_grad()`.

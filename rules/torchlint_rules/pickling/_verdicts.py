@@ -1,7 +1,6 @@
 """Puts into words what becomes of a value that can't be pickled, for TL103 and TL107."""
 
 from collections.abc import Iterator
-from pathlib import PurePath
 from typing import NamedTuple
 
 import libcst as cst
@@ -45,12 +44,6 @@ def verdicts(model: SemanticModel, holders: Holders, noun: str, *, breaks_copies
         yield Verdict(
             model.tree.statement_of(built), f"This `{CallSite(built).name}` holds {noun}, so it can't be {failure}"
         )
-
-
-def is_a_test(model: SemanticModel) -> bool:
-    """What a test makes for itself goes no further, so there only a failure that is seen is worth a word."""
-    name = PurePath(model.path).stem
-    return name.startswith("test_") or name.endswith("_test")
 
 
 def judged(model: SemanticModel, kept: Kept, message: str, failing: tuple[Copy, ...]) -> Verdict:

@@ -12,7 +12,7 @@ from torchlint_rules.pickling._holders import Holders, Kept, may_have_holders
 from torchlint_rules.pickling._identity_fixes import IdentityFixes
 from torchlint_rules.pickling._imported import ImportedValues, flow_path, function_defined_by
 from torchlint_rules.pickling._members import is_local
-from torchlint_rules.pickling._verdicts import Verdict, is_a_test, judged, verdicts
+from torchlint_rules.pickling._verdicts import Verdict, judged, verdicts
 
 _MOST_NOTES = 4
 
@@ -140,7 +140,7 @@ class LambdaOnModule(Rule):
         """An activation of another file has its finding there."""
         if not self.tree.has(function) and is_offered_lambda(self.model.file_of(function), function):
             return True
-        return verdict.kept is None and is_a_test(self.model)
+        return verdict.kept is None and self.model.is_a_test
 
     def _report(self, mistake: dict[Function, Verdict]) -> None:
         others = {}

@@ -15,7 +15,7 @@ from torchlint_rules.pickling._holders import Holders, is_holder, may_have_holde
 from torchlint_rules.pickling._imported import ImportedValues, flow_path
 from torchlint_rules.pickling._members import VIEW, Member, generator_names, is_local, member_made_by
 from torchlint_rules.pickling._misnamed import Misnamed, misnamed_class
-from torchlint_rules.pickling._verdicts import Verdict, is_a_test, verdicts
+from torchlint_rules.pickling._verdicts import Verdict, verdicts
 
 
 def _calls_of_own_makers(search: selectors.Search) -> Iterator[cst.Call]:
@@ -175,7 +175,7 @@ class UnpicklableMember(Rule):
         for verdict in found:
             is_in_place = self.tree.is_inside(source, verdict.statement)
             place = definition.name if definition else source if is_in_place else verdict.statement
-            if place in self._reported or (verdict.severity is Severity.WARNING and is_a_test(self.model)):
+            if place in self._reported or (verdict.severity is Severity.WARNING and self.model.is_a_test):
                 continue
             self._reported.add(place)
             notes = [] if place is source else [(source, "it is made here")]
