@@ -239,6 +239,7 @@ def test_every_question_and_edit_takes_every_node():
     ("body", "source", "failure"),
     [
         ("1 / 0", "f()", "crashed: ZeroDivisionError"),
+        ("self.model.method_call(node, 'Tensor.cuda')", "f()", "expected a name such as 'cuda'"),
         ("pass", "f(", "line 1 of the source: Syntax error"),
         ("self.report(node, '', Fix.safe('', self.edit.replace(node, '(')))", "f()", "would break the code"),
         ("self.report(node, '', Fix.safe(self.edit.delete(node)))", "f()", "a fix takes a message"),

@@ -111,12 +111,21 @@ def test_the_cache_follows_an_edit_that_keeps_size_and_time():
     assert found("net.py", "--plugin", "acme") == []
 
 
-def test_the_cache_follows_a_data_file():
+@pytest.mark.parametrize("path", ["acme", "acme/rule.py"])
+def test_the_cache_follows_a_data_file(path):
     reading = "import pathlib\nNAME = pathlib.Path(__file__).with_name('name.txt').read_text()\n"
     write({"acme/rule.py": reading + IMPORTING, "acme/name.txt": "input"})
-    assert found("net.py", "--plugin", "acme") == []
+    assert found("net.py", "--plugin", path) == []
     write({"acme/name.txt": "print"})
-    assert found("net.py", "--plugin", "acme") == REPORTED
+    assert found("net.py", "--plugin", path) == REPORTED
+
+
+def test_the_cache_follows_a_neighbour_that_is_imported_late():
+    late = IMPORTING.replace("        if self", "        from .names import NAME\n        if self")
+    write({"rule.py": late, "names.py": NAMES})
+    assert found("net.py", "--plugin", "rule.py") == REPORTED
+    write({"names.py": OTHER_NAMES})
+    assert found("net.py", "--plugin", "rule.py") == []
 
 
 def test_the_cache_follows_a_module_that_an_installed_plugin_imports():

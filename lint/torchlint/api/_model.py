@@ -95,13 +95,14 @@ class Model:
             return None
         # Comparing last parts first spares reading what the file imports.
         written = home.names.last_parts(node.func)
-        for name in names:
+        for name in checked_names(names):
             if name.rpartition(".")[2] in written and home.names.qualified(node.func) in home.names.meanings(name):
                 return Call(node, name)
         return None
 
     def method_call(self, node: cst.CSTNode | None, *names: str) -> Call | None:
         """`node` as a call, if it is `anything.name(...)` for one of these names."""
+        checked_names(names, dotted=False)
         if isinstance(node, cst.Call) and isinstance(node.func, cst.Attribute) and node.func.attr.value in names:
             return Call(node, node.func.attr.value)
         return None
@@ -199,6 +200,14 @@ class Model:
         for node in flow:
             self._files.admit(node)
         return flow
+
+
+def checked_names(names: tuple[str, ...], *, dotted: bool = True) -> tuple[str, ...]:
+    """A name that can match nothing would turn its rule off without a word."""
+    for name in names or (None,):
+        if not isinstance(name, str) or not all(map(str.isidentifier, name.split(".") if dotted else [name])):
+            raise ValueError(f"expected a name such as {'torch.load' if dotted else 'cuda'!r}, not {name!r}")
+    return names
 
 
 def _is_evaluated(home: SemanticModel, node: cst.BaseExpression) -> bool:

@@ -6,7 +6,7 @@ import libcst as cst
 
 from torchlint import selectors
 from torchlint.api._files import Files
-from torchlint.api._model import Model
+from torchlint.api._model import Model, checked_names
 
 
 class Selector:
@@ -21,7 +21,7 @@ class Selector:
 
 def calls_to(*names: str) -> Selector:
     """The calls that `Model.call_to` recognises by these qualified names."""
-    candidates = selectors.calls_named(_checked(names))
+    candidates = selectors.calls_named(checked_names(names))
 
     def find(search: selectors.Search) -> list[cst.CSTNode]:
         model = Model(Files(search.model))
@@ -32,17 +32,9 @@ def calls_to(*names: str) -> Selector:
 
 def method_calls(*names: str) -> Selector:
     """Each `anything.name(...)`, as a `Call`."""
-    return Selector(selectors.method_calls(_checked(names, dotted=False)))
+    return Selector(selectors.method_calls(checked_names(names, dotted=False)))
 
 
 def attributes(*names: str) -> Selector:
     """Each `anything.name`, as an `Attribute`."""
-    return Selector(selectors.attributes(_checked(names, dotted=False)))
-
-
-def _checked(names: tuple[str, ...], *, dotted: bool = True) -> tuple[str, ...]:
-    """A name that can match nothing would turn its rule off without a word."""
-    for name in names or (None,):
-        if not isinstance(name, str) or not all(map(str.isidentifier, name.split(".") if dotted else [name])):
-            raise ValueError(f"expected a name such as {'torch.load' if dotted else 'cuda'!r}, not {name!r}")
-    return names
+    return Selector(selectors.attributes(checked_names(names, dotted=False)))

@@ -1,6 +1,5 @@
 """Collects the rules of plugins, and notes the files that they came from."""
 
-import hashlib
 import inspect
 import os
 import sys
@@ -13,7 +12,8 @@ from torchlint.config.selection import RuleInfo
 from torchlint.plugins.adapter import adapted, described
 from torchlint.plugins.blame import explained, is_third_party
 from torchlint.plugins.importing import modules_of, own_path
-from torchlint.plugins.records import Loaded, Plugin, PluginError, is_watched, state_of
+from torchlint.plugins.records import Loaded, Plugin, PluginError, state_of
+from torchlint.plugins.watching import files_of, fingerprint
 from torchlint.visitors import UnsupportedRule
 
 _Found = tuple[Plugin, type[api.Rule]]
@@ -28,12 +28,10 @@ def load(plugins: Sequence[Plugin]) -> Loaded:
     imported = (
         getattr(sys.modules[name], "__dict__", {}).get("__file__") for name in set(sys.modules) - imported_before
     )
-    paths = {path for plugin in plugins if (top := own_path(plugin)) for path in _within(top)}
+    paths = {path for plugin in plugins if (top := own_path(plugin)) for path in files_of(top)}
     paths.update(file for file in imported if isinstance(file, str) and is_third_party(file))
     loaded.states = {path: state_of(path) for path in sorted(paths)}
-    # A file that was saved while it was being imported may not be the one that runs.
-    is_unsure = any(isinstance(state[1], int) and state[1] >= started for state in loaded.states.values() if state[1:])
-    loaded.fingerprint = hashlib.sha256(ascii((loaded.states, is_unsure and started)).encode()).hexdigest()
+    loaded.fingerprint = fingerprint(loaded.states, started)
     return loaded
 
 
@@ -80,12 +78,3 @@ def _identity(rule: type[api.Rule]) -> tuple[str, str, str]:
     """One file may be imported twice: by its path, and as an installed module or by its neighbour."""
     file = getattr(sys.modules.get(rule.__module__), "__file__", None)
     return os.path.realpath(file) if file else rule.__module__, rule.__qualname__, str(getattr(rule, "code", ""))
-
-
-def _within(top: str) -> Iterator[str]:
-    """Every file counts, since a rule may read a table of names, and so does each folder, which may gain one."""
-    yield top
-    for folder, folders, files in os.walk(top):
-        is_environment = "pyvenv.cfg" in files
-        folders[:] = [] if is_environment else filter(is_watched, folders)
-        yield from (os.path.join(folder, name) for name in (*folders, *filter(is_watched, files)))
