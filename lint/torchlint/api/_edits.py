@@ -70,14 +70,12 @@ class Editor:
             return Edit()
         changes = [self._edit.replace(node, spelling.text), *spelling.edits]
         for removal in self._edit.imports.left_unused_by(changes, node):
+            start, end = removal.span
             # A new import that was to follow the old one takes its place.
-            if beside := next(
-                (new for new in spelling.edits if removal.span.start < new.span.start < removal.span.end), None
-            ):
-                changes.remove(beside)
-                kept = beside.content.lstrip("\r\n") + self._tree.source.line_end_near(beside.span.start)
-                removal = findings.Edit(removal.span, kept)
-            changes.append(removal)
+            inside = [added for added in spelling.edits if start < added.span.start < end]
+            lines = "".join(added.content.lstrip("\r\n") + self._tree.source.line_end_near(start) for added in inside)
+            changes = [change for change in changes if change not in inside]
+            changes.append(findings.Edit(removal.span, lines or removal.content))
         return Edit(changes)
 
     def spell(self, node: cst.CSTNode, name: str, *, module: str | None = None) -> tuple[str, Edit]:

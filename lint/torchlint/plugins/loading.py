@@ -25,11 +25,10 @@ def load(plugins: Sequence[Plugin]) -> Loaded:
         loaded = from_rules([(plugin, rule) for plugin in plugins for rule in _rules_of(plugin)])
     except PluginError as error:
         loaded = Loaded(error=error)
-    imported = (
-        getattr(sys.modules[name], "__dict__", {}).get("__file__") for name in set(sys.modules) - imported_before
-    )
+    imported = [sys.modules[name] for name in set(sys.modules) - imported_before]
+    files = (inspect.getattr_static(module, "__file__", None) for module in imported)  # A lazy module stays unloaded.
     paths = {path for plugin in plugins if (top := own_path(plugin)) for path in files_of(top)}
-    paths.update(file for file in imported if isinstance(file, str) and is_third_party(file))
+    paths.update(file for file in files if isinstance(file, str) and is_third_party(file))
     loaded.states = {path: state_of(path) for path in sorted(paths)}
     loaded.fingerprint = fingerprint(loaded.states, started)
     return loaded
