@@ -49,7 +49,7 @@ class SourceText:
 
     @cached_property
     def line_starts(self) -> list[int]:
-        return [0, *(end.end() for end in LINE_END.finditer(self.text))]
+        return [0, *map(re.Match.end, LINE_END.finditer(self.text))]
 
     def position(self, offset: int) -> Position:
         row = bisect_right(self.line_starts, offset)

@@ -1,10 +1,13 @@
 """The arguments of a call."""
 
+from operator import attrgetter
 from typing import NamedTuple
 
 import libcst as cst
 
 from torchlint.syntax import nodes
+
+_STAR = attrgetter("star")
 
 
 class CallSite(NamedTuple):
@@ -29,11 +32,11 @@ class CallSite(NamedTuple):
 
     @property
     def has_star_args(self) -> bool:
-        return any(argument.star == "*" for argument in self.node.args)
+        return "*" in map(_STAR, self.node.args)
 
     @property
     def has_star_kwargs(self) -> bool:
-        return any(argument.star == "**" for argument in self.node.args)
+        return "**" in map(_STAR, self.node.args)
 
     def find(self, keyword: str | None, position: int | None = None) -> cst.Arg | None:
         for argument in self.node.args:

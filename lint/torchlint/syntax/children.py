@@ -49,13 +49,31 @@ def child_fields(node_type: type) -> tuple[str, ...]:
     )
 
 
-def children(node: cst.CSTNode, *, operators: bool = False) -> list[cst.CSTNode]:
+@cache
+def subtypes(node_type: type) -> tuple[type, ...]:
+    """A type of node, and all that derive from it."""
+    subclasses: list[type] = node_type.__subclasses__()
+    below = (subtype for subclass in subclasses for subtype in subtypes(subclass))
+    return tuple(dict.fromkeys((node_type, *below)))
+
+
+def last_child(node: cst.CSTNode) -> cst.CSTNode | None:
+    node_type: type = type(node)
+    for field in reversed(child_fields(node_type)):
+        child = getattr(node, field)
+        if child and child is not cst.MaybeSentinel.DEFAULT:
+            last: cst.CSTNode = child[-1] if type(child) is tuple or type(child) is list else child
+            return last
+    return None
+
+
+def children(node: cst.CSTNode) -> list[cst.CSTNode]:
     found: list[cst.CSTNode] = []
     node_type: type = type(node)
     for field in child_fields(node_type):
         child = getattr(node, field)
         if type(child) is tuple or type(child) is list:
             found += child
-        elif child is not None and child is not cst.MaybeSentinel.DEFAULT and (operators or field != "operator"):
+        elif child is not None and child is not cst.MaybeSentinel.DEFAULT and field != "operator":
             found.append(child)
     return found

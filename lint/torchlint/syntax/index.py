@@ -8,9 +8,14 @@ from typing import Any, TypeVar
 
 import libcst as cst
 
-from torchlint.syntax.children import child_fields, children
+from torchlint.syntax.children import child_fields, last_child
 
 N = TypeVar("N", bound=cst.CSTNode)
+
+
+class _Numbers(dict[cst.CSTNode, int]):
+    def __missing__(self, node: cst.CSTNode) -> int:
+        return 0
 
 
 class Index:
@@ -19,7 +24,7 @@ class Index:
         self.parents: dict[cst.CSTNode, cst.CSTNode] = {}
         self.by_type: dict[type, list[Any]] = defaultdict(list)
         self._fill(module)
-        self.numbers: dict[cst.CSTNode, int] = dict(zip(self.order, count()))
+        self.numbers = _Numbers(zip(self.order, count()))
         self._last: dict[cst.CSTNode, int] = {}
 
     def _fill(self, module: cst.Module) -> None:
@@ -48,12 +53,14 @@ class Index:
 
     def last_inside(self, node: cst.CSTNode) -> int:
         """The highest number among `node` and its descendants."""
-        if node not in self._last:
+        last = self._last.get(node)
+        if last is None:
             chain = [node]
-            while chain[-1] not in self._last and (below := children(chain[-1], operators=True)):
-                chain.append(below[-1])
-            self._last.update(dict.fromkeys(chain, self._last.get(chain[-1], self.numbers[chain[-1]])))
-        return self._last[node]
+            while (below := last_child(chain[-1])) and below not in self._last:
+                chain.append(below)
+            last = self._last[below] if below else self.numbers[chain[-1]]
+            self._last.update(dict.fromkeys(chain, last))
+        return last
 
     def narrow(self, nodes: Sequence[N], within: cst.CSTNode | None) -> Sequence[N]:
         """Those of `nodes`, which are in order, that are `within` or lie inside it."""

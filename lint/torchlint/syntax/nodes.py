@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import libcst as cst
 
+_LONGEST_PLAIN_NUMBER = 100
 _KEYWORD_CONSTANTS = {"True": True, "False": False, "None": None}
 
 
@@ -52,6 +53,8 @@ def literal(node: cst.CSTNode | None) -> object:
             return _KEYWORD_CONSTANTS.get(node.value, ...)
         case cst.SimpleString(value=text) if text[0] in "'\"" and text.isprintable() and "\\" not in text:
             return node.raw_value  # As most are, which spares compiling it.
+        case cst.Integer(value=digits) if digits.isdecimal() and len(digits) < _LONGEST_PLAIN_NUMBER:
+            return int(digits)
         case cst.Integer() | cst.Float() | cst.SimpleString() | cst.ConcatenatedString():
             try:
                 with warnings.catch_warnings():

@@ -28,7 +28,7 @@ class Landmarks:
     outer: dict[cst.CSTNode, tuple[int, int]] = field(default_factory=dict)
     """Only of the nodes that have parentheses or a semicolon."""
     starts: dict[cst.CSTNode, int] = field(default_factory=dict)
-    """Of the module and its functions, whose ends are not known."""
+    """Of the module, its classes and its functions, whose ends are not known."""
     lost: Collection[LogicalLine] = ()
     """Valid lines that libcst rejects. The tree holds stand-ins for them."""
 

@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any, TypeVar, cast
+from itertools import chain
+from typing import Any, TypeVar
 
 import libcst as cst
 
@@ -13,6 +14,7 @@ from torchlint.source.depth import check_depth
 from torchlint.source.outline import Outline
 from torchlint.source.text import Span
 from torchlint.syntax import from_ast, parsing
+from torchlint.syntax.children import subtypes
 from torchlint.syntax.index import Index
 from torchlint.syntax.internals import without_validation
 from torchlint.syntax.nodes import last_name
@@ -56,24 +58,31 @@ class SyntaxTree:
         self._numbers = self._index.numbers
         self.size = len(self._numbers)
         """How many nodes it has."""
+        # These are asked millions of times, so they are the dicts' own methods.
+        self.parent: Callable[[cst.CSTNode], cst.CSTNode | None] = self._parents.get
+        self.has: Callable[[cst.CSTNode], bool] = self._numbers.__contains__
+        """Whether a node belongs to this tree."""
+        self.number: Callable[[cst.CSTNode], int] = self._numbers.__getitem__
+        """A node's place in source order. What is not in the tree has the module's, which is 0."""
         self._spans = Spans(self.source, landmarks, self._parents)
         self._instances: dict[object, Sequence[Any]] = {}
         self._derived: dict[object, Any] = {}
 
     def derived(self, kind: Callable[["SyntaxTree"], T]) -> T:
         """The one instance of `kind` for this tree. It must depend on nothing else."""
-        if kind not in self._derived:
-            self._derived[kind] = kind(self)
-        return cast("T", self._derived[kind])
+        made: T | None = self._derived.get(kind)
+        if made is None:
+            made = self._derived[kind] = kind(self)
+        return made
 
     def nodes(self, node_type: type[N], within: cst.CSTNode | None = None) -> Sequence[N]:
         """The instances of a type, which may be abstract."""
         found = self._instances.get(node_type)
         if found is None:
-            groups = [group for concrete, group in self._index.by_type.items() if issubclass(concrete, node_type)]
-            found = groups[0] if len(groups) == 1 else self.in_order(node for group in groups for node in group)
+            groups = [*filter(None, map(self._index.by_type.get, subtypes(node_type)))]
+            found = groups[0] if len(groups) == 1 else self.in_order(chain.from_iterable(groups))
             self._instances[node_type] = found
-        return self._index.narrow(found, within)
+        return self._index.narrow(found, within) if within else found
 
     def named(self, identifier: str, within: cst.CSTNode | None = None) -> Sequence[cst.Name]:
         """Every `Name` spelled so: variables, attributes, keywords and definitions."""
@@ -137,10 +146,6 @@ class SyntaxTree:
                 if type(current) in _BODIES and current is not node:
                     hidden_until = self._index.last_inside(current)
 
-    def has(self, node: cst.CSTNode) -> bool:
-        """Whether `node` belongs to this tree."""
-        return node in self._numbers
-
     def is_inside(self, node: cst.CSTNode, outer: cst.CSTNode) -> bool:
         """Whether `node` is `outer` or a part of it. False if either belongs to another tree."""
         first = self._numbers.get(outer)
@@ -150,19 +155,12 @@ class SyntaxTree:
         """Whether `first` comes earlier in source order. A node precedes its own parts."""
         return self._numbers[first] < self._numbers[second]
 
-    def number(self, node: cst.CSTNode) -> int:
-        """Its place in source order. What is not in the tree has the module's, which is 0."""
-        return self._numbers.get(node, 0)
-
     def numbers_inside(self, node: cst.CSTNode) -> range:
         """The numbers of `node` and of all its parts."""
         return range(self._numbers[node], self._index.last_inside(node) + 1)
 
     def in_order(self, nodes: Iterable[N]) -> list[N]:
         return sorted(nodes, key=self._numbers.__getitem__)
-
-    def parent(self, node: cst.CSTNode) -> cst.CSTNode | None:
-        return self._parents.get(node)
 
     def ancestors(self, node: cst.CSTNode) -> Iterator[cst.CSTNode]:
         """From the parent outwards."""

@@ -206,8 +206,12 @@ class CpuTensors:
         ]
 
     @cached_property
-    def _has_handed_on_delegate(self) -> bool:
-        return any(map(self._model.calls.references, self._delegates))
+    def _calls_near_delegates(self) -> set[cst.Call | None]:
+        """Those that a delegate gets to, as the callee or as an argument."""
+        model, tree = self._model, self._tree
+        references = (reference for function in self._delegates for reference in model.calls.references(function))
+        reached = (place.node for reference in references for place in model.flow.forward(reference))
+        return {tree.call_of(node) or tree.call_given(node) for node in reached}
 
     def _delegates_run_by(self, call: cst.Call) -> Iterator[Callee]:
         model, called = self._model, call.func
@@ -216,7 +220,7 @@ class CpuTensors:
         if is_method and isinstance(called, cst.Attribute) and model.classes.own_attribute(called.value):
             owners = model.flow.value_at_sources(called.value).of_kind(Instance)
             callees = [method_of(model, owner.cls, called.attr.value) for owner in owners if owner.cls]
-        elif self._has_handed_on_delegate and not model.names.qualified(called):
+        elif call in self._calls_near_delegates and not model.names.qualified(called):
             callees = [*model.calls.callees(call).all]
         else:
             return

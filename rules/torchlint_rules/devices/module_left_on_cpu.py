@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from functools import cached_property
 
 import libcst as cst
 
@@ -96,17 +97,23 @@ class ModuleLeftOnCpu(Rule):
     def _may_be_called(self, creation: cst.Call) -> bool:
         """A cheap test: its function calls it, or calls a variable that it is assigned to."""
         tree, result = self.tree, creation
-        function = tree.enclosing(creation, cst.FunctionDef)
-        if function is None or function.name.value == "__init__":
-            return False
         while (method := tree.method_call_on(result)) and method[0] in layers.MODULE_TRANSFORMS:
             result = method[1]
         statement = tree.parent(result)
         target = (
             statement.targets[0].target if isinstance(statement, cst.Assign) else getattr(statement, "target", None)
         )
-        name = nodes.last_name(target)
-        return any(map(self._call_of, [result, *(tree.named(name, function) if name else ())]))
+        if nodes.last_name(target) not in self._called_names and not self._call_of(result):
+            return False
+        function = tree.enclosing(creation, cst.FunctionDef)
+        if function is None or function.name.value == "__init__":
+            return False
+        return any(map(self._call_of, [result, *tree.named(nodes.last_name(target) or "", function)]))
+
+    @cached_property
+    def _called_names(self) -> set[str | None]:
+        owners = (method.value for method in self.tree.attributes_named("forward"))
+        return {*map(nodes.last_name, (*owners, *(call.func for call in self.tree.nodes(cst.Call))))} - {None}
 
     def _call_of(self, module: cst.BaseExpression) -> cst.Call | None:
         attribute = self.tree.parent(module)

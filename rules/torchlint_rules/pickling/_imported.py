@@ -36,9 +36,9 @@ class ImportedValues:
 
     def calls_in(self, scopes: Iterable[cst.CSTNode]) -> list[cst.Call]:
         """Those of imported functions, and of methods inherited from another file, in some functions or the module."""
-        wanted = set(scopes)
-        calls = self._model.tree.nodes(cst.Call) if wanted else ()
-        return [call for call in calls if self._scope_of(call) in wanted and self._imported_name(call.func)]
+        tree = self._model.tree
+        calls = (call for scope in {*scopes} for call in tree.nodes(cst.Call, scope) if self._scope_of(call) is scope)
+        return tree.in_order(call for call in calls if self._imported_name(call.func))
 
     @cached_property
     def arrivals(self) -> list[Produced]:

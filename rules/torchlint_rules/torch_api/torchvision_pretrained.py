@@ -8,10 +8,6 @@ from torchlint_rules._versions.compatibility import Availability, Compatibility
 _LOOKED_UP = selectors.nodes_of(cst.Call).where(lambda call: isinstance(call.func, cst.Call | cst.Subscript))
 
 
-def _has_old_keyword(call: cst.Call) -> bool:
-    return any(nodes.last_name(argument.keyword) in vision.KEYWORDS for argument in call.args)
-
-
 class TorchvisionPretrained(Rule):
     """A torchvision model that is asked for with `pretrained` rather than `weights`.
 
@@ -52,7 +48,9 @@ class TorchvisionPretrained(Rule):
     severity = Severity.WARNING
     aliases = ("TOR201",)
     starts_from = (
-        selectors.nodes_of(cst.Call).where(_has_old_keyword) | selectors.calls_named(vision.builders()) | _LOOKED_UP
+        selectors.identifiers(vision.KEYWORDS).enclosing(cst.Call)
+        | selectors.calls_named(vision.builders())
+        | _LOOKED_UP
     )
 
     def visit_Call(self, node: cst.Call) -> None:

@@ -66,13 +66,6 @@ class Iterators:
         drawn_on = [clause.iter for clause in clauses] or [node]
         return any(home.flow.depends_on(iterable, self._lists_parameters) for iterable in drawn_on)
 
-    def is_taken_at_once(self, maker: cst.Call) -> bool:
-        """Whether a loop or one of torch's calls is given it directly, which spares asking whose it is."""
-        tree = self._model.tree
-        taker = tree.call_given(maker)
-        is_torchs = taker is not None and (self._model.names.qualified(taker.func) or "").startswith("torch.")
-        return is_torchs or isinstance(tree.parent(maker), cst.For)
-
     def helper_calls_behind(self, parameters: cst.BaseExpression) -> Iterator[cst.BaseExpression]:
         """The calls of helpers, in any file, that make and return an iterator which gets to an expression."""
         sources = self._model.flow.sources(parameters)

@@ -2,7 +2,6 @@ import libcst as cst
 
 from torchlint.authoring import Fix, Rule, SemanticModel, selectors
 from torchlint.knowledge import training
-from torchlint.syntax import nodes
 from torchlint_rules.training._iterators import LAZY, Iterators
 
 _TAKE_PARAMETERS = training.CLIPS | training.OPTIMIZERS
@@ -70,18 +69,19 @@ class ExhaustedParameterIterator(Rule):
     ).when(_names_parameters)
 
     def visit_Call(self, node: cst.Call) -> None:
-        iterators = self.model.analysis(Iterators)
-        if nodes.last_name(node.func) in training.PARAMETER_ITERATORS and iterators.is_taken_at_once(node):
-            return
-        if iterators.is_over_parameters(node):
-            self._check(node)
-        elif site := self.model.call_to(node, _TAKE_PARAMETERS):
+        if site := self.model.call_to(node, _TAKE_PARAMETERS):
             parameters = site.value("params", 0) or site.value("parameters")
-            for call in iterators.helper_calls_behind(parameters) if parameters else ():
+            for call in self.model.analysis(Iterators).helper_calls_behind(parameters) if parameters else ():
                 self._check(call)
+        else:
+            self._check_maker(node)
 
     def visit_GeneratorExp(self, node: cst.GeneratorExp) -> None:
-        if self.model.analysis(Iterators).is_over_parameters(node):
+        self._check_maker(node)
+
+    def _check_maker(self, node: cst.BaseExpression) -> None:
+        """One that is used up where it is made has no second use."""
+        if self.model.flow.goes_on(node) and self.model.analysis(Iterators).is_over_parameters(node):
             self._check(node)
 
     def _check(self, maker: cst.BaseExpression) -> None:

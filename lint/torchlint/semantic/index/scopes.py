@@ -49,7 +49,7 @@ class BindingKind(Enum):
     OTHER = auto()
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Binding:
     """One place that gives a variable a value. `self.x` and other dotted targets count as variables."""
 
@@ -87,9 +87,8 @@ class Scope:
     star_imports: list[str] = field(default_factory=list)
     declared: dict[str, cst.Global | cst.Nonlocal] = field(default_factory=dict)
 
-    @property
-    def is_comprehension(self) -> bool:
-        return isinstance(self.node, _COMPREHENSIONS)
+    def __post_init__(self) -> None:
+        self.is_comprehension = type(self.node) in _COMPREHENSIONS
 
 
 class Scopes:
@@ -101,7 +100,7 @@ class Scopes:
         self._by_value: dict[int, list[Binding]] = {}
         self._distant_writes: dict[tuple[Scope, str], list[Binding]] | None = None
 
-    @property
+    @cached_property
     def module(self) -> Scope:
         return self.inside(self._tree.module)
 
@@ -126,17 +125,21 @@ class Scopes:
 
     def function_around(self, node: cst.CSTNode) -> Function | None:
         """The innermost function or lambda whose body holds `node`."""
-        owner = self._owner(node)
-        while not isinstance(owner, (cst.FunctionDef, cst.Lambda, cst.Module)):
+        owner = self._owners[self._tree.number(node)]
+        while type(owner) is not cst.FunctionDef and type(owner) is not cst.Lambda:
+            if type(owner) is cst.Module:
+                return None
             owner = self._owner(owner)
-        return None if isinstance(owner, cst.Module) else owner
+        return owner
 
     def binding_at(self, target: cst.CSTNode) -> Binding | None:
         """The binding that a target, parameter, import alias or definition makes."""
         if known := self._by_target.get(id(target)):
             return known
-        owner = self._tree.parent(self._tree.parent(target) or target) if isinstance(target, cst.Param) else None
-        self.inside(owner or self._owner(target))
+        if type(target) is cst.Param:
+            self.inside(self._tree.parent(self._tree.parent(target) or target) or target)
+        else:
+            self.around(target)
         return self._by_target.get(id(target))
 
     def bound_from(self, value: cst.CSTNode) -> list[Binding]:
@@ -150,9 +153,9 @@ class Scopes:
         """The scope that owns the variable that `name` means in `start`."""
         scope: Scope | None = start
         while scope is not None:
-            if scope is start or not isinstance(scope.node, cst.ClassDef):
+            if scope is start or type(scope.node) is not cst.ClassDef:
                 declaration = scope.declared.get(name) if scope.parent else None
-                if isinstance(declaration, cst.Global):
+                if type(declaration) is cst.Global:
                     return self.lookup(name, self.module)
                 if declaration is None and name in scope.bindings:
                     return scope

@@ -11,7 +11,7 @@ This is a may analysis. An answer is *complete* if every path passes one of its 
 any later time, so it sees every later binding too. Past 32 bindings the answer is cut short, and is not complete.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import libcst as cst
@@ -60,7 +60,7 @@ class UseDef:
         return found
 
     def only_binding(self, use: cst.CSTNode | None) -> Binding | None:
-        bindings = self.bindings(use) if isinstance(use, (cst.Name, cst.Attribute)) else ()
+        bindings = self.bindings(use) if type(use) is cst.Name or type(use) is cst.Attribute else ()
         return bindings[0] if len(bindings) == 1 else None
 
     def is_plain_local(self, use: cst.Name) -> bool:
@@ -151,20 +151,26 @@ class UseDef:
         complete = True
         if (own := binders.get(start)) and isinstance(self._tree.parent(own.node), cst.NamedExpr):
             found[own] = None
-        for step in graph.earlier(start, lambda step: step in binders or (step, name) in known):
+        seen, pending = set[CfgNode](), list(start.before)
+        while pending:  # `graph.earlier`, written out: this is the hottest loop of the index.
+            if (step := pending.pop()) in seen:
+                continue
+            seen.add(step)
             if step in binders:
                 found[binders[step]] = None
             elif earlier := known.get((step, name)):
                 found.update(dict.fromkeys(earlier.bindings))
                 complete &= earlier.complete
-            elif step is graph.entry:
-                complete = False
+            else:
+                complete &= step is not graph.entry
+                pending += step.before
             if len(found) > _MOST_BINDINGS:
                 complete = False
                 break
-        return Reaching(
-            tuple(sorted(found, key=lambda binding: self._cfg.locate_in(scope, binding.node).order)), complete
-        )
+        if len(found) < 2:
+            return Reaching(tuple(found), complete)
+        in_order = sorted(found, key=lambda binding: self._cfg.locate_in(scope, binding.node).order)
+        return Reaching(tuple(in_order), complete)
 
     def _for_closure(self, owner: Scope, name: str, place: cst.CSTNode) -> Reaching:
         """An inner function sees what is bound where it is defined, and anything bound later."""
@@ -174,7 +180,7 @@ class UseDef:
         return Reaching(tuple(dict.fromkeys((*earlier.bindings, *later))), earlier.complete)
 
     def _reads_of(self, owner: Scope, name: str) -> Iterator[Variable]:
-        for read in self._spelled(name, self._tree.named(name.rpartition(".")[2], owner.node)):
+        for read in self._spelled(name, owner.node):
             if self._scopes.is_read(read):
                 found = self._owner(name, self._scopes.around(read))
                 # A class body reads the outer variable until it binds its own.
@@ -183,13 +189,11 @@ class UseDef:
                 if found is owner:
                     yield read
 
-    def _spelled(self, name: str, words: Iterable[cst.Name]) -> Iterator[Variable]:
-        for word in words:
-            parent = self._tree.parent(word)
-            if "." not in name:
-                yield word
-            elif isinstance(parent, cst.Attribute) and parent.attr is word and nodes.dotted(parent) == name:
-                yield parent
+    def _spelled(self, name: str, within: cst.CSTNode) -> Sequence[Variable]:
+        if "." not in name:
+            return self._tree.named(name, within)
+        attributes = self._tree.attributes_named(name.rpartition(".")[2], within)
+        return [attribute for attribute in attributes if nodes.dotted(attribute) == name]
 
 
 def _may_name_something(binding: Binding) -> bool:

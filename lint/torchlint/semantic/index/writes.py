@@ -24,6 +24,8 @@ class KeyKind(Enum):
     """Either of those, for `x[k]`."""
     FIELD = auto()
 
+    __hash__ = object.__hash__  # Enum's own is written in Python.
+
 
 class Key(NamedTuple):
     kind: KeyKind

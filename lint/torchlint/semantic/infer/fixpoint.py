@@ -15,7 +15,7 @@ its member of the lowest *rank*, and not from the one that happened to be asked 
 import sys
 from collections.abc import Callable, Hashable
 from itertools import count
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
 
@@ -66,11 +66,11 @@ class Fixpoint:
     def solve(
         self, key: Hashable, compute: Callable[[], T], lattice: Lattice, rank: Callable[[], Any] | None = None
     ) -> T:
-        answer = self.settled.get(key, _MISSING)
+        answer: T = self.settled.get(key, _MISSING)
         if answer is _MISSING:
             question = _Question(key, compute, lattice, rank)
             answer = self._ask(question) if self._open else self._ask_from_the_top(question)
-        return cast("T", answer)
+        return answer
 
     def _ask(self, question: _Question, *, may_restart: bool = True) -> Any:
         key = question.key

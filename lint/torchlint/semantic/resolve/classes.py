@@ -147,6 +147,7 @@ class Classes:
         self._by_node: dict[int, Class] = {}
         self._by_name: dict[str, Class | None] = {}
         self._methods: dict[int, Method | None] = {}
+        self._of_self: dict[cst.Name, Class | None] = {}
         self._mentions: dict[tuple[Class, str], list[cst.Attribute]] = {}
 
     def of(self, node: cst.ClassDef) -> Class:
@@ -221,9 +222,19 @@ class Classes:
 
     def class_of_self(self, node: cst.CSTNode) -> Class | None:
         """The class of the method whose `self` this is."""
-        if type(node) is not cst.Name or self._variables.is_plain_local(node):
+        if type(node) is not cst.Name or node.value not in self._first_parameters:
             return None
-        binding = self._variables.only_binding(node)
+        if node not in self._of_self:
+            self._of_self[node] = self._find_class_of_self(node)
+        return self._of_self[node]
+
+    @cached_property
+    def _first_parameters(self) -> set[str]:
+        signatures = (function.params for function in self._tree.nodes(cst.FunctionDef))
+        return {first.name.value for params in signatures for first in (params.posonly_params or params.params)[:1]}
+
+    def _find_class_of_self(self, node: cst.Name) -> Class | None:
+        binding = None if self._variables.is_plain_local(node) else self._variables.only_binding(node)
         if binding is None or binding.kind is not BindingKind.PARAMETER:
             return None
         function = binding.scope.node
@@ -232,7 +243,7 @@ class Classes:
 
     def own_attribute(self, node: cst.CSTNode) -> tuple[Class, str] | None:
         """The class and name, for `self.name`."""
-        if isinstance(node, cst.Attribute) and (owner := self.class_of_self(node.value)):
+        if type(node) is cst.Attribute and (owner := self.class_of_self(node.value)):
             return owner, node.attr.value
         return None
 

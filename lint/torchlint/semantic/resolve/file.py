@@ -78,9 +78,10 @@ class ResolvedFile:
 
     def shared(self, kind: Callable[[], A]) -> A:
         """The one instance of `kind` for this file and all that it opens."""
-        if kind not in self._program.shared:
-            self._program.shared[kind] = kind()
-        return cast("A", self._program.shared[kind])
+        made: A | None = self._program.shared.get(kind)
+        if made is None:
+            made = self._program.shared[kind] = kind()
+        return made
 
     def of_file(self, path: str) -> Self | None:
         """Another of the project's files."""
@@ -120,11 +121,11 @@ class ResolvedFile:
 
     def call_to(self, node: cst.CSTNode | None, names: Collection[str] | str) -> CallSite | None:
         """`node` as a call, if it calls one of these qualified names."""
-        if not isinstance(node, cst.Call):
+        if type(node) is not cst.Call:
             return None
         # Asking the file alone first spares reading what it imports. It misses a function that another file renames.
-        key = names if isinstance(names, (str, frozenset)) else tuple(names)
-        if _last_parts(key).isdisjoint(self.names.last_parts(node.func)):
+        wanted, called = _last_parts(names if isinstance(names, (str, frozenset)) else tuple(names)), node.func
+        if wanted.isdisjoint((called.attr.value,) if type(called) is cst.Attribute else self.names.last_parts(called)):
             return None
         name = self.names.qualified(node.func)
         is_wanted = name == names if isinstance(names, str) else name in names

@@ -29,6 +29,7 @@ UNKNOWN_REFERENCE = ""
 
 _BUILTINS = frozenset(vars(builtins))
 _LONGEST_CHAIN = 20
+_UNKNOWN: list[str | None] = [None]
 # A package that gathers hundreds of others would have to be read whole, even to learn that `range` is the builtin.
 _MOST_STARS = 100
 # Standard modules export nothing that torch does, apart from these.
@@ -46,19 +47,21 @@ class References:
 
     def of(self, node: cst.CSTNode | None) -> list[str]:
         """A reference for each thing that `node` may be, except `None`: the usual stand-in for a failed import."""
-        if isinstance(node, cst.Attribute):
-            owners = self.of(node.value)
-            return owners if owners == [UNKNOWN_REFERENCE] else [extended(owner, node.attr.value) for owner in owners]
-        if isinstance(node, cst.IfExp):
-            return self.of(node.body) + self.of(node.orelse)
-        if not isinstance(node, cst.Name) or node.value in ("True", "False"):
+        attributes = ""
+        while type(node) is cst.Attribute:
+            attributes, node = f"{node.attr.value}.{attributes}" if attributes else node.attr.value, node.value
+        if type(node) is cst.IfExp:
+            owners = self.of(node.body) + self.of(node.orelse)
+        elif type(node) is not cst.Name or node.value in ("True", "False"):
             return [UNKNOWN_REFERENCE]
-        if node.value == "None":
+        elif node.value == "None":
             return []
-        may_be_named = node.value in self._naming or node.value in _BUILTINS or self._has_star_imports
-        if not may_be_named or self._variables.is_plain_local(node):
-            return [UNKNOWN_REFERENCE]
-        return self._of_variable(node.value, self._variables.bindings(node))
+        else:
+            may_be_named = node.value in self._naming or node.value in _BUILTINS or self._has_star_imports
+            if not may_be_named or self._variables.is_plain_local(node):
+                return [UNKNOWN_REFERENCE]
+            owners = self._of_variable(node.value, self._variables.bindings(node))
+        return [extended(owner, attributes) for owner in owners] if attributes else owners
 
     def of_text(self, dotted: str, place: cst.CSTNode) -> list[str]:
         """Like `of`, for a name that is not in the tree."""
@@ -92,17 +95,18 @@ class Names:
         self._scopes = scopes
         self._references = references
         self._project = project
-        self._candidates: dict[cst.CSTNode, tuple[str | None, ...]] = {}
+        self._candidates: dict[cst.CSTNode, Sequence[str | None]] = {}
         self._qualified: dict[cst.CSTNode, str | None] = {}
         self._last_parts: dict[int, list[str]] = {}
         self._resolved: dict[tuple[str, str], list[str | None]] = {}
 
     def qualified(self, node: cst.CSTNode) -> str | None:
         """The usual name of what `node` refers to, if that is one thing."""
-        if node not in self._qualified:
-            name = self.as_imported(node)
-            self._qualified[node] = name and canonical(name)
-        return self._qualified[node]
+        name = self._qualified.get(node, UNKNOWN_REFERENCE)
+        if name is UNKNOWN_REFERENCE:
+            candidates = self.candidates(node)
+            name = self._qualified[node] = candidates[0] if len(candidates) == 1 else None
+        return name
 
     def last_parts(self, node: cst.CSTNode) -> Sequence[str]:
         """The last part of each name that `node` may have, as far as this file shows."""
@@ -115,7 +119,7 @@ class Names:
 
     def as_imported(self, node: cst.CSTNode) -> str | None:
         """Like `qualified`, but by the path that the user took: `torch.nn.modules.linear.Linear`."""
-        candidates = self._all(node)
+        candidates = self._as_imported(node)
         return candidates[0] if len(candidates) == 1 else None
 
     def qualified_text(self, dotted: str | None, place: cst.CSTNode) -> str | None:
@@ -124,9 +128,13 @@ class Names:
         found = {name and canonical(name) for reference in references for name in self.resolve(reference, self._path)}
         return found.pop() if len(found) == 1 else None
 
-    def candidates(self, node: cst.CSTNode) -> list[str | None]:
+    def candidates(self, node: cst.CSTNode) -> Sequence[str | None]:
         """Everything that `node` may refer to."""
-        return [name and canonical(name) for name in self._all(node)]
+        found = self._candidates.get(node)
+        if found is None:
+            names = self._as_imported(node)
+            found = self._candidates[node] = [name and canonical(name) for name in names] if any(names) else names
+        return found
 
     def meanings(self, dotted: str) -> set[str]:
         """The qualified names for one that a user spells out in full: `acme.io.load`, `pdb`, or a builtin's alone."""
@@ -146,17 +154,13 @@ class Names:
                 self._resolved[key] = list(self._resolve(reference, importer, depth + 1))
         return self._resolved[key]
 
-    def _all(self, node: cst.CSTNode) -> tuple[str | None, ...]:
-        found = self._candidates.get(node)
-        if found is None:
-            references = self._references.of(node)
-            if references == [UNKNOWN_REFERENCE]:
-                found = (None,)
-            else:
-                names = [name for reference in references for name in self.resolve(reference, self._path)]
-                found = tuple(dict.fromkeys(names))
-            self._candidates[node] = found
-        return found
+    def _as_imported(self, node: cst.CSTNode) -> Sequence[str | None]:
+        references = self._references.of(node)
+        if len(references) == 1:
+            names = self.resolve(references[0], self._path) if references[0] else _UNKNOWN
+        else:
+            names = [name for reference in references for name in self.resolve(reference, self._path)]
+        return names if len(names) < 2 else list(dict.fromkeys(names))
 
     def _resolve(self, reference: str, importer: str, depth: int) -> Iterator[str | None]:
         module, _, attributes = reference.partition(":")

@@ -19,6 +19,7 @@ RIGHT_PAREN = cst.RightParen()
 ASYNC = cst.Asynchronous()
 
 _OPENING = re.compile(r"\(" + LAYOUT.pattern)
+_BLANKS = " \t\f\r\n\\"
 _TOKEN = re.compile(r"[^ \t\f\r\n\\]|\Z")
 
 
@@ -32,6 +33,7 @@ class Reader:
         self._text = outline.text
         self._code = outline.code
         self._rows = [0, *outline.line_starts]
+        self._has_semicolons = ";" in outline.code
         self._paren_before = {opening.end(): opening.start() for opening in _OPENING.finditer(outline.code)}
         """For each token that follows a `(`, where that is."""
 
@@ -46,7 +48,8 @@ class Reader:
         return _TOKEN.search(self._code, offset).start()  # type: ignore[union-attr]
 
     def _is_next(self, mark: str, offset: int) -> bool:
-        return _TOKEN.search(self._code, offset)[0] == mark  # type: ignore[index]
+        found = self._code[offset : offset + 1]
+        return (_TOKEN.search(self._code, offset)[0] if found in _BLANKS else found) == mark  # type: ignore[index]
 
     def _comma_after(self, offset: int) -> cst.Comma | cst.MaybeSentinel:
         return COMMA if self._is_next(",", offset) else ABSENT

@@ -56,7 +56,7 @@ class StatementBuilder(ExpressionBuilder):
             else:
                 lines.append(_SimpleStatementLine([statement]))
             self._inner[statement] = start, end
-            semicolon = self._token_after(end) if self._is_next(";", end) else None
+            semicolon = self._token_after(end) if self._has_semicolons and self._is_next(";", end) else None
             if semicolon is not None:
                 object.__setattr__(statement, "semicolon", _SEMICOLON)
                 self.landmarks.outer[statement] = start, semicolon + 1
@@ -194,9 +194,7 @@ class StatementBuilder(ExpressionBuilder):
             returns=Annotation(self._expression(node.returns)) if node.returns else None,
             body=self._suite(node.body),
         )
-        if node.decorator_list:
-            start = self._code.rindex("@", 0, self._start_of(node.decorator_list[0]))
-        self.landmarks.starts[function] = start
+        self.landmarks.starts[function] = self._decorated_start(node)
         return function
 
     _build_AsyncFunctionDef = _build_FunctionDef
@@ -207,7 +205,7 @@ class StatementBuilder(ExpressionBuilder):
         opening = self._token_after(self._token_after(start + len("class")) + len(node.name))
         is_bracketed = self._code[opening] == "("
         arguments = self._arguments([*node.bases, *node.keywords], opening)
-        return cst.ClassDef(
+        cls = cst.ClassDef(
             decorators=self._decorators(node.decorator_list),
             name=Name(node.name),
             lpar=LEFT_PAREN if is_bracketed else ABSENT,
@@ -216,6 +214,12 @@ class StatementBuilder(ExpressionBuilder):
             rpar=RIGHT_PAREN if is_bracketed else ABSENT,
             body=self._suite(node.body),
         )
+        self.landmarks.starts[cls] = self._decorated_start(node)
+        return cls
+
+    def _decorated_start(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> int:
+        first = node.decorator_list[:1]
+        return self._code.rindex("@", 0, self._start_of(first[0])) if first else self._start_of(node)
 
     def _decorators(self, nodes: Sequence[ast.expr]) -> list[cst.Decorator]:
         return [cst.Decorator(self._expression(node)) for node in nodes]

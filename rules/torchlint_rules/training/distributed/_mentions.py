@@ -1,6 +1,7 @@
 """Cheap tests of whether code has anything to do with ranks. They come before any value is followed."""
 
-from collections.abc import Collection
+from collections.abc import Set
+from functools import cache
 
 import libcst as cst
 
@@ -25,6 +26,7 @@ class RankMentions:
         self._model = model
         self._tree = model.tree
         self._known: dict[cst.CSTNode, bool] = {}
+        self._shown_by = cache(self._look_at)
 
     def are_in(self, node: cst.CSTNode) -> bool:
         """Whether it, or what this file binds its variables to, has the name of a rank or reads one."""
@@ -35,20 +37,24 @@ class RankMentions:
     def _search(self, start: cst.CSTNode) -> bool:
         seen: set[Binding] = set()
         for node in (pending := [start]):
-            texts, names = self._tree.nodes(cst.SimpleString, node), self._tree.nodes(cst.Name, node)
-            if any(text.raw_value in _KEYS for text in texts):
+            has_one, bindings = self._shown_by(node)
+            if has_one:
                 return True
-            if any(is_named_with(name, _OF_RANKS) for name in names):
-                return True
-            variables: list[cst.Name | cst.Attribute] = [*names, *self._tree.nodes(cst.Attribute, node)]
-            for read in (read for read in variables if self._model.scopes.is_read(read) and self._stands_alone(read)):
-                for binding in self._bindings(read):
-                    if self._brings_one(read, binding):
-                        return True
-                    if binding not in seen and len(seen) < _MOST_VARIABLES:
-                        seen.add(binding)
-                        pending += self._values(binding)
+            for binding in bindings:
+                if binding not in seen and len(seen) < _MOST_VARIABLES:
+                    seen.add(binding)
+                    pending += self._values(binding)
         return False
+
+    def _look_at(self, node: cst.CSTNode) -> tuple[bool, list[Binding]]:
+        """Whether it has one itself, and else the variables that it reads."""
+        texts, names = self._tree.nodes(cst.SimpleString, node), self._tree.nodes(cst.Name, node)
+        if any(text.raw_value in _KEYS for text in texts) or any(_has_word(name.value, _OF_RANKS) for name in names):
+            return True, []
+        variables: list[cst.Name | cst.Attribute] = [*names, *self._tree.nodes(cst.Attribute, node)]
+        reads = (read for read in variables if self._stands_alone(read) and self._model.scopes.is_read(read))
+        pairs = [(read, binding) for read in reads for binding in self._bindings(read)]
+        return any(self._brings_one(*pair) for pair in pairs), [binding for _, binding in pairs]
 
     def _stands_alone(self, read: cst.CSTNode) -> bool:
         """`args` is bound to much that `args.lr` has nothing to do with."""
@@ -81,9 +87,13 @@ def speaks_of_ranks(model: SemanticModel) -> bool:
     return not _OF_GROUPS.isdisjoint(words) or not distributed.FIRST_RANK_FLAGS.isdisjoint(model.tree.identifiers)
 
 
-def is_named_with(node: cst.CSTNode, words: Collection[str]) -> bool:
+def is_named_with(node: cst.CSTNode, words: Set[str]) -> bool:
     """Whether a variable, attribute, callee or key is one of the words, or has one between underscores."""
     key = key_read_by(node) if isinstance(node, cst.Subscript) else None
     spelled = key.name if key else nodes.last_name(node.func if isinstance(node, cst.Call) else node)
-    name = spelled.lower() if isinstance(spelled, str) else ""
-    return not name.startswith("__") and any(word in words for word in (name, *name.split("_")))
+    return isinstance(spelled, str) and _has_word(spelled, words)
+
+
+def _has_word(name: str, words: Set[str]) -> bool:
+    name = name.lower()
+    return not name.startswith("__") and not words.isdisjoint((name, *name.split("_")))

@@ -12,6 +12,7 @@ from torchlint.semantic.index.writes import key_read_by
 from torchlint.syntax import nodes
 
 _FUNCTIONS = frozenset(distributed.RANK_FUNCTIONS)
+_STARTERS = frozenset(name.rpartition(".")[2] for name in (distributed.JOIN_GROUP, *distributed.SPAWNERS))
 
 
 class RankSource(NamedTuple):
@@ -47,6 +48,8 @@ def variable_read(model: SemanticModel, node: cst.CSTNode) -> str | None:
 
 def numbers_a_process(model: SemanticModel, node: cst.BaseExpression) -> bool:
     """Whether it is a parameter that `spawn` fills in, or that the function joins the group with."""
+    if model.tree.identifiers.isdisjoint(_STARTERS):
+        return False
     binding = model.variables.only_binding(node) if isinstance(node, cst.Name) else None
     if binding is None or not isinstance(binding.node, cst.Param):
         return False
