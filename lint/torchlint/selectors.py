@@ -26,6 +26,8 @@ from torchlint.syntax import nodes
 Names = str | Collection[str]
 NodeType = type[cst.CSTNode]
 
+_UNPACKING = {cst.Element, cst.StarredElement, cst.Tuple, cst.List}
+
 
 class Search:
     """One file, and what its selectors share."""
@@ -200,6 +202,6 @@ def _last_parts(names: Iterable[str]) -> frozenset[str]:
 
 def _is_target(search: Search, node: cst.CSTNode) -> bool:
     parent = search.tree.parent(node)
-    while isinstance(parent, (cst.Element, cst.StarredElement, cst.Tuple, cst.List)):
+    while parent and type(parent) in _UNPACKING:
         node, parent = parent, search.tree.parent(parent)
-    return isinstance(parent, cst.AsName) or getattr(parent, "target", None) is node
+    return type(parent) is cst.AsName or getattr(parent, "target", None) is node

@@ -50,11 +50,10 @@ def child_fields(node_type: type) -> tuple[str, ...]:
 
 
 @cache
-def subtypes(node_type: type) -> tuple[type, ...]:
+def subtypes(node_type: type) -> frozenset[type]:
     """A type of node, and all that derive from it."""
     subclasses: list[type] = node_type.__subclasses__()
-    below = (subtype for subclass in subclasses for subtype in subtypes(subclass))
-    return tuple(dict.fromkeys((node_type, *below)))
+    return frozenset({node_type}).union(*map(subtypes, subclasses))
 
 
 def last_child(node: cst.CSTNode) -> cst.CSTNode | None:

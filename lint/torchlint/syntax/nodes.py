@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import libcst as cst
 
@@ -70,12 +71,11 @@ def literal(node: cst.CSTNode | None) -> object:
 
 def statements(block: cst.BaseSuite | cst.Module) -> Sequence[cst.BaseSmallStatement | cst.BaseCompoundStatement]:
     """A block's statements, with the lines that hold simple ones unwrapped."""
-    found: list[cst.BaseSmallStatement | cst.BaseCompoundStatement] = []
+    found: list[Any] = []
     for statement in block.body:
-        if isinstance(statement, cst.SimpleStatementLine):
+        if type(statement) is cst.SimpleStatementLine:
             found += statement.body
         else:
-            assert isinstance(statement, cst.BaseSmallStatement | cst.BaseCompoundStatement)
             found.append(statement)
     return found
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import libcst as cst
 
@@ -23,6 +23,7 @@ from torchlint.syntax.spans import Spans
 N = TypeVar("N", bound=cst.CSTNode)
 T = TypeVar("T")
 
+_STATEMENTS = subtypes(cst.BaseSmallStatement) | subtypes(cst.BaseCompoundStatement)
 _BODIES = (cst.FunctionDef, cst.ClassDef, cst.Lambda)
 
 
@@ -64,6 +65,7 @@ class SyntaxTree:
         """Whether a node belongs to this tree."""
         self.number: Callable[[cst.CSTNode], int] = self._numbers.__getitem__
         """A node's place in source order. What is not in the tree has the module's, which is 0."""
+        self.narrow = self._index.narrow
         self._spans = Spans(self.source, landmarks, self._parents)
         self._instances: dict[object, Sequence[Any]] = {}
         self._derived: dict[object, Any] = {}
@@ -176,35 +178,35 @@ class SyntaxTree:
             node = parent
 
     def enclosing(self, node: cst.CSTNode, node_type: type[N]) -> N | None:
-        outer = self._parents.get(node)
-        while outer is not None and not isinstance(outer, node_type):
-            outer = self._parents.get(outer)
-        return outer
+        wanted = subtypes(node_type)
+        outer = self.parent(node)
+        while outer is not None and type(outer) not in wanted:
+            outer = self.parent(outer)
+        return cast("N | None", outer)
 
     def call_given(self, node: cst.CSTNode) -> cst.Call | None:
         """The call of which `node` is an argument."""
         argument = self.parent(node)
-        call = self.parent(argument) if isinstance(argument, cst.Arg) else None
-        return call if isinstance(call, cst.Call) else None
+        call = self.parent(argument) if type(argument) is cst.Arg else None
+        return call if type(call) is cst.Call else None
 
     def call_of(self, node: cst.CSTNode) -> cst.Call | None:
         """The call of which `node` is the callee."""
         call = self.parent(node)
-        return call if isinstance(call, cst.Call) and call.func is node else None
+        return call if type(call) is cst.Call and call.func is node else None
 
     def method_call_on(self, node: cst.CSTNode) -> tuple[str, cst.Call] | None:
         """The name and the call, for `node.name(...)`."""
         method = self.parent(node)
-        if isinstance(method, cst.Attribute) and method.value is node and (call := self.call_of(method)):
+        if type(method) is cst.Attribute and method.value is node and (call := self.call_of(method)):
             return method.attr.value, call
         return None
 
     def statement_of(self, node: cst.CSTNode) -> cst.BaseSmallStatement | cst.BaseCompoundStatement:
         """The innermost statement that is or holds `node`."""
-        statement: cst.CSTNode = node
-        while not isinstance(statement, (cst.BaseSmallStatement, cst.BaseCompoundStatement)):
-            statement = self._parents[statement]
-        return statement
+        while type(node) not in _STATEMENTS:
+            node = self._parents[node]
+        return cast("cst.BaseSmallStatement | cst.BaseCompoundStatement", node)
 
     def span(self, node: cst.CSTNode) -> Span:
         """Where `node` is, without its own parentheses, trailing comma or decorators."""

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 
 _BYTES_WORTH_A_WORKER = {"fork": 100_000, "spawn": 500_000}
-_ALLOCATIONS_BETWEEN_COLLECTIONS = 700_000
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 1_500_000
 
 
 def run_tasks(tasks: Sequence[Task], jobs: int | None, on_done: Callable[[], None] = lambda: None) -> list[Outcome]:
@@ -59,7 +59,7 @@ def _run_all(tasks: Sequence[Task], jobs: int | None, on_done: Callable[[], None
 
 def _load_engine() -> None:
     # Looking for garbage among millions of nodes as often as Python does would cost a fifth of the time.
-    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS, 2, 1)
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS, 1, 0)
     registry.rules()
     gc.freeze()
 

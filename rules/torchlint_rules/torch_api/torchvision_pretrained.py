@@ -5,7 +5,7 @@ from torchlint.knowledge import vision
 from torchlint.syntax import nodes
 from torchlint_rules._versions.compatibility import Availability, Compatibility
 
-_LOOKED_UP = selectors.nodes_of(cst.Call).where(lambda call: isinstance(call.func, cst.Call | cst.Subscript))
+_LOOKED_UP = selectors.nodes_of(cst.Call).where(lambda call: type(call.func) in (cst.Call, cst.Subscript))
 
 
 class TorchvisionPretrained(Rule):

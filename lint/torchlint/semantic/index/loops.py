@@ -20,6 +20,7 @@ from torchlint.semantic.index.use_def import UseDef
 from torchlint.syntax.tree import SyntaxTree
 
 Loop = cst.For | cst.While
+_DEFINITIONS = (cst.FunctionDef, cst.Lambda, cst.ClassDef)
 N = TypeVar("N", bound=cst.CSTNode)
 
 
@@ -34,9 +35,9 @@ class Loops:
         """Those of its own function, from the innermost outwards."""
         found = []
         for child, parent in self._tree.lineage(node):
-            if isinstance(parent, cst.FunctionDef | cst.Lambda | cst.ClassDef):
+            if type(parent) in _DEFINITIONS:
                 break
-            if isinstance(parent, Loop) and child is parent.body:
+            if (type(parent) is cst.For or type(parent) is cst.While) and child is parent.body:
                 found.append(parent)
         return found
 

@@ -29,12 +29,13 @@ IMPORTS: tuple[type[cst.Import | cst.ImportFrom], ...] = (
     cst.Import,
     getattr(cst, "LazyImport", cst.Import),
 )
-_IMPORT_PARTS = (*IMPORTS, cst.ImportAlias)
-_NEVER_READ = (*_IMPORT_PARTS, cst.AsName, cst.NameItem, cst.MatchKeywordElement)
-_MAY_BIND = (
+_IMPORT_PARTS = {*IMPORTS, cst.ImportAlias}
+_NEVER_READ = {*_IMPORT_PARTS, cst.AsName, cst.NameItem, cst.MatchKeywordElement}
+_HAVE_A_NAME = {cst.Arg, cst.Param, cst.FunctionDef, cst.ClassDef}
+_MAY_BIND = {
     *(cst.AssignTarget, cst.AugAssign, cst.NamedExpr, cst.For, cst.CompFor, cst.Element, cst.StarredElement),
     *(cst.MatchAs, cst.MatchStar, cst.MatchMapping, cst.TypeAlias),
-)
+}
 _COMPREHENSIONS = (cst.ListComp, cst.SetComp, cst.DictComp, cst.GeneratorExp)
 
 
@@ -179,14 +180,14 @@ class Scopes:
         if type(parent) is cst.Attribute:
             while type(outer := self._tree.parent(parent)) is cst.Attribute and parent.value is node:
                 node, parent = parent, outer
-            return parent.value is node and not isinstance(outer, _IMPORT_PARTS)
-        if isinstance(parent, (cst.Arg, cst.Param, cst.FunctionDef, cst.ClassDef)):
+            return parent.value is node and type(outer) not in _IMPORT_PARTS
+        if type(parent) in _HAVE_A_NAME:
             return node is getattr(parent, "value", None) or node is getattr(parent, "default", None)
-        if isinstance(parent, _NEVER_READ):
+        if type(parent) in _NEVER_READ:
             return False
         if type(parent) is cst.AnnAssign and parent.target is node:
             return False
-        if not isinstance(parent, _MAY_BIND):
+        if type(parent) not in _MAY_BIND:
             return True
         binding = self.binding_at(node)
         return binding is None or binding.kind is BindingKind.AUGMENTED
@@ -238,11 +239,13 @@ class _Binder:
 
     def _statement(self, node: cst.CSTNode) -> None:
         match node:
-            case cst.Expr() | cst.Return():
-                pass
             case cst.Assign():
                 for target in node.targets:
                     self._target(target.target, BindingKind.ASSIGNMENT, node.value)
+            case cst.Expr() | cst.Return():
+                pass
+            case cst.If():
+                self._clause(node)
             case cst.FunctionDef() | cst.ClassDef():
                 self._add(Binding(node.name.value, BindingKind.DEFINITION, self._scope, node))
             case cst.AnnAssign(value=value) if value is not None:

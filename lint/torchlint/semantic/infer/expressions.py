@@ -264,7 +264,9 @@ class Expressions:
 def literal_value(node: cst.BaseExpression) -> AbstractValue | None:
     if type(node) is cst.Name:
         return _KEYWORDS.get(node.value)
-    value = nodes.literal(node) if type(node) in _LITERALS else None
+    if type(node) not in _LITERALS:
+        return None
+    value = nodes.literal(node)
     return AbstractValue.constant(value) if isinstance(value, int | float | str) else None
 
 

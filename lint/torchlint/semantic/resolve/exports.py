@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 
 import libcst as cst
 
@@ -36,11 +37,12 @@ def summarise(tree: SyntaxTree) -> ModuleSummary:
 def _mentions(tree: SyntaxTree, scopes: Scopes) -> dict[str, list[str]]:
     """It goes by spelling and by whole top-level statements, so it is quick, and errs towards too many."""
     meanings, mentions = _meanings(tree, scopes), defaultdict[str, set[str]](set)
+    known = tree.in_order(chain.from_iterable(map(tree.named, meanings)))
     for statement in tree.module.body:
         outers = (tree.enclosing(function, cst.FunctionDef) for function in tree.nodes(cst.FunctionDef, statement))
         spoken_of = {CLOSURE} if tree.nodes(cst.Lambda, statement) or any(outers) else set()
         changed = set()
-        for name in [name for name in tree.nodes(cst.Name, statement) if name.value in meanings]:
+        for name in tree.narrow(known, statement):
             attributes = ".".join(_attributes_of(tree, name))
             spoken_of.update(extended(reference, attributes) for reference in meanings[name.value])
             if name.value not in changed and _may_change(tree, scopes.module.bindings.get(name.value, []), name):

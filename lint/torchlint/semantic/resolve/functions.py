@@ -158,7 +158,7 @@ def named_class(file: ResolvedFile, node: cst.CSTNode) -> Class | None:
 
 
 def is_super(node: cst.CSTNode | None) -> bool:
-    return isinstance(node, cst.Call) and nodes.dotted(node.func) == "super"
+    return type(node) is cst.Call and nodes.dotted(node.func) == "super"
 
 
 def _taken_from_class(file: ResolvedFile, cls: Class, name: str) -> Callee | None:
