@@ -26,8 +26,6 @@ from torchlint.syntax import nodes
 Names = str | Collection[str]
 NodeType = type[cst.CSTNode]
 
-_UNPACKING = {cst.Element, cst.StarredElement, cst.Tuple, cst.List}
-
 
 class Search:
     """One file, and what its selectors share."""
@@ -62,7 +60,7 @@ class Search:
 
     @cached_property
     def attribute_stores(self) -> list[cst.Attribute]:
-        return [node for node in self.tree.nodes(cst.Attribute) if _is_target(self, node)]
+        return list(filter(self.tree.is_target, self.tree.nodes(cst.Attribute)))
 
     def calls_named(self, names: frozenset[str]) -> Iterator[cst.Call]:
         return (call for name in names.intersection(self.calls) for call in self.calls[name])
@@ -155,9 +153,7 @@ def attribute_stores(*names: Names) -> Selector:
     if not names:
         return Selector((cst.Attribute,), lambda search: search.attribute_stores)
     spelled = attributes(*names)
-    return Selector(
-        (cst.Attribute,), lambda search: (node for node in spelled.find(search) if _is_target(search, node))
-    )
+    return Selector((cst.Attribute,), lambda search: filter(search.tree.is_target, spelled.find(search)))
 
 
 def identifiers(*names: Names) -> Selector:
@@ -198,10 +194,3 @@ def _gather(groups: Iterable[Names]) -> frozenset[str]:
 
 def _last_parts(names: Iterable[str]) -> frozenset[str]:
     return frozenset(name.rpartition(".")[2] for name in names)
-
-
-def _is_target(search: Search, node: cst.CSTNode) -> bool:
-    parent = search.tree.parent(node)
-    while parent and type(parent) in _UNPACKING:
-        node, parent = parent, search.tree.parent(parent)
-    return type(parent) is cst.AsName or getattr(parent, "target", None) is node

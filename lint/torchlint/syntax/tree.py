@@ -24,6 +24,7 @@ N = TypeVar("N", bound=cst.CSTNode)
 T = TypeVar("T")
 
 _STATEMENTS = subtypes(cst.BaseSmallStatement) | subtypes(cst.BaseCompoundStatement)
+_UNPACKING = {cst.Element, cst.StarredElement, cst.Tuple, cst.List}
 _BODIES = (cst.FunctionDef, cst.ClassDef, cst.Lambda)
 
 
@@ -201,6 +202,13 @@ class SyntaxTree:
         if type(method) is cst.Attribute and method.value is node and (call := self.call_of(method)):
             return method.attr.value, call
         return None
+
+    def is_target(self, node: cst.CSTNode) -> bool:
+        """Whether an assignment, a loop, `as` or `del` stores into it."""
+        parent = self.parent(node)
+        while parent and type(parent) in _UNPACKING:
+            node, parent = parent, self.parent(parent)
+        return type(parent) is cst.AsName or getattr(parent, "target", None) is node
 
     def statement_of(self, node: cst.CSTNode) -> cst.BaseSmallStatement | cst.BaseCompoundStatement:
         """The innermost statement that is or holds `node`."""

@@ -26,7 +26,7 @@ def kind_made_by(model: SemanticModel, node: cst.BaseExpression) -> str | None:
 
 def kind_of(model: SemanticModel, start: Place | Binding, *, callers: bool = False) -> str | None:
     """The kind of plain container that a value may be, unless it is that of one of the module's own attributes."""
-    search = model.flow.backward(start, into_containers=True, fields=False, callers=callers)
+    search = model.flow.backward(start, into_containers=True, later_writes=False, fields=False, callers=callers)
     for place in search:
         # A sum or a slice has the kind of its operands, which the search enters for their items.
         depth = len(place.within) - len(place.path)

@@ -11,6 +11,7 @@ from torchlint.semantic.infer.values import Instance
 from torchlint.semantic.resolve.functions import Callee, method_of, named_function
 from torchlint.syntax import nodes
 from torchlint_rules.modules._constructions import Construction, constructions_at, may_cache
+from torchlint_rules.modules._containers import makes_module
 from torchlint_rules.modules._escapes import Escape, Escapes
 from torchlint_rules.modules._modes import Modes
 
@@ -66,7 +67,7 @@ class LayerBuiltInForward(Rule):
     needs_modules = True
 
     def visit_Call(self, node: cst.Call) -> None:
-        if self.model.in_forward(node):
+        if not _is_an_operation(self.model, node) and self.model.in_forward(node):
             for layer in self._made_by(node):
                 if layer.name in layers.DROPOUT_LAYERS or _has_state(layer):
                     self._check(layer)
@@ -103,7 +104,7 @@ class LayerBuiltInForward(Rule):
         """Whether its own body constructs a layer, and the helpers that it calls."""
         if function not in self._summaries:
             home = self.model.file_of(function)
-            calls = home.tree.nodes(cst.Call, function.body)
+            calls = [call for call in home.tree.nodes(cst.Call, function.body) if not _is_an_operation(home, call)]
             builds = any(any(constructions_at(home, Place(call))) for call in calls if not _runs_a_layer(home, call))
             self._summaries[function] = builds, [*{helper: None for call in calls for helper in _helpers(home, call)}]
         return self._summaries[function]
@@ -196,6 +197,16 @@ class LayerBuiltInForward(Rule):
         arguments = [self.tree.outer_text(given) for given in (data, rate) if given]
         arguments += [f"training={flag}", *([f"inplace={self.tree.outer_text(inplace)}"] if inplace else [])]
         return Fix.unsafe(f"Use `{function.text}`", self.edit.replace(use, f"{function.text}({', '.join(arguments)})"))
+
+
+def _is_an_operation(model: SemanticModel, call: cst.Call) -> bool:
+    """Whether it calls a library's function, a built-in method, or a layer that its module has made."""
+    if name := model.names.qualified(call.func):
+        return name.startswith(("builtins.", "torch.")) and name.rpartition(".")[2].islower()
+    if own := model.classes.own_attribute(call.func):
+        stored = [] if own[0].defines(own[1]) else [store.assigned for store in model.classes.stores(*own)]
+        return bool(stored) and all(value and makes_module(model, value) for value in stored)
+    return model.calls.is_built_in_method(call.func) and named_function(model, call.func) is None
 
 
 def _runs_a_layer(model: SemanticModel, call: cst.Call) -> bool:

@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.authoring import CallSite, Rule
+from torchlint.authoring import CallSite, Rule, selectors
 from torchlint.syntax import nodes
 from torchlint_rules.slips._copies import copy_behind
 from torchlint_rules.slips._discards import Discards
@@ -41,17 +41,13 @@ class WriteToIndexedCopy(Rule):
 
     code = "TL407"
     help = "Assign through one index, as in `t[mask, 0] = value`"
+    starts_from = selectors.nodes_of(cst.Subscript, cst.Expr) | selectors.attribute_stores("data")
 
-    def visit_Assign(self, node: cst.Assign) -> None:
-        for target in node.targets:
-            self._check_target(target.target)
+    def visit_Subscript(self, node: cst.Subscript) -> None:
+        self._check_target(node)
 
-    def visit_AnnAssign(self, node: cst.AnnAssign) -> None:
-        if node.value:
-            self._check_target(node.target)
-
-    def visit_AugAssign(self, node: cst.AugAssign) -> None:
-        self._check_target(node.target)
+    def visit_Attribute(self, node: cst.Attribute) -> None:
+        self._check_target(node)
 
     def visit_Expr(self, node: cst.Expr) -> None:
         call = node.value
@@ -64,12 +60,13 @@ class WriteToIndexedCopy(Rule):
         elif isinstance(call.func, cst.Attribute):
             self._check(call, call.func.value)
 
-    def _check_target(self, target: cst.BaseExpression) -> None:
-        if isinstance(target, cst.Tuple | cst.List):
-            for element in target.elements:
-                self._check_target(element.value)
-        elif isinstance(target, cst.Subscript) or (isinstance(target, cst.Attribute) and target.attr.value == "data"):
+    def _check_target(self, target: cst.Subscript | cst.Attribute) -> None:
+        is_numbers = isinstance(target, cst.Subscript) or target.attr.value == "data"
+        if is_numbers and self.tree.is_target(target) and self._assigns(self.tree.statement_of(target)):
             self._check(target, target.value)
+
+    def _assigns(self, statement: cst.CSTNode) -> bool:
+        return isinstance(statement, cst.Assign | cst.AugAssign | cst.AnnAssign) and statement.value is not None
 
     def _check(self, write: cst.BaseExpression, written: cst.BaseExpression | None) -> None:
         if written and (copy := copy_behind(self.model, written)):

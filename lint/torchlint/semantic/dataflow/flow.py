@@ -43,6 +43,7 @@ class _Options(TypedDict, total=False):
     callers: bool
     fields: bool
     into_containers: bool
+    later_writes: bool
     expects: Callable[[Place], bool]
     budget: int
 

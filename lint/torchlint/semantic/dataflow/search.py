@@ -81,6 +81,8 @@ class Options(NamedTuple):
     """Whether to go between the stores and reads of `self.x` in different methods."""
     into_containers: bool = False
     """Backwards: whether to go on from a container to all that it holds."""
+    later_writes: bool = True
+    """With that: whether to look for what is written into the container after it is made, which is costly."""
     expects: Callable[[Place], bool] | None = None
     """Backwards: a test that all sources should pass. The search ends, incomplete, at the first that doesn't."""
     budget: int = BUDGET
@@ -205,13 +207,15 @@ class Search:
 
     def _edges_in(self, state: _State) -> list[Edge]:
         vertex, options = state.vertex, self._options
+        if type(vertex) is Contents and not (state.path or options.later_writes):
+            return []
         file = self._file.file_of(anchor_of(vertex))
         graph, key = file.analysis(FlowGraph), state.path[-1] if state.path else None
-        if isinstance(vertex, Contents) and len(state.path) == 1 and key and key.kind is KeyKind.FIELD and key.name:
+        if type(vertex) is Contents and len(state.path) == 1 and key and key.kind is KeyKind.FIELD and key.name:
             edges, is_closed, is_new = graph.into_field(vertex, str(key.name))
         else:
             edges, is_closed, is_new = graph.into(vertex)
-        if isinstance(vertex, Binding) and isinstance(vertex.node, cst.Param):
+        if type(vertex) is Binding and type(vertex.node) is cst.Param:
             passed = [
                 edge for edge in self._across_callers(file, _function_of(vertex), state.frame) if edge.target is vertex
             ]

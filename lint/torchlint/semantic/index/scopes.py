@@ -244,8 +244,10 @@ class _Binder:
                     self._target(target.target, BindingKind.ASSIGNMENT, node.value)
             case cst.Expr() | cst.Return():
                 pass
-            case cst.If():
-                self._clause(node)
+            case cst.If() | cst.Else():
+                self._block(node.body)
+                if orelse := getattr(node, "orelse", None):
+                    self._statement(orelse)
             case cst.FunctionDef() | cst.ClassDef():
                 self._add(Binding(node.name.value, BindingKind.DEFINITION, self._scope, node))
             case cst.AnnAssign(value=value) if value is not None:

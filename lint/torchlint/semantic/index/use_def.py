@@ -12,6 +12,7 @@ any later time, so it sees every later binding too. Past 32 bindings the answer 
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import libcst as cst
@@ -48,6 +49,7 @@ class UseDef:
         self._binding_steps: dict[tuple[Scope, str], dict[CfgNode, Binding]] = {}
         self._searched: dict[tuple[CfgNode, str], Reaching] = {}
         self._seen_by: dict[Variable, tuple[Binding, ...]] = {}
+        self._sole_binding = cache(self._find_sole_binding)
         self._is_plain: dict[tuple[Scope, str], bool] = {}
         self._uses: dict[tuple[Scope, str], dict[Binding, list[Variable]]] = {}
 
@@ -55,9 +57,21 @@ class UseDef:
         """The bindings whose value `use` may read. For `self.x`, only those in the same function."""
         found = self._seen_by.get(use)
         if found is None:
-            name = nodes.dotted(use)
-            found = self._seen_by[use] = self.reaching(name, use, exact=False).bindings if name else ()
+            found = self._sole_binding(self._scopes.around(use), use.value) if type(use) is cst.Name else None
+            if found is None:
+                name = nodes.dotted(use)
+                found = self.reaching(name, use, exact=False).bindings if name else ()
+            self._seen_by[use] = found
         return found
+
+    def _find_sole_binding(self, here: Scope, name: str) -> tuple[Binding, ...] | None:
+        """For a variable that is bound once or never, as most are. None for one that takes a search."""
+        owner = self._scopes.lookup(name, here)
+        if owner is None:
+            return ()
+        local = owner.bindings.get(name, ())
+        is_sole = len(local) == 1 and type(owner.node) is not cst.ClassDef
+        return (local[0],) if is_sole and not self._scopes.distant_writes(owner, name) else None
 
     def only_binding(self, use: cst.CSTNode | None) -> Binding | None:
         bindings = self.bindings(use) if type(use) is cst.Name or type(use) is cst.Attribute else ()

@@ -101,7 +101,7 @@ class CallGraph:
     def targets(self, expression: cst.BaseExpression, operand: Operand | None = None) -> Callees:
         """What calling the value of an expression may run."""
         operand = operand or self._value_of
-        if self._is_built_in_method(expression):
+        if self.is_built_in_method(expression):
             callee = named_function(self._file, expression)
             return Callees((callee,), True) if callee else Callees()
         if (name := self._file.names.qualified(expression)) and IN_FILE not in name:
@@ -197,7 +197,7 @@ class CallGraph:
     def _defined_names(self) -> frozenset[str]:
         return frozenset(function.name.value for function in self._tree.nodes(cst.FunctionDef))
 
-    def _is_built_in_method(self, node: cst.BaseExpression) -> bool:
+    def is_built_in_method(self, node: cst.BaseExpression) -> bool:
         """`x.view` and `x.append` are taken to be a tensor's and a list's, unless this file defines such a method.
 
         That spares working out `x`, which would be half of the solver's work.
