@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +66,7 @@ class _Readers:
             "target-torch": _torch_version,
             "module-bases": lambda value: frozenset(map(_class_name, _words(value))),
             "capture-targets": lambda value: frozenset(map(_capture_target, _words(value))),
+            "banned-api": lambda value: tuple(_bans(value)),
         }
 
     def _selectors(self, value: object) -> list[Selector]:
@@ -147,6 +148,22 @@ def _class_name(word: str) -> str:
     if "." not in word or not all(part.isidentifier() for part in word.split(".")):
         raise ValueError(f'expected a class with its module, such as "acme.BaseModel", not {word!r}')
     return word
+
+
+def _bans(table: object, prefix: str = "") -> Iterator[tuple[str, str]]:
+    """TOML reads a dotted key without quotes as nested tables, and ruff puts the message under `msg`."""
+    if not isinstance(table, dict):
+        raise ValueError(f'expected a table such as {{ "torch.cuda" = "Use torch.accelerator" }}, not {table!r}')
+    for key, value in table.items():
+        name = prefix.rstrip(".") if prefix and key == "msg" else prefix + key
+        if not all(part.isidentifier() for part in name.split(".")):
+            raise ValueError(f'expected a name such as "torch.cuda" or "Tensor.cuda", not {name!r}')
+        if isinstance(value, str):
+            yield name, " ".join(value.split())
+        elif value and isinstance(value, dict):
+            yield from _bans(value, f"{name}.")
+        else:
+            raise ValueError(f"expected a message for `{name}`, not {value!r}")
 
 
 def _capture_target(word: str) -> CaptureTarget:

@@ -24,3 +24,5 @@ class LintOptions:
     """The rules whose findings carry no fix."""
     newest_torch: TorchVersion | None = None
     """The newest torch that the project allows, if a pin or an upper bound sets one."""
+    banned_api: tuple[tuple[str, str], ...] = ()
+    """Each name that the project forbids, with its message."""

@@ -53,6 +53,7 @@ class Settings:
     """The file that declares the project's torch, if no setting names one."""
     module_bases: frozenset[str] = frozenset()
     capture_targets: frozenset[CaptureTarget] = frozenset()
+    banned_api: tuple[tuple[str, str], ...] = ()
 
     @classmethod
     def default(cls, root: str, catalog: Catalog, file: Path | None = None) -> "Settings":
@@ -83,5 +84,11 @@ class Settings:
     @cached_property
     def _options(self) -> LintOptions:
         return LintOptions(
-            self.codes, self.target_torch, self.module_bases, self.capture_targets, self.unfixable, self.newest_torch
+            self.codes,
+            self.target_torch,
+            self.module_bases,
+            self.capture_targets,
+            self.unfixable,
+            self.newest_torch,
+            self.banned_api,
         )

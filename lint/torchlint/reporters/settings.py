@@ -17,6 +17,7 @@ def show(path: str, settings: Settings, codes: Iterable[str], *, is_target_an_op
         f"{_toml('!' * ignore.is_negated + ignore.patterns.written[0])} = {_toml(sorted(ignore.codes))}"
         for ignore in settings.per_file_ignores
     )
+    bans = (f"{_toml(name)} = {_toml(message)}" for name, message in settings.banned_api)
     lines = [
         f"# Settings for {relative(path)}",
         f"# Settings file: {relative(str(settings.file)) if settings.file else 'none'}",
@@ -35,6 +36,7 @@ def show(path: str, settings: Settings, codes: Iterable[str], *, is_target_an_op
         f"src = {_toml(settings.src)}",
         f"module-bases = {_toml(sorted(settings.module_bases))}",
         f"capture-targets = {_toml(sorted(target.value for target in settings.capture_targets))}",
+        f"banned-api = {{{', '.join(bans)}}}",
     ]
     return "".join(f"{printable(line)}\n" for line in lines)
 
