@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
+from weakref import WeakValueDictionary
 
 from torchlint.source.documents import Unreadable
 from torchlint.source.encodings import ScriptFile
@@ -35,6 +36,7 @@ class DiskProject:
         self._summaries: dict[str, ModuleSummary | None] = {}
         self._trees: dict[str, SyntaxTree] = {}  # The least recently used first.
         self._kept_nodes = 0
+        self._as_on_disk: WeakValueDictionary[str, SyntaxTree] = WeakValueDictionary()
 
     def find_module(self, importer: str, module: str) -> str | None:
         return self.modules.find(os.path.dirname(importer), module)
@@ -63,11 +65,14 @@ class DiskProject:
         return self._summaries[path]
 
     def tree(self, path: str) -> SyntaxTree | None:
-        text = self.read(path)
+        known = self._as_on_disk.get(path)
+        if (text := known.source.text if known else self.read(path)) is None:
+            return None
         try:
-            return None if text is None else self.parse(path, text)
+            tree = self._as_on_disk[path] = self.parse(path, text)
         except SourceError:
             return None
+        return tree
 
     def parse(self, path: str, text: str) -> SyntaxTree:
         from torchlint.syntax.tree import SyntaxTree
