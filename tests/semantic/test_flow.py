@@ -98,3 +98,32 @@ def test_a_skipped_part_hides_its_origins_from_a_dependency_search():
 
     assert model.flow.depends_on(test, is_attribute)
     assert not model.flow.depends_on(test, is_attribute, skip=lambda node: model.tree.text(node) == "where")
+
+
+@pytest.mark.parametrize(
+    ("statement", "is_plain"),
+    [("x = make()", True), ("x = torch.nn", False), ("import x", False), ("def x(): ...", False), ("global x", False)],
+)
+def test_a_plain_local_names_nothing(statement, is_plain):
+    model = model_of(f"def f():\n    {statement}\n    show(x)")
+    assert model.variables.is_plain_local(model.tree.named("x")[-1]) is is_plain
+
+
+@pytest.mark.parametrize(("other", "holds"), [("2", True), ("[2][0]", True), ("make()", False), ("given[0]", False)])
+def test_a_claim_about_all_sources_tests_each_once(other, holds):
+    model = model_of(f"def f(flag, given):\n    x = 1 if flag else {other}\n    show(x)")
+    tested = []
+
+    def is_number(place):
+        tested.append(place.node)
+        return isinstance(place.node, cst.Integer)
+
+    assert model.flow.only_comes_from(model.tree.named("x")[-1], is_number) is holds
+    assert len(tested) == len(set(tested)) == 2
+
+
+@pytest.mark.parametrize(("later_writes", "expected"), [(True, {"1", "2"}), (False, {"1"})])
+def test_a_search_may_leave_out_later_writes(later_writes, expected):
+    model = model_of("items = [1]\nitems.append(2)\nshow(items)")
+    search = model.flow.backward(model.tree.named("items")[-1], into_containers=True, later_writes=later_writes)
+    assert {place.node.value for place in search if isinstance(place.node, cst.Integer)} == expected

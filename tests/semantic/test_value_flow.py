@@ -224,3 +224,15 @@ def test_a_search_back_from_a_store_finds_what_other_methods_add():
     store = model.scopes.binding_at(model.tree.attributes_named("a")[0])
     search = model.flow.backward(store, into_containers=True)
     assert {model.tree.text(place.node) for place in search if place.within} == {"first", "second"}
+
+
+def test_a_field_that_only_another_file_stores_is_found(tmp_path):
+    (tmp_path / "setup_tools.py").write_text("def fill(config, value):\n    config.width = value\n")
+    code = """
+        from setup_tools import fill
+        def f(config):
+            fill(config, source())
+            reached(config.width)
+            missed(config.depth)
+    """
+    assert_flows(code, tmp_path / "model.py")

@@ -8,8 +8,10 @@ from pathlib import PurePath
 import libcst as cst
 
 from torchlint.semantic.dataflow.flow import ValueFlow
+from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.infer.call_graph import CallGraph
 from torchlint.semantic.infer.solver import Solver
+from torchlint.semantic.infer.values import AbstractValue
 from torchlint.semantic.resolve.file import ResolvedFile
 from torchlint.semantic.summaries.summaries import Summaries
 
@@ -48,6 +50,10 @@ class SemanticModel(ResolvedFile):
         is_named = stem.startswith("test_") or stem.endswith("_test")
         is_collected = is_named and any(function.name.value.startswith("test_") for function in functions)
         return is_collected or self.tree.mentions("pytest") or self.tree.mentions("TestCase")
+
+    def value_at(self, place: Place) -> AbstractValue:
+        """What the expression at a place, in any file, may evaluate to in the calls that lead there."""
+        return self.file_of(place.node).values.of(place.node, place.frame)
 
     def in_forward(self, node: cst.CSTNode) -> bool:
         """Whether `node` is in a module's `forward`, or in something in this file that one calls."""

@@ -16,7 +16,7 @@ from torchlint.authoring import SemanticModel
 from torchlint.knowledge import layers
 from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.search import Place
-from torchlint.semantic.infer.values import AbstractValue, Instance, Tensor, Value
+from torchlint.semantic.infer.values import Instance, Tensor, Value
 from torchlint.semantic.resolve.classes import Class
 from torchlint.syntax import nodes
 from torchlint.syntax.call_site import CallSite
@@ -74,13 +74,10 @@ class Freezing:
         for place in places:
             for address in addresses_of(self._model, place):
                 addresses.add(address)
-                classes = (made.cls for made in self._value(place).of_kind(Instance) if made.cls)
+                classes = (made.cls for made in self._model.value_at(place).of_kind(Instance) if made.cls)
                 ancestors = (ancestor for cls in classes for ancestor in cls.mro if not ancestor.is_outside)
                 addresses.update(Address(ancestor.name, address.steps) for ancestor in ancestors)
         return addresses, list(dict.fromkeys(self._model.file_of(place.node) for place in places))
-
-    def _value(self, place: Place) -> AbstractValue:
-        return self._model.file_of(place.node).values.of(place.node, place.frame)
 
     def _originals(self, place: Place) -> Iterator[Place]:
         yield from self._referents.arguments(place)

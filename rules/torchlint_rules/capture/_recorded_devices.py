@@ -112,7 +112,7 @@ def _sharing_a_device(model: SemanticModel, user: cst.BaseExpression) -> Iterato
 
 
 def _follows_the_model(model: SemanticModel, place: Place) -> bool:
-    value = model.file_of(place.node).values.of(place.node, place.frame).flattened()
+    value = model.value_at(place).flattened()
     if tensor := value.tensor:
         return tensor.device_kind is DeviceKind.MODEL and tensor.confidence >= Confidence.LIKELY
     return any(map(model.summaries.weights.has_weights, value))

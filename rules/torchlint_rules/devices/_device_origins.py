@@ -327,7 +327,7 @@ class DeviceOrigins:
             lender = node.value if isinstance(node, cst.Attribute) and node.attr.value == "device" else node
             if not source.path and self._model.file_of(lender).values.of(lender, source.frame).tensor:
                 return Place(lender, (), source.frame, Role.TENSOR, device)
-        kinds = {device_kind(self._model.file_of(at.node).values.of(at.node, at.frame)) for at in sources}
+        kinds = {device_kind(self._model.value_at(at)) for at in sources}
         return _Verdict.ON_THE_CPU if kinds == {DeviceKind.CPU} else None
 
     def _from_torch_function(self, place: Place, site: CallSite, qualified: str) -> Iterator[Place]:

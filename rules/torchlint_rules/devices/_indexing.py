@@ -36,7 +36,7 @@ def _selects_many(model: SemanticModel, index: cst.BaseExpression, frame: Frame 
 
 
 def _has_dimensions(model: SemanticModel, place: Place) -> bool:
-    values = model.file_of(place.node).values.of(place.node, place.frame)
+    values = model.value_at(place)
     is_mask = isinstance(place.node, cst.Comparison) or isinstance(getattr(place.node, "operator", None), _LOGIC)
     found = values.every(Tensor)
     return bool(found) and all(is_mask or tensor.has_dimensions for tensor in found)

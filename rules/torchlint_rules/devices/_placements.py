@@ -57,7 +57,7 @@ class Placements:
 
     def _made_with(self, argument: DeviceArgument) -> Iterator[Place]:
         for maker in argument.makers:
-            tensor = self._model.file_of(maker.node).values.of(maker.node, maker.frame).tensor
+            tensor = self._model.value_at(maker).tensor
             if tensor and (argument.device or tensor.device_kind is DeviceKind.DEFAULT):
                 yield _start(maker.node, tensor, maker.frame, argument.device)
 

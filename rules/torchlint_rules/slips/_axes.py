@@ -42,7 +42,7 @@ class MeantAxis:
 
         `place` is the input, or the layer before it in a `Sequential`.
         """
-        tensor = self._model.file_of(place.node).values.of(place.node, place.frame).tensor
+        tensor = self._model.value_at(place).tensor
         sources = self._model.flow.sources(place)
         is_rearranged = any(nodes.last_name(getattr(source.node, "func", None)) in _REARRANGE for source in sources)
         if tensor and tensor.rank in (1, 2) and not is_rearranged:

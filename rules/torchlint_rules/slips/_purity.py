@@ -113,7 +113,7 @@ def _is_trained(model: SemanticModel, variable: cst.Name) -> bool:
         if any(nodes.last_name(model.file_of(alias).tree.parent(alias)) in _OF_A_LEAF for alias in aliases):
             return True
     for source in model.flow.sources(variable):
-        tensor = model.file_of(source.node).values.of(source.node, source.frame).tensor
+        tensor = model.value_at(source).tensor
         is_made = isinstance(source.node, cst.Call)
         if tensor and (tensor.is_parameter or (tensor.requires_grad and (is_made or tensor.is_fresh))):
             return True

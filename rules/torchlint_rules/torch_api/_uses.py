@@ -251,7 +251,7 @@ class ApiUses:
         """Code converts what may not be a tensor, so an annotation or a later use is no proof here."""
         for source in self._model.flow.sources(node, fields=False):
             is_made = isinstance(source.node, cst.Call | cst.BinaryOperation)
-            if not is_made or not self._model.file_of(source.node).values.of(source.node, source.frame).is_tensor():
+            if not is_made or not self._model.value_at(source).is_tensor():
                 return False
         tests = (condition.test for condition in self._model.guards.around(node))
         return not any(self._model.call_to(test, ("builtins.isinstance", "torch.is_tensor")) for test in tests)

@@ -63,7 +63,7 @@ class Autograd:
         """Whether it is a subscript of something that is not known to be a list, tuple or dict."""
         if not isinstance(place.node, cst.Subscript):
             return False
-        return not any(self._objects.value(beside(place, place.node.value)).of_kind(Container))
+        return not any(self._model.value_at(beside(place, place.node.value)).of_kind(Container))
 
     def consumer(self, place: Place) -> Place | None:
         """The computation of which it is an operand."""
@@ -103,7 +103,7 @@ class Autograd:
                 best = max(best, own)
                 if best is Provenance.LOSS:
                     break
-                if own is not Provenance.NONE or self._objects.value(place).is_just(Primitive.ARRAY):
+                if own is not Provenance.NONE or self._model.value_at(place).is_just(Primitive.ARRAY):
                     search.prune()
             self._provenances[key] = best
         return self._provenances[key]
@@ -116,10 +116,10 @@ class Autograd:
         return self._own_provenance(place) is not Provenance.NONE
 
     def may_have_graph(self, place: Place) -> bool:
-        return self._objects.value(place).is_tensor(Confidence.LIKELY) or self.has_graph(place)
+        return self._model.value_at(place).is_tensor(Confidence.LIKELY) or self.has_graph(place)
 
     def is_number(self, place: Place) -> bool:
-        return self._objects.value(place).is_just(Primitive.NUMBER)
+        return self._model.value_at(place).is_just(Primitive.NUMBER)
 
     def type_tests_around(self, place: Place) -> list[bool]:
         """For each test of the value's type that guards it, whether it says that this is a tensor."""
@@ -143,7 +143,7 @@ class Autograd:
         flow = self._model.flow
         sources = flow.sources(beside(place, place.node), fields=False)
         is_sequence = all(isinstance(source.node, _DISPLAYS) for source in sources)
-        containers = self._objects.value(place).every(Container)
+        containers = self._model.value_at(place).every(Container)
         if not is_sequence and (not containers or any(container.is_mapping for container in containers)):
             return None
         return flow.sources(Place(place.node, (ANY_ITEM,), place.frame), fields=False)
@@ -228,7 +228,7 @@ class Autograd:
         if isinstance(place.node, cst.Call):
             return self._provenance_of_call(place, place.node)
         binding = self._model.file_of(place.node).variables.only_binding(place.node)
-        weight = self._objects.value(place).tensor if binding and binding.kind is BindingKind.ITERATION else None
+        weight = self._model.value_at(place).tensor if binding and binding.kind is BindingKind.ITERATION else None
         return Provenance.OUTPUT if weight and weight.is_parameter else Provenance.NONE
 
     def _provenance_of_call(self, place: Place, call: cst.Call) -> Provenance:
@@ -236,7 +236,7 @@ class Autograd:
         name = home.names.qualified(call.func)
         if name in training.LOSS_FUNCTIONS:
             return Provenance.LOSS
-        if (modules := self._objects.value(callee)).is_module:
+        if (modules := self._model.value_at(callee)).is_module:
             is_loss = all(module.name in layers.LOSS_LAYERS for module in modules.of_kind(Instance))
             return Provenance.LOSS if is_loss else Provenance.OUTPUT
         if name or not home.bindings(call.func) or home.calls.callees(call).is_complete:
@@ -258,7 +258,7 @@ class Autograd:
         if not isinstance(node, cst.Call):
             return False
         if self._own_provenance(place) is Provenance.LOSS:
-            criteria = self._objects.value(beside(place, node.func)).of_kind(Instance)
+            criteria = self._model.value_at(beside(place, node.func)).of_kind(Instance)
             makers = [criterion.site for criterion in criteria] or [node]
             return all(maker and CallSite(maker).omits("reduction") for maker in makers)
         return nodes.last_name(node.func) in training.REDUCTIONS and len(self.operands(place)) == 1

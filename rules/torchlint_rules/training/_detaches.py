@@ -96,7 +96,7 @@ class Detaches:
         call = home.tree.call_given(place.node)
         if call is None or CallSite(call).value("input", 0) is not place.node:
             return False
-        classes = {criterion.name for criterion in self._objects.value(beside(place, call.func)).every(Instance)}
+        classes = {criterion.name for criterion in self._model.value_at(beside(place, call.func)).every(Instance)}
         others = (beside(place, argument.value) for argument in call.args if argument.value is not place.node)
         is_classification = (classes or {home.names.qualified(call.func) or ""}) <= CLASSIFICATION_LOSSES
         return is_classification and not any(map(self._autograd.has_graph, others))

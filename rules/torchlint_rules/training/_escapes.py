@@ -84,7 +84,7 @@ class Escapes:
             return not is_layer and (cls.defines(name) or (cls.has_unknown_base and not classes.stores(*own)))
         if method.attr.value in MODULE_METHODS or not _is_for_effect(self._model.file_of(method), method):
             return False
-        receiver = self._objects.value(beside(callee, method.value))
+        receiver = self._model.value_at(beside(callee, method.value))
         return not (receiver.is_tensor() or receiver.every(Container) or self._objects.is_used_as_module(callee))
 
     def _is_callback(self, callee: Place, call: cst.Call) -> bool:

@@ -147,7 +147,7 @@ class Losses:
     def _is_unreduced(self, maker: cst.Call | None) -> bool:
         """An unreduced `nll_loss` is a way to pick each label's probability."""
         reduction = CallSite(maker).value("reduction") if maker else None
-        return reduction is not None and self._objects.value(Place(reduction)).literal == "none"
+        return reduction is not None and self._model.value_at(Place(reduction)).literal == "none"
 
     def _call_of(self, criterion: Place) -> Place | None:
         tree = self._model.file_of(criterion.node).tree
@@ -242,14 +242,14 @@ class Losses:
             last = self._last_activation(modules[0], callee) if len(modules) == 1 else None
             return (last, None) if last else None
         if isinstance(call.func, cst.Attribute) and call.func.attr.value in training.ACTIVATION_METHODS:
-            is_tensor = not self._objects.value(beside(place, call.func.value)).every(Instance)
+            is_tensor = not self._model.value_at(beside(place, call.func.value)).every(Instance)
             return (training.ACTIVATION_METHODS[call.func.attr.value], call.func.value) if is_tensor else None
         return None
 
     def _last_activation(self, module: Instance, callee: Place) -> Activation | None:
         if module.name != "torch.nn.Sequential" or module.site is None or not module.site.args:
             return None
-        last = self._objects.value(Place(module.site.args[-1].value)).only(Instance)
+        last = self._model.value_at(Place(module.site.args[-1].value)).only(Instance)
         if last is None or last.name not in training.ACTIVATIONS:
             return None
         starts = (Place(module.site), *self._objects.referent(callee, callers=True).sources)

@@ -49,15 +49,14 @@ class Objects:
         self._contents: dict[_Key, Identities] = {}
         self._used_as_module: dict[_Key, bool] = {}
 
-    def value(self, place: Place) -> AbstractValue:
-        return self._model.file_of(place.node).values.of(place.node, place.frame)
-
     def instances(self, place: Place) -> list[Instance]:
         """What it is an instance of, past any wrapper. Empty if it may be something unknown."""
         flow = self._model.file_of(place.node).flow
         found = flow.value_at_sources(place.node, place.frame).every(Instance)
         if any(instance.name in flows.WRAPPERS for instance in found):
-            return AbstractValue.union(map(self.value, self.referent(place, callers=True).sources)).every(Instance)
+            return AbstractValue.union(map(self._model.value_at, self.referent(place, callers=True).sources)).every(
+                Instance
+            )
         return found
 
     def referent(self, place: Place, *, callers: bool = False) -> Referent:
@@ -118,7 +117,7 @@ class Objects:
         """Whether it is known to be a module, or has methods called on it that only a module has."""
         key = (place.node, place.frame)
         if key not in self._used_as_module:
-            self._used_as_module[key] = self.value(place).is_module or any(
+            self._used_as_module[key] = self._model.value_at(place).is_module or any(
                 map(self._has_module_methods, self.referent(place).aliases)
             )
         return self._used_as_module[key]

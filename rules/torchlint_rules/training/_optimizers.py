@@ -101,7 +101,7 @@ class Optimizers:
         return [beside(place, argument.value) for argument in call.args] if name.startswith("itertools.") else []
 
     def _makes_optimizer(self, source: Place) -> bool:
-        instances = self._objects.value(source).every(Instance)
+        instances = self._model.value_at(source).every(Instance)
         return bool(instances) and all(
             instance.site is source.node and training.is_optimizer(instance.name) for instance in instances
         )
@@ -121,7 +121,7 @@ class Optimizers:
                 return False
             if isinstance(source.node, cst.Call):
                 given = (beside(source, argument.value) for argument in source.node.args[:1])
-                if self._objects.value(source).every(Instance) or any(map(self.is_known, given)):
+                if self._model.value_at(source).every(Instance) or any(map(self.is_known, given)):
                     return False
         return True
 

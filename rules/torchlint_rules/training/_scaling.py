@@ -68,7 +68,7 @@ class Scaling:
         return all(
             isinstance(source.node, cst.Call)
             and (flag := CallSite(source.node).value("enabled")) is not None
-            and self._objects.value(source.then(flag)).literal is False
+            and self._model.value_at(source.then(flag)).literal is False
             for source in sources
         )
 

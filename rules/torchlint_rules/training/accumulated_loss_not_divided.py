@@ -120,7 +120,7 @@ class AccumulatedLossNotDivided(TimelineRule):
             return True
         if self.model.analysis(Autograd).provenance(place) is not Provenance.LOSS:
             return False
-        criteria = self.model.analysis(Objects).value(beside(place, call.func)).of_kind(Instance)
+        criteria = self.model.value_at(beside(place, call.func)).of_kind(Instance)
         makers = [criterion.site for criterion in criteria if criterion.is_module] or [call]
         reductions = (CallSite(maker).value("reduction") if maker else call for maker in makers)
         return all(reduction is None or nodes.string_value(reduction) == "mean" for reduction in reductions)

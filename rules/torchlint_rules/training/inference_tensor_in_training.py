@@ -133,7 +133,7 @@ def _first_layer(model: SemanticModel, made: Instance) -> str | None:
     """Its class, or for a `Sequential` that of its first layer."""
     if made.name != "torch.nn.Sequential" or made.site is None or not made.site.args:
         return made.name
-    first = model.analysis(Objects).value(Place(made.site.args[0].value)).only(Instance)
+    first = model.value_at(Place(made.site.args[0].value)).only(Instance)
     return _first_layer(model, first) if first else None
 
 

@@ -10,7 +10,7 @@ from torchlint.syntax import nodes
 from torchlint_rules.training._actions import BACKWARD_METHODS, Actions
 from torchlint_rules.training._autograd import Autograd, Provenance
 from torchlint_rules.training._detaches import Detaches
-from torchlint_rules.training._objects import Objects, beside, call_path
+from torchlint_rules.training._objects import beside, call_path
 
 _COPY = "torch.tensor"
 _CONSTRUCTORS = names("tensor as_tensor Tensor FloatTensor", "torch.")
@@ -138,7 +138,7 @@ class TensorRewrapCutsGraph(Rule):
         return Fix.unsafe(title, *edits, *self.edit.imports.left_unused_by(edits, call.node.func))
 
     def _is_one_tensor(self, item: Place) -> bool:
-        is_plain = Primitive.NUMBER in self.model.analysis(Objects).value(item) or nodes.literal(item.node) is not ...
+        is_plain = Primitive.NUMBER in self.model.value_at(item) or nodes.literal(item.node) is not ...
         return not is_plain and self._autograd.items(item) is None and self._autograd.has_graph(item)
 
     @cached_property

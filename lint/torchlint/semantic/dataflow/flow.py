@@ -11,6 +11,7 @@ is computed from it. A client adds such steps with `through`. `search` says how 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
+from functools import cache
 from typing import TYPE_CHECKING, TypedDict
 
 import libcst as cst
@@ -26,7 +27,8 @@ from torchlint.semantic.infer.values import BOTTOM, UNKNOWN, AbstractValue, Inst
 from torchlint.semantic.resolve.file import ResolvedFile
 
 if TYPE_CHECKING:
-    from typing_extensions import Unpack
+    from functools import cache
+from typing_extensions import Unpack
 
 _MOST_DEPENDENCIES = 40
 
@@ -88,7 +90,7 @@ class ValueFlow:
         """Whether all its sources pass a test. It is quicker than `sources`, since it stops at one that doesn't."""
         if self._is_its_own_source(place := _place(start), options):
             return accepts(place)
-        options["expects"] = accepts
+        accepts = options["expects"] = cache(accepts)  # The search misses sources that show only at its end.
         search = self.backward(place, **options).run()
         sources = [source.place for source in search.sources]
         return search.is_complete and all(map(accepts, sources or [place]))

@@ -69,7 +69,7 @@ class UseDef:
         owner = self._scopes.lookup(name, here)
         if owner is None:
             return ()
-        local = owner.bindings.get(name, ())
+        local = owner.bindings.get(name, [])
         is_sole = len(local) == 1 and type(owner.node) is not cst.ClassDef
         return (local[0],) if is_sole and not self._scopes.distant_writes(owner, name) else None
 

@@ -12,7 +12,7 @@ from torchlint.syntax import nodes
 from torchlint_rules.training._actions import Act
 from torchlint_rules.training._autograd import Autograd
 from torchlint_rules.training._events import Event
-from torchlint_rules.training._objects import Objects, beside
+from torchlint_rules.training._objects import beside
 from torchlint_rules.training._timeline import Timeline
 from torchlint_rules.training.distributed._hints import Hints
 from torchlint_rules.training.distributed._passes import Passes
@@ -168,7 +168,7 @@ class DdpWithoutSampler(WrappingRule):
         return all((shuffles or self._is_indexed(source)) and not self._may_be_a_part(source) for source in sources)
 
     def _classes_of(self, dataset: Place) -> list[Class]:
-        instances = self.model.analysis(Objects).value(dataset).every(Instance)
+        instances = self.model.value_at(dataset).every(Instance)
         return [instance.cls for instance in instances if instance.cls]
 
     def _is_indexed(self, source: Place) -> bool:
