@@ -150,3 +150,14 @@ async def test_a_change_leaves_unrelated_buffers_alone(editor, project):
     editor.open(project / "base.py", MODULE_BASE)
     await editor.comes_to_show(uri, "TL505")
     assert len(editor.history(unrelated)) == 1
+
+
+async def test_a_store_in_any_file_of_the_project_is_noticed(editor, project):
+    (project / "torchlint.toml").write_text('select = ["TL510"]\n')
+    net = "import torch\nclass Net(torch.nn.Module):\n    def __init__(self): print(self.scale)\n"
+    uri = editor.open(project / "net.py", net)
+    await editor.comes_to_show(uri, "TL510")
+    (project / "train.py").write_text("from net import Net\nNet.scale = 2\n")
+    await editor.comes_to_show(uri)
+    editor.open(project / "train.py", "from net import Net\n")
+    await editor.comes_to_show(uri, "TL510")

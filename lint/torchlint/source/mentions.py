@@ -16,6 +16,8 @@ class Mention(Enum):
     """`anything.name`, but for `self.name`."""
     STORE = "store"
     """The same as the target of an assignment."""
+    SET_BY_NAME = "set by name"
+    """As a string in a call of `setattr`, `register_buffer` or the like."""
     STRING = "string"
     """As a whole string, or as a part of a dotted one such as the key of a checkpoint."""
 
@@ -29,7 +31,13 @@ _PATTERNS = {
     ),
     Mention.CAPITALISED: (r"([A-Z]\w*)",),
     Mention.ATTRIBUTE: (_NOT_OF_SELF + r"(\w+)",),
-    Mention.STORE: (_NOT_OF_SELF + r"(\w+)(?=(?: *:[^=\n]{1,200}|[,)\]][\w.,*()\[\] ]{0,200} |(?:,[\w.]+)* *)=[^=])",),
+    Mention.STORE: (
+        _NOT_OF_SELF + r"(\w+)\b(?=(?: *:[^=\n]{1,200}|[,)\]][\w.,*()\[\] ]{0,200} |(?:,[\w.]+)* *)=[^=])",
+    ),
+    Mention.SET_BY_NAME: tuple(
+        setter + r"""\w*\((?!\s*self,)(?:[^"'\n]*,)?\s*(?:name=)?["'](\w+)"""
+        for setter in ("setattr", r"\.register_(?<!\bself\.register_)", r"\.add_module(?<!\bself\.add_module)")
+    ),
     Mention.STRING: (r"""["']([\w.{}%*]+)(?=["'])""",),
 }
 _WORD = re.compile(r"\w+")

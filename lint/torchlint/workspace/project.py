@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 from weakref import WeakValueDictionary
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
 _MOST_TREES = 512
 _MOST_NODES = 500_000
 _LARGEST_FILE = 4 << 20
+_SEARCHES_BEFORE_INDEXING = 5
+"""For a few searches it is quicker to index only the files that have the name at all."""
 
 
 class DiskProject:
@@ -32,6 +36,8 @@ class DiskProject:
         self.modules = ModuleFinder(src)
         self.roots = ProjectRoots(src)
         self._mentions: dict[Mention, dict[str, frozenset[str]]] = {kind: {} for kind in Mention}
+        self._searches = Counter[Mention]()
+        self._code = lru_cache(_MOST_TREES)(self._read_code)
         self._extracts: dict[tuple[str, object], Any] = {}
         self._summaries: dict[str, ModuleSummary | None] = {}
         self._trees: dict[str, SyntaxTree] = {}  # The least recently used first.
@@ -45,8 +51,12 @@ class DiskProject:
         return self.modules.find_installed(os.path.dirname(importer), module)
 
     def search(self, path: str, kind: Mention, name: str) -> list[str] | None:
-        files = self.roots.files_around(os.path.dirname(path))
-        return None if files is None else [file for file in files if file != path and name in self.mentions(file, kind)]
+        if (files := self.roots.files_around(os.path.dirname(path))) is None:
+            return None
+        self._searches[kind] += 1
+        if self._searches[kind] <= _SEARCHES_BEFORE_INDEXING:
+            files = tuple(file for file in files if name in self._code(file))
+        return [file for file in files if file != path and name in self.mentions(file, kind)]
 
     def mentions(self, path: str, kind: Mention) -> frozenset[str]:
         known = self._mentions[kind]
@@ -98,7 +108,7 @@ class DiskProject:
         except Unreadable:
             return None
 
-    def _code(self, path: str) -> str:
+    def _read_code(self, path: str) -> str:
         """Of a script or a notebook. Empty if there is none that could run."""
         if not path.endswith(".ipynb"):
             return self.read(path) or ""

@@ -59,11 +59,10 @@ def constructions_within(model: SemanticModel, start: Place | Binding) -> Iterat
             search.prune()
         if not isinstance(call, cst.Call):
             continue
-        is_part = any(key.kind is KeyKind.FIELD for key in place.path)
         yield from () if place.path else constructions_at(model, place)
         if makes_module(model, call):
             search.prune()
-            for argument in () if is_part else call.args:
+            for argument in () if is_in_a_field(place) else call.args:
                 search.add(place.then(argument.value, ()))
         elif nodes.last_name(call.func) in SPECIAL_TREATMENT:
             search.prune()
@@ -88,6 +87,11 @@ def constructions_at(model: SemanticModel, place: Place) -> Iterator[Constructio
         for cls, is_switched in weights.classes_called(call):
             has_weights = not is_switched and weights.has_weights(Instance(cls, call, is_module=True))
             yield Construction(call, place, "", has_weights, _is_preset(home, cls, call))
+
+
+def is_in_a_field(place: Place) -> bool:
+    """Whether a search has followed a value into an object that keeps it."""
+    return any(key.kind is KeyKind.FIELD for key in place.path)
 
 
 def may_cache(function: Function) -> bool:

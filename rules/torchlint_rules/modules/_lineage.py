@@ -1,0 +1,182 @@
+"""What a class and all its ancestors may do with an attribute, those from installed libraries too.
+
+This is a may analysis: with an ancestor that can't be read, anything may be set and used. A library's base has many
+methods that set or look up any name, and few of them ever run. So of those, only the ones count that a constructor or
+the project's own code leads to.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import libcst as cst
+
+from torchlint.authoring import SemanticModel
+from torchlint.knowledge.layer_members import layer
+from torchlint.knowledge.tables import names
+from torchlint.semantic.resolve.classes import Class
+from torchlint.semantic.resolve.names import IN_FILE
+from torchlint.syntax import nodes
+from torchlint_rules.modules._globs import ANY, matches
+from torchlint_rules.modules._usage import BODY, Usage, Usages, set_anywhere, set_by, usages_by_name
+
+_EMPTY_BASES = names("builtins.object abc.ABC typing.Generic typing.Protocol typing_extensions.Protocol")
+_RESTORERS = names("__setstate__ __deepcopy__ __copy__ __setattr__ _load_from_state_dict load_state_dict _apply")
+"""They set by name only what the object, or one like it, already has."""
+_GIVEN_TO_CALLBACKS = names("log log_dict")
+"""By Lightning's trainer."""
+_WALKS_LAYERS = names("children named_children")
+
+
+class _Member(NamedTuple):
+    owner: Class
+    usage: Usage
+
+
+class Lineage:
+    """`node` is a class of the file that `model` is for."""
+
+    def __init__(self, model: SemanticModel, node: cst.ClassDef, without_libraries: Lineage | None = None) -> None:
+        self.model = model
+        self.node = node
+        self.cls = model.classes.of(node)
+        self._without_libraries = without_libraries
+
+    @cached_property
+    def needs_libraries(self) -> bool:
+        return any(name not in _EMPTY_BASES and not layer(name) for name in self.cls.outside_bases)
+
+    @cached_property
+    def whole(self) -> Lineage | None:
+        """With the bases from installed libraries. None if a base can't be read."""
+        if not self.needs_libraries:
+            return self
+        installed = Lineage(self.model.with_libraries, self.node, self)
+        return None if installed.needs_libraries else installed
+
+    @cached_property
+    def usages(self) -> list[Usage]:
+        return [member.usage for member in self._members]
+
+    @cached_property
+    def attributes(self) -> frozenset[str]:
+        """All that it is seen to have under a plain name."""
+        registered = (glob for usage in self.usages for glob in usage.sets if ANY not in glob)
+        return self.stored_outside_init.union(registered, *(usage.stores for usage in self.own_usages))
+
+    @property
+    def own_usages(self) -> list[Usage]:
+        return self.model.tree.derived(Usages).of(self.node)
+
+    def may_set(self, name: str, *, before_init_does: bool = False) -> bool:
+        """Looking a name up with `hasattr` counts too. `before_init_does` leaves out its own `__init__`'s stores."""
+        return any(
+            view is None
+            or name in (view.stored_outside_init if before_init_does else view.attributes)
+            or matches(name, view._set_by_name)
+            or name in view._set_by_libraries
+            or matches(name, view._set_by_helpers)
+            for view in self._views()
+        )
+
+    def may_use(self, name: str) -> bool:
+        """Whether a method may read an attribute, or call it as one of the module's children."""
+        return any(view is None or name in view._read or matches(name, view._got_by_name) for view in self._views())
+
+    def _views(self) -> Iterator[Lineage | None]:
+        yield self
+        if self.needs_libraries:
+            yield self.whole
+
+    @cached_property
+    def _members(self) -> list[_Member]:
+        return [_Member(cls, usage) for cls in self.cls.mro for usage in self._usages_of(cls)]
+
+    def _usages_of(self, cls: Class) -> list[Usage]:
+        if cls.node:
+            return self.model.file_of(cls.node).tree.derived(Usages).of(cls.node)
+        if cls.path:
+            by_name = self.model.project.extract(cls.path, usages_by_name) or {}
+            return [Usage(*row) for row in by_name.get(cls.short_name, [(BODY, [], [], [ANY], [ANY], [], [], [])])]
+        known = layer(cls.name)
+        globs = list(known.patterns) if known else []
+        return [Usage(BODY, list(known.attributes), list(known.attributes), globs, globs, [], [], [])] if known else []
+
+    @cached_property
+    def _running(self) -> list[_Member]:
+        """All of the project's methods, and those of libraries that they or a constructor lead to."""
+        running = [member for member in self._members if not self._is_installed(member.owner)]
+        installed = [member for member in self._members if self._is_installed(member.owner)]
+        reached = {BODY, "__init__"}.union(*(member.usage.reads for member in running)) if installed else set()
+        while due := [member for member in installed if member.usage.method in reached]:
+            running += due
+            installed = [member for member in installed if member.usage.method not in reached]
+            reached.update(*(member.usage.reads for member in due))
+        return running
+
+    @cached_property
+    def stored_outside_init(self) -> frozenset[str]:
+        """By its ancestors, its body, and its other methods."""
+        others = (usage for owner, usage in self._members if owner is not self.cls or usage.method != "__init__")
+        return frozenset().union(*(usage.stores for usage in others))
+
+    @cached_property
+    def _read(self) -> frozenset[str]:
+        return frozenset().union(*(usage.reads for usage in self.usages))
+
+    @cached_property
+    def _set_by_name(self) -> set[str]:
+        setters = {usage.method for usage in self.usages if usage.named_setters}
+        globs = {glob for usage in self.usages for glob in (*usage.sets, *usage.gets) if ANY not in glob}
+        for _, usage in self._running:
+            if usage.method not in _RESTORERS:
+                globs.update(usage.sets, (glob for method, glob in usage.passes if method in setters))
+        return globs
+
+    @cached_property
+    def _set_by_libraries(self) -> set[str]:
+        """A library sets some attributes from outside, as `from_pretrained` does, and its classes then read them."""
+        installed = [member for member in self._members if self._is_installed(member.owner)]
+        files = {member.owner.path for member in installed}
+        stored = (self.model.project.extract(path, set_anywhere) or () for path in files if path)
+        return set().union(*stored, *(member.usage.reads for member in installed), _GIVEN_TO_CALLBACKS if files else ())
+
+    def _is_installed(self, cls: Class) -> bool:
+        plain = self._without_libraries
+        return plain is not None and all(cls.name != ancestor.name for ancestor in plain.cls.mro)
+
+    @cached_property
+    def _got_by_name(self) -> set[str]:
+        running = [usage for owner, usage in self._running if not owner.is_outside or usage.gets]
+        if any(not _WALKS_LAYERS.isdisjoint(usage.reads) for usage in running):
+            return {ANY}
+        return {glob for usage in running for glob in usage.gets}
+
+    @cached_property
+    def _set_by_helpers(self) -> set[str]:
+        globs: set[str] = set()
+        for owner, usage in self._running:
+            path = owner.name.rpartition(IN_FILE)[0]
+            for reference in usage.helpers:
+                for helper in self.model.with_libraries.names.resolve(reference, path):
+                    globs.update(self._set_by_helper(helper, usage))
+        return globs
+
+    def _set_by_helper(self, helper: str | None, usage: Usage) -> Iterator[str]:
+        path, _, name = (helper or "").rpartition(IN_FILE)
+        file = self.model.of_file(path) if path else None
+        if file:
+            for binding in file.scopes.module.bindings.get(name.partition(".")[0], ()):
+                if isinstance(binding.node, cst.FunctionDef) or usage.method == BODY:
+                    yield from set_by(file.tree, binding.node)
+        elif name.partition(".")[0] not in sys.stdlib_module_names and usage.method != BODY:
+            yield ANY
+
+
+def own_init(model: SemanticModel, node: cst.ClassDef) -> cst.FunctionDef | None:
+    """The constructor that a class defines itself, if it takes `self`."""
+    function = model.classes.function_in(model.classes.of(node), "__init__")
+    return function if function and nodes.positional_parameters(function) else None

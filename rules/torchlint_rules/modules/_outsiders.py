@@ -1,0 +1,135 @@
+"""What the rest of the project may do with a class: derive from it, or reach into its instances.
+
+It asks the project's index, which is too slow for every class: have a candidate first. Where the index has no answer,
+or names too many files, anything may happen.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from itertools import dropwhile
+
+import libcst as cst
+
+from torchlint.authoring import SemanticModel
+from torchlint.semantic.index.aliases import Aliases
+from torchlint.semantic.resolve.classes import Class
+from torchlint.semantic.resolve.names import base_expression
+from torchlint.source.mentions import Mention
+from torchlint.syntax import nodes
+from torchlint_rules.modules._lineage import Lineage
+from torchlint_rules.modules._usage import SETTERS, Usages
+
+_FEW_FILES = 5
+_MOST_FILES = 40
+
+
+class Outsiders:
+    def __init__(self, model: SemanticModel, node: cst.ClassDef) -> None:
+        self._model = model
+        self._node = node
+        self._cls = model.classes.of(node)
+
+    def any_subclass(self, test: Callable[[Lineage], bool]) -> bool:
+        """Whether one may pass a test. The file's own are tried before the index is asked."""
+        return any(map(test, self._near_subclasses)) or self._subclasses is None or any(map(test, self._subclasses))
+
+    def may_set(self, name: str) -> bool:
+        """Whether any code gives any other object than its `self` an attribute of this name."""
+        files = (self._search(kind, name) for kind in (Mention.STORE, Mention.SET_BY_NAME))
+        return sets_from_outside(self._model, name) or any(found != [] for found in files)
+
+    def may_be_meant(
+        self, name: str, kind: Mention, test: Callable[[SemanticModel], bool], *, widely: bool = False
+    ) -> bool:
+        """Whether this file, or one that mentions `name` so, passes a test.
+
+        A name that many files mention says little about this class. Unless `widely` is set, only those of them then
+        count that name the class or a subclass too.
+        """
+        if test(self._model):
+            return True
+        paths = self._search(kind, name)
+        if paths and not widely and (len(paths) > _FEW_FILES or kind is not Mention.ATTRIBUTE):
+            knowing = self._knowing_files
+            paths = None if knowing is None else [path for path in paths if path in knowing]
+        if paths is None or len(paths) > _MOST_FILES:
+            return True
+        return any(file is None or test(file) for file in map(self._open, paths))
+
+    def is_mentioned(self, name: str, kind: Mention) -> bool:
+        return self._search(kind, name) != []
+
+    @cached_property
+    def _knowing_files(self) -> set[str] | None:
+        """Those that name the class or a subclass."""
+        if self._subclasses is None:
+            return None
+        found: set[str] = set()
+        for name in {self._cls.short_name, *(subclass.cls.short_name for subclass in self._subclasses)}:
+            capitalised = "".join(dropwhile(lambda letter: not "A" <= letter <= "Z", name))
+            if not capitalised or (paths := self._search(Mention.CAPITALISED, capitalised)) is None:
+                return None
+            found.update(paths)
+        return found
+
+    def _search(self, kind: Mention, name: str) -> list[str] | None:
+        return self._model.project.search(self._model.path, kind, name)
+
+    @cached_property
+    def _near_subclasses(self) -> list[Lineage]:
+        return [Lineage(self._model, cls.node) for cls in self._model.classes.subclasses(self._cls) if cls.node]
+
+    @cached_property
+    def _subclasses(self) -> list[Lineage] | None:
+        """In all of the project. Each leads to more names to search for, and so does an alias."""
+        found: list[Lineage] = []
+        pending, searched, opened = [self._cls.short_name], set[str](), set[str]()
+        while pending:
+            if (name := pending.pop()) in searched:
+                continue
+            searched.add(name)
+            paths = self._search(Mention.BASE, name)
+            opened.update(paths or ())
+            if paths is None or len(opened) > _MOST_FILES:
+                return None
+            for file in (self._model, *map(self._open, paths)):
+                if file is None:
+                    return None
+                subclasses = [Lineage(file, node) for node in self._deriving(file, name)]
+                found += subclasses
+                pending += (subclass.cls.short_name for subclass in subclasses)
+                pending += file.tree.derived(Aliases).of.get(name, ())
+        return found
+
+    def _open(self, path: str) -> SemanticModel | None:
+        return self._model.of_file(path) if path.endswith(".py") else None
+
+    def _deriving(self, file: SemanticModel, name: str) -> Iterator[cst.ClassDef]:
+        """The classes with a base of that name, unless it is seen to be some other class."""
+        for node in file.tree.nodes(cst.ClassDef):
+            for base in map(base_expression, node.bases):
+                is_named = any(file.tree.named(name, base))
+                if is_named and self._may_be_relative(file.classes.resolve(base) if nodes.dotted(base) else None):
+                    yield node
+
+    def _may_be_relative(self, base: Class | None) -> bool:
+        """An import that can't be followed may still lead here: scripts add to `sys.path`."""
+        if base is None or base.is_outside:
+            return base is None or not base.name.startswith("torch.")
+        return base.has_unknown_base or any(ancestor.name == self._cls.name for ancestor in base.mro)
+
+
+def foreign_attributes(file: SemanticModel, name: str) -> Iterator[cst.Attribute]:
+    """Each `anything.name` that is neither of a method's own `self`, nor of something that the file imports."""
+    for node in file.tree.attributes_named(name):
+        if not file.classes.class_of_self(node.value) and not (file.names.qualified(node) or "").startswith("torch."):
+            yield node
+
+
+def sets_from_outside(file: SemanticModel, name: str) -> bool:
+    calls = (call for setter in SETTERS for call in file.tree.calls_named(setter))
+    if any(nodes.string_value(argument.value) == name for call in calls for argument in call.args[:2]):
+        return True
+    return any(map(file.tree.derived(Usages).is_store, foreign_attributes(file, name)))

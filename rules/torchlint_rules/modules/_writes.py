@@ -1,0 +1,58 @@
+"""Whether code may fill a parameter with values, as opposed to computing with it."""
+
+from collections.abc import Iterator
+
+import libcst as cst
+
+from torchlint.authoring import SemanticModel
+from torchlint.knowledge.tables import names
+from torchlint.syntax import nodes
+
+WALKS = names("parameters named_parameters")
+_DESCRIPTIONS = names("device dim dtype grad ndim numel requires_grad requires_grad_ shape size")
+_KEEPERS = names("print register_parameter setattr")
+
+
+def may_fill(file: SemanticModel, node: cst.BaseExpression) -> bool:
+    """Whether an expression, or a view of it, is written to, or goes somewhere that is not looked at."""
+    user = file.tree.parent(node)
+    if isinstance(user, cst.Attribute | cst.Subscript) and user.value is node:
+        name = nodes.last_name(user) or ""
+        is_written = name.endswith("_") or isinstance(file.tree.parent(user), cst.AssignTarget | cst.AugAssign)
+        return name not in _DESCRIPTIONS and (is_written or may_fill(file, file.tree.call_of(user) or user))
+    if call := file.tree.call_given(node):
+        name = nodes.last_name(call.func) or ""
+        is_for_effect = name.endswith("_") or isinstance(file.tree.parent(call), cst.Expr)
+        is_computation = (file.names.qualified(call.func) or "").startswith(("torch.", "builtins."))
+        return name not in _KEEPERS and (is_for_effect or not (is_computation or file.in_forward(node)))
+    return isinstance(user, cst.AugAssign) and user.target is node
+
+
+def may_be_filled_later(file: SemanticModel, node: cst.BaseExpression) -> bool:
+    """The same for a read of an attribute, which may go through variables and lists first."""
+    search = file.flow.forward(node, fields=False, callers=False, through=lambda place: _data_of(file, place.node))
+    if any(may_fill(file.file_of(place.node), place.node) for place in search):
+        return True
+    return not search.is_complete and not file.in_forward(node)
+
+
+def walks_that_fill(file: SemanticModel, within: cst.CSTNode | None = None) -> Iterator[cst.Call]:
+    """The calls of `parameters()` and its kin whose loop may fill what it gets."""
+    for call in (call for name in WALKS for call in file.tree.calls_named(name, within)):
+        uses = (use for binding in file.scopes.bound_from(call) for use in file.variables.uses(binding))
+        if any(may_fill(file, use) and _initialises(file, file.tree.statement_of(use)) for use in uses):
+            yield call
+
+
+def _initialises(file: SemanticModel, statement: cst.CSTNode) -> bool:
+    """Most loops over all parameters only cast, move or average them."""
+    callees = (
+        nodes.dotted(call.func) or nodes.last_name(call.func) or "" for call in file.tree.nodes(cst.Call, statement)
+    )
+    return isinstance(statement, cst.Expr) or any("init" in callee or "rand" in callee for callee in callees)
+
+
+def _data_of(file: SemanticModel, node: cst.BaseExpression) -> Iterator[cst.BaseExpression]:
+    user = file.file_of(node).tree.parent(node)
+    if isinstance(user, cst.Attribute) and user.attr.value == "data":
+        yield user

@@ -1,0 +1,189 @@
+from collections.abc import Iterator
+
+import libcst as cst
+
+from torchlint.authoring import CallSite, Rule, SemanticModel, Severity
+from torchlint.knowledge import layers
+from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.index.scopes import Binding, BindingKind
+from torchlint.source.mentions import Mention
+from torchlint.syntax import nodes
+from torchlint_rules.modules._constructions import Construction, constructions_within, is_in_a_field
+from torchlint_rules.modules._containers import makes_module
+from torchlint_rules.modules._lineage import Lineage, own_init
+from torchlint_rules.modules._outsiders import Outsiders, foreign_attributes
+from torchlint_rules.modules._usage import GETTERS, Usages
+from torchlint_rules.modules._writes import may_fill
+
+_MOST_UNUSED = 3
+"""A class with more keeps them so that its checkpoints load."""
+_EXCUSES = ("unused", "not used", "never used", "checkpoint", "compat", "dummy")
+
+
+class LayerNeverUsed(Rule):
+    """A layer with weights, or a dropout layer, that nothing in the project uses.
+
+    ## Why it matters
+
+    A layer that is built and then skipped is usually a slip: `forward` calls its neighbour twice, or lost a line in a
+    rewrite. The model still runs, so nothing shows it. Dropout is not applied, whatever rate is asked for. Weights take
+    memory, are saved and are never trained, and `DistributedDataParallel` raises on the second step:
+
+    ```text
+    RuntimeError: Expected to have finished reduction in the prior iteration before starting a new one.
+    ```
+
+    A layer without weights, such as a pooling layer, is reported too if one of the constructor's arguments goes only to
+    it, since that option then has no effect.
+
+    ## Example
+
+    ```python
+    def __init__(self, width):
+        super().__init__()
+        self.norm1, self.norm2 = nn.LayerNorm(width), nn.LayerNorm(width)
+
+    def forward(self, x):
+        return self.norm1(self.norm1(x).relu())
+    ```
+
+    Use instead:
+
+    ```python
+    def forward(self, x):
+        return self.norm2(self.norm1(x).relu())
+    ```
+
+    ## Not reported
+
+    A layer that a base or a subclass uses, or one with weights that [any file of the project](../files.md#the-project)
+    may use from outside. A class that runs its `children()`, looks layers up by computed names, or is a `Sequential`. A
+    layer that is kept under two names, or was passed in. A frozen or dummy parameter. A layer whose call is commented
+    out, or that a comment calls unused or kept for checkpoints. A class with more than three unused layers, or whose
+    base is neither in the project nor [installed](../files.md#installed-libraries).
+
+    There is no fix: only the author knows where the layer belongs, and removing it changes the keys of checkpoints.
+    """
+
+    code = "TL511"
+    help = "Use the layer in `forward`, or remove it"
+    needs_modules = True
+    severity = Severity.WARNING
+
+    def visit_ClassDef(self, node: cst.ClassDef) -> None:
+        lineage, init = Lineage(self.model, node), own_init(self.model, node)
+        if init is None or not lineage.cls.is_module or not lineage.cls.defines("forward"):
+            return
+        unused = list(self._unused_layers(lineage, init))
+        for store, made in unused if len(unused) <= _MOST_UNUSED else ():
+            harm = "it never trains, and DDP fails on it" if made.has_weights else "it has no effect"
+            self.report(store.node, f"`{lineage.cls.short_name}` never uses `{store.name}`, so {harm}")
+
+    def _unused_layers(self, lineage: Lineage, init: cst.FunctionDef) -> Iterator[tuple[Binding, Construction]]:
+        usages, outsiders = lineage.own_usages, Outsiders(self.model, lineage.node)
+        stored = {name for usage in usages if usage.method == "__init__" for name in usage.stores}
+        receiver = nodes.positional_parameters(init)[0].name.value
+        for name in stored.difference(*(usage.reads for usage in usages)):
+            for store in filter(self._may_build, self.model.scopes.inside(init).bindings.get(f"{receiver}.{name}", ())):
+                made = None if lineage.may_use(name) else self._layer_in(store, init)
+                if made and not self._is_known_to_be_idle(lineage.node, store):
+                    yield from () if self._may_be_used(lineage, outsiders, name, made) else [(store, made)]
+                    break
+
+    def _may_build(self, store: Binding) -> bool:
+        """Most attributes that a class never reads are plain copies of arguments."""
+        if store.assigned is None or nodes.literal(store.assigned) is not ...:
+            return False
+        root = nodes.root_name(store.assigned) if nodes.dotted(store.assigned) else None
+        binding = self.model.variables.only_binding(root) if root else None
+        return binding is None or not isinstance(binding.node, cst.Param)
+
+    def _layer_in(self, store: Binding, init: cst.FunctionDef) -> Construction | None:
+        assert store.assigned
+        for made in constructions_within(self.model, Place(store.assigned)):
+            if self._is_trained(made) or made.name in layers.DROPOUT_LAYERS or self._takes_sole_option(made, init):
+                return made if self._goes_only_to(made, store.node) else None
+        return None
+
+    def _is_trained(self, made: Construction) -> bool:
+        """A parameter that is made of constants alone is a dummy, which only shows the module's device."""
+        if made.name not in layers.PARAMETERS:
+            return made.has_weights and not (made.is_preset and not made.name)
+        home = self.model.file_of(made.call)
+        is_frozen = nodes.literal(CallSite(made.call).value("requires_grad", 1)) is False
+        bindings = (
+            binding for name in home.tree.nodes(cst.Name, made.call) for binding in home.variables.bindings(name)
+        )
+        return not is_frozen and any(binding.kind is not BindingKind.IMPORT for binding in bindings)
+
+    def _is_known_to_be_idle(self, node: cst.ClassDef, store: Binding) -> bool:
+        """Whether its call is commented out, or a comment beside it says why it is there."""
+        source = self.tree.source
+        first, last, row = (source.position(at).row for at in (*self.tree.span(node), self.tree.span(store.node).start))
+        comments = [(source.position(comment.start).row, source.slice(comment)) for comment in source.comments]
+        nearby = " ".join(text.lower() for at, text in comments if row - 3 <= at <= row)
+        is_commented_out = any(f"{store.name}(" in text for at, text in comments if first <= at <= last + 1)
+        return is_commented_out or any(excuse in nearby for excuse in _EXCUSES)
+
+    def _takes_sole_option(self, made: Construction, init: cst.FunctionDef) -> bool:
+        """Whether it is a layer without weights, and all that the constructor does with one of its arguments."""
+        if made.has_weights or made.is_preset or made.name in layers.ELEMENTWISE_LAYERS | layers.LOSS_LAYERS:
+            return False
+        options = (self.model.scopes.binding_at(param) for param in nodes.parameters(init)[1:])
+        uses = (self.model.variables.uses(option) for option in options if option)
+        return any(reads and all(self.tree.is_inside(read, made.site) for read in reads) for reads in uses)
+
+    def _goes_only_to(self, made: Construction, store: cst.CSTNode) -> bool:
+        """Whether the constructor neither calls the layer, nor hands it on, nor keeps it under a second name."""
+
+        def into_containers(place: Place) -> Iterator[Place]:
+            if taker := self.model.file_of(place.node).tree.call_given(place.node):
+                yield from [place.then(taker, ())] if makes_module(self.model, taker) else ()
+
+        search = self.model.flow.forward(made.place, fields=False, through=into_containers, skip=is_in_a_field)
+        for place in search:
+            home = self.model.file_of(place.node)
+            targets = (binding.node for binding in home.scopes.bound_from(place.node))
+            if any(target is not store and home.classes.own_attribute(target) for target in targets):
+                return False
+            taker = home.tree.call_given(place.node)
+            if home.tree.call_of(place.node) or (taker and isinstance(home.tree.parent(taker), cst.Expr)):
+                return False
+        return search.is_complete
+
+    def _may_be_used(self, lineage: Lineage, outsiders: Outsiders, name: str, made: Construction) -> bool:
+        def uses(file: SemanticModel) -> bool:
+            return any(_is_use(file, node, made) for node in foreign_attributes(file, name))
+
+        def spells(file: SemanticModel) -> bool:
+            keys = (string for string in file.tree.nodes(cst.SimpleString) if name in string.raw_value.split("."))
+            return any(_may_name_a_layer(file, key) for key in keys)
+
+        if outsiders.any_subclass(lambda subclass: subclass.may_use(name)):
+            return True
+        if not made.has_weights and not self._hands_itself_over(lineage.node):
+            return uses(self.model)
+        return outsiders.may_be_meant(name, Mention.ATTRIBUTE, uses, widely=True) or outsiders.may_be_meant(
+            name, Mention.STRING, spells
+        )
+
+    def _hands_itself_over(self, node: cst.ClassDef) -> bool:
+        """As to a processor, which then runs its layers."""
+        usages = self.tree.derived(Usages)
+        methods = (method for method in usages.methods(node) if method.name.value != "__init__")
+        return any(self.tree.call_given(name) for method in methods for name in usages.selves(method))
+
+
+def _may_name_a_layer(file: SemanticModel, string: cst.SimpleString) -> bool:
+    function = file.scopes.function_around(string)
+    getters = (call for getter in GETTERS for call in file.tree.calls_named(getter, function))
+    keys = (argument.value for call in getters for argument in call.args[isinstance(call.func, cst.Name) :][:1])
+    return function is None or any(key is string or nodes.string_value(key) is None for key in keys)
+
+
+def _is_use(file: SemanticModel, node: cst.Attribute, made: Construction) -> bool:
+    if not made.has_weights or file.tree.call_of(node):
+        return file.tree.call_of(node) is not None
+    is_test = isinstance(file.tree.parent(node), cst.Comparison)
+    is_filled = isinstance(file.tree.parent(node), cst.Attribute) and may_fill(file, node)
+    return not (is_test or is_filled or file.tree.derived(Usages).is_store(node))

@@ -1,0 +1,181 @@
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import libcst as cst
+
+from torchlint.authoring import CallSite, Edit, Fix, Rule, Severity, selectors
+from torchlint.knowledge.layer_members import layer
+from torchlint.knowledge.layers import WEIGHT_SWITCHES
+from torchlint.knowledge.tables import names
+from torchlint.semantic.resolve.classes import Class
+from torchlint.semantic.resolve.functions import is_super, method_of
+from torchlint.syntax import nodes
+from torchlint_rules.modules._lineage import Lineage
+
+_PLACEMENT = names("device dtype")
+"""A model is usually moved after it is built."""
+_MOST_IGNORED = 3
+"""A constructor that ignores more takes its signature from somewhere else."""
+_SEES_ALL_ARGUMENTS = names("locals vars save_hyperparameters store_attr currentframe _getframe eval exec")
+
+
+class _Slot(NamedTuple):
+    """A call of a constructor that takes the option, with the literal that it gets instead, if any."""
+
+    call: cst.Call
+    literal: cst.BaseExpression | None
+
+
+class OptionNotPassedOn(Rule):
+    """A constructor ignores an argument that was meant for its base or for one of its layers.
+
+    ## Why it matters
+
+    The caller sets the option and gets the default, without a word. An experiment that varies it compares a model with
+    itself. An argument that is only stored, under a name that the class never reads, is ignored just as well.
+
+    The same goes for an argument that is never read while its like-named neighbour is read twice in the same way, as
+    when `range(pre_layers)` stands where `range(post_layers)` should.
+
+    ## Example
+
+    ```python
+    def __init__(self, width, bias=True):
+        super().__init__()
+        self.proj = nn.Linear(width, width)
+    ```
+
+    Use instead:
+
+    ```python
+    def __init__(self, width, bias=True):
+        super().__init__()
+        self.proj = nn.Linear(width, width, bias=bias)
+    ```
+
+    ## Not reported
+
+    An unused argument that nothing takes, or one that is `device` or `dtype`, starts with `_` or is deleted. A layer
+    that is given some other value on purpose. A constructor that has a decorator, such as `register_to_config`, or
+    calls `save_hyperparameters` or `locals()`. One that shares its signature with another class, to be interchangeable
+    with it, or that ignores more than three arguments.
+
+    ## Fix safety
+
+    Unsafe: the model changes for every caller who sets the option, and so may the keys of its checkpoints. There is no
+    fix for a neighbour that is read twice.
+    """
+
+    code = "TL513"
+    help = "Pass the argument on, or remove it"
+    needs_modules = True
+    severity = Severity.WARNING
+    starts_from = selectors.functions_named("__init__")
+
+    def visit_FunctionDef(self, node: cst.FunctionDef) -> None:
+        method = self.model.classes.method(node) if node.name.value == "__init__" and not node.decorators else None
+        if method is None or not method.owner.is_module or (owner := method.owner.node) is None:
+            return
+        options = [param for param in nodes.parameters(node)[1:] if not param.star and param.name.value[0] != "_"]
+        uses = {param: self._reads(param.name.value, node) for param in options}
+        for param, reads in uses.items():
+            name = param.name.value
+            if (reads and not self._is_only_stored(reads, owner)) or name in _PLACEMENT:
+                continue
+            if list(uses.values()).count([]) > _MOST_IGNORED or self._has_excuse(node, owner):
+                return
+            message = f"`{owner.name.value}` ignores `{name}`"
+            if slots := list(self._slots(node, method.owner, param)):
+                call = slots[0].call
+                callee = "its base" if nodes.last_name(call.func) == "__init__" else f"`{CallSite(call).name}`"
+                fix = Fix.unsafe(f"Pass `{name}` on", *(edit for slot in slots for edit in self._passing(slot, name)))
+                related = self.related(call, f"`{name}` is not passed here")
+                self.report(param.name, f"{message}, though {callee} takes it, so it has no effect", fix, related)
+            elif not reads and (twin := self._twin(node, param, options)):
+                related = self.related(twin, f"`{name}` may be meant here")
+                self.report(param.name, f"{message} and reads `{twin.value}` twice, so it has no effect", None, related)
+
+    def _reads(self, name: str, function: cst.FunctionDef | cst.Lambda) -> list[cst.Name]:
+        file = self.model.file_of(function)
+        return list(filter(file.scopes.is_read, file.tree.named(name, function.body)))
+
+    def _is_only_stored(self, reads: list[cst.Name], owner: cst.ClassDef) -> bool:
+        """Under its own name, which the file and the bases then never read."""
+        name = reads[0].value
+        mentions = self.tree.attributes_named(name) if len(reads) == 1 else ()
+        targets = [binding.node for binding in self.model.scopes.bound_from(reads[0])] if mentions else ()
+        is_unread = bool(targets) and targets == list(self.tree.attributes_named(name, owner))
+        is_unread = is_unread and not self.model.classes.of(owner).defines(name)  # A property acts on the store.
+        return is_unread and not Lineage(self.model, owner).may_use(name)
+
+    def _has_excuse(self, init: cst.FunctionDef, owner: cst.ClassDef) -> bool:
+        """Whether it may see its arguments unnamed, or takes them only to be interchangeable with another class."""
+        if any(self.tree.named(name, init) for name in _SEES_ALL_ARGUMENTS):
+            return True
+        mentions = [name for name in self.tree.named(owner.name.value) if not self.tree.is_inside(name, owner)]
+        if mentions and all(map(self.tree.call_of, mentions)):
+            return False
+        others = (other for other in self.tree.nodes(cst.FunctionDef) if not self.tree.is_inside(other, owner))
+        bases = (self.model.classes.function_in(base, "__init__") for base in self.model.classes.of(owner).mro)
+        return any(_signature(other) == _signature(init) for other in set(others).difference(bases))
+
+    def _slots(self, init: cst.FunctionDef, owner: Class, param: cst.Param) -> Iterator[_Slot]:
+        name = param.name.value
+        for call in self.tree.walk(init.body, cst.Call, nested=False):
+            is_taken, position = self._place_of(name, call, owner)
+            site = CallSite(call)
+            if is_taken and site.omits(name, position):
+                yield _Slot(call, None)
+            elif is_taken and (given := site.value(name)) and _stands_in_for(param, self.model.flow.literal(given)):
+                yield _Slot(call, given)
+
+    def _place_of(self, name: str, call: cst.Call, owner: Class) -> tuple[bool, int | None]:
+        """Whether a call is of a constructor that takes an argument and reads it, and at which position.
+
+        An option called `bias` is seldom meant for a norm.
+        """
+        if nodes.last_name(call.func) == "__init__" and is_super(getattr(call.func, "value", None)):
+            lineage = owner.mro[1:]
+        else:
+            made = self.model.classes.resolve(call.func) if nodes.dotted(call.func) else None
+            lineage = made.mro if made and made.is_module else ()
+        cls = next((cls for cls in lineage if cls.is_outside or "__init__" in cls.members), None)
+        if cls and (known := layer(cls.name)) and name in known.parameters:
+            return not (name == "bias" and cls.name in WEIGHT_SWITCHES), known.parameters.index(name)
+        init = method_of(self.model, cls, "__init__") if cls else None
+        for param in nodes.parameters(init.function) if init else ():
+            if init and param.name.value == name and not param.star and self._reads(name, init.function):
+                return True, init.position_of(param)
+        return False, None
+
+    def _passing(self, slot: _Slot, name: str) -> tuple[Edit, ...]:
+        if slot.literal:
+            return (self.edit.replace(slot.literal, name),)
+        return self.edit.add_keyword(slot.call, name, name)
+
+    def _twin(self, init: cst.FunctionDef, param: cst.Param, options: list[cst.Param]) -> cst.Name | None:
+        """Of two like uses of a neighbour whose name differs in one word, the one that stands where `param` should."""
+        at, words = options.index(param), param.name.value.split("_")
+        for neighbour in options[max(at - 1, 0) : at + 2]:
+            others = neighbour.name.value.split("_")
+            is_alike = len(words) == len(others) > 1 and sum(map(str.__ne__, words, others)) == 1
+            reads = self._reads(neighbour.name.value, init) if is_alike else ()
+            calls = [self.tree.enclosing(read, cst.Call) for read in reads]
+            if (
+                len(reads) == 2
+                and len({call and nodes.dotted(call.func) for call in calls} - {None}) == 1
+                and all(calls)
+            ):
+                return reads[options.index(neighbour) < at]
+        return None
+
+
+def _stands_in_for(param: cst.Param, literal: object) -> bool:
+    """Whether it is the option's default, or a size where there is none. Any other literal was chosen on purpose."""
+    if param.default is None:
+        return isinstance(literal, int) and literal > 1
+    return literal is not ... and literal == nodes.literal(param.default)
+
+
+def _signature(function: cst.FunctionDef) -> list[str]:
+    return [function.name.value, *(param.name.value for param in nodes.parameters(function))]

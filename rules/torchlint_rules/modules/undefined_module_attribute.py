@@ -1,0 +1,188 @@
+from collections import defaultdict
+
+import libcst as cst
+
+from torchlint.authoring import Fix, Rule, Severity
+from torchlint.semantic.index.scopes import BindingKind
+from torchlint.source.mentions import Mention
+from torchlint.syntax import nodes
+from torchlint_rules._spelling import nearest
+from torchlint_rules.modules._lineage import Lineage, own_init
+from torchlint_rules.modules._outsiders import Outsiders, sets_from_outside
+from torchlint_rules.modules._usage import Usages
+
+_TESTS_OF_SELF = ("hasattr", "getattr", "isinstance")
+_SIGNS_OF_ABSTRACTION = ("abstractmethod", "ABC", "ABCMeta")
+_CATCHING = ("AttributeError", "Exception", "BaseException")
+
+
+class UndefinedModuleAttribute(Rule):
+    """A module reads `self.name`, which nothing sets.
+
+    ## Why it matters
+
+    The read raises, but only when its line runs, and that is often a branch that the tests don't take: evaluation, a
+    rare option, an error message. A type checker accepts it, because `nn.Module` answers to any attribute.
+
+    ```text
+    AttributeError: 'Head' object has no attribute 'scale'
+    ```
+
+    The usual causes are a typo, a layer that was renamed, and an argument that `__init__` never stored. A read in
+    `__init__` that comes before the store is reported too.
+
+    ## Example
+
+    ```python
+    def __init__(self, width, scale=1.0):
+        super().__init__()
+        self.proj = nn.Linear(width, width)
+
+    def forward(self, x):
+        return self.proj(x) if self.training else self.proj(x) * self.scale
+    ```
+
+    Use instead:
+
+    ```python
+    def __init__(self, width, scale=1.0):
+        super().__init__()
+        self.scale = scale
+        self.proj = nn.Linear(width, width)
+    ```
+
+    ## Not reported
+
+    An attribute that a base, a subclass, a helper or [any file of the project](../files.md#the-project) may set, also
+    by `setattr`, `register_buffer` or `__getattr__`. One that the class declares, as in `scale: float`, which is the
+    way to say that other code sets it. A read behind `hasattr`, or in a `try` that catches the error. An abstract
+    class that has no subclass in the project.
+
+    A base such as `LightningModule` is read from the [project's environment](../files.md#installed-libraries). If it
+    isn't installed the class is not checked. If it is, a finding is a warning, since it holds for that version.
+
+    ## Fix safety
+
+    Unsafe, since it guesses what was meant. It stores the argument, reads the variable in `__init__`, or corrects a
+    name that is wrong only in its case or underscores.
+    """
+
+    code = "TL510"
+    help = "Set the attribute in `__init__`, or correct its name"
+    needs_modules = True
+
+    def visit_ClassDef(self, node: cst.ClassDef) -> None:
+        lineage = Lineage(self.model, node)
+        if not lineage.cls.is_module:
+            return
+        outsiders, init = Outsiders(self.model, node), own_init(self.model, node)
+        for name, reads in self._unset_reads(lineage, init).items():
+            if lineage.may_set(name, before_init_does=True):
+                continue
+            reads = [read for read in reads if not self._is_expected_to_fail(read)]
+            if reads and not self._may_be_set_outside(lineage, outsiders, init, name, reads):
+                self._report(lineage, init, name, reads)
+
+    def _unset_reads(self, lineage: Lineage, init: cst.FunctionDef | None) -> dict[str, list[cst.Attribute]]:
+        """The reads of what neither the class nor an ancestor stores, or only `__init__` does, and later."""
+        usages, found = lineage.own_usages, defaultdict(list)
+        inits = [usage for usage in usages if usage.method == "__init__"]
+        stored = lineage.stored_outside_init.union(*(set(usage.stores).difference(usage.reads) for usage in inits))
+        for name in {name for usage in usages for name in usage.reads if "__" not in name} - stored:
+            mentions = [node for node in self.tree.attributes_named(name, lineage.node) if type(node.value) is cst.Name]
+            stores = list(filter(self.tree.derived(Usages).is_store, mentions))
+            for read in mentions:
+                is_early = not stores or (init and self._comes_before(read, stores, init))
+                if is_early and self.model.classes.class_of_self(read.value) is lineage.cls:
+                    found[name].append(read)
+        return found
+
+    def _comes_before(self, read: cst.Attribute, stores: list[cst.Attribute], init: cst.FunctionDef) -> bool:
+        if read in stores or not self.tree.is_inside(read, init):
+            return False
+        statement = self.tree.statement_of(read)
+        if any(self.tree.precedes(store, statement) for store in stores[:1]):
+            return False
+        is_inline = all(self.model.scopes.function_around(node) is init for node in (read, *stores))
+        return is_inline and not any(self.tree.enclosing(read, loop) for loop in (cst.For, cst.While))
+
+    def _is_expected_to_fail(self, read: cst.Attribute) -> bool:
+        """Whether the code first asks what kind of object `self` is, or catches the error."""
+        tests = (condition.test for condition in self.model.guards.around(read))
+        calls = (call for test in tests for name in _TESTS_OF_SELF for call in self.tree.calls_named(name, test))
+        if any(call.args and self.model.classes.class_of_self(call.args[0].value) for call in calls):
+            return True
+        tries = (
+            outer for inner, outer in self.tree.lineage(read) if isinstance(outer, cst.Try) and inner is outer.body
+        )
+        caught = (handler.type for attempt in tries for handler in attempt.handlers)
+        return any(kind is None or any(self.tree.named(name, kind) for name in _CATCHING) for kind in caught)
+
+    def _may_be_set_outside(
+        self,
+        lineage: Lineage,
+        outsiders: Outsiders,
+        init: cst.FunctionDef | None,
+        name: str,
+        reads: list[cst.Attribute],
+    ) -> bool:
+        if outsiders.any_subclass(lambda subclass: subclass.may_set(name)):
+            return True
+        is_slip = self._is_local(init, name) or any(self.model.scopes.function_around(read) is init for read in reads)
+        if not is_slip and self._is_for_subclassing(lineage) and not outsiders.any_subclass(bool):
+            return True
+        if is_slip:
+            return outsiders.may_be_meant(name, Mention.STORE, lambda file: sets_from_outside(file, name))
+        return outsiders.may_set(name)
+
+    def _is_for_subclassing(self, lineage: Lineage) -> bool:
+        methods = self.tree.derived(Usages).methods(lineage.node)
+        lasts = (nodes.statements(method.body)[-1] for method in methods)
+        has_gap = any(isinstance(last, cst.Raise) and self.tree.named("NotImplementedError", last) for last in lasts)
+        is_abstract = has_gap or any(self.tree.named(word, lineage.node) for word in _SIGNS_OF_ABSTRACTION)
+        return is_abstract or not (lineage.cls.defines("__init__") or lineage.needs_libraries)
+
+    def _is_local(self, init: cst.FunctionDef | None, name: str) -> bool:
+        return init is not None and name in self.model.scopes.inside(init).bindings
+
+    def _report(self, lineage: Lineage, init: cst.FunctionDef | None, name: str, reads: list[cst.Attribute]) -> None:
+        owner = lineage.cls.short_name
+        meant = nearest(name, (lineage.whole or lineage).attributes, 0.75)
+        for read in reads:
+            message, fix = f"Nothing sets `{self.tree.text(read)}`, so `{owner}` raises AttributeError here", None
+            if name in lineage.attributes:
+                message = f"`{self.tree.text(read)}` is read before it is set, so `{owner}` raises AttributeError here"
+            if init and self._is_local(init, name):
+                message += f"; `__init__` has `{name}`, but has not stored it"
+                fix = self._use_local(init, read) or (self._store(init, read) if read is reads[0] else None)
+            elif meant and name not in lineage.attributes:
+                message += f"; did you mean `{meant}`?"
+                if _letters(meant) == _letters(name):
+                    fix = Fix.unsafe(f"Read `{meant}`", self.edit.replace(read.attr, meant))
+            self.report(read, message, fix, severity=Severity.WARNING if lineage.needs_libraries else None)
+
+    def _use_local(self, init: cst.FunctionDef, read: cst.Attribute) -> Fix | None:
+        name = read.attr.value
+        is_bound = (
+            self.model.scopes.function_around(read) is init and self.model.variables.reaching(name, read).complete
+        )
+        if not is_bound or isinstance(self.tree.parent(read), cst.AugAssign | cst.Del):
+            return None
+        return Fix.unsafe(f"Read the variable `{name}`", self.edit.replace(read, name))
+
+    def _store(self, init: cst.FunctionDef, read: cst.Attribute) -> Fix | None:
+        """Right after the base's constructor, if the argument keeps its value."""
+        name, bindings = read.attr.value, self.model.scopes.inside(init).bindings[read.attr.value]
+        calls = self.tree.calls_named("__init__", init)
+        statement = self.tree.statement_of(calls[-1]) if calls else None
+        if [binding.kind for binding in bindings] != [BindingKind.PARAMETER] or statement not in nodes.statements(
+            init.body
+        ):
+            return None
+        code = f"{nodes.positional_parameters(init)[0].name.value}.{name} = {name}"
+        edit = self.edit.statements.insert_after(statement, code) if statement else None
+        return Fix.unsafe(f"Add `{code}` to `__init__`", edit) if edit else None
+
+
+def _letters(name: str) -> str:
+    return name.replace("_", "").lower()

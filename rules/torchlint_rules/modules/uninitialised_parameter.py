@@ -1,0 +1,153 @@
+from collections.abc import Iterator
+from itertools import chain
+
+import libcst as cst
+
+from torchlint.authoring import CallSite, Rule, SemanticModel, Severity, selectors
+from torchlint.knowledge.layers import MODULE, WEIGHTED_LAYERS
+from torchlint.knowledge.tables import names
+from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.infer.values import Primitive
+from torchlint.semantic.resolve.classes import Class
+from torchlint.source.mentions import Mention
+from torchlint.syntax import nodes
+from torchlint_rules.modules._constructions import is_in_a_field
+from torchlint_rules.modules._globs import matches
+from torchlint_rules.modules._lineage import Lineage
+from torchlint_rules.modules._outsiders import Outsiders, foreign_attributes
+from torchlint_rules.modules._writes import WALKS, may_be_filled_later, may_fill, walks_that_fill
+
+_PARAMETER = "torch.nn.Parameter"
+_EMPTY = names("empty empty_like empty_strided", "torch.")
+_LEGACY = names("Tensor FloatTensor DoubleTensor HalfTensor cuda.FloatTensor", "torch.")
+_SETUP_METHODS = ("__init__", "reset", "_reset", "init", "_init")
+_RESETTERS = names("reset_parameters _reset_parameters init_weights")
+
+
+class UninitialisedParameter(Rule):
+    """A parameter that is made of uninitialised memory, and that nothing fills.
+
+    ## Why it matters
+
+    `torch.empty(n)` and `torch.Tensor(n)` take memory without writing to it. Fresh memory is often all zeros, so the
+    model seems to work. Used memory holds anything, huge numbers and NaN too, so training fails now and then, and no
+    seed makes it repeat.
+
+    It is a warning, because loading a checkpoint hides the bug for as long as the checkpoint has that parameter.
+
+    ## Example
+
+    ```python
+    def __init__(self, width):
+        super().__init__()
+        self.token = nn.Parameter(torch.empty(1, width))
+    ```
+
+    Use instead:
+
+    ```python
+    def __init__(self, width):
+        super().__init__()
+        self.token = nn.Parameter(torch.empty(1, width))
+        nn.init.normal_(self.token, std=0.02)
+    ```
+
+    ## Not reported
+
+    A parameter that the class, a base, a subclass or [the rest of the project](../files.md#the-project) may fill or
+    replace: by name, as `_init_weights` does, or in a loop over `parameters()`. A `reset_parameters` counts only if
+    something calls it. A parameter that is frozen, has no elements or is on `meta`. A class that loads its own weights,
+    or whose base is neither in the project nor [installed](../files.md#installed-libraries).
+
+    There is no fix: zeros suit a bias, but would stop many weights from learning.
+    """
+
+    code = "TL512"
+    help = "Fill it with a function of `nn.init`, or start from `torch.zeros` or `torch.randn`"
+    needs_modules = True
+    severity = Severity.WARNING
+    starts_from = selectors.calls_to(_PARAMETER)
+
+    def visit_Call(self, node: cst.Call) -> None:
+        call = self.model.call_to(node, _PARAMETER)
+        data = call.value("data", 0) if call else None
+        if call is None or data is None or nodes.literal(call.value("requires_grad", 1)) is False:
+            return
+        if not self.model.flow.only_comes_from(data, self._is_uninitialised, fields=False):
+            return
+        memory = self.model.flow.sources(data, fields=False)[0]
+        search = self.model.flow.forward(memory, fields=False, through=self._into_parameter, skip=is_in_a_field)
+        values = [place.node for place in search if not place.path]
+        if not search.is_complete or any(may_fill(self.model.file_of(value), value) for value in values):
+            return
+        kept = {attribute for value in values if self.tree.has(value) for attribute in self._attributes_given(value)}
+        for cls, name in kept if len(kept) == 1 else ():
+            if cls.is_module and cls.node and not self._may_be_filled(cls.node, name):
+                self.report(node, f"Nothing fills `self.{name}`, so it starts as whatever was in memory, even NaN")
+
+    def _is_uninitialised(self, place: Place) -> bool:
+        home = self.model.file_of(place.node)
+        call = home.call_to(place.node, _EMPTY | _LEGACY)
+        if call is None or home.flow.literal(call.value("device")) == "meta":
+            return False
+        sizes = [argument for argument in call.node.args if not argument.keyword]
+        dimensions = [part.value for size in sizes for part in getattr(size.value, "elements", [size])]
+        if not sizes or any(home.values.of(dimension).literal == 0 for dimension in dimensions):
+            return False
+        # `torch.Tensor(width)` is uninitialised, but `torch.Tensor(values)` is a copy.
+        is_size = len(sizes) > 1 or bool(sizes[0].star) or home.values.of(sizes[0].value).is_just(Primitive.NUMBER)
+        return call.qualified in _EMPTY or is_size
+
+    def _into_parameter(self, place: Place) -> Iterator[Place]:
+        home = self.model.file_of(place.node)
+        if call := home.call_to(home.tree.call_given(place.node), _PARAMETER):
+            yield place.then(call.node)
+
+    def _attributes_given(self, value: cst.BaseExpression) -> Iterator[tuple[Class, str]]:
+        own_attribute = self.model.classes.own_attribute
+        yield from filter(None, (own_attribute(binding.node) for binding in self.model.scopes.bound_from(value)))
+        call = self.tree.call_given(value)
+        if call and (own := own_attribute(call.func)) and own[1] == "register_parameter":
+            name = self.model.flow.literal(CallSite(call).value("name", 0))
+            yield from [(own[0], name)] if isinstance(name, str) else ()
+
+    def _may_be_filled(self, owner: cst.ClassDef, name: str) -> bool:
+        def fills_it(file: SemanticModel) -> bool:
+            return any(may_be_filled_later(file, node) for node in foreign_attributes(file, name))
+
+        def fills_all(file: SemanticModel) -> bool:
+            return any(walks_that_fill(file))
+
+        def is_filled_in(lineage: Lineage) -> bool:
+            return lineage.whole is None or any(may_run(lineage, method) for method in _fillers(lineage, name))
+
+        def may_run(lineage: Lineage, method: str) -> bool:
+            if method not in _RESETTERS or lineage.may_use(method) or any(foreign_attributes(self.model, method)):
+                return True
+            is_called_below = outsiders.any_subclass(lambda subclass: subclass.may_use(method))
+            return is_called_below or outsiders.is_mentioned(method, Mention.ATTRIBUTE)
+
+        outsiders = Outsiders(self.model, owner)
+        return (
+            is_filled_in(Lineage(self.model, owner))
+            or outsiders.any_subclass(is_filled_in)
+            or outsiders.may_be_meant(name, Mention.ATTRIBUTE, fills_it)
+            or any(outsiders.may_be_meant(walk, Mention.ATTRIBUTE, fills_all) for walk in WALKS)
+        )
+
+
+def _fillers(lineage: Lineage, name: str) -> Iterator[str]:
+    """The methods of a class and its ancestors that may fill or replace a parameter."""
+    for file, node in lineage.model.class_sources(lineage.cls):
+        reads = (read for read in file.tree.attributes_named(name, node) if may_be_filled_later(file, read))
+        methods = map(file.classes.method_around, chain(reads, walks_that_fill(file, node)))
+        yield from (method.name for method in methods if method)
+    for usage in lineage.usages:
+        is_replaced = name in usage.stores and usage.method != "__init__"
+        is_looked_up = matches(name, usage.gets) and usage.method.startswith(_SETUP_METHODS)
+        if is_replaced or is_looked_up or ("load_state_dict" in usage.reads and usage.method == "__init__"):
+            yield usage.method
+    # Some of torch's layers reset all their parameters, and `_init_weights` in libraries knows the two usual names.
+    is_layer = not lineage.cls.outside_bases.isdisjoint(WEIGHTED_LAYERS)
+    if is_layer or (name in ("weight", "bias") and lineage.cls.outside_bases != {MODULE}):
+        yield "__init__"

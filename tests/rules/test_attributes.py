@@ -1,0 +1,193 @@
+"""TL510 to TL513: the forms of each bug, and what other files and installed libraries change."""
+
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from scripts import layer_members
+from tests.command import found, notebook, write
+from tests.linting import IMPORTS, check, fix, snippet
+
+
+def module(init="", forward="return x", more="", header="class Net(nn.Module)", arguments="width"):
+    init, forward = (textwrap.indent(code, " " * 8) for code in (f"super().__init__()\n{init}", forward))
+    methods = f"    def __init__(self, {arguments}):\n{init}\n    def forward(self, x):\n{forward}\n"
+    return f"{IMPORTS}{header}:\n{methods}{more}\n"
+
+
+READ = "return x * self.scale"
+NET = module(forward=READ)
+UNSET = ["net.py:9 TL510"]
+
+
+def test_the_table_is_that_of_the_installed_torch():
+    assert layer_members.table() == layer_members.TABLE.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"init": "self.scale, other = width"},
+        {"init": "setattr(self, 'scale', 2)"},
+        {"init": "for name in width: setattr(self, name, 2)"},
+        {"init": "name = 'sc%s' % width\nself.register_buffer(name, None)"},
+        {"init": "self.register_parameter(name='scale', param=None)"},
+        {"init": "self.__dict__.update(width)"},
+        {"init": "vars(self)['scale'] = 2"},
+        {"init": "object.__setattr__(self, 'scale', 2)"},
+        {"init": "self.keep('scale', 2)", "more": "    def keep(self, name, value): setattr(self, name, value)"},
+        {"init": "fill(self, width)", "more": "def fill(net, options):\n    for key in options: setattr(net, key, 2)"},
+        {"init": "from absent import fill\nfill(self)"},
+        {"more": "    scale: float"},
+        {"more": "    def __getattr__(self, name): return 2"},
+        {"more": "    def prepare(self): self.scale = 2"},
+        {"more": "    @abstractmethod\n    def head(self): ..."},
+        {"more": "def patch(self): self.scale = 2"},
+        {"more": "Net.scale = 2"},
+        {"more": "class Sized: scale = 2\nclass Big(Net, Sized): pass"},
+        {"header": "class Net(nn.Sequential)"},
+        {"header": "from absent import Base\nclass Net(Base, nn.Module)"},
+        {"forward": f"try: {READ}\nexcept AttributeError: return x"},
+        {"forward": f"if isinstance(self, Scaled): {READ}"},
+        {"forward": "return x * self.weight * self.stride * self.training", "header": "class Net(nn.Conv2d)"},
+        {"init": "for step in width:\n    if step: print(self.last)\n    self.last = step", "forward": "pass"},
+    ],
+)
+def test_an_attribute_that_may_be_set(parts):
+    check(module(**{"forward": READ, **parts}), "TL510")
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"init": "self.add_module(f'layer{width}', None)"},
+        {"init": "self.keep('shift', 2)", "more": "    def keep(self, name, value): setattr(self, name, value)"},
+        {"init": "reset(self)", "more": "def reset(net): net.zero_grad()"},
+        {"more": "    def __setstate__(self, state): self.__dict__.update(state)"},
+        {"more": "class Other:\n    def __init__(self): self.scale = 2"},
+        {"more": "class Big(Net): pass"},
+        {"header": "class Net(nn.Linear)"},
+        {"forward": "self.scale += 1  # expect: TL510"},
+        {"forward": "raise ValueError(f'{self.scale}')  # expect: TL510"},
+    ],
+)
+def test_an_attribute_that_nothing_sets(parts):
+    assert check(module(**{"forward": f"{READ}  # expect: TL510", **parts}), "TL510")
+
+
+def test_a_near_miss_is_suggested_but_not_applied():
+    source = module("self.scales = 2", f"{READ}  # expect: TL510")
+    assert check(source, "TL510")[0].message.endswith("did you mean `scales`?")
+    assert fix(source, "TL510") == source
+
+
+def test_an_argument_is_stored_once_for_all_its_reads():
+    repaired = fix(snippet(module(forward=f"{READ} + self.scale", arguments="scale")), "TL510")
+    assert repaired.count("self.scale = scale") == 1
+
+
+@pytest.mark.parametrize(
+    ("init", "more"),
+    [
+        ("self.head = nn.Sequential(nn.Linear(width, 2))  # expect: TL511", "Net(2)(torch.ones(2))"),
+        ("self.bias = nn.Parameter(torch.zeros(width)) if width else None  # expect: TL511", ""),
+        ("self.pool = nn.AvgPool1d(width)  # expect: TL511", ""),
+        ("self.pool = nn.AvgPool1d(2)\nself.act = nn.ReLU()\nself.layer = width", ""),
+        ("self.anchor = nn.Parameter(torch.empty(0))", ""),
+        ("self.head = nn.Linear(width, 2)", "        # return self.head(x)"),
+        ("self.head = nn.Linear(width, 2)", "    def run(self, name, x): return getattr(self, name)(x)"),
+        ("self.head = nn.Linear(width, 2)", "class Big(Net):\n    def forward(self, x): return self.head(x)"),
+    ],
+)
+def test_unused_layers(init, more):
+    check(module(init, more=more), "TL511")
+
+
+@pytest.mark.parametrize(
+    "init",
+    [
+        "self.token = nn.Parameter(torch.Tensor(width, width))  # expect: TL512",
+        "self.register_parameter('token', nn.Parameter(torch.empty(width)))  # expect: TL512",
+        "self.token = nn.Parameter(torch.empty(width))  # expect: TL512\ntorch.full(self.token.size(), 1.0)",
+        "self.token = nn.Parameter(torch.Tensor([width]))",
+        "self.token = nn.Parameter(torch.empty(0))",
+        "self.token = nn.Parameter(torch.empty(width, device='meta'))",
+        "self.token = nn.Parameter(torch.empty(width).normal_())",
+        "self.token = nn.Parameter(nn.init.normal_(torch.empty(width)))",
+        "self.token = nn.Parameter(torch.empty(width))\nself.token.data[:] = 1",
+        "self.token = nn.Parameter(torch.empty(width))\nfor weight in [self.token]: nn.init.ones_(weight)",
+        "self.token = nn.Parameter(torch.empty(width))\nglorot(self.token)",
+    ],
+)
+def test_uninitialised_parameters(init):
+    check(module(init, "return x + self.token"), "TL512")
+
+
+@pytest.mark.parametrize(
+    ("init", "is_ignored"),
+    [
+        ("self.bias = bias\nself.proj = nn.Linear(width, width)", True),
+        ("self.proj = nn.Linear(width, width, bias=False)", False),
+        ("self.proj = nn.Linear(width, width, **width)", False),
+        ("del bias\nself.proj = nn.Linear(width, width)", False),
+        ("self.options = locals()\nself.proj = nn.Linear(width, width)", False),
+    ],
+)
+def test_ignored_options(init, is_ignored):
+    source = module(init, arguments="width, bias=True")
+    check(source.replace("True):", "True):  # expect: TL513") if is_ignored else source, "TL513")
+
+
+@pytest.mark.usefixtures("scratch")
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"tools/train.py": "model = build()\nmodel.scale = 2\n"},
+        {"tools/train.py": "model.register_buffer('scale', None)\n"},
+        {"demo.ipynb": notebook("model.scale = 2")},
+        {"big.py": "from net import Net as Base\nclass Big(Base): scale = 2\n"},
+        {"a.py": "import net\nclass A(net.Net): pass\n", "b.py": "from a import A\nclass B(A): scale = 2\n"},
+    ],
+)
+def test_the_cache_follows_the_rest_of_the_project(files):
+    def findings():
+        return found("--select", "TL510", "net.py")
+
+    write({"pyproject.toml": "", "net.py": NET, "other.py": "class Net: pass\nclass Big(Net): scale = 2\n"})
+    assert findings() == UNSET
+    write(files)
+    assert findings() == []
+    write({name: text.replace("scale", "shift") for name, text in files.items()})
+    assert findings() == UNSET
+    write(files)
+    assert findings() == []
+    for name in files:
+        Path(name).unlink()
+    assert findings() == UNSET
+
+
+@pytest.mark.usefixtures("scratch")
+def test_an_installed_base_is_read_and_never_run(monkeypatch):
+    monkeypatch.setenv("VIRTUAL_ENV", "env")
+    site = "env/lib/python3.12/site-packages/library"
+    base = "import torch\nopen('ran', 'w')\nclass Base(torch.nn.Module):\n    {} = 2\n"
+    unused = "    def restore(self, state):\n        for key in state: setattr(self, key, 0)\n"
+    net = NET.replace("class Net(nn.Module)", "import library\nclass Net(library.Base, nn.Module)")
+    write({"pyproject.toml": "", "net.py": net, "env/pyvenv.cfg": "", f"{site}.txt": ""})
+    assert found("--select", "TL510") == []
+    write({f"{site}/__init__.py": "from .core import Base\n", f"{site}/core.py": base.format("shift") + unused})
+    assert found("--select", "TL510") == ["net.py:10 TL510"]
+    write({f"{site}/core.py": base.format("scale")})
+    assert found("--select", "TL510") == []
+    assert not Path("ran").exists()
+
+
+def test_a_lightning_module_is_checked(tmp_path, monkeypatch):
+    for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+        monkeypatch.delenv(variable, raising=False)
+    forward = "self.log('rate', self.hparams.rate, self.device, self.trainer)\nreturn self.rate  # expect: TL510"
+    source = module(
+        "self.save_hyperparameters()", forward, header="import lightning\nclass Net(lightning.LightningModule)"
+    )
+    assert check(source, "TL510", tmp_path / "net.py")
