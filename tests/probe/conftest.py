@@ -19,11 +19,11 @@ class Model(nn.Module):
         self.linear = nn.Linear(4, 4)
         {init}
 
-    def forward(self, x):
+    def forward(self, x{more}):
         {forward}
 
 def make():
-    return Model(), (torch.randn(3, 4),)
+    return Model(), {inputs}
 """
 
 
@@ -31,15 +31,31 @@ def make():
 def model_source():
     """A small model around the given lines."""
 
-    def build(top="", init="", forward="return self.linear(x)"):
-        indent = "\n" + " " * 8
-        return TEMPLATE.format(top=top, init=init.replace("\n", indent), forward=forward.replace("\n", indent))
+    def build(top="", init="", forward="return self.linear(x)", inputs="(torch.randn(3, 4),)", more=""):
+        init, forward = (lines.replace("\n", "\n" + " " * 8) for lines in (init, forward))
+        return TEMPLATE.format(top=top, init=init, forward=forward, inputs=inputs, more=more and f", {more}")
 
     return build
 
 
 @pytest.fixture
-def probe(tmp_path, monkeypatch):
+def load_source(tmp_path, monkeypatch):
+    """Import some source from a file of its own."""
+
+    def load(source):
+        path = tmp_path / f"probed_{len(list(tmp_path.glob('*.py')))}.py"
+        path.write_text(source)
+        module = types.ModuleType(path.stem)
+        module.__file__ = str(path)
+        monkeypatch.setitem(sys.modules, path.stem, module)
+        exec(compile(source, path, "exec"), vars(module))
+        return module
+
+    return load
+
+
+@pytest.fixture
+def probe(load_source):
     """Run one check on the `make` of some source, in this process."""
     import torch
 
@@ -48,16 +64,11 @@ def probe(tmp_path, monkeypatch):
     from torchlint.probe.worker.subject import Subject
 
     def run(source, check, device="meta"):
-        path = tmp_path / f"probed_{len(list(tmp_path.glob('*.py')))}.py"
-        path.write_text(source)
-        module = types.ModuleType(path.stem)
-        module.__file__ = str(path)
-        monkeypatch.setitem(sys.modules, path.stem, module)
-        exec(compile(source, path, "exec"), vars(module))
+        module = load_source(source)
         subject = Subject(module.make, torch.device(device), lambda step: None)
         [(_, outcome)] = run_checks(subject, [Check(check)])
         assert outcome.finished, outcome
-        assert all(problem.site.filename == str(path) for problem in outcome.problems), outcome
+        assert all(problem.site.filename == module.__file__ for problem in outcome.problems), outcome
         return outcome
 
     return run

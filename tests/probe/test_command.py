@@ -1,5 +1,6 @@
 """The command and its processes. Each process spends seconds on importing torch, so few tests start one."""
 
+import importlib
 import json
 import os
 import subprocess
@@ -14,7 +15,7 @@ import torch
 from click.testing import CliRunner
 
 from torchlint.cli import main
-from torchlint.probe.records import ProbeError, Target
+from torchlint.probe.records import Check, Outcome, ProbeError, Target
 from torchlint.probe.worker.loading import load_factory
 from torchlint.probe.worker.running import require_device
 from torchlint.probe.worker.subject import Subject
@@ -91,6 +92,34 @@ def test_capture_targets_add_their_checks(model_source):
     assert result.exit_code == 0
     found = [(record["check"], record["status"]) for record in json.loads(result.stdout)]
     assert found == [(check, "passed") for check in ("pickle", "device", "registration", "eval", "trace")]
+
+
+def test_several_targets_go_on_past_one_that_cannot_run(model_source):
+    Path("good.py").write_text(model_source())
+    Path("bad.py").write_text(model_source(forward="return self.linear(x).softmax(0)"))
+    result = run("good.py:make", "absent.py:make", "bad.py:make", "--checks", "batch,finite")
+    assert (result.exit_code, result.stderr) == (2, "error: absent.py:make: absent.py: no such file\n")
+    lines = result.stdout.splitlines()
+    assert [line for line in lines if line[:1].strip()] == [
+        "good.py:make",
+        "bad.py:make",
+        "2 of 3 targets probed: 3 passed, 1 failed",
+    ]
+    assert lines[lines.index("bad.py:make") + 1].split()[:2] == ["batch", "failed"]
+
+
+def test_json_names_the_target_only_when_there_are_several(monkeypatch):
+    def failing_for_b(job, checks):
+        outcome = Outcome.failed("no") if job.target == "b:make" else Outcome.passed("yes")
+        return {check: outcome for check in Check if check in checks}
+
+    monkeypatch.setattr(importlib.import_module("torchlint.cli.probe"), "run_probe", failing_for_b)
+    single = json.loads(run("a:make", "--checks", "all", "--output-format", "json").stdout)
+    assert [record["check"] for record in single] == [check.value for check in Check]
+    assert list(single[0]) == ["check", "status", "message", "problems"]
+    result = run("b:make", "a:make", "--checks", "eval", "--output-format", "json")
+    found = [(record["target"], record["status"]) for record in json.loads(result.stdout)]
+    assert (result.exit_code, found) == (1, [("b:make", "failed"), ("a:make", "passed")])
 
 
 def test_a_wrong_setting():

@@ -1,15 +1,16 @@
 """`torchlint probe`."""
 
-import difflib
 import math
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 import click
 
 from torchlint.cli import console
+from torchlint.config.keys import SettingsError
 from torchlint.probe import report
-from torchlint.probe.plan import DEFAULT_CHECKS, find_python, run_probe
+from torchlint.probe.plan import DEFAULT_CHECKS, find_python, named_checks, run_probe
 from torchlint.probe.process import Job
 from torchlint.probe.records import META, Check, ProbeError, Target
 from torchlint.reporters.terminal import printable
@@ -20,15 +21,10 @@ _LONGEST_TIMEOUT = 1_000_000
 
 
 def _parse_checks(_context: click.Context, _parameter: click.Parameter, values: tuple[str, ...]) -> set[Check]:
-    names = [name.strip() for value in values for name in value.split(",") if name.strip()]
-    if values and not names:
-        raise click.BadParameter(f"name at least one of {', '.join(_CHECK_NAMES)}")
-    for name in names:
-        if name not in _CHECK_NAMES:
-            close = difflib.get_close_matches(name, _CHECK_NAMES, n=1)
-            hint = f"did you mean `{close[0]}`?" if close else f"choose among {', '.join(_CHECK_NAMES)}"
-            raise click.BadParameter(f"there is no check `{name}`; {hint}")
-    return set(map(Check, names))
+    try:
+        return named_checks(values) if values else set()
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 def _parse_timeout(_context: click.Context, _parameter: click.Parameter, seconds: float) -> float:
@@ -45,13 +41,13 @@ def _default_checks(text: str) -> set[Check]:
 
 
 @click.command()
-@click.argument("target")
+@click.argument("targets", metavar="TARGET...", nargs=-1, required=True)
 @click.option(
     "--checks",
     multiple=True,
     metavar="NAMES",
     callback=_parse_checks,
-    help=f"Comma-separated, among {', '.join(_CHECK_NAMES)}. "
+    help=f"Comma-separated, among {', '.join(_CHECK_NAMES)}, or `all`. "
     "By default the first four, and those that `capture-targets` names.",
 )
 @click.option("--python", metavar="PATH", help="An interpreter or environment that has torch. By default torchlint's.")
@@ -65,19 +61,38 @@ def _default_checks(text: str) -> set[Check]:
     help="The time limit for the import, the factory and each check.",
 )
 @click.option("--output-format", type=click.Choice(["full", "json"]), default="full", show_default=True)
-def probe(target: str, checks: set[Check], python: str | None, device: str, timeout: float, output_format: str) -> None:
-    """Run a model to see whether it pickles, moves and can be captured.
+def probe(
+    targets: tuple[str, ...], checks: set[Check], python: str | None, device: str, timeout: float, output_format: str
+) -> None:
+    """Run models to see whether they pickle, move, train and can be captured.
 
-    TARGET is FILE.py:FUNCTION or package.module:FUNCTION. The function returns (model, example_inputs), the inputs a
-    tuple or a dict of keywords. This command runs that code, with your permissions.
+    Each TARGET is FILE.py:FUNCTION or package.module:FUNCTION. The function returns (model, example_inputs), the
+    inputs a tuple or a dict of keywords. This command runs that code, with your permissions.
     """
     try:
-        outcomes = run_probe(Job(target, find_python(python), device, timeout), checks or _default_checks(target))
+        interpreter = find_python(python)
     except ProbeError as error:
         console.error(str(error))
         sys.exit(2)
-    if output_format == "json":
-        console.write(sys.stdout, report.as_json(outcomes))
-    else:
-        console.write(sys.stdout, "".join(f"{printable(line)}\n" for line in report.table_lines(outcomes)))
-    sys.exit(report.exit_status(outcomes))
+    several = len(targets) > 1
+    results: dict[str, report.Outcomes] = {}
+    for target in dict.fromkeys(targets):
+        try:
+            outcomes = run_probe(Job(target, interpreter, device, timeout), checks or _default_checks(target))
+        except (ProbeError, SettingsError) as error:
+            console.error(f"{target}: {error}" if several else str(error))
+            continue
+        results[target] = outcomes
+        if output_format == "full":
+            table = report.table_lines(outcomes)
+            _write_lines([target, *(line and f"  {line}" for line in table), ""] if several else table)
+    not_run = len(set(targets)) - len(results)
+    if output_format == "json" and (results or several):
+        console.write(sys.stdout, report.as_json(results, names_targets=several))
+    elif several:
+        _write_lines([report.total(results, not_run)])
+    sys.exit(2 if not_run else max(map(report.exit_status, results.values())))
+
+
+def _write_lines(lines: Iterable[str]) -> None:
+    console.write(sys.stdout, "".join(f"{printable(line)}\n" for line in lines))

@@ -1,19 +1,35 @@
 """Shares the checks out among worker processes, and goes on when one of them hangs or dies."""
 
+import difflib
 import os
 import shutil
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from torchlint.probe.frames import at
 from torchlint.probe.process import Interruption, Job, run_worker
 from torchlint.probe.records import Check, Outcome, ProbeError, Problem, Step, Target
 
+_ALL = "all"
 DEFAULT_CHECKS = (Check.PICKLE, Check.DEVICE, Check.REGISTRATION, Check.EVAL)
 
-# The other checks get a process each: they leave meta or fake tensors in the model and in global caches.
-_HARMLESS = (Check.PICKLE, Check.REGISTRATION, Check.EVAL)
+# These get a process each: they leave meta or fake tensors in global caches.
+_ALONE = (Check.DEVICE, Check.TRACE, Check.EXPORT, Check.COMPILE)
+
+
+def named_checks(names: Iterable[str]) -> set[Check]:
+    """Each string is a name, `all`, or several with commas between them."""
+    known = [check.value for check in Check]
+    given = [name.strip() for text in names for name in text.split(",") if name.strip()]
+    if not given:
+        raise ValueError(f"name at least one of {', '.join(known)}")
+    for name in given:
+        if name not in (*known, _ALL):
+            close = difflib.get_close_matches(name, [*known, _ALL], n=1)
+            hint = f"did you mean `{close[0]}`?" if close else f"choose among {', '.join(known)}"
+            raise ValueError(f"there is no check `{name}`; {hint}")
+    return set(Check) if _ALL in given else set(map(Check, given))
 
 
 def find_python(given: str | None) -> str:
@@ -56,8 +72,8 @@ def _run_batch(job: Job, batch: list[Check], outcomes: dict[Check, Outcome]) -> 
 
 
 def _batches(checks: Collection[Check]) -> list[list[Check]]:
-    together = [check for check in _HARMLESS if check in checks]
-    alone = [[check] for check in Check if check in checks and check not in _HARMLESS]
+    together = [check for check in Check if check in checks and check not in _ALONE]
+    alone = [[check] for check in _ALONE if check in checks]
     # The device check makes no plain pass, so without another check an empty batch shows that the example works.
     return [together, *alone] if together or Check.DEVICE in checks else alone
 

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from torchlint.probe.frames import show_site
 from torchlint.probe.records import Check, Outcome, Problem, Site, Status
@@ -15,14 +15,16 @@ def exit_status(outcomes: Outcomes) -> int:
     return int(any(outcome.status is Status.FAILED or not outcome.finished for outcome in outcomes.values()))
 
 
-def as_json(outcomes: Outcomes) -> str:
+def as_json(by_target: Mapping[str, Outcomes], *, names_targets: bool) -> str:
     records = [
         {
+            **({"target": target} if names_targets else {}),
             "check": check.value,
             "status": outcome.status.value,
             "message": outcome.summary,
             "problems": [_problem_record(problem) for problem in outcome.problems],
         }
+        for target, outcomes in by_target.items()
         for check, outcome in outcomes.items()
     ]
     return json.dumps(records, indent=2) + "\n"
@@ -42,9 +44,20 @@ def table_lines(outcomes: Outcomes) -> Iterator[str]:
             yield "  " + " ".join(filter(None, parts))
             if problem.related:
                 yield f"    {show_site(problem.related.site)}: {problem.related.message}"
-    counts = Counter(outcome.status for outcome in outcomes.values())
     yield ""
-    yield ", ".join(f"{counts[status]} {status.value}" for status in Status if counts[status])
+    yield _tally(outcomes.values())
+
+
+def _tally(outcomes: Iterable[Outcome]) -> str:
+    counts = Counter(outcome.status for outcome in outcomes)
+    return ", ".join(f"{counts[status]} {status.value}" for status in Status if counts[status])
+
+
+def total(by_target: Mapping[str, Outcomes], not_run: int) -> str:
+    """The last line of a report on several targets."""
+    checks = _tally(outcome for outcomes in by_target.values() for outcome in outcomes.values())
+    probed = f"{len(by_target)} of {len(by_target) + not_run}" if not_run else len(by_target)
+    return f"{probed} targets probed{f': {checks}' if checks else ''}"
 
 
 def _problem_record(problem: Problem) -> dict[str, object]:

@@ -9,14 +9,17 @@ import sys
 import sysconfig
 import textwrap
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import FrameType
+from typing import TypeVar
 
 import torch
 
 from ..frames import Libraries
 from ..records import Site
+
+T = TypeVar("T")
 
 _MAX_MESSAGE = 240
 _SITE_PACKAGES = Path(torch.__file__).parents[1]
@@ -31,9 +34,14 @@ LIBRARIES = Libraries(
 )
 
 
+def call_user_code(function: Callable[..., T], /, *args: object, **kwargs: object) -> T:
+    return function(*args, **kwargs)
+
+
 def running_frames() -> Iterator[FrameType]:
-    """The running frames, innermost first."""
-    return (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
+    """The running frames, innermost first, without those of the test that may have started the probe."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
+    return itertools.takewhile(lambda frame: frame.f_code is not call_user_code.__code__, frames)
 
 
 def current_site() -> Site | None:
@@ -43,12 +51,6 @@ def current_site() -> Site | None:
 def library_frames() -> Iterator[FrameType]:
     """The running frames inside the user's innermost call."""
     return itertools.takewhile(lambda frame: LIBRARIES.hold(frame.f_code.co_filename), running_frames())
-
-
-def inside_torch_nn() -> bool:
-    """One of torch's layers or their helpers is at work, rather than an operation that the user wrote."""
-    modules = (frame.f_globals.get("__name__", "") for frame in library_frames())
-    return any(name.startswith("torch.nn.") and name != torch.nn.Module.__module__ for name in modules)
 
 
 def building_layer() -> bool:
@@ -97,7 +99,7 @@ def code_at(site: Site | None) -> list[ast.AST]:
         return []
     around = [
         node
-        for node in _nodes(site.filename)
+        for node in nodes_of(site.filename)
         if isinstance(node, ast.stmt) and node.lineno <= site.row <= (node.end_lineno or node.lineno)
     ]
     if not around:
@@ -122,7 +124,7 @@ def methods_at(site: Site | None) -> set[str]:
 
 
 @functools.cache
-def _nodes(filename: str) -> list[ast.AST]:
+def nodes_of(filename: str) -> list[ast.AST]:
     try:
         return list(ast.walk(ast.parse("".join(linecache.getlines(filename)))))
     except (SyntaxError, ValueError):

@@ -8,6 +8,9 @@ from torch.overrides import TorchFunctionMode
 
 from .objects import operands
 
+_VALUE_READS = frozenset({"bool", "item", "tolist", "numpy", "array", "int", "float", "index", "equal", "allclose"})
+_LIKE_OTHERS = frozenset({"to", "type_as", "view_as", "expand_as", "reshape_as"})
+
 
 class Call(NamedTuple):
     function: Callable[..., Any]
@@ -25,6 +28,16 @@ class Call(NamedTuple):
     @property
     def tensors(self) -> list[torch.Tensor]:
         return operands((self.args, self.kwargs))
+
+    @property
+    def tensors_read(self) -> list[torch.Tensor]:
+        """Without those that lend only their shape, dtype or device."""
+        if self.name.endswith("_like") or self.name.startswith("new_"):
+            return self.tensors[1:]
+        return self.tensors[:1] if self.name in _LIKE_OTHERS else self.tensors
+
+    def takes_a_value_out(self, result: object) -> bool:
+        return self.name in _VALUE_READS and not isinstance(result, torch.Tensor)
 
     def run(self) -> Any:
         return self.function(*self.args, **self.kwargs)

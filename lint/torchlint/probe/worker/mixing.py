@@ -6,7 +6,6 @@ import torch
 from torch._ops import OpOverload
 
 from .objects import operands
-from .shadow import written_operands
 
 _ANY_MIX = frozenset(
     {
@@ -40,10 +39,16 @@ def left_behind(op: OpOverload, args: Any, kwargs: dict[str, Any], device: torch
         tensors = [args[0], *(index for index in operands(args[1]) if not index.is_cpu)]
     if not any(tensor.device == device for tensor in tensors):
         return []
-    written = written_operands(op, args, kwargs)
+    written = _written_operands(op, args, kwargs)
 
     def passes_as_number(tensor: torch.Tensor) -> bool:
         is_written = any(tensor is other for other in written)
         return tensor.is_cpu and tensor.dim() == 0 and name not in _NO_CPU_SCALARS and not is_written
 
     return [tensor for tensor in tensors if tensor.device != device and not passes_as_number(tensor)]
+
+
+def _written_operands(op: OpOverload, args: Any, kwargs: dict[str, Any]) -> list[torch.Tensor]:
+    parameters = op._schema.arguments
+    given = {**{parameter.name: value for parameter, value in zip(parameters, args, strict=False)}, **kwargs}
+    return operands([given.get(p.name) for p in parameters if p.alias_info is not None and p.alias_info.is_write])

@@ -11,11 +11,12 @@ from typing import Any, TypeVar
 import torch
 from torch import nn
 from torch.nn.utils.rnn import PackedSequence
+from torch.utils._pytree import tree_map_only
 
 T = TypeVar("T")
 
 _OPAQUE = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, torch.Tensor, str, bytes, int, float)
-_REGISTRIES = ("_modules", "_parameters", "_buffers")
+REGISTRIES = ("_modules", "_parameters", "_buffers")
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +95,11 @@ def map_tensors(value: T, convert: Callable[[torch.Tensor], torch.Tensor]) -> T:
     return copy.deepcopy(value, memo)
 
 
+def recast(value: Any, old: torch.dtype, new: torch.dtype) -> Any:
+    """An operation's arguments or results, with the tensors of one dtype in another."""
+    return tree_map_only(torch.Tensor, lambda tensor: tensor.to(new) if tensor.dtype == old else tensor, value)
+
+
 def storage_of(tensor: torch.Tensor) -> torch.UntypedStorage | None:
     """What a tensor shares with its views. Sparse, lazy and wrapped tensors have none."""
     try:
@@ -119,7 +125,7 @@ def _attributes(value: object) -> dict[str, object]:
         elif member is not value:
             found.update((key, item) for key, item in dict.items(member) if isinstance(key, str))
     if isinstance(value, nn.Module):
-        for registry in _REGISTRIES:
+        for registry in REGISTRIES:
             entries: Any = found.pop(registry, {})
             found.update(entries.items())
     return found

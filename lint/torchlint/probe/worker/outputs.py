@@ -16,13 +16,15 @@ _HALF_TOLERANCE = 2e-2
 
 def output_places(result: object) -> list[Place]:
     places = walk(Place(result, "output"), enter=lambda value: not isinstance(value, nn.Module))
-    return [
-        place for place in places if isinstance(place.value, torch.Tensor | int | float | complex) or _is_array(place)
-    ]
+    return [place for place in places if is_comparable(place.value)]
+
+
+def output_tensors(result: object) -> list[torch.Tensor]:
+    return [place.value for place in output_places(result) if isinstance(place.value, torch.Tensor)]
 
 
 def snapshot(result: object) -> Output:
-    return {place.path: _copy(place.value) for place in output_places(result)}
+    return {place.path: copy_of(place.value) for place in output_places(result)}
 
 
 def difference(expected: Output, actual: Output) -> str | None:
@@ -45,16 +47,20 @@ def difference(expected: Output, actual: Output) -> str | None:
     return None
 
 
-def _is_array(place: Place) -> bool:
-    return hasattr(type(place.value), "__array_interface__") and place.value.dtype.kind in "biufc"
+def is_comparable(value: Any) -> bool:
+    if isinstance(value, torch.Tensor | int | float | complex):
+        return True
+    return hasattr(type(value), "__array_interface__") and value.dtype.kind in "biufc"
 
 
-def _copy(value: Any) -> torch.Tensor:
+def copy_of(value: Any) -> torch.Tensor:
     if not isinstance(value, torch.Tensor):
         return torch.tensor(value.tolist() if hasattr(value, "tolist") else value, dtype=torch.complex128)
-    tensor: torch.Tensor = value.detach()
+    return dense(value.detach()).cpu().clone()
+
+
+def dense(tensor: torch.Tensor) -> torch.Tensor:
+    """An ordinary tensor for a nested, quantized or sparse one."""
     if tensor.is_nested:
         tensor = torch.cat([part.flatten() for part in tensor.unbind()])
-    if tensor.is_quantized:
-        tensor = tensor.dequantize()
-    return tensor.to_dense().cpu().clone()
+    return tensor.dequantize() if tensor.is_quantized else tensor.to_dense()

@@ -1,21 +1,26 @@
 """The model under test, its example inputs, and what was seen while it was built."""
 
 import contextlib
+import itertools
 import random
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
+from unittest import mock
 
 import torch
 from torch import nn
+from torch.nn.parameter import is_lazy
 from torch.nn.utils.rnn import PackedSequence
 
 from ..frames import at
-from ..records import Check, ProbeError, Site, Step
-from .blame import current_site, defined_at, describe, raised_at
+from ..records import Check, ProbeError, Problem, Related, Site, Step
+from .assignments import Assignments
+from .blame import call_user_code, defined_at, describe, raised_at
 from .objects import Place, map_tensors, walk
 from .outputs import Output, difference, snapshot
+from .preserving import preserved
 
 _NO_ACCELERATOR = re.compile(
     r"not compiled with \w+ enabled|not linked with support for \w+ devices|no NVIDIA driver|No \w+ GPUs are available"
@@ -36,6 +41,10 @@ class Inputs(NamedTuple):
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
 
+    @property
+    def values(self) -> list[Any]:
+        return [*self.args, *self.kwargs.values()]
+
     def map(self, convert: Callable[[torch.Tensor], torch.Tensor]) -> "Inputs":
         return map_tensors(self, convert)
 
@@ -44,7 +53,7 @@ class Inputs(NamedTuple):
 
     def feed(self, model: Callable[..., object], seed: int = 0) -> object:
         seed_everything(seed)
-        return model(*self.args, **self.kwargs)
+        return call_user_code(model, *self.args, **self.kwargs)
 
 
 class Subject:
@@ -57,15 +66,45 @@ class Subject:
         """The check that is running."""
         self._factory = factory
         self._first_output: Output | None = None
-        self._assignments: dict[tuple[int, object], Site | None] = {}
-        with self._recording_assignments():
+        self._assignments = Assignments()
+        with self._assignments.recording():
             self.model, self.inputs = _build(factory)
         self.was_training = self.model.training
         self.tensors_at_birth = {
             id(place.value): place for place in walk(*self._roots()) if isinstance(place.value, torch.Tensor)
         }
         """The tensors within the model's reach before any forward pass filled a cache."""
-        set_training(self.model, False)
+
+    @property
+    def modes(self) -> tuple[bool, ...]:
+        """The values of `training` to try: eval mode, and training mode if the factory left the model in it."""
+        return (False, True) if self.was_training else (False,)
+
+    @contextlib.contextmanager
+    def as_built(self) -> Iterator[None]:
+        """The model in eval mode, untouched by any other check."""
+        self._first_output = None
+        with preserved(self.model):
+            set_training(self.model, False)
+            yield
+
+    def build_another(self) -> nn.Module | None:
+        """The model as another run would build it, or None if the factory always returns the same one.
+
+        The seed changes when the first module is begun: a factory may set one itself, and draw its data before that.
+        """
+        initialise, has_begun = nn.Module.__init__, False
+
+        def initialise_with_other_seed(module: nn.Module, *args: Any, **kwargs: Any) -> None:
+            nonlocal has_begun
+            if not has_begun:
+                seed_everything(torch.initial_seed() % 1000 + 1)
+                has_begun = True
+            initialise(module, *args, **kwargs)
+
+        with mock.patch.object(nn.Module, "__init__", initialise_with_other_seed):
+            model, _ = _build(self._factory)
+        return None if model is self.model else model
 
     def warm_up(self) -> Output:
         """The result of the first pass, which also fills caches and builds lazy layers."""
@@ -73,7 +112,7 @@ class Subject:
             return self._first_output
         self.begin(Step.FORWARD)
         try:
-            with self._recording_assignments():
+            with self._assignments.recording():
                 self._first_output = self.run()
             return self._first_output
         except (Exception, SystemExit) as error:
@@ -81,7 +120,7 @@ class Subject:
                 raise NeedsAccelerator from error
             raise ProbeError(
                 f"the forward pass on the example inputs raised {describe(error)}{at(raised_at(error))}"
-            ) from None
+            ) from error
         finally:
             if self.check:
                 self.begin(self.check)
@@ -104,10 +143,29 @@ class Subject:
 
     def assigned_at(self, place: Place) -> Site | None:
         """The line that put this value, or what holds it, on a module."""
-        attribute = place.module_attribute()
-        if attribute is None or attribute.parent is None:
-            return None
-        return self._assignments.get((id(attribute.parent.value), attribute.key)) or self.assigned_at(attribute.parent)
+        return self._assignments.site_of(place)
+
+    def place_of(self, value: object) -> Place | None:
+        """Where the model holds it, by way of registered modules if possible."""
+        root = Place(self.model, "model")
+        places = itertools.chain(walk(root, enter=lambda holder: isinstance(holder, nn.Module)), walk(root))
+        return next((place for place in places if place.value is value), None)
+
+    def problem_with(self, place: Place, message: str, use: Site | None = None) -> Problem:
+        """At the line that stored a value."""
+        stored = self.assigned_at(place)
+        related = Related("used here", use) if stored and use and use != stored else None
+        return Problem(message, self.site_or_forward(stored or use), related=related)
+
+    def problem_in(
+        self, site: Site | None, layer: nn.Module | None, message: str, related: Related | None = None
+    ) -> Problem:
+        """At a call. If a torch layer made it, that layer's arguments may be the fault, so its line is given too."""
+        place = None if layer is None else self.place_of(layer)
+        made = self.assigned_at(place) if place else None
+        if site and made and made != site and related is None:
+            related = Related(f"the `{type(layer).__name__}` is made here", made)
+        return Problem(message, self.site_or_forward(site or made), related=related)
 
     def site_or_forward(self, site: Site | None) -> Site | None:
         """For a failure with no line of the user's in it, the nearest thing that is theirs."""
@@ -123,20 +181,6 @@ class Subject:
                 for name, value in names.items():
                     if isinstance(value, torch.Tensor | nn.Module | list | tuple | dict) and not name.startswith("__"):
                         yield Place(value, name)
-
-    @contextlib.contextmanager
-    def _recording_assignments(self) -> Iterator[None]:
-        original = nn.Module.__setattr__
-
-        def record(module: nn.Module, name: str, value: Any) -> None:
-            self._assignments[id(module), name] = current_site()
-            original(module, name, value)
-
-        nn.Module.__setattr__ = record  # type: ignore[method-assign, assignment]
-        try:
-            yield
-        finally:
-            nn.Module.__setattr__ = original  # type: ignore[method-assign]
 
 
 def seed_everything(seed: int) -> None:
@@ -154,6 +198,16 @@ def set_training(model: nn.Module, training: bool) -> None:
             module.training = training
 
 
+def nudge_weights(model: nn.Module) -> None:
+    """Stands in for some training, so that a layer that starts at zero hides nothing. No weight changes its sign."""
+    seed_everything(0)
+    for weight in model.parameters():
+        if weight.requires_grad and not is_lazy(weight) and weight.layout is torch.strided:
+            values = weight.data  # autograd does not count these changes, so a graph of the caller's stays valid
+            noise = torch.rand_like(values) / 10
+            values.copy_(values * (1 - noise) if values.any() else noise)
+
+
 def _closure(function: Any) -> dict[str, object]:
     cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
     names = {}
@@ -167,7 +221,7 @@ def _build(factory: Callable[[], object]) -> tuple[nn.Module, Inputs]:
     name = f"`{getattr(factory, '__name__', 'the factory')}`"
     seed_everything(0)
     try:
-        built = factory()
+        built = call_user_code(factory)
     except (Exception, SystemExit) as error:
         raise ProbeError(f"{name} raised {describe(error)}{at(raised_at(error))}") from None
     if not isinstance(built, tuple | list) or len(built) != 2:
@@ -176,11 +230,14 @@ def _build(factory: Callable[[], object]) -> tuple[nn.Module, Inputs]:
     model, inputs = built
     if not isinstance(model, nn.Module):
         raise ProbeError(f"the model that {name} returns must be a torch.nn.Module, not {type(model).__name__}")
+    return model, as_inputs(inputs, f"the example inputs that {name} returns", ProbeError)
+
+
+def as_inputs(inputs: object, what: str, error: type[Exception]) -> Inputs:
     if isinstance(inputs, Mapping) and all(isinstance(key, str) for key in inputs):
-        return model, Inputs((), dict(inputs))
+        return Inputs((), dict(inputs))
     if isinstance(inputs, tuple) and not isinstance(inputs, PackedSequence):
-        return model, Inputs(tuple(inputs), {})
-    raise ProbeError(
-        f"the example inputs that {name} returns must be a tuple or a dict of keywords, not {type(inputs).__name__}; "
-        "write `(x,)` for a single input"
+        return Inputs(tuple(inputs), {})
+    raise error(
+        f"{what} must be a tuple or a dict of keywords, not {type(inputs).__name__}; write `(x,)` for a single input"
     )

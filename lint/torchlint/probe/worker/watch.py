@@ -1,6 +1,5 @@
 """Watches every operation of a pass on the second device, and remembers where each tensor elsewhere came from."""
 
-import contextlib
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,18 +8,17 @@ from weakref import WeakKeyDictionary
 
 import torch
 from torch._ops import OpOverload
-from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map
 
-from ..records import Site
-from .blame import building_layer, current_site, inside_torch_nn
+from ..records import META, Site
+from .blame import building_layer, current_site
 from .calls import Call, Intercept
+from .meta import meta_as_accelerator, run_call, run_operation
 from .mixing import CALLS_THAT_MOVE_OPERANDS, left_behind, op_name
 from .objects import Place, operands, storage_of
-from .shadow import Shadow
 
 _MIX_ERROR = re.compile(r"same device|expected device|but (got|found).* device|should be the same", re.IGNORECASE)
-_FROM_DATA = frozenset({"tensor", "as_tensor", "asarray", "new_tensor"})
 
 
 @dataclass(frozen=True)
@@ -63,10 +61,8 @@ class DeviceWatch:
     def __init__(self, device: torch.device, held: list[Place], trip_at: int | None = None) -> None:
         self.device = device
         self.mixes: list[Mix] = []
-        self.beyond_meta: Moment | None = None
-        """The first operation of the user's that meta could not run."""
         self._trip_at = trip_at
-        self._shadow = Shadow() if device.type == "meta" else None
+        self._is_simulated = device.type == META
         self._origins: WeakKeyDictionary[torch.UntypedStorage, Origin] = WeakKeyDictionary()
         self._count = 0
         self._current: Call | None = None
@@ -75,8 +71,9 @@ class DeviceWatch:
 
     def run(self, action: Callable[[], object]) -> None:
         """A real device has the last word on what it accepts, and is watched only to explain a refusal."""
-        if self._shadow:
-            self._watch(action)
+        if self._is_simulated:
+            with meta_as_accelerator():
+                self._watch(action)
             return
         try:
             action()
@@ -98,62 +95,37 @@ class DeviceWatch:
         """A call as the user wrote it, which may be many operations."""
         self._current = call
         try:
-            result = call.run()
+            return run_call(call) if self._is_simulated else call.run()
         except RuntimeError as error:
             # Recurrent layers and attention compare devices before any operation starts.
             strays = [t for t in call.tensors if t.device != self.device and t.dim() and t.is_floating_point()]
             if not strays or not _MIX_ERROR.search(str(error)):
                 raise
-            result = Call(call.function, *self._mend(strays, self._now(call.name), (call.args, call.kwargs))).run()
+            self._record(strays, self._now(call.name))
+            return Call(call.function, *_replace(strays, lambda stray: stray.to(self.device), call[1:])).run()
         finally:
             self._current = None
-        if self._shadow and call.name in _FROM_DATA and result.is_meta:
-            # For meta these skip the data, and leave no operation to follow.
-            with _disable_current_modes(), contextlib.suppress(Exception):
-                self._shadow.remember(result, call._replace(kwargs={**call.kwargs, "device": "cpu"}).run())
-        return result
 
     def _operation(self, op: OpOverload, args: Any, kwargs: dict[str, Any]) -> Any:
         self._count += 1
         if self._count == self._trip_at:
             raise Tripped
         if strays := left_behind(op, args, kwargs, self.device):
-            args, kwargs = self._mend(strays, self._now(op_name(op)), (args, kwargs))
+            self._record(strays, self._now(op_name(op)))
+            args, kwargs = _replace(strays, self._copy_to_device, (args, kwargs))
         result = self._execute(op, args, kwargs)
         self._trace_origins(op, operands((args, kwargs)), operands(result))
         return result
 
     def _execute(self, op: OpOverload, args: Any, kwargs: dict[str, Any]) -> Any:
-        if self._shadow is None:
-            return op(*args, **kwargs)
-        try:
-            result = op(*args, **kwargs)
-        except Exception as error:
-            if op_name(op) == "_pack_padded_sequence" or not any(t.is_meta for t in operands((args, kwargs))):
-                raise
-            if not (self.beyond_meta or inside_torch_nn() or _MIX_ERROR.search(str(error))):
-                self.beyond_meta = self._now(op_name(op))
-            try:
-                return self._shadow.stand_in(op, args, kwargs)
-            except Exception:
-                raise error from None
-        self._shadow.follow(op, args, kwargs, result)
-        return result
+        return run_operation(op, args, kwargs) if self._is_simulated else op(*args, **kwargs)
 
-    def _mend(self, strays: list[torch.Tensor], moment: Moment, arguments: Any) -> Any:
+    def _copy_to_device(self, tensor: torch.Tensor) -> Any:
+        return self._execute(torch.ops.aten._to_copy.default, (tensor,), {"device": self.device})
+
+    def _record(self, strays: list[torch.Tensor], moment: Moment) -> None:
         if moment.name not in CALLS_THAT_MOVE_OPERANDS:
             self.mixes += [Mix(moment, tensor.device, self._origin(tensor)) for tensor in strays]
-
-        def move(value: Any) -> Any:
-            if not any(value is stray for stray in strays):
-                return value
-            moved = value.to(self.device)
-            if self._shadow:
-                with _disable_current_modes(), contextlib.suppress(RuntimeError):
-                    self._shadow.remember(moved, value)
-            return moved
-
-        return tree_map(move, arguments)
 
     def _trace_origins(self, op: OpOverload, sources: list[torch.Tensor], results: list[torch.Tensor]) -> None:
         results = [tensor for tensor in results if tensor.device != self.device and self._origin(tensor) is None]
@@ -180,10 +152,19 @@ class DeviceWatch:
             self._origins[storage] = origin
 
 
+def _replace(strays: list[torch.Tensor], move: Callable[[torch.Tensor], object], arguments: Any) -> Any:
+    return tree_map(lambda value: move(value) if any(value is stray for stray in strays) else value, arguments)
+
+
 class _Operations(TorchDispatchMode):
     def __init__(self, handle: Callable[[OpOverload, Any, dict[str, Any]], Any]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._handle = handle
 
     def __torch_dispatch__(self, func: OpOverload, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        return self._handle(func, args, kwargs or {})
+        if torch.is_inference_mode_enabled():  # Without autograd, composite operations such as `to` arrive whole.
+            with self:
+                if (result := func.decompose(*args, **kwargs or {})) is not NotImplemented:
+                    return result
+        with torch._C.DisableTorchFunction():
+            return self._handle(func, args, kwargs or {})

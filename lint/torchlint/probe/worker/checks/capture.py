@@ -24,6 +24,7 @@ def check_export(subject: Subject) -> Outcome:
 
 def check_compile(subject: Subject) -> Outcome:
     def compile_whole() -> Captured:
+        torch.compiler.reset()  # in a test suite, earlier models would count towards the limit on recompiling
         # This backend captures as the default one does, but generates no code and so needs no C++ compiler.
         return torch.compile(subject.model, fullgraph=True, backend="aot_eager")
 

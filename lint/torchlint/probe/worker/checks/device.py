@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from torch.nn.parameter import is_lazy
 
-from ...records import Outcome, Problem, Related, Site
+from ...records import META, Outcome, Problem, Related, Site
 from ..blame import code_at, describe, keywords_at, raised_at
 from ..objects import Place, tensors_in
 from ..strays import explain_stray
@@ -24,9 +24,14 @@ def check_device(subject: Subject) -> Outcome:
     device = subject.second_device
     if any(tensor.device == device for tensor in subject.model.parameters()):
         return Outcome.inconclusive(f"the model is on {device} already")
+    weights = {id(weight) for weight in subject.model.parameters()}
     watch = DeviceWatch(device, list(subject.tensors_at_birth.values()))
     error = run_moved(subject.model, subject.inputs, watch, subject.run_in_both_modes)
-    problems = [_explain_mix(subject, mix) for mix in distinct_mixes(watch)]
+    # A move to a real device changes a weight in place, so a second reference to it follows. One to meta replaces it.
+    mixes = [
+        mix for mix in distinct_mixes(watch) if not (isinstance(mix.origin, Place) and id(mix.origin.value) in weights)
+    ]
+    problems = [_explain_mix(subject, mix) for mix in mixes]
     if error is not None and (rejection := _explain_rejection(subject, error)):
         problems.append(rejection)
     if problems:
@@ -82,17 +87,13 @@ def distinct_mixes(watch: DeviceWatch) -> list[Mix]:
 
 
 def undecided(subject: Subject, watch: DeviceWatch, error: Exception | None) -> Outcome | None:
-    """The outcome of a pass that met no mix, unless it ran to the end unaided."""
-    if error is not None:
-        problem = Problem(f"on {watch.device} it raised {describe(error)}", subject.site_or_forward(raised_at(error)))
-        if watch.device.type != "meta":
-            return Outcome.failed(f"the forward pass breaks on {watch.device}", problem)
-        return Outcome.inconclusive("meta cannot run the whole forward pass", problem)
-    if moment := watch.beyond_meta:
-        message = f"meta cannot run `{moment.name}`; the pass went on with the CPU's result, and no devices were mixed"
-        problem = Problem(message, subject.site_or_forward(moment.site))
-        return Outcome.inconclusive("meta cannot run the whole forward pass", problem)
-    return None
+    """The outcome of a pass that met no mix, unless it ran to the end."""
+    if error is None:
+        return None
+    problem = Problem(f"on {watch.device} it raised {describe(error)}", subject.site_or_forward(raised_at(error)))
+    if watch.device.type != META:
+        return Outcome.failed(f"the forward pass breaks on {watch.device}", problem)
+    return Outcome.inconclusive("meta cannot run the whole forward pass", problem)
 
 
 def _move(model: nn.Module, device: torch.device) -> None:

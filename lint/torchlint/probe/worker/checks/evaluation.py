@@ -2,29 +2,14 @@
 
 import ast
 import itertools
-from dataclasses import dataclass
-from typing import Any
-from weakref import WeakKeyDictionary
 
 import torch
-from torch import nn
 
 from ...records import Outcome, Problem, Site
-from ..blame import (
-    building_layer,
-    code_at,
-    current_site,
-    defined_at,
-    describe,
-    keywords_at,
-    library_frames,
-    methods_at,
-    raised_at,
-)
-from ..calls import Call, Intercept
-from ..objects import operands, storage_of
-from ..outputs import difference, output_places
+from ..blame import code_at, defined_at, describe, keywords_at, methods_at, raised_at
+from ..outputs import difference
 from ..subject import Subject
+from ..tape import Entry, Tape
 
 # Light dropout on a small example can give the same result twice, so a few seeds are tried.
 _SEEDS = (1, 2, 3)
@@ -58,91 +43,35 @@ def _explain_refusal(subject: Subject, error: Exception) -> Problem:
     return Problem(f"`eval()` raised {describe(error)}", site, "TL508" if wrong_signature and site else None)
 
 
-@dataclass
-class _Entry:
-    name: str
-    site: Site | None
-    fingerprint: str
-    sources: list[int]
-    """The entries that last wrote this call's arguments."""
-    is_random: bool
-    in_new_layer: bool
-    caller: nn.Module | None
-    """The torch layer that made the call, unless the user's code did."""
-
-
-class _Log:
-    """Every call of one pass."""
-
-    def __init__(self, subject: Subject, seed: int) -> None:
-        self.entries: list[_Entry] = []
-        self._writers: WeakKeyDictionary[torch.UntypedStorage, int] = WeakKeyDictionary()
-        inputs = subject.inputs.copy()
-        with Intercept(self._call):
-            result = inputs.feed(subject.model, seed)
-        self.outputs = self._sources(operands([place.value for place in output_places(result)]))
-
-    def _call(self, call: Call) -> Any:
-        state = torch.get_rng_state()
-        result = call.run()
-        written = operands(call.args[0] if call.name == "setitem" else result)
-        if written:
-            is_random = not torch.equal(state, torch.get_rng_state())
-            entry = _Entry(
-                call.name,
-                current_site(),
-                repr([_fingerprint(tensor) for tensor in written]),
-                self._sources(call.tensors),
-                is_random,
-                is_random and building_layer(),
-                _calling_layer() if is_random else None,
-            )
-            for tensor in written:
-                if (storage := storage_of(tensor)) is not None:
-                    self._writers[storage] = len(self.entries)
-            self.entries.append(entry)
-        return result
-
-    def _sources(self, tensors: list[torch.Tensor]) -> list[int]:
-        return [self._writers[s] for s in map(storage_of, tensors) if s is not None and s in self._writers]
-
-
-def _fingerprint(tensor: torch.Tensor) -> object:
-    """A sum with uneven weights, so that moving values about changes it."""
-    try:
-        values = (torch.view_as_real(tensor) if tensor.is_complex() else tensor).detach().cpu().double().flatten()
-        return float(values.nan_to_num(0, 1, -1) @ torch.arange(len(values), dtype=torch.float64).cos())
-    except (RuntimeError, TypeError, ValueError):
-        return None
-
-
-def _calling_layer() -> nn.Module | None:
-    owners = (frame.f_locals.get("self") for frame in library_frames())
-    return next((owner for owner in owners if isinstance(owner, nn.Module)), None)
-
-
 def _explain_gap(subject: Subject, seed: int) -> list[Problem]:
-    one, other = _Log(subject, 0), _Log(subject, seed)
+    one, other = (Tape(subject.model, subject.inputs, pass_seed) for pass_seed in (0, seed))
     pairs = list(zip(one.entries, other.entries, strict=False))
     in_step = list(itertools.takewhile(lambda pair: pair[0].site == pair[1].site, pairs))
-    differing = {index for index, (a, b) in enumerate(in_step) if a.fingerprint != b.fingerprint}
+    differing = [entry for entry, twin in in_step if not _same_values(entry, twin)]
     if len(in_step) == len(one.entries) == len(other.entries):
         causes = _first_causes(one, differing)
     else:  # the passes took different branches
-        causes = [one.entries[index] for index in sorted(differing) if one.entries[index].is_random][-1:]
+        causes = [entry for entry in differing if entry.is_random][-1:]
     problems = {entry.site: _explain_cause(subject, entry) for entry in causes}
     fallback = Problem("the result depends on chance or on earlier passes", subject.site_or_forward(None))
     return list(problems.values()) or [fallback]
 
 
-def _first_causes(log: _Log, differing: set[int]) -> list[_Entry]:
+def _same_values(entry: Entry, twin: Entry) -> bool:
+    return len(entry.values) == len(twin.values) and all(
+        torch.equal(value.nan_to_num(), other.nan_to_num())
+        for value, other in zip(entry.values, twin.values, strict=True)
+    )
+
+
+def _first_causes(tape: Tape, differing: list[Entry]) -> list[Entry]:
     """Follow the difference back from the output, so that random numbers which never reach it are not blamed."""
-    reached = differing.intersection(log.outputs)
+    members = set(differing)
+    reached = members.intersection(tape.outputs)
     causes = []
-    for index in sorted(differing, reverse=True):
-        if index in reached:
-            entry = log.entries[index]
-            sources = differing.intersection(entry.sources)
+    for entry in reversed(differing):
+        if entry in reached:
+            sources = members.intersection(entry.sources)
             if not entry.in_new_layer:
                 reached |= sources
             if entry.is_random or not sources:
@@ -150,8 +79,8 @@ def _first_causes(log: _Log, differing: set[int]) -> list[_Entry]:
     return causes[::-1]
 
 
-def _explain_cause(subject: Subject, entry: _Entry) -> Problem:
-    site, layer = subject.site_or_forward(entry.site), entry.caller
+def _explain_cause(subject: Subject, entry: Entry) -> Problem:
+    site, layer = subject.site_or_forward(entry.site), entry.layer
     if entry.in_new_layer:
         return Problem("this line builds a layer with new random weights on every pass", site, "TL504")
     if not entry.is_random:

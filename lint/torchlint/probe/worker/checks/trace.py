@@ -21,7 +21,6 @@ from .capture import capture_failed, compare_with_eager
 from .device import distinct_mixes, run_moved, undecided
 
 _TOOL = "torch.jit.trace"
-_VALUE_READS = frozenset({"bool", "item", "tolist", "numpy", "array", "int", "float", "index", "equal", "allclose"})
 _RECORDED_FRAME = re.compile(r"^(.+)\((\d+)\): \S+$", re.MULTILINE)
 _MAX_LOCATED_MIXES = 10  # each costs a pass
 
@@ -105,7 +104,7 @@ def _value_reads(subject: Subject, inputs: Inputs) -> list[tuple[str, Site | Non
 
     def note(call: Call) -> Any:
         result = call.run()
-        if call.name in _VALUE_READS and not isinstance(result, torch.Tensor):
+        if call.takes_a_value_out(result):
             reads.append((call.name, current_site(), repr(result)))
         return result
 
