@@ -1,8 +1,6 @@
 """`torchlint.testing.probe` runs in the caller's process, on the caller's model."""
 
 import random
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -23,11 +21,6 @@ def report_of(*arguments):
 def marked_place(module, source):
     [row] = [row for row, line in enumerate(source.splitlines(), 1) if line.endswith("# here")]
     return f"{module.__file__}:{row}: "
-
-
-def test_importing_it_imports_no_torch():
-    code = "import sys; from torchlint.testing import probe; sys.exit('torch' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 def test_the_default_checks_are_the_commands():

@@ -1,1 +1,1 @@
-"""Confirms findings by running a model. Only the `worker` package runs users' code, in a process of its own."""
+"""Confirms findings by running a model. Only the `worker` package runs users' code."""
