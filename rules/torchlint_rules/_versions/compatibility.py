@@ -77,6 +77,13 @@ class Compatibility:
             return True
         return self._model.calls.is_always_guarded(node, lambda condition: checks.reading(condition) == FALLBACK)
 
+    def depends_on_release(self, node: cst.CSTNode) -> bool:
+        """Whether a check of torch's version or features decides if `node` runs, whichever way it goes."""
+        reading = self._checks["torch"].reading
+        return self._model.calls.is_always_guarded(
+            node, lambda guard: any(reading(Condition(guard.test, holds)) != ANY for holds in (True, False))
+        )
+
     def has_fallback(self, node: cst.CSTNode, word: str, newer: str = "") -> bool:
         """Whether the code is ready for the `word` that `node` uses to be missing."""
         is_import = isinstance(self._tree.statement_of(node), IMPORTS)

@@ -16,7 +16,7 @@ from torchlint.authoring import SemanticModel, Severity
 from torchlint.knowledge import layers
 from torchlint.semantic.index.scopes import Binding, Function
 from torchlint.semantic.infer.devices import device_kind
-from torchlint.semantic.infer.values import Confidence, Instance, Primitive, Tensor
+from torchlint.semantic.infer.values import Confidence, DeviceKind, Instance, Primitive, Tensor
 from torchlint.syntax import nodes
 from torchlint_rules.devices._deployment import Deployment, is_moved_by_a_framework
 from torchlint_rules.devices._device_arguments import DeviceArgument, DeviceArguments
@@ -67,7 +67,10 @@ class HardCodings:
         site = self._model.call_to(call, CPU_TYPES)
         device = site.find("device") if site else None
         kind = device_kind(self._model.values.of(device.value)) if device else None
-        return device if kind and not kind.is_host and not self._devices.is_guarded(call) else None
+        if not kind or kind.is_host:
+            return None
+        is_off_the_cpu = kind is DeviceKind.ACCELERATOR or self._choices.tested_tensor(call)
+        return device if is_off_the_cpu or not self._devices.is_guarded(call) else None
 
     def _judge(self, cause: HardCoding | DeviceArgument, device: LiteralDevice) -> Fault | None:
         call, placements = cause.site.node, self._model.analysis(Placements)

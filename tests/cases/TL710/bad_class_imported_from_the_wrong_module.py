@@ -1,0 +1,6 @@
+from torch import Module  # expect: TL710
+
+class Block(Module):
+    pass
+# --- witness ---
+assert Block().training
