@@ -121,3 +121,17 @@ def test_a_table_is_reported_once_for_each_consequence():
 )
 def test_the_lambdas_parentheses_go_with_it(old, new):
     assert fix(model(f"self.f = {old}"), "TL103") == model(f"self.f = {new}")
+
+
+def test_an_activation_that_another_file_returns_is_reported_where_it_is_stored(tmp_path):
+    chooser = "def get_activation(name):\n    if name is None:\n        return lambda x: x\n    return nn.ReLU()\n"
+    (tmp_path / "activations.py").write_text(f"from torch import nn\n{chooser}")
+    code = """
+        from torch import nn
+        from activations import get_activation
+        class Net(nn.Module):
+            def __init__(self, name):
+                super().__init__()
+                self.act = get_activation(name)  # expect: TL103
+    """
+    check(code, "TL103", tmp_path / "net.py")

@@ -13,11 +13,11 @@ import libcst as cst
 
 from torchlint.authoring import SemanticModel
 from torchlint.semantic.infer.call_graph import Frame
-from torchlint.semantic.infer.values import Primitive
 from torchlint.semantic.resolve.functions import Callee, is_super, named_class
 from torchlint.semantic.resolve.names import IN_FILE
 from torchlint.syntax import nodes
 from torchlint_rules.devices._devices import Devices
+from torchlint_rules.devices._type_tests import may_be_tensor, ruled_out_as_tensors
 
 _DEEPEST_HELPER = 3
 _MOST_CALLS = 200
@@ -81,16 +81,8 @@ class Helpers:
     def _converts_what_is_no_tensor(self, inner: InnerCall) -> bool:
         """As under `if isinstance(positions, int)`, where this caller may well pass a tensor."""
         home = self._model.file_of(inner.call)
-        for test, holds in home.guards.around(inner.call):
-            call = home.call_to(test, ("builtins.isinstance", "torch.is_tensor"))
-            if call is None or not call.positional:
-                continue
-            subject, *types = (argument.value for argument in call.positional)
-            asks_for_tensor = all(home.names.refers_to(kind, "torch.Tensor") for kind in types)
-            given = home.values.of(subject, inner.frame)
-            if asks_for_tensor != holds and (given.tensor or Primitive.UNKNOWN in given):
-                return True
-        return False
+        subjects = ruled_out_as_tensors(home, inner.call)
+        return any(may_be_tensor(home.values.of(subject, inner.frame)) for subject in subjects)
 
     @cached_property
     def _defined_names(self) -> frozenset[str]:

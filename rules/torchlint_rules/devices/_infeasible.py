@@ -16,12 +16,14 @@ import libcst as cst
 from torchlint.authoring import SemanticModel
 from torchlint.semantic.dataflow.edges import Path
 from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.index.guards import Condition
 from torchlint.semantic.index.scopes import Binding, BindingKind
 from torchlint.semantic.index.writes import KeyKind, key_read_by
 from torchlint.semantic.infer.containers import key_of
-from torchlint.semantic.infer.values import AbstractValue, Container, Primitive
+from torchlint.semantic.infer.values import AbstractValue, Container, Device, Primitive
 from torchlint.syntax import nodes
 from torchlint_rules.devices._devices import Devices
+from torchlint_rules.devices._type_tests import may_be_tensor, ruled_out_as_tensors
 
 _Variable = cst.Name | cst.Attribute
 
@@ -42,7 +44,9 @@ class InfeasibleSteps:
         if place.path and place.path[0].kind is KeyKind.FIELD and self._model.values.of(node, place.frame).is_module:
             return True  # A module's attributes are tracked by its class, not by each instance.
         if isinstance(node, cst.IfExp):
-            return self._is_moved_in_other_arm(node, previous)
+            return self._is_moved_in_other_arm(node, previous) or self._lacks_a_device(node, previous)
+        if isinstance(node, cst.Call) and previous.frame is None and self._needs_no_conversion(node, previous):
+            return True
         if previous.path and previous.path != place.path and self._is_another_entry(place, previous):
             return True
         if place.path and place.path[0].kind is KeyKind.ENTRY and self._may_be_overridden(place, previous):
@@ -63,6 +67,26 @@ class InfeasibleSteps:
         moves = (f"{name}.to", f"{name}.cuda", f"{name}.type_as")
         is_move = isinstance(other, cst.Call) and nodes.dotted(other.func) in moves
         return is_move and not _is_on_host(self._model.values.of(other, arm.frame))
+
+    def _lacks_a_device(self, choice: cst.IfExp, arm: Place) -> bool:
+        """`placed(table, device) if device is not None else table` leaves it alone only if no device is asked for."""
+        tested = Condition(choice.test, arm.node is choice.body).none_test()
+        return tested is not None and tested[1] and bool(self._model.values.of(tested[0]).every(Device))
+
+    def _needs_no_conversion(self, call: cst.Call, result: Place) -> bool:
+        """Whether a helper makes the tensor from an argument that is none, and this caller may well pass one."""
+        if not isinstance(self._tree.parent(result.node), cst.Return):
+            return False
+        *_, made = result.trail()
+        subjects = ruled_out_as_tensors(self._model, made.node) if self._tree.has(made.node) else ()
+        tested = (binding.node for subject in subjects for binding in self._model.bindings(subject))
+        arguments = (
+            callee.argument_for(param, call)
+            for param in tested
+            for callee in self._model.calls.callees(call).all
+            if isinstance(param, cst.Param) and param in nodes.parameters(callee.function)
+        )
+        return any(may_be_tensor(self._model.value_at(Place(argument))) for argument in arguments if argument)
 
     def _find_cut_off(self, binding: Binding, read: _Variable) -> bool:
         model = self._model

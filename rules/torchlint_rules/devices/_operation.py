@@ -12,7 +12,7 @@ import libcst as cst
 from torchlint.authoring import SemanticModel
 from torchlint.knowledge import layers, tensors
 from torchlint.semantic.dataflow.search import Place
-from torchlint.semantic.index.writes import KeyKind
+from torchlint.semantic.index.writes import KeyKind, writes_into
 from torchlint.semantic.infer.operations import Application, Slot
 from torchlint.semantic.infer.values import (
     UNKNOWN,
@@ -60,10 +60,22 @@ class Operation:
 
     @property
     def may_hold_others(self) -> bool:
-        """Whether the carrier is a container with room for other tensors. A comprehension's items are all alike."""
-        node = self.inner.node
-        is_uniform = isinstance(node, cst.ListComp | cst.GeneratorExp) and not isinstance(node.elt, cst.IfExp)
-        return bool(self.inner.path) and not is_uniform
+        """Whether the carrier is a container with room for other tensors."""
+        item = self._only_item(self.inner.node) if self.inner.path else None
+        return bool(self.inner.path) and (item is None or isinstance(item, cst.IfExp))
+
+    def _only_item(self, container: cst.BaseExpression) -> cst.BaseExpression | None:
+        """The one expression that gives all the items of a comprehension, or of a list that a loop appends it to."""
+        if isinstance(container, cst.ListComp | cst.GeneratorExp):
+            return container.elt
+        model = self._model
+        binding = model.variables.only_binding(container)
+        if binding is None or not isinstance(binding.assigned, cst.List) or binding.assigned.elements:
+            return None
+        writes = [write for use in model.reads(binding) for write in writes_into(model.tree, use)]
+        if len(writes) != 1 or writes[0].is_spread or len(model.bindings(writes[0].value)) > 1:
+            return None
+        return writes[0].value
 
     def _companions(self) -> Iterator[Tensor]:
         """The model's tensors that are in the same container. An item that may be the tracked one is none of them."""

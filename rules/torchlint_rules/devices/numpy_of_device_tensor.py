@@ -3,8 +3,10 @@ import libcst as cst
 from torchlint.authoring import Fix, Rule, Severity, selectors
 from torchlint.knowledge.tables import names
 from torchlint.semantic.infer.values import Confidence, Container
+from torchlint.syntax import nodes
 from torchlint_rules.devices._gradients import Gradients
 from torchlint_rules.devices._host_reads import HostReads
+from torchlint_rules.devices._type_tests import ruled_out_as_tensors
 
 _CONVERT_THEIR_INPUT = names(
     """abs allclose append argmax argmin argsort array array_equal asarray ascontiguousarray average bincount ceil clip
@@ -87,6 +89,8 @@ class NumpyOfDeviceTensor(Rule):
         return self.model.values.of(argument).flattened().is_tensor(Confidence.PROVEN)
 
     def _check(self, call: cst.Call, tensor: cst.BaseExpression) -> None:
+        if self._is_of_another_type(tensor):
+            return
         gradients, reads = self.model.analysis(Gradients), self.model.analysis(HostReads)
         origin, has_graph = reads.origin(call, tensor), gradients.are_required_by(tensor)
         if origin is None and not has_graph:
@@ -102,6 +106,11 @@ class NumpyOfDeviceTensor(Rule):
             *places,
             severity=severity,
         )
+
+    def _is_of_another_type(self, value: cst.BaseExpression) -> bool:
+        variables = (*self.tree.nodes(cst.Name, value), *self.tree.nodes(cst.Attribute, value))
+        others = filter(None, map(nodes.dotted, ruled_out_as_tensors(self.model, value)))
+        return not set(others).isdisjoint(map(nodes.dotted, variables))
 
     def _name_of(self, call: cst.Call) -> str:
         return self.tree.text(call.func) if call.args else "numpy()"

@@ -137,8 +137,10 @@ class LambdaOnModule(Rule):
         self._mistakes.setdefault((verdict.statement, uses_self), {}).setdefault(function, verdict)
 
     def _is_left_unsaid(self, function: Function, verdict: Verdict) -> bool:
-        """An activation of another file has its finding there."""
-        if not self.tree.has(function) and is_offered_lambda(self.model.file_of(function), function):
+        """An activation in another file's table has its finding there, and not in each model that reads the table."""
+        home = self.model.file_of(function)
+        is_returned = isinstance(home.tree.parent(function), cst.Return)
+        if home is not self.model and not is_returned and is_offered_lambda(home, function):
             return True
         return verdict.kept is None and self.model.is_a_test
 

@@ -1,0 +1,81 @@
+"""TL2 on branches that a tensor on the CPU doesn't take, each beside the nearest form that is a bug."""
+
+import pytest
+
+from tests.linting import check
+
+TL202, TL203, TL206 = (f"# expect: TL20{digit}" for digit in (2, 3, 6))
+
+
+@pytest.mark.parametrize(("argument", "mark"), [("self.scale", ""), ("0.5", TL202)])
+def test_a_helper_converts_only_what_is_no_tensor(argument, mark):
+    code = f"""
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.scale = nn.Parameter(torch.ones(3))
+            def noise(self, sigma):
+                if not isinstance(sigma, torch.Tensor):
+                    sigma = torch.tensor([sigma])  {mark}
+                return sigma.log()
+            def forward(self, x):
+                return x * self.noise({argument})
+    """
+    check(code, "TL202")
+
+
+@pytest.mark.parametrize(("test", "mark"), [("device is not None", ""), ("device is None", TL203)])
+def test_a_table_stays_behind_only_when_no_device_is_asked_for(test, mark):
+    code = f"""
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.table = torch.arange(3)  {mark}
+            def placed(self, device):
+                return torch.arange(3, device=device)
+            def forward(self, x, device: torch.device = None):
+                return x + (self.placed(device) if {test} else self.table)
+    """
+    check(code, "TL203")
+
+
+@pytest.mark.parametrize(("more", "mark"), [("pass", ""), ("rows.append(x)", TL202)])
+def test_what_one_statement_appends_is_all_alike(more, mark):
+    code = f"""
+        class Net(nn.Module):
+            def forward(self, x, tidy):
+                grid = torch.ones(3, 3)  {mark}
+                rows = []
+                for i in range(3):
+                    rows.append(self.pick(grid[i], x))
+                {more}
+                return torch.stack(rows)
+            def pick(self, row, x):
+                if self.training:
+                    return row
+                return x * 2
+    """
+    check(code, "TL202")
+
+
+@pytest.mark.parametrize(
+    ("test", "mark"),
+    [
+        ("not torch.is_tensor(x)", ""),
+        ("scipy.sparse.issparse(x)", ""),
+        ("isinstance(x, torch.Tensor)", TL206),
+        ("not isinstance(x, list)", TL206),
+    ],
+)
+def test_numpy_is_given_what_is_no_tensor(test, mark):
+    code = f"""
+        import numpy as np, scipy.sparse, torch
+        from torch import nn
+        class Net(nn.Module):
+            def forward(self, x: torch.Tensor):
+                if {test}:
+                    return np.array(x)  {mark}
+        def place(net, device):
+            return net.to(device)
+    """
+    check(code, "TL206")
