@@ -89,6 +89,66 @@ def test_a_helper_that_moves_only_what_is_elsewhere(test, mark):
     check(module(f"return x * send(torch.ones(3), x.device)  {mark}", top=helper), "TL202")
 
 
+@pytest.mark.parametrize(("second", "mark"), [("y.get('size', torch.ones(2))", ""), ("y['size']", TL202)])
+def test_the_defaults_of_two_entries(second, mark):
+    check(module(f"size = x.get('size', torch.ones(2))  {mark}\nreturn torch.cat((size, {second}))", "x, y"), "TL202")
+
+
+def test_an_entry_that_is_on_the_cpu_beside_one_that_is_not():
+    body = "self.draws = {'mask': self.proj(x)}\nself.draw()\nreturn self.cut()"
+    draw = "    def draw(self):\n        self.draws['width'] = torch.randint(9, (3,))\n"
+    cut = "    def cut(self):\n        return torch.randint(9, (1,)) + self.draws['width'][0]\n"
+    check(module(body) + draw + cut, "TL202")
+
+
+@pytest.mark.parametrize(("device", "mark"), [("words.device", ""), ("self.device", TL202)])
+def test_a_caller_that_follows_some_other_tensor(device, mark):
+    trainer = f"""
+        class Trainer:
+            def pad(self, positions):
+                return torch.cat([positions, torch.arange(3)])  {mark}
+            def step(self):
+                words = next(self.batches)
+                return self.pad(torch.arange(5).to({device}))
+    """
+    check(trainer, "TL202")
+
+
+@pytest.mark.parametrize(
+    ("script", "setting", "is_reported"),
+    [
+        ("train.py", "torch.set_default_tensor_type('torch.cuda.FloatTensor')", False),
+        ("train.py", "def main(args):\n    torch.set_default_device(args.device)", False),
+        ("train.py", "torch.set_default_tensor_type(torch.DoubleTensor)", True),
+        ("train.py", "torch.set_default_device('cuda')\nbuild()\ntorch.set_default_device('cpu')", True),
+        ("examples/train.py", "torch.set_default_device('cuda')", True),
+    ],
+)
+def test_a_program_that_makes_a_gpu_the_default(tmp_path, script, setting, is_reported):
+    for folder in (".git", "examples", "models"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / script).write_text(f"import torch\n{setting}\n")
+    made = f"y = x + torch.Tensor(3)  {TL202 * is_reported}\nreturn x + torch.LongTensor(3), y  {TL202}"
+    check(module(made), "TL202", tmp_path / "models/net.py")
+
+
+def test_a_path_through_another_function_is_a_warning():
+    ramp = "DEVICE = 'cuda'\ndef ramp():\n    return torch.arange(3)"
+    assert severities(module("return x + ramp()", top=ramp), "TL202") == ["warning"]
+
+
+@pytest.mark.parametrize(("given", "found"), [("'cuda'", []), ("args.device", ["error"])])
+def test_a_parameter_is_no_choice_if_it_is_always_given_the_gpu(given, found):
+    batch = "def batch(device):\n    return torch.ones(3).to(device), torch.ones(3).cuda()\n"
+    assert severities(f"{batch}def main(args):\n    print(batch({given}))", "TL201") == found
+
+
+def test_a_tensor_whose_values_are_set_by_hand_is_not_meant_to_train():
+    reset = "    def reset(self):\n        self.context[:] = 0\n"
+    net = module("return x").replace("self.option = option", "self.context = torch.zeros(3, requires_grad=True)")
+    assert (len(lint(net, "TL203")), len(lint(net + reset, "TL203"))) == (1, 0)
+
+
 def test_items_that_replace_those_of_an_argument():
     body = "for i, row in enumerate(rows):\n    rows[i] = torch.tensor(row + [0])\nreturn torch.stack(rows)"
     check(method(body, "rows"), "TL202")

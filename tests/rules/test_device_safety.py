@@ -168,7 +168,7 @@ OPTION = "class Trainer:\n    def __init__(self, args):\n        self.where = ar
         (OPTION, "error", "error"),
         (OPTION.replace(".device", "['device']"), "error", "error"),
         ("import lightning", "error", "error"),
-        ("from trainer import Trainer", "error", "error"),
+        ("from trainer import Trainer", "error", "warning"),
     ],
 )
 def test_a_finding_is_an_error_where_the_code_offers_another_device(tmp_path, top, on_cpu, on_cuda):

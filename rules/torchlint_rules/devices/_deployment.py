@@ -32,11 +32,6 @@ class Deployment:
         return any(file.analysis(Deployment)._deals_in_devices for file in self._with_imported_files())
 
     @cached_property
-    def takes_a_device_option(self) -> bool:
-        """Whether its user, or a framework, chooses the device."""
-        return any(file.analysis(Deployment)._has_device_option for file in self._with_imported_files())
-
-    @cached_property
     def also_runs_without_gpu(self) -> bool:
         """Whether this file asks if there is a GPU, or if a tensor is on one."""
         calls = (self._tree.parent(attribute) for attribute in self._tree.attributes_named("is_available"))
@@ -92,10 +87,11 @@ class Deployment:
         strings = [nodes.string_value(node) or "" for node in self._tree.nodes(cst.SimpleString)]
         strings += (part.value for part in self._tree.nodes(cst.FormattedStringText))
         names_an_accelerator = any(string.partition(":")[0] in tensors.ACCELERATORS for string in strings)
-        return names_an_accelerator or self._has_device_option or any(map(self._tree.mentions, _DEVICE_WORDS))
+        return names_an_accelerator or self.has_device_option or any(map(self._tree.mentions, _DEVICE_WORDS))
 
     @cached_property
-    def _has_device_option(self) -> bool:
+    def has_device_option(self) -> bool:
+        """Whether this file lets its user, or a framework, choose the device."""
         tree = self._tree
         functions = tree.nodes(cst.FunctionDef)
         initialisers = (function for function in functions if function.name.value == "__init__")

@@ -14,6 +14,7 @@ import libcst as cst
 
 from torchlint.authoring import CallSite, SemanticModel
 from torchlint.knowledge.tables import names
+from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.guards import Condition
 from torchlint.semantic.infer.values import Confidence, Device
 from torchlint.syntax import nodes
@@ -76,9 +77,17 @@ class DeviceChoices:
         ):
             return Choice.NONE
         sources = self._model.origins(device)
-        if all(map(self._is_some_gpu, sources)):
+        if all(map(self._is_some_gpu, sources)) or self._is_always_given_a_gpu(device):
             return Choice.NONE
-        return Choice.FOLLOWS_A_TENSOR if all(map(self._is_read_from_a_tensor, sources)) else Choice.OPTION
+        return Choice.FOLLOWS_A_TENSOR if all(map(self.is_read_from_a_tensor, sources)) else Choice.OPTION
+
+    def _is_always_given_a_gpu(self, device: cst.BaseExpression) -> bool:
+        """A parameter is no choice if all of this file's callers pass a GPU."""
+        binding = self._model.variables.only_binding(device)
+        if binding is None or not isinstance(binding.node, cst.Param):
+            return False
+        sources = (source.node for source in self._model.flow.sources(Place(device), callers=True, fields=False))
+        return all(self._tree.has(source) and self._is_some_gpu(source) for source in sources)
 
     def _is_a_device(self, argument: cst.BaseExpression, call: cst.Call) -> bool:
         """The first argument of `to` may be a dtype."""
@@ -93,7 +102,9 @@ class DeviceChoices:
         text = start.value if isinstance(start, cst.FormattedStringText) else nodes.string_value(device)
         return (text or "").startswith("cuda")
 
-    def _is_read_from_a_tensor(self, device: cst.BaseExpression) -> bool:
+    def is_read_from_a_tensor(self, device: cst.BaseExpression) -> bool:
+        if isinstance(device, cst.Call):
+            return nodes.last_name(device.func) == "get_device" and not device.args
         if not isinstance(device, cst.Attribute) or device.attr.value != "device":
             return False
         if self._model.classes.own_attribute(device) or self._model.names.qualified(device):

@@ -38,6 +38,7 @@ from torchlint.semantic.infer.values import (
 )
 from torchlint.semantic.resolve.functions import is_super
 from torchlint.syntax import nodes
+from torchlint_rules.devices._device_choices import DeviceChoices
 
 _BUDGET = 300
 _NO_TENSORS = tuple(kind for kind in Primitive if kind is not Primitive.UNKNOWN)
@@ -85,24 +86,34 @@ class DeviceOrigins:
     def __init__(self, model: SemanticModel) -> None:
         self._model = model
         self._tree = model.tree
-        self.of = cache(self._find)
+        self._search = cache(self._find)
         self.minds_devices = cache(self._minds_devices)
 
-    def _find(
+    def of(
         self, node: cst.BaseExpression, frame: Frame | None = None, role: Role = Role.OPERAND, path: Path = ()
     ) -> DeviceOrigin | None:
         """The origin that says the most: an argument's device is the least sure to differ from the CPU."""
+        return self._search(node, frame, role, path)[0]
+
+    def factories_behind(self, tensor: cst.BaseExpression, frame: Frame | None) -> set[cst.BaseExpression]:
+        """The factories on the CPU that it may be computed from."""
+        return self._search(tensor, frame, Role.TENSOR, ())[1]
+
+    def _find(
+        self, node: cst.BaseExpression, frame: Frame | None, role: Role, path: Path
+    ) -> tuple[DeviceOrigin | None, set[cst.BaseExpression]]:
         search = self._model.flow.backward(Place(node, path, frame, role), callers=True, budget=_BUDGET)
-        found, stand_ins = [], []
+        found, stand_ins, factories = [], [], set[cst.BaseExpression]()
         open_arguments: set[Place] = set()
         for place in search:
             home = self._model.file_of(place.node).analysis(DeviceOrigins)
             steps = list(home._steps_from(place))
-            if isinstance(place.node, cst.Call) and factory_call(home._model, place.node) and self._is_optional(place):
-                stand_ins.append(place.node)
+            if isinstance(place.node, cst.Call) and home._makes_on_the_cpu(place.node, place.frame):
+                factories.add(place.node)
+                stand_ins += [place.node] if self._is_optional(place) else ()
             # What one caller passes says nothing of the others.
             if _Verdict.ON_THE_CPU in steps and open_arguments.isdisjoint(place.trail()):
-                return None
+                return None, factories
             if _Verdict.GO_ON not in steps:
                 search.prune()
             for step in steps:
@@ -112,12 +123,15 @@ class DeviceOrigins:
                     found.append(step)
                     open_arguments.update([place] if home._model.variables.only_binding(place.node) else ())
         origin = min(found, key=lambda origin: origin.chooser is Chooser.CALLER, default=None)
-        return origin and replace(origin, stand_ins=tuple(stand_ins))
+        return origin and replace(origin, stand_ins=tuple(stand_ins)), factories
+
+    def _makes_on_the_cpu(self, call: cst.Call, frame: Frame | None) -> bool:
+        return factory_call(self._model, call) is not None and _is_on_host(self._model.values.of(call, frame))
 
     def _is_optional(self, factory: Place) -> bool:
-        """Whether its tensor is on the CPU, and only one of the things that the search's start may be made from."""
-        made, *later = (self._model.values.beside(at.node).of(at.node, at.frame) for at in factory.trail())
-        return _is_on_host(made) and any(len(values.flattened()) > 1 for values in later)
+        """Whether its tensor is only one of the things that the search's start may be made from."""
+        _, *later = (self._model.values.beside(at.node).of(at.node, at.frame) for at in factory.trail())
+        return any(len(values.flattened()) > 1 for values in later)
 
     def _minds_devices(self, function: Function) -> bool:
         """Whether it reads the device of a tensor, or is told one, and so is meant for more than the CPU."""
@@ -234,7 +248,9 @@ class DeviceOrigins:
     def _from_attribute(self, place: Place, attribute: cst.Attribute, values: AbstractValue) -> Iterator[_Step]:
         name, own = attribute.attr.value, self._model.classes.own_attribute(attribute)
         tensor = values.flattened().tensor
-        is_weight = tensor is not None and tensor.device_kind is DeviceKind.MODEL
+        # The values don't tell a dict's entries apart.
+        is_entry = bool(place.path) and isinstance(place.path[0].name, str)
+        is_weight = tensor is not None and tensor.device_kind is DeviceKind.MODEL and not is_entry
         if own is None:
             if name in tensors.TENSOR_VIEWS:
                 yield place.then(attribute.value)
@@ -312,11 +328,25 @@ class DeviceOrigins:
             return _Verdict.ON_THE_CPU if kind is DeviceKind.CPU else _Verdict.STOP
         if step := self._from_device(place.then(device, ())):
             return step
+        # Whatever a caller or a helper follows there may well be on the CPU.
+        if lender := self._unknown_lender(device, place):
+            return _step(place, lender, Role.TENSOR)
         # The device of one particular object, which may have been built from tensors on the CPU.
         own = self._model.classes.own_attribute(device) if place.frame else None
         if own and not own[0].is_module and own[0].defines(own[1]):
             return _Verdict.STOP
         return DeviceOrigin(Chooser.SETTING, site.node)
+
+    def _unknown_lender(self, device: cst.BaseExpression, place: Place) -> cst.BaseExpression | None:
+        """`x` in `x.device`, in another function than the search began in."""
+        if not isinstance(device, cst.Attribute) or not self._model.analysis(DeviceChoices).is_read_from_a_tensor(
+            device
+        ):
+            return None
+        *_, start = place.trail()
+        function = self._model.scopes.function_around(device)
+        is_here = function is None or (self._tree.has(start.node) and self._tree.is_inside(start.node, function))
+        return None if is_here else device.value
 
     def _from_device(self, device: Place) -> _Step | None:
         """The step to the tensor that a device is read from, by a helper too. Or else a caller may name the CPU."""

@@ -105,20 +105,19 @@ class HardCodings:
             return False
         if cause.argument and deployment.moves_models_to(cause.argument):
             return False
-        is_offered = deployment.also_runs_without_gpu and not device.by_availability
-        return (is_offered or deployment.takes_a_device_option) and self._is_run_on_a_chosen_device(cause.site.node)
-
-    def _is_run_on_a_chosen_device(self, node: cst.CSTNode) -> bool:
-        """An option of the program says nothing of a class that it may never use. So the class must mind devices
-        itself, be a framework's, or be used in this file.
-        """
-        owner = self._tree.enclosing(node, cst.ClassDef)
         if self._model.is_a_test or self._choices.sends_a_module_to_the_gpu(self._tree.module):
             return False
-        if owner is None or self._choices.within(owner) > Choice.NONE:
+        owner = self._tree.enclosing(cause.site.node, cst.ClassDef)
+        if owner and is_moved_by_a_framework(self._model.classes.of(owner)):
             return True
-        uses = (use for use in self._tree.named(owner.name.value) if not self._tree.is_inside(use, owner))
-        return any(uses) or is_moved_by_a_framework(self._model.classes.of(owner))
+        # An option of the file says nothing of a class that the program may never use.
+        is_offered = (deployment.also_runs_without_gpu and not device.by_availability) or deployment.has_device_option
+        return is_offered and (
+            owner is None or self._is_used(owner) or self._choices.within(owner) >= Choice.BY_AVAILABILITY
+        )
+
+    def _is_used(self, cls: cst.ClassDef) -> bool:
+        return not all(self._tree.is_inside(use, cls) for use in self._tree.named(cls.name.value))
 
     def _of_module(self, move: cst.Call, device: LiteralDevice) -> Severity | None:
         """Sending a model to the GPU is a program's right, unless it offers a choice or is itself a module."""

@@ -25,6 +25,7 @@ from torchlint.semantic.index.writes import ANY_ITEM, Key, KeyKind
 from torchlint.semantic.infer.values import SOME, AbstractValue, Confidence, Container, DeviceKind, Primitive, Tensor
 from torchlint.semantic.resolve.classes import Class
 from torchlint.syntax import nodes
+from torchlint_rules.devices._default_device import DefaultDevice
 from torchlint_rules.devices._device_choices import Choice, DeviceChoices, device_argument
 from torchlint_rules.devices._devices import Devices
 from torchlint_rules.devices._mismatch import Mismatch
@@ -83,7 +84,8 @@ class LeftBehindTensors:
                 return None
             tensor = tensor.with_rank(SOME if tensor.rank is None and not tensor.is_fresh else tensor.rank)
         found = self._follow(stored, tensor, given, cause)
-        return found if found.mismatch else None
+        is_left = found.mismatch and not self._model.analysis(DefaultDevice).is_a_gpu_for(stored.value)
+        return found if is_left else None
 
     def _follow(self, stored: Stored, tensor: Tensor, given: AbstractValue, cause: Cause) -> LeftBehind:
         is_one_tensor = not any(given.of_kind(Container))

@@ -19,9 +19,19 @@ def of_cpu_tensor(model: SemanticModel, node: cst.CSTNode) -> Severity:
 def of_mismatches(model: SemanticModel, node: cst.CSTNode, mismatches: list[Mismatch]) -> tuple[Severity, Mismatch]:
     """The gravest of the mismatches of the tensor that `node` makes."""
     severity = of_cpu_tensor(model, node)
-    proven = (mismatch for mismatch in mismatches if _is_meant_for_devices(model, mismatch))
+    proven = (
+        mismatch
+        for mismatch in mismatches
+        if _is_at_hand(model, node, mismatch) and _is_meant_for_devices(model, mismatch)
+    )
     mismatch = next(proven, None) if severity is Severity.ERROR else None
     return (severity, mismatch) if mismatch else (Severity.WARNING, mismatches[0])
+
+
+def _is_at_hand(model: SemanticModel, node: cst.CSTNode, mismatch: Mismatch) -> bool:
+    """A path through other functions was found without their conditions, so it may never be taken."""
+    function = model.scopes.function_around(node)
+    return not mismatch.elsewhere and function is not None and model.tree.is_inside(mismatch.operation, function)
 
 
 def _is_meant_for_devices(model: SemanticModel, mismatch: Mismatch) -> bool:
@@ -46,6 +56,6 @@ def consequence(model: SemanticModel, severity: Severity, mismatch: Mismatch | N
         )
     # A variable of some caller would mean nothing beside the finding.
     argument, function = mismatch.origin.node, model.scopes.function_around(mismatch.operation)
-    is_at_hand = function is not None and model.tree.has(argument) and model.tree.is_inside(argument, function)
-    name = f"`{nodes.last_name(argument)}`" if is_at_hand else "the caller's tensor"
+    is_local = function is not None and model.tree.has(argument) and model.tree.is_inside(argument, function)
+    name = f"`{nodes.last_name(argument)}`" if is_local else "the caller's tensor"
     return f"fails once {name} is on another device" if is_seen else f"would fail if {name} were elsewhere"

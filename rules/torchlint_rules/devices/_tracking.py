@@ -21,6 +21,7 @@ from torchlint.semantic.infer.values import DeviceKind, Tensor
 from torchlint.semantic.resolve.functions import Callee
 from torchlint.syntax import nodes
 from torchlint_rules.devices._contributors import Contributors
+from torchlint_rules.devices._device_origins import DeviceOrigins, Role
 from torchlint_rules.devices._devices import Devices
 from torchlint_rules.devices._infeasible import InfeasibleSteps
 from torchlint_rules.devices._mismatch import Mismatch
@@ -201,7 +202,23 @@ class Tracker:
         # A partner that is made on the CPU whenever the tensor is can't be elsewhere.
         if any(home.tree.has(made) and home.analysis(Contributors).runs_with(made, start) for made in stand_ins):
             return False
-        return not self._is_kept_by_init(place)
+        return not (self._is_kept_by_init(place) or self._meets_another_on_the_cpu(start, mismatch))
+
+    def _meets_another_on_the_cpu(self, start: cst.BaseExpression, mismatch: Mismatch) -> bool:
+        """The partner is made on the CPU and nowhere else, or both are the defaults of entries that come together."""
+        if mismatch.partner is None:
+            return False
+        origins = self._model.file_of(mismatch.partner).analysis(DeviceOrigins)
+        others = origins.factories_behind(mismatch.partner, mismatch.frame) - {start}
+        if others and not (mismatch.origin or origins.of(mismatch.partner, mismatch.frame, Role.TENSOR)):
+            return True
+        return self._is_a_default_entry(start) and any(map(self._is_a_default_entry, others))
+
+    def _is_a_default_entry(self, factory: cst.BaseExpression) -> bool:
+        tree = self._model.file_of(factory).tree
+        return any(
+            isinstance(outer, cst.Call) and nodes.last_name(outer.func) == "get" for outer in tree.ancestors(factory)
+        )
 
     def _is_appended_to(self, empty: cst.BaseExpression, operation: cst.CSTNode) -> bool:
         """As in `rows = torch.cat([rows, row])`, where `rows` starts empty."""

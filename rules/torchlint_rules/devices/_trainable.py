@@ -95,7 +95,7 @@ class TrainableTensors:
         return False
 
     def _is_managed(self, read: cst.Attribute) -> bool:
-        """Whether it goes to an optimizer or to autograd, or its gradient is read."""
+        """Whether it goes to an optimizer or to autograd, its gradient is read, or it is filled by hand."""
         parent = self._tree.parent(read)
         holder = self._tree.parent(parent) if parent else None
         if isinstance(parent, cst.BaseElement | cst.DictElement):
@@ -103,6 +103,8 @@ class TrainableTensors:
             if self._model.call_to(call, _COPY_INTO_PARAMETERS):
                 return False
             return call is None or self._model.values.torch.function_application(call) is None
+        if isinstance(parent, cst.Subscript) and isinstance(holder, cst.AssignTarget):
+            return True
         if isinstance(holder, cst.Call) and isinstance(parent, cst.Arg):
             return nodes.last_name(holder.func) in _MANAGE_GRADIENTS
         return isinstance(parent, cst.Yield) or nodes.last_name(parent) in ("grad", "register_hook")

@@ -7,6 +7,7 @@ from torchlint.semantic.infer.distributions import SAMPLERS
 from torchlint_rules.devices._cpu_results import CpuResults
 from torchlint_rules.devices._cpu_tensors import FACTORY_NAMES, CpuTensors
 from torchlint_rules.devices._cuda_only import move_only_for_cuda
+from torchlint_rules.devices._default_device import DefaultDevice
 from torchlint_rules.devices._device_arguments import DeviceArgument
 from torchlint_rules.devices._device_origins import Chooser, DeviceOrigins, Role
 from torchlint_rules.devices._devices import Devices
@@ -43,10 +44,10 @@ class MissingDevice(Rule):
     When the helper that makes the tensor is in another file, and is not at fault on its own, the finding is at the
     call. When a function from a table or an object that was passed in makes it, the finding is where it is used.
 
-    It is an error when the file, or one of the project's files that it imports, deals in devices or uses a framework
-    that moves models. Outside `forward` and Lightning's steps, the function must also mind the device of an argument,
-    or the other tensor must be seen to be sent to a device. Otherwise it is a warning, as it is in a test and under a
-    private helper's switch that no call sets.
+    It is an error when the function that makes the tensor also mixes it, and the file, or one of the project's files
+    that it imports, deals in devices or uses a framework that moves models. Outside `forward` and Lightning's steps,
+    the function must also mind the device of an argument, or the other tensor must be seen to be sent to a device.
+    Otherwise it is a warning, as it is in a test and under a private helper's switch that no call sets.
 
     Four more forms are always warnings, since they fail only for some callers:
 
@@ -84,6 +85,9 @@ class MissingDevice(Rule):
     A placeholder doesn't count: an empty tensor that nothing is appended to, one that a loop's first round replaces,
     and one in an attribute that another method fills from elsewhere.
 
+    Nor does a factory that follows the default device, where a file of the project makes that a GPU for good. That file
+    must be this one, or lie in its folder or one above.
+
     Datasets, collation, tests and code that only `__init__` runs work on the CPU. So does a function that moves its
     argument there, or that its own file only calls with tensors that are there. An argument counts only if its
     annotation or its uses show that it is a tensor.
@@ -117,7 +121,7 @@ class MissingDevice(Rule):
         made = tensors.made_by(node)
         for placement in made:
             if (paths := placements.paths(placement)).mismatches:
-                if not self._is_guarded(node):
+                if not self._is_excused(node):
                     self._report_mismatch(node, placement, paths)
                 return
         if made and isinstance(made[0].cause, CallSite) and not made[0].elsewhere:
@@ -127,9 +131,9 @@ class MissingDevice(Rule):
             self._check_delegates(node)
             self._check_optional_device(node)
 
-    def _is_guarded(self, call: cst.Call) -> bool:
+    def _is_excused(self, call: cst.Call) -> bool:
         """Asked last, since it searches for the sources of every test around the call."""
-        return self.model.analysis(Devices).is_guarded(call)
+        return self.model.analysis(Devices).is_guarded(call) or self.model.analysis(DefaultDevice).is_a_gpu_for(call)
 
     def _report_mismatch(self, node: cst.Call, placement: Placement, paths: FlowPaths) -> None:
         severity, mismatch = of_mismatches(self.model, node, paths.mismatches)
@@ -151,7 +155,7 @@ class MissingDevice(Rule):
             harm, note = "what is stored in it comes back there, wherever it came from", "it is filled here"
         elif mismatch := results.other_result(factory, paths):
             harm, note = "this result stays there, while the other follows its input", "the other result"
-        if mismatch is None or self._is_guarded(factory):
+        if mismatch is None or self._is_excused(factory):
             return
         message = f"`{CallSite(factory).name}` makes a tensor on the CPU, so {harm}"
         related = self.related(mismatch.operation, note)
@@ -160,7 +164,7 @@ class MissingDevice(Rule):
     def _check_other_accelerators(self, factory: cst.Call, placement: Placement) -> None:
         move = move_only_for_cuda(self.model, factory)
         paths = self.model.analysis(Tracker).paths_from(replace(placement.tensors[0], node=move)) if move else None
-        if move and paths and paths.mismatches and not self._is_guarded(factory):
+        if move and paths and paths.mismatches and not self._is_excused(factory):
             message = f"`{CallSite(factory).name}` makes a tensor that stays on the CPU for any accelerator but CUDA"
             self.report(factory, message, None, self.related(move, "it is moved only here"), severity=Severity.WARNING)
 
@@ -169,7 +173,7 @@ class MissingDevice(Rule):
         for placement in self.model.analysis(CpuTensors).made_by_delegate(call):
             paths = self.model.analysis(Placements).paths(placement)
             outside = [found for found in paths.mismatches if found.frame is None]
-            if placement.elsewhere and outside and not self._is_guarded(call):
+            if placement.elsewhere and outside and not self._is_excused(call):
                 severity, mismatch = of_mismatches(self.model, call, outside)
                 harm = consequence(self.model, severity, mismatch)
                 message = f"`{CallSite(call).name}` makes this tensor on the CPU, which {harm}"
@@ -182,7 +186,7 @@ class MissingDevice(Rule):
         placement = self.model.analysis(CpuTensors).made_with_optional_device(factory)
         paths = self.model.analysis(Placements).paths(placement) if placement else FlowPaths()
         mismatch = next(filter(self._ignores_settings, paths.mismatches), None)
-        if placement and mismatch and not self._is_guarded(factory):
+        if placement and mismatch and not self._is_excused(factory):
             message = f"`{CallSite(factory).name}` makes a tensor on the CPU if the caller leaves its device None"
             fix = self.model.analysis(PlacementFixes).for_optional_device(factory, mismatch)
             self.report(factory, message, fix, self.related(*mismatch.note), severity=Severity.WARNING)

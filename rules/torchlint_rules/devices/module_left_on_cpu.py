@@ -10,6 +10,7 @@ from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.infer.devices import default_device_may_differ
 from torchlint.semantic.infer.values import Instance, Primitive
 from torchlint.syntax import nodes
+from torchlint_rules.devices._default_device import DefaultDevice
 from torchlint_rules.devices._device_origins import DeviceOrigins, Role
 from torchlint_rules.devices._device_sources import DeviceSources
 from torchlint_rules.devices._devices import Devices
@@ -85,14 +86,17 @@ class ModuleLeftOnCpu(Rule):
         uses = self._uses_on_the_cpu(node)
         if not uses or not needs_moving(self.model, module) or not self._is_all_new(module):
             return
-        if self.model.analysis(Devices).is_guarded(node):
-            return
-        if mismatches := [mismatch for use in uses for mismatch in self._mismatches(use)]:
+        mismatches = [mismatch for use in uses for mismatch in self._mismatches(use)]
+        if mismatches and not self._is_excused(node):
             severity, mismatch = of_mismatches(self.model, node, mismatches)
             harm = consequence(self.model, severity, mismatch)
             message = f"`{CallSite(node).name}` is built on the CPU and never moved, which {harm}"
             related = self.related(mismatch.operation, "it is called here")
             self.report(node, message, self._fix(node, uses, mismatches), related, severity=severity)
+
+    def _is_excused(self, creation: cst.Call) -> bool:
+        model = self.model
+        return model.analysis(Devices).is_guarded(creation) or model.analysis(DefaultDevice).is_a_gpu_for(creation)
 
     def _may_be_called(self, creation: cst.Call) -> bool:
         """A cheap test: its function calls it, or calls a variable that it is assigned to."""
