@@ -149,6 +149,16 @@ def test_a_tensor_whose_values_are_set_by_hand_is_not_meant_to_train():
     assert (len(lint(net, "TL203")), len(lint(net + reset, "TL203"))) == (1, 0)
 
 
+@pytest.mark.parametrize(("test", "mark"), [("device.type == 'cuda'", ""), ("len(data) > 1", TL202)])
+def test_an_argument_that_is_read_only_on_the_cpu(test, mark):
+    body = f"index = count(data) if {test} else data.long()\nreturn torch.zeros(3).index_select(0, index)  {mark}"
+    check(function(body, "data: torch.Tensor, device"), "TL202")
+
+
+def test_a_model_is_known_by_its_methods():
+    check("def load(hub):\n    return hub.fetch().eval().cuda()", "TL201")
+
+
 def test_items_that_replace_those_of_an_argument():
     body = "for i, row in enumerate(rows):\n    rows[i] = torch.tensor(row + [0])\nreturn torch.stack(rows)"
     check(method(body, "rows"), "TL202")

@@ -142,3 +142,9 @@ def test_a_view_that_is_used_as_a_set_has_no_fix():
 def test_a_kept_graph(forward, fixes):
     source = net("self.w = nn.Parameter(torch.ones(2))", f"def forward(self, x):\n{textwrap.indent(forward, '    ')}")
     assert [found.fix is not None for found in lint(source, "TL107")] == fixes
+
+
+def test_a_generator_that_a_dataset_turns_into_a_list():
+    source = net("self.parts = torch.utils.data.ConcatDataset([n] for n in range(3))", base=DATASET) + PICKLED
+    assert not severities(source)
+    assert failure_of(source) is None

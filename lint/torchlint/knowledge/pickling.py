@@ -150,6 +150,8 @@ DICT_VIEWS = names("keys values items")
 ENUMS = names("Enum IntEnum StrEnum Flag IntFlag", "enum.")
 CLASS_FACTORIES = ENUMS | names("collections.namedtuple typing.NamedTuple")
 """They make a class, whose name is their first argument."""
-CONSUMERS = names("list tuple set sorted sum min max any all len next zip enumerate", "builtins.")
+CONSUMERS = names("list tuple set sorted sum min max any all len next zip enumerate", "builtins.") | names(
+    "ConcatDataset dataset.ConcatDataset", "torch.utils.data."
+)
 """They keep nothing of an iterable but its items, or are themselves used up at once."""
 GRADIENT_SWITCHES = names("no_grad inference_mode set_grad_enabled")

@@ -86,34 +86,24 @@ class DeviceOrigins:
     def __init__(self, model: SemanticModel) -> None:
         self._model = model
         self._tree = model.tree
-        self._search = cache(self._find)
+        self.of = cache(self._find)
         self.minds_devices = cache(self._minds_devices)
 
-    def of(
+    def _find(
         self, node: cst.BaseExpression, frame: Frame | None = None, role: Role = Role.OPERAND, path: Path = ()
     ) -> DeviceOrigin | None:
         """The origin that says the most: an argument's device is the least sure to differ from the CPU."""
-        return self._search(node, frame, role, path)[0]
-
-    def factories_behind(self, tensor: cst.BaseExpression, frame: Frame | None) -> set[cst.BaseExpression]:
-        """The factories on the CPU that it may be computed from."""
-        return self._search(tensor, frame, Role.TENSOR, ())[1]
-
-    def _find(
-        self, node: cst.BaseExpression, frame: Frame | None, role: Role, path: Path
-    ) -> tuple[DeviceOrigin | None, set[cst.BaseExpression]]:
         search = self._model.flow.backward(Place(node, path, frame, role), callers=True, budget=_BUDGET)
-        found, stand_ins, factories = [], [], set[cst.BaseExpression]()
+        found, stand_ins = [], []
         open_arguments: set[Place] = set()
         for place in search:
             home = self._model.file_of(place.node).analysis(DeviceOrigins)
             steps = list(home._steps_from(place))
-            if isinstance(place.node, cst.Call) and home._makes_on_the_cpu(place.node, place.frame):
-                factories.add(place.node)
-                stand_ins += [place.node] if self._is_optional(place) else ()
+            if isinstance(place.node, cst.Call) and factory_call(home._model, place.node) and self._is_optional(place):
+                stand_ins.append(place.node)
             # What one caller passes says nothing of the others.
             if _Verdict.ON_THE_CPU in steps and open_arguments.isdisjoint(place.trail()):
-                return None, factories
+                return None
             if _Verdict.GO_ON not in steps:
                 search.prune()
             for step in steps:
@@ -123,15 +113,12 @@ class DeviceOrigins:
                     found.append(step)
                     open_arguments.update([place] if home._model.variables.only_binding(place.node) else ())
         origin = min(found, key=lambda origin: origin.chooser is Chooser.CALLER, default=None)
-        return origin and replace(origin, stand_ins=tuple(stand_ins)), factories
-
-    def _makes_on_the_cpu(self, call: cst.Call, frame: Frame | None) -> bool:
-        return factory_call(self._model, call) is not None and _is_on_host(self._model.values.of(call, frame))
+        return origin and replace(origin, stand_ins=tuple(stand_ins))
 
     def _is_optional(self, factory: Place) -> bool:
-        """Whether its tensor is only one of the things that the search's start may be made from."""
-        _, *later = (self._model.values.beside(at.node).of(at.node, at.frame) for at in factory.trail())
-        return any(len(values.flattened()) > 1 for values in later)
+        """Whether its tensor is on the CPU, and only one of the things that the search's start may be made from."""
+        made, *later = (self._model.values.beside(at.node).of(at.node, at.frame) for at in factory.trail())
+        return _is_on_host(made) and any(len(values.flattened()) > 1 for values in later)
 
     def _minds_devices(self, function: Function) -> bool:
         """Whether it reads the device of a tensor, or is told one, and so is meant for more than the CPU."""
@@ -248,7 +235,7 @@ class DeviceOrigins:
     def _from_attribute(self, place: Place, attribute: cst.Attribute, values: AbstractValue) -> Iterator[_Step]:
         name, own = attribute.attr.value, self._model.classes.own_attribute(attribute)
         tensor = values.flattened().tensor
-        # The values don't tell a dict's entries apart.
+        # One entry of a dict says nothing of the others.
         is_entry = bool(place.path) and isinstance(place.path[0].name, str)
         is_weight = tensor is not None and tensor.device_kind is DeviceKind.MODEL and not is_entry
         if own is None:

@@ -21,7 +21,6 @@ from torchlint.semantic.infer.values import DeviceKind, Tensor
 from torchlint.semantic.resolve.functions import Callee
 from torchlint.syntax import nodes
 from torchlint_rules.devices._contributors import Contributors
-from torchlint_rules.devices._device_origins import DeviceOrigins, Role
 from torchlint_rules.devices._devices import Devices
 from torchlint_rules.devices._infeasible import InfeasibleSteps
 from torchlint_rules.devices._mismatch import Mismatch
@@ -192,7 +191,9 @@ class Tracker:
         calls = (frame.call for frame in (place.frame.chain() if place.frame else ()))
         # A helper that tests the device returns the tensor as it is only where that is right.
         results = (step.node for step in place.trail() if step.frame and _is_returned(self._model, step))
-        on_the_way = (mismatch.operation, *calls, *results)
+        # Nor need an argument be elsewhere if it is read only on some devices.
+        argument = [mismatch.origin.node] if mismatch.origin and mismatch.is_with_an_argument else []
+        on_the_way = (mismatch.operation, *calls, *results, *argument)
         return any(self._model.file_of(node).analysis(Devices).is_guarded(node) for node in on_the_way)
 
     def _can_happen(self, place: Place, mismatch: Mismatch) -> bool:
@@ -202,17 +203,14 @@ class Tracker:
         # A partner that is made on the CPU whenever the tensor is can't be elsewhere.
         if any(home.tree.has(made) and home.analysis(Contributors).runs_with(made, start) for made in stand_ins):
             return False
-        return not (self._is_kept_by_init(place) or self._meets_another_on_the_cpu(start, mismatch))
+        return not (self._is_kept_by_init(place) or self._meets_another_default(start, mismatch))
 
-    def _meets_another_on_the_cpu(self, start: cst.BaseExpression, mismatch: Mismatch) -> bool:
-        """The partner is made on the CPU and nowhere else, or both are the defaults of entries that come together."""
-        if mismatch.partner is None:
+    def _meets_another_default(self, start: cst.BaseExpression, mismatch: Mismatch) -> bool:
+        """In `a.get(key, made) + b.get(key, made)`, both entries are taken to be there, or neither."""
+        if mismatch.partner is None or not self._is_a_default_entry(start):
             return False
-        origins = self._model.file_of(mismatch.partner).analysis(DeviceOrigins)
-        others = origins.factories_behind(mismatch.partner, mismatch.frame) - {start}
-        if others and not (mismatch.origin or origins.of(mismatch.partner, mismatch.frame, Role.TENSOR)):
-            return True
-        return self._is_a_default_entry(start) and any(map(self._is_a_default_entry, others))
+        sources = self._model.flow.sources(Place(mismatch.partner, frame=mismatch.frame))
+        return any(self._is_a_default_entry(source.node) for source in sources if source.node is not start)
 
     def _is_a_default_entry(self, factory: cst.BaseExpression) -> bool:
         tree = self._model.file_of(factory).tree

@@ -159,7 +159,7 @@ class UnpicklableMember(Rule):
     def _is_consumed(self, node: cst.BaseExpression) -> bool:
         """As most files, views and generators are, by a loop, a `with` or a builtin."""
         call = self.tree.call_given(node)
-        callee = self.model.names.qualified(call.func) if call and isinstance(call.func, cst.Name) else None
+        callee = self.model.names.qualified(call.func) if call else None
         is_used_up = isinstance(self.tree.parent(node), cst.For | cst.CompFor | cst.WithItem | cst.ComparisonTarget)
         return is_used_up or callee in pickling.CONSUMERS
 

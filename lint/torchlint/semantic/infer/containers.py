@@ -93,7 +93,8 @@ def with_writes(container: Container, writes: Sequence[Write], operand: Operand)
 def looked_up(mapping: Container, key: str | None) -> AbstractValue:
     if key and key in mapping.keys:
         return mapping.items[-1 - mapping.keys[::-1].index(key)]
-    return mapping.any_item
+    is_added_elsewhere = all(spelling and spelling[0] in "'\"" for spelling in (key, *mapping.keys))
+    return UNKNOWN if mapping.keys and is_added_elsewhere else mapping.any_item
 
 
 def may_be_container(tensor: Tensor) -> bool:
