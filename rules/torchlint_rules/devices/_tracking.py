@@ -207,16 +207,15 @@ class Tracker:
 
     def _meets_another_default(self, start: cst.BaseExpression, mismatch: Mismatch) -> bool:
         """In `a.get(key, made) + b.get(key, made)`, both entries are taken to be there, or neither."""
-        if mismatch.partner is None or not self._is_a_default_entry(start):
+        lookup = self._lookup_around(start)
+        if lookup is None or mismatch.partner is None:
             return False
-        sources = self._model.flow.sources(Place(mismatch.partner, frame=mismatch.frame))
-        return any(self._is_a_default_entry(source.node) for source in sources if source.node is not start)
+        search = self._model.flow.backward(Place(mismatch.partner, frame=mismatch.frame), through=_indexed)
+        return any(self._lookup_around(place.node) not in (None, lookup) for place in search if not place.path)
 
-    def _is_a_default_entry(self, factory: cst.BaseExpression) -> bool:
-        tree = self._model.file_of(factory).tree
-        return any(
-            isinstance(outer, cst.Call) and nodes.last_name(outer.func) == "get" for outer in tree.ancestors(factory)
-        )
+    def _lookup_around(self, default: cst.BaseExpression) -> cst.Call | None:
+        calls = (outer for outer in self._model.file_of(default).tree.ancestors(default) if isinstance(outer, cst.Call))
+        return next((call for call in calls if nodes.last_name(call.func) == "get"), None)
 
     def _is_appended_to(self, empty: cst.BaseExpression, operation: cst.CSTNode) -> bool:
         """As in `rows = torch.cat([rows, row])`, where `rows` starts empty."""
@@ -268,6 +267,10 @@ class Tracker:
             return replace(mismatch, elsewhere=mismatch.operation)
         caller = frame.caller if frame else None
         return Mismatch(operation, own, None, caller, False, mismatch.operation, mismatch.origin)
+
+
+def _indexed(place: Place) -> list[cst.BaseExpression]:
+    return [place.node.value] if isinstance(place.node, cst.Subscript) else []
 
 
 def _enters_a_function(place: Place) -> bool:
