@@ -159,6 +159,16 @@ def test_a_model_is_known_by_its_methods():
     check("def load(hub):\n    return hub.fetch().eval().cuda()", "TL201")
 
 
+def test_a_device_that_is_set_from_outside():
+    net = module("return x + torch.ones(3).to(self.where)")
+    check(net.replace("self.option = option", "self.where = None"), "TL202")
+
+
+@pytest.mark.parametrize(("value", "mark"), [("x.mean()", ""), ("x.abs()", TL202)])
+def test_the_shape_of_a_scalar(value, mark):
+    check(module(f"loss = {value}\nreturn x + torch.zeros(loss.shape)  {mark}"), "TL202")
+
+
 def test_items_that_replace_those_of_an_argument():
     body = "for i, row in enumerate(rows):\n    rows[i] = torch.tensor(row + [0])\nreturn torch.stack(rows)"
     check(method(body, "rows"), "TL202")

@@ -205,7 +205,12 @@ class _Outcome:
         call = self._node
         if not (isinstance(call, cst.Call) and self._calls_a_move):
             return False
-        return not is_kept or any(nodes.last_name(given.keyword or given.value) == "device" for given in call.args)
+        return not is_kept or any(map(self._may_name_a_device, call.args))
+
+    def _may_name_a_device(self, argument: cst.Arg) -> bool:
+        """An attribute that its own class only sets to None is filled in from outside."""
+        is_unset = isinstance(argument.value, cst.Attribute) and self._operand(argument.value).is_just(Primitive.NONE)
+        return is_unset or nodes.last_name(argument.keyword or argument.value) == "device"
 
     def _loses_track(self, result: AbstractValue) -> bool:
         """Whether a call that is not understood gives a result, which may be a tensor on the same device."""

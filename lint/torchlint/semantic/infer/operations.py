@@ -199,6 +199,10 @@ def _rank_of_shape(shape: cst.BaseExpression, operand: Operand) -> int:
         return (
             SOME if any(isinstance(element, cst.StarredElement) for element in shape.elements) else len(shape.elements)
         )
+    match shape:
+        case cst.Attribute(owner, cst.Name("shape")) | cst.Call(cst.Attribute(owner, cst.Name("size")), ()):
+            if (tensor := operand(owner).tensor) and tensor.rank == 0:
+                return 0
     return 1 if operand(shape).is_just(Primitive.NUMBER) else SOME
 
 
