@@ -148,3 +148,11 @@ def test_a_generator_that_a_dataset_turns_into_a_list():
     source = net("self.parts = torch.utils.data.ConcatDataset([n] for n in range(3))", base=DATASET) + PICKLED
     assert not severities(source)
     assert failure_of(source) is None
+
+
+@pytest.mark.parametrize(("trainer", "found"), [("", ["warning"]), ("def loss(net):\n    return net.penalty\n", [])])
+def test_a_graph_that_another_file_reads_is_kept_on_purpose(tmp_path, trainer, found):
+    (tmp_path / ".git").mkdir()
+    (tmp_path / "trainer.py").write_text(trainer)
+    forward = "def forward(self, x):\n    self.penalty = self.weight.abs().sum()\n    return x"
+    assert severities(net("self.weight = nn.Parameter(torch.ones(2))", forward), tmp_path / "net.py") == found

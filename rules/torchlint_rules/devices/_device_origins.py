@@ -326,9 +326,8 @@ class DeviceOrigins:
 
     def _unknown_lender(self, device: cst.BaseExpression, place: Place) -> cst.BaseExpression | None:
         """`x` in `x.device`, in another function than the search began in."""
-        if not isinstance(device, cst.Attribute) or not self._model.analysis(DeviceChoices).is_read_from_a_tensor(
-            device
-        ):
+        choices = self._model.analysis(DeviceChoices)
+        if not isinstance(device, cst.Attribute) or not choices.is_read_from_a_tensor(device):
             return None
         *_, start = place.trail()
         function = self._model.scopes.function_around(device)

@@ -6,6 +6,7 @@ import libcst as cst
 from torchlint.authoring import Fix, Rule, Severity, selectors
 from torchlint.knowledge import pickling
 from torchlint.knowledge.pickling import Copy
+from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
 from torchlint_rules.pickling._copying import Copies
 from torchlint_rules.pickling._datasets import is_sent_to_workers
@@ -80,14 +81,14 @@ class UnpicklableMember(Rule):
     Classes with a `__reduce__`, or with a `__getstate__` that may drop the member. What is stored after `__init__`,
     such as a handle that a worker opens on first use. An object that is neither a module, a dataset nor a transform,
     unless it is seen to be pickled. A kept tensor that is computed from an input, or that the module drops again;
-    one that the file reads counts only if the module is seen to be copied. Functions are left to TL101 and TL103.
+    one that the project reads counts only if the module is seen to be copied. Functions are left to TL101 and TL103.
     In a test file, a member counts only if it is seen to be pickled or copied.
 
     ## Fix safety
 
     Giving `__deepcopy__` a `memo` is safe. The other fixes are unsafe: a list in the place of a view or a generator
-    doesn't follow later changes, a renamed class prints differently, and another file may need the graph of a tensor
-    that is detached. That is offered only if this file never reads the tensor. The rest have no fix.
+    doesn't follow later changes, a renamed class prints differently, and a caller may need the graph of a tensor
+    that is detached. That is offered only if no file is seen to read the tensor. The rest have no fix.
     """
 
     code = "TL107"
@@ -207,6 +208,7 @@ class UnpicklableMember(Rule):
         store, own = self.model.scopes.binding_at(target), self.model.classes.own_attribute(target)
         if store is None or own is None or store.assigned is None or not keeps_a_graph(self.model, store):
             return
+        is_read = is_read or bool(self.model.project.search(self.model.path, Mention.ATTRIBUTE, own[1]))
         copying = self.model.analysis(Copies).call_copying(own[0], [Copy.DEEP])
         if copying or not is_read:
             is_fixable = not is_read and len(self.model.scopes.bound_from(store.assigned)) == 1
