@@ -55,7 +55,7 @@ def consequence(model: SemanticModel, severity: Severity, mismatch: Mismatch | N
             "fails once the model is on another device" if is_seen else "would fail if it ran with the model elsewhere"
         )
     # A variable of some caller would mean nothing beside the finding.
-    argument, function = mismatch.origin.node, model.scopes.function_around(mismatch.operation)
-    is_local = function is not None and model.tree.has(argument) and model.tree.is_inside(argument, function)
+    argument = mismatch.origin.node
+    is_local = model.tree.has(argument) and _is_at_hand(model, argument, mismatch)
     name = f"`{nodes.last_name(argument)}`" if is_local else "the caller's tensor"
     return f"fails once {name} is on another device" if is_seen else f"would fail if {name} were elsewhere"
