@@ -183,6 +183,16 @@ def test_an_installed_base_is_read_and_never_run(monkeypatch):
     assert not Path("ran").exists()
 
 
+@pytest.mark.usefixtures("scratch")
+def test_a_base_is_found_among_hundreds_of_star_imports(monkeypatch):
+    monkeypatch.setenv("VIRTUAL_ENV", "env")
+    site = "env/lib/python3.12/site-packages/zoo"
+    stars = "".join(f"from .{name} import *\n" for name in ("big_cat", *(f"other{number}" for number in range(200))))
+    write({f"{site}/__init__.py": stars, f"{site}/big_cat.py": f"{IMPORTS}class BigCatModel(nn.Module): pass\n"})
+    write({"net.py": NET.replace("class Net(nn.Module)", "import zoo\nclass Net(zoo.BigCatModel, nn.Module)")})
+    assert found("--select", "TL510", "net.py") == ["net.py:10 TL510"]
+
+
 def test_a_lightning_module_is_checked(tmp_path, monkeypatch):
     for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
         monkeypatch.delenv(variable, raising=False)

@@ -1,14 +1,14 @@
 """What a class and all its ancestors may do with an attribute, those from installed libraries too.
 
 This is a may analysis: with an ancestor that can't be read, anything may be set and used. A library's base has many
-methods that set or look up any name, and few of them ever run. So of those, only the ones count that a constructor or
-the project's own code leads to.
+methods that set or look up any name at all, mostly one that the object already has. So those count only if a
+constructor or the project's own code calls them.
 """
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -106,16 +106,18 @@ class Lineage:
         return [Usage(BODY, list(known.attributes), list(known.attributes), globs, globs, [], [], [])] if known else []
 
     @cached_property
-    def _running(self) -> list[_Member]:
-        """All of the project's methods, and those of libraries that they or a constructor lead to."""
-        running = [member for member in self._members if not self._is_installed(member.owner)]
-        installed = [member for member in self._members if self._is_installed(member.owner)]
-        reached = {BODY, "__init__"}.union(*(member.usage.reads for member in running)) if installed else set()
-        while due := [member for member in installed if member.usage.method in reached]:
-            running += due
-            installed = [member for member in installed if member.usage.method not in reached]
-            reached.update(*(member.usage.reads for member in due))
-        return running
+    def _called(self) -> set[str]:
+        callers = (
+            usage for owner, usage in self._members if usage.method == "__init__" or not self._is_installed(owner)
+        )
+        return {BODY, "__init__"}.union(*(usage.reads for usage in callers))
+
+    def _counted(self, globs_of: Callable[[_Member], Iterable[str]]) -> set[str]:
+        found: set[str] = set()
+        for member in self._members:
+            is_idle = self._is_installed(member.owner) and member.usage.method not in self._called
+            found.update(glob for glob in globs_of(member) if not is_idle or glob.strip(ANY))
+        return found
 
     @cached_property
     def stored_outside_init(self) -> frozenset[str]:
@@ -130,11 +132,14 @@ class Lineage:
     @cached_property
     def _set_by_name(self) -> set[str]:
         setters = {usage.method for usage in self.usages if usage.named_setters}
-        globs = {glob for usage in self.usages for glob in (*usage.sets, *usage.gets) if ANY not in glob}
-        for _, usage in self._running:
-            if usage.method not in _RESTORERS:
-                globs.update(usage.sets, (glob for method, glob in usage.passes if method in setters))
-        return globs
+
+        def set_in(member: _Member) -> Iterator[str]:
+            yield from (glob for glob in member.usage.gets if ANY not in glob)
+            if member.usage.method not in _RESTORERS:
+                yield from member.usage.sets
+                yield from (glob for method, glob in member.usage.passes if method in setters)
+
+        return self._counted(set_in)
 
     @cached_property
     def _set_by_libraries(self) -> set[str]:
@@ -150,20 +155,22 @@ class Lineage:
 
     @cached_property
     def _got_by_name(self) -> set[str]:
-        running = [usage for owner, usage in self._running if not owner.is_outside or usage.gets]
-        if any(not _WALKS_LAYERS.isdisjoint(usage.reads) for usage in running):
-            return {ANY}
-        return {glob for usage in running for glob in usage.gets}
+        def got_in(member: _Member) -> list[str]:
+            walks_layers = not member.owner.is_outside and not _WALKS_LAYERS.isdisjoint(member.usage.reads)
+            return [ANY] if walks_layers else member.usage.gets
+
+        return self._counted(got_in)
 
     @cached_property
     def _set_by_helpers(self) -> set[str]:
-        globs: set[str] = set()
-        for owner, usage in self._running:
-            path = owner.name.rpartition(IN_FILE)[0]
-            for reference in usage.helpers:
+        def set_for(member: _Member) -> Iterator[str]:
+            path = member.owner.name.rpartition(IN_FILE)[0]
+            is_run = not self._is_installed(member.owner) or member.usage.method in (BODY, "__init__")
+            for reference in member.usage.helpers if is_run else ():
                 for helper in self.model.with_libraries.names.resolve(reference, path):
-                    globs.update(self._set_by_helper(helper, usage))
-        return globs
+                    yield from self._set_by_helper(helper, member.usage)
+
+        return self._counted(set_for)
 
     def _set_by_helper(self, helper: str | None, usage: Usage) -> Iterator[str]:
         path, _, name = (helper or "").rpartition(IN_FILE)

@@ -20,7 +20,7 @@ from torchlint.knowledge.aliases import canonical, star_exports
 from torchlint.semantic.index.aliases import Aliases
 from torchlint.semantic.index.scopes import Binding, BindingKind, Scopes
 from torchlint.semantic.index.use_def import UseDef
-from torchlint.semantic.resolve.project import Project
+from torchlint.semantic.resolve.project import Project, WithLibraries
 from torchlint.syntax import nodes
 from torchlint.syntax.tree import SyntaxTree
 
@@ -203,9 +203,12 @@ class Names:
 
     def _from_stars(self, stars: list[str], attributes: str, importer: str, depth: int) -> list[str | None]:
         """Empty if no star import has the name, and `[None]` if one that can't be read may have it."""
-        if len(stars) > _MOST_STARS:
-            return [None]
         first = attributes.partition(".")[0]
+        if len(stars) > _MOST_STARS:
+            # A library of models keeps `LlamaModel` in `llama`, which is worth a look for a base class.
+            likely = [module for module in stars if first.lower().startswith(module.strip(".").replace("_", ""))]
+            is_worth_it = isinstance(self._project, WithLibraries) and len(likely) < len(stars)
+            return (self._from_stars(likely, attributes, importer, depth) if is_worth_it else None) or [None]
         for module in reversed(stars):
             if module.partition(".")[0] == "torch":
                 if first in star_exports().get(module, ()):
