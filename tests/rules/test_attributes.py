@@ -47,6 +47,8 @@ def test_the_table_is_that_of_the_installed_torch():
         {"more": "Net.scale = 2"},
         {"more": "class Sized: scale = 2\nclass Big(Net, Sized): pass"},
         {"header": "class Net(nn.Sequential)"},
+        {"header": "def scaled(cls): cls.__bases__ += (Scaled,)\n@scaled\nclass Net(nn.Module)"},
+        {"header": "from absent import scaled\n@scaled\nclass Net(nn.Module)"},
         {"header": "from absent import Base\nclass Net(Base, nn.Module)"},
         {"forward": f"try: {READ}\nexcept AttributeError: return x"},
         {"forward": f"if isinstance(self, Scaled): {READ}"},
@@ -68,6 +70,7 @@ def test_an_attribute_that_may_be_set(parts):
         {"more": "class Other:\n    def __init__(self): self.scale = 2"},
         {"more": "class Big(Net): pass"},
         {"header": "class Net(nn.Linear)"},
+        {"header": "from absent import MODELS\n@MODELS.register_module()\nclass Net(nn.Module)"},
         {"forward": "self.scale += 1  # expect: TL510"},
         {"forward": "raise ValueError(f'{self.scale}')  # expect: TL510"},
     ],
@@ -101,7 +104,11 @@ def test_an_argument_is_stored_once_for_all_its_reads():
     ],
 )
 def test_unused_layers(init, more):
-    check(module(init, more=more), "TL511")
+    check(module(init, "return x.relu()", more), "TL511")
+
+
+def test_a_stub_needs_no_use_for_its_layers():
+    check(module("self.head = nn.Linear(width, 2)"), "TL511")
 
 
 @pytest.mark.parametrize(
@@ -110,7 +117,8 @@ def test_unused_layers(init, more):
         "self.token = nn.Parameter(torch.Tensor(width, width))  # expect: TL512",
         "self.register_parameter('token', nn.Parameter(torch.empty(width)))  # expect: TL512",
         "self.token = nn.Parameter(torch.empty(width))  # expect: TL512\ntorch.full(self.token.size(), 1.0)",
-        "self.token = nn.Parameter(torch.Tensor([width]))",
+        "self.token = nn.Parameter(torch.Tensor(width))  # expect: TL512\nother = torch.Tensor(2, width)",
+        "self.token = nn.Parameter(torch.Tensor(width))",
         "self.token = nn.Parameter(torch.empty(0))",
         "self.token = nn.Parameter(torch.empty(width, device='meta'))",
         "self.token = nn.Parameter(torch.empty(width).normal_())",
@@ -165,6 +173,23 @@ def test_the_cache_follows_the_rest_of_the_project(files):
     for name in files:
         Path(name).unlink()
     assert findings() == UNSET
+
+
+@pytest.mark.usefixtures("scratch")
+@pytest.mark.parametrize(
+    ("code", "init", "user"),
+    [
+        ("TL511", "self.head = nn.Sequential(nn.Dropout(), nn.Linear(width, 2))", "model.head(x)"),
+        ("TL511", "self.head = nn.AvgPool1d(width)", "model.head(x)"),
+        ("TL512", "self.head = nn.Parameter(torch.empty(width))", "model.head.data.zero_()"),
+        ("TL512", "self.head = nn.Parameter(torch.empty(width))", "for weight in model.parameters(): weight.zero_()"),
+    ],
+)
+def test_another_file_accounts_for_a_layer_or_parameter(code, init, user):
+    write({"pyproject.toml": "", "net.py": module(init, "return x.relu()"), "train.py": "print(model.head is None)\n"})
+    assert found("--select", code, "net.py") == [f"net.py:7 {code}"]
+    write({"train.py": user})
+    assert found("--select", code, "net.py") == []
 
 
 @pytest.mark.usefixtures("scratch")

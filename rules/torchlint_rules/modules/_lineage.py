@@ -165,7 +165,7 @@ class Lineage:
     def _set_by_helpers(self) -> set[str]:
         def set_for(member: _Member) -> Iterator[str]:
             path = member.owner.name.rpartition(IN_FILE)[0]
-            is_run = not self._is_installed(member.owner) or member.usage.method in (BODY, "__init__")
+            is_run = not self._is_installed(member.owner) or member.usage.method == "__init__"
             for reference in member.usage.helpers if is_run else ():
                 for helper in self.model.with_libraries.names.resolve(reference, path):
                     yield from self._set_by_helper(helper, member.usage)
@@ -179,8 +179,9 @@ class Lineage:
             for binding in file.scopes.module.bindings.get(name.partition(".")[0], ()):
                 if isinstance(binding.node, cst.FunctionDef) or usage.method == BODY:
                     yield from set_by(file.tree, binding.node)
-        elif name.partition(".")[0] not in sys.stdlib_module_names and usage.method != BODY:
-            yield ANY
+        elif name.partition(".")[0] not in sys.stdlib_module_names:
+            only_lists_the_class = usage.method == BODY and ("register" in name or name.startswith("torch."))
+            yield from () if only_lists_the_class else [ANY]
 
 
 def own_init(model: SemanticModel, node: cst.ClassDef) -> cst.FunctionDef | None:

@@ -21,7 +21,7 @@ from torchlint.syntax import nodes
 from torchlint_rules.modules._lineage import Lineage
 from torchlint_rules.modules._usage import SETTERS, Usages
 
-_FEW_FILES = 5
+FEW_FILES = 5
 _MOST_FILES = 40
 
 
@@ -40,18 +40,18 @@ class Outsiders:
         files = (self._search(kind, name) for kind in (Mention.STORE, Mention.SET_BY_NAME))
         return sets_from_outside(self._model, name) or any(found != [] for found in files)
 
-    def may_be_meant(
-        self, name: str, kind: Mention, test: Callable[[SemanticModel], bool], *, widely: bool = False
+    def any_file(
+        self, kind: Mention, name: str, test: Callable[[SemanticModel], bool], *, most_strangers: float = 0
     ) -> bool:
-        """Whether this file, or one that mentions `name` so, passes a test.
+        """Whether this file, or one that mentions `name` so, may pass a test.
 
-        A name that many files mention says little about this class. Unless `widely` is set, only those of them then
+        A name that more than `most_strangers` files mention says little about this class, so only those of them then
         count that name the class or a subclass too.
         """
         if test(self._model):
             return True
         paths = self._search(kind, name)
-        if paths and not widely and (len(paths) > _FEW_FILES or kind is not Mention.ATTRIBUTE):
+        if paths and len(paths) > most_strangers:
             knowing = self._knowing_files
             paths = None if knowing is None else [path for path in paths if path in knowing]
         if paths is None or len(paths) > _MOST_FILES:
@@ -122,13 +122,14 @@ class Outsiders:
 
 
 def foreign_attributes(file: SemanticModel, name: str) -> Iterator[cst.Attribute]:
-    """Each `anything.name` that is neither of a method's own `self`, nor of something that the file imports."""
+    """Each `anything.name` that is neither of a method's own `self`, nor a name of torch's."""
     for node in file.tree.attributes_named(name):
         if not file.classes.class_of_self(node.value) and not (file.names.qualified(node) or "").startswith("torch."):
             yield node
 
 
 def sets_from_outside(file: SemanticModel, name: str) -> bool:
+    """Whether a file stores the name on some other object than `self`, or registers it on any."""
     calls = (call for setter in SETTERS for call in file.tree.calls_named(setter))
     if any(nodes.string_value(argument.value) == name for call in calls for argument in call.args[:2]):
         return True

@@ -172,6 +172,10 @@ def set_anywhere(tree: SyntaxTree) -> list[str]:
 def set_by(tree: SyntaxTree, helper: cst.CSTNode) -> Iterator[str]:
     """Globs for the attributes that a function or class may set, on any object."""
     usages = tree.derived(Usages)
+    if tree.attributes_named("__bases__", helper) or any(
+        node is not helper for node in tree.nodes(cst.ClassDef, helper)
+    ):
+        yield ANY  # It mixes another class in.
     for attribute in tree.nodes(cst.Attribute, helper):
         if attribute.attr.value == "__dict__" and nodes.last_name(tree.parent(attribute)) == "update":
             yield ANY

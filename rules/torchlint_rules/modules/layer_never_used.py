@@ -2,18 +2,15 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from torchlint.authoring import CallSite, Rule, SemanticModel, Severity
+from torchlint.authoring import CallSite, Rule, Severity
 from torchlint.knowledge import layers
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Binding, BindingKind
-from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
-from torchlint_rules.modules._constructions import Construction, constructions_within, is_in_a_field
-from torchlint_rules.modules._containers import makes_module
+from torchlint_rules.modules._constructions import Construction, constructions_within
+from torchlint_rules.modules._layer_uses import goes_only_to, may_be_used_by_others
 from torchlint_rules.modules._lineage import Lineage, own_init
-from torchlint_rules.modules._outsiders import Outsiders, foreign_attributes
-from torchlint_rules.modules._usage import GETTERS, Usages
-from torchlint_rules.modules._writes import may_fill
+from torchlint_rules.modules._outsiders import Outsiders
 
 _MOST_UNUSED = 3
 """A class with more keeps them so that its checkpoints load."""
@@ -58,9 +55,10 @@ class LayerNeverUsed(Rule):
 
     A layer that a base or a subclass uses, or one with weights that [any file of the project](../files.md#the-project)
     may use from outside. A class that runs its `children()`, looks layers up by computed names, or is a `Sequential`. A
-    layer that is kept under two names, or was passed in. A frozen or dummy parameter. A layer whose call is commented
-    out, or that a comment calls unused or kept for checkpoints. A class with more than three unused layers, or whose
-    base is neither in the project nor [installed](../files.md#installed-libraries).
+    layer that is kept under two names, or was passed in. A frozen or dummy parameter, and a stub whose `forward` calls
+    nothing. A layer whose call is commented out, or that a comment calls unused or kept for checkpoints. A class with
+    more than three unused layers, or whose base is neither in the project nor
+    [installed](../files.md#installed-libraries).
 
     There is no fix: only the author knows where the layer belongs, and removing it changes the keys of checkpoints.
     """
@@ -83,12 +81,19 @@ class LayerNeverUsed(Rule):
         usages, outsiders = lineage.own_usages, Outsiders(self.model, lineage.node)
         stored = {name for usage in usages if usage.method == "__init__" for name in usage.stores}
         receiver = nodes.positional_parameters(init)[0].name.value
-        for name in stored.difference(*(usage.reads for usage in usages)):
+        unread = stored.difference(*(usage.reads for usage in usages))
+        for name in () if unread == stored and self._is_stub(lineage) else unread:
             for store in filter(self._may_build, self.model.scopes.inside(init).bindings.get(f"{receiver}.{name}", ())):
                 made = None if lineage.may_use(name) else self._layer_in(store, init)
                 if made and not self._is_known_to_be_idle(lineage.node, store):
-                    yield from () if self._may_be_used(lineage, outsiders, name, made) else [(store, made)]
+                    if not may_be_used_by_others(lineage, outsiders, name, made):
+                        yield store, made
                     break
+
+    def _is_stub(self, lineage: Lineage) -> bool:
+        """Tests are full of models that only need to own some weights."""
+        forward = self.model.classes.function_in(lineage.cls, "forward")
+        return forward is not None and not self.tree.nodes(cst.Call, forward.body)
 
     def _may_build(self, store: Binding) -> bool:
         """Most attributes that a class never reads are plain copies of arguments."""
@@ -100,9 +105,10 @@ class LayerNeverUsed(Rule):
 
     def _layer_in(self, store: Binding, init: cst.FunctionDef) -> Construction | None:
         assert store.assigned
-        for made in constructions_within(self.model, Place(store.assigned)):
+        parts = constructions_within(self.model, Place(store.assigned))
+        for made in sorted(parts, key=lambda part: not part.has_weights):
             if self._is_trained(made) or made.name in layers.DROPOUT_LAYERS or self._takes_sole_option(made, init):
-                return made if self._goes_only_to(made, store.node) else None
+                return made if goes_only_to(self.model, made, store.node) else None
         return None
 
     def _is_trained(self, made: Construction) -> bool:
@@ -111,10 +117,8 @@ class LayerNeverUsed(Rule):
             return made.has_weights and not (made.is_preset and not made.name)
         home = self.model.file_of(made.call)
         is_frozen = nodes.literal(CallSite(made.call).value("requires_grad", 1)) is False
-        bindings = (
-            binding for name in home.tree.nodes(cst.Name, made.call) for binding in home.variables.bindings(name)
-        )
-        return not is_frozen and any(binding.kind is not BindingKind.IMPORT for binding in bindings)
+        variables = map(home.variables.only_binding, home.tree.nodes(cst.Name, made.call))
+        return not is_frozen and any(binding and binding.kind is not BindingKind.IMPORT for binding in variables)
 
     def _is_known_to_be_idle(self, node: cst.ClassDef, store: Binding) -> bool:
         """Whether its call is commented out, or a comment beside it says why it is there."""
@@ -132,58 +136,3 @@ class LayerNeverUsed(Rule):
         options = (self.model.scopes.binding_at(param) for param in nodes.parameters(init)[1:])
         uses = (self.model.variables.uses(option) for option in options if option)
         return any(reads and all(self.tree.is_inside(read, made.site) for read in reads) for reads in uses)
-
-    def _goes_only_to(self, made: Construction, store: cst.CSTNode) -> bool:
-        """Whether the constructor neither calls the layer, nor hands it on, nor keeps it under a second name."""
-
-        def into_containers(place: Place) -> Iterator[Place]:
-            if taker := self.model.file_of(place.node).tree.call_given(place.node):
-                yield from [place.then(taker, ())] if makes_module(self.model, taker) else ()
-
-        search = self.model.flow.forward(made.place, fields=False, through=into_containers, skip=is_in_a_field)
-        for place in search:
-            home = self.model.file_of(place.node)
-            targets = (binding.node for binding in home.scopes.bound_from(place.node))
-            if any(target is not store and home.classes.own_attribute(target) for target in targets):
-                return False
-            taker = home.tree.call_given(place.node)
-            if home.tree.call_of(place.node) or (taker and isinstance(home.tree.parent(taker), cst.Expr)):
-                return False
-        return search.is_complete
-
-    def _may_be_used(self, lineage: Lineage, outsiders: Outsiders, name: str, made: Construction) -> bool:
-        def uses(file: SemanticModel) -> bool:
-            return any(_is_use(file, node, made) for node in foreign_attributes(file, name))
-
-        def spells(file: SemanticModel) -> bool:
-            keys = (string for string in file.tree.nodes(cst.SimpleString) if name in string.raw_value.split("."))
-            return any(_may_name_a_layer(file, key) for key in keys)
-
-        if outsiders.any_subclass(lambda subclass: subclass.may_use(name)):
-            return True
-        if not made.has_weights and not self._hands_itself_over(lineage.node):
-            return uses(self.model)
-        return outsiders.may_be_meant(name, Mention.ATTRIBUTE, uses, widely=True) or outsiders.may_be_meant(
-            name, Mention.STRING, spells
-        )
-
-    def _hands_itself_over(self, node: cst.ClassDef) -> bool:
-        """As to a processor, which then runs its layers."""
-        usages = self.tree.derived(Usages)
-        methods = (method for method in usages.methods(node) if method.name.value != "__init__")
-        return any(self.tree.call_given(name) for method in methods for name in usages.selves(method))
-
-
-def _may_name_a_layer(file: SemanticModel, string: cst.SimpleString) -> bool:
-    function = file.scopes.function_around(string)
-    getters = (call for getter in GETTERS for call in file.tree.calls_named(getter, function))
-    keys = (argument.value for call in getters for argument in call.args[isinstance(call.func, cst.Name) :][:1])
-    return function is None or any(key is string or nodes.string_value(key) is None for key in keys)
-
-
-def _is_use(file: SemanticModel, node: cst.Attribute, made: Construction) -> bool:
-    if not made.has_weights or file.tree.call_of(node):
-        return file.tree.call_of(node) is not None
-    is_test = isinstance(file.tree.parent(node), cst.Comparison)
-    is_filled = isinstance(file.tree.parent(node), cst.Attribute) and may_fill(file, node)
-    return not (is_test or is_filled or file.tree.derived(Usages).is_store(node))

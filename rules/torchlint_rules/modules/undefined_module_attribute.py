@@ -3,10 +3,10 @@ from collections import defaultdict
 import libcst as cst
 
 from torchlint.authoring import Fix, Rule, Severity
-from torchlint.semantic.index.scopes import BindingKind
 from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
 from torchlint_rules._spelling import nearest
+from torchlint_rules.modules._attribute_fixes import read_the_variable, store_the_argument
 from torchlint_rules.modules._lineage import Lineage, own_init
 from torchlint_rules.modules._outsiders import Outsiders, sets_from_outside
 from torchlint_rules.modules._usage import Usages
@@ -112,9 +112,8 @@ class UndefinedModuleAttribute(Rule):
         calls = (call for test in tests for name in _TESTS_OF_SELF for call in self.tree.calls_named(name, test))
         if any(call.args and self.model.classes.class_of_self(call.args[0].value) for call in calls):
             return True
-        tries = (
-            outer for inner, outer in self.tree.lineage(read) if isinstance(outer, cst.Try) and inner is outer.body
-        )
+        blocks = self.tree.lineage(read)
+        tries = (outer for block, outer in blocks if isinstance(outer, cst.Try) and block is outer.body)
         caught = (handler.type for attempt in tries for handler in attempt.handlers)
         return any(kind is None or any(self.tree.named(name, kind) for name in _CATCHING) for kind in caught)
 
@@ -128,11 +127,12 @@ class UndefinedModuleAttribute(Rule):
     ) -> bool:
         if outsiders.any_subclass(lambda subclass: subclass.may_set(name)):
             return True
+        # No code that merely has an attribute of this name explains a local of `__init__`, or a read there.
         is_slip = self._is_local(init, name) or any(self.model.scopes.function_around(read) is init for read in reads)
         if not is_slip and self._is_for_subclassing(lineage) and not outsiders.any_subclass(bool):
             return True
         if is_slip:
-            return outsiders.may_be_meant(name, Mention.STORE, lambda file: sets_from_outside(file, name))
+            return outsiders.any_file(Mention.STORE, name, lambda file: sets_from_outside(file, name))
         return outsiders.may_set(name)
 
     def _is_for_subclassing(self, lineage: Lineage) -> bool:
@@ -154,34 +154,14 @@ class UndefinedModuleAttribute(Rule):
                 message = f"`{self.tree.text(read)}` is read before it is set, so `{owner}` raises AttributeError here"
             if init and self._is_local(init, name):
                 message += f"; `__init__` has `{name}`, but has not stored it"
-                fix = self._use_local(init, read) or (self._store(init, read) if read is reads[0] else None)
+                fix = read_the_variable(self, init, read)
+                if fix is None and read is reads[0]:
+                    fix = store_the_argument(self, init, name)
             elif meant and name not in lineage.attributes:
                 message += f"; did you mean `{meant}`?"
                 if _letters(meant) == _letters(name):
                     fix = Fix.unsafe(f"Read `{meant}`", self.edit.replace(read.attr, meant))
             self.report(read, message, fix, severity=Severity.WARNING if lineage.needs_libraries else None)
-
-    def _use_local(self, init: cst.FunctionDef, read: cst.Attribute) -> Fix | None:
-        name = read.attr.value
-        is_bound = (
-            self.model.scopes.function_around(read) is init and self.model.variables.reaching(name, read).complete
-        )
-        if not is_bound or isinstance(self.tree.parent(read), cst.AugAssign | cst.Del):
-            return None
-        return Fix.unsafe(f"Read the variable `{name}`", self.edit.replace(read, name))
-
-    def _store(self, init: cst.FunctionDef, read: cst.Attribute) -> Fix | None:
-        """Right after the base's constructor, if the argument keeps its value."""
-        name, bindings = read.attr.value, self.model.scopes.inside(init).bindings[read.attr.value]
-        calls = self.tree.calls_named("__init__", init)
-        statement = self.tree.statement_of(calls[-1]) if calls else None
-        if [binding.kind for binding in bindings] != [BindingKind.PARAMETER] or statement not in nodes.statements(
-            init.body
-        ):
-            return None
-        code = f"{nodes.positional_parameters(init)[0].name.value}.{name} = {name}"
-        edit = self.edit.statements.insert_after(statement, code) if statement else None
-        return Fix.unsafe(f"Add `{code}` to `__init__`", edit) if edit else None
 
 
 def _letters(name: str) -> str:

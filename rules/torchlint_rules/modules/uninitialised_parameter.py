@@ -14,7 +14,7 @@ from torchlint.syntax import nodes
 from torchlint_rules.modules._constructions import is_in_a_field
 from torchlint_rules.modules._globs import matches
 from torchlint_rules.modules._lineage import Lineage
-from torchlint_rules.modules._outsiders import Outsiders, foreign_attributes
+from torchlint_rules.modules._outsiders import FEW_FILES, Outsiders, foreign_attributes
 from torchlint_rules.modules._writes import WALKS, may_be_filled_later, may_fill, walks_that_fill
 
 _PARAMETER = "torch.nn.Parameter"
@@ -95,8 +95,7 @@ class UninitialisedParameter(Rule):
         if not sizes or any(home.values.of(dimension).literal == 0 for dimension in dimensions):
             return False
         # `torch.Tensor(width)` is uninitialised, but `torch.Tensor(values)` is a copy.
-        is_size = len(sizes) > 1 or bool(sizes[0].star) or home.values.of(sizes[0].value).is_just(Primitive.NUMBER)
-        return call.qualified in _EMPTY or is_size
+        return call.qualified in _EMPTY or len(sizes) > 1 or bool(sizes[0].star) or _is_size(home, sizes[0].value)
 
     def _into_parameter(self, place: Place) -> Iterator[Place]:
         home = self.model.file_of(place.node)
@@ -131,9 +130,16 @@ class UninitialisedParameter(Rule):
         return (
             is_filled_in(Lineage(self.model, owner))
             or outsiders.any_subclass(is_filled_in)
-            or outsiders.may_be_meant(name, Mention.ATTRIBUTE, fills_it)
-            or any(outsiders.may_be_meant(walk, Mention.ATTRIBUTE, fills_all) for walk in WALKS)
+            or outsiders.any_file(Mention.ATTRIBUTE, name, fills_it, most_strangers=FEW_FILES)
+            or any(outsiders.any_file(Mention.ATTRIBUTE, walk, fills_all, most_strangers=FEW_FILES) for walk in WALKS)
         )
+
+
+def _is_size(file: SemanticModel, node: cst.BaseExpression) -> bool:
+    """A number, or a variable that is one of several sizes in some other call."""
+    uses = (use for binding in file.bindings(node) for use in file.reads(binding))
+    takers = filter(None, (file.call_to(file.tree.call_given(use), _EMPTY | _LEGACY) for use in uses))
+    return file.values.of(node).is_just(Primitive.NUMBER) or any(len(call.positional) > 1 for call in takers)
 
 
 def _fillers(lineage: Lineage, name: str) -> Iterator[str]:
