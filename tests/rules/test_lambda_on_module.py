@@ -4,7 +4,7 @@ import textwrap
 
 import pytest
 
-from tests.linting import IMPORTS, failure_of, fix, lint
+from tests.linting import IMPORTS, check, failure_of, fix, lint
 
 WITNESS = "import pickle\npickle.dumps(Model())\n"
 KEEPER = "class Apply(nn.Module):\n    def __init__(self, fn):\n        super().__init__()\n        self.fn = fn\n"
