@@ -11,13 +11,12 @@ from functools import cache
 import libcst as cst
 
 from torchlint.authoring import SemanticModel
-from torchlint.knowledge import dtypes, frameworks, layers
+from torchlint.knowledge import dtypes, layers
 from torchlint.knowledge.tables import names
 from torchlint.syntax import nodes
+from torchlint_rules._grad_mode import is_in_training, may_be_off_at, may_freeze
 from torchlint_rules.devices._layers import is_weighted_layer
 
-_SWITCH_GRADIENTS = names("no_grad inference_mode set_grad_enabled")
-_FREEZE = names("requires_grad_ freeze set_grad_enabled")
 _KEEP_THE_GRAPH = dtypes.DIFFERENTIABLE | names("cpu cuda float double")
 _COMPARE_OR_ROUND = (cst.FloorDivide, cst.BitAnd, cst.BitOr, cst.BitXor)
 
@@ -34,33 +33,17 @@ class Gradients:
 
     def are_on_at(self, node: cst.CSTNode) -> bool:
         """A function's callers may switch them off, so it has to be one that trains."""
-        if any(map(self._switches_off, self._tree.ancestors(node))):
+        if may_be_off_at(self._model, node):
             return False
         function = self._model.scopes.function_around(node)
-        if function is None or self.is_in_training(node):
+        if function is None or is_in_training(self._model, node):
             return True
         method = self._model.classes.module_method_around(node)
         is_conditional = any(self._tree.named("training", guard.test) for guard in self._model.guards.around(node))
         return method is not None and method.name == "forward" and not is_conditional
 
-    def is_in_training(self, node: cst.CSTNode) -> bool:
-        """Whether the function or script around it runs a backward pass, or has a framework run one."""
-        function, method = self._model.scopes.function_around(node), self._model.classes.module_method_around(node)
-        hook = frameworks.LIGHTNING.hooks.get(method.name) if method else None
-        passes = self._tree.calls_named("backward", function)
-        return bool(hook and hook.has_gradients) or any(
-            self._model.scopes.function_around(call) is function for call in passes
-        )
-
-    def _switches_off(self, outer: cst.CSTNode) -> bool:
-        if isinstance(outer, cst.FunctionDef):
-            # Any other decorator may switch them off too.
-            return bool(outer.decorators)
-        items = outer.items if isinstance(outer, cst.With) else ()
-        return any(self._tree.named(word, item) for item in items for word in _SWITCH_GRADIENTS)
-
     def _find_graph(self, node: cst.BaseExpression) -> bool:
-        if node in self._entered or any(map(self._switches_off, self._tree.ancestors(node))):
+        if node in self._entered or may_be_off_at(self._model, node):
             return False
         self._entered.add(node)
         match node:
@@ -90,7 +73,7 @@ class Gradients:
         if qualified.startswith("torch.") and qualified not in layers.PARAMETERS:
             return self._is_a_trained_leaf(call)
         is_one_tensor = model.values.of(call).is_tensor()
-        return is_one_tensor and is_weighted_layer(model, call.func) and not self._may_freeze
+        return is_one_tensor and is_weighted_layer(model, call.func) and not may_freeze(self._model)
 
     def _is_a_trained_leaf(self, node: cst.BaseExpression) -> bool:
         values = self._model.values.of(node)
@@ -98,14 +81,9 @@ class Gradients:
         if tensor is None or not values.is_tensor():
             return False
         if tensor.is_parameter:
-            return tensor.requires_grad is not False and not self._may_freeze
+            return tensor.requires_grad is not False and not may_freeze(self._model)
         return bool(tensor.requires_grad)
 
     def _is_backpropagated(self, read: cst.BaseExpression) -> bool:
         method = self._tree.method_call_on(read)
         return method is not None and method[0] == "backward"
-
-    @property
-    def _may_freeze(self) -> bool:
-        stores = filter(self._model.scopes.binding_at, self._tree.attributes_named("requires_grad"))
-        return any(stores) or any(map(self._tree.mentions, _FREEZE))

@@ -4,6 +4,7 @@ from torchlint.authoring import Fix, Rule, Severity, selectors
 from torchlint.knowledge.tables import names
 from torchlint.semantic.infer.values import Confidence, Container
 from torchlint.syntax import nodes
+from torchlint_rules._grad_mode import is_in_training
 from torchlint_rules.devices._gradients import Gradients
 from torchlint_rules.devices._host_reads import HostReads
 from torchlint_rules.devices._type_tests import ruled_out_as_tensors
@@ -96,7 +97,7 @@ class NumpyOfDeviceTensor(Rule):
         if origin is None and not has_graph:
             return
         is_sure = origin is not None and reads.is_sure(call, origin)
-        severity = Severity.ERROR if is_sure or (has_graph and gradients.is_in_training(call)) else Severity.WARNING
+        severity = Severity.ERROR if is_sure or (has_graph and is_in_training(self.model, call)) else Severity.WARNING
         faults = ["may be on a GPU"] * (origin is not None) + ["requires a gradient"] * has_graph
         places = [self.related(origin.node, "its device comes from here")] if origin else []
         self.report(

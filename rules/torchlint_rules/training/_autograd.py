@@ -22,6 +22,7 @@ from torchlint.semantic.infer.call_graph import Frame
 from torchlint.semantic.infer.values import Confidence, Container, Instance, Primitive
 from torchlint.semantic.resolve.records import declared_record
 from torchlint.syntax import nodes
+from torchlint_rules._grad_mode import is_off_at
 from torchlint_rules.training._objects import Objects, beside
 
 _INPUTS_BUDGET = 500
@@ -162,8 +163,7 @@ class Autograd:
         """Whether `node`, or a call on the way to it, stands under `no_grad` or its kin."""
         if frame and self.is_off_at(frame.call, frame.caller):
             return True
-        home = self._model.file_of(node)
-        return any(_turns_off(home, context) for context in contexts_around(home, node))
+        return is_off_at(self._model.file_of(node), node)
 
     def is_in_entered_module(self, place: Place) -> bool:
         return place.frame is not None and self._model.calls.is_entry(place.frame.callee.function)
@@ -267,20 +267,3 @@ class Autograd:
 def has_field(place: Place) -> bool:
     """Whether the value lies in an attribute of what the expression has."""
     return any(key.kind is KeyKind.FIELD for key in place.path)
-
-
-def contexts_around(home: SemanticModel, node: cst.CSTNode) -> Iterator[cst.BaseExpression]:
-    """The items of the `with` statements around a node, and the decorators of its function."""
-    for outer in home.tree.ancestors(node):
-        if isinstance(outer, cst.With):
-            yield from (item.item for item in outer.items)
-        elif isinstance(outer, cst.FunctionDef):
-            yield from (applied.decorator for applied in outer.decorators)
-            return
-
-
-def _turns_off(model: SemanticModel, node: cst.BaseExpression) -> bool:
-    if switch := model.call_to(node, "torch.set_grad_enabled"):
-        mode = switch.value("mode", 0)
-        return mode is not None and model.values.of(mode).literal is False
-    return model.names.refers_to(node.func if isinstance(node, cst.Call) else node, *training.NO_GRAD)

@@ -4,8 +4,9 @@ from torchlint.authoring import SemanticModel, Severity
 from torchlint.knowledge import effects
 from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.search import Place
+from torchlint_rules._grad_mode import contexts_around
 from torchlint_rules.training._actions import Act, Actions
-from torchlint_rules.training._autograd import Autograd, contexts_around
+from torchlint_rules.training._autograd import Autograd
 from torchlint_rules.training._evaluations import Evaluation, possible_evaluations
 from torchlint_rules.training._events import Event
 from torchlint_rules.training._objects import Objects

@@ -9,8 +9,9 @@ from torchlint.knowledge.tensors import OPERATIONS
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.infer.values import Instance
 from torchlint.syntax import nodes
+from torchlint_rules._grad_mode import contexts_around
 from torchlint_rules.training._actions import Actions
-from torchlint_rules.training._autograd import Autograd, contexts_around
+from torchlint_rules.training._autograd import Autograd
 from torchlint_rules.training._events import Event
 from torchlint_rules.training._hooks import losses_of_hooks
 from torchlint_rules.training._objects import Objects, beside, module_called
