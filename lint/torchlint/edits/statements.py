@@ -54,6 +54,16 @@ class StatementEdits:
         end = self._line_stop(self._tree.outer_span(statement).end)
         return Edit(Span(end, end), self._source.line_end_near(end) + self._laid_out(code, statement))
 
+    def put_under(self, statement: cst.CSTNode, header: str) -> list[Edit] | None:
+        """Make a simple statement the body of a new block, such as `with lock:`."""
+        span, unit = self._tree.outer_span(statement), self.indent_unit(statement)
+        strings = self._tree.nodes(cst.BaseString, statement)  # type: ignore[type-abstract]
+        if not self._is_alone(statement) or any(LINE_END.search(self._tree.text(string)) for string in strings):
+            return None
+        opening = header + self._source.line_end_near(span.start) + self.indentation(statement) + unit
+        starts = (line_end.end() for line_end in LINE_END.finditer(self._source.text, *span))
+        return [Edit(Span(span.start, span.start), opening), *(Edit(Span(start, start), unit) for start in starts)]
+
     def delete(self, node: cst.CSTNode) -> Edit | None:
         """Remove a statement or decorator. A comment on its line stays, and so does a block that it was all of."""
         span = self._tree.outer_span(node)

@@ -14,6 +14,8 @@ class Mention(Enum):
     """Anywhere, for a name that starts as a class's does."""
     ATTRIBUTE = "attribute"
     """`anything.name`, but for `self.name`."""
+    CALLED = "called"
+    """Before an opening bracket: `name(...)` or `anything.name(...)`."""
     STORE = "store"
     """The same as the target of an assignment."""
     SET_BY_NAME = "set by name"
@@ -29,6 +31,7 @@ _PATTERNS = {
         r"import[ \t]*(?=[^#\n]* as |\([^)]{0,20000} as )(\([^)]*|[^\n]*)",
         r"\n\w+ *= *([\w.]+)[ \t\r]*(?=[#\n])",
     ),
+    Mention.CALLED: (r"\b(\w+)\(",),
     Mention.CAPITALISED: (r"([A-Z]\w*)",),
     Mention.ATTRIBUTE: (_NOT_OF_SELF + r"(\w+)",),
     Mention.STORE: (

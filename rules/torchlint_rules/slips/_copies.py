@@ -24,7 +24,7 @@ def copy_behind(model: SemanticModel, node: cst.BaseExpression) -> cst.Subscript
     """The indexing that made the temporary copy which `node` is, or is a view of: `t[mask]` in `t[mask].data`."""
     while True:
         match node:
-            case cst.Subscript() if _copies(model, node):
+            case cst.Subscript() if is_copy(model, node):
                 return node
             case cst.Subscript() | cst.Attribute(attr=cst.Name("data" | "T")):
                 node = node.value
@@ -34,7 +34,7 @@ def copy_behind(model: SemanticModel, node: cst.BaseExpression) -> cst.Subscript
                 return None
 
 
-def _copies(model: SemanticModel, node: cst.Subscript) -> bool:
+def is_copy(model: SemanticModel, node: cst.Subscript) -> bool:
     indices = (element.slice.value for element in node.slice if isinstance(element.slice, cst.Index))
     selecting = [index for index in indices if nodes.literal(index) is ... and _selects(model, Place(index))]
     if not selecting:

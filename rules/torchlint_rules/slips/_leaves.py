@@ -1,0 +1,99 @@
+"""Where a search for a written tensor meets a *leaf*: a tensor that autograd collects gradients for.
+
+nn.Parameter(zeros)                  # is one, as is `torch.zeros(3, requires_grad=True)`
+self.conv.bias, model.parameters()   # are, unless the code around them may freeze weights
+"""
+
+import libcst as cst
+
+from torchlint.authoring import CallSite, SemanticModel
+from torchlint.knowledge import layers, training
+from torchlint.knowledge.tables import names
+from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.infer.values import Tensor
+from torchlint.syntax import nodes
+from torchlint_rules._grad_mode import may_freeze
+from torchlint_rules.slips._in_place import Write
+from torchlint_rules.slips._weights import WEIGHTS, is_layer_weight, is_of_unknown_owner
+
+_WORDS = names("Parameter grad requires_grad requires_grad_") | training.PARAMETER_ITERATORS | set(WEIGHTS)
+
+
+class LeafMentions:
+    """Which functions name a leaf. Most don't, and their writes need no search."""
+
+    def __init__(self, model: SemanticModel) -> None:
+        self._model, tree = model, model.tree
+        words = _WORDS & tree.identifiers
+        makers = (
+            word for spelling in ("Parameter", "requires_grad", "requires_grad_") for word in tree.named(spelling)
+        )
+        assignments = filter(None, (tree.enclosing(word, cst.Assign) for word in makers))
+        words |= {nodes.last_name(assignment.targets[0].target) or "" for assignment in assignments}
+        words |= {
+            nodes.string_value(CallSite(call).value("name", 0)) or "" for call in tree.calls_named("register_parameter")
+        }
+        self._functions = {model.scopes.function_around(word) for spelling in words for word in tree.named(spelling)}
+
+    def are_near(self, node: cst.CSTNode) -> bool:
+        """Whether the function around it names one, or one of that function's callers does."""
+        function_around = self._model.scopes.function_around
+        function = function_around(node)
+        calls = self._model.tree.calls_named(function.name.value) if isinstance(function, cst.FunctionDef) else ()
+        return not self._functions.isdisjoint((function, *map(function_around, calls)))
+
+
+def is_trained_leaf(model: SemanticModel, place: Place, write: Write) -> bool:
+    node, file = place.node, model.file_of(place.node)
+    if isinstance(node, cst.Call):
+        is_leaf = _lists_parameters(file, node, write) if place.path else _makes_leaf(file, node, place)
+    else:
+        is_leaf = isinstance(node, cst.Attribute) and not place.path and _is_weight(file, node, place, write)
+    return is_leaf and not _may_be_another_result(model, place)
+
+
+def _makes_leaf(file: SemanticModel, call: cst.Call, place: Place) -> bool:
+    is_asked_for = CallSite(call).find("requires_grad") or nodes.last_name(call.func) == "requires_grad_"
+    if not is_asked_for and not file.call_to(call, layers.PARAMETERS):
+        return False
+    made = file.values.of(call, place.frame).only(Tensor)
+    if made is None or not made.requires_grad or not (made.is_parameter or made.is_fresh):
+        return False
+    return nodes.last_name(call.func) == "requires_grad_" or not may_freeze(
+        file, file.tree.enclosing(call, cst.ClassDef)
+    )
+
+
+def _lists_parameters(file: SemanticModel, call: cst.Call, write: Write) -> bool:
+    """Another model's may be a frozen copy, so they must be its own, or the function must train."""
+    if not isinstance(method := call.func, cst.Attribute) or method.attr.value not in training.PARAMETER_ITERATORS:
+        return False
+    if not file.tree.has(write.node) or may_freeze(file):
+        return False
+    owner, function = nodes.root_name(method), file.scopes.function_around(call)
+    is_own = owner is not None and file.classes.class_of_self(owner) is not None
+    return is_own or bool(file.tree.calls_named("backward", function) or file.tree.attributes_named("grad", function))
+
+
+def _is_weight(file: SemanticModel, node: cst.Attribute, place: Place, write: Write) -> bool:
+    if (node.attr.value not in WEIGHTS and not file.classes.own_attribute(node)) or file.bindings(node):
+        return False
+    if may_freeze(file):
+        return False
+    tensor = file.values.of(node, place.frame).tensor
+    if tensor and tensor.is_parameter:
+        return tensor.requires_grad is not False
+    if is_layer_weight(file, node):
+        return True
+    buffers = (nodes.string_value(CallSite(call).value("name", 0)) for call in file.tree.calls_named("register_buffer"))
+    stores = filter(file.scopes.binding_at, file.tree.attributes_named(node.attr.value))
+    if node.attr.value in buffers or any(map(file.classes.own_attribute, stores)):
+        return False  # The unknown owner may be of a class in this file, which has a weight of its own kind.
+    has_method_called = any(isinstance(step, cst.Call) for step in (write.node, *(way.node for way in place.trail())))
+    return has_method_called and is_of_unknown_owner(file, node)
+
+
+def _may_be_another_result(model: SemanticModel, place: Place) -> bool:
+    """Whether it comes from a helper that has several `return`s, of which this call may take another."""
+    functions = {step.frame.callee.function for step in place.trail() if step.frame}
+    return any(len(model.file_of(function).calls.returns(function)) > 1 for function in functions)

@@ -1,0 +1,138 @@
+"""Which operation has saved the tensor that a write changes, to compute a gradient from it.
+
+hidden = x.relu()       # saves its result
+out = linear(hidden)    # saves its input
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import libcst as cst
+
+from torchlint.authoring import SemanticModel
+from torchlint.knowledge import layers
+from torchlint.knowledge.autograd import Effect, having
+from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.index.guards import Condition
+from torchlint.semantic.infer.nullness import Nullness
+from torchlint.semantic.infer.values import Instance
+from torchlint.syntax import nodes
+from torchlint_rules._grad_mode import is_off_at, may_freeze
+from torchlint_rules.slips._graphs import has_graph, is_cut_off
+from torchlint_rules.slips._in_place import Write, layers_run_by, name_in_table, operation_in, shares_memory, viewed_by
+
+_BUDGET = 200
+
+
+class Saved(NamedTuple):
+    node: cst.Call
+    by: str
+    is_sure: bool
+
+
+def saved_as_result(model: SemanticModel, write: Write) -> Saved | None:
+    def earlier(place: Place) -> Iterator[Place]:
+        yield from viewed_by(model, place)
+        if isinstance(call := place.node, cst.Call) and not place.path and not operation_in(model, call):
+            for layer in layers_run_by(model, place.then(call.func), -1):
+                yield from _handed_on_by(model, layer, place, call)
+
+    search = model.flow.backward(write.tensor, through=earlier, fields=False, budget=_BUDGET)
+    for place in search:
+        if not isinstance(call := place.node, cst.Call):
+            continue
+        run = _names_run_by(model, place.then(call, ()), -1)
+        savers = [name for name in run if name in having(Effect.SPLITS if place.path else Effect.SAVES_RESULT)]
+        if not savers or not shares_memory(model, place) or not has_graph(model, call):
+            continue
+        is_only_way = savers == run and all(_is_only_way(model, step) for step in place.trail())
+        if not any(_is_ruled_out(model, step, write) for step in place.trail()) and (
+            is_only_way or not any(_may_leave_layers_out(model, step) for step in place.trail() if step is not place)
+        ):
+            return Saved(call, savers[0].removesuffix("_"), is_only_way and has_graph(model, call, surely=True))
+    return None
+
+
+def saved_as_input(model: SemanticModel, write: Write) -> Saved | None:
+    variable = write.tensor
+    for binding in model.variables.bindings(variable) if isinstance(variable, cst.Name) else ():
+        for read in model.variables.uses(binding):
+            if read is not variable and _runs_before(model, read, write) and (saved := _saver_of(model, read)):
+                return saved
+    return None
+
+
+def _runs_before(model: SemanticModel, read: cst.BaseExpression, write: Write) -> bool:
+    statement = model.tree.statement_of(write.node)
+    if model.tree.is_inside(read, statement):
+        return not isinstance(write.node, cst.Call) or model.tree.is_inside(read, write.node)
+    assert isinstance(write.tensor, cst.Name)
+    rebindings = [binding.node for binding in model.scopes.around(read).bindings.get(write.tensor.value, ())]
+    is_rebound = any(model.tree.statement_of(node) is model.tree.statement_of(read) for node in rebindings)
+    return not is_rebound and model.loops.follows(read, write.node, rebindings)
+
+
+def _saver_of(model: SemanticModel, read: cst.BaseExpression) -> Saved | None:
+    for place in model.flow.forward(read, callers=False, fields=False, budget=_BUDGET):
+        file = model.file_of(place.node)
+        method = file.tree.method_call_on(place.node)
+        call = method[1] if method else file.tree.call_given(place.node)
+        if place.path or call is None or not (method or call.args[0].value is place.node) or is_off_at(file, call):
+            continue
+        run = _names_run_by(model, place.then(call), 0)
+        if not run or not having(Effect.SAVES_INPUT).issuperset(run) or is_cut_off(file, call):
+            continue
+        is_weighted = all(f"torch.nn.{name}" in layers.WEIGHTED_LAYERS for name in run) and not may_freeze(file)
+        if is_weighted or has_graph(model, read, surely=True):
+            return Saved(call, str(run[0]), place.frame is None)
+    return None
+
+
+def _names_run_by(model: SemanticModel, place: Place, end: int) -> list[str | None]:
+    assert isinstance(place.node, cst.Call)
+    if operation := operation_in(model, place.node):
+        return [operation.name]
+    return [name_in_table(layer) for layer in layers_run_by(model, place.then(place.node.func), end)]
+
+
+def _handed_on_by(model: SemanticModel, layer: Instance, place: Place, call: cst.Call) -> Iterator[Place]:
+    """Where a layer's result comes from: its input, or the `forward` of a module that ends a `Sequential`."""
+    if name_in_table(layer) in having(Effect.SHARES_MEMORY) and call.args:
+        yield place.then(call.args[0].value)
+    elif layer.site and not model.file_of(call).calls.callees(call).all:
+        for callee in model.file_of(layer.site).calls.targets(layer.site).all:
+            results = model.file_of(callee.function).calls.returns(callee.function)
+            yield from (Place(result, previous=place, label=place.label) for result in results if result)
+
+
+def _is_only_way(model: SemanticModel, step: Place) -> bool:
+    if isinstance(step.node, cst.Call) and not operation_in(model, step.node):
+        return len([*layers_run_by(model, step.then(step.node.func), -1)]) <= 1
+    return len(model.file_of(step.node).bindings(step.node)) <= 1
+
+
+def _is_ruled_out(model: SemanticModel, step: Place, write: Write) -> bool:
+    """Whether it is on another branch than the write, or a later assignment replaces it whenever the write runs."""
+    if not model.tree.has(step.node):
+        return False
+    read = step.previous.node if step.previous and step.binding else None
+    for other in model.bindings(read) if read and model.tree.has(read) else ():
+        if model.cfg.is_written_before(step.node, other.node):
+            conditions = set(model.guards.around(other.node, early_exits=False)) - set(model.guards.around(step.node))
+            if conditions and all(_holds_at(model, condition, write) for condition in conditions):
+                return True
+    return model.guards.exclude_each_other(step.node, write.node)
+
+
+def _holds_at(model: SemanticModel, condition: Condition, write: Write) -> bool:
+    if (none_test := condition.none_test()) and not none_test[1] and (name := nodes.dotted(none_test[0])):
+        return model.analysis(Nullness).is_set_at(name, write.node)
+    return condition.key() in {other.key() for other in model.guards.around(write.node)}
+
+
+def _may_leave_layers_out(model: SemanticModel, step: Place) -> bool:
+    """Whether it calls a module that was built with an option such as `act=False` or `act=None`."""
+    called = layers_run_by(model, step.then(step.node.func), -1) if isinstance(step.node, cst.Call) else ()
+    options = (option for layer in called if layer.site for option in layer.site.args)
+    values = (option.value for option in options if nodes.last_name(option.keyword) != "bias")
+    return any(nodes.literal(value) is False or nodes.is_none(value) for value in values)

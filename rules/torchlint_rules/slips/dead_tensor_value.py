@@ -1,0 +1,134 @@
+from bisect import bisect_left
+
+import libcst as cst
+
+from torchlint.authoring import Rule, Severity, selectors
+from torchlint.knowledge import effects, tensors
+from torchlint.knowledge.tables import names
+from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.index.scopes import Binding, BindingKind
+from torchlint.semantic.infer.values import Confidence
+from torchlint.syntax import nodes
+from torchlint_rules.slips._in_place import operation_in, viewed_by
+from torchlint_rules.slips._trained_code import TrainedCode
+
+_PLACEHOLDERS = tensors.LIKE_FACTORIES | set(tensors.NEW_FACTORIES) | names("clone detach")
+_KEEP_VALUES = effects.RESHAPES | effects.CONVERSIONS | names("cat concat contiguous pad rearrange stack")
+
+
+class DeadTensorValue(Rule):
+    """A variable's new value that is never read, in `forward` or a loss.
+
+    ## Why it matters
+
+    A tensor is masked, normalised or sent through a layer, and the code then goes on with another variable. Nothing is
+    raised and the shapes fit, so the model trains, only without that step. A checker of unused variables sees nothing,
+    because the name is read elsewhere.
+
+    ## Example
+
+    ```python
+    class Block(nn.Module):
+        def forward(self, x):
+            out = F.relu(x)
+            out = F.dropout(x, 0.1, self.training)
+            return out
+    ```
+
+    Use instead:
+
+    ```python
+    class Block(nn.Module):
+        def forward(self, x):
+            out = F.relu(x)
+            out = F.dropout(out, 0.1, self.training)
+            return out
+    ```
+
+    ## Not reported
+
+    A name that is never read at all, which is ruff's F841; a placeholder, such as zeros or a clone; a value that the
+    next iteration reads; a call that may be made for its effect; a part of an unpacked or chained assignment; `+=` on a
+    tensor that has another name; and a last change of shape, dtype or device that nothing overwrites.
+
+    ## Fix safety
+
+    There is no fix: only the author knows where the value belongs.
+    """
+
+    code = "TL410"
+    help = "Use the new value, or remove the statement"
+    severity = Severity.WARNING
+    starts_from = selectors.nodes_of(cst.FunctionDef).when(lambda model: model.uses_torch)
+
+    def visit_FunctionDef(self, node: cst.FunctionDef) -> None:
+        if not self.model.analysis(TrainedCode).computes_output(node) or self.tree.named("locals", node):
+            return
+        scope, uses = self.model.scopes.inside(node), self.model.variables.uses
+        for name, bindings in scope.bindings.items():
+            if len(bindings) == 1 or "." in name or name in scope.declared:
+                continue
+            suspects = (binding for binding in bindings if self._computes(binding) and not self._is_read_next(binding))
+            for dead in suspects:
+                # A name that is never read is for ruff to report.
+                if not uses(dead) and any(map(uses, bindings)):
+                    self._check(dead, bindings)
+
+    def _check(self, dead: Binding, bindings: list[Binding]) -> None:
+        tensor = self.model.values.of_binding(dead).tensor
+        if tensor is None or tensor.is_fresh:
+            return
+        overwrite = next((other for other in bindings if self.model.loops.follows(dead.node, other.node)), None)
+        if self._matters(dead.assigned, overwrite) if dead.assigned else self._has_no_other_name(dead):
+            related = [self.related(overwrite.node, "It is overwritten here")] if overwrite else []
+            message = f"This value of `{dead.name}` is never read, so what it computes has no effect"
+            self.report(self.tree.statement_of(dead.node), message, None, *related)
+
+    def _computes(self, binding: Binding) -> bool:
+        statement = self.tree.statement_of(binding.node)
+        is_single = isinstance(statement, cst.Assign) and len(statement.targets) == 1
+        is_statement = (is_single or isinstance(statement, cst.AnnAssign)) and getattr(
+            statement, "value", None
+        ) is binding.value
+        is_computed = is_statement and isinstance(binding.assigned, cst.Call | cst.BinaryOperation)
+        if self.tree.nodes(cst.NamedExpr, statement):
+            return False  # Use-def chains see one binding of a name in each statement.
+        return is_computed or binding.kind is BindingKind.AUGMENTED
+
+    def _is_read_next(self, binding: Binding) -> bool:
+        """Whether its block's next mention of the name is a read. Most are, which spares the use-def chains."""
+        statement = self.tree.statement_of(binding.node)
+        end = self.tree.numbers_inside(statement).stop
+        mentions = self.tree.named(binding.name, self.tree.enclosing(statement, cst.IndentedBlock))
+        later = mentions[bisect_left(mentions, end, key=self.tree.number) :]
+        if not later:
+            return False
+        reader = self.tree.statement_of(later[0])
+        return any(self.model.scopes.is_read(word) for word in later[:2] if self.tree.statement_of(word) is reader)
+
+    def _matters(self, value: cst.BaseExpression, overwrite: Binding | None) -> bool:
+        """A placeholder loses nothing. Nor does a change of layout, unless another tensor then takes its place."""
+        if overwrite and overwrite.value and self.tree.text(overwrite.value) == self.tree.text(value):
+            return False
+        if not isinstance(value, cst.Call):
+            return True
+        name = nodes.last_name(value.func) or ""
+        if name in _PLACEHOLDERS or f"torch.{name}" in tensors.FACTORIES:
+            return False
+        # What may return something else than a tensor may be called for its effect.
+        is_pure = operation_in(self.model, value) or self.model.values.of(value).is_tensor(Confidence.LIKELY)
+        return bool(is_pure) and (name not in _KEEP_VALUES or overwrite is not None)
+
+    def _has_no_other_name(self, augmented: Binding) -> bool:
+        """`+=` changes the tensor itself, which the caller, a container or another view may go on to read."""
+        for earlier in self.model.bindings(augmented.node):
+            made = earlier.assigned
+            if not isinstance(made, cst.Call | cst.BinaryOperation) or any(viewed_by(self.model, Place(made))):
+                return False
+            if any(
+                self.model.flow.goes_on(read)
+                for read in self.model.variables.uses(earlier)
+                if read is not augmented.node
+            ):
+                return False
+        return True

@@ -1,0 +1,166 @@
+from collections.abc import Iterator
+
+import libcst as cst
+
+from torchlint.authoring import Fix, Rule, selectors
+from torchlint.knowledge import layers
+from torchlint.knowledge.tables import names
+from torchlint.semantic.index.scopes import Binding
+from torchlint.semantic.infer.values import Primitive
+from torchlint.syntax import nodes
+from torchlint_rules.slips._in_place import operation_in
+from torchlint_rules.slips._weights import WEIGHTS, is_layer_weight
+
+_BIAS_POSITIONS = {"torch.nn.Linear": 2, **dict.fromkeys(names("Conv#d ConvTranspose#d", "torch.nn."), 7)}
+_BUDGET = 100
+_TYPES = ("Tensor", "Parameter")
+_OPERATORS = (cst.Attribute, cst.AugAssign, cst.BinaryOperation, cst.Index, cst.Subscript)
+_TAKE_FLAGS = frozenset(name.rpartition(".")[2] for name in layers.WEIGHTED_LAYERS) | {"bool"}
+_TESTERS = (cst.If, cst.While, cst.IfExp, cst.Assert, cst.CompIf)
+
+
+def _candidates(search: selectors.Search) -> Iterator[cst.BaseExpression]:
+    tree = search.tree
+    yield from (tester.test for kind in _TESTERS for tester in tree.nodes(kind))  # type: ignore[attr-defined]
+    yield from (negation.expression for negation in tree.nodes(cst.UnaryOperation))
+    yield from (side for pair in tree.nodes(cst.BooleanOperation) for side in (pair.left, pair.right))
+    yield from (arg.value for call in search.calls_named(_TAKE_FLAGS) for arg in call.args)
+
+
+class TensorTruthiness(Rule):
+    """A parameter or an optional tensor that is used as a flag.
+
+    ## Why it matters
+
+    `if self.bias:` asks for the tensor's value, not whether there is one. A tensor of one element is silently false
+    when it is zero, as a new bias often is. Any other raises:
+
+    ```text
+    RuntimeError: Boolean value of Tensor with more than one value is ambiguous
+    ```
+
+    The same goes for `not t`, `t or default`, and a layer's bias that is passed as another layer's `bias` flag.
+
+    ## Example
+
+    ```python
+    def attend(scores: torch.Tensor, mask: torch.Tensor | None = None):
+        if mask:
+            scores = scores + mask
+        return scores.softmax(-1)
+    ```
+
+    Use instead:
+
+    ```python
+    def attend(scores: torch.Tensor, mask: torch.Tensor | None = None):
+        if mask is not None:
+            scores = scores + mask
+        return scores.softmax(-1)
+    ```
+
+    ## Not reported
+
+    Comparisons and reductions; buffers and frozen parameters that serve as flags; a value that may be a flag, a number
+    or a list; and an argument that is annotated as a tensor but only tested and passed on.
+
+    ## Fix safety
+
+    The fix compares with None. It is unsafe: a tensor of one zero then counts as present.
+    """
+
+    code = "TL413"
+    help = "Test `is not None`"
+    starts_from = (
+        selectors.Selector((cst.Name, cst.Attribute), _candidates)
+        .where(lambda node: isinstance(node, cst.Name | cst.Attribute))
+        .when(lambda model: model.uses_torch)
+    )
+
+    def visit_Name(self, node: cst.Name) -> None:
+        self._check(node)
+
+    def visit_Attribute(self, node: cst.Attribute) -> None:
+        self._check(node)
+
+    def _check(self, node: cst.Name | cst.Attribute) -> None:
+        if not self.model.uses_torch or not self._is_flag(node) or not self._is_tensor(node):
+            return
+        message = f"`{self.tree.text(node)}` is a tensor, whose truth raises RuntimeError unless it has one element"
+        self.report(node, message, self._fix(node))
+
+    def _is_flag(self, node: cst.BaseExpression) -> bool:
+        match parent := self.tree.parent(node):
+            case cst.UnaryOperation():
+                return isinstance(parent.operator, cst.Not)
+            case cst.BooleanOperation():
+                return parent.left is node or self._is_flag(parent)
+            case cst.Arg() if site := self.model.call_to(self.tree.parent(parent), layers.WEIGHTED_LAYERS):
+                return site.value("bias", _BIAS_POSITIONS.get(site.qualified)) is node
+            case cst.Arg():
+                return self.model.call_to(self.tree.parent(parent), "builtins.bool") is not None
+        return isinstance(parent, _TESTERS) and parent.test is node
+
+    def _is_tensor(self, node: cst.Name | cst.Attribute) -> bool:
+        if not self._may_be_tensor(node):
+            return False
+        values = self.model.values.of(node)
+        tensor = values.tensor
+        if tensor is None or not values.is_tensor():
+            return all(is_layer_weight(self.model, origin) for origin in self.model.origins(node))
+        if tensor.is_parameter and tensor.requires_grad is not False and tensor.rank != 0:
+            return True
+        return (
+            Primitive.NONE in values
+            and not (tensor.rank == 0 and tensor.dtype == "bool")
+            and self._is_used_as_tensor(node)
+        )
+
+    def _may_be_tensor(self, node: cst.Name | cst.Attribute) -> bool:
+        """Whether it may be a weight, or both a tensor and None. Most flags are plainly neither."""
+        if bindings := self.model.bindings(node):
+            return any(self._may_bind_tensor(binding, node) for binding in bindings)
+        own = self.model.classes.own_attribute(node)
+        return nodes.last_name(node) in WEIGHTS or (own is not None and own[0].is_module)
+
+    def _may_bind_tensor(self, binding: Binding, read: cst.Name | cst.Attribute) -> bool:
+        value = binding.value
+        if isinstance(binding.node, cst.Param):
+            words = {word.value for word in self.tree.walk(binding.node, cst.Name)}
+            is_annotated = any(word.endswith(_TYPES) for word in words)
+            return is_annotated or ("None" in words and self.model.values.evidence.is_used_as_array(binding))
+        if nodes.is_none(value.orelse if isinstance(value, cst.IfExp) else value) or nodes.last_name(value) in WEIGHTS:
+            return True
+        if isinstance(value, cst.Name) and isinstance(read, cst.Name):
+            return self.tree.precedes(value, read) and self._may_be_tensor(value)
+        is_made = isinstance(value, cst.Call | cst.IfExp | cst.Name | cst.Subscript)
+        return is_made and any(self.tree.named(word, binding.scope.node) for word in _TYPES)
+
+    def _is_used_as_tensor(self, node: cst.Name | cst.Attribute) -> bool:
+        """Flags are often annotated as tensors by mistake, but are then only tested and passed on."""
+        for binding in self.model.bindings(node):
+            if not isinstance(binding.node, cst.Param):
+                return True
+            for place in self.model.flow.forward(binding, callers=False, budget=_BUDGET):
+                file = self.model.file_of(place.node)
+                call = file.tree.call_given(place.node)
+                is_operand = isinstance(file.tree.parent(place.node), _OPERATORS)
+                if not place.path and (is_operand or (call and operation_in(file, call))):
+                    return True
+        return not self.model.bindings(node)
+
+    def _fix(self, node: cst.BaseExpression) -> Fix | None:
+        parent, text, whole = self.tree.parent(node), self.tree.text(node), node
+        while isinstance(outer := self.tree.parent(whole), cst.BooleanOperation):
+            whole = outer
+        if isinstance(parent, cst.UnaryOperation):
+            edit = self.edit.replace(parent, f"{text} is None")
+        elif self._is_flag(whole):
+            edit = self.edit.insert(self.tree.span(node).end, " is not None")
+        elif isinstance(parent, cst.BooleanOperation) and isinstance(parent.operator, cst.Or) and parent is whole:
+            if isinstance(outer, cst.IfExp | cst.CompFor) and not parent.lpar:
+                return None
+            edit = self.edit.replace(parent.operator, f"if {text} is not None else")
+        else:
+            return None
+        return Fix.unsafe("Compare with None", edit)

@@ -1,0 +1,241 @@
+"""TL410 to TL414, TL418 and TL419: each form that is reported, its look-alikes, and the text of the fixes."""
+
+import textwrap
+
+import pytest
+
+from tests.linting import fix, lint, snippet
+
+NET = """
+class Block(nn.Module):
+    def __init__(self, act=True):
+        super().__init__()
+        self.proj = nn.Linear(4, 4)
+        self.act = nn.ReLU() if act else nn.Identity()
+
+    def forward(self, x):
+        return self.act(self.proj(x))
+
+
+class Net(nn.Module):
+    def __init__(self, config):
+        super().__init__()
+        self.proj = nn.Linear(4, 4)
+        self.gate = nn.Sequential(nn.Linear(4, 4), nn.Sigmoid())
+        self.leaky = nn.LeakyReLU(0.1, True)
+        self.block, self.plain = Block(), Block(act=False)
+        self.stack = nn.Sequential(nn.Linear(4, 4), Block())
+        self.table = nn.Parameter(torch.ones(4, 4))
+        self.fixed = nn.Parameter(torch.ones(4), requires_grad=False)
+        self.bias = config.bias
+        self.inplace = config.inplace
+
+    def forward(self, x: torch.Tensor, other, mask: torch.Tensor | None = None):
+"""
+
+
+def in_forward(body):
+    return snippet(NET + textwrap.indent(body, " " * 8) + "\n        return y\n")
+
+
+def rows(**by_code):
+    return [(code, row) for code, group in by_code.items() for row in group]
+
+
+REPORTED = rows(
+    TL410=[
+        "y = self.proj(x)\nx = F.dropout(x, 0.1)",
+        "k, y = self.proj(x), x\ny = y.expand(2, 4)\ny = k.reshape(-1) + k\nprint(y)",
+        "loss = F.mse_loss(x, other)\ny = loss * 2\nloss += x.abs().sum()",
+    ],
+    TL411=[
+        "y = self.table\ny += x",
+        "self.table[0] = 0",
+        "self.table.T[0].zero_()",
+        "self.proj.weight.clamp_(-1, 1)",
+        "F.relu(self.table, inplace=True)",
+        "for weight in self.parameters():\n    weight.mul_(0.9)",
+        "for name, weight in self.proj.named_parameters():\n    weight.mul_(0.9)",
+        "other.weight.normal_()",
+        "if isinstance(other, nn.Linear):\n    other.bias[0] = 1",
+        "y = torch.zeros(3, requires_grad=True)\ny += 1",
+    ],
+    TL412=[
+        "y = self.gate(x)\ny *= x",
+        "y = self.block(x)\ny += x",
+        "y = self.stack(x)\ny += x",
+        "y = self.leaky(self.proj(x))\ny += x",
+        "y = self.proj(x).exp().view(-1)\ny[0] = 0",
+        "y = self.proj(x).tanh()\ny[:, 0] *= 2",
+        "y = F.dropout(self.proj(x).relu(), 0.1, self.training, True)",
+        "y, k = self.proj(x).chunk(2, -1)\ny *= 0.5",
+        "y = self.proj(x)\ny /= y.norm(dim=-1, keepdim=True)",
+        "y = x * 2\nz = self.gate(y)\ny += z",
+        "y = x.mul_(2)",
+        "y = self.gate(x)\nif mask is not None:\n    y = y * mask\ny /= 2",
+    ],
+    TL413=[
+        "y = x + mask if mask else x",
+        "if self.training and not self.proj.bias:\n    y = x",
+        "y = nn.Linear(4, 4, self.proj.bias)",
+        "if isinstance(other, nn.Conv2d):\n    y = nn.Conv2d(4, 4, 1, bias=other.bias)",
+        "y = bool(self.table)",
+    ],
+    TL414=[
+        "y = (x > 0).nonzero().cpu().squeeze()",
+        "found = torch.argwhere(x)\ny = x[torch.squeeze(found)]",
+        "y = [str(score) for score in x.squeeze().cpu().tolist()]",
+    ],
+    TL418=[
+        "x[:-other] = x[other:]",
+        "x[..., 1:] -= x[..., :-1]",
+        "x[0, 1:other] = x[0, : other - 1]",
+        "x[:, 1:4, :] = x[:, 0:3]",
+        "x[:, 1:].copy_(x[:, :-1])",
+        "y = other.clone()\nearlier = y[:, :-1]\ny[:, 1:] = earlier",
+    ],
+    TL419=[
+        "x = x.to(torch.float32)\nx = x * x.var()\ny = (self.table * x).to(x.dtype)",
+        "x = x.float()\ndtype = x.dtype\ny = F.softmax(x, -1).to(dtype=dtype)",
+    ],
+)
+QUIET = rows(
+    TL410=[
+        "y = torch.zeros_like(x)\ny = self.proj(x)",
+        "y = x\nunused = self.proj(x)\nunused = self.gate(x)",
+        "y = self.proj(x)\nx = x.transpose(0, 1)",
+        "y = self.proj(x)\nx += 1",
+        "y = self.proj(x)\ny = self.proj(x)",
+        "y = self.proj(x)\nx = other.observe(x)",
+        "for _ in other:\n    x = self.proj(x := x + 1) + x\ny = x",
+        "y = self.proj(x)\nrow = y[0]\nrow += 1",
+        "y = self.proj(x)\nif other:\n    y = self.gate(x)",
+        "y = x\nread = lambda: y\ny = self.proj(x)\ny = read()",
+    ],
+    TL411=[
+        "self.fixed.mul_(2)",
+        "self.table.detach().zero_()",
+        "self.table[self.table > 0].zero_()",
+        "nn.init.zeros_(self.table[0])",
+        "self.table.grad.mul_(2)",
+        "with torch.no_grad():\n    self.table += 1",
+        "with torch.set_grad_enabled(other):\n    self.table += 1",
+        "self.table.requires_grad_(False)\nself.table += 1",
+        "y = self.table.t().reshape(-1)\ny += 1",
+        "y = self.table * 2\ny += 1",
+        "y = [self.table]\ny[0] = x",
+        "other.weight += 1",
+        "for average in other.parameters():\n    average.mul_(0.9)",
+    ],
+    TL412=[
+        "y = self.proj(x)\ny += x",
+        "y = self.plain(x)\ny += x",
+        "y = self.gate(x).clone()\ny *= x",
+        "y = F.leaky_relu(self.proj(x))\ny += x",
+        "y = self.proj(x).detach().exp()\ny += x",
+        "y = torch.arange(4.0).exp()\ny[0] = 0",
+        "y = self.gate(x)\nif not self.training:\n    y *= 2",
+        "y = self.gate(x)\nwith torch.no_grad():\n    y[0] = 0",
+        "y = x.mul_(2) if self.inplace else x * 2",
+        "y = self.proj(x)\ny /= y.norm().item()",
+        "y = x * 2\ny = self.proj(y)\ny += x",
+        "y = [self.gate(x)]\ny[0] = x",
+        "y = [self.gate(x)]\ny += other",
+        "other[0] = y = x",
+        "y = self.gate(x)\nif mask is not None:\n    y = y * mask\nother = mask.sum()\ny /= other",
+        "y = self.gate(x)\nif other:\n    y = y.clone()\nif other:\n    y /= 2",
+    ],
+    TL413=[
+        "y = x + 1 if self.bias else x",
+        "y = x + mask if mask is not None and mask.any() else x",
+        "y = self.proj(x) if mask else x",
+        "y = nn.Linear(other.in_features, 4, bias=other.bias)",
+    ],
+    TL414=[
+        "y = x.squeeze()",
+        "y = x.nonzero().squeeze(1)",
+        "y = x.nonzero().squeeze().item()",
+        "y = x.clone()\ny[x.nonzero().squeeze()] = 0",
+        "y = x.nonzero().squeeze()\nif y.dim() == 0:\n    y = y[None]",
+        "y = x.squeeze().tolist()",
+        "y = x[other['train_mask'].nonzero().squeeze()]",
+    ],
+    TL418=[
+        "other[1:] = other[:-1]",
+        "y = x.numpy()\ny[1:] = y[:-1]",
+        "x[:, 2:4] = x[:, :2]",
+        "x[:, other:] = x[:, :other]",
+        "x[:, :2] = x[:, -2:]",
+        "x[:, 2:] += x[:, :2]",
+        "x[0, 1:] = x[1, :-1]",
+        "x[1::2] = x[:-1:2]",
+        "x[:, 1:] = x[:, :-1] * 2",
+    ],
+    TL419=[
+        "wide = x.float()\ny = wide.exp().type_as(x)",
+        "x = x.float()\ny = x * self.table.type_as(x)",
+        "x = x.float()\ny = (x > 0).type_as(x)",
+        "if other:\n    x = x.float()\ny = x.exp().type_as(x)",
+    ],
+)
+FIXED = rows(
+    TL411=[("self.table += 1", None)],
+    TL412=[
+        ("y = self.gate(x)\ny *= x + 1", "y = self.gate(x)\ny = y * (x + 1)"),
+        ("y = self.gate(x)\ny -= x * 2", "y = self.gate(x)\ny = y - x * 2"),
+        ("y = self.gate(x)\ny = y.mul_(2)", "y = self.gate(x)\ny = y.mul(2)"),
+        ("y = self.gate(x)\nz = y.mul_(2)", None),
+        ("y = self.gate(x)\ny.zero_()", None),
+        ("y = self.gate(x)\nrow = y[0]\nrow += 1", None),
+    ],
+    TL413=[
+        ("y = x if not mask else x * mask", "y = x if mask is None else x * mask"),
+        ("y = (mask or other or x) + 1", None),
+        ("y = (mask or x) + 1", "y = (mask if mask is not None else x) + 1"),
+    ],
+    TL414=[("y = torch.squeeze(x.nonzero())", "y = torch.squeeze(x.nonzero(), -1)")],
+)
+
+
+@pytest.mark.parametrize(("code", "body"), REPORTED)
+def test_reported(code, body):
+    assert [found.code for found in lint(in_forward(body), code)] == [code]
+
+
+@pytest.mark.parametrize(("code", "body"), QUIET)
+def test_quiet(code, body):
+    assert not lint(in_forward(body), code)
+
+
+@pytest.mark.parametrize(("code", "change"), FIXED)
+def test_fixed(code, change):
+    before, after = change
+    assert lint(in_forward(before), code)
+    assert fix(in_forward(before), code) == in_forward(after or before)
+    assert fix(in_forward(before), code, unsafe=False) == in_forward(before)
+
+
+@pytest.mark.parametrize(
+    ("caller", "severities"),
+    [("", ["warning"]), ("reset(model)", ["error"]), ("with torch.no_grad():\n    reset(model)", [])],
+)
+def test_a_write_to_a_weight_is_judged_by_its_callers(caller, severities):
+    source = snippet(f"def reset(layer):\n    layer.weight.zero_()\nmodel = nn.Linear(1, 1)\n{caller}")
+    assert [found.severity for found in lint(source, "TL411")] == severities
+
+
+def test_a_caller_in_another_file_may_turn_gradients_off(tmp_path):
+    source = snippet("def reset(layer):\n    layer.weight.zero_()")
+    (tmp_path / "pyproject.toml").touch()
+    (tmp_path / "model.py").write_text(source)
+    for context, findings in (("torch.no_grad()", 0), ("open('log')", 1)):
+        (tmp_path / "main.py").write_text(
+            f"import torch, model\nwith {context}:\n    model.reset(torch.nn.Linear(1, 1))\n"
+        )
+        assert len(lint(source, "TL411", tmp_path / "model.py")) == findings
+
+
+def test_a_statement_of_several_lines_is_indented_under_no_grad():
+    start = "layer = nn.Linear(1, 1)\n"
+    fixed = fix(snippet(f"{start}layer.bias.fill_(\n    1,  # prior\n)"), "TL411")
+    assert fixed == snippet(f"{start}with torch.no_grad():\n    layer.bias.fill_(\n        1,  # prior\n    )")
