@@ -666,3 +666,13 @@ def test_a_model_of_torchs_layers_is_blamed_where_the_layer_is_made(probe):
     source = "import torch\ndef make():\n    last = torch.nn.Sequential(torch.nn.Softmax(0))  # here\n"
     source += "    return torch.nn.Sequential(torch.nn.Linear(4, 4), last), (torch.randn(3, 4),)\n"
     assert [problem.site.row for problem in probe(source, "batch").problems] == marked_rows(source)
+
+
+@pytest.mark.parametrize(("check", "fault"), [("gradients", 1), ("finite", 2), ("batch", 3), ("state-dict", 0)])
+def test_an_output_that_is_all_nan_hides_no_other_fault(probe, model_source, check, fault):
+    forward = """\
+y = self.linear(x * self.keys).detach()  # here
+y = (y - 9).log()  # here
+return y.softmax(0)  # here"""
+    source = model_source(init="self.keys = torch.rand(4)  # here", forward=forward)
+    assert [problem.site.row for problem in probe(source, check).problems] == [marked_rows(source)[fault]]

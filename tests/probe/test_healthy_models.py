@@ -254,6 +254,12 @@ SOUND = {
     "expert without a token": sound(
         "gradients", init="self.experts = nn.ModuleList(nn.Linear(4, 4) for _ in range(3))", forward=EXPERTS
     ),
+    "expert that is skipped for an empty selection": sound(
+        "gradients",
+        init="self.experts = nn.ModuleList(nn.Linear(4, 4) for _ in range(3))",
+        forward=EXPERTS.replace("rows.any()", "len(x[rows])"),
+    ),
+    "function transform": sound(forward="return self.linear(torch.func.vmap(torch.func.grad(torch.sum))(x) * x)"),
     "optional input": sound(
         "gradients", more="extra=None", forward="if extra is None:\n    return x * 2\nreturn self.linear(extra)"
     ),

@@ -44,6 +44,10 @@ def running_frames() -> Iterator[FrameType]:
     return itertools.takewhile(lambda frame: frame.f_code is not call_user_code.__code__, frames)
 
 
+def inside_user_code() -> bool:
+    return any(frame.f_code is call_user_code.__code__ for frame, _ in traceback.walk_stack(sys._getframe(1)))
+
+
 def current_site() -> Site | None:
     return LIBRARIES.first_user_site(Site(frame.f_code.co_filename, frame.f_lineno) for frame in running_frames())
 

@@ -4,14 +4,17 @@ import inspect
 from collections.abc import Iterable, Iterator
 from types import CodeType
 
+import torch
 from torch import nn
 
 from .blame import defined_at
 from .objects import Place
-from .tape import Tape
+from .tape import Entry, Tape
 
 _CHOSEN_BY_KEY = (nn.ModuleDict, nn.ParameterDict)
 _CONTAINERS = (nn.ModuleList, nn.ParameterList, nn.Sequential, *_CHOSEN_BY_KEY)
+_SELECTIONS = frozenset({"nonzero", "argwhere", "masked_select", "unique"})
+_OTHER_CHOICES = frozenset({"random", "choice", "randint", "randrange"})
 
 
 def may_run_for_other_inputs(layer: Place, tape: Tape) -> bool:
@@ -35,8 +38,16 @@ def may_run_for_other_inputs(layer: Place, tape: Tape) -> bool:
         readers |= {code for code in own if "getattr" in code.co_names}
     if readers and any(isinstance(value, int | str) for value in tape.inputs.values):
         return True
-    value_reads = (entry for entry in tape.entries if not entry.results)
-    return any(frame.code in readers for entry in value_reads for frame in entry.stack)
+    if any(_OTHER_CHOICES.intersection(code.co_names) for code in readers):
+        return True
+    return any(frame.code in readers for entry in filter(_lets_data_choose, tape.entries) for frame in entry.stack)
+
+
+def _lets_data_choose(entry: Entry) -> bool:
+    """It hands Python a value, or a tensor whose length depends on values."""
+    if entry.name == "getitem":
+        return any(index.dtype == torch.bool for index in entry.call.tensors[1:])
+    return not entry.results or entry.name in _SELECTIONS or (entry.name == "where" and len(entry.call.args) == 1)
 
 
 def _owners(place: Place) -> Iterator[nn.Module]:

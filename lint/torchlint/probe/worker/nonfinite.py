@@ -1,12 +1,16 @@
 """Follows a NaN or an infinity in the output back to where it began, and tells it from a deliberate mask."""
 
+import contextlib
 import math
+from typing import Any
 
 import torch
 
 from ..records import Problem, Related
+from .blame import inside_user_code
+from .calls import Call, Intercept
 from .objects import Place, tensors_in
-from .outputs import dense, output_places
+from .outputs import Output, dense, output_places
 from .subject import Subject
 from .tape import Entry, Tape, origins, upstream
 
@@ -21,6 +25,23 @@ def has_nan(tensor: torch.Tensor) -> bool:
 
 def inputs_hold_nan(subject: Subject) -> bool:
     return any(map(has_nan, tensors_in(subject.inputs)))
+
+
+def seeing_past_nan(output: Output) -> contextlib.AbstractContextManager[object]:
+    """NaN equals NaN whatever went into it, so a comparison of passes would miss every other fault.
+
+    For a model with such an output, each call within this context hands on its operand where it has no finite result.
+    """
+    return Intercept(_keep_finite) if any(map(has_nan, output.values())) else contextlib.nullcontext()
+
+
+def _keep_finite(call: Call) -> Any:
+    result = call.run()
+    is_plain = type(result) is torch.Tensor and result.layout is torch.strided and not result.is_nested
+    if not is_plain or is_finite(result) or not inside_user_code():
+        return result
+    operand = next((tensor for tensor in call.tensors if tensor.shape == result.shape), torch.zeros_like(result))
+    return torch.where(result.isfinite(), result, operand.to(result.dtype).nan_to_num(0, 0, 0))
 
 
 def explain_outputs(subject: Subject, tape: Tape, setting: str = "") -> list[Problem]:

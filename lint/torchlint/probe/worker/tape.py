@@ -1,5 +1,6 @@
 """Records the calls of one pass and how data flowed between them, so that a fault can be followed to its start."""
 
+import contextlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -186,9 +187,11 @@ def _version(tensor: torch.Tensor) -> int | None:
 
 
 def _copy(tensor: torch.Tensor) -> torch.Tensor:
-    try:
-        return copy_of(tensor)
-    except (RuntimeError, TypeError, ValueError):  # it is lazy, on meta, or inside `vmap`
+    """An empty tensor for one whose values cannot be kept: it is inside `vmap`, lazy, or on meta."""
+    with contextlib.suppress(RuntimeError, TypeError, ValueError):
+        if not torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+            return copy_of(tensor)
+    with torch._C._DisableFuncTorch():
         return torch.empty(0)
 
 

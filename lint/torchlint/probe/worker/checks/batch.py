@@ -7,6 +7,7 @@ import torch
 
 from ...records import Outcome, Problem, Status
 from ..batch_trial import Kind, Trial, Verdict
+from ..nonfinite import seeing_past_nan
 from ..outputs import difference
 from ..preserving import Snapshot, preserved
 from ..samples import declared_axis, layouts, main_inputs
@@ -30,12 +31,12 @@ _FAULTS = {
 
 def check_batch(subject: Subject) -> Outcome:
     with preserved(subject.model):
-        subject.warm_up()
+        output = subject.warm_up()
     mains = main_inputs(subject.inputs)
     if not mains:
         return Outcome.inconclusive("no input has an axis")
     nudge_weights(subject.model)
-    with preserved(subject.model) as start:
+    with preserved(subject.model) as start, seeing_past_nan(output):
         outputs = []
         for seed in (0, 0, 1):
             start.restore()

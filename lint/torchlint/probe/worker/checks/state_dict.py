@@ -11,6 +11,7 @@ from torch.nn.parameter import is_lazy
 
 from ...records import Outcome, Problem, Site
 from ..blame import defined_at, describe, keywords_at, methods_at, raised_at
+from ..nonfinite import seeing_past_nan
 from ..objects import Place, map_tensors, tensors_in, walk
 from ..outputs import Output, copy_of, difference, is_comparable
 from ..preserving import preserved
@@ -31,11 +32,11 @@ _SEEDINGS = frozenset({"manual_seed", "seed", "default_rng", "RandomState"})
 def check_state_dict(subject: Subject) -> Outcome:
     model = subject.model
     with preserved(model) as start:
-        has_output = bool(subject.warm_up())
+        output = subject.warm_up()
         keeps_state = not subject.is_repeatable(seed=0)
         start.restore()
         is_random = not subject.is_repeatable(seed=0)
-    if not has_output:
+    if not output:
         return Outcome.inconclusive("the output holds no tensor or number to compare")
     if is_random:
         return Outcome.inconclusive("passes with the same seed disagree, so there is nothing to compare with")
@@ -47,20 +48,27 @@ def check_state_dict(subject: Subject) -> Outcome:
     nudge_weights(model)
     if not keeps_state:  # what a streaming model remembers of its last input is no part of a checkpoint
         subject.run_in_both_modes(subject.run)
-    try:
-        _transfer(model, fresh, subject.was_training)
-        with preserved(model):
-            expected = subject.run()
-        gap = _gap(subject, fresh, expected)
-    except Exception as error:
-        return Outcome.failed("a fresh model cannot use the state dict", _explain_error(subject, fresh, error))
-    if gap:
-        return Outcome.failed(f"{_FAILED}: {gap}", *_explain_gap(subject, fresh, expected))
+    with seeing_past_nan(output):
+        if failure := _load_and_compare(subject, fresh):
+            return failure
     if built is None and (unsaved := next(_unsaved(model), None)):
         message = f"`{unsaved.path}` is not in the state dict, and may or may not be the same in a fresh model"
         problem = subject.problem_with(unsaved, message)
         return Outcome.inconclusive("this takes a function that builds a new model each time", problem)
     return Outcome.passed("a fresh model that loads the state dict computes the same")
+
+
+def _load_and_compare(subject: Subject, fresh: nn.Module) -> Outcome | None:
+    try:
+        _transfer(subject.model, fresh, subject.was_training)
+        with preserved(fresh):
+            actual = subject.run(fresh)
+    except Exception as error:
+        return Outcome.failed("a fresh model cannot use the state dict", _explain_error(subject, fresh, error))
+    with preserved(subject.model):
+        expected = subject.run()
+    gap = difference(expected, actual)
+    return Outcome.failed(f"{_FAILED}: {gap}", *_explain_gap(subject, fresh, expected)) if gap else None
 
 
 def _transfer(model: nn.Module, fresh: nn.Module, training: bool) -> None:
@@ -70,11 +78,6 @@ def _transfer(model: nn.Module, fresh: nn.Module, training: bool) -> None:
     fresh.load_state_dict(map_tensors(model.state_dict(), _copy_tensor))
     for module in (model, fresh):
         set_training(module, False)
-
-
-def _gap(subject: Subject, fresh: nn.Module, expected: Output) -> str | None:
-    with preserved(fresh):
-        return difference(expected, subject.run(fresh))
 
 
 def _copy_tensor(tensor: torch.Tensor) -> torch.Tensor:
