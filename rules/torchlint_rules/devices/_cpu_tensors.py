@@ -40,6 +40,7 @@ class CpuTensors:
         self._tree = model.tree
         self._devices = model.analysis(Devices)
         self._helpers = model.analysis(Helpers)
+        self._may_be_a_factory = cache(self._looks_like_a_factory)
         self._may_make = cache(self._find_maker)
         self._answers_for = cache(self._is_answerable)
         self._minds_devices = cache(self._find_sign_of_a_device)
@@ -82,7 +83,7 @@ class CpuTensors:
         is_excused = model.analysis(HostCode).has(call)
         return Placement(site, None, (tracked(call, tensor),)) if tensor and not is_excused else None
 
-    def _may_be_a_factory(self, call: cst.Call) -> bool:
+    def _looks_like_a_factory(self, call: cst.Call) -> bool:
         """A cheap test, which also passes where the device is a variable that may be None."""
         if nodes.last_name(call.func) in SAMPLERS:
             return self._tree.mentions("distributions")

@@ -8,7 +8,16 @@ from torchlint.syntax import nodes
 from torchlint_rules.slips._strings import is_device, is_string
 
 _DISPLAYS = (cst.Tuple, cst.List, cst.Set)
+_SIZES = names("len size shape dim ndim numel")
 _COLLECTORS = names("tuple list set frozenset", "builtins.")
+
+
+def _is_a_number(node: cst.BaseExpression) -> bool:
+    """By its syntax alone. Most comparisons are of sizes."""
+    if isinstance(node, cst.BinaryOperation):
+        return not isinstance(node.operator, cst.Add | cst.Modulo)
+    measured = node.func if isinstance(node, cst.Call) else node.value if isinstance(node, cst.Subscript) else node
+    return isinstance(node, cst.BaseNumber) or nodes.last_name(measured) in _SIZES
 
 
 class DeviceComparedToString(Rule):
@@ -53,7 +62,7 @@ class DeviceComparedToString(Rule):
 
     def visit_Comparison(self, node: cst.Comparison) -> None:
         operator, left, right = node.comparisons[0].operator, node.left, node.comparisons[0].comparator
-        if len(node.comparisons) > 1 or isinstance(right, cst.Integer | cst.Float):
+        if len(node.comparisons) > 1 or _is_a_number(right) or _is_a_number(left):
             return
         if isinstance(operator, cst.Equal | cst.NotEqual):
             self._check(node, left, [right])

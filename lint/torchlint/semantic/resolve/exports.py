@@ -1,7 +1,6 @@
 """Makes the summary of what a file exports: its names, what they are made of, and its classes' bases and members."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from itertools import chain
 
 import libcst as cst
@@ -37,16 +36,17 @@ def summarise(tree: SyntaxTree) -> ModuleSummary:
 def _mentions(tree: SyntaxTree, scopes: Scopes) -> dict[str, list[str]]:
     """It goes by spelling and by whole top-level statements, so it is quick, and errs towards too many."""
     meanings, mentions = _meanings(tree, scopes), defaultdict[str, set[str]](set)
+    own = {name: bindings for name, bindings in scopes.module.bindings.items() if not all(map(_is_import, bindings))}
     known = tree.in_order(chain.from_iterable(map(tree.named, meanings)))
     for statement in tree.module.body:
         outers = (tree.enclosing(function, cst.FunctionDef) for function in tree.nodes(cst.FunctionDef, statement))
         spoken_of = {CLOSURE} if tree.nodes(cst.Lambda, statement) or any(outers) else set()
-        changed = set()
+        changed, spellings = set(), set()
         for name in tree.narrow(known, statement):
-            attributes = ".".join(_attributes_of(tree, name))
-            spoken_of.update(extended(reference, attributes) for reference in meanings[name.value])
-            if name.value not in changed and _may_change(tree, scopes.module.bindings.get(name.value, []), name):
+            spellings.add((name.value, _attributes_of(tree, name)))
+            if name.value in own and name.value not in changed and _may_change(tree, own[name.value], name):
                 changed.add(name.value)
+        spoken_of.update(extended(reference, rest) for first, rest in spellings for reference in meanings[first])
         for variable in changed:
             mentions[variable] |= spoken_of
     return {variable: sorted(references) for variable, references in mentions.items()}
@@ -78,7 +78,14 @@ def _meanings(tree: SyntaxTree, scopes: Scopes) -> dict[str, list[str]]:
     return meanings
 
 
-def _attributes_of(tree: SyntaxTree, node: cst.CSTNode) -> Iterator[str]:
+def _is_import(binding: Binding) -> bool:
+    return binding.kind is BindingKind.IMPORT
+
+
+def _attributes_of(tree: SyntaxTree, node: cst.CSTNode) -> str:
+    """`b.c`, for the `a` of `a.b.c`."""
+    words = []
     while type(outer := tree.parent(node)) is cst.Attribute and outer.value is node:
-        yield outer.attr.value
+        words.append(outer.attr.value)
         node = outer
+    return ".".join(words)

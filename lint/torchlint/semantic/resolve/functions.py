@@ -15,6 +15,7 @@ import libcst as cst
 from torchlint.semantic.index.scopes import BindingKind, Function
 from torchlint.semantic.resolve.classes import Class
 from torchlint.semantic.resolve.file import ResolvedFile
+from torchlint.semantic.resolve.names import IN_FILE
 from torchlint.syntax import nodes
 from torchlint.syntax.call_site import CallSite
 
@@ -137,6 +138,8 @@ def named_function(file: ResolvedFile, node: cst.CSTNode, receiver: Class | None
         return method_of(file, cls, node.attr.value, owner) if cls and owner else None
     elif cls := named_class(file, node.value):
         return _taken_from_class(file, cls, node.attr.value)
+    if IN_FILE not in (file.names.qualified(node) or ""):
+        return None
     imported = file.imported_binding(node) if named_class(file, node) is None else None
     return Callee(imported[1].node) if imported and isinstance(imported[1].node, cst.FunctionDef) else None
 

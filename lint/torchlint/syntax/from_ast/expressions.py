@@ -75,6 +75,9 @@ class ExpressionBuilder(Reader):
         end = rows[node.end_lineno] + node.end_col_offset  # type: ignore[index, operator]
         if type(node) is ast.Name:
             built: Any = Name(node.id)
+            if start not in self._paren_before:  # Half of all expressions. Their places are found when they are needed.
+                self._end = end
+                return built
         elif builder := self._builders.get(type(node)):
             built = builder(self, node, start, end)
         else:
