@@ -27,6 +27,8 @@ PLUG_IN_DEVICES = names(
     sdaa spyre supa tpu txda vacc xla xpu"""
 )
 """The devices and communication libraries whose plug-ins add names to torch: `torch.npu`, `is_hccl_available`."""
+VENDOR_NAMES = names("torch.distributed.ring_exchange")
+"""What NVIDIA's own builds of torch add."""
 
 
 class Member(NamedTuple):

@@ -7,7 +7,7 @@ import libcst as cst
 from torchlint.authoring import SemanticModel
 from torchlint.knowledge.tables import names
 from torchlint.knowledge.torch_api import NEWEST_TORCH, facts
-from torchlint.knowledge.torch_names import ANY_NAME, PLUG_IN_DEVICES, members
+from torchlint.knowledge.torch_names import ANY_NAME, PLUG_IN_DEVICES, VENDOR_NAMES, members
 from torchlint.semantic.index.scopes import IMPORTS
 from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
@@ -31,9 +31,7 @@ class Excuses:
         if (newest and newest < _FIRST_IN_TABLE) or _is_in_table_of_facts(unknown):
             return True
         if unknown.kind not in (Kind.NOT_A_MODULE, Kind.FUNCTION_AS_MODULE):
-            if any(map(_names_a_plug_in, unknown.path.split("."))) or (
-                not is_near_miss and self._may_be_added(unknown)
-            ):
+            if _is_from_a_vendor(unknown.path) or (not is_near_miss and self._may_be_added(unknown)):
                 return True
             if self._is_patched(unknown) or self._is_looked_for(unknown) or self._is_another_method(unknown):
                 return True
@@ -166,8 +164,9 @@ def patched_names(tree: SyntaxTree) -> list[str]:
     return patched
 
 
-def _names_a_plug_in(word: str) -> bool:
-    return not PLUG_IN_DEVICES.isdisjoint(word.lower().removeprefix("processgroup").split("_"))
+def _is_from_a_vendor(path: str) -> bool:
+    words = path.replace("ProcessGroup", "").lower().replace(".", "_").split("_")
+    return path in VENDOR_NAMES or not PLUG_IN_DEVICES.isdisjoint(words)
 
 
 def _is_in_table_of_facts(unknown: Unknown) -> bool:
