@@ -48,6 +48,7 @@ OUTLINES = {
     "TL609": [
         "for i, x in enumerate(data): | >if i % 9 == 0: | >>model.eval()! | >BACK | >STEP",
         "for x in data: | >model.eval() | >BACK | >STEP",
+        "def fit(): | >model.train() | >while True: | >>print() | >BACK | >STEP | for _ in x: | >fit() | >model.eval()",
         "def run(fit): | >model.train(fit) | >if fit: | >>BACK | >>STEP | for _ in data: | >run(True) | >run(False)",
     ],
     "TL610": [

@@ -77,7 +77,9 @@ class Event:
 
     @property
     def is_dead(self) -> bool:
-        """Whether a literal argument rules it out, as `train=False` does."""
+        """Whether no path leads to it, or a literal argument rules it out, as `train=False` does."""
+        if not self.home.cfg.can_run(self.node):
+            return True
         return self.frame is not None and any(guard.is_ruled_out for guard in self.guards)
 
     @property

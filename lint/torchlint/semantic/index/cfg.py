@@ -45,8 +45,12 @@ class Graph:
         self.steps: dict[int, CfgNode] = {}
         self.entry = self._step(None, [])
         ends = self._block(body, [self.entry])
-        self.falls_off_end = any(step is self.entry for step in self.earlier(self._step(None, ends)))
         self.exit = self._step(None, ends + self._returns)
+        self.reachable = {self.entry}
+        for step in self._all:  # No loop is entered by its back edge, so one pass in order finds them all.
+            if not self.reachable.isdisjoint(step.before):
+                self.reachable.add(step)
+        self.falls_off_end = not self.reachable.isdisjoint(ends)
 
     def earlier(self, start: CfgNode, stop: Callable[[CfgNode], bool] = lambda _: False) -> Iterator[CfgNode]:
         """The nodes that can run before `start`. Those that `stop` accepts are yielded but not looked past."""
@@ -189,6 +193,11 @@ class ControlFlow:
         start = self.locate(first)[1]
         barriers = {self.locate(node)[1] for node in avoiding}
         return any(step is start for step in graph.earlier(end, barriers.__contains__))
+
+    def can_run(self, node: cst.CSTNode) -> bool:
+        """False for code after a `return` or an endless loop."""
+        graph, step = self.locate(node)
+        return step in graph.reachable
 
     def is_dominated_by(self, node: cst.CSTNode, accepts: Callable[[CfgNode], bool]) -> bool:
         """Whether every path to the statement of `node` passes a node of the graph that `accepts`."""
