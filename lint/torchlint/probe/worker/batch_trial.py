@@ -36,6 +36,7 @@ class Verdict:
     problem: Problem | None = None
     culprit: Entry | None = None
     has_samples: bool = False
+    """Some output has a part for each sample."""
     is_one_way: bool = False
     """The first sample affects the last but not the reverse, or the other way round, as steps in time do."""
 
@@ -119,7 +120,7 @@ class Trial:
                 shapes = f"`{path}` has shape {tuple(output[path].shape)} instead of {tuple(expected)}"
                 message = f"{_name(culprit)} changes the number of axes for a batch of one: {shapes}"
                 return Verdict(Kind.BREAKS_ALONE, self._problem(culprit, message))
-        if not self._is_random and (path := self._changed_output(output, row, 1) or ""):
+        if not self._is_random and (path := self._changed_output(output, row, 1)):
             culprit = self._first_change(alone, row, path)
             message = f"{_name(culprit)} depends on the batch's size or order: `{path}` changes for a sample on its own"
             return Verdict(Kind.SHIFTS, self._problem(culprit, message), culprit)
