@@ -99,6 +99,12 @@ def blame(codes: Iterable[str]) -> str:
     return f"This is a fault in the plugin {' or '.join(names)}" if names else OUR_FAULT
 
 
+def worker_death(ending: object) -> str:
+    """Why a file was not analysed. Nothing shows whose code the process was running."""
+    cause = f"the process that analysed this file died ({ending})"
+    return f"{cause}; a plugin may be at fault: {', '.join(names)}" if (names := plugins.names()) else cause
+
+
 @lru_cache(maxsize=1)
 def _catalog_with(loaded: plugins.Loaded) -> Catalog:
     by_name = {rule.name: rule for rule in describe_rules()}

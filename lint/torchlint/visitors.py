@@ -1,5 +1,6 @@
 """Which methods of a rule the engine calls, and whether it can do all that the rule's class asks for."""
 
+import ast
 import inspect
 from difflib import get_close_matches
 from functools import cache
@@ -15,6 +16,20 @@ _HOOKS = ("on_visit", "on_leave", "on_visit_attribute", "on_leave_attribute")
 _MATCHER_MARKS = ("_call_if_inside_matcher", "_call_if_not_inside_matcher", "_visit_matcher", "_leave_matcher")
 _NODE_TYPES: dict[str, type[cst.CSTNode]] = {
     name: value for name, value in vars(cst).items() if inspect.isclass(value) and issubclass(value, cst.CSTNode)
+}
+_LIBCST_NODES = "https://libcst.readthedocs.io/en/latest/nodes.html"
+_FOR_AST_NODES = {
+    "AsyncFor": "`For`",
+    "AsyncFunctionDef": "`FunctionDef`",
+    "AsyncWith": "`With`",
+    "BinOp": "`BinaryOperation`",
+    "BoolOp": "`BooleanOperation`",
+    "Compare": "`Comparison`",
+    "Constant": "`Integer`, `Float` or `SimpleString`, and `Name` for True, False and None",
+    "Delete": "`Del`",
+    "JoinedStr": "`FormattedString`",
+    "UnaryOp": "`UnaryOperation`",
+    "keyword": "`Arg`",
 }
 
 
@@ -50,6 +65,9 @@ def _visited_type(method: str, selected: tuple[NodeType, ...]) -> NodeType:
     node_type = _NODE_TYPES.get(name)
     if node_type is None and (owner := name.partition("_")[0]) in _NODE_TYPES:
         problem = f"attributes of nodes are not visited, so use `{prefix}_{owner}`"
+    elif node_type is None and inspect.isclass(getattr(ast, name, None)):
+        problem = f"`{name}` is a node of `ast`, and rules visit libcst's: {_LIBCST_NODES}"
+        problem += f". Use {_FOR_AST_NODES[name]}" if name in _FOR_AST_NODES else ""
     elif node_type is None:
         guesses = (f" (did you mean `{prefix}_{guess}`?)" for guess in get_close_matches(name, _NODE_TYPES, 1))
         problem = f"libcst has no node `{name}`{''.join(guesses)}"

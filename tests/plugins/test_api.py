@@ -155,9 +155,9 @@ def edited(make, source, **options):
     return fix(Editing, source, files=FILES, **options)
 
 
-def wrapped_in(name):
+def wrapped_in(name, **options):
     def make(edit, node):
-        text, importing = edit.spell(node, name)
+        text, importing = edit.spell(node, name, **options)
         return [edit.wrap(node, f"{text}(", ").new"), importing]
 
     return make
@@ -171,6 +171,10 @@ def wrapped_in(name):
         (lambda edit, node: edit.append(node.args[0].value, ".new()"), "old(a + b)", "old((a + b).new())"),
         (lambda edit, node: edit.set_keyword(node, "k", "new"), "old(a, k=1)", "old(a, k=new)"),
         (lambda edit, node: edit.set_keyword(node, "k", "new"), "old(\n  a,\n)", "old(\n  a,\n  k=new,\n)"),
+        (lambda edit, node: edit.set_keyword(node, "k", "new", 1), "old(a, 1, 2)", "old(a, new, 2)"),
+        (lambda edit, node: edit.set_keyword(node, "k", "new", 1), "old(a)", "old(a, k=new)"),
+        (lambda edit, node: edit.set_keyword(node, "k", "new", 1), "old(*a)", None),
+        (lambda edit, node: edit.set_keyword(node, "k", "new"), "old(**a)", None),
         (
             lambda edit, node: [edit.remove_argument(node.args[0].value), edit.replace(node.func, "new")],
             "old(a, b)",
@@ -200,6 +204,86 @@ def wrapped_in(name):
 )
 def test_edits(make, before, after):
     assert edited(make, before) == (after or before)
+
+
+@pytest.mark.parametrize(
+    ("name", "import_from", "imports", "added", "written"),
+    [
+        ("acme.io.save", None, "", "import acme.io\n", "acme.io.save"),
+        ("acme.io.save", "acme", "", "from acme import io\n", "io.save"),
+        ("acme.io.save", "acme", "import acme\n", "from acme import io\n", "io.save"),
+        ("acme.io.save", "acme.io", "", "from acme.io import save\n", "save"),
+        ("acme.io.Base.make", "acme.io", "", "from acme.io import Base\n", "Base.make"),
+        (
+            "torch.utils.checkpoint.checkpoint",
+            "torch.utils",
+            "import torch\n",
+            "from torch.utils import checkpoint\n",
+            "checkpoint.checkpoint",
+        ),
+        ("acme.io.save", "acme.io", "from acme import io\n", "", "io.save"),
+        ("acme.io.save", None, "from .io import save\n", "", "save"),
+        ("acme.io.save", "acme", "from . import io as files\n", "", "files.save"),
+        ("acme.io.load", None, "from acme import load\n", "", "load"),
+        ("acme.load", None, "from .io import load\n", "", "load"),
+    ],
+)
+def test_spelling_a_name(name, import_from, imports, added, written):
+    spelled = edited(wrapped_in(name, import_from=import_from), f"{imports}old()\n", path="acme/model.py")
+    assert spelled == f"{imports}{added}{written}(old()).new\n"
+    renamed = edited(
+        lambda edit, node: edit.replace_name(node.func, name, import_from=import_from),
+        f"{imports}old()\n",
+        path="acme/model.py",
+    )
+    assert renamed == f"{imports}{added}{written}()\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "source"), [("acme.io.save", "import io\nold()"), ("acme.open.save", "open('a')\nold()")]
+)
+def test_an_import_takes_no_name_that_is_in_use(name, source):
+    assert edited(wrapped_in(name, import_from="acme"), source) == source
+
+
+@pytest.mark.parametrize("import_from", ["acme", "other", "acme.a.b.f", ""])
+def test_an_import_that_may_not_reach_the_name_is_refused(import_from):
+    with pytest.raises(AssertionError, match=r"`import_from` must be 'acme\.a\.b' or 'acme\.a'"):
+        edited(wrapped_in("acme.a.b.f", import_from=import_from), "old()")
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("class A: old()", "from acme import new\n@new\nclass A: old()"),
+        (
+            "import a\nif a:\n  # why\n  @other\n  class A: old()",
+            "import a\nfrom acme import new\nif a:\n  # why\n  @new\n  @other\n  class A: old()",
+        ),
+    ],
+)
+def test_a_decorator_goes_below_its_import_and_the_comments(before, after):
+    class Decorating(Rule):
+        code = "T1"
+
+        def visit_ClassDef(self, node):
+            if "new" not in (self.model.text(above.decorator) for above in node.decorators):
+                name, importing = self.edit.spell(node, "acme.new", import_from="acme")
+                self.report(node.name, "Bare", Fix.safe("Add", self.edit.insert_before(node, f"@{name}"), importing))
+
+    assert fix(Decorating, before) == after
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import dataclasses\n@dataclasses.dataclass\nclass C:\n n: int = 9\nhere(C().n)",
+        "def f(n=9): here(n)",
+        "import argparse\np = argparse.ArgumentParser()\np.add_argument('--n', default=9)\nhere(p.parse_args().n)",
+    ],
+)
+def test_the_defaults_that_the_reference_says_are_not_reached(source):
+    assert "9" not in ask(lambda model, node: list(map(model.text, model.sources(node))), source)
 
 
 def test_every_question_and_edit_takes_every_node():
@@ -240,8 +324,17 @@ def test_every_question_and_edit_takes_every_node():
     [
         ("1 / 0", "f()", "crashed: ZeroDivisionError"),
         ("self.model.method_call(node, 'Tensor.cuda')", "f()", "expected a name such as 'cuda'"),
+        ("self.model.call_to(node, 'torch.Tensor.item')", "f()", r"use `method_calls\('item'\)`"),
+        ("self.model.call_to(node, 'load')", "f()", "'load' is no builtin: put its module first"),
+        ("self.model.derives_from(node.func, 'Module')", "f()", "'Module' is no builtin"),
+        ("self.edit.set_keyword(self.model.call_to(node, 'print'), 'k', '1')", "print()", r"use its `\.node`"),
+        ("return node", "f()", r"the Call that `visit_Call` returns changes nothing: .*`self\.edit`"),
         ("pass", "f(", "line 1 of the source: Syntax error"),
-        ("self.report(node, '', Fix.safe('', self.edit.replace(node, '(')))", "f()", "would break the code"),
+        (
+            "self.report(node, '', Fix.safe('', self.edit.replace(node, '(')))",
+            "f()",
+            r"break the code \(syntax error: .*, in `\(`\)",
+        ),
         ("self.report(node, '', Fix.safe(self.edit.delete(node)))", "f()", "a fix takes a message"),
     ],
 )

@@ -127,7 +127,10 @@ def test_what_it_prints_stays_out_of_the_report():
         ("1 / 0", "ZeroDivisionError: division by zero"),
         ("raise SystemExit(0)", "SystemExit: 0"),
         ("self.visit_Call(node)", "RecursionError"),
-        ("self.report(self.model.call_to(node, 'print'), '')", "expected a libcst node, not a torchlint.api.Call"),
+        (
+            "self.report(self.model.call_to(node, 'print'), '')",
+            "expected a libcst node, not a torchlint.api.Call: use its `.node`",
+        ),
         ("self.report(node, '', self.edit.delete(node))", "`report` takes a node, a message"),
     ],
 )
@@ -148,3 +151,35 @@ def test_a_faulty_fix_is_the_plugins_and_is_not_written(code, fault):
     assert (done.status, read("net.py")) == (2, NET)
     assert fault in done.err
     assert done.err.endswith("This is a fault in the plugin rules.py\n")
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "append(node, '.detach()')",
+        "append(node, '.a().b().c().d()')",
+        "replace(node.args[0].value, self.model.text(node.args[0].value) * 2)",
+    ],
+)
+def test_a_fix_that_multiplies_its_findings_or_its_text_stops_soon(edit):
+    plugin = FIXING_PLUGIN.replace("delete(node)", edit).replace('self.model.call_to(node, "builtins.print") and ', "")
+    write({"rules.py": plugin})
+    done = torchlint(*WITH_PLUGIN, "--fix", "net.py")
+    assert (done.status, read("net.py"), "fixable" in done.out) == (2, NET, False)
+    assert done.err.endswith("so the file is left as it was. This is a fault in the plugin rules.py\n")
+
+
+def test_safe_fixes_that_an_endless_one_holds_up_are_not_called_unsafe():
+    write({"rules.py": FIXING_PLUGIN.replace("delete(node)", "replace(node, 'print(x) ')"), "net.py": NET + BUG})
+    assert torchlint(*WITH_PLUGIN, "--diff", "net.py").err.endswith("Would fix 0 problems.\n")
+
+
+def test_a_leave_method_that_returns_a_node():
+    write({"rules.py": f"{PLUGIN.replace('visit_', 'leave_')}        return node.with_changes(args=[])\n"})
+    done = torchlint(*WITH_PLUGIN, "net.py")
+    assert (done.status, "the Call that `leave_Call` returns changes nothing" in done.err) == (2, True)
+
+
+def test_a_worker_that_it_kills():
+    write({"rules.py": f"import os\n{PLUGIN}            os._exit(3)\n"})
+    assert "died (status 3); a plugin may be at fault: rules.py" in call(*WITH_PLUGIN, "--jobs", "2").out

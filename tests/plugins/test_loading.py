@@ -35,6 +35,9 @@ def codes_from_command(*args, **variables):
         ("acme", {"acme/__init__.py": NAMES, "acme/sub/__init__.py": f"from acme import NAME\n{IMPORTING}"}),
         ("acme", {"acme/rule.py": PLUGIN, "acme/all.py": "from rule import NoPrintInForward"}),
         ("acme", {"acme/rule.py": PLUGIN, **dict.fromkeys(("acme/test_rule.py", "acme/setup.py"), "1 / 0")}),
+        ("acme", {"acme/all.py": "from .sub.rule import NoPrintInForward", "acme/sub/rule.py": PLUGIN}),
+        ("acme", {"acme/all.py": "from sub.rule import NoPrintInForward", "acme/sub/rule.py": PLUGIN}),
+        ("acme", {"acme/rule.py": PLUGIN, "acme/data/a.py": "1 / 0", "acme/tests/a.py": PLUGIN}),
         ("acme/rule.py", {"acme/rule.py": f"from .names import NAME\n{IMPORTING}", "acme/names.py": NAMES}),
         ("my rules/json.py", {"my rules/json.py": f"import json\njson.dumps\n{PLUGIN}"}),
         ("my-rules.v2.py", {"my-rules.v2.py": PLUGIN}),
@@ -59,6 +62,11 @@ def test_layouts(path, files):
         ('001"', '001"; severity = "error"', "`severity` must be `Severity.ERROR` or"),
         ('001"', '001"; starts_from = "print"', "`starts_from` must be a selector"),
         ('001"', '001"; from torchlint.api import calls_to; starts_from = calls_to(["a"])', "expected a name such as"),
+        ('001"', '001"; from torchlint.api import calls_to; starts_from = calls_to("load")', "'load' is no builtin"),
+        ('001"', '001"; from torchlint.api import calls_to; calls_to("torch.Tensor.item")', "`method_calls('item')`"),
+        ("visit_Call(self, node", "leave_Call(self, original, updated", "passing edits from `self.edit`"),
+        ("visit_Call", "visit_Constant", "nodes.html. Use `Integer`, `Float` or `SimpleString`"),
+        ("visit_Call", "visit_Starred", "`Starred` is a node of `ast`, and rules visit libcst's"),
         ("visit_Call", "visit_call", "did you mean `visit_Call`?"),
         ("NoPrintInForward", "StringIdentity", "is named `string-identity`, which already means TL401"),
         ("(Rule)", "", "it has no subclass of `torchlint.api.Rule`"),
@@ -81,6 +89,24 @@ def test_a_code_that_is_taken_and_a_path_that_is_missing():
     done = torchlint("--plugin", "a.py", "--plugin", "b.py")
     assert "plugin b.py: `PrintInForward` has the code ACME001, as has no-print-in-forward of a.py" in done.err
     assert "'c.py' does not exist" in torchlint("rule", "--plugin", "c.py").err
+
+
+def test_rules_in_a_subfolder_that_is_no_package():
+    write({"acme/rule.py": PLUGIN, "acme/sub/more.py": PLUGIN.replace("001", "002")})
+    done = torchlint("--plugin", "acme")
+    assert done.status == 2
+    assert f"the rules in {Path('sub/more.py')} are not loaded: add an `__init__.py` to sub" in done.err
+
+
+def test_a_copy_that_is_installed(monkeypatch):
+    write({"site/acme_rules.py": PLUGIN, "rule.py": PLUGIN, **metadata("site", "acme_rules")})
+    monkeypatch.syspath_prepend("site")
+    assert "acme_rules 1.0, which is installed. If that is a copy, drop" in torchlint("--plugin", "rule.py").err
+
+
+def test_a_setting_for_plugins_points_to_the_ways_that_work():
+    write({"torchlint.toml": 'plugins = ["acme"]'})
+    assert "pass `--plugin PATH`, or install a package with a `torchlint.rules` entry point" in torchlint().err
 
 
 @pytest.mark.parametrize("value", ["acme_rules", "acme_rules.printing"])

@@ -11,13 +11,16 @@ from torchlint import findings
 from torchlint.api._files import Files
 from torchlint.edits import editor
 from torchlint.edits.imports import Spelling
+from torchlint.syntax.call_site import CallSite
+from torchlint.syntax.parsing import python_error
 
 
 class Edit:
     """A change to the linted file, from `Editor`. If it can't be made, the finding is reported without its fix."""
 
-    def __init__(self, changes: Iterable[findings.Edit | None] = (None,)) -> None:
+    def __init__(self, changes: Iterable[findings.Edit | None] = (None,), *, is_import: bool = False) -> None:
         self._changes = tuple(changes)
+        self._is_import = is_import
 
 
 class Fix:
@@ -26,8 +29,9 @@ class Fix:
     def __init__(self, applicability: findings.Applicability, message: str, edits: Iterable[Edit]) -> None:
         if not isinstance(message, str) or not all(isinstance(edit, Edit) for edit in edits):
             raise TypeError("a fix takes a message, and then edits from `self.edit`")
-        changes = {change for edit in edits for change in edit._changes}
-        possible = tuple(sorted(filter(None, changes)))
+        imports_first = sorted(edits, key=lambda edit: not edit._is_import)
+        changes = dict.fromkeys(change for edit in imports_first for change in edit._changes)
+        possible = _joined(filter(None, changes))
         self._fix = None if None in changes else findings.Fix(applicability, message, possible)
 
     @classmethod
@@ -61,11 +65,12 @@ class Editor:
             return Edit()
         return Edit([self._edit.replace(node, code)])
 
-    def replace_name(self, node: cst.BaseExpression, name: str, *, module: str | None = None) -> Edit:
+    def replace_name(self, node: cst.BaseExpression, name: str, *, import_from: str | None = None) -> Edit:
         """Make `node` refer to another qualified name, as `spell` writes it, and drop an import that it used alone."""
         if not self._can_edit(node, name) or self._edit.has_comment(node):
             return Edit()
-        spelling = self._edit.imports.respell(node, _qualified(name), module=module or _module_of(name))
+        module = _module_of(name, import_from)
+        spelling = self._edit.imports.respell(node, _qualified(name), module=module, import_from=import_from)
         if spelling is None:
             return Edit()
         changes = [self._edit.replace(node, spelling.text), *spelling.edits]
@@ -78,15 +83,16 @@ class Editor:
             changes.append(findings.Edit(removal.span, lines or removal.content))
         return Edit(changes)
 
-    def spell(self, node: cst.CSTNode, name: str, *, module: str | None = None) -> tuple[str, Edit]:
+    def spell(self, node: cst.CSTNode, name: str, *, import_from: str | None = None) -> tuple[str, Edit]:
         """How to write a qualified name at `node` with the file's own imports, and the edit that adds one if needed.
 
-        `module` is what to import. The default is `torch` for its names, and for others all before the last dot.
+        For `acme.io.load` that is `import acme.io`, or with `import_from="acme"`, `from acme import io`.
         """
         spelling: Spelling | None = None
         if self._can_edit(node, name):
-            spelling = self._edit.imports.spell(_qualified(name), node, module=module or _module_of(name))
-        return (spelling.text, Edit(spelling.edits)) if spelling else (name, Edit())
+            module = _module_of(name, import_from)
+            spelling = self._edit.imports.spell(_qualified(name), node, module=module, import_from=import_from)
+        return (spelling.text, Edit(spelling.edits, is_import=True)) if spelling else (name, Edit())
 
     def wrap(self, node: cst.BaseExpression, before: str, after: str) -> Edit:
         """Put code around an expression and its parentheses."""
@@ -96,14 +102,17 @@ class Editor:
         """Add `.detach()` or the like to an expression, which gets parentheses if it needs them."""
         return Edit(self._edit.append(node, trailer)) if self._can_edit(node, trailer) else Edit()
 
-    def set_keyword(self, call: cst.Call, keyword: str, code: str) -> Edit:
-        """Pass `keyword=code`: in place of the keyword's value, or else last, laid out like the other arguments."""
+    def set_keyword(self, call: cst.Call, keyword: str, code: str, position: int | None = None) -> Edit:
+        """Pass `code` in place of the argument under `keyword` or at `position`, or else last as `keyword=code`.
+
+        It can't be made if `*args` or `**kwargs` might hold the argument.
+        """
         if not self._can_edit(call, keyword, code):
             return Edit()
-        for argument in call.args:
-            if argument.keyword and argument.keyword.value == keyword:
-                return self.replace(argument.value, code)
-        return Edit(self._edit.add_keyword(call, keyword, code))
+        site = CallSite(call)
+        if passed := site.value(keyword, position):
+            return self.replace(passed, code)
+        return Edit(self._edit.add_keyword(call, keyword, code)) if site.omits(keyword, position) else Edit()
 
     def remove_argument(self, node: cst.CSTNode) -> Edit:
         """Remove an argument, given as its `Arg` or its value, with its comma."""
@@ -115,8 +124,13 @@ class Editor:
         return Edit() if self._edit.has_comment(argument) else Edit(self._edit.remove_argument(call, argument))
 
     def insert_before(self, node: cst.CSTNode, code: str) -> Edit:
-        """Put lines, given without indentation, above the statement that holds `node`."""
+        """Put lines, given without indentation, above the statement that holds `node` and the comments that lead it.
+
+        A decorator goes below those comments.
+        """
         statement = self._statement_of(node, code)
+        if isinstance(statement, cst.FunctionDef | cst.ClassDef) and _is_decorators(code):
+            return Edit([self._edit.statements.decorate(statement, code)])
         return Edit([self._edit.statements.insert_before(statement, code)]) if statement else Edit()
 
     def insert_after(self, node: cst.CSTNode, code: str) -> Edit:
@@ -150,5 +164,27 @@ def _qualified(name: str) -> str:
     return name if "." in name else f"builtins.{name}"
 
 
-def _module_of(name: str) -> str | None:
-    return None if name.startswith("torch.") else name.rpartition(".")[0]
+def _module_of(name: str, import_from: str | None) -> str | None:
+    """What must be loaded for `name` to work. None stands for torch, which loads most of its submodules."""
+    module = name.rpartition(".")[0]
+    # From higher up, the name would go through a submodule that nothing has loaded.
+    allowed = list(filter(None, (module, module.rpartition(".")[0])))
+    if import_from is not None and import_from not in allowed:
+        raise ValueError(f"for {name!r}, `import_from` must be {' or '.join(map(repr, allowed)) or 'left out'}")
+    return None if name.startswith("torch.") and not import_from else module
+
+
+def _is_decorators(code: str) -> bool:
+    """Whether it is only decorators, and no whole definition that starts with one."""
+    return code.startswith("@") and python_error(code) is not None
+
+
+def _joined(changes: Iterable[findings.Edit]) -> tuple[findings.Edit, ...]:
+    """Insertions at one point become one, in the order that they come in."""
+    joined: list[findings.Edit] = []
+    for change in sorted(changes, key=lambda change: change.span):
+        if joined and joined[-1].span == change.span and change.span.start == change.span.end:
+            joined[-1] = findings.Edit(change.span, joined[-1].content + change.content)
+        else:
+            joined.append(change)
+    return tuple(joined)

@@ -26,7 +26,9 @@ class Files:
             return None
         if not isinstance(node, cst.CSTNode):
             kind = type(node)
-            raise TypeError(f"expected a libcst node, not a {kind.__module__.partition('._')[0]}.{kind.__name__}")
+            name = f"{kind.__module__.partition('._')[0]}.{kind.__name__}"
+            remedy = ": use its `.node`" if isinstance(getattr(node, "node", None), cst.CSTNode) else ""
+            raise TypeError(f"expected a libcst node, not a {name}{remedy}")
         return next((model for model in self._models if model.tree.has(node)), None)
 
     def dotted(self, qualified: str) -> str:

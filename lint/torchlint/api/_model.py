@@ -7,6 +7,7 @@ from typing import Literal, TypeVar
 import libcst as cst
 
 from torchlint.api._files import Files
+from torchlint.api._names import attribute_names, qualified_names
 from torchlint.semantic.infer.values import Confidence, DeviceKind, Instance, Primitive
 from torchlint.semantic.model import SemanticModel
 from torchlint.syntax.call_site import CallSite
@@ -95,20 +96,22 @@ class Model:
             return None
         # Comparing last parts first spares reading what the file imports.
         written = home.names.last_parts(node.func)
-        for name in checked_names(names):
+        for name in qualified_names(names):
             if name.rpartition(".")[2] in written and home.names.qualified(node.func) in home.names.meanings(name):
                 return Call(node, name)
         return None
 
     def method_call(self, node: cst.CSTNode | None, *names: str) -> Call | None:
         """`node` as a call, if it is `anything.name(...)` for one of these names."""
-        checked_names(names, dotted=False)
+        attribute_names(names)
+        self._files.home_of(node)  # Refuses what is no node.
         if isinstance(node, cst.Call) and isinstance(node.func, cst.Attribute) and node.func.attr.value in names:
             return Call(node, node.func.attr.value)
         return None
 
     def derives_from(self, node: cst.CSTNode | None, name: str) -> bool:
         """Whether `node` defines a class with this qualified name among its ancestors."""
+        qualified_names((name,))
         home = self._files.home_of(node)
         if home is None or not isinstance(node, cst.ClassDef):
             return False
@@ -184,7 +187,7 @@ class Model:
         return home.tree.enclosing(node, node_type) if home and node else None
 
     def text(self, node: cst.CSTNode | None) -> str:
-        """The code of `node` as it is written, without its own parentheses."""
+        """The code of `node` as it is written, without its own parentheses or decorators."""
         if node is None:
             return ""
         home = self._files.home_of(node)
@@ -200,14 +203,6 @@ class Model:
         for node in flow:
             self._files.admit(node)
         return flow
-
-
-def checked_names(names: tuple[str, ...], *, dotted: bool = True) -> tuple[str, ...]:
-    """A name that can match nothing would turn its rule off without a word."""
-    for name in names or (None,):
-        if not isinstance(name, str) or not all(map(str.isidentifier, name.split(".") if dotted else [name])):
-            raise ValueError(f"expected a name such as {'torch.load' if dotted else 'cuda'!r}, not {name!r}")
-    return names
 
 
 def _is_evaluated(home: SemanticModel, node: cst.BaseExpression) -> bool:

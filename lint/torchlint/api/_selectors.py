@@ -6,7 +6,8 @@ import libcst as cst
 
 from torchlint import selectors
 from torchlint.api._files import Files
-from torchlint.api._model import Model, checked_names
+from torchlint.api._model import Model
+from torchlint.api._names import attribute_names, qualified_names
 
 
 class Selector:
@@ -21,7 +22,7 @@ class Selector:
 
 def calls_to(*names: str) -> Selector:
     """The calls that `Model.call_to` recognises by these qualified names."""
-    candidates = selectors.calls_named(checked_names(names))
+    candidates = selectors.calls_named(qualified_names(names))
 
     def find(search: selectors.Search) -> list[cst.CSTNode]:
         model = Model(Files(search.model))
@@ -32,9 +33,9 @@ def calls_to(*names: str) -> Selector:
 
 def method_calls(*names: str) -> Selector:
     """Each `anything.name(...)`, as a `Call`."""
-    return Selector(selectors.method_calls(checked_names(names, dotted=False)))
+    return Selector(selectors.method_calls(attribute_names(names)))
 
 
 def attributes(*names: str) -> Selector:
     """Each `anything.name`, as an `Attribute`."""
-    return Selector(selectors.attributes(checked_names(names, dotted=False)))
+    return Selector(selectors.attributes(attribute_names(names)))

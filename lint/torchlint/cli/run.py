@@ -184,7 +184,8 @@ class Run:
         files = [self._file_report(task, change.result if change else result) for task, (result, change) in done]
         unread = [FileReport(path, [one for one in found if one.code == NOT_ANALYSED]) for path, found, _ in files]
         console.write(sys.stderr, text.concise(Report(unread)))
-        hidden = sum(diagnostic.fix is not None for _, diagnostic in Report(files).findings())
+        findings = Report(files).findings()
+        hidden = sum(found.fix is not None and not found.is_fixable(file.unsafe_fixes) for file, found in findings)
         more = f" ({hidden} more with `--unsafe-fixes`)" if hidden else ""
         self._say(f"Would fix {count(sum(len(change.fixed) for _, change in changes), 'problem')}{more}.")
         self._note_assumed_torch(done, unread)

@@ -39,6 +39,10 @@ def read_layer(table: Mapping[str, object], root: str, catalog: Catalog, name: C
 def _unknown_key(key: str, value: object, known: Mapping[str, object]) -> str:
     if key in ("lint", "tool", "torchlint") and isinstance(value, dict):
         return "unknown key; move the settings out of this table, to the top level"
+    if key in ("plugin", "plugins"):
+        return (
+            "settings never load code; pass `--plugin PATH`, or install a package with a `torchlint.rules` entry point"
+        )
     return f"unknown key{closest_match(key, known) or '; the keys are ' + ', '.join(known)}"
 
 

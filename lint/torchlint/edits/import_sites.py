@@ -24,23 +24,23 @@ class ImportSites:
         self._statements = statements
         self._imports: dict[int, list[Import]] = {}
 
-    def add(self, module: str, place: cst.CSTNode) -> Edit | None:
-        """Import `module` for `place`.
+    def add(self, module: str, place: cst.CSTNode, member: str | None = None) -> Edit | None:
+        """Import `module`, or `member` from it, for `place`.
 
         torch reads the environment as it loads, and a notebook may first have to install it. So it is imported where it
         is already being loaded, and never earlier.
         """
-        code, package = f"import {module}", module.partition(".")[0]
+        code, package = _statement(module, member), module.partition(".")[0]
         if package in sys.stdlib_module_names:
             edit = self._among(self._first_run(place), code)
         else:
             latest = (self._statements.insert_after(earlier, code) for earlier in reversed(self._above(place)))
-            edit = self.beside_package(module, place) or next(filter(None, latest), None)
+            edit = self.beside_package(module, place, member) or next(filter(None, latest), None)
         return edit or self._without_neighbours(code, place)
 
-    def beside_package(self, module: str, place: cst.CSTNode) -> Edit | None:
+    def beside_package(self, module: str, place: cst.CSTNode, member: str | None = None) -> Edit | None:
         """Import `module` next to an import that loads its package and always runs before `place`."""
-        code, package = f"import {module}", module.partition(".")[0]
+        code, package = _statement(module, member), module.partition(".")[0]
         blocks = [outer for outer in self._tree.ancestors(place) if isinstance(outer, cst.Module | cst.IndentedBlock)]
         for wanted in ((package,), _TORCH_PACKAGES) if package == "torch" else ((package,),):
             for block in reversed(blocks):
@@ -91,6 +91,10 @@ class ImportSites:
 def laziness_of(statement: Import) -> str:
     """The prefix for an import that is added beside `statement`, so that its package loads no sooner than it did."""
     return "" if isinstance(statement, Import) else "lazy "
+
+
+def _statement(module: str, member: str | None) -> str:
+    return f"from {module} import {member}" if member else f"import {module}"
 
 
 def _modules(statement: Import) -> Iterator[str]:

@@ -1,8 +1,10 @@
 """Spells a qualified name with the user's own imports, and adds or removes an import when that is needed."""
 
+import builtins
 import re
 from collections.abc import Collection, Iterator
 from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
 import libcst as cst
@@ -38,10 +40,13 @@ class ImportEdits:
         self._sites = ImportSites(model, statements)
         self._imported: dict[Scope, list[str]] = {}
 
-    def spell(self, qualified: str, place: cst.CSTNode, *, module: str | None = None) -> Spelling | None:
+    def spell(
+        self, qualified: str, place: cst.CSTNode, *, module: str | None = None, import_from: str | None = None
+    ) -> Spelling | None:
         """How to write `qualified` at `place`. None if the name that it needs is taken.
 
         `module` is what to import if nothing reaches it. Give it for a submodule that its package doesn't load.
+        With `import_from`, the new import takes the next part of the name from that module instead.
         """
         if qualified.startswith("builtins."):
             name = qualified.removeprefix("builtins.")
@@ -50,7 +55,7 @@ class ImportEdits:
         module = module or package
         options = {
             binding.name + qualified[len(target) :]: is_sure
-            for binding, target, is_sure in self._visible_imports(place)
+            for binding, target, is_sure in self._visible_imports(place, qualified)
             if f"{qualified}.".startswith(f"{target}.") and (len(target) >= len(module) or self._loads(binding, module))
         }
         best = min(options, key=lambda option: (not options[option], option.count(".")), default=None)
@@ -58,11 +63,16 @@ class ImportEdits:
             return Spelling(best)
         # An import that runs only on some paths is the one to use if it is how the file gets the package.
         add = self._sites.beside_package if best else self._sites.add
-        if edit := add(module, place) if self._is_free(package, place) else None:
-            return Spelling(qualified, (edit,))
+        text = qualified.removeprefix(f"{import_from}.") if import_from else qualified
+        member = text.partition(".")[0] if import_from else None
+        is_free = self._is_free(member or package, f"{import_from or package}:{member or ''}", place)
+        if edit := add(import_from or module, place, member) if is_free else None:
+            return Spelling(text, (edit,))
         return Spelling(best) if best else None
 
-    def respell(self, node: cst.BaseExpression, qualified: str, *, module: str | None = None) -> Spelling | None:
+    def respell(
+        self, node: cst.BaseExpression, qualified: str, *, module: str | None = None, import_from: str | None = None
+    ) -> Spelling | None:
         """Like `spell`, for a name that takes the place of `node`. It keeps as much of the user's path as it can."""
         owner = node
         while isinstance(owner, cst.Attribute):
@@ -70,7 +80,9 @@ class ImportEdits:
             path = self._model.names.as_imported(owner)
             if path and qualified.startswith(f"{path}.") and len(path) >= len(module or ""):
                 return Spelling(self._tree.outer_text(owner) + qualified.removeprefix(path))
-        return self._import_beside(node, qualified) or self.spell(qualified, node, module=module)
+        return self._import_beside(node, qualified) or self.spell(
+            qualified, node, module=module, import_from=import_from
+        )
 
     def remove_if_unused(self, uses: Collection[cst.CSTNode]) -> tuple[Edit, ...]:
         """Remove the import behind the first of `uses`, if a fix takes away all that read it."""
@@ -132,8 +144,8 @@ class ImportEdits:
         is_quoted = any(f"{quote}{binding.name}" in self._tree.source.text for quote in "'\"")
         return is_quoted or self._model.path.endswith("__init__.py")
 
-    def _visible_imports(self, place: cst.CSTNode) -> Iterator[tuple[Binding, str, bool]]:
-        """Each with what it refers to, and whether it runs on every path to `place`."""
+    def _visible_imports(self, place: cst.CSTNode, qualified: str) -> Iterator[tuple[Binding, str, bool]]:
+        """Each with what it refers to, in the terms of `qualified`, and whether it runs on every path to `place`."""
         scope: Scope | None = self._model.scopes.around(place)
         while scope:
             for name in self._imported_names(scope):
@@ -141,10 +153,15 @@ class ImportEdits:
                 target = self._model.names.qualified_text(name, place) or ""
                 for binding in reaching.bindings if target else ():
                     if binding.reference and binding.scope is scope and not self._is_for_typing(binding):
-                        # The project's own things have no dotted name but the one that they are imported by.
-                        path = binding.reference.replace(":", ".").rstrip(".") if IN_FILE in target else target
+                        path = self._own_name(target, binding.reference, qualified) if IN_FILE in target else target
                         yield binding, canonical(path), reaching.complete
             scope = scope.parent
+
+    def _own_name(self, target: str, reference: str, qualified: str) -> str:
+        """For one of the project's own things: the start of `qualified` that means it, or else its import's path."""
+        starts = accumulate(qualified.split("."), "{}.{}".format)
+        meaning_it = [start for start in starts if target in self._model.names.meanings(start)]
+        return meaning_it[-1] if meaning_it else reference.replace(":", ".").rstrip(".")
 
     def _imported_names(self, scope: Scope) -> list[str]:
         if scope not in self._imported:
@@ -163,17 +180,18 @@ class ImportEdits:
         )
         return any(f"{name}.".startswith(f"{module}.") for name in (imported, *siblings))
 
-    def _is_free(self, package: str, place: cst.CSTNode) -> bool:
-        """Whether an import of `package` would mean that at `place`, and change what the name means nowhere else."""
+    def _is_free(self, name: str, reference: str, place: cst.CSTNode) -> bool:
+        """Whether an import of `reference` as `name` would mean that at `place`, and change none of its other uses."""
         scopes = self._model.scopes
-        if package in self._deleted_names:
+        if name in self._deleted_names:
             return False
-        if owner := scopes.lookup(package, scopes.around(place)):
-            bindings = (*owner.bindings.get(package, ()), *scopes.distant_writes(owner, package))
-            return all(binding.reference == f"{package}:" for binding in bindings)
+        if owner := scopes.lookup(name, scopes.around(place)):
+            bindings = (*owner.bindings.get(name, ()), *scopes.distant_writes(owner, name))
+            return all(binding.reference == reference for binding in bindings)
         # A star import may give the name to something else, as NumPy's does with `copy`.
-        names = self._tree.named(package) if scopes.module.star_imports and package != "torch" else ()
-        return not any(scopes.is_read(name) and not self._model.variables.bindings(name) for name in names)
+        may_be_given = hasattr(builtins, name) or (scopes.module.star_imports and name != "torch")
+        uses = self._tree.named(name) if may_be_given else ()
+        return not any(scopes.is_read(use) and not self._model.variables.bindings(use) for use in uses)
 
     @cached_property
     def _deleted_names(self) -> set[str]:

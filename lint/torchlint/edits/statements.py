@@ -38,6 +38,11 @@ class StatementEdits:
         start = self._source.line_span(row).start
         return Edit(Span(start, start), self._laid_out(code, statement) + self._source.line_end_near(start))
 
+    def decorate(self, definition: cst.FunctionDef | cst.ClassDef, code: str) -> Edit:
+        """Put decorators above those that a definition has, and below the comments that lead it."""
+        start = self._line_start(self._tree.outer_span(definition).start)
+        return Edit(Span(start, start), self._laid_out(code, definition) + self._source.line_end_near(start))
+
     def insert_definition(self, statement: cst.CSTNode, code: str) -> Edit | None:
         """Like `insert_before`, for a class or function: with the blank lines around it that formatters ask for."""
         if (plain := self.insert_before(statement, code)) is None:

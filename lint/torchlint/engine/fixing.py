@@ -12,11 +12,15 @@ from torchlint.engine.results import Diagnostic, Result
 from torchlint.engine.stack import on_deep_stack
 from torchlint.semantic.resolve.project import Project
 from torchlint.source.documents import Cell, Document, Place, Program, Replacement
-from torchlint.source.text import SourceError
+from torchlint.source.text import LINE_END, SourceError, SourceText
 from torchlint.syntax.parsing import python_error
 from torchlint.syntax.tree import SyntaxTree
 
 MAX_PASSES = 50
+# Fixes that multiply their findings or their text would take hours to reach the last pass.
+_MAX_GROWTH = 5
+_SPARE_FINDINGS = 100
+_SPARE_CHARACTERS = 100_000
 
 Screen = Callable[[Sequence[Diagnostic]], Sequence[Diagnostic]]
 
@@ -49,27 +53,36 @@ def _fix(original: Document, check: Callable[[Document], Result], unsafe: bool, 
     fixed: list[str] = []
     faults = dict.fromkeys(result.faults)
     broken: set[tuple[str, str, str]] = set()
+    most_findings = _MAX_GROWTH * len(before.diagnostics) + _SPARE_FINDINGS
+    most_characters = _MAX_GROWTH * _length(original) + _SPARE_CHARACTERS
     for _ in range(MAX_PASSES):
         candidates = [one for one in screen(result.diagnostics) if one.is_fixable(unsafe) and _key(one) not in broken]
         chosen = _compatible(candidates)
         if not chosen:
             left = [one._replace(fix=None) if _key(one) in broken else one for one in result.diagnostics]
             return Fixed(document, fixed, before, Result(left, list(faults), result.has_gaps))
-        if (edited := _applied(document, chosen)) is None:
-            culprits = [one for one in chosen if _applied(document, [one]) is None]
-            for culprit in culprits:
+        if len(candidates) > most_findings or _length(document) > most_characters:
+            break
+        if isinstance(edited := _applied(document, chosen), str):
+            culprits = [(alone, cause) for alone in chosen if isinstance(cause := _applied(document, [alone]), str)]
+            for culprit, cause in culprits:
                 broken.add(_key(culprit))
                 which = f"the fix for {culprit.code} at line {culprit.place.start.row}"
-                faults[f"{which} would break the code, and was not applied. {blame([culprit.code])}"] = None
+                faults[f"{which} would break the code ({cause}), and was not applied. {blame([culprit.code])}"] = None
             # Fixes that break the code only together may still work one after the other.
-            if culprits or (edited := _applied(document, chosen := chosen[:1])) is None:
+            if culprits or isinstance(edited := _applied(document, chosen := chosen[:1]), str):
                 continue
         document, result = edited, check(edited)
         fixed += [one.code for one in chosen]
         faults.update(dict.fromkeys(result.faults))
     codes = sorted({diagnostic.code for diagnostic in chosen})
-    endless = f"the fixes for {', '.join(codes)} never come to an end. {blame(codes)}"
-    return Fixed(original, [], before, before._replace(faults=[*faults, endless]))
+    endless = f"the fixes for {', '.join(codes)} never come to an end, so the file is left as it was. {blame(codes)}"
+    left = [found._replace(fix=None) if found.code in codes else found for found in before.diagnostics]
+    return Fixed(original, [], before, Result(left, [*faults, endless], before.has_gaps))
+
+
+def _length(document: Document) -> int:
+    return sum(len(cell.text) for cell in document.cells.values())
 
 
 def _key(diagnostic: Diagnostic) -> tuple[str, str, str]:
@@ -105,21 +118,29 @@ def _touches_any(place: Place, places: Sequence[Place]) -> bool:
     )
 
 
-def _applied(document: Document, diagnostics: Sequence[Diagnostic]) -> Document | None:
-    """None if the result would be broken."""
+def _applied(document: Document, diagnostics: Sequence[Diagnostic]) -> Document | str:
+    """The edited document, or why it would be broken."""
     edits = _edits(diagnostics)
     places = sorted(edit.place for edit in edits)
     if any(first.overlaps(second) for first, second in pairwise(places)):
-        return None
+        return "its edits overlap"
     edited = document.edited(edits)
     changed = {place.cell for place in places}
-    return edited if all(_still_parses(document.cells[key], edited.cells[key]) for key in changed) else None
+    return next(filter(None, (_new_error(document.cells[key], edited.cells[key]) for key in changed)), edited)
 
 
-def _still_parses(old: Cell, new: Cell) -> bool:
+def _new_error(old: Cell, new: Cell) -> str | None:
+    """Why `new` doesn't parse, with the line at fault."""
+    code = Program([new]).code
     try:
-        code = Program([new]).code
         SyntaxTree(code)
-        return python_error(code) is None or python_error(Program([old]).code) is not None
-    except SourceError:
-        return False
+    except SourceError as error:
+        return _with_line(error.cause, code, SourceText(code).position(error.offset).row)
+    if (refusal := python_error(code)) and not python_error(Program([old]).code):
+        return _with_line(f"syntax error: {refusal.msg}", code, refusal.lineno or 1)
+    return None
+
+
+def _with_line(cause: str, code: str, row: int) -> str:
+    line = "".join(LINE_END.split(code)[row - 1 : row])
+    return f"{cause}, in `{line.strip()[:120]}`"

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, TypeVar
 
-from torchlint.catalog import OUR_FAULT
+from torchlint.catalog import OUR_FAULT, worker_death
 from torchlint.engine.results import not_analysed
 from torchlint.lsp import jobs
 from torchlint.lsp.documents import Documents, Snapshot
@@ -95,7 +95,7 @@ class Checker:
         try:
             return await self._call(snapshot, jobs.analyse, self._documents.job(snapshot))
         except WorkerDied as death:
-            cause, faults = f"the process that analysed this file died ({death})", []
+            cause, faults = worker_death(death), []
         except JobFailed as failure:
             cause, faults = "torchlint crashed; the editor's log for it has the cause", [f"{failure}{OUR_FAULT}"]
         return Analysis([not_analysed(cause)], faults=faults)

@@ -4,7 +4,7 @@ Code is loaded only from the environment's entry points and from the command lin
 """
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from torchlint.plugins.finding import installed, named_by
 from torchlint.plugins.records import Loaded, Plugin, PluginCrash, PluginError, State, have_changed
@@ -17,6 +17,7 @@ __all__ = [
     "follow",
     "have_changed",
     "loaded",
+    "names",
     "paths",
     "use",
     "using",
@@ -50,6 +51,13 @@ def paths() -> tuple[str, ...]:
     return _paths
 
 
+def names() -> list[str]:
+    """Of those that a worker runs. Asking loads none."""
+    with suppress(PluginError):
+        return [plugin.name for plugin in _found()]
+    return []
+
+
 def follow(paths: Iterable[str], fingerprint: str) -> None:
     """In a worker, run the plugins of the process that started it. Their results go into the cache as that one's."""
     if _loaded is None:  # A forked worker has them already.
@@ -65,9 +73,13 @@ def loaded() -> Loaded:
     return _loaded
 
 
+def _found() -> list[Plugin]:
+    return [*installed(), *map(named_by, _paths)]
+
+
 def _load() -> Loaded:
     try:
-        plugins: list[Plugin] = [*installed(), *map(named_by, _paths)]
+        plugins = _found()
     except PluginError as error:
         return Loaded(error=error)
     if not plugins:

@@ -22,6 +22,7 @@ from torchlint.source.text import SourceError
 from torchlint.visitors import UnsupportedRule, visitor_methods
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[^\W_A-Z]+")
+_NO_TRANSFORMER = "a rule is no transformer, and fixes by passing edits from `self.edit` to `self.report` in a `Fix`"
 
 
 class _Adapter(Rule):
@@ -64,6 +65,8 @@ def adapted(public: type[api.Rule]) -> type[Rule]:
         "starts_from": selector,
     }
     methods = {name: _forwarding(name) for name in visitor_methods(public, selector.node_types)}
+    for name in methods:
+        _check_signature(public, name)
     return type(public.__name__, (_Adapter,), members | methods)
 
 
@@ -97,11 +100,22 @@ def _check_attributes(public: type[api.Rule]) -> None:
             raise UnsupportedRule(f"`{name}` must be {example}")
 
 
+def _check_signature(public: type[api.Rule], name: str) -> None:
+    if inspect.isfunction(method := inspect.getattr_static(public, name)):
+        try:
+            inspect.signature(method, follow_wrapped=False).bind("self", "node")
+        except TypeError:
+            raise UnsupportedRule(f"`{name}` must take just `self` and the node: {_NO_TRANSFORMER}") from None
+
+
 def _forwarding(name: str) -> Callable[[_Adapter, cst.CSTNode], object]:
     def method(self: _Adapter, node: cst.CSTNode) -> object:
         self._visited = node
         with _blamed():
-            return getattr(self._rule, name)(node)
+            returned = getattr(self._rule, name)(node)
+        if isinstance(returned, cst.CSTNode | cst.RemovalSentinel | cst.FlattenSentinel | api.Edit | api.Fix):
+            raise PluginCrash(f"the {type(returned).__name__} that `{name}` returns changes nothing: {_NO_TRANSFORMER}")
+        return returned
 
     return method
 

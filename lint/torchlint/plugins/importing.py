@@ -48,10 +48,14 @@ def own_path(plugin: Plugin) -> str | None:
     return next(iter(getattr(holder, "__path__", ())), getattr(holder, "__file__", None))
 
 
+def may_hold_rules(module: str) -> bool:
+    return not any(fnmatchcase(module, pattern) for pattern in _WITHOUT_RULES)
+
+
 def _with_submodules(module: ModuleType) -> Iterator[ModuleType]:
     yield module
     for found in pkgutil.iter_modules(getattr(module, "__path__", ())):
-        if not any(fnmatchcase(found.name, pattern) for pattern in _WITHOUT_RULES):
+        if may_hold_rules(found.name):
             yield from _with_submodules(importlib.import_module(f"{module.__name__}.{found.name}"))
 
 

@@ -13,10 +13,13 @@ from torchlint.plugins.adapter import adapted, described
 from torchlint.plugins.blame import explained, is_third_party
 from torchlint.plugins.importing import modules_of, own_path
 from torchlint.plugins.records import Loaded, Plugin, PluginError, state_of
+from torchlint.plugins.unreached import unreached_rules
 from torchlint.plugins.watching import files_of, fingerprint
 from torchlint.visitors import UnsupportedRule
 
 _Found = tuple[Plugin, type[api.Rule]]
+
+_COPY = ", which is installed. If that is a copy, drop `--plugin`, uninstall it, or install it with `pip install -e`"
 
 
 def load(plugins: Sequence[Plugin]) -> Loaded:
@@ -38,6 +41,7 @@ def from_rules(found: Iterable[_Found]) -> Loaded:
     """Raises `PluginError`."""
     rules, seen = {}, set()
     infos: dict[str, RuleInfo] = {}
+    installed = set()
     for plugin, rule in found:
         if (identity := _identity(rule)) in seen:
             continue
@@ -47,7 +51,10 @@ def from_rules(found: Iterable[_Found]) -> Loaded:
         except UnsupportedRule as error:
             raise plugin.failure(f"in `{rule.__name__}`, {error}") from None
         if other := infos.get(rule.code):
-            raise plugin.failure(f"`{rule.__name__}` has the code {rule.code}, as has {other.name} of {other.plugin}")
+            clash = f"`{rule.__name__}` has the code {rule.code}, as has {other.name} of {other.plugin}"
+            raise plugin.failure(clash + (_COPY if rule.code in installed and not plugin.is_installed else ""))
+        if plugin.is_installed:
+            installed.add(rule.code)
         rules[rule.code], infos[rule.code] = engine_rule, described(rule, plugin.name)
     return Loaded(dict(sorted(rules.items())), tuple(sorted(infos.values())))
 
@@ -57,6 +64,9 @@ def _rules_of(plugin: Plugin) -> list[type[api.Rule]]:
         modules = modules_of(plugin)
     except (Exception, SystemExit) as error:
         raise plugin.failure(explained(error)) from None
+    if unreached := next(unreached_rules(modules[0]), None):
+        file, folder = unreached
+        raise plugin.failure(f"the rules in {file} are not loaded: add an `__init__.py` to {folder}")
     if rules := [rule for module in modules for rule in _rules_in(module) if not _is_base(rule)]:
         return rules
     raise plugin.failure("it has no subclass of `torchlint.api.Rule` with a `code`")

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from torchlint import plugins, registry
+from torchlint.catalog import worker_death
 from torchlint.engine.stack import on_deep_stack
 from torchlint.workspace.tasks import Outcome, Task, failure, run_task, stored_outcome
 
@@ -108,7 +109,7 @@ def _in_workers(tasks: Sequence[Task], count: int) -> Iterator[tuple[int, Outcom
                     outcome = workers[number].connection.recv()
                 except (EOFError, OSError):
                     ending = workers.pop(number).stop()
-                    outcome = failure(tasks[index], f"the process that analysed this file died ({ending})")
+                    outcome = failure(tasks[index], worker_death(ending))
                 keep_busy(number)
                 yield index, outcome
     finally:
