@@ -120,6 +120,8 @@ def test_a_stub_needs_no_use_for_its_layers():
         "self.token = nn.Parameter(torch.Tensor(width))  # expect: TL512\nother = torch.Tensor(2, width)",
         "self.token = nn.Parameter(torch.Tensor(width))",
         "self.token = nn.Parameter(torch.empty(0))",
+        "self.token = nn.Parameter(torch.empty(width))\nfor at, weight in enumerate(self.parameters()): glorot(weight)",
+        "self.token = nn.Parameter(torch.empty(width))  # expect: TL512\nevery = self.parameters()\nclip_(every)",
         "self.token = nn.Parameter(torch.empty(width, device='meta'))",
         "self.token = nn.Parameter(torch.empty(width).normal_())",
         "self.token = nn.Parameter(nn.init.normal_(torch.empty(width)))",
@@ -180,7 +182,7 @@ def test_the_cache_follows_the_rest_of_the_project(files):
     ("code", "init", "user"),
     [
         ("TL511", "self.head = nn.Sequential(nn.Dropout(), nn.Linear(width, 2))", "model.head(x)"),
-        ("TL511", "self.head = nn.AvgPool1d(width)", "model.head(x)"),
+        ("TL511", "self.head = nn.Sequential(nn.Linear(width, 2))", "print(model.head.weight)"),
         ("TL512", "self.head = nn.Parameter(torch.empty(width))", "model.head.data.zero_()"),
         ("TL512", "self.head = nn.Parameter(torch.empty(width))", "for weight in model.parameters(): weight.zero_()"),
     ],

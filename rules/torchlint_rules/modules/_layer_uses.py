@@ -6,7 +6,7 @@ from math import inf
 import libcst as cst
 
 from torchlint.authoring import SemanticModel
-from torchlint.knowledge.layers import DROPOUT_LAYERS
+from torchlint.knowledge.layers import LOSS_LAYERS, STATELESS_LAYERS
 from torchlint.semantic.dataflow.search import Place
 from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
@@ -39,7 +39,7 @@ def goes_only_to(model: SemanticModel, made: Construction, store: cst.CSTNode) -
 
 
 def may_be_used_by_others(lineage: Lineage, outsiders: Outsiders, name: str, made: Construction) -> bool:
-    """Dropout that only other files call is still missing from `forward`."""
+    """Dropout or pooling that only other files call is still missing from `forward`."""
 
     def uses(file: SemanticModel) -> bool:
         is_use = _uses_weights if made.has_weights else lambda file, node: file.tree.call_of(node)
@@ -52,11 +52,19 @@ def may_be_used_by_others(lineage: Lineage, outsiders: Outsiders, name: str, mad
     if outsiders.any_subclass(lambda subclass: subclass.may_use(name)):
         return True
     if not made.has_weights and not _hands_itself_over(lineage):
-        if made.name in DROPOUT_LAYERS:
+        if _is_a_mere_step(lineage.model, made):
             return uses(lineage.model)
         return outsiders.any_file(Mention.ATTRIBUTE, name, uses, most_strangers=FEW_FILES)
     is_read = outsiders.any_file(Mention.ATTRIBUTE, name, uses, most_strangers=inf)
     return is_read or outsiders.any_file(Mention.STRING, name, spells)
+
+
+def _is_a_mere_step(model: SemanticModel, made: Construction) -> bool:
+    """One of torch's layers without weights, or a class that wraps one. A loss is there for the trainer to call."""
+    cls = model.classes.named(made.name or None)
+    sources = model.class_sources(cls) if cls else ()
+    built = {file.names.qualified(call.func) for file, node in sources for call in file.tree.nodes(cst.Call, node)}
+    return not (STATELESS_LAYERS - LOSS_LAYERS).isdisjoint({made.name, *built}) and LOSS_LAYERS.isdisjoint(built)
 
 
 def _hands_itself_over(lineage: Lineage) -> bool:
@@ -69,6 +77,8 @@ def _hands_itself_over(lineage: Lineage) -> bool:
 
 def _may_name_a_layer(file: SemanticModel, string: cst.SimpleString) -> bool:
     """In a table, or in a function that looks up this name or a computed one."""
+    if isinstance(file.tree.parent(string), cst.Index | cst.Comparison):
+        return False  # A key of some dict.
     function = file.scopes.function_around(string)
     getters = (call for getter in GETTERS for call in file.tree.calls_named(getter, function))
     keys = (argument.value for call in getters for argument in call.args[isinstance(call.func, cst.Name) :][:1])

@@ -29,6 +29,8 @@ _RESTORERS = names("__setstate__ __deepcopy__ __copy__ __setattr__ _load_from_st
 _GIVEN_TO_CALLBACKS = names("log log_dict")
 """By Lightning's trainer."""
 _WALKS_LAYERS = names("children named_children")
+_WALKS_IN_FORWARD = _WALKS_LAYERS | names("modules named_modules parameters named_parameters")
+"""Elsewhere these only initialise or freeze."""
 
 
 class _Member(NamedTuple):
@@ -156,8 +158,8 @@ class Lineage:
     @cached_property
     def _got_by_name(self) -> set[str]:
         def got_in(member: _Member) -> list[str]:
-            walks_layers = not member.owner.is_outside and not _WALKS_LAYERS.isdisjoint(member.usage.reads)
-            return [ANY] if walks_layers else member.usage.gets
+            walks = _WALKS_IN_FORWARD if member.usage.method == "forward" else _WALKS_LAYERS
+            return member.usage.gets if member.owner.is_outside or walks.isdisjoint(member.usage.reads) else [ANY]
 
         return self._counted(got_in)
 

@@ -6,6 +6,7 @@ import libcst as cst
 
 from torchlint.authoring import SemanticModel
 from torchlint.knowledge.tables import names
+from torchlint.semantic.index.scopes import BindingKind
 from torchlint.syntax import nodes
 
 WALKS = names("parameters named_parameters")
@@ -39,17 +40,20 @@ def may_be_filled_later(file: SemanticModel, node: cst.BaseExpression) -> bool:
 def walks_that_fill(file: SemanticModel, within: cst.CSTNode | None = None) -> Iterator[cst.Call]:
     """The calls of `parameters()` and its kin whose loop may fill what it gets."""
     for call in (call for name in WALKS for call in file.tree.calls_named(name, within)):
-        uses = (use for binding in file.scopes.bound_from(call) for use in file.variables.uses(binding))
+        bindings = file.scopes.bound_from(file.tree.call_given(call) or call)  # Through `enumerate` or `zip`.
+        loops = (binding for binding in bindings if binding.kind is BindingKind.ITERATION)
+        uses = (use for binding in loops for use in file.variables.uses(binding))
         if any(may_fill(file, use) and _initialises(file, file.tree.statement_of(use)) for use in uses):
             yield call
 
 
 def _initialises(file: SemanticModel, statement: cst.CSTNode) -> bool:
-    """Most loops over all parameters only cast, move or average them."""
-    callees = (
-        nodes.dotted(call.func) or nodes.last_name(call.func) or "" for call in file.tree.nodes(cst.Call, statement)
-    )
-    return isinstance(statement, cst.Expr) or any("init" in callee or "rand" in callee for callee in callees)
+    """Most loops over all parameters only cast, compare, collect or average them."""
+    if isinstance(statement, cst.Expr) and isinstance(getattr(statement.value, "func", None), cst.Name):
+        return True
+    callees = [call.func for call in file.tree.nodes(cst.Call, statement)]
+    spelled = (nodes.dotted(callee) or nodes.last_name(callee) or "" for callee in callees)
+    return any(name.endswith("_") or "init" in name or "rand" in name for name in spelled)
 
 
 def _data_of(file: SemanticModel, node: cst.BaseExpression) -> Iterator[cst.BaseExpression]:
