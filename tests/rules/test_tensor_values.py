@@ -125,6 +125,7 @@ QUIET = rows(
         "y = self.table * 2\ny += 1",
         "y = [self.table]\ny[0] = x",
         "other.weight += 1",
+        "other.requires_grad = False\nother += other.grad",
         "for average in other.parameters():\n    average.mul_(0.9)",
     ],
     TL412=[
@@ -142,6 +143,8 @@ QUIET = rows(
         "y = [self.gate(x)]\ny[0] = x",
         "y = [self.gate(x)]\ny += other",
         "other[0] = y = x",
+        "y = x.squeeze_(-1)",
+        "y = self.gate(x)\nif self.training:\n    y = y * 2\ny += x",
         "y = self.gate(x)\nif mask is not None:\n    y = y * mask\nother = mask.sum()\ny /= other",
         "y = self.gate(x)\nif other:\n    y = y.clone()\nif other:\n    y /= 2",
     ],

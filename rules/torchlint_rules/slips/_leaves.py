@@ -16,31 +16,45 @@ from torchlint_rules._grad_mode import may_freeze
 from torchlint_rules.slips._in_place import Write
 from torchlint_rules.slips._weights import WEIGHTS, is_layer_weight, is_of_unknown_owner
 
-_WORDS = names("Parameter grad requires_grad requires_grad_") | training.PARAMETER_ITERATORS | set(WEIGHTS)
+_MAKERS = ("Parameter", "requires_grad", "requires_grad_")
+_LEAVE_THE_LEAF = names("data detach device dtype item numel shape size")
 
 
 class LeafMentions:
     """Which functions name a leaf. Most don't, and their writes need no search."""
 
     def __init__(self, model: SemanticModel) -> None:
-        self._model, tree = model, model.tree
-        words = _WORDS & tree.identifiers
-        makers = (
-            word for spelling in ("Parameter", "requires_grad", "requires_grad_") for word in tree.named(spelling)
-        )
+        self._model = model
+        tree = self._tree = model.tree
+        makers = [word for spelling in _MAKERS for word in tree.named(spelling)]
         assignments = filter(None, (tree.enclosing(word, cst.Assign) for word in makers))
-        words |= {nodes.last_name(assignment.targets[0].target) or "" for assignment in assignments}
-        words |= {
-            nodes.string_value(CallSite(call).value("name", 0)) or "" for call in tree.calls_named("register_parameter")
-        }
-        self._functions = {model.scopes.function_around(word) for spelling in words for word in tree.named(spelling)}
+        variables = {nodes.last_name(assignment.targets[0].target) or "" for assignment in assignments}
+        variables.update(_registered_names(model, "register_parameter"))
+        members = (*WEIGHTS, "grad", *training.PARAMETER_ITERATORS)
+        mentions = (
+            *makers,
+            *(word for spelling in variables for word in tree.named(spelling)),
+            *(member for spelling in members for member in tree.attributes_named(spelling) if self._goes_on(member)),
+        )
+        self._functions = set(map(model.scopes.function_around, mentions))
 
-    def are_near(self, node: cst.CSTNode) -> bool:
-        """Whether the function around it names one, or one of that function's callers does."""
-        function_around = self._model.scopes.function_around
-        function = function_around(node)
-        calls = self._model.tree.calls_named(function.name.value) if isinstance(function, cst.FunctionDef) else ()
-        return not self._functions.isdisjoint((function, *map(function_around, calls)))
+    def are_around(self, node: cst.CSTNode) -> bool:
+        return self._model.scopes.function_around(node) in self._functions
+
+    def are_in_callers(self, node: cst.CSTNode) -> bool:
+        function = self._model.scopes.function_around(node)
+        calls = self._tree.calls_named(function.name.value) if isinstance(function, cst.FunctionDef) else ()
+        return any(map(self.are_around, calls))
+
+    def _goes_on(self, member: cst.Attribute) -> bool:
+        """Not so in `layer.weight.data` and `next(model.parameters()).device`."""
+        call = self._tree.call_of(member)
+        user = self._tree.parent((self._tree.call_given(call) or call) if call else member)
+        return not isinstance(user, cst.Attribute) or user.attr.value not in _LEAVE_THE_LEAF
+
+
+def _registered_names(model: SemanticModel, registrar: str) -> set[str]:
+    return {nodes.string_value(CallSite(call).value("name", 0)) or "" for call in model.tree.calls_named(registrar)}
 
 
 def is_trained_leaf(model: SemanticModel, place: Place, write: Write) -> bool:
@@ -85,9 +99,8 @@ def _is_weight(file: SemanticModel, node: cst.Attribute, place: Place, write: Wr
         return tensor.requires_grad is not False
     if is_layer_weight(file, node):
         return True
-    buffers = (nodes.string_value(CallSite(call).value("name", 0)) for call in file.tree.calls_named("register_buffer"))
     stores = filter(file.scopes.binding_at, file.tree.attributes_named(node.attr.value))
-    if node.attr.value in buffers or any(map(file.classes.own_attribute, stores)):
+    if node.attr.value in _registered_names(file, "register_buffer") or any(map(file.classes.own_attribute, stores)):
         return False  # The unknown owner may be of a class in this file, which has a weight of its own kind.
     has_method_called = any(isinstance(step, cst.Call) for step in (write.node, *(way.node for way in place.trail())))
     return has_method_called and is_of_unknown_owner(file, node)

@@ -127,6 +127,8 @@ def _is_ruled_out(model: SemanticModel, step: Place, write: Write) -> bool:
 def _holds_at(model: SemanticModel, condition: Condition, write: Write) -> bool:
     if (none_test := condition.none_test()) and not none_test[1] and (name := nodes.dotted(none_test[0])):
         return model.analysis(Nullness).is_set_at(name, write.node)
+    if condition.holds and nodes.last_name(condition.test) == "training":
+        return True
     return condition.key() in {other.key() for other in model.guards.around(write.node)}
 
 

@@ -1,4 +1,5 @@
 from bisect import bisect_left
+from collections.abc import Sequence
 
 import libcst as cst
 
@@ -13,7 +14,7 @@ from torchlint_rules.slips._in_place import operation_in, viewed_by
 from torchlint_rules.slips._trained_code import TrainedCode
 
 _PLACEHOLDERS = tensors.LIKE_FACTORIES | set(tensors.NEW_FACTORIES) | names("clone detach")
-_KEEP_VALUES = effects.RESHAPES | effects.CONVERSIONS | names("cat concat contiguous pad rearrange stack")
+_KEEP_VALUES = effects.RESHAPES | effects.CONVERSIONS | names("cat concat contiguous index_select pad rearrange stack")
 
 
 class DeadTensorValue(Rule):
@@ -68,10 +69,10 @@ class DeadTensorValue(Rule):
         for name, bindings in scope.bindings.items():
             if len(bindings) == 1 or "." in name or name in scope.declared:
                 continue
-            suspects = (binding for binding in bindings if self._computes(binding) and not self._is_read_next(binding))
-            for dead in suspects:
+            mentions = self.tree.named(name, node)
+            for dead in (binding for binding in bindings if not self._is_read_next(binding, mentions)):
                 # A name that is never read is for ruff to report.
-                if not uses(dead) and any(map(uses, bindings)):
+                if self._computes(dead) and not uses(dead) and any(map(uses, bindings)):
                     self._check(dead, bindings)
 
     def _check(self, dead: Binding, bindings: list[Binding]) -> None:
@@ -86,25 +87,26 @@ class DeadTensorValue(Rule):
 
     def _computes(self, binding: Binding) -> bool:
         statement = self.tree.statement_of(binding.node)
-        is_single = isinstance(statement, cst.Assign) and len(statement.targets) == 1
-        is_statement = (is_single or isinstance(statement, cst.AnnAssign)) and getattr(
-            statement, "value", None
-        ) is binding.value
-        is_computed = is_statement and isinstance(binding.assigned, cst.Call | cst.BinaryOperation)
         if self.tree.nodes(cst.NamedExpr, statement):
             return False  # Use-def chains see one binding of a name in each statement.
-        return is_computed or binding.kind is BindingKind.AUGMENTED
+        if not isinstance(statement, cst.Assign | cst.AnnAssign) or statement.value is not binding.assigned:
+            return binding.kind is BindingKind.AUGMENTED
+        is_only_target = len(self.model.scopes.bound_from(binding.value or statement)) == 1
+        return is_only_target and isinstance(statement.value, cst.Call | cst.BinaryOperation)
 
-    def _is_read_next(self, binding: Binding) -> bool:
-        """Whether its block's next mention of the name is a read. Most are, which spares the use-def chains."""
-        statement = self.tree.statement_of(binding.node)
-        end = self.tree.numbers_inside(statement).stop
-        mentions = self.tree.named(binding.name, self.tree.enclosing(statement, cst.IndentedBlock))
-        later = mentions[bisect_left(mentions, end, key=self.tree.number) :]
-        if not later:
+    def _is_read_next(self, binding: Binding, mentions: Sequence[cst.Name]) -> bool:
+        """Whether the next statement to mention the name reads it, and is no other branch. That spares the chains."""
+        tree, parent = self.tree, self.tree.parent(binding.node)
+        if not isinstance(parent, cst.AssignTarget) or (statement := tree.parent(parent)) is None:
             return False
-        reader = self.tree.statement_of(later[0])
-        return any(self.model.scopes.is_read(word) for word in later[:2] if self.tree.statement_of(word) is reader)
+        start = bisect_left(mentions, tree.numbers_inside(statement).stop, key=tree.number)
+        later = mentions[start : start + 2]
+        if later and isinstance(target := tree.parent(later[0]), cst.AssignTarget):
+            later = [word for word in later[1:] if tree.is_inside(word, tree.parent(target) or target)]
+        if not later or not self.model.scopes.is_read(later[0]):
+            return False
+        branch = tree.enclosing(statement, cst.IndentedBlock)
+        return branch is not None and tree.is_inside(later[0], branch)
 
     def _matters(self, value: cst.BaseExpression, overwrite: Binding | None) -> bool:
         """A placeholder loses nothing. Nor does a change of layout, unless another tensor then takes its place."""
@@ -125,10 +127,7 @@ class DeadTensorValue(Rule):
             made = earlier.assigned
             if not isinstance(made, cst.Call | cst.BinaryOperation) or any(viewed_by(self.model, Place(made))):
                 return False
-            if any(
-                self.model.flow.goes_on(read)
-                for read in self.model.variables.uses(earlier)
-                if read is not augmented.node
-            ):
+            reads = (read for read in self.model.variables.uses(earlier) if read is not augmented.node)
+            if any(map(self.model.flow.goes_on, reads)):
                 return False
         return True

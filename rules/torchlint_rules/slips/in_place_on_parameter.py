@@ -3,6 +3,7 @@ from functools import partial
 import libcst as cst
 
 from torchlint.authoring import Fix, Severity
+from torchlint.semantic.dataflow.search import Place
 from torchlint.syntax import nodes
 from torchlint_rules._grad_mode import may_be_off_at
 from torchlint_rules.slips._callers import UnseenCallers
@@ -56,29 +57,42 @@ class InPlaceOnParameter(WriteRule):
     starts_from = writes
 
     def check(self, write: Write) -> None:
-        node = write.node
-        if nodes.last_name(write.tensor) in ("data", "grad") or not self.model.analysis(LeafMentions).are_near(node):
+        node, mentions = write.node, self.model.analysis(LeafMentions)
+        is_passed_in = mentions.are_in_callers(node)
+        if not (is_passed_in or mentions.are_around(node)) or may_be_off_at(self.model, node):
             return
-        leaf = None if may_be_off_at(self.model, node) else self._leaf_behind(write)
+        leaf = self._leaf_behind(write, from_callers=is_passed_in)
         callers = self.model.analysis(UnseenCallers)
         if leaf is None or callers.may_turn_gradients_off(node):
             return
         name = self.model.file_of(leaf).tree.text(leaf)
         message = f"`{name}` requires gradients, so changing it in place raises RuntimeError"
-        self.report(
-            node, message, self._fix(node), severity=Severity.WARNING if callers.are_the_only_ones(node) else None
-        )
+        severity = Severity.WARNING if callers.are_the_only_ones(node) else None
+        self.report(node, message, self._fix(node), severity=severity)
 
-    def _leaf_behind(self, write: Write) -> cst.BaseExpression | None:
+    def _leaf_behind(self, write: Write, *, from_callers: bool) -> cst.BaseExpression | None:
         """The nearest name of the trained tensor that a write changes."""
-        stepped_by = (nodes.dotted(read.value) for read in self.tree.attributes_named("grad", write.node))
-        if (nodes.dotted(write.tensor) or "") in stepped_by:  # Only a leaf has a `.grad`.
+        if self._steps_by_own_gradient(write):
             return write.tensor
-        for place in self.model.flow.backward(write.tensor, through=partial(viewed_by, self.model), callers=True):
+        search = self.model.flow.backward(
+            write.tensor, through=partial(viewed_by, self.model), skip=_is_outside_autograd, callers=from_callers
+        )
+        for place in search:
             if is_trained_leaf(self.model, place, write) and shares_memory(self.model, place):
                 named = (step.node for step in place.trail() if nodes.dotted(step.node) and not step.path)
                 return next(named, write.tensor)
         return None
+
+    def _steps_by_own_gradient(self, write: Write) -> bool:
+        """Only a leaf has a `.grad`, which it keeps when it is frozen."""
+        owners = (nodes.dotted(read.value) for read in self.tree.attributes_named("grad", write.node))
+        if (nodes.dotted(write.tensor) or "") not in owners:
+            return False
+        function = self.model.scopes.function_around(write.node)
+        switches = (
+            word for name in ("requires_grad", "requires_grad_") for word in self.tree.attributes_named(name, function)
+        )
+        return not any(self.tree.named("False", self.tree.statement_of(switch)) for switch in switches)
 
     def _fix(self, node: cst.CSTNode) -> Fix | None:
         statement, statements = self.tree.statement_of(node), self.edit.statements
@@ -88,3 +102,7 @@ class InPlaceOnParameter(WriteRule):
             return None
         edits = statements.put_under(statement, f"with {no_grad.text}():")
         return Fix.unsafe("Put it under `torch.no_grad()`", *edits, *no_grad.edits) if edits else None
+
+
+def _is_outside_autograd(place: Place) -> bool:
+    return isinstance(place.node, cst.Attribute) and place.node.attr.value in ("data", "grad")

@@ -1,6 +1,7 @@
 import libcst as cst
 
 from torchlint.authoring import Severity
+from torchlint.knowledge import effects
 from torchlint.knowledge.autograd import Effect, having
 from torchlint.semantic.infer.values import Confidence
 from torchlint.syntax import nodes
@@ -99,6 +100,8 @@ class InPlaceOnSavedOutput(WriteRule):
         if function is None or not model.calls.is_entry(function) or isinstance(write.node, cst.Subscript):
             return False
         if isinstance(write.node, cst.AugAssign) and write.node.target is not write.tensor:
+            return False
+        if isinstance(write.node, cst.Call) and (nodes.last_name(write.node.func) or "")[:-1] in effects.RESHAPES:
             return False
         sources = model.flow.sources(write.tensor, fields=False)
         bindings = [model.file_of(source.node).variables.only_binding(source.node) for source in sources]

@@ -53,9 +53,8 @@ class OverlappingSliceCopy(WriteRule):
 
     def check(self, write: Write) -> None:
         target, value = self._sides(write)
-        if not isinstance(target, cst.Subscript) or value is None or not self.tree.nodes(cst.Slice, target):
-            return
-        if isinstance(value, cst.BinaryOperation) or nodes.literal(value) is not ...:
+        is_partial = any(part.lower or part.upper for part in self.tree.nodes(cst.Slice, target))
+        if not is_partial or not isinstance(target, cst.Subscript) or value is None:
             return
         if all(self._overlaps(target, origin) for origin in self.model.origins(value)) and self._is_tensor(
             target.value

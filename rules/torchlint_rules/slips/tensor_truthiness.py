@@ -121,7 +121,7 @@ class TensorTruthiness(Rule):
         if bindings := self.model.bindings(node):
             return any(self._may_bind_tensor(binding, node) for binding in bindings)
         own = self.model.classes.own_attribute(node)
-        return nodes.last_name(node) in WEIGHTS or (own is not None and own[0].is_module)
+        return nodes.last_name(node) in WEIGHTS or bool(own and self.model.values.attributes.registrations(*own))
 
     def _may_bind_tensor(self, binding: Binding, read: cst.Name | cst.Attribute) -> bool:
         value = binding.value
