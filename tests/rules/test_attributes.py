@@ -149,6 +149,12 @@ def test_ignored_options(init, is_ignored):
     check(source.replace("True):", "True):  # expect: TL513") if is_ignored else source, "TL513")
 
 
+def test_a_stride_is_not_meant_for_a_pointwise_convolution():
+    source = module("self.conv = nn.Conv2d(width, width, 1)", arguments="width, stride")
+    check(source, "TL513")
+    check(source.replace("1)", "3)").replace("stride):", "stride):  # expect: TL513"), "TL513")
+
+
 @pytest.mark.usefixtures("scratch")
 @pytest.mark.parametrize(
     "files",

@@ -14,6 +14,8 @@ from torchlint_rules.modules._lineage import Lineage
 
 _PLACEMENT = names("device dtype")
 """A model is usually moved after it is built."""
+_GEOMETRY = names("stride padding dilation")
+"""They are not meant for a pointwise convolution."""
 _MOST_IGNORED = 3
 """A constructor that ignores more takes its signature from somewhere else."""
 _SEES_ALL_ARGUMENTS = names("locals vars save_hyperparameters store_attr currentframe _getframe eval exec")
@@ -124,6 +126,8 @@ class OptionNotPassedOn(Rule):
         for call in self.tree.walk(init.body, cst.Call, nested=False):
             is_taken, position = self._place_of(name, call, owner)
             site = CallSite(call)
+            if name in _GEOMETRY and nodes.literal(site.value("kernel_size", 2)) == 1:
+                continue
             if is_taken and site.omits(name, position):
                 yield _Slot(call, None)
             elif is_taken and (given := site.value(name)) and _stands_in_for(param, self.model.flow.literal(given)):
