@@ -120,9 +120,11 @@ class Trial:
                 shapes = f"`{path}` has shape {tuple(output[path].shape)} instead of {tuple(expected)}"
                 message = f"{_name(culprit)} changes the number of axes for a batch of one: {shapes}"
                 return Verdict(Kind.BREAKS_ALONE, self._problem(culprit, message))
-        if not self._is_random and (path := self._changed_output(output, row, 1)):
-            culprit = self._first_change(alone, row, path)
-            message = f"{_name(culprit)} depends on the batch's size or order: `{path}` changes for a sample on its own"
+        if not self._is_random and (changed := self._changed_output(output, row, 1)):
+            culprit = self._first_change(alone, row, changed)
+            message = (
+                f"{_name(culprit)} depends on the batch's size or order: `{changed}` changes for a sample on its own"
+            )
             return Verdict(Kind.SHIFTS, self._problem(culprit, message), culprit)
         return None
 
