@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import mean
 
 from scripts.fixed_bugs import FIXED_BUGS, MISSED, REACHES, Bug, read_bugs
-from scripts.verdicts import CORPUS, GONE, HELD_OUT, PINNED, REPOSITORIES, UNREAD, Verdicts, read_verdicts
+from scripts.verdicts import CORPUS, GONE, HELD_OUT, PINNED, REPOSITORIES, UNREAD, UNSEEN, Verdicts, read_verdicts
 from torchlint.catalog import catalog
 
 PAGES = (CORPUS.parent / "README.md", CORPUS.parent / "docs/accuracy.md")
@@ -26,6 +26,11 @@ AREAS = {
     "logic": "Formulas, dtypes and logic",
 }
 _CORE_AREAS = ("devices", "pickling", "tracing")
+_GROUPS = {
+    "Devices, pickling and tracing": ("TL101", "TL102", "TL103", "TL107", "TL2", "TL3"),
+    "Training": ("TL104", "TL108", "TL6", "TL8"),
+    "Model code": ("TL41", "TL42", "TL51", "TL710"),
+}
 
 
 def with_severity(verdicts: Verdicts, severity: str) -> Verdicts:
@@ -34,6 +39,10 @@ def with_severity(verdicts: Verdicts, severity: str) -> Verdicts:
 
 def of_default_rules(verdicts: Verdicts) -> Verdicts:
     return {pointer: label for pointer, label in verdicts.items() if not catalog().rules[pointer.code].opt_in}
+
+
+def _of_rules(verdicts: Verdicts, prefixes: tuple[str, ...]) -> Verdicts:
+    return {pointer: label for pointer, label in verdicts.items() if pointer.code.startswith(prefixes)}
 
 
 def share(verdicts: Verdicts, verdict: str = "real") -> str:
@@ -102,13 +111,15 @@ def _table(headings: list[str], rows: list[list[str]], labels: int = 2) -> str:
 
 
 def figures() -> dict[str, str]:
-    pinned, held_out, repositories = map(read_verdicts, (PINNED, HELD_OUT, REPOSITORIES))
+    pinned, held_out, repositories, unseen = map(read_verdicts, (PINNED, HELD_OUT, REPOSITORIES, UNSEEN))
     bugs = read_bugs(FIXED_BUGS)
     tables = {
         "summary": summary_table({"Held-out packages": held_out, "Repositories": repositories, "Corpus": pinned}),
         "held-out": rule_table(held_out),
         "repositories": rule_table(repositories),
         "corpus": rule_table(pinned),
+        "unseen": summary_table({title: _of_rules(unseen, codes) for title, codes in _GROUPS.items()}),
+        "unseen-by-rule": rule_table(unseen),
         "recall": recall_table(bugs),
     }
     core = [bug for bug in bugs if bug.area in _CORE_AREAS]

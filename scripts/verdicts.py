@@ -7,6 +7,8 @@ CORPUS = Path(__file__).parent.parent / "corpus"
 PINNED = CORPUS / "verdicts.tsv"
 HELD_OUT = CORPUS / "held-out.tsv"
 REPOSITORIES = CORPUS / "repositories.tsv"
+UNSEEN = CORPUS / "unseen.tsv"
+"""Its findings stay as they were first reported."""
 
 UNREAD = "unread"
 GONE = "gone"
