@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.linting import check
+from tests.linting import check, lint, snippet
 
 TL202, TL203, TL206 = (f"# expect: TL20{digit}" for digit in (2, 3, 6))
 
@@ -79,3 +79,22 @@ def test_numpy_is_given_what_is_no_tensor(test, mark):
             return net.to(device)
     """
     check(code, "TL206")
+
+
+def test_a_tensor_is_followed_past_others_that_take_its_device():
+    code = f"""
+        def blocks(mask: torch.Tensor):
+            steps = torch.cumsum(torch.ones_like(mask, device=mask.device) / 4, dim=1)
+            return torch.floor(torch.where(mask != 0.0, 1.0, -9.0) + steps) * mask
+        class Net(nn.Module):
+            def forward(self, x, mask: torch.Tensor = None):
+                ids = blocks(mask if mask is not None else torch.ones(x.shape[:-1]))  {TL202}
+                return x.sum(-1) * ids
+    """
+    check(code, "TL202")
+
+
+@pytest.mark.parametrize(("use", "severity"), [("model(x.cuda())", "error"), ("other(x.cuda())", "warning")])
+def test_a_fixed_gpu_is_an_error_only_where_it_meets_the_choice(use, severity):
+    code = f"def run(model, other, x, device):\n    model.to(device)\n    return {use}"
+    assert [found.severity for found in lint(snippet(code), "TL201")] == [severity]

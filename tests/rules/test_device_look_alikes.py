@@ -137,7 +137,7 @@ def test_a_path_through_another_function_is_a_warning():
     assert severities(module("return x + ramp()", top=ramp), "TL202") == ["warning"]
 
 
-@pytest.mark.parametrize(("given", "found"), [("'cuda'", []), ("args.device", ["error"])])
+@pytest.mark.parametrize(("given", "found"), [("'cuda'", []), ("args.device", ["warning"])])
 def test_a_parameter_is_no_choice_if_it_is_always_given_the_gpu(given, found):
     batch = "def batch(device):\n    return torch.ones(3).to(device), torch.ones(3).cuda()\n"
     assert severities(f"{batch}def main(args):\n    print(batch({given}))", "TL201") == found
@@ -243,7 +243,7 @@ def test_a_script_has_no_choice_for_its_functions_having_one():
 
 @pytest.mark.parametrize(("rest", "severity"), [("", "error"), ("def load(net):\n    net.cuda()", "warning")])
 def test_a_file_that_always_sends_a_model_to_the_gpu_runs_only_there(rest, severity):
-    batch = "def batch(device):\n    return torch.ones(3).to(device), torch.ones(3).to('cuda')\n"
+    batch = "def batch(device):\n    return torch.ones(3).to(device) + torch.ones(3).to('cuda')\n"
     assert severities(batch + rest, "TL201") == [severity]
 
 

@@ -138,6 +138,15 @@ PROGRAMS = {
         """,
     },
     "TL802": {
+        "a match in a callback": """
+            def search(study):
+                if dist.get_rank() == 0:
+                    def objective(trial):
+                        dist.barrier()
+                    study.optimize(objective)
+                else:
+                    dist.barrier()
+        """,
         "a flag": """
             is_ddp = "RANK" in os.environ
             if is_ddp:

@@ -135,3 +135,19 @@ def test_an_activation_that_another_file_returns_is_reported_where_it_is_stored(
                 self.act = get_activation(name)  # expect: TL103
     """
     check(code, "TL103", tmp_path / "net.py")
+
+
+def test_a_function_that_is_stored_on_a_class_is_a_method():
+    code = """
+        from torch import nn
+        class Layer(nn.Module):
+            def __init_subclass__(cls):
+                cls.forward = lambda self, x: x
+        def patch(kind):
+            def start(self): ...
+            def forward(self, x): ...
+            kind.__init__ = start
+            kind.forward = forward
+            return kind
+    """
+    check(code, "TL103")

@@ -158,6 +158,7 @@ QUIET = rows(
         "y = x.squeeze()",
         "y = x.nonzero().squeeze(1)",
         "y = x.nonzero().squeeze().item()",
+        "i = x.nonzero().squeeze()\nif len(i.shape) == 0:\n    i = i.unsqueeze(0)\ny = x[i]",
         "y = x.clone()\ny[x.nonzero().squeeze()] = 0",
         "y = x.nonzero().squeeze()\nif y.dim() == 0:\n    y = y[None]",
         "y = x.squeeze().tolist()",

@@ -59,6 +59,21 @@ class DeviceChoices:
         calls = (call for call in self._tree.nodes(cst.Call, code) if self._choice_of(call) >= Choice.BY_AVAILABILITY)
         return [device for device in map(device_argument, calls) if device and nodes.dotted(device)]
 
+    def feeds_a_chosen_model(self, tensor: cst.Call, code: cst.CSTNode) -> bool:
+        """Whether a tensor is given to a model that `code` sends to a chosen device."""
+        tree = self._tree
+        moves = (move for move in tree.calls_named("to", code) if self._choice_of(move) >= Choice.BY_AVAILABILITY)
+        moved = {
+            name
+            for move in moves
+            for name in (
+                nodes.dotted(getattr(move.func, "value", None)),
+                *(binding.name for binding in self._model.scopes.bound_from(move)),
+            )
+        }
+        calls = filter(None, (tree.call_given(place.node) for place in self._model.flow.forward(tensor, fields=False)))
+        return any(nodes.dotted(call.func) in moved - {None} for call in calls)
+
     def _find_choice(self, call: cst.Call) -> Choice:
         device = device_argument(call)
         if device is None and nodes.last_name(call.func) != "cuda":

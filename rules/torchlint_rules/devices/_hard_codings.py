@@ -164,8 +164,12 @@ class HardCodings:
         follows_module = self._model.in_forward(call) or self._model.classes.module_method_around(call) is not None
         has_chosen = choices.sends_a_module_to_the_gpu(owner or code)
         if not has_chosen and (choices.within(owner or code) if function else choices.by_top_level_code()) >= least:
-            # A file that sends a model to the GPU, whatever was chosen, runs nowhere else.
-            return Severity.WARNING if choices.sends_a_module_to_the_gpu(self._tree.module) else Severity.ERROR
+            # A file that sends a model to the GPU, whatever was chosen, runs nowhere else. And unless the tensor meets
+            # one that follows the choice, the choice may be about something else.
+            paths = self._model.analysis(Placements).paths(placement)
+            is_mixed = bool(paths.mismatches) or choices.feeds_a_chosen_model(call, owner or code)
+            is_seen = is_mixed and not choices.sends_a_module_to_the_gpu(self._tree.module)
+            return Severity.ERROR if is_seen else Severity.WARNING
         if function is None or (has_chosen and not self._model.in_forward(call)):
             return None
         offers_a_choice = choices.within(self._tree.module) >= least

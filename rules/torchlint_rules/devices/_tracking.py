@@ -163,6 +163,9 @@ class Tracker:
             paths.returns += [place] if self._goes_out_of_sight(place) else ()
             if use.is_move:
                 moves.append(place)
+            elif use.mismatch and self._meets_its_own_kind(place, use.mismatch):
+                if isinstance(result := use.mismatch.operation, cst.BaseExpression):
+                    search.add(place.then(result, ()))
             elif use.mismatch and not self._is_guarded(place, use.mismatch) and self._can_happen(place, use.mismatch):
                 found.append((place, use.mismatch))
                 if len(found) == _MOST_MISMATCHES:
@@ -196,14 +199,18 @@ class Tracker:
         on_the_way = (mismatch.operation, *calls, *results, *argument)
         return any(self._model.file_of(node).analysis(Devices).is_guarded(node) for node in on_the_way)
 
-    def _can_happen(self, place: Place, mismatch: Mismatch) -> bool:
+    def _meets_its_own_kind(self, place: Place, mismatch: Mismatch) -> bool:
+        """Whether the partner is made on the CPU whenever the tensor is, so that their result stays there too."""
         stand_ins = mismatch.origin.stand_ins if mismatch.origin else ()
-        start = [*place.trail()][-1].node
-        home = self._model.file_of(start)
-        # A partner that is made on the CPU whenever the tensor is can't be elsewhere.
-        if any(home.tree.has(made) and home.analysis(Contributors).runs_with(made, start) for made in stand_ins):
-            return False
-        return not (self._is_kept_by_init(place) or self._meets_another_default(start, mismatch))
+        *_, start = place.trail()
+        home = self._model.file_of(start.node)
+        return any(
+            home.tree.has(made) and home.analysis(Contributors).runs_with(made, start.node) for made in stand_ins
+        )
+
+    def _can_happen(self, place: Place, mismatch: Mismatch) -> bool:
+        *_, start = place.trail()
+        return not (self._is_kept_by_init(place) or self._meets_another_default(start.node, mismatch))
 
     def _meets_another_default(self, start: cst.BaseExpression, mismatch: Mismatch) -> bool:
         """In `a.get(key, made) + b.get(key, made)`, both entries are taken to be there, or neither."""

@@ -104,7 +104,7 @@ class UnregisteredTensorAttribute(Rule):
 
     def _report_left_behind(self, stored: Stored, found: LeftBehind) -> None:
         severity, fate = Severity.WARNING, _FATES[found.cause]
-        if found.cause is Cause.MADE_ON_THE_CPU and found.mismatch:
+        if found.cause is Cause.MADE_ON_THE_CPU and found.mismatch and self.model.in_forward(found.mismatch.operation):
             severity = of_cpu_tensor(self.model, found.mismatch.operation)
         if severity is Severity.ERROR:
             fate = "stays on the CPU when the model moves"

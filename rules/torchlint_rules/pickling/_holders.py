@@ -131,6 +131,7 @@ class Holders:
                 target.attr.value == "forward"
                 and isinstance(function, cst.FunctionDef)
                 and not _is_undone(model, store.binding)
+                and not _patches_a_class(store)
             ):
                 owners = set(model.variables.bindings(target.value)) if isinstance(target.value, cst.Name) else set()
                 results = (result for result in model.calls.returns(function) if isinstance(result, cst.Name))
@@ -234,6 +235,12 @@ class Holders:
         home = self._model.file_of(place.node)
         loader = home.call_to(home.tree.call_given(place.node), pickling.LOADERS)
         return loader is not None and not loader.has_star_kwargs and not has_workers(home, loader)
+
+
+def _patches_a_class(store: Store) -> bool:
+    """Whether its owner is also given an `__init__`. A function on a class is no part of any instance."""
+    owner = store.binding.name.rpartition(".")[0]
+    return f"{owner}.__init__" in store.binding.scope.bindings
 
 
 def _is_undone(model: SemanticModel, attribute: Binding) -> bool:

@@ -43,6 +43,8 @@ class SqueezeOfSingleMatch(Rule):
     boxes = boxes[kept]
     ```
 
+    It is opt-in, since most such masks always have many matches, or their authors have dealt with the single one.
+
     ## Not reported
 
     Any other bare `squeeze()`; a result whose rank or type is tested; one that is only used where a single position
@@ -58,6 +60,7 @@ class SqueezeOfSingleMatch(Rule):
     code = "TL414"
     help = "Name the axis, as in `squeeze(-1)`, or use `flatten()`"
     severity = Severity.WARNING
+    opt_in = True
     starts_from = selectors.calls_named("squeeze", "squeeze_").where(lambda call: len(call.args) <= 1)
 
     def visit_Call(self, node: cst.Call) -> None:
@@ -102,7 +105,12 @@ class SqueezeOfSingleMatch(Rule):
             return [method[1]] if method and method[0] in _KEEP_SHAPE and not place.path else []
 
         uses = list(self.model.flow.forward(squeeze, through=converted))
-        return [] if any(self._user(use) in _ASK_FOR_RANK and not use.path for use in uses) else uses
+        return [] if any(self._asks_for_rank(use) for use in uses if not use.path) else uses
+
+    def _asks_for_rank(self, use: Place) -> bool:
+        tree = self.model.file_of(use.node).tree
+        measure = tree.call_given(tree.parent(use.node) or use.node) if self._user(use) == "shape" else None
+        return self._user(use) in _ASK_FOR_RANK or (measure is not None and nodes.dotted(measure.func) == "len")
 
     def _user(self, place: Place) -> str | None:
         """The attribute that is read from it, or the function that it is given to."""

@@ -324,7 +324,7 @@ class Classes:
 
     def _self_name(self, function: cst.FunctionDef) -> str | None:
         positional = nodes.positional_parameters(function)
-        if not positional or function.name.value == "__new__":
+        if not positional or function.name.value in ("__new__", "__init_subclass__", "__class_getitem__"):
             return None
         if self.has_decorator(function, "builtins.staticmethod", "builtins.classmethod"):
             return None

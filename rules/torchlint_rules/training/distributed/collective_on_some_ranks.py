@@ -171,14 +171,22 @@ class CollectiveOnSomeRanks(Rule):
         return any(map(self.tree.mentions, ("no_sync", "no_backward_sync", "process_group", "new_group")))
 
     def _sides_that_run_unseen_code(self, effect: Effect) -> set[Side]:
-        """An arm of a branch that calls a function which it was handed, or a method that can't be found."""
-        event, callee = Event.at(self.model, effect.call, effect.frame), effect.call.func
-        is_own = isinstance(callee, cst.Name) or event.home.classes.own_attribute(callee)
-        if effect.is_entered or effect.frame or not is_own or event.home.names.qualified(callee):
+        """An arm that calls what it was handed or a method that can't be found, or hands a library a callback."""
+        call = effect.call
+        if effect.is_entered or effect.frame or not (self._is_unseen(call) or self._passes_a_callback(call)):
             return set()
-        if self.model.analysis(Objects).is_used_as_module(Place(callee)):
-            return set()
-        return {side for guard in event.guards if not guard.is_early_exit and (side := self._ranks.side_of(guard))}
+        guards = Event(self.model, call).guards
+        return {side for guard in guards if not guard.is_early_exit and (side := self._ranks.side_of(guard))}
+
+    def _is_unseen(self, call: cst.Call) -> bool:
+        model, callee = self.model, call.func
+        is_own = isinstance(callee, cst.Name) or model.classes.own_attribute(callee) is not None
+        is_named = model.names.qualified(callee) is not None
+        return is_own and not is_named and not model.analysis(Objects).is_used_as_module(Place(callee))
+
+    def _passes_a_callback(self, call: cst.Call) -> bool:
+        given = (self.model.variables.only_binding(argument.value) for argument in call.args)
+        return any(binding and isinstance(binding.node, cst.FunctionDef) for binding in given)
 
     def _is_sure_to_run(self, event: Event) -> bool:
         """Whether the helpers on the way ask only if there are several processes."""
