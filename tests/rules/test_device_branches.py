@@ -98,3 +98,11 @@ def test_a_tensor_is_followed_past_others_that_take_its_device():
 def test_a_fixed_gpu_is_an_error_only_where_it_meets_the_choice(use, severity):
     code = f"def run(model, other, x, device):\n    model.to(device)\n    return {use}"
     assert [found.severity for found in lint(snippet(code), "TL201")] == [severity]
+
+
+@pytest.mark.parametrize(
+    ("result", "severity"), [("grid.numpy()", "error"), ("grid.numpy() if plain else 0", "warning")]
+)
+def test_a_branch_for_numpy_may_be_for_the_cpu(result, severity):
+    code = f"def make(device, plain):\n    grid = torch.arange(3, device=device)\n    return {result}"
+    assert [found.severity for found in lint(snippet(code), "TL206")] == [severity]

@@ -151,3 +151,19 @@ def test_a_function_that_is_stored_on_a_class_is_a_method():
             return kind
     """
     check(code, "TL103")
+
+
+@pytest.mark.parametrize(("result", "mark"), [("d() if callable(d) else d", ""), ("d", "# expect: TL103")])
+def test_a_helper_that_calls_what_is_callable_returns_no_function(result, mark):
+    code = f"""
+        from torch import nn
+        def default(value, d):
+            if value is not None:
+                return value
+            return {result}
+        class Net(nn.Module):
+            def __init__(self, width=None):
+                super().__init__()
+                self.width = default(width, lambda: 8)  {mark}
+    """
+    check(code, "TL103")

@@ -37,7 +37,9 @@ class HostReads:
         return origin if not is_excused and model.analysis(Deployment).leaves_the_cpu else None
 
     def is_sure(self, call: cst.Call, origin: DeviceOrigin) -> bool:
-        """A method other than `forward` may be meant for a model that is loaded on the CPU."""
+        """A method other than `forward`, or a branch, may be meant for a model that is loaded on the CPU."""
+        if self._model.guards.around(call, early_exits=False) and not self._model.in_forward(call):
+            return False
         return self._is_seen_to_move(origin) and (origin.chooser is Chooser.SETTING or self._model.in_forward(call))
 
     def _is_seen_to_move(self, origin: DeviceOrigin) -> bool:

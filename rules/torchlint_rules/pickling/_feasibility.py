@@ -17,6 +17,7 @@ from torchlint.semantic.index.guards import Condition
 from torchlint.semantic.index.writes import writes_of
 from torchlint.semantic.infer.call_graph import Frame
 from torchlint.semantic.infer.values import NONE
+from torchlint.semantic.resolve.functions import Callee
 from torchlint.syntax import nodes
 
 
@@ -69,6 +70,8 @@ def _fails(home: SemanticModel, condition: Condition, frame: Frame) -> bool:
     if isinstance(test, cst.BooleanOperation):  # `parts` has split the others, so one side is enough here.
         sides = (Condition(side, condition.holds) for side in (test.left, test.right))
         return all(any(_fails(home, part, frame) for part in side.parts()) for side in sides)
+    if (asked := home.call_to(test, "builtins.callable")) and (subject := asked.value(None, 0)):
+        return not condition.holds and bool(home.values.of(subject, frame).every(Callee))
     outcome = _compared(home, test, frame) if isinstance(test, cst.Comparison) else _constant(home, test, frame)
     return outcome is not ... and bool(outcome) != condition.holds
 
