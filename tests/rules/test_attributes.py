@@ -45,6 +45,8 @@ def test_the_table_is_that_of_the_installed_torch():
         {"more": "    @abstractmethod\n    def head(self): ..."},
         {"more": "def patch(self): self.scale = 2"},
         {"more": "Net.scale = 2"},
+        {"more": "def copy(net, keys):\n    for key in keys: setattr(net, key, 2)\ncopy(Net(2), keys=('scale',))"},
+        {"forward": "return x", "more": "    def helper(config): return config.scale"},
         {"more": "class Sized: scale = 2\nclass Big(Net, Sized): pass"},
         {"header": "class Net(nn.Sequential)"},
         {"header": "def scaled(cls): cls.__bases__ += (Scaled,)\n@scaled\nclass Net(nn.Module)"},
@@ -69,6 +71,7 @@ def test_an_attribute_that_may_be_set(parts):
         {"more": "    def __setstate__(self, state): self.__dict__.update(state)"},
         {"more": "class Other:\n    def __init__(self): self.scale = 2"},
         {"more": "class Big(Net): pass"},
+        {"more": "def show(net, keys): print(keys)\nshow(Net(2), keys=('scale',))"},
         {"header": "class Net(nn.Linear)"},
         {"header": "from absent import MODELS\n@MODELS.register_module()\nclass Net(nn.Module)"},
         {"forward": "self.scale += 1  # expect: TL510"},
@@ -97,6 +100,12 @@ def test_an_argument_is_stored_once_for_all_its_reads():
         ("self.bias = nn.Parameter(torch.zeros(width)) if width else None  # expect: TL511", ""),
         ("self.pool = nn.AvgPool1d(width)  # expect: TL511", ""),
         ("self.pool = nn.AvgPool1d(2)\nself.act = nn.ReLU()\nself.layer = width", ""),
+        ("self.head = nn.Linear(width, 2)\nself.size = max(width, 2)", ""),
+        ("self.drop = nn.Dropout(0.5)", ""),
+        ("self.drop = nn.Dropout(width)\nself.inner = build(width)", ""),
+        ("self.drop = nn.Dropout(width.rate)  # expect: TL511\nself.inner = build(width.size)", ""),
+        ("self.drop = nn.Dropout(width.rate)", "def build(config): return nn.Dropout(config.rate)"),
+        ("self.fc1 = nn.Linear(2, 2)  # expect: TL511\nself.fc2 = nn.Linear(2, 2)", "    def run(self): self.fc2(2)"),
         ("self.anchor = nn.Parameter(torch.empty(0))", ""),
         ("self.head = nn.Linear(width, 2)", "        # return self.head(x)"),
         ("self.head = nn.Linear(width, 2)", "    def run(self, name, x): return getattr(self, name)(x)"),
@@ -107,8 +116,9 @@ def test_unused_layers(init, more):
     check(module(init, "return x.relu()", more), "TL511")
 
 
-def test_a_stub_needs_no_use_for_its_layers():
-    check(module("self.head = nn.Linear(width, 2)"), "TL511")
+@pytest.mark.parametrize("forward", ["return x", "raise NotImplementedError('Use the weights')"])
+def test_a_stub_needs_no_use_for_its_layers(forward):
+    check(module("self.head = nn.Linear(width, 2)", forward), "TL511")
 
 
 @pytest.mark.parametrize(
@@ -134,6 +144,10 @@ def test_uninitialised_parameters(init):
     check(module(init, "return x + self.token"), "TL512")
 
 
+def test_a_parameter_that_is_never_read_may_hold_anything():
+    check(module("self.dummy = nn.Parameter(torch.empty(1))"), "TL512")
+
+
 @pytest.mark.parametrize(
     ("init", "is_ignored"),
     [
@@ -147,6 +161,24 @@ def test_uninitialised_parameters(init):
 def test_ignored_options(init, is_ignored):
     source = module(init, arguments="width, bias=True")
     check(source.replace("True):", "True):  # expect: TL513") if is_ignored else source, "TL513")
+
+
+def test_an_option_whose_job_the_class_does_itself():
+    check(module("self.conv = nn.Conv1d(2, 2, 3)", "return self.conv(F.pad(x, (2, 0)))", arguments="padding"), "TL513")
+    table = module(header="class Net(nn.Embedding)", arguments="padding_idx=None").replace(
+        "__init__()", "__init__(2, 2)"
+    )
+    check(table, "TL513")
+    check(table.replace("def forward", "def run").replace("None):", "None):  # expect: TL513"), "TL513")
+
+
+@pytest.mark.usefixtures("scratch")
+def test_a_template_is_left_to_the_file_that_is_generated_from_it():
+    source = module("self.proj = nn.Linear(width, width)", READ, arguments="width, bias=True")
+    write({"pyproject.toml": "", "net.py": source, "whole.py": "# Generated from other.py\nclass Net: pass\n"})
+    assert len(found("--select", "TL510,TL513", "net.py")) == 2
+    write({"whole.py": "# Generated from net.py\nclass Net: pass\n"})
+    assert found("--select", "TL510,TL513", "net.py") == []
 
 
 def test_a_stride_is_not_meant_for_a_pointwise_convolution():

@@ -99,6 +99,8 @@ def test_a_parameter_is_a_generator_by_its_annotation_or_its_use():
             return torch.rand(2)  # expect: TL415
         def used(generator):
             return torch.rand(2, generator=generator) + torch.rand(2)  # expect: TL415
+        def for_one_purpose(mask_generator: torch.Generator):
+            return torch.rand(2, generator=mask_generator) + torch.rand(2)
         def of_numpy(generator: numpy.random.Generator):
             return torch.rand(2)
         def network(generator, discriminator):

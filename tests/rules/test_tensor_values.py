@@ -17,6 +17,11 @@ class Block(nn.Module):
         return self.act(self.proj(x))
 
 
+class Plain(nn.Module):
+    def forward(self, x):
+        return x * 2
+
+
 class Net(nn.Module):
     def __init__(self, config):
         super().__init__()
@@ -25,6 +30,7 @@ class Net(nn.Module):
         self.leaky = nn.LeakyReLU(0.1, True)
         self.block, self.plain = Block(), Block(act=False)
         self.stack = nn.Sequential(nn.Linear(4, 4), Block())
+        self.either = Plain() if config.bias else Block()
         self.table = nn.Parameter(torch.ones(4, 4))
         self.fixed = nn.Parameter(torch.ones(4), requires_grad=False)
         self.bias = config.bias
@@ -64,6 +70,7 @@ REPORTED = rows(
         "y = self.gate(x)\ny *= x",
         "y = self.block(x)\ny += x",
         "y = self.stack(x)\ny += x",
+        "y = self.either(x)\ny += x",
         "y = self.leaky(self.proj(x))\ny += x",
         "y = self.proj(x).exp().view(-1)\ny[0] = 0",
         "y = self.proj(x).tanh()\ny[:, 0] *= 2",
@@ -146,12 +153,14 @@ QUIET = rows(
         "y = x.squeeze_(-1)",
         "y = self.gate(x)\nif self.training:\n    y = y * 2\ny += x",
         "y = self.gate(x)\nif mask is not None:\n    y = y * mask\nother = mask.sum()\ny /= other",
+        "y = self.either(x)\nif self.bias:\n    y += x",
         "y = self.gate(x)\nif other:\n    y = y.clone()\nif other:\n    y /= 2",
     ],
     TL413=[
         "y = x + 1 if self.bias else x",
         "y = x + mask if mask is not None and mask.any() else x",
         "y = self.proj(x) if mask else x",
+        "score = None\nfor at in other:\n    score = x[at][at] + 1\ny = x if score else x * 2",
         "y = nn.Linear(other.in_features, 4, bias=other.bias)",
     ],
     TL414=[
@@ -180,6 +189,7 @@ QUIET = rows(
         "x = x.float()\ny = x * self.table.type_as(x)",
         "x = x.float()\ny = (x > 0).type_as(x)",
         "if other:\n    x = x.float()\ny = x.exp().type_as(x)",
+        "for step in other:\n    y = self.proj(x)\n    y = y.float()\n    x = (y + step).to(y.dtype)",
     ],
 )
 FIXED = rows(
@@ -243,3 +253,19 @@ def test_a_statement_of_several_lines_is_indented_under_no_grad():
     start = "layer = nn.Linear(1, 1)\n"
     fixed = fix(snippet(f"{start}layer.bias.fill_(\n    1,  # prior\n)"), "TL411")
     assert fixed == snippet(f"{start}with torch.no_grad():\n    layer.bias.fill_(\n        1,  # prior\n    )")
+
+
+def test_an_optional_layer_is_no_tensor():
+    source = """
+        class Net(nn.Module):
+            def __init__(self, residual):
+                super().__init__()
+                if residual:
+                    self.skip = nn.Linear(4, 4)
+                else:
+                    self.register_buffer("skip", None)
+
+            def forward(self, x):
+                return self.skip(x) if self.skip else x
+        """
+    assert not lint(snippet(source), "TL413")

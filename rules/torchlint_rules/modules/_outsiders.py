@@ -9,12 +9,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import dropwhile
+from pathlib import PurePath
 
 import libcst as cst
 
 from torchlint.authoring import SemanticModel
 from torchlint.semantic.index.aliases import Aliases
 from torchlint.semantic.resolve.classes import Class
+from torchlint.semantic.resolve.functions import named_function
 from torchlint.semantic.resolve.names import base_expression
 from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
@@ -23,6 +25,7 @@ from torchlint_rules.modules._usage import SETTERS, Usages
 
 FEW_FILES = 5
 _MOST_FILES = 40
+_HEADER_COMMENTS = 5
 
 
 class Outsiders:
@@ -38,7 +41,18 @@ class Outsiders:
     def may_set(self, name: str) -> bool:
         """Whether any code gives any other object than its `self` an attribute of this name."""
         files = (self._search(kind, name) for kind in (Mention.STORE, Mention.SET_BY_NAME))
-        return sets_from_outside(self._model, name) or any(found != [] for found in files)
+        if sets_from_outside(self._model, name) or any(found != [] for found in files):
+            return True
+        return self.any_file(Mention.STRING, name, lambda file: _lists_for_a_setter(file, name))
+
+    def is_template(self) -> bool:
+        """Whether the file is input to a code generator: a neighbour with the class says that it is made from it."""
+        own = PurePath(self._model.path)
+        paths = self._search(Mention.CAPITALISED, self._cls.short_name) or ()
+        neighbours = filter(None, (self._open(path) for path in paths if PurePath(path).parent == own.parent))
+        sources = (file.tree.source for file in neighbours)
+        headers = (source.slice(comment) for source in sources for comment in source.comments[:_HEADER_COMMENTS])
+        return any("generated" in header.lower() and own.name in header for header in headers)
 
     def any_file(
         self, kind: Mention, name: str, test: Callable[[SemanticModel], bool], *, most_strangers: float = 0
@@ -126,6 +140,14 @@ def foreign_attributes(file: SemanticModel, name: str) -> Iterator[cst.Attribute
     for node in file.tree.attributes_named(name):
         if not file.classes.class_of_self(node.value) and not (file.names.qualified(node) or "").startswith("torch."):
             yield node
+
+
+def _lists_for_a_setter(file: SemanticModel, name: str) -> bool:
+    """Whether a file gives the name to a helper that calls `setattr`, as in `copy(a, b, include=("name",))`."""
+    strings = (string for string in file.tree.nodes(cst.SimpleString) if string.raw_value == name)
+    calls = filter(None, (file.tree.enclosing(string, cst.Call) for string in strings))
+    helpers = filter(None, (named_function(file, call.func) for call in calls))
+    return any(any(file.file_of(helper.function).tree.calls_named("setattr", helper.function)) for helper in helpers)
 
 
 def sets_from_outside(file: SemanticModel, name: str) -> bool:

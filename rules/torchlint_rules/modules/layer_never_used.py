@@ -11,6 +11,7 @@ from torchlint_rules.modules._constructions import Construction, constructions_w
 from torchlint_rules.modules._layer_uses import goes_only_to, may_be_used_by_others
 from torchlint_rules.modules._lineage import Lineage, own_init
 from torchlint_rules.modules._outsiders import Outsiders
+from torchlint_rules.modules._skipped_layers import has_own_rate, is_asked_for, is_passed_over, takes_sole_option
 
 _MOST_UNUSED = 3
 """A class with more keeps them so that its checkpoints load."""
@@ -18,7 +19,7 @@ _EXCUSES = ("unused", "not used", "never used", "checkpoint", "compat", "dummy")
 
 
 class LayerNeverUsed(Rule):
-    """A layer with weights, or a dropout layer, that nothing in the project uses.
+    """A layer that nothing in the project uses, and that looks skipped by mistake.
 
     ## Why it matters
 
@@ -30,8 +31,9 @@ class LayerNeverUsed(Rule):
     RuntimeError: Expected to have finished reduction in the prior iteration before starting a new one.
     ```
 
-    A layer without weights, such as a pooling layer, is reported too if one of the constructor's arguments goes only to
-    it, since that option then has no effect.
+    A layer is reported if an option goes only to it, such as a dropout rate, since that option then has no effect. One
+    with weights or dropout is also reported if a like-named layer is used twice or the next by number is used, and one
+    with weights if it is built only on request.
 
     ## Example
 
@@ -53,11 +55,13 @@ class LayerNeverUsed(Rule):
 
     ## Not reported
 
+    A leftover with none of those signs: checkpoints still hold its weights, so it is seldom removed.
+
     A layer that a base or a subclass uses, or one with weights that [any file of the project](../files.md#the-project)
     may use from outside. A class that runs its `children()`, looks layers up by computed names, or is a `Sequential`. A
     layer that is kept under two names, or was passed in. A frozen or dummy parameter, and a stub whose `forward` calls
-    nothing. A layer whose call is commented out, or that a comment calls unused or kept for checkpoints. A class with
-    more than three unused layers, or whose base is neither in the project nor
+    nothing or only raises. A layer whose call is commented out, or that a comment calls unused or kept for checkpoints.
+    A class with more than three unused layers, or whose base is neither in the project nor
     [installed](../files.md#installed-libraries).
 
     There is no fix: only the author knows where the layer belongs, and removing it changes the keys of checkpoints.
@@ -74,6 +78,8 @@ class LayerNeverUsed(Rule):
             return
         unused = list(self._unused_layers(lineage, init))
         for store, made in unused if len(unused) <= _MOST_UNUSED else ():
+            if not self._looks_skipped(lineage, init, store, made):
+                continue
             harm = "it never trains, and DDP fails on it" if made.has_weights else "it has no effect"
             self.report(store.node, f"`{lineage.cls.short_name}` never uses `{store.name}`, so {harm}")
 
@@ -90,10 +96,21 @@ class LayerNeverUsed(Rule):
                         yield store, made
                     break
 
+    def _looks_skipped(self, lineage: Lineage, init: cst.FunctionDef, store: Binding, made: Construction) -> bool:
+        if is_passed_over(lineage, store.name.rpartition(".")[2]):
+            return True
+        if made.name in layers.DROPOUT_LAYERS:
+            return has_own_rate(self.model, made, init)
+        built = (store.assigned or made.site, made.site)
+        return is_asked_for(self.model, store) or any(takes_sole_option(self.model, part, init) for part in built)
+
     def _is_stub(self, lineage: Lineage) -> bool:
         """Tests are full of models that only need to own some weights."""
         forward = self.model.classes.function_in(lineage.cls, "forward")
-        return forward is not None and not self.tree.nodes(cst.Call, forward.body)
+        if forward is None:
+            return False
+        steps = (step for step in nodes.statements(forward.body) if not nodes.is_docstring(step))
+        return isinstance(next(steps, None), cst.Raise) or not self.tree.nodes(cst.Call, forward.body)
 
     def _may_build(self, store: Binding) -> bool:
         """Most attributes that a class never reads are plain copies of arguments."""
@@ -107,7 +124,7 @@ class LayerNeverUsed(Rule):
         assert store.assigned
         parts = constructions_within(self.model, Place(store.assigned))
         for made in sorted(parts, key=lambda part: not part.has_weights):
-            if self._is_trained(made) or made.name in layers.DROPOUT_LAYERS or self._takes_sole_option(made, init):
+            if self._is_trained(made) or made.name in layers.DROPOUT_LAYERS or self._is_optional_step(made, init):
                 return made if goes_only_to(self.model, made, store.node) else None
         return None
 
@@ -129,10 +146,8 @@ class LayerNeverUsed(Rule):
         is_commented_out = any(f"{store.name}(" in text for at, text in comments if first <= at <= last + 1)
         return is_commented_out or any(excuse in nearby for excuse in _EXCUSES)
 
-    def _takes_sole_option(self, made: Construction, init: cst.FunctionDef) -> bool:
-        """Whether it is a layer without weights, and all that the constructor does with one of its arguments."""
+    def _is_optional_step(self, made: Construction, init: cst.FunctionDef) -> bool:
+        """Whether it is a layer without weights, such as a pooling layer, that an option is for."""
         if made.has_weights or made.is_preset or made.name in layers.ELEMENTWISE_LAYERS | layers.LOSS_LAYERS:
             return False
-        options = (self.model.scopes.binding_at(param) for param in nodes.parameters(init)[1:])
-        uses = (self.model.variables.uses(option) for option in options if option)
-        return any(reads and all(self.tree.is_inside(read, made.site) for read in reads) for reads in uses)
+        return takes_sole_option(self.model, made.site, init)

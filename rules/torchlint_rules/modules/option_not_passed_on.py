@@ -11,11 +11,13 @@ from torchlint.semantic.resolve.classes import Class
 from torchlint.semantic.resolve.functions import is_super, method_of
 from torchlint.syntax import nodes
 from torchlint_rules.modules._lineage import Lineage
+from torchlint_rules.modules._outsiders import Outsiders
 
 _PLACEMENT = names("device dtype")
 """A model is usually moved after it is built."""
 _GEOMETRY = names("stride padding dilation")
 """They are not meant for a pointwise convolution."""
+_OWN_PADDING = names("pad ConstantPad1d ConstantPad2d ConstantPad3d ZeroPad1d ZeroPad2d ZeroPad3d")
 _MOST_IGNORED = 3
 """A constructor that ignores more takes its signature from somewhere else."""
 _SEES_ALL_ARGUMENTS = names("locals vars save_hyperparameters store_attr currentframe _getframe eval exec")
@@ -60,7 +62,9 @@ class OptionNotPassedOn(Rule):
     An unused argument that nothing takes, or one that is `device` or `dtype`, starts with `_` or is deleted. A layer
     that is given some other value on purpose. A constructor that has a decorator, such as `register_to_config`, or
     calls `save_hyperparameters` or `locals()`. One that shares its signature with another class, to be interchangeable
-    with it, or that ignores more than three arguments.
+    with it, or that ignores more than three arguments. The `padding` of a class that pads its input itself, and the
+    `padding_idx` of an embedding with its own `forward`, such as a table of positions. A template, which a file beside
+    it says it was generated from.
 
     ## Fix safety
 
@@ -82,20 +86,33 @@ class OptionNotPassedOn(Rule):
         uses = {param: self._reads(param.name.value, node) for param in options}
         for param, reads in uses.items():
             name = param.name.value
-            if (reads and not self._is_only_stored(reads, owner)) or name in _PLACEMENT:
+            if (reads and not self._is_only_stored(reads, owner)) or self._is_needless(name, owner):
                 continue
             if list(uses.values()).count([]) > _MOST_IGNORED or self._has_excuse(node, owner):
                 return
             message = f"`{owner.name.value}` ignores `{name}`"
-            if slots := list(self._slots(node, method.owner, param)):
+            slots = list(self._slots(node, method.owner, param))
+            twin = None if slots or reads else self._twin(node, param, options)
+            if (slots or twin) and Outsiders(self.model, owner).is_template():
+                return
+            if slots:
                 call = slots[0].call
                 callee = "its base" if nodes.last_name(call.func) == "__init__" else f"`{CallSite(call).name}`"
                 fix = Fix.unsafe(f"Pass `{name}` on", *(edit for slot in slots for edit in self._passing(slot, name)))
                 related = self.related(call, f"`{name}` is not passed here")
                 self.report(param.name, f"{message}, though {callee} takes it, so it has no effect", fix, related)
-            elif not reads and (twin := self._twin(node, param, options)):
+            elif twin:
                 related = self.related(twin, f"`{name}` may be meant here")
                 self.report(param.name, f"{message} and reads `{twin.value}` twice, so it has no effect", None, related)
+
+    def _is_needless(self, name: str, owner: cst.ClassDef) -> bool:
+        """Whether the class does the option's job in its own way."""
+        if name == "padding":
+            return any(any(self.tree.calls_named(padder, owner)) for padder in _OWN_PADDING)
+        if name == "padding_idx":
+            cls = self.model.classes.of(owner)
+            return "torch.nn.Embedding" in cls.outside_bases and "forward" in cls.members
+        return name in _PLACEMENT
 
     def _reads(self, name: str, function: cst.FunctionDef | cst.Lambda) -> list[cst.Name]:
         file = self.model.file_of(function)

@@ -56,7 +56,7 @@ class UndefinedModuleAttribute(Rule):
     An attribute that a base, a subclass, a helper or [any file of the project](../files.md#the-project) may set, also
     by `setattr`, `register_buffer` or `__getattr__`. One that the class declares, as in `scale: float`, which is the
     way to say that other code sets it. A read behind `hasattr`, or in a `try` that catches the error. An abstract
-    class that has no subclass in the project.
+    class that has no subclass in the project. A template, which a file beside it says it was generated from.
 
     A base such as `LightningModule` is read from the [project's environment](../files.md#installed-libraries). If it
     isn't installed the class is not checked. If it is, a finding is a warning, since it holds for that version.
@@ -81,6 +81,8 @@ class UndefinedModuleAttribute(Rule):
                 continue
             reads = [read for read in reads if not self._is_expected_to_fail(read)]
             if reads and not self._may_be_set_outside(lineage, outsiders, init, name, reads):
+                if outsiders.is_template():
+                    return
                 self._report(lineage, init, name, reads)
 
     def _unset_reads(self, lineage: Lineage, init: cst.FunctionDef | None) -> dict[str, list[cst.Attribute]]:
@@ -88,10 +90,12 @@ class UndefinedModuleAttribute(Rule):
         usages, found = lineage.own_usages, defaultdict(list)
         inits = [usage for usage in usages if usage.method == "__init__"]
         stored = lineage.stored_outside_init.union(*(set(usage.stores).difference(usage.reads) for usage in inits))
+        # A first parameter of another name is a static method's, whose decorator is missing.
+        receivers = {"self", nodes.positional_parameters(init)[0].name.value} if init else {"self"}
         for name in {name for usage in usages for name in usage.reads if "__" not in name} - stored:
             mentions = [node for node in self.tree.attributes_named(name, lineage.node) if type(node.value) is cst.Name]
             stores = list(filter(self.tree.derived(Usages).is_store, mentions))
-            for read in mentions:
+            for read in (mention for mention in mentions if nodes.dotted(mention.value) in receivers):
                 is_early = not stores or (init and self._comes_before(read, stores, init))
                 if is_early and self.model.classes.class_of_self(read.value) is lineage.cls:
                     found[name].append(read)

@@ -56,8 +56,8 @@ class UninitialisedParameter(Rule):
 
     A parameter that the class, a base, a subclass or [the rest of the project](../files.md#the-project) may fill or
     replace: by name, as `_init_weights` does, or in a loop over `parameters()`. A `reset_parameters` counts only if
-    something calls it. A parameter that is frozen, has no elements or is on `meta`. A class that loads its own weights,
-    or whose base is neither in the project nor [installed](../files.md#installed-libraries).
+    something calls it. A parameter that is frozen, is never read, has no elements or is on `meta`. A class that loads
+    its own weights, or whose base is neither in the project nor [installed](../files.md#installed-libraries).
 
     There is no fix: zeros suit a bias, but would stop many weights from learning.
     """
@@ -82,7 +82,7 @@ class UninitialisedParameter(Rule):
             return
         kept = {attribute for value in values if self.tree.has(value) for attribute in self._attributes_given(value)}
         for cls, name in kept if len(kept) == 1 else ():
-            if cls.is_module and cls.node and not self._may_be_filled(cls.node, name):
+            if cls.is_module and cls.node and not self._may_be_filled(cls.node, name) and self._is_read(cls.node, name):
                 self.report(node, f"Nothing fills `self.{name}`, so it starts as whatever was in memory, even NaN")
 
     def _is_uninitialised(self, place: Place) -> bool:
@@ -109,6 +109,17 @@ class UninitialisedParameter(Rule):
         if call and (own := own_attribute(call.func)) and own[1] == "register_parameter":
             name = self.model.flow.literal(CallSite(call).value("name", 0))
             yield from [(own[0], name)] if isinstance(name, str) else ()
+
+    def _is_read(self, owner: cst.ClassDef, name: str) -> bool:
+        """What a dummy or a leftover holds doesn't matter."""
+        outsiders = Outsiders(self.model, owner)
+        return (
+            Lineage(self.model, owner).may_use(name)
+            or outsiders.any_subclass(lambda subclass: subclass.may_use(name))
+            or outsiders.any_file(
+                Mention.ATTRIBUTE, name, lambda file: any(foreign_attributes(file, name)), most_strangers=FEW_FILES
+            )
+        )
 
     def _may_be_filled(self, owner: cst.ClassDef, name: str) -> bool:
         def fills_it(file: SemanticModel) -> bool:

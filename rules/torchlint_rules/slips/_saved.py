@@ -46,6 +46,8 @@ def saved_as_result(model: SemanticModel, write: Write) -> Saved | None:
         if not savers or not shares_memory(model, place) or not has_graph(model, call):
             continue
         is_only_way = savers == run and all(_is_only_way(model, step) for step in place.trail())
+        if not is_only_way and any(_may_be_told_apart(model, step, write) for step in place.trail()):
+            continue
         if not any(_is_ruled_out(model, step, write) for step in place.trail()) and (
             is_only_way or not any(_may_leave_layers_out(model, step) for step in place.trail() if step is not place)
         ):
@@ -122,6 +124,13 @@ def _is_ruled_out(model: SemanticModel, step: Place, write: Write) -> bool:
             if conditions and all(_holds_at(model, condition, write) for condition in conditions):
                 return True
     return model.guards.exclude_each_other(step.node, write.node)
+
+
+def _may_be_told_apart(model: SemanticModel, step: Place, write: Write) -> bool:
+    """Whether it calls one of several of the project's modules, and a test before the write may ask which one ran."""
+    if not isinstance(step.node, cst.Call) or not any(model.guards.around(write.node, early_exits=False)):
+        return False
+    return len({callee.function for callee in model.file_of(step.node).calls.callees(step.node).all}) > 1
 
 
 def _holds_at(model: SemanticModel, condition: Condition, write: Write) -> bool:

@@ -48,7 +48,8 @@ class CastBackIsNoOp(Rule):
     ## Not reported
 
     A dtype that was saved before the cast; a variable that is cast on some paths only; and a cast of something that is
-    not computed from the variable, or is a mask or a layer's result.
+    not computed from the variable, or is a mask or a layer's result. A model's output that a loop widens at each step,
+    as a sampler does.
 
     ## Fix safety
 
@@ -63,7 +64,7 @@ class CastBackIsNoOp(Rule):
     def visit_Assign(self, node: cst.Assign) -> None:
         target = node.targets[0].target
         widened = self.model.scopes.binding_at(target) if self._widens(node.value, target) else None
-        if widened is None:
+        if widened is None or self._is_prediction_in_loop(node):
             return
         for call in (call for name in _CAST_TO for call in self.tree.calls_named(name, widened.scope.node)):
             given = CallSite(call).value("dtype", 0)
@@ -72,6 +73,14 @@ class CastBackIsNoOp(Rule):
             if self._names_dtype_of(given, widened) and self._is_computed_from(method.value, widened):
                 message = f"`{widened.name}` has been cast itself, so this doesn't restore its dtype"
                 self.report(call, message, self._fix(method, given, widened), self.related(node, "It is cast here"))
+
+    def _is_prediction_in_loop(self, node: cst.Assign) -> bool:
+        """A sampler widens what the model gives at each step, and means to keep it wide."""
+        assert isinstance(node.value, cst.Call) and isinstance(node.value.func, cst.Attribute)
+        stores = (self.tree.enclosing(old.node, cst.Assign) for old in self.model.bindings(node.value.func.value))
+        calls = (store.value for store in stores if store and isinstance(store.value, cst.Call))
+        is_prediction = any(self.model.classes.own_attribute(call.func) for call in calls)
+        return is_prediction and any(self.tree.enclosing(node, loop) for loop in (cst.For, cst.While))
 
     def _widens(self, value: cst.BaseExpression, target: cst.BaseExpression) -> bool:
         """Whether they are the two sides of `x = x.float()` or the like."""

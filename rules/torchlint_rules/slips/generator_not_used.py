@@ -34,7 +34,8 @@ class GeneratorNotUsed(Rule):
     ## Not reported
 
     The branch where the generator is None; a function that seeds the global generator, or seeds its own from a draw; a
-    parameter called `generator` that is a network, an iterator or another library's.
+    parameter called `generator` that is a network, an iterator or another library's; one that is named for its purpose,
+    such as `mask_generator`, and is used.
 
     ## Fix safety
 
@@ -58,6 +59,8 @@ class GeneratorNotUsed(Rule):
     def visit_Param(self, node: cst.Param) -> None:
         binding = self.model.scopes.binding_at(node) if self.tree.mentions("torch") else None
         if binding is None or not is_generator(self.model, binding):
+            return
+        if binding.name.endswith(f"_{KEYWORD}") and self.model.variables.uses(binding):
             return
         calls = self.tree.nodes(cst.Call, binding.scope.node)
         if any(self.model.call_to(call, draws.SEEDERS) for call in calls):

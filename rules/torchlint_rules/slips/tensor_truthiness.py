@@ -6,7 +6,7 @@ from torchlint.authoring import Fix, Rule, selectors
 from torchlint.knowledge import layers
 from torchlint.knowledge.tables import names
 from torchlint.semantic.index.scopes import Binding
-from torchlint.semantic.infer.values import Primitive
+from torchlint.semantic.infer.values import Instance, Primitive
 from torchlint.syntax import nodes
 from torchlint_rules.slips._in_place import operation_in
 from torchlint_rules.slips._weights import WEIGHTS, is_layer_weight
@@ -62,7 +62,8 @@ class TensorTruthiness(Rule):
     ## Not reported
 
     Comparisons and reductions; buffers and frozen parameters that serve as flags; a value that may be a flag, a number
-    or a list; and an argument that is annotated as a tensor but only tested and passed on.
+    or a list, a layer or one element of a tensor; and an argument that is annotated as a tensor but only tested and
+    passed on.
 
     ## Fix safety
 
@@ -105,6 +106,8 @@ class TensorTruthiness(Rule):
         if not self._may_be_tensor(node):
             return False
         values = self.model.values.of(node)
+        if any(instance.is_module for instance in values.every(Instance)):
+            return False  # An optional layer, whose absence is registered as a buffer.
         tensor = values.tensor
         if tensor is None or not values.is_tensor():
             return all(is_layer_weight(self.model, origin) for origin in self.model.origins(node))
@@ -140,6 +143,8 @@ class TensorTruthiness(Rule):
         """Flags are often annotated as tensors by mistake, but are then only tested and passed on."""
         for binding in self.model.bindings(node):
             if not isinstance(binding.node, cst.Param):
+                if nodes.is_none(binding.value) or _may_be_one_element(binding.value):
+                    continue
                 return True
             for place in self.model.flow.forward(binding, callers=False, budget=_BUDGET):
                 file = self.model.file_of(place.node)
@@ -164,3 +169,17 @@ class TensorTruthiness(Rule):
         else:
             return None
         return Fix.unsafe("Compare with None", edit)
+
+
+def _may_be_one_element(value: cst.BaseExpression | None) -> bool:
+    """As `scores[row][column] + penalty` is."""
+    if isinstance(value, cst.BinaryOperation):
+        return _may_be_one_element(value.left)
+    indices: list[cst.BaseSlice] = []
+    while isinstance(value, cst.Subscript):
+        indices += (element.slice for element in value.slice)
+        value = value.value
+    return len(indices) > 1 and all(
+        isinstance(index, cst.Index) and nodes.literal(index.value) is ... and isinstance(index.value, cst.Name)
+        for index in indices
+    )
