@@ -266,6 +266,9 @@ def test_an_optional_layer_is_no_tensor():
                     self.register_buffer("skip", None)
 
             def forward(self, x):
-                return self.skip(x) if self.skip else x
+                if self.skip:
+                    x = self.skip(x)
+                return x
         """
     assert not lint(snippet(source), "TL413")
+    assert lint(snippet(source.replace("nn.Linear(4, 4)", "nn.Parameter(torch.ones(4))")), "TL413")

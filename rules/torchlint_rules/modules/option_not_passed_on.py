@@ -17,7 +17,8 @@ _PLACEMENT = names("device dtype")
 """A model is usually moved after it is built."""
 _GEOMETRY = names("stride padding dilation")
 """They are not meant for a pointwise convolution."""
-_OWN_PADDING = names("pad ConstantPad1d ConstantPad2d ConstantPad3d ZeroPad1d ZeroPad2d ZeroPad3d")
+_OWN_PADDING = names("pad constantpad1d constantpad2d constantpad3d zeropad1d zeropad2d zeropad3d")
+"""Words in the names of a class that pads its input itself."""
 _MOST_IGNORED = 3
 """A constructor that ignores more takes its signature from somewhere else."""
 _SEES_ALL_ARGUMENTS = names("locals vars save_hyperparameters store_attr currentframe _getframe eval exec")
@@ -108,7 +109,8 @@ class OptionNotPassedOn(Rule):
     def _is_needless(self, name: str, owner: cst.ClassDef) -> bool:
         """Whether the class does the option's job in its own way."""
         if name == "padding":
-            return any(any(self.tree.calls_named(padder, owner)) for padder in _OWN_PADDING)
+            words = (word for found in self.tree.nodes(cst.Name, owner) for word in found.value.lower().split("_"))
+            return not _OWN_PADDING.isdisjoint(words)
         if name == "padding_idx":
             cls = self.model.classes.of(owner)
             return "torch.nn.Embedding" in cls.outside_bases and "forward" in cls.members
