@@ -106,6 +106,7 @@ def test_an_argument_is_stored_once_for_all_its_reads():
         ("self.drop = nn.Dropout(width.rate)  # expect: TL511\nself.inner = build(width.size)", ""),
         ("self.drop = nn.Dropout(width.rate)", "def build(config): return nn.Dropout(config.rate)"),
         ("self.fc1 = nn.Linear(2, 2)  # expect: TL511\nself.fc2 = nn.Linear(2, 2)", "    def run(self): self.fc2(2)"),
+        ("self.p = width\nself.drop = nn.Dropout(self.p)  # expect: TL511", "def other(self): return float(self.p)"),
         ("self.anchor = nn.Parameter(torch.empty(0))", ""),
         ("self.head = nn.Linear(width, 2)", "        # return self.head(x)"),
         ("self.head = nn.Linear(width, 2)", "    def run(self, name, x): return getattr(self, name)(x)"),

@@ -19,12 +19,13 @@ def takes_sole_option(model: SemanticModel, layer: cst.CSTNode, init: cst.Functi
 
 
 def has_own_rate(model: SemanticModel, dropout: Construction, init: cst.FunctionDef) -> bool:
-    """Whether its rate is an option that no other call gets: in the constructor, or in the file for `config.rate`."""
+    """Whether its rate is an option that no other call gets: in the class, or in the file for `config.rate`."""
     rate = CallSite(dropout.call).value("p", 0)
     if not model.tree.has(dropout.call):
         return takes_sole_option(model, dropout.site, init)
     if isinstance(rate, cst.Attribute):
-        mentions: list[cst.BaseExpression] = [*model.tree.attributes_named(rate.attr.value)]
+        within = model.tree.enclosing(init, cst.ClassDef) if model.classes.own_attribute(rate) else None
+        mentions: list[cst.BaseExpression] = [*model.tree.attributes_named(rate.attr.value, within)]
     elif isinstance(rate, cst.Name):
         mentions = [read for binding in model.bindings(rate) for read in model.variables.uses(binding)]
     else:
