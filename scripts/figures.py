@@ -110,6 +110,11 @@ def _table(headings: list[str], rows: list[list[str]], labels: int = 2) -> str:
     return "\n".join([heading, "|---" * labels + "|--:" * (len(headings) - labels) + "|", *body])
 
 
+def _real_shares(verdicts: Verdicts) -> str:
+    errors, warnings = (with_severity(of_default_rules(verdicts), severity) for severity in ("error", "warning"))
+    return f"{share(errors)} of {len(errors)} errors and {share(warnings)} of {len(warnings)} warnings"
+
+
 def figures() -> dict[str, str]:
     pinned, held_out, repositories, unseen = map(read_verdicts, (PINNED, HELD_OUT, REPOSITORIES, UNSEEN))
     bugs = read_bugs(FIXED_BUGS)
@@ -123,12 +128,12 @@ def figures() -> dict[str, str]:
         "recall": recall_table(bugs),
     }
     core = [bug for bug in bugs if bug.area in _CORE_AREAS]
-    errors, warnings = (with_severity(of_default_rules(held_out), severity) for severity in ("error", "warning"))
     return {name: f"\n\n{table}\n\n" for name, table in tables.items()} | {
         "fixed-bugs": f"{len(bugs)} bugs in {len({bug.repository for bug in bugs})} repositories",
         "recall-all": "{} plain bugs and {} hard ones".format(*_found(bugs)),
         "recall-core": "{} plain bugs and {} hard ones".format(*_found(core)),
-        "held-out-now": f"{share(errors)} of {len(errors)} errors and {share(warnings)} of {len(warnings)} warnings",
+        "held-out-now": _real_shares(held_out),
+        "unseen-as-read": f"{_real_shares(unseen)} were real, and {share(unseen, 'false')} of all were false",
         "held-out-as-read": (
             f"{share(held_out)} of {len(held_out)} findings were real, {share(held_out, 'harmless')} were true but "
             f"harmless, and {share(held_out, 'false')} were false"
