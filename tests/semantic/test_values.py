@@ -123,6 +123,21 @@ def test_expression(expression, expected):
     """)
 
 
+def test_a_layer_whose_absence_is_registered():
+    assert_shown("""
+        class Net(nn.Module):
+            def __init__(self, wide):
+                super().__init__()
+                if wide:
+                    self.skip = nn.Linear(2, 2)
+                else:
+                    self.register_buffer("skip", None)
+
+            def forward(self, x):
+                show(self.skip)  # model[any] | module Linear | none
+    """)
+
+
 def test_branches_and_loops():
     assert_shown("""
         def f(flag, steps):

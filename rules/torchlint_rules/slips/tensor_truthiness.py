@@ -6,7 +6,7 @@ from torchlint.authoring import Fix, Rule, selectors
 from torchlint.knowledge import layers
 from torchlint.knowledge.tables import names
 from torchlint.semantic.index.scopes import Binding
-from torchlint.semantic.infer.values import Primitive
+from torchlint.semantic.infer.values import Instance, Primitive
 from torchlint.syntax import nodes
 from torchlint_rules.slips._in_place import operation_in
 from torchlint_rules.slips._weights import WEIGHTS, is_layer_weight
@@ -103,9 +103,11 @@ class TensorTruthiness(Rule):
         return isinstance(parent, _TESTERS) and parent.test is node
 
     def _is_tensor(self, node: cst.Name | cst.Attribute) -> bool:
-        if not self._may_be_tensor(node) or self._may_be_layer(node):
+        if not self._may_be_tensor(node):
             return False
         values = self.model.values.of(node)
+        if any(instance.is_module for instance in values.every(Instance)):
+            return False
         tensor = values.tensor
         if tensor is None or not values.is_tensor():
             return all(is_layer_weight(self.model, origin) for origin in self.model.origins(node))
@@ -123,12 +125,6 @@ class TensorTruthiness(Rule):
             return any(self._may_bind_tensor(binding, node) for binding in bindings)
         own = self.model.classes.own_attribute(node)
         return nodes.last_name(node) in WEIGHTS or bool(own and self.model.values.attributes.registrations(*own))
-
-    def _may_be_layer(self, node: cst.Name | cst.Attribute) -> bool:
-        """The absence of an optional layer is often registered as a buffer that is None."""
-        own = self.model.classes.own_attribute(node)
-        stores = self.model.classes.stores(*own) if own else ()
-        return any(self.model.values.of_binding(store).is_module for store in stores)
 
     def _may_bind_tensor(self, binding: Binding, read: cst.Name | cst.Attribute) -> bool:
         value = binding.value

@@ -128,7 +128,13 @@ class Attributes:
     def _in_this_file(self, cls: Class, name: str) -> Iterator[AbstractValue]:
         classes = self._file.classes
         if registrations := self.registrations(cls, name):
-            yield from map(self._registered, registrations)
+            registered = AbstractValue.union(map(self._registered, registrations))
+            yield registered
+            if Primitive.NONE in registered:
+                # Some code registers None for a layer that is absent, and stores the layer in the other branch.
+                yield from (
+                    value for value in map(self._solver.of_binding, classes.stores(cls, name)) if value.is_module
+                )
             return
         yield from map(self._solver.of_binding, classes.stores(cls, name))
         for call in self._file.tree.calls_named("setattr"):
