@@ -217,6 +217,28 @@ def test_the_cache_follows_the_rest_of_the_project(files):
 
 
 @pytest.mark.usefixtures("scratch")
+@pytest.mark.parametrize("patch", ["nn.Module = Own", "setattr(nn, 'Module', Own)", "swap(torch.nn, 'Module', Own)"])
+def test_a_project_that_replaces_the_base_of_all_modules(patch):
+    own = f"{IMPORTS}class Own(nn.Module): scale = 2\n"
+    write({"pyproject.toml": "", "net.py": NET, "patch.py": f"{own}print(getattr(nn, 'Module'))\n"})
+    assert found("--select", "TL510", "net.py") == UNSET
+    write({"patch.py": own + patch})
+    assert found("--select", "TL510", "net.py") == []
+
+
+@pytest.mark.usefixtures("scratch")
+@pytest.mark.parametrize(("known", "is_filled"), [("Holder", True), ("Base", True), ("Stranger", False)])
+def test_a_common_name_counts_in_files_that_can_reach_the_class(known, is_filled):
+    init = "self.head = nn.Parameter(torch.empty(width))"
+    holder = "class Holder(nn.Module):\n    def __init__(self): self.net = Net(2)"
+    net = module(init, "return x * self.head", holder, header="class Base(nn.Module): pass\nclass Net(Base)")
+    filler = "for weight in model.parameters(): weight.zero_()\n"
+    write({"pyproject.toml": "", "net.py": net, "train.py": f"model = {known}()\n{filler}"})
+    write({f"other_{number}.py": filler for number in range(6)})
+    assert found("--select", "TL512", "net.py") == ([] if is_filled else ["net.py:8 TL512"])
+
+
+@pytest.mark.usefixtures("scratch")
 @pytest.mark.parametrize(
     ("code", "init", "user"),
     [

@@ -31,6 +31,9 @@ class Net(nn.Module):
         self.block, self.plain = Block(), Block(act=False)
         self.stack = nn.Sequential(nn.Linear(4, 4), Block())
         self.either = Plain() if config.bias else Block()
+        self.mixed = nn.ModuleList()
+        self.mixed.append(nn.Linear(4, 4))
+        self.mixed.append(nn.ReLU())
         self.table = nn.Parameter(torch.ones(4, 4))
         self.fixed = nn.Parameter(torch.ones(4), requires_grad=False)
         self.bias = config.bias
@@ -68,6 +71,8 @@ REPORTED = rows(
     ],
     TL412=[
         "y = self.gate(x)\ny *= x",
+        "y = x * 2\nfor at in range(3):\n    y = self.proj(y).relu()\ny += x",
+        "for at in range(3):\n    y = self.proj(x)\n    if at:\n        y = y.relu()\n    y += x",
         "y = self.block(x)\ny += x",
         "y = self.stack(x)\ny += x",
         "y = self.either(x)\ny += x",
@@ -131,6 +136,7 @@ QUIET = rows(
         "y = self.table.t().reshape(-1)\ny += 1",
         "y = self.table * 2\ny += 1",
         "y = [self.table]\ny[0] = x",
+        "y = other\nif 'net' in y:\n    y = y['net']\nfor key, p in self.named_parameters():\n    y[key] = p",
         "other.weight += 1",
         "other.requires_grad = False\nother += other.grad",
         "for average in other.parameters():\n    average.mul_(0.9)",
@@ -148,6 +154,9 @@ QUIET = rows(
         "y = self.proj(x)\ny /= y.norm().item()",
         "y = x * 2\ny = self.proj(y)\ny += x",
         "y = [self.gate(x)]\ny[0] = x",
+        "y = dict()\nif self.bias:\n    y = self.either(x)\ny[other] = x",
+        "y = x * 2\nfor at in range(3):\n    y = self.proj(y)\n    if at != 2:\n        y = y.relu()\ny += x",
+        "y = self.mixed[0](x)\ny += x",
         "y = [self.gate(x)]\ny += other",
         "other[0] = y = x",
         "y = x.squeeze_(-1)",

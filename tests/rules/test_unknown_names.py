@@ -75,6 +75,7 @@ def test_reported_once_and_fixed(before, after):
         "torch.zero = torch.zeros\ntorch.zero(2)",
         "setattr(nn, 'Swish', nn.SiLU)\nnn.Swish()",
         "torch.save = mine\ntorch.save(x, y, atomic=True)",
+        "import numpy\ndef f(mask: torch.Tensor):\n    return numpy.atleast_1d(mask.astype(bool))",
         "def f(nn, torch):\n    return nn.anything, torch.zero",
         "import flax.linen as nn\nimport torch\nnn.Dense(2)",
         "import numpy, torch\nnumpy.ones(2).astype(int).sum(where=True)",

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from itertools import dropwhile
+from itertools import chain, dropwhile
 from pathlib import PurePath
 
 import libcst as cst
@@ -45,6 +45,11 @@ class Outsiders:
             return True
         return self.any_file(Mention.STRING, name, lambda file: _lists_for_a_setter(file, name))
 
+    def replaces_module(self) -> bool:
+        """Whether the project puts a class of its own in the place of `nn.Module`, which may have any attribute."""
+        kinds = (Mention.STORE, Mention.STRING)
+        return any(self.any_file(kind, "Module", _replaces_module, most_strangers=_MOST_FILES) for kind in kinds)
+
     def is_template(self) -> bool:
         """Whether the file is input to a code generator: a neighbour with the class says that it is made from it."""
         own = PurePath(self._model.path)
@@ -60,7 +65,7 @@ class Outsiders:
         """Whether this file, or one that mentions `name` so, may pass a test.
 
         A name that more than `most_strangers` files mention says little about this class, so only those of them then
-        count that name the class or a subclass too.
+        count that name the class too, or a class through which its instances are reached.
         """
         if test(self._model):
             return True
@@ -77,11 +82,17 @@ class Outsiders:
 
     @cached_property
     def _knowing_files(self) -> set[str] | None:
-        """Those that name the class or a subclass."""
+        """Those that name the class, a subclass, a base in the project, or a class of this file that builds it."""
         if self._subclasses is None:
             return None
         found: set[str] = set()
-        for name in {self._cls.short_name, *(subclass.cls.short_name for subclass in self._subclasses)}:
+        relatives = (*self._cls.mro, *(subclass.cls for subclass in self._subclasses))
+        builders = (
+            self._model.tree.enclosing(call, cst.ClassDef)
+            for call in self._model.tree.calls_named(self._cls.short_name)
+        )
+        known = {cls.short_name for cls in relatives if not cls.is_outside}
+        for name in known.union(builder.name.value for builder in builders if builder):
             capitalised = "".join(dropwhile(lambda letter: not "A" <= letter <= "Z", name))
             if not capitalised or (paths := self._search(Mention.CAPITALISED, capitalised)) is None:
                 return None
@@ -140,6 +151,15 @@ def foreign_attributes(file: SemanticModel, name: str) -> Iterator[cst.Attribute
     for node in file.tree.attributes_named(name):
         if not file.classes.class_of_self(node.value) and not (file.names.qualified(node) or "").startswith("torch."):
             yield node
+
+
+def _replaces_module(file: SemanticModel) -> bool:
+    """By `nn.Module = Own`, or by a call such as `setattr(nn, "Module", Own)`."""
+    stores = filter(file.tree.derived(Usages).is_store, file.tree.attributes_named("Module"))
+    strings = (string for string in file.tree.nodes(cst.SimpleString) if string.raw_value == "Module")
+    calls = (call for call in map(file.tree.call_given, strings) if call and len(call.args) > 2)
+    homes = chain((store.value for store in stores), (call.args[0].value for call in calls))
+    return any(file.names.qualified(home) == "torch.nn" for home in homes)
 
 
 def _lists_for_a_setter(file: SemanticModel, name: str) -> bool:

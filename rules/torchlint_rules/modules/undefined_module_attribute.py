@@ -56,7 +56,8 @@ class UndefinedModuleAttribute(Rule):
     An attribute that a base, a subclass, a helper or [any file of the project](../files.md#the-project) may set, also
     by `setattr`, `register_buffer` or `__getattr__`. One that the class declares, as in `scale: float`, which is the
     way to say that other code sets it. A read behind `hasattr`, or in a `try` that catches the error. An abstract
-    class that has no subclass in the project. A template, which a file beside it says it was generated from.
+    class that has no subclass in the project. A template, which a file beside it says it was generated from. A
+    project that replaces `nn.Module` with a class of its own.
 
     A base such as `LightningModule` is read from the [project's environment](../files.md#installed-libraries). If it
     isn't installed the class is not checked. If it is, a finding is a warning, since it holds for that version.
@@ -81,7 +82,7 @@ class UndefinedModuleAttribute(Rule):
                 continue
             reads = [read for read in reads if not self._is_expected_to_fail(read)]
             if reads and not self._may_be_set_outside(lineage, outsiders, init, name, reads):
-                if outsiders.is_template():
+                if outsiders.is_template() or outsiders.replaces_module():
                     return
                 self._report(lineage, init, name, reads)
 

@@ -7,6 +7,7 @@ This is a may analysis. A write to `.data` or to a detached tensor is its own af
 """
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import libcst as cst
@@ -25,6 +26,8 @@ METHODS = frozenset(name for name in tensors.tensor_attributes() if name.endswit
     "detach_ requires_grad_ share_memory_ rename_"
 )
 _NEVER_OPERANDS = (cst.BaseString, cst.List, cst.ListComp, cst.Tuple)
+_MAPPINGS = names("builtins.dict collections.OrderedDict collections.defaultdict")
+_MAPPING_METHODS = names("keys items get pop setdefault update")
 _REORDER = names("T mT t transpose permute movedim swapaxes swapdims expand expand_as")
 _COPY_IF_REORDERED = names("reshape reshape_as flatten ravel contiguous")
 
@@ -57,6 +60,20 @@ class WriteRule(Rule):
     def _visit(self, write: Write) -> None:
         if self.model.uses_torch:
             self.check(write)
+
+
+def is_into_mapping(model: SemanticModel, write: Write) -> bool:
+    """Whether the function makes it as a dict, or uses it as one. Then the write changes none of the tensors in it."""
+    name, function = nodes.dotted(write.tensor), model.scopes.function_around(write.node)
+    if name is None or not isinstance(write.node, cst.Subscript):
+        return False
+    methods = (method for word in _MAPPING_METHODS for method in model.tree.attributes_named(word, function))
+    items = filter(_has_string_key, model.tree.nodes(cst.Subscript, function))
+    owners = map(nodes.dotted, chain((method.value for method in methods), (item.value for item in items)))
+    return name in owners or any(
+        isinstance(binding.value, cst.Dict | cst.DictComp) or model.call_to(binding.value, _MAPPINGS)
+        for binding in model.bindings(write.tensor)
+    )
 
 
 def _has_string_key(target: cst.BaseExpression) -> bool:

@@ -48,6 +48,8 @@ def saved_as_result(model: SemanticModel, write: Write) -> Saved | None:
         is_only_way = savers == run and all(_is_only_way(model, step) for step in place.trail())
         if not is_only_way and any(_may_be_told_apart(model, step, write) for step in place.trail()):
             continue
+        if (savers != run and _is_picked_by_index(call)) or _may_skip_last_round(model, place):
+            continue
         if not any(_is_ruled_out(model, step, write) for step in place.trail()) and (
             is_only_way or not any(_may_leave_layers_out(model, step) for step in place.trail() if step is not place)
         ):
@@ -131,6 +133,23 @@ def _may_be_told_apart(model: SemanticModel, step: Place, write: Write) -> bool:
     if not isinstance(step.node, cst.Call) or not any(model.guards.around(write.node, early_exits=False)):
         return False
     return len({callee.function for callee in model.file_of(step.node).calls.callees(step.node).all}) > 1
+
+
+def _is_picked_by_index(call: cst.Call) -> bool:
+    """In a list of mixed layers, the author knows which kind stands at an index."""
+    return isinstance(call.func, cst.Subscript)
+
+
+def _may_skip_last_round(model: SemanticModel, place: Place) -> bool:
+    """Whether it runs in some rounds of a loop only, as between layers, and its result is taken after the loop."""
+    file = model.file_of(place.node)
+    for loop in file.loops.loops_around(place.node):
+        tests = [condition.test for condition in file.guards.around(place.node, early_exits=False)]
+        counters = {name.value for name in file.tree.walk(loop.target, cst.Name)} if isinstance(loop, cst.For) else ()
+        if any(name.value in counters for test in tests for name in file.tree.walk(test, cst.Name)):
+            steps = (step.node for step in place.trail() if file.tree.has(step.node))
+            return not all(file.tree.is_inside(node, loop) for node in steps)
+    return False
 
 
 def _holds_at(model: SemanticModel, condition: Condition, write: Write) -> bool:

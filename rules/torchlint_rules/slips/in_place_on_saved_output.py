@@ -5,7 +5,7 @@ from torchlint.knowledge import effects
 from torchlint.knowledge.autograd import Effect, having
 from torchlint.semantic.infer.values import Confidence
 from torchlint.syntax import nodes
-from torchlint_rules.slips._in_place import Write, WriteRule, writes
+from torchlint_rules.slips._in_place import Write, WriteRule, is_into_mapping, writes
 from torchlint_rules.slips._out_of_place import out_of_place
 from torchlint_rules.slips._saved import saved_as_input, saved_as_result
 from torchlint_rules.slips._trained_code import TrainedCode
@@ -73,6 +73,8 @@ class InPlaceOnSavedOutput(WriteRule):
             return
         name = f"`{dotted}`" if (dotted := nodes.dotted(write.tensor)) else "this tensor"
         if saved := saved_as_result(self.model, write) or saved_as_input(self.model, write):
+            if is_into_mapping(self.model, write):
+                return
             if saved.by in having(Effect.SPLITS):
                 message = f"`{saved.by}` made {name} as one of several views, so autograd refuses this write"
             else:

@@ -39,7 +39,7 @@ class UnknownMethods:
             if name == "__init__":
                 yield from self._in_base_constructor(call, method.value)
             elif name not in of_tensors and (name in ARRAY_METHODS or _is_like_a_tensor_method(name)):
-                is_tensor = self._is_plain_tensor if name in ARRAY_METHODS else self._may_be_tensor
+                is_tensor = self._is_no_array if name in ARRAY_METHODS else self._may_be_tensor
                 if is_tensor(method.value):
                     yield Unknown(Kind.METHOD, method.attr, TENSOR, of_tensors)
             elif call.args and (call.args[-1].keyword or call.args[-1].star):
@@ -72,6 +72,13 @@ class UnknownMethods:
     def _is_plain_tensor(self, node: cst.BaseExpression) -> bool:
         """Whether it is surely torch's. Other libraries' objects pass for tensors, and take more keywords."""
         return self._model.flow.only_comes_from(node, self._makes_a_tensor, fields=False)
+
+    def _is_no_array(self, node: cst.BaseExpression) -> bool:
+        """An annotation of `Tensor` is often wrong where the method's result goes straight to NumPy."""
+        call = self._tree.method_call_on(node)
+        taker = self._tree.call_given(call[1]) if call else None
+        is_for_numpy = taker is not None and (self._model.names.qualified(taker.func) or "").startswith("numpy.")
+        return not is_for_numpy and self._is_plain_tensor(node)
 
     def _makes_a_tensor(self, source: Place) -> bool:
         node, file = source.node, self._model.file_of(source.node)
