@@ -49,6 +49,8 @@ def test_the_table_is_that_of_the_installed_torch():
         {"forward": "return x", "more": "    def helper(config): return config.scale"},
         {"more": "class Sized: scale = 2\nclass Big(Net, Sized): pass"},
         {"header": "class Net(nn.Sequential)"},
+        {"header": "def mix(c): return type('A', (c, B), {})\ndef big(c): return mix(c)\n@big\nclass Net(nn.Module)"},
+        {"header": "def scaled(cls):\n    class Big(cls, Scaled): ...\n    return Big\n@scaled\nclass Net(nn.Module)"},
         {"header": "def scaled(cls): cls.__bases__ += (Scaled,)\n@scaled\nclass Net(nn.Module)"},
         {"header": "from absent import scaled\n@scaled\nclass Net(nn.Module)"},
         {"header": "from absent import Base\nclass Net(Base, nn.Module)"},

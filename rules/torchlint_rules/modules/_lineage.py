@@ -181,9 +181,24 @@ class Lineage:
             for binding in file.scopes.module.bindings.get(name.partition(".")[0], ()):
                 if isinstance(binding.node, cst.FunctionDef) or usage.method == BODY:
                     yield from set_by(file.tree, binding.node)
+                if isinstance(binding.node, cst.FunctionDef) and usage.method == BODY:
+                    yield from [ANY] if _derives_a_class(file, binding.node) else ()
         elif name.partition(".")[0] not in sys.stdlib_module_names:
             only_lists_the_class = usage.method == BODY and ("register" in name or name.startswith("torch."))
             yield from () if only_lists_the_class else [ANY]
+
+
+def _derives_a_class(file: SemanticModel, decorator: cst.FunctionDef) -> bool:
+    """Whether it, or a helper in its file, makes a subclass. That may stand in for the decorated class."""
+    functions = [decorator]
+    for function in functions:
+        if any(node.bases for node in file.tree.nodes(cst.ClassDef, function)):
+            return True
+        if any(len(call.args) == 3 for call in file.tree.calls_named("type", function)):
+            return True
+        called = (binding.node for call in file.tree.nodes(cst.Call, function) for binding in file.bindings(call.func))
+        functions += {node for node in called if isinstance(node, cst.FunctionDef)}.difference(functions)
+    return False
 
 
 def own_init(model: SemanticModel, node: cst.ClassDef) -> cst.FunctionDef | None:
