@@ -83,7 +83,7 @@ REPORTED = rows(
         "y, k = self.proj(x).chunk(2, -1)\ny *= 0.5",
         "y = self.proj(x)\ny /= y.norm(dim=-1, keepdim=True)",
         "y = x * 2\nz = self.gate(y)\ny += z",
-        "y = x.mul_(2)",
+        "x *= 2\ny = x",
         "y = self.gate(x)\nif mask is not None:\n    y = y * mask\ny /= 2",
     ],
     TL413=[
@@ -150,7 +150,7 @@ QUIET = rows(
         "y = torch.arange(4.0).exp()\ny[0] = 0",
         "y = self.gate(x)\nif not self.training:\n    y *= 2",
         "y = self.gate(x)\nwith torch.no_grad():\n    y[0] = 0",
-        "y = x.mul_(2) if self.inplace else x * 2",
+        "if self.inplace:\n    x *= 2\ny = x",
         "y = self.proj(x)\ny /= y.norm().item()",
         "y = x * 2\ny = self.proj(y)\ny += x",
         "y = [self.gate(x)]\ny[0] = x",
@@ -160,6 +160,7 @@ QUIET = rows(
         "y = [self.gate(x)]\ny += other",
         "other[0] = y = x",
         "y = x.squeeze_(-1)",
+        "y = x.mul_(2)",
         "y = self.gate(x)\nif self.training:\n    y = y * 2\ny += x",
         "y = self.gate(x)\nif mask is not None:\n    y = y * mask\nother = mask.sum()\ny /= other",
         "y = self.either(x)\nif self.bias:\n    y += x",
@@ -281,3 +282,21 @@ def test_an_optional_layer_is_no_tensor():
         """
     assert not lint(snippet(source), "TL413")
     assert lint(snippet(source.replace("nn.Linear(4, 4)", "nn.Parameter(torch.ones(4))")), "TL413")
+
+
+@pytest.mark.parametrize(("call", "count"), [("self.scale(x) + x", 1), ("self.scale(x * 2)", 0)])
+def test_a_deliberate_write_to_an_argument_matters_if_the_caller_needs_it(call, count):
+    source = f"""
+        class Scale(nn.Module):
+            def forward(self, x: torch.Tensor):
+                return x.mul_(2)
+
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.scale = Scale()
+
+            def forward(self, x):
+                return {call}
+    """
+    assert len(lint(snippet(source), "TL412")) == count

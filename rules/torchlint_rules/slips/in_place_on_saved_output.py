@@ -54,8 +54,8 @@ class InPlaceOnSavedOutput(WriteRule):
 
     The results of linear layers, convolutions, norms and GELU, which are not saved; code outside `forward`, losses and
     training steps; code under `no_grad` or `if not self.training`; tensors that need no gradient; a write that an
-    `inplace` option asks for; items stored in an argument, as in a cache; and an argument that every caller in the file
-    computes just for the call.
+    `inplace` option asks for; items stored in an argument, as in a cache; an argument that every caller in the file
+    computes just for the call; and a deliberate `x.mul_(y)` on an argument, unless a caller in the file needs `x`.
 
     ## Fix safety
 
@@ -111,7 +111,10 @@ class InPlaceOnSavedOutput(WriteRule):
         if len(params) < len(bindings) or not model.values.of(write.tensor).is_tensor(Confidence.LIKELY):
             return False
         given = [(call, callee.argument_for(params[0], call)) for call, callee in model.calls.callers(function)]
-        return not given or any(argument and self._is_kept(argument, call) for call, argument in given)
+        if not given:
+            # `x += y` is easily taken for `x = x + y`, but whoever spells `x.add_(y)` means it.
+            return isinstance(write.node, cst.AugAssign)
+        return any(argument and self._is_kept(argument, call) for call, argument in given)
 
     def _is_kept(self, argument: cst.BaseExpression, call: cst.Call) -> bool:
         """Whether the caller or autograd may still need what a call in this file passes."""
