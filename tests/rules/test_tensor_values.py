@@ -300,3 +300,8 @@ def test_a_deliberate_write_to_an_argument_matters_if_the_caller_needs_it(call, 
                 return {call}
     """
     assert len(lint(snippet(source), "TL412")) == count
+
+
+def test_no_value_is_dead_where_too_many_reach_a_read():
+    arms = "".join(f"elif other == {number}:\n    y = self.proj(x) * {number}\n" for number in range(40))
+    assert lint(in_forward(f"if other is None:\n    y = x\n{arms}"), "TL410") == []

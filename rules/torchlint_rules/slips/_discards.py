@@ -126,7 +126,7 @@ class Discards:
     def _only_repeats(self, loop: cst.For) -> bool:
         counter = self._model.scopes.binding_at(loop.target)
         is_counted = self._model.call_to(loop.iter, "builtins.range") is not None
-        return is_counted and counter is not None and not self._model.variables.uses(counter)
+        return is_counted and counter is not None and self._model.variables.is_unused(counter)
 
     def _is_workload(self, function: Function) -> bool:
         """Whether it is handed to other code to run, or called where it is timed."""

@@ -65,14 +65,14 @@ class DeadTensorValue(Rule):
     def visit_FunctionDef(self, node: cst.FunctionDef) -> None:
         if not self.model.analysis(TrainedCode).computes_output(node) or self.tree.named("locals", node):
             return
-        scope, uses = self.model.scopes.inside(node), self.model.variables.uses
+        scope, variables = self.model.scopes.inside(node), self.model.variables
         for name, bindings in scope.bindings.items():
             if len(bindings) == 1 or "." in name or name in scope.declared:
                 continue
             mentions = self.tree.named(name, node)
             for dead in (binding for binding in bindings if not self._is_read_next(binding, mentions)):
                 # A name that is never read is for ruff to report.
-                if self._computes(dead) and not uses(dead) and any(map(uses, bindings)):
+                if self._computes(dead) and variables.is_unused(dead) and any(map(variables.uses, bindings)):
                     self._check(dead, bindings)
 
     def _check(self, dead: Binding, bindings: list[Binding]) -> None:

@@ -66,7 +66,7 @@ def _solve(rewrite: CallRewrite) -> None:
             unwanted = Span(tree.outer_span(call).end, tree.span(outer).end)
         case cst.Assign(targets=[cst.AssignTarget(cst.Tuple([cst.Element(solution), cst.Element(factors)]) as pair)]):
             binding = rewrite.model.scopes.binding_at(factors)
-            require(isinstance(factors, cst.Name) and binding and not rewrite.model.variables.uses(binding))
+            require(isinstance(factors, cst.Name) and binding and rewrite.model.variables.is_unused(binding))
             unwanted = Span(tree.outer_span(solution).end, tree.span(pair).end)
         case _:
             raise Declined

@@ -132,6 +132,12 @@ class UseDef:
             self._uses[key] = by_binding
         return self._uses[key].get(binding, [])
 
+    def is_unused(self, binding: Binding) -> bool:
+        """Whether no read can see it. A read whose search was cut short may see any binding."""
+        owner = self._owner(binding.name, binding.scope) or binding.scope
+        reads = self._reads_of(owner, binding.name)
+        return not self.uses(binding) and all(len(self.bindings(read)) <= _MOST_BINDINGS for read in reads)
+
     def binding_steps(self, scope: Scope, name: str) -> dict[CfgNode, Binding]:
         key = (scope, name)
         if key not in self._binding_steps:
