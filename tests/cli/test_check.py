@@ -38,7 +38,7 @@ def test_exit_status():
     ("args", "message"),
     [
         ("missing.py --exit-zero", "missing.py: no such file"),
-        ("--select TL410", "--select: unknown rule `TL410`; did you mean"),
+        ("--select TL490", "--select: unknown rule `TL490`; did you mean"),
         ("--ignore string-identiy", "did you mean `string-identity`?"),
         ("--target-torch new", "expected a version"),
         ("--fxi", "--fix"),

@@ -55,7 +55,7 @@ def test_spellings_of_a_settings_file(content):
     ("content", "message"),
     [
         ("selct = []", "`selct`: unknown key; did you mean `select`?"),
-        ('select = ["TL4011"]', "`select`: unknown rule `TL4011`; did you mean `TL401`?"),
+        ('select = ["TL4001"]', "`select`: unknown rule `TL4001`; did you mean `TL401`?"),
         ("select = [401]", "`select`: expected a list of strings"),
         ("extend_select = []\nextend-select = []", "set twice"),
         ('unsafe-fixes = "false"', "`unsafe-fixes`: expected true or false"),

@@ -144,7 +144,8 @@ async def test_a_pulling_client_is_told_to_pull_again(puller, project):
 
 async def test_a_change_leaves_unrelated_buffers_alone(editor, project):
     (project / "base.py").write_text(PLAIN_BASE)
-    unrelated = editor.open(project / "other.py", MODEL)
+    # Not a device finding: any file may set the default device, so those depend on the whole project.
+    unrelated = editor.open(project / "other.py", 'import torch\nsame = torch.mode is "neg"\n')
     uri = editor.open(project / "net.py", DERIVED)
     await editor.shown(uri)
     editor.open(project / "base.py", MODULE_BASE)

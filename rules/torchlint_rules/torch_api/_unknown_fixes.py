@@ -56,7 +56,7 @@ def guess(unknown: Unknown) -> Guess | None:
     return Guess(owner, near, nearest(word, [near], _SURE) is not None)
 
 
-def fix(model: SemanticModel, edit: Editor, unknown: Unknown, meant: Guess) -> Fix | None:
+def correction(model: SemanticModel, edit: Editor, unknown: Unknown, meant: Guess) -> Fix | None:
     word, user = unknown.word, model.tree.parent(unknown.word)
     if not meant.is_sure:
         return None

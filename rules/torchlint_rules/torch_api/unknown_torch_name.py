@@ -3,7 +3,7 @@ import libcst as cst
 from torchlint.authoring import Rule, SemanticModel, Severity, selectors
 from torchlint_rules.torch_api._unknown import Kind, Unknown
 from torchlint_rules.torch_api._unknown_excuses import Excuses, is_setting
-from torchlint_rules.torch_api._unknown_fixes import Guess, fix, guess
+from torchlint_rules.torch_api._unknown_fixes import Guess, correction, guess
 from torchlint_rules.torch_api._unknown_methods import UnknownMethods
 from torchlint_rules.torch_api._unknown_paths import USUAL_IMPORTS, UnknownPaths
 
@@ -81,7 +81,7 @@ class UnknownTorchName(Rule):
         self.report(
             node,
             f"{_fault(unknown)}, so {'using it as one raises' if unknown.uses else outcome}{_hint(unknown, meant)}",
-            meant and fix(self.model, self.edit, unknown, meant),
+            meant and correction(self.model, self.edit, unknown, meant),
             *(self.related(use, "It is used as a module here") for use in unknown.uses[:1]),
             severity=Severity.WARNING if is_silent else Severity.ERROR,
             help=f"Write `from {unknown.owner} import {node.value}`" if unknown.kind is Kind.NOT_A_MODULE else None,
