@@ -27,8 +27,7 @@ from torchlint.semantic.infer.values import BOTTOM, UNKNOWN, AbstractValue, Inst
 from torchlint.semantic.resolve.file import ResolvedFile
 
 if TYPE_CHECKING:
-    from functools import cache
-from typing_extensions import Unpack
+    from typing_extensions import Unpack
 
 _MOST_DEPENDENCIES = 40
 
