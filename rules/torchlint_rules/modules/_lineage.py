@@ -179,10 +179,11 @@ class Lineage:
         file = self.model.of_file(path) if path else None
         if file:
             for binding in file.scopes.module.bindings.get(name.partition(".")[0], ()):
-                if isinstance(binding.node, cst.FunctionDef) or usage.method == BODY:
+                function = binding.node if isinstance(binding.node, cst.FunctionDef) else None
+                if function or usage.method == BODY:
                     yield from set_by(file.tree, binding.node)
-                if isinstance(binding.node, cst.FunctionDef) and usage.method == BODY:
-                    yield from [ANY] if _derives_a_class(file, binding.node) else ()
+                if function and usage.method == BODY and _derives_a_class(file, function):
+                    yield ANY
         elif name.partition(".")[0] not in sys.stdlib_module_names:
             only_lists_the_class = usage.method == BODY and ("register" in name or name.startswith("torch."))
             yield from () if only_lists_the_class else [ANY]

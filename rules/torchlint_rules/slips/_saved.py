@@ -143,8 +143,8 @@ def _is_picked_by_index(call: cst.Call) -> bool:
 def _may_skip_last_round(model: SemanticModel, place: Place) -> bool:
     """Whether it runs in some rounds of a loop only, as between layers, and its result is taken after the loop."""
     file = model.file_of(place.node)
+    tests = [condition.test for condition in file.guards.around(place.node, early_exits=False)]
     for loop in file.loops.loops_around(place.node):
-        tests = [condition.test for condition in file.guards.around(place.node, early_exits=False)]
         counters = {name.value for name in file.tree.walk(loop.target, cst.Name)} if isinstance(loop, cst.For) else ()
         if any(name.value in counters for test in tests for name in file.tree.walk(test, cst.Name)):
             steps = (step.node for step in place.trail() if file.tree.has(step.node))
