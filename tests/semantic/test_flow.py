@@ -43,6 +43,12 @@ def test_reaching_bindings(code):
         assert all(use in model.variables.uses(binding) for binding in bindings)
 
 
+def test_a_read_that_too_many_bindings_reach_is_a_use_of_each():
+    model = model_of("".join(f"if flag: x = {number}\n" for number in range(40)) + "show(x)")
+    read = model.tree.named("x")[-1]
+    assert all(model.variables.uses(binding) == [read] for binding in model.scopes.module.bindings["x"])
+
+
 def test_whether_a_variable_is_set():
     code = """
         def f(a=None, b=None, c=None, flag=False):

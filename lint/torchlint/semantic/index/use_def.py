@@ -51,7 +51,7 @@ class UseDef:
         self._seen_by: dict[Variable, tuple[Binding, ...]] = {}
         self._sole_binding = cache(self._find_sole_binding)
         self._is_plain: dict[tuple[Scope, str], bool] = {}
-        self._uses: dict[tuple[Scope, str], dict[Binding, list[Variable]]] = {}
+        self._uses: dict[tuple[Scope, str], dict[Binding | None, list[Variable]]] = {}
 
     def bindings(self, use: Variable) -> tuple[Binding, ...]:
         """The bindings whose value `use` may read. For `self.x`, only those in the same function."""
@@ -121,22 +121,21 @@ class UseDef:
         return found if found.bindings else Reaching(tuple(scope.bindings.get(name, ())), False)
 
     def uses(self, binding: Binding) -> list[Variable]:
-        """The reads that may see `binding`."""
+        """The reads that may see `binding`. One whose search was cut short may see any."""
         owner = self._owner(binding.name, binding.scope) or binding.scope
         key = (owner, binding.name)
         if key not in self._uses:
-            by_binding: dict[Binding, list[Variable]] = {}
+            by_binding: dict[Binding | None, list[Variable]] = {}
             for use in self._reads_of(owner, binding.name):
-                for seen in self.bindings(use):
+                found = self.bindings(use)
+                for seen in (None,) if len(found) > _MOST_BINDINGS else found:
                     by_binding.setdefault(seen, []).append(use)
             self._uses[key] = by_binding
-        return self._uses[key].get(binding, [])
+        own, vague = self._uses[key].get(binding, []), self._uses[key].get(None)
+        return self._tree.in_order((*own, *vague)) if vague else own
 
     def is_unused(self, binding: Binding) -> bool:
-        """Whether no read can see it. A read whose search was cut short may see any binding."""
-        owner = self._owner(binding.name, binding.scope) or binding.scope
-        reads = self._reads_of(owner, binding.name)
-        return not self.uses(binding) and all(len(self.bindings(read)) <= _MOST_BINDINGS for read in reads)
+        return not self.uses(binding)
 
     def binding_steps(self, scope: Scope, name: str) -> dict[CfgNode, Binding]:
         key = (scope, name)
