@@ -32,6 +32,7 @@ def setters(path, src=()):
         (Mention.CAPITALISED, "blocks.Name()"),
         (Mention.ATTRIBUTE, "self.encoder.Name(x)"),
         (Mention.ATTRIBUTE, "myself.Name"),
+        (Mention.INHERITED, "self.Name == 1"),
         (Mention.STORE, "model.Name=1"),
         (Mention.STORE, "model.Name: int = 1"),
         (Mention.STORE, "(model.Name, other[0]) = pair"),
@@ -48,6 +49,11 @@ def test_mentions(kind, code):
 @pytest.mark.parametrize("code", ["self.scale = 1", "model.scale == 1", "run(model.scale, rate=1)", "scale = 1"])
 def test_what_is_no_store_from_outside(code):
     assert "scale" not in mentions_in(code, Mention.STORE)
+
+
+@pytest.mark.parametrize("code", ["self.scale = self.scale * 2", "def scale(self): self.scale()", "model.scale"])
+def test_what_is_not_inherited(code):
+    assert "scale" not in mentions_in(code, Mention.INHERITED)
 
 
 def test_a_project_is_all_the_code_below_its_top():

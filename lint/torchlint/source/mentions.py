@@ -14,6 +14,8 @@ class Mention(Enum):
     """Anywhere, for a name that starts as a class's does."""
     ATTRIBUTE = "attribute"
     """`anything.name`, but for `self.name`."""
+    INHERITED = "inherited"
+    """`self.name`, in a text that neither assigns it nor defines a function of that name."""
     CALLED = "called"
     """Before an opening bracket: `name(...)` or `anything.name(...)`."""
     STORE = "store"
@@ -34,6 +36,7 @@ _PATTERNS = {
     Mention.CALLED: (r"\b(\w+)\(",),
     Mention.CAPITALISED: (r"([A-Z]\w*)",),
     Mention.ATTRIBUTE: (_NOT_OF_SELF + r"(\w+)",),
+    Mention.INHERITED: (r"self\.(\w+)",),
     Mention.STORE: (
         _NOT_OF_SELF + r"(\w+)\b(?=(?: *:[^=\n]{1,200}|[,)\]][\w.,*()\[\] ]{0,200} |(?:,[\w.]+)* *)=[^=])",
     ),
@@ -43,9 +46,12 @@ _PATTERNS = {
     ),
     Mention.STRING: (r"""["']([\w.{}%*]+)(?=["'])""",),
 }
+_OWN = (r"self\.(\w+) *=[^=]", r"def (\w+)")
 _WORD = re.compile(r"\w+")
 
 
 def mentions_in(text: str, kind: Mention) -> frozenset[str]:
     found = {piece for pattern in _PATTERNS[kind] for piece in re.findall(pattern, text)}
+    if kind is Mention.INHERITED:
+        found.difference_update(*(re.findall(pattern, text) for pattern in _OWN))
     return frozenset(_WORD.findall(" ".join(found)))
