@@ -51,6 +51,7 @@ def test_the_table_is_that_of_the_installed_torch():
         {"header": "class Net(nn.Sequential)"},
         {"header": "def mix(c): return type('A', (c, B), {})\ndef big(c): return mix(c)\n@big\nclass Net(nn.Module)"},
         {"header": "def scaled(cls):\n    class Big(cls, Scaled): ...\n    return Big\n@scaled\nclass Net(nn.Module)"},
+        {"header": "def fill(c): setattr(c, 'scale', 2)\ndef scaled(c): fill(c)\n@scaled\nclass Net(nn.Module)"},
         {"header": "def scaled(cls): cls.__bases__ += (Scaled,)\n@scaled\nclass Net(nn.Module)"},
         {"header": "from absent import scaled\n@scaled\nclass Net(nn.Module)"},
         {"header": "from absent import Base\nclass Net(Base, nn.Module)"},
@@ -82,6 +83,31 @@ def test_an_attribute_that_may_be_set(parts):
 )
 def test_an_attribute_that_nothing_sets(parts):
     assert check(module(**{"forward": f"{READ}  # expect: TL510", **parts}), "TL510")
+
+
+@pytest.mark.usefixtures("scratch")
+@pytest.mark.parametrize(
+    ("others", "is_supplied"),
+    [
+        ([("A", "return self.scale", ""), ("B", "return x + self.scale", "")], True),
+        ([("A", "return self.scale", "")], False),
+        ([("A", READ, ""), ("B", READ, "")], False),
+        ([("Net", "return self.scale", ""), ("Net", "return x + self.scale", "")], False),
+        ([("A", "return self.scale", ""), ("B", "return x + self.scale", "    scale = 2")], False),
+    ],
+)
+def test_what_several_classes_count_on_is_taken_to_be_added_at_run_time(others, is_supplied):
+    write({"pyproject.toml": "", "net.py": NET})
+    for number, (name, forward, more) in enumerate(others):
+        write({f"other_{number}.py": module(forward=forward, more=more, header=f"class {name}(nn.Module)")})
+    assert found("--select", "TL510", "net.py") == ([] if is_supplied else UNSET)
+
+
+def test_a_class_that_lacks_many_attributes():
+    reads = "return self.a, self.b, self.c, self.d, self.e"
+    check(module(forward=f"{reads}  # expect: TL510", more="    def old(self): return self.a"), "TL510")
+    check(module(forward=reads, header="def listed(cls): return cls\n@listed\nclass Net(nn.Module)"), "TL510")
+    check(module(forward=reads, header="class Base(nn.Module): pass\nclass Net(Base)"), "TL510")
 
 
 def test_a_near_miss_is_suggested_but_not_applied():
@@ -145,6 +171,26 @@ def test_a_stub_needs_no_use_for_its_layers(forward):
 )
 def test_uninitialised_parameters(init):
     check(module(init, "return x + self.token"), "TL512")
+
+
+@pytest.mark.usefixtures("scratch")
+@pytest.mark.parametrize(
+    ("filler", "is_filled"),
+    [
+        ("token = getattr(layer, 'token', None)\nnn.init.ones_(token)", True),
+        ("if hasattr(layer, 'token'): layer.token.data.zero_()", True),
+        ("if hasattr(layer, 'token'): print(layer.token.shape)", False),
+    ],
+)
+def test_an_initialiser_that_asks_any_module_for_a_parameter(filler, is_filled):
+    net = module("self.token = nn.Parameter(torch.empty(width))", "return x + self.token")
+    write({"pyproject.toml": "", "net.py": net, "init.py": IMPORTS + filler})
+    write({f"other_{number}.py": "print(config.token)" for number in range(6)})
+    assert found("--select", "TL512", "net.py") == ([] if is_filled else ["net.py:7 TL512"])
+
+
+def test_a_parameter_in_a_test_may_hold_anything():
+    check(module("self.token = nn.Parameter(torch.empty(width))", "return x + self.token", "import pytest"), "TL512")
 
 
 def test_a_parameter_that_is_never_read_may_hold_anything():

@@ -179,27 +179,23 @@ class Lineage:
         file = self.model.of_file(path) if path else None
         if file:
             for binding in file.scopes.module.bindings.get(name.partition(".")[0], ()):
-                function = binding.node if isinstance(binding.node, cst.FunctionDef) else None
-                if function or usage.method == BODY:
+                if usage.method == BODY and isinstance(binding.node, cst.FunctionDef):
+                    yield from _set_by_decorator(file, binding.node)
+                elif usage.method == BODY or isinstance(binding.node, cst.FunctionDef):
                     yield from set_by(file.tree, binding.node)
-                if function and usage.method == BODY and _derives_a_class(file, function):
-                    yield ANY
         elif name.partition(".")[0] not in sys.stdlib_module_names:
             only_lists_the_class = usage.method == BODY and ("register" in name or name.startswith("torch."))
             yield from () if only_lists_the_class else [ANY]
 
 
-def _derives_a_class(file: SemanticModel, decorator: cst.FunctionDef) -> bool:
-    """Whether it, or a helper in its file, makes a subclass. That may stand in for the decorated class."""
-    functions = [decorator]
-    for function in functions:
-        if any(node.bases for node in file.tree.nodes(cst.ClassDef, function)):
-            return True
-        if any(len(call.args) == 3 for call in file.tree.calls_named("type", function)):
-            return True
-        called = (binding.node for call in file.tree.nodes(cst.Call, function) for binding in file.bindings(call.func))
-        functions += {node for node in called if isinstance(node, cst.FunctionDef)}.difference(functions)
-    return False
+def _set_by_decorator(file: SemanticModel, decorator: cst.FunctionDef) -> Iterator[str]:
+    """With the helpers that it runs. A class that one of them makes may stand in for the decorated one."""
+    effects = file.summaries.effects_of(file.tree.nodes(cst.Call, decorator)).in_order
+    for function in {decorator, *(effect.frame.callee.function for effect in effects if effect.frame)}:
+        tree = file.file_of(function).tree
+        if any(len(call.args) == 3 for call in tree.calls_named("type", function)):
+            yield ANY
+        yield from set_by(tree, function)
 
 
 def own_init(model: SemanticModel, node: cst.ClassDef) -> cst.FunctionDef | None:

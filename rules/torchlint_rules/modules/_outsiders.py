@@ -24,7 +24,7 @@ from torchlint_rules.modules._lineage import Lineage
 from torchlint_rules.modules._usage import SETTERS, Usages
 
 FEW_FILES = 5
-_MOST_FILES = 40
+MOST_FILES = 40
 _HEADER_COMMENTS = 5
 
 
@@ -48,7 +48,7 @@ class Outsiders:
     def replaces_module(self) -> bool:
         """Whether the project puts a class of its own in the place of `nn.Module`, which may have any attribute."""
         kinds = (Mention.STORE, Mention.STRING)
-        return any(self.any_file(kind, "Module", _replaces_module, most_strangers=_MOST_FILES) for kind in kinds)
+        return any(self.any_file(kind, "Module", _replaces_module, most_strangers=MOST_FILES) for kind in kinds)
 
     def is_template(self) -> bool:
         """Whether the file is input to a code generator: a neighbour with the class says that it is made from it."""
@@ -73,7 +73,7 @@ class Outsiders:
         if paths and len(paths) > most_strangers:
             knowing = self._knowing_files
             paths = None if knowing is None else [path for path in paths if path in knowing]
-        if paths is None or len(paths) > _MOST_FILES:
+        if paths is None or len(paths) > MOST_FILES:
             return True
         return any(file is None or test(file) for file in map(self._open, paths))
 
@@ -117,7 +117,7 @@ class Outsiders:
             searched.add(name)
             paths = self._search(Mention.BASE, name)
             opened.update(paths or ())
-            if paths is None or len(opened) > _MOST_FILES:
+            if paths is None or len(opened) > MOST_FILES:
                 return None
             for file in (self._model, *map(self._open, paths)):
                 if file is None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from torchlint.authoring import SemanticModel
+from torchlint.authoring import CallSite, SemanticModel
 from torchlint.knowledge.tables import names
 from torchlint.semantic.index.scopes import BindingKind
 from torchlint.syntax import nodes
@@ -35,6 +35,19 @@ def may_be_filled_later(file: SemanticModel, node: cst.BaseExpression) -> bool:
     if any(may_fill(file.file_of(place.node), place.node) for place in search):
         return True
     return not search.is_complete and not file.in_forward(node)
+
+
+def may_fill_by_name(file: SemanticModel, name: str) -> bool:
+    """Whether it asks some object for an attribute, by `getattr` or `hasattr`, and then fills it. Any class will do."""
+    for ask in (*file.tree.calls_named("getattr"), *file.tree.calls_named("hasattr")):
+        owner, key = CallSite(ask).value("object", 0), CallSite(ask).value("name", 1)
+        if owner is None or nodes.string_value(key) != name or file.classes.class_of_self(owner):
+            continue
+        spelled = file.tree.attributes_named(name, file.scopes.function_around(ask))
+        reads = (ask, *(read for read in spelled if file.tree.text(read.value) == file.tree.text(owner)))
+        if any(may_be_filled_later(file, read) for read in reads):
+            return True
+    return False
 
 
 def walks_that_fill(file: SemanticModel, within: cst.CSTNode | None = None) -> Iterator[cst.Call]:

@@ -9,8 +9,11 @@ from torchlint_rules._spelling import nearest
 from torchlint_rules.modules._attribute_fixes import read_the_variable, store_the_argument
 from torchlint_rules.modules._lineage import Lineage, own_init
 from torchlint_rules.modules._outsiders import Outsiders, sets_from_outside
+from torchlint_rules.modules._unseen_setters import is_widely_expected
 from torchlint_rules.modules._usage import Usages
 
+_Reads = dict[str, list[cst.Attribute]]
+_MOST_MISSING = 4
 _TESTS_OF_SELF = ("hasattr", "getattr", "isinstance")
 _SIGNS_OF_ABSTRACTION = ("abstractmethod", "ABC", "ABCMeta")
 _CATCHING = ("AttributeError", "Exception", "BaseException")
@@ -59,6 +62,10 @@ class UndefinedModuleAttribute(Rule):
     class that has no subclass in the project. A template, which a file beside it says it was generated from. A
     project that replaces `nn.Module` with a class of its own.
 
+    A class that seems to get attributes at run time: it lacks one that two other classes of the project lack too, and
+    read in other ways. Of a class that lacks more than four, only reads in `forward` are reported, and none if it has a
+    decorator or a base that is not torch's.
+
     A base such as `LightningModule` is read from the [project's environment](../files.md#installed-libraries). If it
     isn't installed the class is not checked. If it is, a finding is a warning, since it holds for that version.
 
@@ -77,16 +84,34 @@ class UndefinedModuleAttribute(Rule):
         if not lineage.cls.is_module:
             return
         outsiders, init = Outsiders(self.model, node), own_init(self.model, node)
+        missing: _Reads = {}
         for name, reads in self._unset_reads(lineage, init).items():
             if lineage.may_set(name, before_init_does=True):
                 continue
             reads = [read for read in reads if not self._is_expected_to_fail(read)]
             if reads and not self._may_be_set_outside(lineage, outsiders, init, name, reads):
-                if outsiders.is_template() or outsiders.replaces_module():
-                    return
+                missing[name] = reads
+        if len(missing) > _MOST_MISSING:
+            missing = self._sure_among_many(lineage, missing)
+        if not missing or outsiders.is_template() or outsiders.replaces_module():
+            return
+        # What gives the class one attribute may give it others. Only a name that `__init__` has is a plain slip.
+        is_extended = any(is_widely_expected(self.model, name) for name in missing if not self._is_local(init, name))
+        for name, reads in missing.items():
+            if not is_extended or self._is_local(init, name):
                 self._report(lineage, init, name, reads)
 
-    def _unset_reads(self, lineage: Lineage, init: cst.FunctionDef | None) -> dict[str, list[cst.Attribute]]:
+    def _sure_among_many(self, lineage: Lineage, missing: _Reads) -> _Reads:
+        """A decorator or a base may complete the class elsewhere, and a method beside `forward` may be a leftover."""
+        if (
+            lineage.node.decorators
+            or lineage.needs_libraries
+            or not all(base.is_outside for base in lineage.cls.mro[1:])
+        ):
+            return {}
+        return {name: list(filter(self.model.in_forward, reads)) for name, reads in missing.items()}
+
+    def _unset_reads(self, lineage: Lineage, init: cst.FunctionDef | None) -> _Reads:
         """The reads of what neither the class nor an ancestor stores, or only `__init__` does, and later."""
         usages, found = lineage.own_usages, defaultdict(list)
         inits = [usage for usage in usages if usage.method == "__init__"]

@@ -14,8 +14,8 @@ from torchlint.syntax import nodes
 from torchlint_rules.modules._constructions import is_in_a_field
 from torchlint_rules.modules._globs import matches
 from torchlint_rules.modules._lineage import Lineage
-from torchlint_rules.modules._outsiders import FEW_FILES, Outsiders, foreign_attributes
-from torchlint_rules.modules._writes import WALKS, may_be_filled_later, may_fill, walks_that_fill
+from torchlint_rules.modules._outsiders import FEW_FILES, MOST_FILES, Outsiders, foreign_attributes
+from torchlint_rules.modules._writes import WALKS, may_be_filled_later, may_fill, may_fill_by_name, walks_that_fill
 
 _PARAMETER = "torch.nn.Parameter"
 _EMPTY = names("empty empty_like empty_strided", "torch.")
@@ -55,9 +55,10 @@ class UninitialisedParameter(Rule):
     ## Not reported
 
     A parameter that the class, a base, a subclass or [the rest of the project](../files.md#the-project) may fill or
-    replace: by name, as `_init_weights` does, or in a loop over `parameters()`. A `reset_parameters` counts only if
-    something calls it. A parameter that is frozen, is never read, has no elements or is on `meta`. A class that loads
-    its own weights, or whose base is neither in the project nor [installed](../files.md#installed-libraries).
+    replace: by name, as `_init_weights` does, in whichever module has it, or in a loop over `parameters()`. A
+    `reset_parameters` counts only if something calls it. A parameter that is frozen, is never read, has no elements, is
+    on `meta` or is in a test. A class that loads its own weights, or whose base is neither in the project nor
+    [installed](../files.md#installed-libraries).
 
     There is no fix: zeros suit a bias, but would stop many weights from learning.
     """
@@ -72,6 +73,8 @@ class UninitialisedParameter(Rule):
         call = self.model.call_to(node, _PARAMETER)
         data = call.value("data", 0) if call else None
         if call is None or data is None or nodes.literal(call.value("requires_grad", 1)) is False:
+            return
+        if self.model.is_a_test:
             return
         if not self.model.flow.only_comes_from(data, self._is_uninitialised, fields=False):
             return
@@ -128,6 +131,9 @@ class UninitialisedParameter(Rule):
         def fills_all(file: SemanticModel) -> bool:
             return any(walks_that_fill(file))
 
+        def fills_what_has_it(file: SemanticModel) -> bool:
+            return may_fill_by_name(file, name)
+
         def is_filled_in(lineage: Lineage) -> bool:
             return lineage.whole is None or any(may_run(lineage, method) for method in _fillers(lineage, name))
 
@@ -142,6 +148,7 @@ class UninitialisedParameter(Rule):
             is_filled_in(Lineage(self.model, owner))
             or outsiders.any_subclass(is_filled_in)
             or outsiders.any_file(Mention.ATTRIBUTE, name, fills_it, most_strangers=FEW_FILES)
+            or outsiders.any_file(Mention.STRING, name, fills_what_has_it, most_strangers=MOST_FILES)
             or any(outsiders.any_file(Mention.ATTRIBUTE, walk, fills_all, most_strangers=FEW_FILES) for walk in WALKS)
         )
 

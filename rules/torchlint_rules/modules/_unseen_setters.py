@@ -1,0 +1,45 @@
+"""Whether code that can't be seen adds an attribute at run time, judged by how many classes count on it.
+
+There are too many ways to add one to know them all. But a slip is made once, or is pasted with its class. So if several
+classes read a name, each in its own way, and none is seen to have it, something gives it to them.
+"""
+
+from collections.abc import Iterator
+from pathlib import PurePath
+
+import libcst as cst
+
+from torchlint.authoring import SemanticModel
+from torchlint.source.mentions import Mention
+from torchlint_rules.modules._lineage import Lineage
+from torchlint_rules.modules._outsiders import Outsiders
+
+_ENOUGH_CLASSES = 3
+_NEAREST_FILES = 20
+
+
+def is_widely_expected(model: SemanticModel, name: str) -> bool:
+    paths = model.project.search(model.path, Mention.INHERITED, name) or []
+    folders = set(PurePath(model.path).parents)
+    paths = sorted(paths, key=lambda path: -len(folders.intersection(PurePath(path).parents)))[:_NEAREST_FILES]
+    classes, statements = set[str](), set[str]()
+    for file in filter(None, (model, *(model.of_file(path) for path in paths if path.endswith(".py")))):
+        for node, reads in _classes_that_lack(file, name):
+            spelled = {"".join(file.tree.text(file.tree.statement_of(read)).split()) for read in reads}
+            if not spelled <= statements:
+                classes.add(node.name.value)
+                statements |= spelled
+            if len(classes) == _ENOUGH_CLASSES:
+                return True
+    return False
+
+
+def _classes_that_lack(file: SemanticModel, name: str) -> Iterator[tuple[cst.ClassDef, list[cst.Attribute]]]:
+    """The modules that read the name, and that neither set it nor leave that to a base or a subclass."""
+    for node in file.tree.nodes(cst.ClassDef):
+        lineage = Lineage(file, node)
+        mentions = file.tree.attributes_named(name, node)
+        reads = [read for read in mentions if file.classes.class_of_self(read.value) is lineage.cls]
+        is_lacking = reads and lineage.cls.is_module and not lineage.may_set(name)
+        if is_lacking and not Outsiders(file, node).any_subclass(lambda subclass: subclass.may_set(name)):
+            yield node, reads
