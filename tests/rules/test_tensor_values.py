@@ -55,6 +55,7 @@ REPORTED = rows(
     TL410=[
         "y = self.proj(x)\nx = F.dropout(x, 0.1)",
         "k, y = self.proj(x), x\ny = y.expand(2, 4)\ny = k.reshape(-1) + k\nprint(y)",
+        "z = self.proj(x)\nz = z / 2\ny = x",
         "loss = F.mse_loss(x, other)\ny = loss * 2\nloss += x.abs().sum()",
     ],
     TL411=[
@@ -83,7 +84,10 @@ REPORTED = rows(
         "y, k = self.proj(x).chunk(2, -1)\ny *= 0.5",
         "y = self.proj(x)\ny /= y.norm(dim=-1, keepdim=True)",
         "y = x * 2\nz = self.gate(y)\ny += z",
-        "x *= 2\ny = x",
+        "mask += x\ny = mask",
+        "kept = x\nx *= 2\ny = x + kept",
+        "y = self.gate(x)\nz = y\nz *= 2\nself.last = z",
+        "z = self.gate(x)\nz *= 2\ny = 0\ny += z.sum()",
         "y = self.gate(x)\nif mask is not None:\n    y = y * mask\ny /= 2",
     ],
     TL413=[
@@ -114,6 +118,8 @@ REPORTED = rows(
 QUIET = rows(
     TL410=[
         "y = torch.zeros_like(x)\ny = self.proj(x)",
+        "y = torch.empty(0).to(x)\ny = self.proj(x)",
+        "mask = mask.float()\nmask = (1 - mask) * -100\ny = x",
         "y = x\nunused = self.proj(x)\nunused = self.gate(x)",
         "y = self.proj(x)\nx = x.transpose(0, 1)",
         "y = self.proj(x)\nx += 1",
@@ -137,6 +143,7 @@ QUIET = rows(
         "y = self.table * 2\ny += 1",
         "y = [self.table]\ny[0] = x",
         "y = other\nif 'net' in y:\n    y = y['net']\nfor key, p in self.named_parameters():\n    y[key] = p",
+        "y = {}\nfor at in other:\n    y[at] = x * 2\n    y[at][:2].zero_()\n    y[at] = nn.Parameter(y[at])",
         "other.weight += 1",
         "other.requires_grad = False\nother += other.grad",
         "for average in other.parameters():\n    average.mul_(0.9)",
@@ -156,7 +163,14 @@ QUIET = rows(
         "y = [self.gate(x)]\ny[0] = x",
         "y = dict()\nif self.bias:\n    y = self.either(x)\ny[other] = x",
         "y = x * 2\nfor at in range(3):\n    y = self.proj(y)\n    if at != 2:\n        y = y.relu()\ny += x",
+        "y = x * 2\nfor at in other:\n    y, more = self.proj(y), at < 2\n    if more:\n        y = y.relu()\ny += x",
         "y = self.mixed[0](x)\ny += x",
+        "first, second = self.mixed\ny = first(x)\ny += x",
+        "x *= 2\ny = x",
+        "y = mask.sum(1).sqrt()\ny[y < 1] = 1",
+        "z = self.gate(x)\nz /= 2\ny = z.argmax(-1)",
+        "z = x.exp().masked_fill_(mask, 0)\ny = z.detach() * x",
+        "z = self.proj(x)\ny = z.norm().item()\nz *= 2\ny = y * z",
         "y = [self.gate(x)]\ny += other",
         "other[0] = y = x",
         "y = x.squeeze_(-1)",
@@ -170,6 +184,9 @@ QUIET = rows(
         "y = x + 1 if self.bias else x",
         "y = x + mask if mask is not None and mask.any() else x",
         "y = self.proj(x) if mask else x",
+        "y = x * torch.tensor(mask) if mask else x",
+        "y = x[mask.input_ids] if mask else x",
+        "mask = mask or ''\ny = other[mask]",
         "score = None\nfor at in other:\n    score = x[at][at] + 1\ny = x if score else x * 2",
         "y = nn.Linear(other.in_features, 4, bias=other.bias)",
     ],
@@ -284,7 +301,17 @@ def test_an_optional_layer_is_no_tensor():
     assert lint(snippet(source.replace("nn.Linear(4, 4)", "nn.Parameter(torch.ones(4))")), "TL413")
 
 
-@pytest.mark.parametrize(("call", "count"), [("self.scale(x) + x", 1), ("self.scale(x * 2)", 0)])
+@pytest.mark.parametrize(
+    ("call", "count"),
+    [
+        ("self.scale(x) + x", 1),
+        ("self.scale(x.view(-1)) + x", 1),
+        ("self.scale(x.relu())", 1),
+        ("self.scale(self.table)", 1),
+        ("self.scale(x * 2)", 0),
+        ("self.scale(x).view(x.shape)", 0),
+    ],
+)
 def test_a_deliberate_write_to_an_argument_matters_if_the_caller_needs_it(call, count):
     source = f"""
         class Scale(nn.Module):

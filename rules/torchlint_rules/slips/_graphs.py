@@ -1,4 +1,4 @@
-"""Whether gradients flow through an operation of model code, whose arguments may have a graph of their own.
+"""Whether gradients flow through an operation of model code, whose main input may have a graph of its own.
 
 self.proj(x).exp()             # they surely do
 x.exp()                        # they may
@@ -13,6 +13,7 @@ from torchlint.authoring import SemanticModel
 from torchlint.knowledge import dtypes, layers
 from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.index.scopes import Binding
 from torchlint.semantic.infer.values import Instance, Primitive
 from torchlint.syntax import nodes
 from torchlint_rules._grad_mode import is_off_at
@@ -22,12 +23,16 @@ _BUDGET = 200
 _CUT_THE_GRAPH = (
     dtypes.GIVE_MASKS
     | dtypes.GIVE_INDICES
-    | names("data detach item tolist numpy shape size dtype device long int bool")
+    | names("data detach item tolist numpy shape size dtype device long int bool len print")
 )
+_OPERATIONS = (cst.Attribute, cst.BinaryOperation, cst.Call, cst.Subscript, cst.UnaryOperation)
 
 
 def has_graph(model: SemanticModel, node: cst.BaseExpression, *, surely: bool = False) -> bool:
-    """Whether it is computed from a weight, from a module's result or, unless `surely`, from an argument."""
+    """Whether it is computed from a weight, from a module's result or, unless `surely`, from a first argument.
+
+    The other arguments are mostly masks, lengths and targets.
+    """
 
     def operands(place: Place) -> Iterator[cst.BaseExpression]:
         match node := place.node:
@@ -50,13 +55,19 @@ def has_graph(model: SemanticModel, node: cst.BaseExpression, *, surely: bool = 
     search = model.flow.backward(node, through=operands, skip=is_off, fields=False, budget=_BUDGET)
     for place in search:
         file, found = model.file_of(place.node), place.node
-        values, binding = file.values.of(found, place.frame).flattened(), file.variables.only_binding(found)
-        tensor, is_argument = values.tensor, binding is not None and isinstance(binding.node, cst.Param)
+        values = file.values.of(found, place.frame).flattened()
+        tensor, is_argument = values.tensor, place.frame is None and any(map(is_main_input, file.bindings(found)))
         if (tensor and tensor.requires_grad is False) or (tensor is None and Primitive.UNKNOWN not in values):
             search.prune()
         elif (is_argument and not surely) or (tensor and tensor.requires_grad) or _uses_weights(file, place):
             return True
     return False
+
+
+def is_main_input(binding: Binding) -> bool:
+    """Whether it is a function's first parameter, not counting `self`."""
+    parameters = (group[0] for group in binding.scope.bindings.values() if isinstance(group[0].node, cst.Param))
+    return binding is next((parameter for parameter in parameters if not parameter.is_receiver), None)
 
 
 def _uses_weights(file: SemanticModel, place: Place) -> bool:
@@ -74,10 +85,25 @@ def _cuts_graph(node: cst.CSTNode | None) -> bool:
     )
 
 
-def is_cut_off(file: SemanticModel, call: cst.Call) -> bool:
-    """Whether the statement around it drops the graph of its result."""
-    statement = file.tree.statement_of(call)
-    outers = (outer for outer in file.tree.ancestors(call) if file.tree.is_inside(outer, statement))
-    return not isinstance(statement, cst.Assign | cst.AugAssign | cst.AnnAssign | cst.Return) or any(
-        map(_cuts_graph, outers)
-    )
+def gets_gradient(model: SemanticModel, result: Place) -> bool:
+    """Whether something that is computed from it, with its graph, is returned, kept or backpropagated."""
+
+    def computed(place: Place) -> Iterator[Place]:
+        tree = model.file_of(place.node).tree
+        user = tree.call_given(place.node) or tree.parent(place.node)
+        if isinstance(user, _OPERATIONS) and not _cuts_graph(user):
+            yield place.then(user, ())
+
+    search = model.flow.forward(result, through=computed, callers=False, fields=False, budget=_BUDGET)
+    for place in search:
+        file = model.file_of(place.node)
+        user = file.tree.parent(place.node)
+        is_kept = any(not isinstance(target.node, cst.Name) for target in file.scopes.bound_from(place.node))
+        if is_kept or isinstance(user, cst.Yield) or nodes.last_name(user) == "backward":
+            return True
+        if isinstance(user, cst.Return) and place.frame is None:
+            return True
+        if isinstance(user, cst.AugAssign) and (binding := file.scopes.binding_at(user.target)):
+            for read in file.reads(binding):
+                search.add(place.then(read, ()))
+    return not search.is_complete or any(store.binding.is_receiver for store in search.writes)

@@ -7,7 +7,6 @@ This is a may analysis. A write to `.data` or to a detached tensor is its own af
 """
 
 from collections.abc import Iterator
-from itertools import chain
 from typing import NamedTuple
 
 import libcst as cst
@@ -18,7 +17,7 @@ from torchlint.knowledge.autograd import Effect, having
 from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.writes import key_read_by
-from torchlint.semantic.infer.values import Instance
+from torchlint.semantic.infer.values import Container, Instance
 from torchlint.syntax import nodes
 from torchlint_rules.slips._copies import is_copy
 
@@ -26,7 +25,6 @@ METHODS = frozenset(name for name in tensors.tensor_attributes() if name.endswit
     "detach_ requires_grad_ share_memory_ rename_"
 )
 _NEVER_OPERANDS = (cst.BaseString, cst.List, cst.ListComp, cst.Tuple)
-_MAPPINGS = names("builtins.dict collections.OrderedDict collections.defaultdict")
 _MAPPING_METHODS = names("keys items get pop setdefault update")
 _REORDER = names("T mT t transpose permute movedim swapaxes swapdims expand expand_as")
 _COPY_IF_REORDERED = names("reshape reshape_as flatten ravel contiguous")
@@ -60,20 +58,6 @@ class WriteRule(Rule):
     def _visit(self, write: Write) -> None:
         if self.model.uses_torch:
             self.check(write)
-
-
-def is_into_mapping(model: SemanticModel, write: Write) -> bool:
-    """Whether the function makes it as a dict, or uses it as one. Then the write changes none of the tensors in it."""
-    name, function = nodes.dotted(write.tensor), model.scopes.function_around(write.node)
-    if name is None or not isinstance(write.node, cst.Subscript):
-        return False
-    methods = (method for word in _MAPPING_METHODS for method in model.tree.attributes_named(word, function))
-    items = filter(_has_string_key, model.tree.nodes(cst.Subscript, function))
-    owners = map(nodes.dotted, chain((method.value for method in methods), (item.value for item in items)))
-    return name in owners or any(
-        isinstance(binding.value, cst.Dict | cst.DictComp) or model.call_to(binding.value, _MAPPINGS)
-        for binding in model.bindings(write.tensor)
-    )
 
 
 def _has_string_key(target: cst.BaseExpression) -> bool:
@@ -156,6 +140,21 @@ def viewed_by(model: SemanticModel, place: Place) -> Iterator[Place]:
 
 
 def shares_memory(model: SemanticModel, place: Place) -> bool:
-    """Whether no index on a search's way to it makes a copy."""
-    items = (step.node for step in place.trail() if isinstance(step.node, cst.Subscript))
-    return not any(is_copy(model.file_of(item), item) for item in items)
+    """Whether each index on a search's way to it, the write's own too, may give a view."""
+    for step in place.trail():
+        file = model.file_of(step.node)
+        if isinstance(step.node, cst.Subscript) and is_copy(file, step.node):
+            return False
+        if not step.path and isinstance(file.tree.parent(step.node), cst.Subscript) and _may_be_mapping(file, step):
+            return False
+    return True
+
+
+def _may_be_mapping(file: SemanticModel, place: Place) -> bool:
+    """Whether it may be made as a dict, or its function uses it as one."""
+    if any(made.is_mapping for made in file.value_at(place).of_kind(Container)):
+        return True
+    name, function = nodes.dotted(place.node), file.scopes.function_around(place.node)
+    owners = [method.value for word in _MAPPING_METHODS for method in file.tree.attributes_named(word, function)]
+    owners += (item.value for item in file.tree.nodes(cst.Subscript, function) if _has_string_key(item))
+    return name is not None and name in map(nodes.dotted, owners)

@@ -18,7 +18,7 @@ from torchlint.semantic.infer.nullness import Nullness
 from torchlint.semantic.infer.values import Instance
 from torchlint.syntax import nodes
 from torchlint_rules._grad_mode import is_off_at, may_freeze
-from torchlint_rules.slips._graphs import has_graph, is_cut_off
+from torchlint_rules.slips._graphs import gets_gradient, has_graph
 from torchlint_rules.slips._in_place import Write, layers_run_by, name_in_table, operation_in, shares_memory, viewed_by
 
 _BUDGET = 200
@@ -39,7 +39,7 @@ def saved_as_result(model: SemanticModel, write: Write) -> Saved | None:
 
     search = model.flow.backward(write.tensor, through=earlier, fields=False, budget=_BUDGET)
     for place in search:
-        if not isinstance(call := place.node, cst.Call):
+        if not isinstance(call := place.node, cst.Call) or call is write.node:
             continue
         run = _names_run_by(model, place.then(call, ()), -1)
         savers = [name for name in run if name in having(Effect.SPLITS if place.path else Effect.SAVES_RESULT)]
@@ -48,7 +48,9 @@ def saved_as_result(model: SemanticModel, write: Write) -> Saved | None:
         is_only_way = savers == run and all(_is_only_way(model, step) for step in place.trail())
         if not is_only_way and any(_may_be_told_apart(model, step, write) for step in place.trail()):
             continue
-        if (savers != run and _is_picked_by_index(call)) or _may_skip_last_round(model, place):
+        if (savers != run and _is_one_of_a_list(model, call)) or _may_skip_last_round(model, place):
+            continue
+        if not gets_gradient(model, place):
             continue
         if not any(_is_ruled_out(model, step, write) for step in place.trail()) and (
             is_only_way or not any(_may_leave_layers_out(model, step) for step in place.trail() if step is not place)
@@ -84,10 +86,12 @@ def _saver_of(model: SemanticModel, read: cst.BaseExpression) -> Saved | None:
         if place.path or call is None or not (method or call.args[0].value is place.node) or is_off_at(file, call):
             continue
         run = _names_run_by(model, place.then(call), 0)
-        if not run or not having(Effect.SAVES_INPUT).issuperset(run) or is_cut_off(file, call):
+        if not run or not having(Effect.SAVES_INPUT).issuperset(run):
             continue
+        if place.frame and any(file.guards.around(call)):
+            continue  # The helper's options may rule it out.
         is_weighted = all(f"torch.nn.{name}" in layers.WEIGHTED_LAYERS for name in run) and not may_freeze(file)
-        if is_weighted or has_graph(model, read, surely=True):
+        if (is_weighted or has_graph(model, read, surely=True)) and gets_gradient(model, place.then(call)):
             return Saved(call, str(run[0]), place.frame is None)
     return None
 
@@ -135,21 +139,23 @@ def _may_be_told_apart(model: SemanticModel, step: Place, write: Write) -> bool:
     return len({callee.function for callee in model.file_of(step.node).calls.callees(step.node).all}) > 1
 
 
-def _is_picked_by_index(call: cst.Call) -> bool:
-    """In a list of mixed layers, the author knows which kind stands at an index."""
-    return isinstance(call.func, cst.Subscript)
+def _is_one_of_a_list(model: SemanticModel, call: cst.Call) -> bool:
+    """Of mixed layers in a container, the author knows which kind stands where."""
+    return any(place.path for place in model.file_of(call).flow.backward(call.func, fields=False, budget=_BUDGET))
 
 
 def _may_skip_last_round(model: SemanticModel, place: Place) -> bool:
-    """Whether it runs in some rounds of a loop only, as between layers, and its result is taken after the loop."""
+    """Whether it runs under a test that changes from round to round of a loop, and its result is taken after that."""
     file = model.file_of(place.node)
-    tests = [condition.test for condition in file.guards.around(place.node, early_exits=False)]
-    for loop in file.loops.loops_around(place.node):
-        counters = {name.value for name in file.tree.walk(loop.target, cst.Name)} if isinstance(loop, cst.For) else ()
-        if any(name.value in counters for test in tests for name in file.tree.walk(test, cst.Name)):
-            steps = (step.node for step in place.trail() if file.tree.has(step.node))
-            return not all(file.tree.is_inside(node, loop) for node in steps)
-    return False
+    tests = (condition.test for condition in file.guards.around(place.node))
+    variables = [name for test in tests for name in file.tree.walk(test, cst.Name)]
+    return any(
+        not file.tree.is_inside(step.node, loop)
+        for loop in file.loops.loops_around(place.node)
+        if any(file.loops.is_bound_in(variable, loop) for variable in variables)
+        for step in place.trail()
+        if file.tree.has(step.node)
+    )
 
 
 def _holds_at(model: SemanticModel, condition: Condition, write: Write) -> bool:

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 import libcst as cst
 
 from torchlint.authoring import Rule, Severity, selectors
-from torchlint.knowledge import effects, tensors
+from torchlint.knowledge import effects, layers, tensors
 from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Binding, BindingKind
-from torchlint.semantic.infer.values import Confidence
+from torchlint.semantic.infer.values import Confidence, Instance
 from torchlint.syntax import nodes
 from torchlint_rules.slips._in_place import operation_in, viewed_by
 from torchlint_rules.slips._trained_code import TrainedCode
 
-_PLACEHOLDERS = tensors.LIKE_FACTORIES | set(tensors.NEW_FACTORIES) | names("clone detach")
+_PLACEHOLDERS = tensors.LIKE_FACTORIES | set(tensors.NEW_FACTORIES) | names("clone deepcopy detach")
 _KEEP_VALUES = effects.RESHAPES | effects.CONVERSIONS | names("cat concat contiguous index_select pad rearrange stack")
 
 
@@ -48,9 +48,10 @@ class DeadTensorValue(Rule):
 
     ## Not reported
 
-    A name that is never read at all, which is ruff's F841; a placeholder, such as zeros or a clone; a value that the
-    next iteration reads; a call that may be made for its effect; a part of an unpacked or chained assignment; `+=` on a
-    tensor that has another name; and a last change of shape, dtype or device that nothing overwrites.
+    A name that is never read at all, which is ruff's F841, or only to update itself, unless a layer runs for it; a
+    placeholder, such as zeros or a clone; a value that the next iteration reads; a call that may be made for its
+    effect; a part of an unpacked or chained assignment; `+=` on a tensor that has another name; and a last change of
+    shape, dtype or device that nothing overwrites.
 
     ## Fix safety
 
@@ -80,10 +81,22 @@ class DeadTensorValue(Rule):
         if tensor is None or tensor.is_fresh:
             return
         overwrite = next((other for other in bindings if self.model.loops.follows(dead.node, other.node)), None)
+        if overwrite is None and self._is_a_leftover(bindings):
+            return
         if self._matters(dead.assigned, overwrite) if dead.assigned else self._has_no_other_name(dead):
             related = [self.related(overwrite.node, "It is overwritten here")] if overwrite else []
             message = f"This value of `{dead.name}` is never read, so what it computes has no effect"
             self.report(self.tree.statement_of(dead.node), message, None, *related)
+
+    def _is_a_leftover(self, bindings: list[Binding]) -> bool:
+        """Whether the variable is read only to update itself, and no layer runs for it. Then it is merely unused."""
+        updates = {self.tree.statement_of(binding.node) for binding in bindings}
+        reads = (read for binding in bindings for read in self.model.variables.uses(binding))
+        if not updates.issuperset(map(self.tree.statement_of, reads)):
+            return False
+        callees = (binding.value.func for binding in bindings if isinstance(binding.value, cst.Call))
+        called = (layer for callee in callees for layer in self.model.values.of(callee).every(Instance))
+        return not any(layer.is_module and layer.name not in layers.STATELESS_LAYERS for layer in called)
 
     def _computes(self, binding: Binding) -> bool:
         statement = self.tree.statement_of(binding.node)
@@ -114,9 +127,9 @@ class DeadTensorValue(Rule):
             return False
         if not isinstance(value, cst.Call):
             return True
-        name = nodes.last_name(value.func) or ""
-        if name in _PLACEHOLDERS or f"torch.{name}" in tensors.FACTORIES:
+        if _is_a_placeholder(value):
             return False
+        name = nodes.last_name(value.func) or ""
         # What may return something else than a tensor may be called for its effect.
         is_pure = operation_in(self.model, value) or self.model.values.of(value).is_tensor(Confidence.LIKELY)
         return bool(is_pure) and (name not in _KEEP_VALUES or overwrite is not None)
@@ -131,3 +144,11 @@ class DeadTensorValue(Rule):
             if any(map(self.model.flow.goes_on, reads)):
                 return False
         return True
+
+
+def _is_a_placeholder(call: cst.Call) -> bool:
+    """As `torch.zeros(3)` is, also when it is then moved or reshaped."""
+    name, owner = nodes.last_name(call.func) or "", getattr(call.func, "value", None)
+    if name in _KEEP_VALUES and isinstance(owner, cst.Call):
+        return _is_a_placeholder(owner)
+    return name in _PLACEHOLDERS or f"torch.{name}" in tensors.FACTORIES

@@ -7,7 +7,7 @@ from torchlint.semantic.dataflow.search import Place
 from torchlint.syntax import nodes
 from torchlint_rules._grad_mode import may_be_off_at
 from torchlint_rules.slips._callers import UnseenCallers
-from torchlint_rules.slips._in_place import Write, WriteRule, is_into_mapping, shares_memory, viewed_by, writes
+from torchlint_rules.slips._in_place import Write, WriteRule, shares_memory, viewed_by, writes
 from torchlint_rules.slips._leaves import LeafMentions, is_trained_leaf
 
 
@@ -63,7 +63,7 @@ class InPlaceOnParameter(WriteRule):
             return
         leaf = self._leaf_behind(write, from_callers=is_passed_in)
         callers = self.model.analysis(UnseenCallers)
-        if leaf is None or is_into_mapping(self.model, write) or callers.may_turn_gradients_off(node):
+        if leaf is None or callers.may_turn_gradients_off(node):
             return
         name = self.model.file_of(leaf).tree.text(leaf)
         message = f"`{name}` requires gradients, so changing it in place raises RuntimeError"

@@ -5,7 +5,8 @@ from torchlint.knowledge import effects
 from torchlint.knowledge.autograd import Effect, having
 from torchlint.semantic.infer.values import Confidence
 from torchlint.syntax import nodes
-from torchlint_rules.slips._in_place import Write, WriteRule, is_into_mapping, writes
+from torchlint_rules.slips._arguments import is_still_needed
+from torchlint_rules.slips._in_place import Write, WriteRule, writes
 from torchlint_rules.slips._out_of_place import out_of_place
 from torchlint_rules.slips._saved import saved_as_input, saved_as_result
 from torchlint_rules.slips._trained_code import TrainedCode
@@ -26,9 +27,10 @@ class InPlaceOnSavedOutput(WriteRule):
 
     The parts that `chunk`, `split` and `unbind` give can't be written to at all.
 
-    Arithmetic in place on an argument of `forward` does the same to whatever made the argument, and changes the
-    caller's tensor too. That is a warning, and so is a tensor that is saved only on some paths. Which operations save
-    what was found by running torch.
+    Arithmetic in place on an argument of `forward` changes the caller's tensor too. That is a warning if the old value
+    may still be needed: a caller in the file reads it again, or it is not the first argument, and so may be shared
+    between layers as a mask is. So is a tensor that is saved only on some paths. Which operations save what was found
+    by running torch.
 
     ## Example
 
@@ -53,9 +55,9 @@ class InPlaceOnSavedOutput(WriteRule):
     ## Not reported
 
     The results of linear layers, convolutions, norms and GELU, which are not saved; code outside `forward`, losses and
-    training steps; code under `no_grad` or `if not self.training`; tensors that need no gradient; a write that an
-    `inplace` option asks for; items stored in an argument, as in a cache; an argument that every caller in the file
-    computes just for the call; and a deliberate `x.mul_(y)` on an argument, unless a caller in the file needs `x`.
+    training steps; code under `no_grad` or `if not self.training`; tensors that need no gradient, or whose graph is
+    dropped afterwards; a write that an `inplace` option asks for; items stored in an argument, as in a cache; and a
+    write to the first argument, or a deliberate `x.mul_(y)` on any, unless the file shows that the old value is needed.
 
     ## Fix safety
 
@@ -73,8 +75,6 @@ class InPlaceOnSavedOutput(WriteRule):
             return
         name = f"`{dotted}`" if (dotted := nodes.dotted(write.tensor)) else "this tensor"
         if saved := saved_as_result(self.model, write) or saved_as_input(self.model, write):
-            if is_into_mapping(self.model, write):
-                return
             if saved.by in having(Effect.SPLITS):
                 message = f"`{saved.by}` made {name} as one of several views, so autograd refuses this write"
             else:
@@ -107,17 +107,7 @@ class InPlaceOnSavedOutput(WriteRule):
             return False
         sources = model.flow.sources(write.tensor, fields=False)
         bindings = [model.file_of(source.node).variables.only_binding(source.node) for source in sources]
-        params = [binding.node for binding in bindings if binding and isinstance(binding.node, cst.Param)]
+        params = [binding for binding in bindings if binding and isinstance(binding.node, cst.Param)]
         if len(params) < len(bindings) or not model.values.of(write.tensor).is_tensor(Confidence.LIKELY):
             return False
-        given = [(call, callee.argument_for(params[0], call)) for call, callee in model.calls.callers(function)]
-        if not given:
-            # `x += y` is easily taken for `x = x + y`, but whoever spells `x.add_(y)` means it.
-            return isinstance(write.node, cst.AugAssign)
-        return any(argument and self._is_kept(argument, call) for call, argument in given)
-
-    def _is_kept(self, argument: cst.BaseExpression, call: cst.Call) -> bool:
-        """Whether the caller or autograd may still need what a call in this file passes."""
-        is_computed = all(isinstance(origin, cst.Call | cst.BinaryOperation) for origin in self.model.origins(argument))
-        is_shared = any(len(self.model.variables.uses(binding)) > 1 for binding in self.model.bindings(argument))
-        return not is_computed or is_shared or saved_as_result(self.model, Write(call, argument)) is not None
+        return is_still_needed(model, params[0], write)

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 import libcst as cst
 
 from torchlint.authoring import Fix, Rule, selectors
-from torchlint.knowledge import layers
+from torchlint.knowledge import layers, tensors
 from torchlint.knowledge.tables import names
 from torchlint.semantic.index.scopes import Binding
 from torchlint.semantic.infer.values import Instance, Primitive
@@ -16,6 +16,8 @@ _BUDGET = 100
 _TYPES = ("Tensor", "Parameter")
 _OPERATORS = (cst.Attribute, cst.AugAssign, cst.BinaryOperation, cst.Index, cst.Subscript)
 _TAKE_FLAGS = frozenset(name.rpartition(".")[2] for name in layers.WEIGHTED_LAYERS) | {"bool"}
+_PLAIN_DEFAULTS = (cst.BaseString, cst.List, cst.Tuple, cst.Dict)
+_TAKE_OTHER_TYPES = names("builtins.isinstance torch.tensor torch.as_tensor torch.is_tensor")
 _TESTERS = (cst.If, cst.While, cst.IfExp, cst.Assert, cst.CompIf)
 
 
@@ -63,7 +65,7 @@ class TensorTruthiness(Rule):
 
     Comparisons and reductions; buffers and frozen parameters that serve as flags; a value that may be a flag, a number
     or a list, a layer or one element of a tensor; and an argument that is annotated as a tensor but only tested and
-    passed on.
+    passed on, or used as a string, a number or another object is.
 
     ## Fix safety
 
@@ -146,13 +148,26 @@ class TensorTruthiness(Rule):
                 if nodes.is_none(binding.value) or _may_be_one_element(binding.value):
                     continue
                 return True
-            for place in self.model.flow.forward(binding, callers=False, budget=_BUDGET):
+            places = list(self.model.flow.forward(binding, callers=False, budget=_BUDGET))
+            if any(self._is_used_as_no_tensor(place.node) for place in places if not (place.path or place.frame)):
+                return False
+            for place in places:
                 file = self.model.file_of(place.node)
                 call = file.tree.call_given(place.node)
                 is_operand = isinstance(file.tree.parent(place.node), _OPERATORS)
                 if not place.path and (is_operand or (call and operation_in(file, call))):
                     return True
         return not self.model.bindings(node)
+
+    def _is_used_as_no_tensor(self, read: cst.BaseExpression) -> bool:
+        """Whether the code shows the annotation to be wrong: by an attribute, a default, a test or a conversion."""
+        file = self.model.file_of(read)
+        match user := file.tree.parent(read):
+            case cst.Attribute():
+                return user.attr.value not in tensors.tensor_attributes()
+            case cst.BooleanOperation(operator=cst.Or()):
+                return isinstance(user.right, _PLAIN_DEFAULTS)
+        return file.call_to(file.tree.call_given(read), _TAKE_OTHER_TYPES) is not None
 
     def _fix(self, node: cst.BaseExpression) -> Fix | None:
         parent, text, whole = self.tree.parent(node), self.tree.text(node), node

@@ -2,7 +2,7 @@
 import torch
 from torch import nn
 
-class Net(nn.Module):
+class Position(nn.Module):
     def __init__(self):
         super().__init__()
         self.position = nn.Parameter(torch.ones(4))
@@ -10,5 +10,13 @@ class Net(nn.Module):
     def forward(self, x):
         x += self.position  # expect: TL412
         return x
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.position = Position()
+
+    def forward(self, x):
+        return self.position(x.sigmoid())
 # --- witness ---
-Net()(torch.rand(4, requires_grad=True).sigmoid()).sum().backward()
+Net()(torch.rand(4, requires_grad=True)).sum().backward()

@@ -1,0 +1,82 @@
+"""Whether the old value of an argument that `forward` changes in place may still be needed.
+
+    residual = x
+    x = self.block(x) + residual    # it is, if `block` changes `x`
+
+A module's main input is mostly the last layer's result, which nothing else reads. Its other inputs are often shared.
+"""
+
+from functools import partial
+
+import libcst as cst
+
+from torchlint.authoring import SemanticModel
+from torchlint.knowledge.tables import names
+from torchlint.semantic.index.scopes import Binding
+from torchlint.syntax import nodes
+from torchlint_rules.slips._graphs import is_main_input
+from torchlint_rules.slips._in_place import Write, viewed_by
+from torchlint_rules.slips._saved import saved_as_result
+
+_BUDGET = 200
+_MOST_CALLERS = 3
+_DESCRIPTIONS = names("device dim dtype ndim shape size")
+
+
+def is_still_needed(model: SemanticModel, parameter: Binding, write: Write) -> bool:
+    aliases = (alias for alias in _names_of(model, write.tensor) if alias is not parameter)
+    if any(model.loops.follows(write.node, read) for alias in aliases for read in _reads(model, alias)):
+        return True
+    # `x += y` is easily taken for `x = x + y`, but whoever spells `x.add_(y)` means it.
+    return _callers_need(model, parameter, isinstance(write.node, cst.AugAssign), _MOST_CALLERS)
+
+
+def _callers_need(model: SemanticModel, parameter: Binding, is_a_slip: bool, depth: int) -> bool:
+    passings = _passings(model, parameter)
+    if not passings:
+        return is_a_slip and not is_main_input(parameter)
+    for passing in passings:
+        variables = _names_of(model, passing.tensor)
+        reads = (read for variable in variables for read in _reads(model, variable))
+        if any(_may_come_after(model, passing, read) for read in reads) or saved_as_result(model, passing):
+            return True
+        if any(
+            model.classes.own_attribute(origin) for origin in model.origins(passing.tensor, through_attributes=False)
+        ):
+            return True
+        handed_on = (variable for variable in variables if depth and isinstance(variable.node, cst.Param))
+        if any(_callers_need(model, variable, is_a_slip, depth - 1) for variable in handed_on):
+            return True
+    return False
+
+
+def _passings(model: SemanticModel, parameter: Binding) -> list[Write]:
+    """The calls in the file that give it a value. To the caller, each is a write."""
+    function, param = parameter.scope.node, parameter.node
+    assert isinstance(param, cst.Param)
+    calls = (call for call in model.tree.nodes(cst.Call) if call.args and not model.names.qualified(call.func))
+    callers = ((call, callee) for call in calls for callee in model.calls.callees(call).all)
+    given = ((call, callee.argument_for(param, call)) for call, callee in callers if callee.function is function)
+    return [Write(call, argument) for call, argument in given if argument and argument is not param.default]
+
+
+def _names_of(model: SemanticModel, tensor: cst.BaseExpression) -> set[Binding]:
+    """The variables of its function that have the same memory before it is read here."""
+    function = model.scopes.function_around(tensor)
+    search = model.flow.backward(tensor, through=partial(viewed_by, model), fields=False, budget=_BUDGET)
+    here = (place.node for place in search if not place.path and model.tree.has(place.node))
+    found = {binding for node in here if isinstance(node, cst.Name) for binding in model.bindings(node)}
+    earlier = (read for binding in found for read in model.reads(binding) if model.tree.precedes(read, tensor))
+    found |= {alias for read in earlier for alias in model.scopes.bound_from(read) if alias.assigned}
+    return {binding for binding in found if binding.scope.node is function and not binding.is_receiver}
+
+
+def _reads(model: SemanticModel, variable: Binding) -> list[cst.BaseExpression]:
+    return [read for read in model.reads(variable) if nodes.last_name(model.tree.parent(read)) not in _DESCRIPTIONS]
+
+
+def _may_come_after(model: SemanticModel, passing: Write, read: cst.BaseExpression) -> bool:
+    if not model.tree.is_inside(read, passing.node):
+        return model.tree.precedes(passing.node, read) and not model.guards.exclude_each_other(passing.node, read)
+    loops = model.loops.loops_around(read)
+    return bool(loops) and not model.loops.is_bound_in(read, loops[0])
