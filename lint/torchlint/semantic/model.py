@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from functools import cached_property
 from pathlib import PurePath
 
@@ -49,7 +50,14 @@ class SemanticModel(ResolvedFile):
         stem, functions = PurePath(self.path).stem, self.tree.nodes(cst.FunctionDef)
         is_named = stem.startswith("test_") or stem.endswith("_test")
         is_collected = is_named and any(function.name.value.startswith("test_") for function in functions)
-        return is_collected or self.tree.mentions("pytest") or self.tree.mentions("TestCase")
+        is_in_a_suite = self.is_in_a_package(("test", "tests", "testing"))
+        return is_collected or is_in_a_suite or self.tree.mentions("pytest") or self.tree.mentions("TestCase")
+
+    def is_in_a_package(self, names: Collection[str]) -> bool:
+        """At any depth. A folder that is no package, nor in one, may lie outside the project and says nothing."""
+        levels = (level for level, folder in enumerate(PurePath(self.path).parents, 1) if folder.name in names)
+        inits = (f"{'.' * (level + above)}__init__" for level in levels for above in (0, 1))
+        return any(self.project.find_module(self.path, init) for init in inits)
 
     def value_at(self, place: Place) -> AbstractValue:
         """What the expression at a place, in any file, may evaluate to in the calls that lead there."""
