@@ -167,3 +167,35 @@ def test_a_helper_that_calls_what_is_callable_returns_no_function(result, mark):
                 self.width = default(width, lambda: 8)  {mark}
     """
     check(code, "TL103")
+
+
+@pytest.mark.parametrize(
+    ("importer", "is_a_module"),
+    [
+        ("net = Model()", True),
+        ("net = Model()\nnet.f = abs", False),
+        ("net = Model()\nsetattr(net, 'f', abs)", False),
+        ("class Wide(Model):\n    def __init__(self):\n        super().__init__()\n        self.f = abs", False),
+    ],
+)
+def test_another_file_may_put_a_function_in_its_place(tmp_path, importer, is_a_module):
+    (tmp_path / "train.py").write_text(f"from net import Model\n{importer}\n")
+    fixed = fix(model("self.f = lambda x: x"), "TL103", tmp_path / "net.py", unsafe=False)
+    assert ("self.f = nn.Identity()" if is_a_module else "self.f = _f") in fixed
+
+
+@pytest.mark.parametrize(("keyword", "mark"), [("is_valid_file", ""), ("loader", "# expect: TL103")])
+def test_a_librarys_dataset_keeps_no_filter_of_files(keyword, mark):
+    code = f"""
+        from torchvision.datasets import ImageFolder
+        class Photos(ImageFolder):
+            def __init__(self, root):
+                super().__init__(root, {keyword}=lambda path: path)  {mark}
+    """
+    check(code, "TL103")
+
+
+@pytest.mark.parametrize(("count", "is_fixed"), [(12, True), (13, False)])
+def test_a_long_table_is_not_moved_to_the_top(count, is_fixed):
+    source = model(f"self.f = [{', '.join(f'lambda x: x + {step}' for step in range(count))}]")
+    assert (fix(source, "TL103") != source) == is_fixed

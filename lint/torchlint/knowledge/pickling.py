@@ -155,3 +155,6 @@ CONSUMERS = names("list tuple set sorted sum min max any all len next zip enumer
 )
 """They keep nothing of an iterable but its items, or are themselves used up at once."""
 GRADIENT_SWITCHES = names("no_grad inference_mode set_grad_enabled")
+
+CALLED_AT_ONCE = names("is_valid_file")
+"""Keywords of libraries' datasets for a function that the constructor calls, and doesn't keep."""

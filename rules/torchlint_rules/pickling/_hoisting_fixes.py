@@ -18,11 +18,15 @@ from torchlint.syntax import nodes
 from torchlint_rules.pickling._escapes import follow_function
 
 _NEED_THEIR_PLACE = ("super", "__class__", "locals", "vars", "eval")
+_MOST_DEFINITIONS = 12
+"""A longer table, such as one of prompts, needs another design."""
 
 
 class HoistingFixes(Fixer):
     def hoist(self, functions: Sequence[Function]) -> Fix | None:
         """For functions that are one mistake, so that all are moved or none."""
+        if len(functions) > _MOST_DEFINITIONS:
+            return None
         lambdas = [function for function in functions if isinstance(function, cst.Lambda) and self._can_move(function)]
         captures = [captured for captured in map(self._captured_by, lambdas) if captured is not None]
         if len(captures) < len(functions) or len({self._top_statement(function) for function in lambdas}) > 1:
@@ -140,6 +144,6 @@ class HoistingFixes(Fixer):
                     role = nodes.last_name(target)
                 case _:
                     role = None
-            if role and role.isascii() and role.strip("_").isidentifier():
+            if role and role != "__init__" and role.isascii() and role.strip("_").isidentifier():
                 return role.lower()
         return "function"

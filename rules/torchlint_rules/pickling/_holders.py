@@ -187,8 +187,10 @@ class Holders:
         )
 
     def _ends_the_search(self, place: Place) -> bool:
-        """At a new object that says how it is pickled, or whose own class has the finding."""
+        """At a new object that says how it is pickled, whose own class has the finding, or that uses it at once."""
         home = self._model.file_of(place.node)
+        if nodes.last_name(getattr(home.tree.parent(place.node), "keyword", None)) in pickling.CALLED_AT_ONCE:
+            return True
         cls = named_class(home, place.node.func) if place.path and isinstance(place.node, cst.Call) else None
         if cls is None:
             return False

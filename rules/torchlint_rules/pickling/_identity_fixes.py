@@ -12,6 +12,7 @@ from torchlint.semantic.index.scopes import Binding, Function
 from torchlint.semantic.infer.values import Primitive
 from torchlint.semantic.model import SemanticModel
 from torchlint.semantic.resolve.classes import Class
+from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
 from torchlint.syntax.call_site import CallSite
 from torchlint_rules.pickling._escapes import Escapes, follow_function
@@ -88,7 +89,13 @@ class IdentityFixes(Fixer):
             and not any(argument.keyword or argument.star == "**" for call in calls for argument in call.args)
             and all(self._may_follow_a_module(store, target) for store in stores)
             and not any(self._is_set_by_name(word, attribute) for word in self._tree.named("setattr"))
+            and not self._may_be_set_by_an_importer(cls, attribute)
         )
+
+    def _may_be_set_by_an_importer(self, cls: Class, attribute: str) -> bool:
+        """A subclass, or the code that builds the model, may put a function of its own there."""
+        questions = (Mention.BASE, cls.short_name), (Mention.STORE, attribute), (Mention.SET_BY_NAME, attribute)
+        return any(self._model.project.search(self._model.path, *question) != [] for question in questions)
 
     def _stores_elsewhere(self, cls: Class, attribute: str, escapes: Escapes) -> Iterator[Binding]:
         """By the bases and helpers in other files. A base's `__init__` has run already."""

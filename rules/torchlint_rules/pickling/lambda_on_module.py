@@ -75,12 +75,13 @@ class LambdaOnModule(Rule):
 
     `lambda x: x` becomes `nn.Identity()`, which adds no key to checkpoints. That is safe, unless the file walks over
     modules' children, of which there is then one more, inspects the function or hands it on. It isn't used where the
-    attribute is later given another function, which torch refuses in the place of a module.
+    attribute may later be given another function, which torch refuses in the place of a module: by this file, by a
+    subclass in another, or by any file that sets an attribute of that name.
 
     Any other lambda of one line becomes a function at the top of the file. That is safe, unless its attributes are
     used, or it reads local variables: those are passed with `functools.partial`, and must be picklable themselves.
-    There is no fix where such a variable may change later, as a loop's does, for a nested `def`, or for a lambda
-    in another file.
+    There is no fix where such a variable may change later, as a loop's does, for a nested `def`, for a lambda
+    in another file, or for a table of more than twelve.
     """
 
     code = "TL103"
