@@ -11,10 +11,11 @@ MOVES = "def place(net, device):\n    return net.to(device)"
 @pytest.mark.parametrize(
     ("body", "severity"),
     [
-        ("return self.proj(x).detach().numpy()", "error"),
+        ("return self.proj(x).detach().numpy()", "warning"),
+        ("return x.detach().to(torch.device('cuda')).numpy()", "error"),
         ("lengths = x.sum(dim=1).data\nreturn lengths.numpy()", "warning"),
-        ("return np.argmax(self.scale)", "error"),
-        ("return np.concatenate([self.scale, self.scale])", "error"),
+        ("return np.argmax(self.scale)", "warning"),
+        ("return np.concatenate([self.scale, self.scale])", "warning"),
         ("return self.proj(x).cpu().numpy()", "warning"),
     ],
 )

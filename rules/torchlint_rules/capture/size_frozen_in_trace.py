@@ -66,7 +66,7 @@ class SizeFrozenInTrace(CapturedCodeRule):
     The length of a list, the sizes of weights and buffers, a width that a layer's weights decide, and a size whose root
     is a scale, as in attention. Nor is a size that is only checked or logged, or one in a scripted helper. An ONNX
     export counts only with `dynamic_axes`, and if those are all 0, only the first axis does. A trace that is only run
-    on its own example, as in a test, doesn't count.
+    on its own example doesn't count, nor does one in a test suite.
 
     ## Fix safety
 
@@ -85,7 +85,7 @@ class SizeFrozenInTrace(CapturedCodeRule):
 
     def hazards(self, code: CapturedFunction, contents: Contents) -> Iterator[Hazard]:
         outputs = Outputs(code.recording)
-        for node in code.nodes():
+        for node in () if self.model.is_a_test else code.nodes():
             site = code.model.call_to(node, _FREEZERS) if isinstance(node, cst.Call) else None
             if site is None or _is_scale(code, site.node):
                 continue

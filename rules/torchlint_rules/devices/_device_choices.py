@@ -151,20 +151,32 @@ class DeviceChoices:
         name = nodes.last_name(call.func) or ""
         if is_of_cuda and name not in _WORKS_WITHOUT_A_GPU and not name.endswith("Tensor"):
             return not self._devices.is_guarded(call) and not self._model.guards.around(call)
-        return name in _NEED_A_GPU and (self._model.names.qualified(call.func) or "").startswith("torch.distributed.")
+        return self.is_a_collective(call)
+
+    def is_a_collective(self, call: cst.Call) -> bool:
+        is_named = nodes.last_name(call.func) in _NEED_A_GPU
+        return is_named and (self._model.names.qualified(call.func) or "").startswith("torch.distributed.")
 
     def sends_a_module_to_the_gpu(self, code: cst.CSTNode) -> bool:
         """Whether it does so on every machine, and so has made the choice itself."""
         return any(self._tree.is_inside(move, code) for move in self._fixed_module_moves)
 
+    @property
+    def knows_only_the_gpu(self) -> bool:
+        """Whether the file sends something there, and chooses no device anywhere."""
+        return bool(self._fixed_moves) and self.within(self._tree.module) < Choice.BY_AVAILABILITY
+
     @cached_property
     def _fixed_module_moves(self) -> list[cst.Call]:
+        return list(filter(self.moves_a_module, self._fixed_moves))
+
+    @cached_property
+    def _fixed_moves(self) -> list[cst.Call]:
         moves = (call for name in ("cuda", "to") for call in self._tree.calls_named(name))
         fixed = filter(
             None, (self._devices.hard_coding(move) for move in moves if self._choice_of(move) is Choice.NONE)
         )
-        on_gpu = (found.site.node for found in fixed if not found.device.device_kind.is_host)
-        return list(filter(self.moves_a_module, on_gpu))
+        return [found.site.node for found in fixed if not found.device.device_kind.is_host]
 
     def moves_a_module(self, move: cst.Call) -> bool:
         """A move whose result is dropped would do nothing to a tensor."""

@@ -28,7 +28,8 @@ from torchlint.syntax.call_site import CallSite
 
 _DEVICE_ATTRIBUTES = names("device is_cuda is_cpu is_mps is_xpu is_xla is_meta get_device")
 # A flag's wording only ever buys silence: `self.use_cuda` is an ordinary bool, with nothing else to tell it by.
-_DEVICE_FLAG = re.compile(r"cuda|gpu|cpu|device", re.IGNORECASE)
+# An FX proxy is on no device at all.
+_DEVICE_FLAG = re.compile(r"cuda|gpu|cpu|device|fx_proxy", re.IGNORECASE)
 _GPU_CONTEXTS = names("torch.cuda.device torch.cuda.device_of")
 
 

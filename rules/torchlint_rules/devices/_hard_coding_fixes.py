@@ -3,7 +3,7 @@
 import libcst as cst
 
 from torchlint.authoring import Fix
-from torchlint.semantic.infer.values import Confidence, DeviceKind
+from torchlint.semantic.infer.values import Confidence, DeviceKind, Instance
 from torchlint.syntax import nodes
 from torchlint_rules.devices._device_choices import DeviceChoices
 from torchlint_rules.devices._device_sources import DeviceSource
@@ -34,7 +34,8 @@ class HardCodingFixes(Redirects):
             return None
         method = self._model.classes.module_method_around(call)
         if fault.is_module:
-            fix = self._use_an_option(cause) or (self._drop(cause) if method and method.name == "__init__" else None)
+            is_a_child = method is not None and method.name == "__init__" and not self._moves_a_plain_object(call)
+            fix = self._use_an_option(cause) or (self._drop(cause) if is_a_child else None)
         elif fault.tested:
             fix = self._follow_the_tested(fault, cause, fault.tested)
         elif cause.is_new and self._model.in_forward(call):
@@ -44,6 +45,11 @@ class HardCodingFixes(Redirects):
         else:
             fix = self._follow_a_partner(fault, cause) or self._use_an_option(cause) or self._guess(cause)
         return self._without_unused_imports(fix, call)
+
+    def _moves_a_plain_object(self, move: cst.Call) -> bool:
+        """One with a `cuda` of its own, which moving the model would not call."""
+        moved = self._model.values.of(cst.ensure_type(move.func, cst.Attribute).value)
+        return any(moved.of_kind(Instance)) and not moved.is_module
 
     def move_afterwards(self, call: cst.Call, device: cst.Arg) -> Fix | None:
         """For a constructor that takes no device but the CPU. `to` takes None as well."""
@@ -92,7 +98,8 @@ class HardCodingFixes(Redirects):
         tree, call = self._model.tree, cause.site.node
         code = tree.enclosing(call, cst.ClassDef) or self._model.scopes.function_around(call) or tree.module
         options = self._model.analysis(DeviceChoices).options_within(code)
-        usable = {tree.text(option) for option in options if self._means_the_same_at(option, call)}
+        others = (option for option in options if not self._model.analysis(Devices).literal(option))
+        usable = {tree.text(option) for option in others if self._means_the_same_at(option, call)}
         return self._send_to(_Option(usable.pop(), False), cause) if len(usable) == 1 else None
 
     def _means_the_same_at(self, option: cst.BaseExpression, call: cst.Call) -> bool:

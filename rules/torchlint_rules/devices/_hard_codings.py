@@ -7,7 +7,7 @@
 A script that sends both its model and its data to the GPU is not at fault.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import libcst as cst
@@ -23,6 +23,7 @@ from torchlint_rules.devices._device_arguments import DeviceArgument, DeviceArgu
 from torchlint_rules.devices._device_choices import Choice, DeviceChoices
 from torchlint_rules.devices._device_literals import CPU_TYPES, DeviceLiterals
 from torchlint_rules.devices._devices import Devices, HardCoding, LiteralDevice
+from torchlint_rules.devices._gpu_only import GpuProject, goes_to_the_gpus_own_code
 from torchlint_rules.devices._placements import Placement, Placements
 from torchlint_rules.devices._severity import of_cpu_tensor
 from torchlint_rules.devices._tracking import FlowPaths
@@ -54,6 +55,18 @@ class HardCodings:
         self._choices = model.analysis(DeviceChoices)
 
     def fault_at(self, call: cst.Call) -> Fault | None:
+        fault = self._find_fault(call)
+        if fault is None or fault.device.device_kind.is_host or fault.device.by_availability:
+            return fault
+        if not fault.is_module and goes_to_the_gpus_own_code(self._model, call):
+            return None
+        if not self._model.analysis(GpuProject).is_for_the_gpu:
+            return fault
+        # What such a project lets its user choose is mostly which GPU.
+        offers_a_choice = self._choices.within(self._tree.module) >= Choice.BY_AVAILABILITY
+        return replace(fault, severity=Severity.WARNING) if offers_a_choice else None
+
+    def _find_fault(self, call: cst.Call) -> Fault | None:
         candidates = self._model.analysis(DeviceLiterals)
         if call in candidates.placers and (hard_coding := self._devices.hard_coding(call)):
             return self._judge(hard_coding, hard_coding.device)

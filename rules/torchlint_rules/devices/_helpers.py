@@ -12,7 +12,9 @@ from typing import NamedTuple
 import libcst as cst
 
 from torchlint.authoring import SemanticModel
+from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.infer.call_graph import Frame
+from torchlint.semantic.infer.values import Primitive
 from torchlint.semantic.resolve.functions import Callee, is_super, named_class
 from torchlint.semantic.resolve.names import IN_FILE
 from torchlint.syntax import nodes
@@ -76,7 +78,20 @@ class Helpers:
         """Whether it, or a call on the way to it, runs only on some devices, or for other callers."""
         calls = (inner.call, *(frame.call for frame in inner.frame.chain()))
         is_for_some_devices = any(self._model.file_of(call).analysis(Devices).is_guarded(call) for call in calls)
-        return is_for_some_devices or self._converts_what_is_no_tensor(inner)
+        return (
+            is_for_some_devices or self._converts_what_is_no_tensor(inner) or self._stands_in_for_what_is_given(inner)
+        )
+
+    def _stands_in_for_what_is_given(self, inner: InnerCall) -> bool:
+        """As under `if mask is None`, where this caller passes one."""
+        home, frame = self._model.file_of(inner.call), inner.frame
+        tests = filter(None, (guard.none_test() for guard in home.guards.around(inner.call)))
+        params = (binding.node for tested, is_none in tests if is_none for binding in home.bindings(tested))
+        own = (param for param in params if param in nodes.parameters(frame.callee.function))
+        given = filter(
+            None, (frame.callee.argument_for(cst.ensure_type(param, cst.Param), frame.call) for param in own)
+        )
+        return any(Primitive.NONE not in self._model.value_at(Place(value, frame=frame.caller)) for value in given)
 
     def _converts_what_is_no_tensor(self, inner: InnerCall) -> bool:
         """As under `if isinstance(positions, int)`, where this caller may well pass a tensor."""

@@ -8,10 +8,13 @@ So does a helper that only such code uses, and a test suite chooses its devices 
 """
 
 import re
+from functools import cached_property
+from pathlib import PurePath
 
 import libcst as cst
 
 from torchlint.authoring import SemanticModel
+from torchlint.knowledge.tables import names
 from torchlint.semantic.resolve.classes import Class
 
 # Wording only ever buys silence.
@@ -19,6 +22,7 @@ _HOST_FUNCTION = re.compile(
     r"__(?:post_)?init__|_*(?:reset_param|init_?(?:weight|param)|initiali[sz]e_?(?:weight|param)|weights?_init)\w*"
     r"|test(?!_step|_epoch)_\w+|\w*collat\w*"
 )
+_DATA_MODULES = names("data dataio dataloader dataloaders dataset datasets data_utils preprocess preprocessing")
 _HOST_CLASS = re.compile(r"\w*(?:Data[sS]et|DataPipe|DataModule|Collat)\w*")
 
 
@@ -30,6 +34,11 @@ class HostCode:
         calls = self._model.calls
         is_reached = self._model.is_a_test or calls.is_only_reached_by(node, self._is_written_there)
         return is_reached and not calls.in_forward(node)
+
+    @cached_property
+    def prepares_data(self) -> bool:
+        """Whether the file is a part of a data pipeline, whose functions get their tensors from datasets elsewhere."""
+        return PurePath(self._model.path).stem in _DATA_MODULES or self._model.is_in_a_package(_DATA_MODULES)
 
     def _is_written_there(self, node: cst.CSTNode) -> bool:
         tree = self._model.tree

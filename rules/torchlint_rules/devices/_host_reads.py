@@ -37,10 +37,11 @@ class HostReads:
         return origin if not is_excused and model.analysis(Deployment).leaves_the_cpu else None
 
     def is_sure(self, call: cst.Call, origin: DeviceOrigin) -> bool:
-        """A method other than `forward`, or a branch, may be meant for a model that is loaded on the CPU."""
-        if self._model.guards.around(call, early_exits=False) and not self._model.in_forward(call):
-            return False
-        return self._is_seen_to_move(origin) and (origin.chooser is Chooser.SETTING or self._model.in_forward(call))
+        """Whether its own function sends it to a device. A branch may be meant for a run on the CPU."""
+        function = self._model.scopes.function_around(call) or self._tree.module
+        is_sent = origin.chooser is Chooser.SETTING and self._is_seen_to_move(origin)
+        is_at_hand = self._tree.has(origin.node) and self._tree.is_inside(origin.node, function)
+        return is_sent and is_at_hand and not self._model.guards.around(call, early_exits=False)
 
     def _is_seen_to_move(self, origin: DeviceOrigin) -> bool:
         """Whether it goes back to a weight or a move. An input, or a plain object's field, may be kept on the CPU."""
@@ -63,12 +64,14 @@ class HostReads:
         return any(isinstance(argument.node, cst.Param) and not argument.is_receiver for argument in arguments)
 
     def _is_moved_on_other_paths(self, call: cst.Call, origin: DeviceOrigin) -> bool:
-        """Another method that moves it only sometimes may also choose which code then runs."""
+        """Whoever calls another method that moves it, such as `to_cuda`, may also choose which code then runs."""
         home = self._model.file_of(origin.node)
         method = home.classes.method_around(origin.node)
         if origin.chooser is not Chooser.SETTING or method is None or method.name == "__init__":
             return False
-        return not home.tree.is_inside(call, method.node) and bool(home.guards.around(origin.node, early_exits=False))
+        is_stored = any(home.classes.own_attribute(binding.node) for binding in home.scopes.bound_from(origin.node))
+        is_optional = is_stored or bool(home.guards.around(origin.node, early_exits=False))
+        return is_optional and not home.tree.is_inside(call, method.node)
 
     def _is_fed_from_the_cpu(self, tensor: cst.BaseExpression) -> bool:
         """A module that is called on a tensor on the CPU is there too, or fails before this."""

@@ -139,7 +139,8 @@ class InfeasibleSteps:
                 if store is field or (store.scope is field.scope and not model.cfg.can_reach(field.node, store.node)):
                     continue
                 given = home.values.of_binding(store)
-                if not (_is_on_host(given.flattened()) or given.is_just(Primitive.NONE) or given.every(Container)):
+                is_empty = given.every(Container) and given.flattened().tensor is None
+                if not (_is_on_host(given.flattened()) or given.is_just(Primitive.NONE) or is_empty):
                     return True
         return False
 

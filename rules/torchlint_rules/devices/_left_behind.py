@@ -22,7 +22,16 @@ from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.edges import Path
 from torchlint.semantic.index.guards import Condition
 from torchlint.semantic.index.writes import ANY_ITEM, Key, KeyKind
-from torchlint.semantic.infer.values import SOME, AbstractValue, Confidence, Container, DeviceKind, Primitive, Tensor
+from torchlint.semantic.infer.values import (
+    SOME,
+    AbstractValue,
+    Confidence,
+    Container,
+    DeviceKind,
+    Instance,
+    Primitive,
+    Tensor,
+)
 from torchlint.semantic.resolve.classes import Class
 from torchlint.syntax import nodes
 from torchlint_rules.devices._default_device import DefaultDevice
@@ -84,8 +93,15 @@ class LeftBehindTensors:
                 return None
             tensor = tensor.with_rank(SOME if tensor.rank is None and not tensor.is_fresh else tensor.rank)
         found = self._follow(stored, tensor, given, cause)
-        is_left = found.mismatch and not self._model.analysis(DefaultDevice).is_a_gpu_for(stored.value)
-        return found if is_left else None
+        if found.mismatch is None or self._reads_a_movable_object(stored.value):
+            return None
+        return None if self._model.analysis(DefaultDevice).is_a_gpu_for(stored.value) else found
+
+    def _reads_a_movable_object(self, value: cst.BaseExpression) -> bool:
+        """The fields of an object that has a `to` of its own need not be where they were made."""
+        owners = (self._model.values.of(read.value) for read in self._tree.nodes(cst.Attribute, value))
+        classes = (owner.cls for values in owners for owner in values.of_kind(Instance))
+        return any(cls and not cls.is_module and cls.defines("to", "cuda") for cls in classes)
 
     def _follow(self, stored: Stored, tensor: Tensor, given: AbstractValue, cause: Cause) -> LeftBehind:
         is_one_tensor = not any(given.of_kind(Container))

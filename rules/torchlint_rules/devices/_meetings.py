@@ -150,7 +150,10 @@ class Meetings:
         if not isinstance(target, cst.Subscript) or self._place.path:
             return None
         is_array = is_tracked_array(self._operand(self._carrier))
-        if not is_array or not tensor_indices(self._model, target, self._place.frame):
+        *_, made = self._place.trail()
+        if not is_array or _has_one_element(made.node):
+            return None
+        if not tensor_indices(self._model, target, self._place.frame):
             return None
         return self._meeting(store, target.value, Role.TENSOR)
 
@@ -224,6 +227,19 @@ def _is_with_the_model(values: AbstractValue, confidence: Confidence) -> bool:
     partner = AbstractValue(tensor for tensor in values.of_kind(Tensor) if not tensor.is_tracked).tensor
     is_elsewhere = partner is not None and partner.device_kind in (DeviceKind.MODEL, DeviceKind.ACCELERATOR)
     return partner is not None and is_elsewhere and partner.confidence >= confidence
+
+
+def _has_one_element(factory: cst.BaseExpression) -> bool:
+    """A store strips a value's leading dimensions of one, and takes the scalar that is left from the CPU."""
+    if not isinstance(factory, cst.Call):
+        return False
+    name = nodes.last_name(factory.func)
+    match name, [argument.value for argument in factory.args if not argument.keyword]:
+        case ("ones" | "zeros" | "rand" | "randn", [size]):
+            return nodes.literal(size) == 1
+        case (_, [cst.List(elements=[cst.Element(value=item)])]):
+            return isinstance(item, cst.BaseNumber | cst.UnaryOperation) and (name or "").lower().endswith("tensor")
+    return False
 
 
 def _works_in_place(operation: cst.CSTNode) -> bool:

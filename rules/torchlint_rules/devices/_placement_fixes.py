@@ -21,6 +21,7 @@ from torchlint_rules.devices._tracking import FlowPaths
 
 # With these, a factory must run on the CPU.
 _HOST_KEYWORDS = ("generator", "pin_memory")
+_DRAWS = ("rand", "randn", "randint", "randperm", "normal")
 
 
 class PlacementFixes:
@@ -45,7 +46,9 @@ class PlacementFixes:
         if self._converts_a_tensor(site):
             return None
         source = None if paths.needs_host else self._sources.at(site.node, paths.mismatches[0])
-        is_sure = not paths.may_need_host and not _is_indexed(paths)
+        # A path that moves it has worked on a GPU, whose generator would draw other numbers from the same seed.
+        is_drawn_anew = paths.is_moved and nodes.last_name(site.node.func) in _DRAWS
+        is_sure = not paths.may_need_host and not _is_indexed(paths) and not is_drawn_anew
         at_creation = self._fix(source, self._make_on(site, source), is_sure=is_sure) if source else None
         return self._safest(at_creation, paths)
 

@@ -36,7 +36,7 @@ def _is_at_hand(model: SemanticModel, node: cst.CSTNode, mismatch: Mismatch) -> 
 
 def _is_meant_for_devices(model: SemanticModel, mismatch: Mismatch) -> bool:
     """Torch and Lightning call a module wherever it is. Any other function, such as one that exports the module, may
-    be written for the CPU alone, unless it minds devices.
+    be written for the CPU alone, unless it follows the device of the very tensor that is met.
     """
     if mismatch.origin is None or mismatch.origin.chooser is Chooser.SETTING:
         return True
@@ -45,11 +45,18 @@ def _is_meant_for_devices(model: SemanticModel, mismatch: Mismatch) -> bool:
     function, method = home.scopes.function_around(partner), home.classes.module_method_around(partner)
     if home.in_forward(partner) or (method and method.name in frameworks.LIGHTNING.hooks):
         return True
-    return function is not None and home.analysis(DeviceOrigins).follows_an_argument(function)
+    origins = home.analysis(DeviceOrigins)
+    if function is None or not mismatch.is_with_an_argument:
+        return function is not None and origins.follows_an_argument(function)
+    arguments = set(home.bindings(partner))
+    lenders = filter(home.tree.has, origins.followed_by(function))
+    return any(not arguments.isdisjoint(home.bindings(lender)) for lender in lenders)
 
 
 def consequence(model: SemanticModel, severity: Severity, mismatch: Mismatch | None = None) -> str:
     is_seen = severity is Severity.ERROR
+    if mismatch and mismatch.origin and mismatch.origin.chooser is Chooser.SETTING:
+        return f"{'fails' if is_seen else 'would fail'} beside one that is sent to a device"
     if not (mismatch and mismatch.origin and mismatch.is_with_an_argument):
         return (
             "fails once the model is on another device" if is_seen else "would fail if it ran with the model elsewhere"

@@ -21,7 +21,9 @@ from torchlint.semantic.infer.values import DeviceKind, Tensor
 from torchlint.semantic.resolve.functions import Callee
 from torchlint.syntax import nodes
 from torchlint_rules.devices._contributors import Contributors
+from torchlint_rules.devices._device_origins import DeviceOrigins
 from torchlint_rules.devices._devices import Devices
+from torchlint_rules.devices._host_code import HostCode
 from torchlint_rules.devices._infeasible import InfeasibleSteps
 from torchlint_rules.devices._mismatch import Mismatch
 from torchlint_rules.devices._uses import Caveat, Use, Uses
@@ -210,7 +212,29 @@ class Tracker:
 
     def _can_happen(self, place: Place, mismatch: Mismatch) -> bool:
         *_, start = place.trail()
-        return not (self._is_kept_by_init(place) or self._meets_another_default(start.node, mismatch))
+        if self._is_kept_by_init(place) or self._meets_another_default(start.node, mismatch):
+            return False
+        return not self._is_given_host_tensors(place, mismatch)
+
+    def _is_given_host_tensors(self, place: Place, mismatch: Mismatch) -> bool:
+        """Whether the partner is an argument of code that is written for the CPU.
+
+        A data pipeline is, and so is a plain object that keeps tensors there, unless the function follows a device.
+        """
+        if mismatch.origin is None or not mismatch.is_with_an_argument:
+            return False
+        argument = mismatch.origin.node
+        home = self._model.file_of(argument)
+        function = home.scopes.function_around(argument)
+        if function is None or home.classes.module_method_around(argument):
+            return False
+        is_for_the_host = home.analysis(HostCode).prepares_data or any(map(self._is_a_plain_field, place.trail()))
+        return is_for_the_host and not home.analysis(DeviceOrigins).follows_an_argument(function)
+
+    def _is_a_plain_field(self, place: Place) -> bool:
+        """Of any instance. One that a call builds with the tensor is followed in that call's frame."""
+        own = None if place.frame else self._model.file_of(place.node).classes.own_attribute(place.node)
+        return own is not None and not own[0].is_module
 
     def _meets_another_default(self, start: cst.BaseExpression, mismatch: Mismatch) -> bool:
         """In `a.get(key, made) + b.get(key, made)`, both entries are taken to be there, or neither."""

@@ -26,4 +26,5 @@ def ruled_out_as_tensors(model: SemanticModel, node: cst.CSTNode) -> Iterator[cs
 
 
 def may_be_tensor(values: AbstractValue) -> bool:
-    return values.tensor is not None or Primitive.UNKNOWN in values
+    """An argument that nothing is known of counts as an array once the helper tests for one."""
+    return values.tensor is not None or Primitive.UNKNOWN in values or Primitive.ARRAY in values

@@ -65,6 +65,12 @@ class HardCodedDevice(Rule):
     function that needs a GPU anyway, because it or its class asserts that there is one, it runs a collective, uses
     `torch.cuda`'s streams or timers, or is named for one, as `to_gpu` is.
 
+    A tensor that goes to a collective, or that an autograd function gives to a compiled kernel.
+
+    A project that runs on the GPU alone: another of its files always sends a model there, and more of its programs fix
+    the GPU than leave the device open. There only a file that also offers a choice gets findings, and those are
+    warnings. `is_available()` and a constructor that refuses its device are still reported.
+
     ## Fix safety
 
     The fix reads the device from a tensor that this one meets, and keeps the dtype. It is safe under the same

@@ -11,6 +11,7 @@ from torchlint_rules.devices._default_device import DefaultDevice
 from torchlint_rules.devices._device_arguments import DeviceArgument
 from torchlint_rules.devices._device_origins import Chooser, DeviceOrigins, Role
 from torchlint_rules.devices._devices import Devices
+from torchlint_rules.devices._host_inputs import meets_a_host_input
 from torchlint_rules.devices._mismatch import Mismatch
 from torchlint_rules.devices._placement_fixes import PlacementFixes
 from torchlint_rules.devices._placements import Placement, Placements
@@ -46,7 +47,7 @@ class MissingDevice(Rule):
 
     It is an error when the function that makes the tensor also mixes it, and the file, or one of the project's files
     that it imports, deals in devices or uses a framework that moves models. Outside `forward` and Lightning's steps,
-    the function must also mind the device of an argument, or the other tensor must be seen to be sent to a device.
+    the function must also read the device of that argument, or the other tensor must be seen to be sent to a device.
     Otherwise it is a warning, as it is in a test and under a private helper's switch that no call sets.
 
     Four more forms are always warnings, since they fail only for some callers:
@@ -90,7 +91,11 @@ class MissingDevice(Rule):
 
     Datasets, collation, tests and code that only `__init__` runs work on the CPU. So does a function that moves its
     argument there, or that its own file only calls with tensors that are there. An argument counts only if its
-    annotation or its uses show that it is a tensor.
+    annotation or its uses show that it is a tensor, and not if the code moves it for another use, as it does with
+    lengths that it keeps on the CPU.
+
+    Unless a function follows the device of an argument, its arguments are taken to be on the CPU in a package or file
+    such as `data` or `datasets`, and where they meet a field of an object that is no module.
 
     ## Fix safety
 
@@ -121,7 +126,8 @@ class MissingDevice(Rule):
         made = tensors.made_by(node)
         for placement in made:
             if (paths := placements.paths(placement)).mismatches:
-                if not self._is_excused(node):
+                is_on_the_host = all(meets_a_host_input(self.model, mismatch) for mismatch in paths.mismatches)
+                if not is_on_the_host and not self._is_excused(node):
                     self._report_mismatch(node, placement, paths)
                 return
         if made and isinstance(made[0].cause, CallSite) and not made[0].elsewhere:

@@ -31,8 +31,8 @@ class NumpyOfDeviceTensor(Rule):
     RuntimeError: Can't call numpy() on Tensor that requires grad. Use tensor.detach().numpy() instead.
     ```
 
-    The first never shows in a test on the CPU. It is an error when the tensor was sent to a device, or comes
-    from the weights in `forward`. It is a warning in a module's other methods, which may be meant for the CPU, and for
+    The first never shows in a test on the CPU. It is an error when the same function always sends the tensor to a
+    device. It is a warning for what comes from a module's weights, since the module may be meant for the CPU, and for
     an input of `forward` or of a function that reads an argument's `device`.
 
     The second is an error in code that runs a backward pass, and a warning in a `forward`, which may only ever run
@@ -58,7 +58,8 @@ class NumpyOfDeviceTensor(Rule):
 
     `numpy(force=True)`; a tensor that any path moves to the CPU; code under a test of a device; datasets, collation
     and constructors, which run before anything is moved; and a program that is not seen to leave the CPU. Gradients
-    count only where they are surely on, and the file freezes nothing.
+    count only where they are surely on, and the file freezes nothing. Nor a field that only another method moves, such
+    as `to_cuda`, which need never be called.
 
     ## Fix safety
 

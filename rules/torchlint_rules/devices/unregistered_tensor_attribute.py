@@ -33,8 +33,8 @@ class UnregisteredTensorAttribute(Rule):
     `requires_grad=True` doesn't make a tensor a parameter either. It is missing from `parameters()` and from the
     checkpoint, so it silently keeps its first value.
 
-    A tensor that never trains is always an error. One that stays on the CPU is a warning in code that is not seen to
-    leave the CPU, as for TL202.
+    A tensor that never trains is an error if a method reads it. One that stays on the CPU is a warning in code that is
+    not seen to leave the CPU, as for TL202.
 
     Three more kinds stay on the device that they first had, and are warnings: a tensor that the constructor computes
     from an argument or a weight, one that it puts on its `device` argument, and one that `forward` caches without
@@ -66,7 +66,7 @@ class UnregisteredTensorAttribute(Rule):
     A tensor that is moved where it is used, has no dimensions, serves only as an index or through `.item()`, or is
     assigned again by a method; one in a class that overrides `to` or `_apply`; and one whose gradient the code handles
     itself, by giving it to an optimizer or reading `.grad`. A stand-in for an optional weight, which is read only when
-    the weight is there.
+    the weight is there. The modules of a test suite.
 
     Of the three warnings, none in a class that is tied to one device anyway: it keeps a `self.device`, reads a global
     one, or moves its own layers. Nor a cache that some method empties, or an argument that is kept as it is given.
@@ -90,13 +90,14 @@ class UnregisteredTensorAttribute(Rule):
     def visit_Attribute(self, node: cst.Attribute) -> None:
         attributes = self.model.analysis(StoredTensors)
         stored = attributes.at(node)
-        if stored is None or not attributes.may_be_a_tensor(stored):
+        if stored is None or self.model.is_a_test or not attributes.may_be_a_tensor(stored):
             return
         if self.model.analysis(TrainableTensors).never_trains(stored):
             self.report(
                 node,
                 f"`{self.tree.text(node)}` requires a gradient but is not a parameter, so it is never trained",
                 self.model.analysis(RegistrationFixes).as_parameter(stored),
+                severity=None if attributes.later_reads(stored) else Severity.WARNING,
                 help="Wrap it in `nn.Parameter(...)`",
             )
         elif found := self.model.analysis(LeftBehindTensors).of(stored):

@@ -1,0 +1,279 @@
+"""What the rest of a project shows about devices, and the findings that it rules out."""
+
+import pytest
+
+from tests.linting import check, fix, lint, snippet
+
+RAMP = """
+    class Ramp(nn.Module):
+        def forward(self, x):
+            return x + torch.arange(3).cuda()
+"""
+FIXED = "def main(model, x):\n    model.cuda()\n    model.eval()\n    return model(x.cuda())\n"
+FEEDS = "def run(model, x):\n    model.eval()\n    return model(x.cuda())\n"
+OPEN = "def main(model, args):\n    model.to(args.device)\n    model.eval()\n"
+SWITCHED = "def main(model, args):\n    if args.use_gpu:\n        model.cuda()\n    model.eval()\n"
+ASKS = "def main(model):\n    if torch.cuda.is_available():\n        model.cuda()\n    model.eval()\n"
+
+
+@pytest.fixture
+def project(tmp_path):
+    def make(files):
+        (tmp_path / "pyproject.toml").touch()
+        for name, code in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(snippet(code))
+        return tmp_path
+
+    return make
+
+
+def severities(code, codes, path=None):
+    return [found.severity for found in lint(snippet(code), codes, path)]
+
+
+@pytest.mark.parametrize(
+    ("programs", "is_reported"),
+    [
+        ([], True),
+        ([FIXED], False),
+        ([FIXED, FEEDS, OPEN], False),
+        ([FEEDS], True),
+        ([SWITCHED], True),
+        ([FIXED, OPEN], True),
+        ([FIXED, ASKS], True),
+        ([f"import pytest\n{FIXED}"], True),
+    ],
+)
+def test_a_project_for_the_gpu_alone(project, programs, is_reported):
+    root = project({f"program{index}.py": code for index, code in enumerate(programs)})
+    assert severities(RAMP, "TL201", root / "ramp.py") == ["warning"] * is_reported
+
+
+def test_a_choice_in_a_project_for_the_gpu_is_one_among_gpus(project):
+    code = "def shift(x, device):\n    return x.to(device) + torch.ones(3).cuda()"
+    assert severities(code, "TL201") == ["error"]
+    assert severities(code, "TL201", project({"train.py": FIXED}) / "shift.py") == ["warning"]
+
+
+@pytest.mark.parametrize(
+    ("use", "mark"),
+    [
+        ("kernels.gather(x, out)", ""),
+        ("torch.distributed.all_reduce(out)", ""),
+        ("torch.add(x, 1, out=out)", "# expect: TL201"),
+        ("out = kernels.scaled(out)", "# expect: TL201"),
+    ],
+)
+def test_what_only_a_gpu_can_take(use, mark):
+    code = f"""
+        import kernels
+        import torch
+        class Gather(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, x):
+                out = torch.cuda.FloatTensor(3).zero_()  {mark}
+                {use}
+                return out
+        class Net(torch.nn.Module):
+            def forward(self, x):
+                return Gather.apply(x)
+    """
+    check(code, "TL201")
+
+
+@pytest.mark.parametrize(
+    ("path", "package", "is_reported"),
+    [
+        ("lib/ops.py", "lib", True),
+        ("lib/datasets/ops.py", "lib/datasets", False),
+        ("lib/data_utils.py", "lib", False),
+        ("lib/testing/helpers/ops.py", "lib", False),
+        ("tests/shapes/utils.py", "tests", False),
+        ("data/lib/ops.py", "data/lib", True),
+        ("test/ops.py", "lib", True),
+    ],
+)
+def test_packages_that_work_on_the_cpu(project, path, package, is_reported):
+    code = "def pad(x: torch.Tensor):\n    return torch.cat([x, torch.zeros(2)])"
+    root = project({f"{package}/__init__.py": "", path: code})
+    assert severities(code, "TL202", root / path) == ["warning"] * is_reported
+
+
+def test_a_data_pipeline_that_follows_a_device(project):
+    code = "def pad(x: torch.Tensor):\n    return torch.cat([x.new_ones(1), x, torch.zeros(2)])  # expect: TL202"
+    check(code, "TL202", project({}) / "data.py")
+
+
+@pytest.mark.parametrize(("extra", "mark"), [("", ""), (" + image.new_ones(1)", "# expect: TL202")])
+def test_a_plain_object_that_keeps_tensors_on_the_cpu(extra, mark):
+    code = f"""
+        class Tracker:
+            def start(self):
+                self.mean = torch.tensor([0.4, 0.5])  {mark}
+            def centre(self, image: torch.Tensor):
+                return image - self.mean{extra}
+    """
+    check(code, "TL202")
+
+
+@pytest.mark.parametrize(("lender", "severity"), [("bins", "error"), ("x", "warning")])
+def test_an_error_needs_the_device_of_the_argument_that_is_met(lender, severity):
+    code = f"""
+        def edges(x: torch.Tensor, bins: torch.Tensor):
+            return torch.cat([torch.zeros(2), bins]), torch.ones(2, device={lender}.device)
+    """
+    assert severities(code, "TL202") == [severity]
+
+
+@pytest.mark.parametrize(("lengths", "mark"), [("lengths.to(x.device)", ""), ("lengths", "# expect: TL202")])
+def test_lengths_that_are_moved_for_another_use(lengths, mark):
+    code = f"""
+        def rotation(steps, lengths):
+            return torch.arange(steps)[:, None] + lengths[None]  {mark}
+        class Align(nn.Module):
+            def forward(self, x, lengths: torch.Tensor):
+                return x / {lengths}, rotation(3, lengths)
+    """
+    check(code, "TL202")
+
+
+@pytest.mark.parametrize(
+    ("value", "mark"),
+    [("torch.tensor([1])", ""), ("torch.ones(1)", ""), ("torch.tensor([1, 2])", "# expect: TL202")],
+)
+def test_a_store_takes_one_element_from_the_cpu(value, mark):
+    code = f"""
+        class Fill(nn.Module):
+            def forward(self, x: torch.Tensor):
+                x[x == 0] = {value}  {mark}
+    """
+    check(code, "TL202")
+
+
+def test_a_proxy_is_on_no_device():
+    code = """
+        class Shift(nn.Module):
+            def forward(self, ids: torch.Tensor):
+                if is_torch_fx_proxy(ids):
+                    return torch.cat([torch.zeros(2), ids])
+                return ids.roll(1)
+    """
+    check(code, "TL202")
+
+
+HELPERS = """
+    import numpy as np
+    import torch
+    def as_tensor(x):
+        if isinstance(x, np.ndarray):
+            return torch.from_numpy(x).float(), True
+        return x, False
+    def wrapped(angles):
+        angles, _ = as_tensor(angles)
+        return angles % 6
+    def start(context=None):
+        if context is None:
+            context = torch.zeros(2, 3)
+        return context + 1
+"""
+
+
+@pytest.mark.parametrize(
+    ("call", "mark"),
+    [("wrapped(batch['rois'][:, 6])", ""), ("start(batch['context'])", ""), ("start()", "# expect: TL202")],
+)
+def test_a_helpers_branch_for_other_callers(project, call, mark):
+    code = f"""
+        import torch
+        from helpers import start, wrapped
+        class Head(torch.nn.Module):
+            def forward(self, x: torch.Tensor, batch):
+                return x + {call}  {mark}
+    """
+    check(code, "TL202", project({"helpers.py": HELPERS}) / "head.py")
+
+
+@pytest.mark.parametrize(("move", "mark"), [(".to(device)", ""), ("", "# expect: TL203")])
+def test_the_field_of_an_object_that_moves(move, mark):
+    methods = "def to(self, device): self.weights = self.weights.to(device); return self" if move else ""
+    code = f"""
+        class Schedule:
+            def __init__(self):
+                self.weights = torch.ones(3)
+            {methods}
+        class Net(nn.Module):
+            def __init__(self, device):
+                super().__init__()
+                self.schedule = Schedule(){move}
+                self.ratio = torch.log(self.schedule.weights)  {mark}
+            def forward(self, x: torch.Tensor):
+                return x * self.ratio
+    """
+    check(code, "TL203")
+
+
+@pytest.mark.parametrize(("result", "severity"), [("x + self.pad", "error"), ("x", "warning")])
+def test_an_untrained_tensor_hurts_only_if_it_is_read(result, severity):
+    code = f"""
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.pad = torch.randn(3, requires_grad=True)
+            def forward(self, x):
+                return {result}
+    """
+    assert severities(code, "TL203") == [severity]
+    assert severities(f"import pytest\n{snippet(code)}", "TL203") == []
+
+
+@pytest.mark.parametrize(("method", "mark"), [("to_cuda", ""), ("__init__", "# expect: TL206")])
+def test_a_field_that_a_method_may_never_move(method, mark):
+    code = f"""
+        class Whitener:
+            def {method}(self):
+                self.mean = torch.zeros(3).cuda()
+            def apply(self, x):
+                return (torch.from_numpy(x) - self.mean).numpy()  {mark}
+    """
+    check(code, "TL206")
+
+
+def test_a_safe_fix_keeps_the_numbers_that_a_working_path_draws():
+    code = snippet("""
+        class Jitter(nn.Module):
+            def forward(self, x, is_careful):
+                noise = torch.randn(x.size(1))
+                if is_careful:
+                    return x + noise.to(x.device)
+                return x - noise
+    """)
+    assert fix(code, "TL202", unsafe=False) == code.replace("x - noise", "x - noise.to(x.device)")
+
+
+def test_a_device_is_not_replaced_by_itself():
+    code = snippet("""
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self._build()
+            def _build(self):
+                device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+                self.gain = nn.Parameter(torch.empty(3, device=device))
+    """)
+    assert fix(code, "TL201") == code.replace(", device=device", "")
+
+
+def test_a_plain_object_keeps_its_move():
+    code = snippet("""
+        class Table:
+            def cuda(self):
+                pass
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.table = Table()
+                self.table.cuda()
+    """)
+    assert lint(code, "TL201")
+    assert fix(code, "TL201") == code
