@@ -124,11 +124,15 @@ def test_an_argument_is_stored_once_for_all_its_reads():
 @pytest.mark.parametrize(
     ("init", "more"),
     [
-        ("self.head = nn.Sequential(nn.Linear(width, 2))  # expect: TL511", "Net(2)(torch.ones(2))"),
+        ("if width: self.head = nn.Sequential(nn.Linear(width, 2))  # expect: TL511", "Net(2)(torch.ones(2))"),
+        ("self.head = nn.Linear(width, 2)", ""),
+        ("if width: self.head, self.tail = nn.Linear(2, 2), nn.Linear(2, 2)", ""),
+        ("self.head = nn.Linear(2, 2) if width else nn.Conv1d(2, 2, 1)", ""),
+        ("self.head = nn.Linear(2, 2) if width else nn.Identity()  # expect: TL511", ""),
+        ("self.loss = Loss(width)", "class Loss(nn.Module):\n    def __init__(self, rate): self.rate = rate"),
         ("self.bias = nn.Parameter(torch.zeros(width)) if width else None  # expect: TL511", ""),
         ("self.pool = nn.AvgPool1d(width)  # expect: TL511", ""),
         ("self.pool = nn.AvgPool1d(2)\nself.act = nn.ReLU()\nself.layer = width", ""),
-        ("self.head = nn.Linear(width, 2)\nself.size = max(width, 2)", ""),
         ("self.drop = nn.Dropout(0.5)", ""),
         ("self.drop = nn.Dropout(width)\nself.inner = build(width)", ""),
         ("self.drop = nn.Dropout(width.rate)  # expect: TL511\nself.inner = build(width.size)", ""),
@@ -136,9 +140,9 @@ def test_an_argument_is_stored_once_for_all_its_reads():
         ("self.fc1 = nn.Linear(2, 2)  # expect: TL511\nself.fc2 = nn.Linear(2, 2)", "    def run(self): self.fc2(2)"),
         ("self.p = width\nself.drop = nn.Dropout(self.p)  # expect: TL511", "def other(self): return float(self.p)"),
         ("self.anchor = nn.Parameter(torch.empty(0))", ""),
-        ("self.head = nn.Linear(width, 2)", "        # return self.head(x)"),
-        ("self.head = nn.Linear(width, 2)", "    def run(self, name, x): return getattr(self, name)(x)"),
-        ("self.head = nn.Linear(width, 2)", "class Big(Net):\n    def forward(self, x): return self.head(x)"),
+        ("if width: self.head = nn.Linear(width, 2)", "        # return self.head(x)"),
+        ("if width: self.head = nn.Linear(width, 2)", "    def run(self, name, x): return getattr(self, name)(x)"),
+        ("if width: self.head = nn.Linear(width, 2)", "class Big(Net):\n    def forward(self, x): return self.head(x)"),
     ],
 )
 def test_unused_layers(init, more):
@@ -147,7 +151,7 @@ def test_unused_layers(init, more):
 
 @pytest.mark.parametrize("forward", ["return x", "raise NotImplementedError('Use the weights')"])
 def test_a_stub_needs_no_use_for_its_layers(forward):
-    check(module("self.head = nn.Linear(width, 2)", forward), "TL511")
+    check(module("if width: self.head = nn.Linear(width, 2)", forward), "TL511")
 
 
 @pytest.mark.parametrize(
@@ -180,9 +184,14 @@ def test_uninitialised_parameters(init):
         ("token = getattr(layer, 'token', None)\nnn.init.ones_(token)", True),
         ("if hasattr(layer, 'token'): layer.token.data.zero_()", True),
         ("if hasattr(layer, 'token'): print(layer.token.shape)", False),
+        ("import pytest\nNet(2).token.data.zero_()", False),
+        (
+            "class Big(library.Model):\n    def __init__(self):\n        self.net = Net(2)\n        self.post_init()",
+            True,
+        ),
     ],
 )
-def test_an_initialiser_that_asks_any_module_for_a_parameter(filler, is_filled):
+def test_initialisers_in_other_files(filler, is_filled):
     net = module("self.token = nn.Parameter(torch.empty(width))", "return x + self.token")
     write({"pyproject.toml": "", "net.py": net, "init.py": IMPORTS + filler})
     write({f"other_{number}.py": "print(config.token)" for number in range(6)})
@@ -210,6 +219,31 @@ def test_a_parameter_that_is_never_read_may_hold_anything():
 def test_ignored_options(init, is_ignored):
     source = module(init, arguments="width, bias=True")
     check(source.replace("True):", "True):  # expect: TL513") if is_ignored else source, "TL513")
+
+
+def test_an_option_that_is_stored_on_a_layer_is_passed_on():
+    check(module("self.proj = nn.Linear(2, 2)\nself.proj.bias = bias", arguments="bias"), "TL513")
+
+
+def test_a_base_that_is_skipped_takes_no_option():
+    base = "class Base(nn.Module):\n    def __init__(self, width=2): print(width)\nclass Net(Base)"
+    source = module(header=base)
+    check(source.replace("width):", "width):  # expect: TL513"), "TL513")
+    check(source.replace("super()", "super(Base, self)"), "TL513")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "use", "is_a_slip"),
+    [
+        ("pre_size, post_size", "build(pre_size)", True),
+        ("pre_size, post_size", "build(pre_count=pre_size)", False),
+        ("pre_size: int, post_size: list", "build(pre_size)", False),
+        ("pre_size, pre_names", "build(pre_size)", False),
+    ],
+)
+def test_a_neighbour_that_is_read_twice(arguments, use, is_a_slip):
+    source = module(f"{use}\n{use}", arguments=arguments)
+    check(source.replace(f"{arguments}):", f"{arguments}):  # expect: TL513") if is_a_slip else source, "TL513")
 
 
 def test_an_option_whose_job_the_class_does_itself():
@@ -290,8 +324,8 @@ def test_a_common_name_counts_in_files_that_can_reach_the_class(known, is_filled
 @pytest.mark.parametrize(
     ("code", "init", "user"),
     [
-        ("TL511", "self.head = nn.Sequential(nn.Dropout(), nn.Linear(width, 2))", "model.head(x)"),
-        ("TL511", "self.head = nn.Sequential(nn.Linear(width, 2))", "print(model.head.weight)"),
+        ("TL511", "if width: self.head = nn.Sequential(nn.Dropout(), nn.Linear(width, 2))", "model.head(x)"),
+        ("TL511", "if width: self.head = nn.Sequential(nn.Linear(width, 2))", "print(model.head.weight)"),
         ("TL512", "self.head = nn.Parameter(torch.empty(width))", "model.head.data.zero_()"),
         ("TL512", "self.head = nn.Parameter(torch.empty(width))", "for weight in model.parameters(): weight.zero_()"),
     ],

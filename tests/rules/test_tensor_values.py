@@ -56,6 +56,8 @@ REPORTED = rows(
         "y = self.proj(x)\nx = F.dropout(x, 0.1)",
         "k, y = self.proj(x), x\ny = y.expand(2, 4)\ny = k.reshape(-1) + k\nprint(y)",
         "z = self.proj(x)\nz = z / 2\ny = x",
+        "y = x.sum(-1)\ny = other.sum(-1)",
+        "y = self.gate(x)\nz = self.proj(x)\ny = z.sum(-1)",
         "loss = F.mse_loss(x, other)\ny = loss * 2\nloss += x.abs().sum()",
     ],
     TL411=[
@@ -67,6 +69,7 @@ REPORTED = rows(
         "for weight in self.parameters():\n    weight.mul_(0.9)",
         "for name, weight in self.proj.named_parameters():\n    weight.mul_(0.9)",
         "other.weight.normal_()",
+        "for layer in other:\n    y = layer.bias.view(2, -1)\n    y[0] += 1\n    layer.bias = nn.Parameter(y.view(-1))",
         "if isinstance(other, nn.Linear):\n    other.bias[0] = 1",
         "y = torch.zeros(3, requires_grad=True)\ny += 1",
     ],
@@ -119,6 +122,7 @@ QUIET = rows(
     TL410=[
         "y = torch.zeros_like(x)\ny = self.proj(x)",
         "y = torch.empty(0).to(x)\ny = self.proj(x)",
+        "y = x.sum(-1)\nz = self.proj(x)\ny = z.sum(-1)",
         "mask = mask.float()\nmask = (1 - mask) * -100\ny = x",
         "y = x\nunused = self.proj(x)\nunused = self.gate(x)",
         "y = self.proj(x)\nx = x.transpose(0, 1)",

@@ -52,14 +52,14 @@ def may_be_used_by_others(lineage: Lineage, outsiders: Outsiders, name: str, mad
     if outsiders.any_subclass(lambda subclass: subclass.may_use(name)):
         return True
     if not made.has_weights and not _hands_itself_over(lineage):
-        if _is_a_mere_step(lineage.model, made):
+        if is_a_mere_step(lineage.model, made):
             return uses(lineage.model)
         return outsiders.any_file(Mention.ATTRIBUTE, name, uses, most_strangers=FEW_FILES)
     is_read = outsiders.any_file(Mention.ATTRIBUTE, name, uses, most_strangers=inf)
     return is_read or outsiders.any_file(Mention.STRING, name, spells)
 
 
-def _is_a_mere_step(model: SemanticModel, made: Construction) -> bool:
+def is_a_mere_step(model: SemanticModel, made: Construction) -> bool:
     """One of torch's layers without weights, or a class that wraps one. A loss is there for the trainer to call."""
     cls = model.classes.named(made.name or None)
     sources = model.class_sources(cls) if cls else ()

@@ -5,9 +5,10 @@ from string import digits
 import libcst as cst
 
 from torchlint.authoring import CallSite, SemanticModel
+from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Binding
 from torchlint.syntax import nodes
-from torchlint_rules.modules._constructions import Construction
+from torchlint_rules.modules._constructions import Construction, constructions_within
 from torchlint_rules.modules._lineage import Lineage
 
 
@@ -34,20 +35,27 @@ def has_own_rate(model: SemanticModel, dropout: Construction, init: cst.Function
 
 
 def is_asked_for(model: SemanticModel, store: Binding) -> bool:
-    """Whether it is built only if an option says so."""
-    return isinstance(store.assigned, cst.IfExp) or any(model.guards.around(store.node, early_exits=False))
+    """Whether it is built only if an option says so, and no other layer with weights is built in its place."""
+    if isinstance(choice := store.assigned, cst.IfExp):
+        ways: list[cst.BaseExpression | None] = [choice.body, choice.orelse]
+    elif any(model.guards.around(store.node, early_exits=False)):
+        stores = store.scope.bindings[store.name]
+        ways = [other.assigned for other in stores] if len(stores) > 1 else [None]
+    else:
+        return False
+    return not all(way and any(made.has_weights for made in constructions_within(model, Place(way))) for way in ways)
 
 
-def is_passed_over(lineage: Lineage, name: str) -> bool:
-    """Whether a method uses a like-named layer twice, or the one with the next number."""
+def has_twin_used_twice(lineage: Lineage, name: str) -> bool:
+    methods = (usage.reads for usage in lineage.own_usages if usage.method != "__init__")
+    return any(reads.count(read) > 1 and _stems(name) & _stems(read) for reads in methods for read in reads)
+
+
+def has_successor_in_use(lineage: Lineage, name: str) -> bool:
+    """Whether a method uses the layer with the next number."""
     stem = name.rstrip(digits)
     following = f"{stem}{int(name[len(stem) :]) + 1}" if stem != name else None
-    methods = (usage.reads for usage in lineage.own_usages if usage.method != "__init__")
-    return any(
-        read == following or (reads.count(read) > 1 and not _stems(name).isdisjoint(_stems(read)))
-        for reads in methods
-        for read in reads
-    )
+    return any(following in usage.reads for usage in lineage.own_usages if usage.method != "__init__")
 
 
 def _stems(name: str) -> set[str]:

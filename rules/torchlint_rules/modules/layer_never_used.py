@@ -8,10 +8,16 @@ from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Binding, BindingKind
 from torchlint.syntax import nodes
 from torchlint_rules.modules._constructions import Construction, constructions_within
-from torchlint_rules.modules._layer_uses import goes_only_to, may_be_used_by_others
+from torchlint_rules.modules._layer_uses import goes_only_to, is_a_mere_step, may_be_used_by_others
 from torchlint_rules.modules._lineage import Lineage, own_init
 from torchlint_rules.modules._outsiders import Outsiders
-from torchlint_rules.modules._skipped_layers import has_own_rate, is_asked_for, is_passed_over, takes_sole_option
+from torchlint_rules.modules._skipped_layers import (
+    has_own_rate,
+    has_successor_in_use,
+    has_twin_used_twice,
+    is_asked_for,
+    takes_sole_option,
+)
 
 _MOST_UNUSED = 3
 """A class with more keeps them so that its checkpoints load."""
@@ -31,9 +37,9 @@ class LayerNeverUsed(Rule):
     RuntimeError: Expected to have finished reduction in the prior iteration before starting a new one.
     ```
 
-    A layer is reported if an option goes only to it, such as a dropout rate, since that option then has no effect. One
-    with weights or dropout is also reported if a like-named layer is used twice or the next by number is used, and one
-    with weights if it is built only on request.
+    Dropout, pooling or a parameter is reported if an option goes only to it, since that option then has no effect. A
+    layer with weights or dropout is reported if a like-named layer is used twice, or the next by number is used, and
+    one with weights if it is built only on request.
 
     ## Example
 
@@ -55,7 +61,8 @@ class LayerNeverUsed(Rule):
 
     ## Not reported
 
-    A leftover with none of those signs: checkpoints still hold its weights, so it is seldom removed.
+    A leftover with none of those signs: checkpoints still hold its weights, so it is seldom removed. Several
+    unused layers with weights in one class count as leftovers too, unless a like-named one is used twice.
 
     A layer that a base or a subclass uses, or one with weights that [any file of the project](../files.md#the-project)
     may use from outside. A class that runs its `children()`, looks layers up by computed names, or is a `Sequential`. A
@@ -78,7 +85,7 @@ class LayerNeverUsed(Rule):
             return
         unused = list(self._unused_layers(lineage, init))
         for store, made in unused if len(unused) <= _MOST_UNUSED else ():
-            if not self._looks_skipped(lineage, init, store, made):
+            if not self._looks_skipped(lineage, init, store, made, is_alone=len(unused) == 1):
                 continue
             harm = "it never trains, and DDP fails on it" if made.has_weights else "it has no effect"
             self.report(store.node, f"`{lineage.cls.short_name}` never uses `{store.name}`, so {harm}")
@@ -96,13 +103,22 @@ class LayerNeverUsed(Rule):
                         yield store, made
                     break
 
-    def _looks_skipped(self, lineage: Lineage, init: cst.FunctionDef, store: Binding, made: Construction) -> bool:
-        if is_passed_over(lineage, store.name.rpartition(".")[2]):
+    def _looks_skipped(
+        self, lineage: Lineage, init: cst.FunctionDef, store: Binding, made: Construction, *, is_alone: bool
+    ) -> bool:
+        name = store.name.rpartition(".")[2]
+        if has_twin_used_twice(lineage, name):
             return True
         if made.name in layers.DROPOUT_LAYERS:
-            return has_own_rate(self.model, made, init)
-        built = (store.assigned or made.site, made.site)
-        return is_asked_for(self.model, store) or any(takes_sole_option(self.model, part, init) for part in built)
+            return has_own_rate(self.model, made, init) or has_successor_in_use(lineage, name)
+        # Several unused layers are what is left of a feature that was taken out.
+        if made.has_weights and not is_alone:
+            return False
+        if has_successor_in_use(lineage, name) or is_asked_for(self.model, store):
+            return True
+        # What a layer with weights is given are sizes, which nobody sets for their effect.
+        has_options = not made.has_weights or made.name in layers.PARAMETERS
+        return has_options and takes_sole_option(self.model, store.assigned or made.site, init)
 
     def _is_stub(self, lineage: Lineage) -> bool:
         """Tests are full of models that only need to own some weights."""
@@ -148,6 +164,6 @@ class LayerNeverUsed(Rule):
 
     def _is_optional_step(self, made: Construction, init: cst.FunctionDef) -> bool:
         """Whether it is a layer without weights, such as a pooling layer, that an option is for."""
-        if made.has_weights or made.is_preset or made.name in layers.ELEMENTWISE_LAYERS | layers.LOSS_LAYERS:
+        if made.has_weights or made.is_preset or made.name in layers.ELEMENTWISE_LAYERS:
             return False
-        return takes_sole_option(self.model, made.site, init)
+        return takes_sole_option(self.model, made.site, init) and is_a_mere_step(self.model, made)

@@ -126,6 +126,7 @@ class OptionNotPassedOn(Rule):
         mentions = self.tree.attributes_named(name) if len(reads) == 1 else ()
         targets = [binding.node for binding in self.model.scopes.bound_from(reads[0])] if mentions else ()
         is_unread = bool(targets) and targets == list(self.tree.attributes_named(name, owner))
+        is_unread = is_unread and all(map(self.model.classes.own_attribute, targets))
         is_unread = is_unread and not self.model.classes.of(owner).defines(name)  # A property acts on the store.
         return is_unread and not Lineage(self.model, owner).may_use(name)
 
@@ -157,8 +158,10 @@ class OptionNotPassedOn(Rule):
 
         An option called `bias` is seldom meant for a norm.
         """
-        if nodes.last_name(call.func) == "__init__" and is_super(getattr(call.func, "value", None)):
-            lineage = owner.mro[1:]
+        receiver = getattr(call.func, "value", None)
+        if nodes.last_name(call.func) == "__init__" and isinstance(receiver, cst.Call) and is_super(receiver):
+            after = self.model.classes.resolve(receiver.args[0].value) if receiver.args else owner
+            lineage = owner.mro[owner.mro.index(after) + 1 :] if after and after in owner.mro else ()
         else:
             made = self.model.classes.resolve(call.func) if nodes.dotted(call.func) else None
             lineage = made.mro if made and made.is_module else ()
@@ -177,20 +180,27 @@ class OptionNotPassedOn(Rule):
         return self.edit.add_keyword(slot.call, name, name)
 
     def _twin(self, init: cst.FunctionDef, param: cst.Param, options: list[cst.Param]) -> cst.Name | None:
-        """Of two like uses of a neighbour whose name differs in one word, the one that stands where `param` should."""
-        at, words = options.index(param), param.name.value.split("_")
+        """Of two like uses of a neighbour of the same kind, the one that stands where `param` should."""
+        at = options.index(param)
         for neighbour in options[max(at - 1, 0) : at + 2]:
-            others = neighbour.name.value.split("_")
-            is_alike = len(words) == len(others) > 1 and sum(map(str.__ne__, words, others)) == 1
-            reads = self._reads(neighbour.name.value, init) if is_alike else ()
+            word = self._distinguishing_word(neighbour, param)
+            reads = self._reads(neighbour.name.value, init) if word else ()
             calls = [self.tree.enclosing(read, cst.Call) for read in reads]
-            if (
-                len(reads) == 2
-                and len({call and nodes.dotted(call.func) for call in calls} - {None}) == 1
-                and all(calls)
-            ):
-                return reads[options.index(neighbour) < at]
+            callees = {call and nodes.dotted(call.func) for call in calls}
+            if len(reads) == 2 and len(callees) == 1 and None not in callees:
+                read = reads[options.index(neighbour) < at]
+                keyword = nodes.last_name(getattr(self.tree.parent(read), "keyword", None)) or ""
+                return None if word in keyword.split("_") else read
         return None
+
+    def _distinguishing_word(self, param: cst.Param, other: cst.Param) -> str | None:
+        """`pre`, for `pre_layers` beside `post_layers`. The last word and the annotation say what kind an option is."""
+        words, others = param.name.value.split("_"), other.name.value.split("_")
+        if len(words) != len(others) or words[-1] != others[-1]:
+            return None
+        annotations = {each.annotation and self.tree.text(each.annotation) for each in (param, other)}
+        differing = [word for word, twin in zip(words, others, strict=True) if word != twin]
+        return differing[0] if len(differing) == len(annotations) == 1 else None
 
 
 def _stands_in_for(param: cst.Param, literal: object) -> bool:

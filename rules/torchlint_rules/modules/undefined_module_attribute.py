@@ -63,8 +63,8 @@ class UndefinedModuleAttribute(Rule):
     project that replaces `nn.Module` with a class of its own.
 
     A class that seems to get attributes at run time: it lacks one that two other classes of the project lack too, and
-    read in other ways. Of a class that lacks more than four, only reads in `forward` are reported, and none if it has a
-    decorator or a base that is not torch's.
+    read in other ways. Of a class that lacks more than four, only what `__init__` and `forward` read is reported, and
+    nothing if it has a decorator or a base that is not torch's.
 
     A base such as `LightningModule` is read from the [project's environment](../files.md#installed-libraries). If it
     isn't installed the class is not checked. If it is, a finding is a warning, since it holds for that version.
@@ -102,14 +102,22 @@ class UndefinedModuleAttribute(Rule):
                 self._report(lineage, init, name, reads)
 
     def _sure_among_many(self, lineage: Lineage, missing: _Reads) -> _Reads:
-        """A decorator or a base may complete the class elsewhere, and a method beside `forward` may be a leftover."""
+        """A decorator or a base may complete the class elsewhere, and a method that nothing calls may be a leftover."""
         if (
             lineage.node.decorators
             or lineage.needs_libraries
             or not all(base.is_outside for base in lineage.cls.mro[1:])
         ):
             return {}
-        return {name: list(filter(self.model.in_forward, reads)) for name, reads in missing.items()}
+        init, calls = own_init(self.model, lineage.node), self.model.calls
+
+        def is_in_init(node: cst.CSTNode) -> bool:
+            return init is not None and self.tree.is_inside(node, init)
+
+        def is_run(read: cst.Attribute) -> bool:
+            return calls.in_forward(read) or calls.is_only_reached_by(read, is_in_init)
+
+        return {name: list(filter(is_run, reads)) for name, reads in missing.items()}
 
     def _unset_reads(self, lineage: Lineage, init: cst.FunctionDef | None) -> _Reads:
         """The reads of what neither the class nor an ancestor stores, or only `__init__` does, and later."""

@@ -21,6 +21,8 @@ _PARAMETER = "torch.nn.Parameter"
 _EMPTY = names("empty empty_like empty_strided", "torch.")
 _LEGACY = names("Tensor FloatTensor DoubleTensor HalfTensor cuda.FloatTensor", "torch.")
 _SETUP_METHODS = ("__init__", "reset", "_reset", "init", "_init")
+_FILL_ALL_LAYERS = ("init_weights", "post_init")
+"""In transformers and mmengine, they go through all the layers of a model."""
 _RESETTERS = names("reset_parameters _reset_parameters init_weights")
 
 
@@ -57,8 +59,8 @@ class UninitialisedParameter(Rule):
     A parameter that the class, a base, a subclass or [the rest of the project](../files.md#the-project) may fill or
     replace: by name, as `_init_weights` does, in whichever module has it, or in a loop over `parameters()`. A
     `reset_parameters` counts only if something calls it. A parameter that is frozen, is never read, has no elements, is
-    on `meta` or is in a test. A class that loads its own weights, or whose base is neither in the project nor
-    [installed](../files.md#installed-libraries).
+    on `meta` or is in a test. A class that loads its own weights, is a part of a model that a library initialises, or
+    whose base is neither in the project nor [installed](../files.md#installed-libraries).
 
     There is no fix: zeros suit a bias, but would stop many weights from learning.
     """
@@ -126,10 +128,12 @@ class UninitialisedParameter(Rule):
 
     def _may_be_filled(self, owner: cst.ClassDef, name: str) -> bool:
         def fills_it(file: SemanticModel) -> bool:
-            return any(may_be_filled_later(file, node) for node in foreign_attributes(file, name))
+            return not file.is_a_test and any(
+                may_be_filled_later(file, node) for node in foreign_attributes(file, name)
+            )
 
         def fills_all(file: SemanticModel) -> bool:
-            return any(walks_that_fill(file))
+            return not file.is_a_test and any(walks_that_fill(file))
 
         def fills_what_has_it(file: SemanticModel) -> bool:
             return may_fill_by_name(file, name)
@@ -149,8 +153,16 @@ class UninitialisedParameter(Rule):
             or outsiders.any_subclass(is_filled_in)
             or outsiders.any_file(Mention.ATTRIBUTE, name, fills_it, most_strangers=FEW_FILES)
             or outsiders.any_file(Mention.STRING, name, fills_what_has_it, most_strangers=MOST_FILES)
+            or any(outsiders.any_file(Mention.CALLED, start, _has_library_fill_layers) for start in _FILL_ALL_LAYERS)
             or any(outsiders.any_file(Mention.ATTRIBUTE, walk, fills_all, most_strangers=FEW_FILES) for walk in WALKS)
         )
+
+
+def _has_library_fill_layers(file: SemanticModel) -> bool:
+    """Whether a model calls an initialiser that it inherits from an installed library."""
+    calls = (call for name in _FILL_ALL_LAYERS for call in file.tree.calls_named(name))
+    methods = filter(None, (file.classes.own_attribute(call.func) for call in calls))
+    return any(not cls.defines(name) for cls, name in methods)
 
 
 def _is_size(file: SemanticModel, node: cst.BaseExpression) -> bool:

@@ -63,14 +63,13 @@ def is_trained_leaf(model: SemanticModel, place: Place, write: Write) -> bool:
         is_leaf = _lists_parameters(file, node, write) if place.path else _makes_leaf(file, node, place)
     else:
         is_leaf = isinstance(node, cst.Attribute) and not place.path and _is_weight(file, node, place, write)
-    return is_leaf and not _may_be_another_result(model, place) and not _is_made_later(file, node, write)
+    return is_leaf and not _may_be_another_result(model, place) and not _is_a_later_item(file, place, write)
 
 
-def _is_made_later(file: SemanticModel, leaf: cst.BaseExpression, write: Write) -> bool:
+def _is_a_later_item(file: SemanticModel, leaf: Place, write: Write) -> bool:
     """As when an item is filled, and then replaced by a parameter. A container's items are followed in no order."""
-    around = file.scopes.function_around
-    is_beside = file.tree.has(write.node) and around(leaf) is around(write.node)
-    return is_beside and file.cfg.is_written_before(write.node, leaf)
+    is_item = any(step.path for step in leaf.trail())
+    return is_item and file.tree.has(write.node) and file.cfg.is_written_before(write.node, leaf.node)
 
 
 def _makes_leaf(file: SemanticModel, call: cst.Call, place: Place) -> bool:

@@ -6,9 +6,12 @@ import libcst as cst
 
 from torchlint.authoring import SemanticModel
 from torchlint.knowledge import training
+from torchlint.knowledge.tables import names
 from torchlint.semantic.index.guards import Condition
 from torchlint.syntax import nodes
 from torchlint_rules._grad_mode import is_in_training, may_be_off_at
+
+_FLAGS_OF_TRAINING = names("training is_training is_train train_mode requires_grad is_grad_enabled")
 
 
 class TrainedCode:
@@ -61,4 +64,4 @@ def _is_left_out(model: SemanticModel, node: cst.CSTNode) -> bool:
 def _rules_out_gradients(condition: Condition) -> bool:
     test = condition.test
     flag = nodes.last_name(test.func if isinstance(test, cst.Call) else test)
-    return not condition.holds and flag in ("training", "requires_grad", "is_grad_enabled")
+    return not condition.holds and flag in _FLAGS_OF_TRAINING

@@ -49,9 +49,10 @@ class DeadTensorValue(Rule):
     ## Not reported
 
     A name that is never read at all, which is ruff's F841, or only to update itself, unless a layer runs for it; a
-    placeholder, such as zeros or a clone; a value that the next iteration reads; a call that may be made for its
-    effect; a part of an unpacked or chained assignment; `+=` on a tensor that has another name; and a last change of
-    shape, dtype or device that nothing overwrites.
+    placeholder, such as zeros or a clone; a value that is computed anew further down, unless a layer made it or it was
+    an update of the variable; a value that the next iteration reads; a call that may be made for its effect; a part of
+    an unpacked or chained assignment; `+=` on a tensor that has another name; and a last change of shape, dtype or
+    device that nothing overwrites.
 
     ## Fix safety
 
@@ -81,7 +82,7 @@ class DeadTensorValue(Rule):
         if tensor is None or tensor.is_fresh:
             return
         overwrite = next((other for other in bindings if self.model.loops.follows(dead.node, other.node)), None)
-        if overwrite is None and self._is_a_leftover(bindings):
+        if self._is_superseded(dead, overwrite) if overwrite else self._is_a_leftover(bindings):
             return
         if self._matters(dead.assigned, overwrite) if dead.assigned else self._has_no_other_name(dead):
             related = [self.related(overwrite.node, "It is overwritten here")] if overwrite else []
@@ -94,9 +95,19 @@ class DeadTensorValue(Rule):
         reads = (read for binding in bindings for read in self.model.variables.uses(binding))
         if not updates.issuperset(map(self.tree.statement_of, reads)):
             return False
-        callees = (binding.value.func for binding in bindings if isinstance(binding.value, cst.Call))
-        called = (layer for callee in callees for layer in self.model.values.of(callee).every(Instance))
-        return not any(layer.is_module and layer.name not in layers.STATELESS_LAYERS for layer in called)
+        called = (layer for binding in bindings for layer in self._layers_called_by(binding))
+        return all(layer.name in layers.STATELESS_LAYERS for layer in called)
+
+    def _is_superseded(self, dead: Binding, overwrite: Binding) -> bool:
+        """Whether it is a first attempt at what is computed further down. A slip is in a chain of steps."""
+        statement = self.tree.statement_of(dead.node)
+        if self._layers_called_by(dead) or any(map(self.model.scopes.is_read, self.tree.named(dead.name, statement))):
+            return False
+        return bool(self.model.loops.written_between(dead.node, overwrite.node, cst.Assign))
+
+    def _layers_called_by(self, binding: Binding) -> list[Instance]:
+        callee = self.model.values.of(binding.value.func) if isinstance(binding.value, cst.Call) else None
+        return [layer for layer in callee.every(Instance) if layer.is_module] if callee else []
 
     def _computes(self, binding: Binding) -> bool:
         statement = self.tree.statement_of(binding.node)
