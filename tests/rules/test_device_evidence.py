@@ -11,6 +11,7 @@ RAMP = """
 """
 FIXED = "def main(model, x):\n    model.cuda()\n    model.eval()\n    return model(x.cuda())\n"
 FEEDS = "def run(model, x):\n    model.eval()\n    return model(x.cuda())\n"
+WRAPS = "def main(build, wrap):\n    model = build()\n    model.eval()\n    return wrap(model.cuda())\n"
 OPEN = "def main(model, args):\n    model.to(args.device)\n    model.eval()\n"
 SWITCHED = "def main(model, args):\n    if args.use_gpu:\n        model.cuda()\n    model.eval()\n"
 ASKS = "def main(model):\n    if torch.cuda.is_available():\n        model.cuda()\n    model.eval()\n"
@@ -38,6 +39,7 @@ def severities(code, codes, path=None):
         ([], True),
         ([FIXED], False),
         ([FIXED, FEEDS, OPEN], False),
+        ([WRAPS], False),
         ([FEEDS], True),
         ([SWITCHED], True),
         ([FIXED, OPEN], True),
@@ -277,3 +279,64 @@ def test_a_plain_object_keeps_its_move():
     """)
     assert lint(code, "TL201")
     assert fix(code, "TL201") == code
+
+
+@pytest.mark.parametrize(("test", "mark"), [("not torch.cuda.is_available()", ""), ("x.ndim", "# expect: TL201")])
+def test_the_cpu_where_there_is_nothing_else(test, mark):
+    code = f"""
+        class Mask(nn.Module):
+            def forward(self, x: torch.Tensor):
+                if {test}:
+                    device = "cpu"
+                device = torch.device(device)
+                return x + torch.ones(3).to(device)  {mark}
+    """
+    check(code, "TL201")
+
+
+@pytest.mark.parametrize(("parameter", "expected"), [("fill", ["warning"]), ("fill=None", [])])
+def test_an_input_that_may_be_a_number(parameter, expected):
+    code = f"""
+        class Pad(nn.Module):
+            def forward(self, x, {parameter}):
+                return x.to(x.device), torch.ones(3) * fill
+    """
+    assert severities(code, "TL202") == expected
+
+
+@pytest.mark.parametrize(("package", "severity"), [("layers", "error"), ("transforms", "warning"), ("data", "warning")])
+def test_a_module_that_may_only_transform_samples(project, package, severity):
+    code = RAMP.replace("torch.arange(3).cuda()", "torch.arange(3) + torch.ones(3, device=x.device)")
+    assert severities(code, "TL202", project({f"{package}/__init__.py": ""}) / package / "ramp.py") == [severity]
+
+
+def test_a_list_that_a_tensor_repeats_is_on_no_device():
+    code = """
+        def owners(ends: torch.Tensor):
+            parts = [torch.tensor([i] * (n - ends[i - 1])) if i else torch.tensor([i] * n) for i, n in enumerate(ends)]
+            return torch.cat(parts).to(ends.device)
+    """
+    check(code, "TL202")
+
+
+def test_placeholders_among_several_results():
+    code = """
+        class Losses(nn.Module):
+            def forward(self, x: torch.Tensor, is_plain):
+                if is_plain:
+                    return x.sum(), torch.tensor(0.0)
+                return x.sum(), x.mean()
+    """
+    check(code, "TL202")
+
+
+def test_a_script_that_leaves_another_files_objects_on_the_cpu(project):
+    library = """
+        class Store:
+            def __init__(self, device):
+                self.rows = torch.ones(3).to(device)
+            def total(self):
+                return self.rows * 2
+    """
+    script = "import torch\nfrom library import Store\nprint(Store(options.where).total().numpy())"
+    check(script, "TL206", project({"library.py": library}) / "plot.py")

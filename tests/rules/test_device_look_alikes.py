@@ -200,7 +200,8 @@ def test_a_message_names_no_variable_of_a_caller():
 def test_a_test_suite_chooses_its_own_devices():
     imports = "import pytest\nimport torch\nfrom torch import nn\n"
     check(imports + function("return x + torch.ones(3).to(x.device) + torch.ones(3)"), "TL202")
-    assert severities(imports + method("return x.abs() + torch.ones(3).cuda()", name="forward"), "TL201") == ["warning"]
+    assert severities(imports + method("return x.abs() + torch.ones(3).cuda()", name="forward"), "TL201") == []
+    assert severities(imports + method("return x.abs() + torch.ones(3)", name="forward"), "TL202") == []
 
 
 @pytest.mark.parametrize(("reset", "mark"), [("reset", ""), ("_reset", TL203)])

@@ -180,10 +180,10 @@ def test_a_finding_is_an_error_where_the_code_offers_another_device(tmp_path, to
     assert severity(module("return x + torch.ones(3).cuda()", top=top), path) == "warning"
 
 
-@pytest.mark.parametrize(("rest", "expected"), [("net = Net(0)\n", "error"), ("net = Net(0).to(DEVICE)\n", "warning")])
-def test_a_device_that_the_model_is_sent_to_as_well_is_a_warning(rest, expected):
+@pytest.mark.parametrize("rest", ["net = Net(0)\n", "net = Net(0).to(DEVICE)\n"])
+def test_a_device_that_the_machine_decides_is_a_warning(rest):
     top = f"DEVICE = 'cuda' if torch.cuda.is_available() else 'cpu'\n{OPTION}"
-    assert severity(module("return x + torch.ones(3, device=DEVICE)", top=top) + rest) == expected
+    assert severity(module("return x + torch.ones(3, device=DEVICE)", top=top) + rest) == "warning"
 
 
 @pytest.mark.parametrize(("call", "expected"), [("_shift(x)", "warning"), ("_shift(x, self.option)", "error")])
@@ -192,7 +192,7 @@ def test_a_switch_that_no_call_sets_gives_a_warning(call, expected):
     assert severity(module(f"return {call}", top=f"{OPTION}\n{helper}")) == expected
 
 
-def test_a_tensor_that_never_trains_is_always_an_error():
+def test_a_tensor_that_never_trains_is_an_error_on_any_device():
     assert severity(stores(value="torch.ones(3, requires_grad=True)")) == "error"
 
 

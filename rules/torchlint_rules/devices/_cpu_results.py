@@ -13,9 +13,7 @@ from collections.abc import Iterator
 import libcst as cst
 
 from torchlint.authoring import SemanticModel
-from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Function
-from torchlint.semantic.index.writes import ANY_ITEM, KeyKind
 from torchlint_rules.devices._device_origins import DeviceOrigins
 from torchlint_rules.devices._mismatch import Mismatch
 from torchlint_rules.devices._tracking import FlowPaths
@@ -38,9 +36,8 @@ class CpuResults:
         if function is None or not self._stays_by_accident(factory, paths):
             return None
         for returned in paths.returns:
-            is_positional = all(key.kind is KeyKind.ITEM and key != ANY_ITEM for key in returned.path)
-            if is_positional and self._tree.has(returned.node) and self._tree.is_inside(returned.node, function):
-                for other in self._alternatives(function, factory, returned, paths):
+            if not returned.path and self._tree.has(returned.node) and self._tree.is_inside(returned.node, function):
+                for other in self._alternatives(function, factory, paths):
                     if origin := self._model.analysis(DeviceOrigins).of(other):
                         return Mismatch(other, returned.node, other, None, False, origin=origin)
         return None
@@ -53,13 +50,11 @@ class CpuResults:
         is_of_a_module = model.classes.module_method_around(node) is not None or model.in_forward(node)
         return is_of_a_module or model.analysis(DeviceOrigins).minds_devices(function)
 
-    def _alternatives(
-        self, function: Function, factory: cst.Call, returned: Place, paths: FlowPaths
-    ) -> Iterator[cst.BaseExpression]:
+    def _alternatives(self, function: Function, factory: cst.Call, paths: FlowPaths) -> Iterator[cst.BaseExpression]:
         model = self._model
         shared = {place.node for place in paths.returns}
         for result in filter(None, model.calls.returns(function)):
-            for source in map(model.flow.in_this_file, model.flow.sources(Place(result, returned.path), fields=False)):
+            for source in map(model.flow.in_this_file, model.flow.sources(result, fields=False)):
                 node = source.node
                 if source.path or source.frame or node is factory:
                     continue

@@ -123,7 +123,7 @@ class CpuTensors:
 
     def _find_sign_of_a_device(self, function: cst.FunctionDef) -> bool:
         model = self._model
-        if function.name.value == "__init__" or not model.uses_torch:
+        if function.name.value == "__init__" or not model.uses_torch or model.is_a_test:
             return False
         if model.analysis(DeviceOrigins).minds_devices(function):
             return True

@@ -187,6 +187,7 @@ class DeviceChoices:
         if isinstance(move.func.value, cst.Call) and nodes.last_name(move.func.value.func) in _MODULE_ONLY:
             return True
         uses = [move, *(use for binding in self._model.scopes.bound_from(move) for use in self._model.reads(binding))]
+        uses += (use for binding in self._model.bindings(move.func.value) for use in self._model.reads(binding))
         return any(self._tree.call_of(use) or nodes.last_name(self._tree.parent(use)) in _MODULE_ONLY for use in uses)
 
     @cached_property

@@ -79,6 +79,16 @@ class Devices:
             return replace(accelerators[0], by_availability=True)
         return None
 
+    def _is_a_fallback(self, device: cst.BaseExpression) -> bool:
+        """Whether it gets its value only where there is no GPU, so that everything else is on the CPU too."""
+        search = self._model.flow.backward(device, through=self._wrapped_device, fields=False)
+        guards = (guard for at in search if self._tree.has(at.node) for guard in self._model.guards.around(at.node))
+        return any(not guard.holds and self._asks_availability(guard.test) for guard in guards)
+
+    def _wrapped_device(self, place: Place) -> list[cst.BaseExpression]:
+        site = self._model.file_of(place.node).call_to(place.node, "torch.device")
+        return [argument.value for argument in site.node.args[:1]] if site else []
+
     def _is_read_from_a_tensor(self, node: cst.BaseExpression, frame: Frame | None) -> bool:
         """As most arguments of `to` are. That spares searching the tensor's history for a field."""
         if not isinstance(node, cst.Attribute) or node.attr.value not in ("device", "dtype"):
@@ -128,6 +138,8 @@ class Devices:
         else:
             device = self.literal(argument) if argument else None
         if not device or device.device_kind is DeviceKind.UNKNOWN:
+            return None
+        if device.device_kind.is_host and isinstance(argument, cst.Name) and self._is_a_fallback(argument):
             return None
         if device.name == "cuda" and self._follows_current_gpu(call):
             return None

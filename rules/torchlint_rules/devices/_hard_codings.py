@@ -55,9 +55,11 @@ class HardCodings:
         self._choices = model.analysis(DeviceChoices)
 
     def fault_at(self, call: cst.Call) -> Fault | None:
-        fault = self._find_fault(call)
-        if fault is None or fault.device.device_kind.is_host or fault.device.by_availability:
+        fault = None if self._model.is_a_test else self._find_fault(call)
+        if fault is None or fault.device.device_kind.is_host:
             return fault
+        if fault.device.by_availability:  # Most programs choose their model's device in the same way.
+            return replace(fault, severity=Severity.WARNING)
         if not fault.is_module and goes_to_the_gpus_own_code(self._model, call):
             return None
         if not self._model.analysis(GpuProject).is_for_the_gpu:
@@ -103,7 +105,7 @@ class HardCodings:
             is_mixed = self._model.in_forward(call) and placements.paths(placement).mismatches
             severity = of_cpu_tensor(self._model, call) if is_mixed else None
         elif is_new and self._model.in_forward(call):
-            severity = Severity.ERROR if self._model_can_be_elsewhere(cause, device) else Severity.WARNING
+            severity = Severity.ERROR if self._model_can_be_elsewhere(cause) else Severity.WARNING
         else:
             severity = self._by_evidence(cause, device, placement)
         return Fault(cause, device, placement, placements.paths(placement), severity, tested) if severity else None
@@ -112,19 +114,19 @@ class HardCodings:
     def _sets_the_current_gpu(self) -> bool:
         return self._tree.mentions("set_device")
 
-    def _model_can_be_elsewhere(self, cause: HardCoding | DeviceArgument, device: LiteralDevice) -> bool:
+    def _model_can_be_elsewhere(self, cause: HardCoding | DeviceArgument) -> bool:
         deployment = self._model.analysis(Deployment)
         if deployment.is_never_enabled(cause.site.node):
             return False
         if cause.argument and deployment.moves_models_to(cause.argument):
             return False
-        if self._model.is_a_test or self._choices.sends_a_module_to_the_gpu(self._tree.module):
+        if self._choices.sends_a_module_to_the_gpu(self._tree.module):
             return False
         owner = self._tree.enclosing(cause.site.node, cst.ClassDef)
         if owner and is_moved_by_a_framework(self._model.classes.of(owner)):
             return True
         # An option of the file says nothing of a class that the program may never use.
-        is_offered = (deployment.also_runs_without_gpu and not device.by_availability) or deployment.has_device_option
+        is_offered = deployment.also_runs_without_gpu or deployment.has_device_option
         return is_offered and (
             owner is None or self._is_used(owner) or self._choices.within(owner) >= Choice.BY_AVAILABILITY
         )
@@ -159,7 +161,7 @@ class HardCodings:
         is_tried = attempt is not None and bool(attempt.handlers) and len(nodes.statements(attempt.body)) <= 2
         demands = self._tree.nodes(cst.Assert, self._tree.enclosing(call, cst.ClassDef) or code)
         is_demanded = any(self._devices.tests_availability(demand.test) for demand in demands)
-        return self._model.is_a_test or is_tried or is_demanded or self._choices.needs_a_gpu(code)
+        return is_tried or is_demanded or self._choices.needs_a_gpu(code)
 
     def _by_evidence(
         self, cause: HardCoding | DeviceArgument, device: LiteralDevice, placement: Placement

@@ -32,8 +32,9 @@ class HostCode:
 
     def has(self, node: cst.CSTNode) -> bool:
         calls = self._model.calls
-        is_reached = self._model.is_a_test or calls.is_only_reached_by(node, self._is_written_there)
-        return is_reached and not calls.in_forward(node)
+        if self._model.is_a_test:
+            return True
+        return calls.is_only_reached_by(node, self._is_written_there) and not calls.in_forward(node)
 
     @cached_property
     def prepares_data(self) -> bool:

@@ -30,7 +30,9 @@ class HostReads:
             return None
         is_a_list = bool(call.args) and any(model.values.of(tensor).of_kind(Container))
         origin = model.analysis(DeviceOrigins).of(tensor, None, Role.TENSOR, (ANY_ITEM,) if is_a_list else ())
-        if origin is None or not (self._is_seen_to_move(origin) or self._is_meant_for_devices(call, origin)):
+        if origin is None or not self._is_in_sight(call, origin):
+            return None
+        if not (self._is_seen_to_move(origin) or self._is_meant_for_devices(call, origin)):
             return None
         is_excused = model.analysis(Devices).is_guarded(call) or self._sends_a_module_back(call)
         is_excused = is_excused or self._is_fed_from_the_cpu(tensor) or self._is_moved_on_other_paths(call, origin)
@@ -42,6 +44,10 @@ class HostReads:
         is_sent = origin.chooser is Chooser.SETTING and self._is_seen_to_move(origin)
         is_at_hand = self._tree.has(origin.node) and self._tree.is_inside(origin.node, function)
         return is_sent and is_at_hand and not self._model.guards.around(call, early_exits=False)
+
+    def _is_in_sight(self, call: cst.Call, origin: DeviceOrigin) -> bool:
+        """That another file's objects can be moved doesn't show that this file's are, but for a module's own bases."""
+        return self._tree.has(origin.node) or self._model.classes.module_method_around(call) is not None
 
     def _is_seen_to_move(self, origin: DeviceOrigin) -> bool:
         """Whether it goes back to a weight or a move. An input, or a plain object's field, may be kept on the CPU."""

@@ -29,6 +29,7 @@ from torchlint_rules.devices._mismatch import Mismatch
 from torchlint_rules.devices._operation import Operation, is_only_handed_on, is_tracked_array, is_unplaced
 
 _BUDGET_FOR_AN_INPUT = 60
+_SCALINGS = (cst.Multiply, cst.Divide, cst.Power)
 
 
 class Meetings:
@@ -47,7 +48,15 @@ class Meetings:
     def with_unproven_input(self) -> Mismatch | None:
         """A mismatch with an argument of `forward` that shows no sign of being a tensor."""
         doubtful = self._mismatch_with_input(self._operation.slots, Confidence.POSSIBLE)
-        return doubtful if doubtful and self._is_input(doubtful.partner) else None
+        if doubtful is None or self._is_an_optional_factor(doubtful.partner) or not self._is_input(doubtful.partner):
+            return None
+        return replace(doubtful, is_doubtful=True)
+
+    def _is_an_optional_factor(self, partner: cst.BaseExpression | None) -> bool:
+        """That is more likely a number."""
+        binding = self._model.variables.only_binding(partner)
+        is_optional = binding is not None and isinstance(binding.node, cst.Param) and binding.node.default is not None
+        return is_optional and isinstance(getattr(self._node, "operator", None), _SCALINGS)
 
     def _is_input(self, partner: cst.BaseExpression | None) -> bool:
         """Whether it is an argument of `forward`, or an item or field of one, whatever that may be."""

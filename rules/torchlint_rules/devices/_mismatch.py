@@ -24,6 +24,8 @@ class Mismatch:
     """The operation that fails, if it is in another file. `operation` is then what leads there."""
     origin: DeviceOrigin | None = None
     """Who chooses the partner's device. None if it plainly is with the inputs of a `forward`."""
+    is_doubtful: bool = False
+    """Whether nothing shows that the partner is a tensor."""
 
     @property
     def note(self) -> tuple[cst.CSTNode, str]:

@@ -7,12 +7,14 @@ from torchlint.knowledge import frameworks
 from torchlint.syntax import nodes
 from torchlint_rules.devices._deployment import Deployment
 from torchlint_rules.devices._device_origins import Chooser, DeviceOrigins
+from torchlint_rules.devices._host_code import HostCode
 from torchlint_rules.devices._mismatch import Mismatch
 
 
 def of_cpu_tensor(model: SemanticModel, node: cst.CSTNode) -> Severity:
     deployment = model.analysis(Deployment)
-    is_seen = deployment.leaves_the_cpu and not deployment.is_never_enabled(node) and not model.is_a_test
+    is_for_samples = model.analysis(HostCode).prepares_data or model.is_in_a_package(("transforms",))
+    is_seen = not is_for_samples and deployment.leaves_the_cpu and not deployment.is_never_enabled(node)
     return Severity.ERROR if is_seen else Severity.WARNING
 
 
@@ -22,7 +24,7 @@ def of_mismatches(model: SemanticModel, node: cst.CSTNode, mismatches: list[Mism
     proven = (
         mismatch
         for mismatch in mismatches
-        if _is_at_hand(model, node, mismatch) and _is_meant_for_devices(model, mismatch)
+        if not mismatch.is_doubtful and _is_at_hand(model, node, mismatch) and _is_meant_for_devices(model, mismatch)
     )
     mismatch = next(proven, None) if severity is Severity.ERROR else None
     return (severity, mismatch) if mismatch else (Severity.WARNING, mismatches[0])

@@ -36,7 +36,7 @@ class HardCodedDevice(Rule):
     Three more spellings fix a device:
 
     - `torch.cuda.is_available()` fails when the model runs on the CPU, or on a second GPU, of a machine that has one.
-      That is an error only if there is a device option, and the file doesn't send its models to the same variable.
+      That is a warning, since most programs place their model in the same way.
     - A bare `.cuda()` under `if x.is_cuda` picks the current GPU, which need not be that of `x`. That is a warning.
     - `torch.Tensor(data, device=...)`, `torch.LongTensor` and their kin raise for any device but the CPU.
 
@@ -61,11 +61,11 @@ class HardCodedDevice(Rule):
     Code under the model's own switch (`self.use_cuda`), a computed `cuda:N`, a bare `cuda` under
     `with torch.cuda.device(x.device)`, `"meta"`, and a tensor on `"cpu"` that never meets an input or a parameter.
 
-    Outside `forward`: a script or a class that sends its own model to the GPU and offers no choice; tests; and a
+    Outside `forward`: a script or a class that sends its own model to the GPU and offers no choice; and a
     function that needs a GPU anyway, because it or its class asserts that there is one, it runs a collective, uses
     `torch.cuda`'s streams or timers, or is named for one, as `to_gpu` is.
 
-    A tensor that goes to a collective, or that an autograd function gives to a compiled kernel.
+    Tests. A tensor that goes to a collective, or that an autograd function gives to a compiled kernel.
 
     A project that runs on the GPU alone: another of its files always sends a model there, and more of its programs fix
     the GPU than leave the device open. There only a file that also offers a choice gets findings, and those are

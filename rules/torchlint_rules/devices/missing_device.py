@@ -48,13 +48,14 @@ class MissingDevice(Rule):
     It is an error when the function that makes the tensor also mixes it, and the file, or one of the project's files
     that it imports, deals in devices or uses a framework that moves models. Outside `forward` and Lightning's steps,
     the function must also read the device of that argument, or the other tensor must be seen to be sent to a device.
-    Otherwise it is a warning, as it is in a test and under a private helper's switch that no call sets.
+    Otherwise it is a warning, as it is in a package of data or transforms, under a private helper's switch that no call
+    sets, and beside an input that may be a number.
 
     Four more forms are always warnings, since they fail only for some callers:
 
     - A result of a module, or of a function that minds devices, that is filled slice by slice from another device, and
       so comes back on the CPU.
-    - Such a result on the CPU, where another path returns one on the input's device.
+    - Such a function's whole result on the CPU, where another path returns one on the input's device.
     - `device=device`, where the caller may leave `device` None while the other tensor is elsewhere.
     - A helper that moves the tensor with `.cuda()` when it is told `x.is_cuda`, and for no other accelerator.
 

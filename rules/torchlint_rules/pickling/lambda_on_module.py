@@ -69,7 +69,7 @@ class LambdaOnModule(Rule):
     function, and functions that are used at once, as by `self.apply` or `key=`. One that is passed to a constructor
     counts only if that is seen to keep it. A parameter's default that all of the file's calls replace, what a dataset
     stores after `__init__`, and a dataset that is built for a loader without workers are left out. So is a `Process`
-    that isn't seen to be spawned, and in a test file, a function that is only built in or given to a loader.
+    that isn't seen to be spawned, and in a test file, whatever isn't seen to be pickled or copied.
 
     ## Fix safety
 
@@ -143,7 +143,7 @@ class LambdaOnModule(Rule):
         is_returned = isinstance(home.tree.parent(function), cst.Return)
         if home is not self.model and not is_returned and is_offered_lambda(home, function):
             return True
-        return verdict.kept is None and self.model.is_a_test
+        return self.model.is_a_test
 
     def _report(self, mistake: dict[Function, Verdict]) -> None:
         others = {}
