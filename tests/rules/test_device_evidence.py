@@ -340,3 +340,37 @@ def test_a_script_that_leaves_another_files_objects_on_the_cpu(project):
     """
     script = "import torch\nfrom library import Store\nprint(Store(options.where).total().numpy())"
     check(script, "TL206", project({"library.py": library}) / "plot.py")
+
+
+@pytest.mark.parametrize(
+    ("importer", "severity"),
+    [
+        ("from layers import Ramp, shift\nRamp()", "error"),
+        ("from layers import shift\nshift(1, 2)", "warning"),
+        ("print()", "error"),
+    ],
+)
+@pytest.mark.parametrize(("made", "code"), [("torch.arange(3)", "TL202"), ("torch.arange(3).cuda()", "TL201")])
+def test_a_class_that_the_project_never_names(project, importer, severity, made, code):
+    layers = f"""
+        def shift(x, device):
+            return x.to(device)
+        class Ramp(nn.Module):
+            def __init__(self, device):
+                super().__init__()
+                self.device = device
+            def forward(self, x):
+                return x.to(self.device) + {made}
+    """
+    assert severities(layers, code, project({"train.py": importer}) / "layers.py") == [severity]
+
+
+def test_a_move_to_what_an_argument_became():
+    code = """
+        def neighbours(points: torch.Tensor):
+            points = points.clamp(min=-2, max=2)
+            return points - torch.tensor([1, 0]).to(points)
+        def demonstrate():
+            return neighbours(torch.rand(3, 2))
+    """
+    check(code, "TL202")

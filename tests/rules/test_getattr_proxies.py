@@ -405,3 +405,18 @@ def test_a_chain_of_scopes_is_found_and_repaired():
     )
     assert failure_of(source + WITNESS)
     assert failure_of(fix(source, CODES) + WITNESS) is None
+
+
+def test_a_proxy_that_copies_itself_only_fails_to_pickle():
+    source = textwrap.dedent("""
+        import torch
+        class Counter:
+            def __init__(self, config):
+                self.config = config
+            def __getattr__(self, name):
+                return self.config[name]
+            def __deepcopy__(self, memo):
+                return Counter(dict(self.config))
+    """)
+    assert failure_of(f"{source}import copy\ncopy.deepcopy(Counter({{}}))") is None
+    assert [found.message.rpartition("can't be ")[2] for found in lint(source, "TL102")] == ["pickled"]

@@ -23,6 +23,7 @@ from torchlint_rules.devices._device_arguments import DeviceArgument, DeviceArgu
 from torchlint_rules.devices._device_choices import Choice, DeviceChoices
 from torchlint_rules.devices._device_literals import CPU_TYPES, DeviceLiterals
 from torchlint_rules.devices._devices import Devices, HardCoding, LiteralDevice
+from torchlint_rules.devices._disuse import is_in_disuse
 from torchlint_rules.devices._gpu_only import GpuProject, goes_to_the_gpus_own_code
 from torchlint_rules.devices._placements import Placement, Placements
 from torchlint_rules.devices._severity import of_cpu_tensor
@@ -63,7 +64,8 @@ class HardCodings:
         if not fault.is_module and goes_to_the_gpus_own_code(self._model, call):
             return None
         if not self._model.analysis(GpuProject).is_for_the_gpu:
-            return fault
+            is_idle = fault.severity is Severity.ERROR and is_in_disuse(self._model, call)
+            return replace(fault, severity=Severity.WARNING) if is_idle else fault
         # What such a project lets its user choose is mostly which GPU.
         offers_a_choice = self._choices.within(self._tree.module) >= Choice.BY_AVAILABILITY
         return replace(fault, severity=Severity.WARNING) if offers_a_choice else None

@@ -7,27 +7,32 @@ from torchlint.knowledge import frameworks
 from torchlint.syntax import nodes
 from torchlint_rules.devices._deployment import Deployment
 from torchlint_rules.devices._device_origins import Chooser, DeviceOrigins
+from torchlint_rules.devices._disuse import is_in_disuse
 from torchlint_rules.devices._host_code import HostCode
 from torchlint_rules.devices._mismatch import Mismatch
 
 
 def of_cpu_tensor(model: SemanticModel, node: cst.CSTNode) -> Severity:
+    return Severity.ERROR if _leaves_the_cpu(model, node) and not is_in_disuse(model, node) else Severity.WARNING
+
+
+def _leaves_the_cpu(model: SemanticModel, node: cst.CSTNode) -> bool:
     deployment = model.analysis(Deployment)
     is_for_samples = model.analysis(HostCode).prepares_data or model.is_in_a_package(("transforms",))
-    is_seen = not is_for_samples and deployment.leaves_the_cpu and not deployment.is_never_enabled(node)
-    return Severity.ERROR if is_seen else Severity.WARNING
+    return not is_for_samples and deployment.leaves_the_cpu and not deployment.is_never_enabled(node)
 
 
 def of_mismatches(model: SemanticModel, node: cst.CSTNode, mismatches: list[Mismatch]) -> tuple[Severity, Mismatch]:
     """The gravest of the mismatches of the tensor that `node` makes."""
-    severity = of_cpu_tensor(model, node)
     proven = (
         mismatch
         for mismatch in mismatches
         if not mismatch.is_doubtful and _is_at_hand(model, node, mismatch) and _is_meant_for_devices(model, mismatch)
     )
-    mismatch = next(proven, None) if severity is Severity.ERROR else None
-    return (severity, mismatch) if mismatch else (Severity.WARNING, mismatches[0])
+    mismatch = next(proven, None) if _leaves_the_cpu(model, node) else None
+    if mismatch is None or is_in_disuse(model, node):
+        return Severity.WARNING, mismatches[0]
+    return Severity.ERROR, mismatch
 
 
 def _is_at_hand(model: SemanticModel, node: cst.CSTNode, mismatch: Mismatch) -> bool:

@@ -153,7 +153,8 @@ class _Outcome:
     def _has_new_target(self, move: cst.CSTNode) -> bool:
         """Whether the tensor that lends its device is made on this path. Other callers may pass one from anywhere."""
         targets = (Place(given.value, frame=self._place.frame) for given in cst.ensure_type(move, cst.Call).args[:1])
-        return all(isinstance(source.node, cst.Call) for at in targets for source in self._model.flow.sources(at))
+        sources = (source.node for at in targets for source in self._model.flow.sources(at))
+        return all(isinstance(node, cst.Call) and factory_call(self._model.file_of(node), node) for node in sources)
 
     def _made_beside(self) -> Iterator[Derived]:
         """The new tensors that take its device: `tracked.new_ones(n)`, or `torch.ones(n, device=tracked.device)`."""

@@ -1,6 +1,7 @@
 import libcst as cst
 
 from torchlint.authoring import Rule, Severity, selectors
+from torchlint_rules.devices._device_choices import Choice, DeviceChoices
 from torchlint_rules.devices._device_literals import DeviceLiterals
 from torchlint_rules.devices._hard_coding_fixes import HardCodingFixes
 from torchlint_rules.devices._hard_codings import Fault, HardCodings
@@ -28,7 +29,8 @@ class HardCodedDevice(Rule):
     a chosen device, or its function follows the device of an argument. Without that evidence it is a warning in a
     module's methods, and in a function that computes with its caller's tensors or returns the new one.
 
-    Both are only warnings in a file that always sends a model to the GPU, and so runs nowhere else.
+    Both are only warnings in a file that always sends a model to the GPU, and so runs nowhere else. So is one
+    in a class or function that the project never names, though it uses the rest of the file.
 
     A module that is sent to the GPU is an error in a function that uses a `device` parameter for other things. It is a
     warning beside any other chosen device, and in the constructor of another module.
@@ -114,6 +116,8 @@ class HardCodedDevice(Rule):
             harms = "though the model can be put elsewhere", "so it won't follow a model that is moved"
         elif fault.is_module:
             harms = "though the caller names a device", "though the device is chosen elsewhere"
+        elif self.model.analysis(DeviceChoices).within(self.tree.module) >= Choice.BY_AVAILABILITY:
+            harms = "though the device is chosen elsewhere", "though the file also chooses a device"
         else:
             harms = "though the device is chosen elsewhere", "wherever the caller's tensors are"
         subject = "module" if fault.is_module else "tensor"

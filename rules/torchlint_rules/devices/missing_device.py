@@ -49,7 +49,8 @@ class MissingDevice(Rule):
     that it imports, deals in devices or uses a framework that moves models. Outside `forward` and Lightning's steps,
     the function must also read the device of that argument, or the other tensor must be seen to be sent to a device.
     Otherwise it is a warning, as it is in a package of data or transforms, under a private helper's switch that no call
-    sets, and beside an input that may be a number.
+    sets, beside an input that may be a number, and in a class or function that the project never names, though it uses
+    the rest of the file.
 
     Four more forms are always warnings, since they fail only for some callers:
 

@@ -81,7 +81,8 @@ class Proxy:
         """The ways of copying that fail on every Python."""
         hooks = {failure.hook for failure in self.failures}
         kinds = [Copy.PICKLE, Copy.BY_WORKERS, Copy.SHALLOW] if pickling.SETSTATE in hooks else []
-        is_deep_broken = pickling.DEEPCOPY in hooks or (kinds and not self.may_forward_deep_copies)
+        is_rebuilt = bool(kinds) and not self.layout.has_hook(pickling.DEEPCOPY) and not self.may_forward_deep_copies
+        is_deep_broken = pickling.DEEPCOPY in hooks or is_rebuilt
         return [*kinds, Copy.DEEP] if is_deep_broken else kinds
 
     def remedy(self) -> Patch | None:
