@@ -105,9 +105,24 @@ def test_what_several_classes_count_on_is_taken_to_be_added_at_run_time(others, 
 
 def test_a_class_that_lacks_many_attributes():
     reads = "return self.a, self.b, self.c, self.d, self.e"
-    check(module(forward=f"{reads}  # expect: TL510", more="    def old(self): return self.a"), "TL510")
+    check(module(forward=f"{reads}  # expect: TL510", more="    def __repr__(self): return self.a"), "TL510")
     check(module(forward=reads, header="def listed(cls): return cls\n@listed\nclass Net(nn.Module)"), "TL510")
     check(module(forward=reads, header="class Base(nn.Module): pass\nclass Net(Base)"), "TL510")
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"init": "self.groups = 1", "forward": f"if self.groups > 1: {READ}"},
+        {"init": "self.groups = 2", "forward": f"if self.groups > 1: {READ}  # expect: TL510"},
+        {"more": "    def old(self): return self.scale"},
+        {"more": "    def old(self): return self.scale  # expect: TL510\nNet(2).old()"},
+        {"more": "    def offered(self):\n        'For users.'\n        return self.scale  # expect: TL510"},
+        {"more": "    def extra_repr(self): return self.scale  # expect: TL510"},
+    ],
+)
+def test_dead_code_may_read_anything(parts):
+    check(module(**parts), "TL510")
 
 
 def test_a_near_miss_is_suggested_but_not_applied():

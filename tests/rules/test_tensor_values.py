@@ -122,6 +122,8 @@ QUIET = rows(
     TL410=[
         "y = torch.zeros_like(x)\ny = self.proj(x)",
         "y = torch.empty(0).to(x)\ny = self.proj(x)",
+        "y, z = self.proj(x).chunk(2)\ny = F.normalize(y)\nz = F.normalize(z)",
+        "y = self.proj(x)\nx = self.gate(x)\n# y = y * x",
         "y = x.sum(-1)\nz = self.proj(x)\ny = z.sum(-1)",
         "mask = mask.float()\nmask = (1 - mask) * -100\ny = x",
         "y = x\nunused = self.proj(x)\nunused = self.gate(x)",
@@ -190,6 +192,7 @@ QUIET = rows(
         "y = self.proj(x) if mask else x",
         "y = x * torch.tensor(mask) if mask else x",
         "y = x[mask.input_ids] if mask else x",
+        "y = x\nif mask:\n    mask = other(mask)\n    y = mask['tokens']",
         "mask = mask or ''\ny = other[mask]",
         "score = None\nfor at in other:\n    score = x[at][at] + 1\ny = x if score else x * 2",
         "y = nn.Linear(other.in_features, 4, bias=other.bias)",
@@ -331,6 +334,26 @@ def test_a_deliberate_write_to_an_argument_matters_if_the_caller_needs_it(call, 
                 return {call}
     """
     assert len(lint(snippet(source), "TL412")) == count
+
+
+def test_a_method_of_the_project_is_not_the_tensor_method_of_that_name():
+    source = """
+        class Transform:
+            def inverse(self, x):
+                return x * 2
+
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.transform = Transform()
+
+            def forward(self, x):
+                y = self.transform.inverse(x)
+                y += 1
+                return y
+    """
+    assert not lint(snippet(source), "TL412")
+    assert lint(snippet(source.replace("self.transform.inverse(x)", "x.inverse()")), "TL412")
 
 
 def test_no_value_is_dead_where_too_many_reach_a_read():

@@ -7,6 +7,7 @@ from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
 from torchlint_rules._spelling import nearest
 from torchlint_rules.modules._attribute_fixes import read_the_variable, store_the_argument
+from torchlint_rules.modules._dead_code import never_runs
 from torchlint_rules.modules._lineage import Lineage, own_init
 from torchlint_rules.modules._outsiders import Outsiders, sets_from_outside
 from torchlint_rules.modules._unseen_setters import is_widely_expected
@@ -62,6 +63,9 @@ class UndefinedModuleAttribute(Rule):
     class that has no subclass in the project. A template, which a file beside it says it was generated from. A
     project that replaces `nn.Module` with a class of its own.
 
+    Dead code: a branch that a constant rules out, and a method whose name occurs nowhere else in the project, unless it
+    is public and has a docstring.
+
     A class that seems to get attributes at run time: it lacks one that two other classes of the project lack too, and
     read in other ways. Of a class that lacks more than four, only what `__init__` and `forward` read is reported, and
     nothing if it has a decorator or a base that is not torch's.
@@ -99,7 +103,7 @@ class UndefinedModuleAttribute(Rule):
         is_extended = any(is_widely_expected(self.model, name) for name in missing if not self._is_local(init, name))
         for name, reads in missing.items():
             if not is_extended or self._is_local(init, name):
-                self._report(lineage, init, name, reads)
+                self._report(lineage, init, name, [read for read in reads if not never_runs(self.model, read)])
 
     def _sure_among_many(self, lineage: Lineage, missing: _Reads) -> _Reads:
         """A decorator or a base may complete the class elsewhere, and a method that nothing calls may be a leftover."""

@@ -76,7 +76,9 @@ def _reads(model: SemanticModel, variable: Binding) -> list[cst.BaseExpression]:
 
 
 def _may_come_after(model: SemanticModel, passing: Write, read: cst.BaseExpression) -> bool:
-    if not model.tree.is_inside(read, passing.node):
-        return model.tree.precedes(passing.node, read) and not model.guards.exclude_each_other(passing.node, read)
-    loops = model.loops.loops_around(read)
-    return bool(loops) and not model.loops.is_bound_in(read, loops[0])
+    """Further down in the same round of a loop, or as the same argument in the next."""
+    tree, loops = model.tree, model.loops.loops_around(passing.node)
+    if tree.is_inside(read, passing.node):
+        return bool(loops) and not model.loops.is_bound_in(read, loops[0])
+    is_later = tree.precedes(passing.node, read) and all(tree.is_inside(read, loop) for loop in loops)
+    return is_later and not model.guards.exclude_each_other(passing.node, read)

@@ -43,11 +43,11 @@ class WriteRule(Rule):
         raise NotImplementedError
 
     def visit_AugAssign(self, node: cst.AugAssign) -> None:
-        if not isinstance(node.value, _NEVER_OPERANDS) and not _has_string_key(node.target):
+        if not isinstance(node.value, _NEVER_OPERANDS) and not has_string_key(node.target):
             self._visit(Write(node, node.target.value if isinstance(node.target, cst.Subscript) else node.target))
 
     def visit_Subscript(self, node: cst.Subscript) -> None:
-        if isinstance(self.tree.parent(node), cst.AssignTarget) and not _has_string_key(node):
+        if isinstance(self.tree.parent(node), cst.AssignTarget) and not has_string_key(node):
             self._visit(Write(node, node.value))
 
     def visit_Call(self, node: cst.Call) -> None:
@@ -60,7 +60,7 @@ class WriteRule(Rule):
             self.check(write)
 
 
-def _has_string_key(target: cst.BaseExpression) -> bool:
+def has_string_key(target: cst.BaseExpression) -> bool:
     key = key_read_by(target) if isinstance(target, cst.Subscript) else None
     return key is not None and isinstance(key.name, str)
 
@@ -156,5 +156,5 @@ def _may_be_mapping(file: SemanticModel, place: Place) -> bool:
         return True
     name, function = nodes.dotted(place.node), file.scopes.function_around(place.node)
     owners = [method.value for word in _MAPPING_METHODS for method in file.tree.attributes_named(word, function)]
-    owners += (item.value for item in file.tree.nodes(cst.Subscript, function) if _has_string_key(item))
+    owners += (item.value for item in file.tree.nodes(cst.Subscript, function) if has_string_key(item))
     return name is not None and name in map(nodes.dotted, owners)

@@ -99,7 +99,8 @@ def _saver_of(model: SemanticModel, read: cst.BaseExpression) -> Saved | None:
 def _names_run_by(model: SemanticModel, place: Place, end: int) -> list[str | None]:
     assert isinstance(place.node, cst.Call)
     if operation := operation_in(model, place.node):
-        return [operation.name]
+        is_own_method = model.file_of(place.node).calls.callees(place.node).all
+        return [] if is_own_method else [operation.name]
     return [name_in_table(layer) for layer in layers_run_by(model, place.then(place.node.func), end)]
 
 

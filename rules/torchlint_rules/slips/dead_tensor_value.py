@@ -4,13 +4,14 @@ from collections.abc import Sequence
 import libcst as cst
 
 from torchlint.authoring import Rule, Severity, selectors
-from torchlint.knowledge import effects, layers, tensors
+from torchlint.knowledge import effects, tensors
 from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Binding, BindingKind
-from torchlint.semantic.infer.values import Confidence, Instance
+from torchlint.semantic.infer.values import Confidence
 from torchlint.syntax import nodes
 from torchlint_rules.slips._in_place import operation_in, viewed_by
+from torchlint_rules.slips._leftovers import is_a_leftover, is_superseded
 from torchlint_rules.slips._trained_code import TrainedCode
 
 _PLACEHOLDERS = tensors.LIKE_FACTORIES | set(tensors.NEW_FACTORIES) | names("clone deepcopy detach")
@@ -48,11 +49,14 @@ class DeadTensorValue(Rule):
 
     ## Not reported
 
-    A name that is never read at all, which is ruff's F841, or only to update itself, unless a layer runs for it; a
-    placeholder, such as zeros or a clone; a value that is computed anew further down, unless a layer made it or it was
-    an update of the variable; a value that the next iteration reads; a call that may be made for its effect; a part of
-    an unpacked or chained assignment; `+=` on a tensor that has another name; and a last change of shape, dtype or
-    device that nothing overwrites.
+    A name that is never read at all, which is ruff's F841; a placeholder, such as zeros or a clone; a value that the
+    next iteration reads; a call that may be made for its effect; a part of an unpacked or chained assignment; and `+=`
+    on a tensor that has another name.
+
+    A value that is computed anew further down, unless a layer made it or it was an update of the variable.
+
+    A last value that changes only shape, dtype or device, whose use is commented out, or that gets the same step as the
+    variable on the line beside it. A variable that is read only to update itself, unless a layer runs for it.
 
     ## Fix safety
 
@@ -82,32 +86,12 @@ class DeadTensorValue(Rule):
         if tensor is None or tensor.is_fresh:
             return
         overwrite = next((other for other in bindings if self.model.loops.follows(dead.node, other.node)), None)
-        if self._is_superseded(dead, overwrite) if overwrite else self._is_a_leftover(bindings):
+        if is_superseded(self.model, dead, overwrite) if overwrite else is_a_leftover(self.model, dead):
             return
         if self._matters(dead.assigned, overwrite) if dead.assigned else self._has_no_other_name(dead):
             related = [self.related(overwrite.node, "It is overwritten here")] if overwrite else []
             message = f"This value of `{dead.name}` is never read, so what it computes has no effect"
             self.report(self.tree.statement_of(dead.node), message, None, *related)
-
-    def _is_a_leftover(self, bindings: list[Binding]) -> bool:
-        """Whether the variable is read only to update itself, and no layer runs for it. Then it is merely unused."""
-        updates = {self.tree.statement_of(binding.node) for binding in bindings}
-        reads = (read for binding in bindings for read in self.model.variables.uses(binding))
-        if not updates.issuperset(map(self.tree.statement_of, reads)):
-            return False
-        called = (layer for binding in bindings for layer in self._layers_called_by(binding))
-        return all(layer.name in layers.STATELESS_LAYERS for layer in called)
-
-    def _is_superseded(self, dead: Binding, overwrite: Binding) -> bool:
-        """Whether it is a first attempt at what is computed further down. A slip is in a chain of steps."""
-        statement = self.tree.statement_of(dead.node)
-        if self._layers_called_by(dead) or any(map(self.model.scopes.is_read, self.tree.named(dead.name, statement))):
-            return False
-        return bool(self.model.loops.written_between(dead.node, overwrite.node, cst.Assign))
-
-    def _layers_called_by(self, binding: Binding) -> list[Instance]:
-        callee = self.model.values.of(binding.value.func) if isinstance(binding.value, cst.Call) else None
-        return [layer for layer in callee.every(Instance) if layer.is_module] if callee else []
 
     def _computes(self, binding: Binding) -> bool:
         statement = self.tree.statement_of(binding.node)

@@ -8,7 +8,7 @@ from torchlint.knowledge.tables import names
 from torchlint.semantic.index.scopes import Binding
 from torchlint.semantic.infer.values import Instance, Primitive
 from torchlint.syntax import nodes
-from torchlint_rules.slips._in_place import operation_in
+from torchlint_rules.slips._in_place import has_string_key, operation_in
 from torchlint_rules.slips._weights import WEIGHTS, is_layer_weight
 
 _BIAS_POSITIONS = {"torch.nn.Linear": 2, **dict.fromkeys(names("Conv#d ConvTranspose#d", "torch.nn."), 7)}
@@ -149,7 +149,8 @@ class TensorTruthiness(Rule):
                     continue
                 return True
             places = list(self.model.flow.forward(binding, callers=False, budget=_BUDGET))
-            if any(self._is_used_as_no_tensor(place.node) for place in places if not (place.path or place.frame)):
+            namesakes = self.tree.named(binding.name, binding.scope.node)
+            if any(map(self._is_used_as_no_tensor, (*namesakes, *(place.node for place in places if not place.path)))):
                 return False
             for place in places:
                 file = self.model.file_of(place.node)
@@ -160,14 +161,16 @@ class TensorTruthiness(Rule):
         return not self.model.bindings(node)
 
     def _is_used_as_no_tensor(self, read: cst.BaseExpression) -> bool:
-        """Whether the code shows the annotation to be wrong: by an attribute, a default, a test or a conversion."""
+        """Whether the code shows the annotation to be wrong: by an attribute, key, default, test or conversion."""
         file = self.model.file_of(read)
         match user := file.tree.parent(read):
             case cst.Attribute():
-                return user.attr.value not in tensors.tensor_attributes()
+                return user.value is read and user.attr.value not in tensors.tensor_attributes()
+            case cst.Subscript():
+                return has_string_key(user)
             case cst.BooleanOperation(operator=cst.Or()):
                 return isinstance(user.right, _PLAIN_DEFAULTS)
-        return file.call_to(file.tree.call_given(read), _TAKE_OTHER_TYPES) is not None
+        return file is self.model and file.call_to(file.tree.call_given(read), _TAKE_OTHER_TYPES) is not None
 
     def _fix(self, node: cst.BaseExpression) -> Fix | None:
         parent, text, whole = self.tree.parent(node), self.tree.text(node), node
