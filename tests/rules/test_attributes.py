@@ -7,7 +7,7 @@ import pytest
 
 from scripts import layer_members
 from tests.command import found, notebook, write
-from tests.linting import IMPORTS, check, fix, snippet
+from tests.linting import IMPORTS, check, fix, lint, snippet
 
 
 def module(init="", forward="return x", more="", header="class Net(nn.Module)", arguments="width"):
@@ -238,6 +238,22 @@ def test_ignored_options(init, is_ignored):
 
 def test_an_option_that_is_stored_on_a_layer_is_passed_on():
     check(module("self.proj = nn.Linear(2, 2)\nself.proj.bias = bias", arguments="bias"), "TL513")
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"arguments": "dilation=1", "init": "self.conv = nn.Conv1d(2, 2, 3, padding=1)"},
+        {"arguments": "stride=(1, 2)", "init": "for _ in range(2): self.append(nn.Conv1d(2, 2, 3))"},
+        {
+            "arguments": "size_average=True",
+            "init": "self.size_average = size_average",
+            "header": "class Net(nn.L1Loss)",
+        },
+    ],
+)
+def test_an_option_that_may_need_more_than_passing_on_has_no_fix(parts):
+    assert [finding.fix for finding in lint(module(**parts), "TL513")] == [None]
 
 
 def test_a_base_that_is_skipped_takes_no_option():

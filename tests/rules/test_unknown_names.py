@@ -33,6 +33,8 @@ API_RULES = ",".join(f"TL7{number:02}" for number in range(1, 11))
         ("nn.Conv2d(1, 1, kernal_size=3, kernel_size=3)", None),
         ("nn.LSTM(1, 1, batch_frist=True)", "nn.LSTM(1, 1, batch_first=True)"),
         ("nn.Sigmoid(inplace=True)", None),
+        ("torch.rint(x)", None),
+        ("nn.math.sqrt(2)", None),
         ("nn.Parameter(x, require_grad=False)", "nn.Parameter(x, requires_grad=False)"),
         ("torch.FloatTensor(x, requires_grad=True)", None),
         ("F.normalize(x, axis=1)", "F.normalize(x, dim=1)"),

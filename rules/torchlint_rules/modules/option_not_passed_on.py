@@ -17,6 +17,7 @@ _PLACEMENT = names("device dtype")
 """A model is usually moved after it is built."""
 _GEOMETRY = names("stride padding dilation")
 """They are not meant for a pointwise convolution."""
+_KERNEL = names("kernel_size dilation")
 _OWN_PADDING = names("pad constantpad1d constantpad2d constantpad3d zeropad1d zeropad2d zeropad3d")
 """Words in the names of a class that pads its input itself."""
 _MOST_IGNORED = 3
@@ -70,7 +71,8 @@ class OptionNotPassedOn(Rule):
     ## Fix safety
 
     Unsafe: the model changes for every caller who sets the option, and so may the keys of its checkpoints. There is no
-    fix for a neighbour that is read twice.
+    fix for a neighbour that is read twice, for a stored option that the base takes, for a layer's `kernel_size` or
+    `dilation`, whose padding may have to change too, or for a list that may hold a value for each layer.
     """
 
     code = "TL513"
@@ -98,8 +100,10 @@ class OptionNotPassedOn(Rule):
                 return
             if slots:
                 call = slots[0].call
-                callee = "its base" if nodes.last_name(call.func) == "__init__" else f"`{CallSite(call).name}`"
-                fix = Fix.unsafe(f"Pass `{name}` on", *(edit for slot in slots for edit in self._passing(slot, name)))
+                is_base = nodes.last_name(call.func) == "__init__"
+                callee = "its base" if is_base else f"`{CallSite(call).name}`"
+                # A base may only store it too.
+                fix = None if is_base and reads else self._fix(slots, param)
                 related = self.related(call, f"`{name}` is not passed here")
                 self.report(param.name, f"{message}, though {callee} takes it, so it has no effect", fix, related)
             elif twin:
@@ -173,6 +177,19 @@ class OptionNotPassedOn(Rule):
             if init and param.name.value == name and not param.star and self._reads(name, init.function):
                 return True, init.position_of(param)
         return False, None
+
+    def _fix(self, slots: list[_Slot], param: cst.Param) -> Fix | None:
+        name = param.name.value
+        if any(self._may_not_fit(slot, param) for slot in slots):
+            return None
+        return Fix.unsafe(f"Pass `{name}` on", *(edit for slot in slots for edit in self._passing(slot, name)))
+
+    def _may_not_fit(self, slot: _Slot, param: cst.Param) -> bool:
+        """A layer's padding must go with its kernel, and a list of values may hold one for each layer."""
+        if slot.literal or nodes.last_name(slot.call.func) == "__init__":
+            return False
+        is_for_each = isinstance(param.default, cst.List | cst.Tuple) and self.model.loops.loops_around(slot.call)
+        return bool(is_for_each) or param.name.value in _KERNEL
 
     def _passing(self, slot: _Slot, name: str) -> tuple[Edit, ...]:
         if slot.literal:

@@ -1,5 +1,6 @@
 """What was meant by a name that torch lacks, and the edits that write it."""
 
+import sys
 from typing import NamedTuple
 
 import libcst as cst
@@ -46,12 +47,13 @@ def guess(unknown: Unknown) -> Guess | None:
     is_same_word = near is not None and near.lower() == word.lower()
     if unknown.kind is Kind.NAME and not is_same_word:
         homes = (home for home in (*_USUAL_MODULES, *star_exports()) if word in star_exports()[home] and home != owner)
-        if home := next(homes, None):
+        # torch's modules import `math` and its kin, but are not their home.
+        if word not in sys.stdlib_module_names and (home := next(homes, None)):
             return Guess(home, word, nearest(word, unknown.known, _SURE) is None)
         if owner == "torch" and word in members(TENSOR) and not is_module(f"torch.{word}"):
             return Guess(TENSOR, word, False)
-    # `Conv4d` is no slip for `Conv3d`.
-    if near is None or _digits(near) != _digits(word):
+    # `Conv4d` is no slip for `Conv3d`, nor `rint` for `int`.
+    if near is None or _digits(near) != _digits(word) or word[1:] == near:
         return None
     return Guess(owner, near, nearest(word, [near], _SURE) is not None)
 
