@@ -27,6 +27,7 @@ from torchlint.engine.stack import on_deep_stack
 from torchlint.source.text import SourceError
 from torchlint.syntax.tree import SyntaxTree
 from torchlint.workspace.project import DiskProject
+from torchlint.workspace.recording import Recorder
 
 # TL105 reports nothing for the newest torch.
 SELECTIONS = (("--isolated", "--select", "ALL"), ("--isolated", "--select", "TL105", "--target-torch", "2.4"))
@@ -90,18 +91,21 @@ def _project() -> DiskProject:
 
 
 def skipping_matters(path: str) -> bool:
-    """Whether the findings differ when libcst parses the file, and every rule sees every node."""
+    """Whether the findings differ when libcst parses the file, every rule sees every node, and no fact is known."""
     text = _project().read(path) or ""
-    setting = (path, LintOptions(frozenset(registry.rules())), _project())
+    options, without_facts = LintOptions(frozenset(registry.rules())), Recorder(_project())
+    without_facts.fact = lambda *_: None
     try:
         return on_deep_stack(
             lambda: (
-                run_rules(SyntaxTree(text), *setting)
-                != run_rules(SyntaxTree(text, by_libcst=True), *setting, use_selectors=False)
+                run_rules(SyntaxTree(text), path, options, Recorder(_project()))
+                != run_rules(SyntaxTree(text, by_libcst=True), path, options, without_facts, use_selectors=False)
             )
         )
     except SourceError:
         return False
+    finally:
+        _project().trees.trim()
 
 
 def changes_by_skipping(requirement: str) -> Iterator[str]:

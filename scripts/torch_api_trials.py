@@ -14,11 +14,11 @@ from typing import NamedTuple
 
 import torch
 
+from scripts.no_project import NoProject
 from scripts.torch_api_examples import PRELUDE, SCRIPTED_EXAMPLES, programs
 from torchlint.config.options import LintOptions
 from torchlint.engine import fixing
 from torchlint.knowledge.torch_api import PINNED_TORCH, Fact, Status, facts, parse_version
-from torchlint.semantic.resolve.project import NoProject
 from torchlint.source.documents import Document
 
 INSTALLED = parse_version(torch.__version__)

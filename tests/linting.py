@@ -10,15 +10,16 @@ import traceback
 import warnings
 from pathlib import Path
 
+from scripts.no_project import NoProject
 from torchlint.config.options import LintOptions
 from torchlint.engine import fixing, linting
 from torchlint.engine.dispatch import run_rules
 from torchlint.engine.stack import on_deep_stack
 from torchlint.semantic.model import SemanticModel
-from torchlint.semantic.resolve.project import NoProject
 from torchlint.source.documents import Document
 from torchlint.syntax.tree import SyntaxTree
 from torchlint.workspace.project import DiskProject
+from torchlint.workspace.recording import Recorder
 
 IMPORTS = "import torch\nimport torch.nn.functional as F\nfrom torch import nn\n"
 EXPECT = re.compile(r"# expect: (TL\d+)")
@@ -32,16 +33,17 @@ def snippet(code):
 
 def _setting(codes, path, options):
     options = LintOptions(frozenset(codes.split(",")), **options)
-    return (str(path), options, DiskProject()) if path else ("model.py", options, NoProject())
+    return (str(path), options, Recorder(DiskProject())) if path else ("model.py", options, NoProject())
 
 
 def lint(source, codes, path=None, **options):
-    """The diagnostics. With `path`, the files around it are the project. Selectors must change nothing."""
+    """The diagnostics. With `path`, the files around it are the project. Selectors and facts must change nothing."""
     setting = _setting(codes, path, options)
     result = linting.lint(Document.script(source), setting[0], _with_failures(setting[1]), setting[2])
     assert not result.faults
     assert all(found.code != "TL001" for found in result.diagnostics), result.diagnostics
     by_selectors = on_deep_stack(lambda: run_rules(SyntaxTree(source), *setting))
+    setting[2].fact = lambda *_: None
     by_every_node = on_deep_stack(lambda: run_rules(SyntaxTree(source), *setting, use_selectors=False))
     assert by_selectors == by_every_node
     return result.diagnostics

@@ -67,12 +67,7 @@ class Search:
 
     def spellings(self, names: frozenset[str]) -> set[str]:
         """Those of `names` that the file has, and their aliases."""
-        found, pending = set(), list(names & self.tree.identifiers)
-        while pending:
-            if (name := pending.pop()) not in found:
-                found.add(name)
-                pending += self._aliases.of.get(name, ())
-        return found
+        return self._aliases.spellings(names & self.tree.identifiers)
 
 
 @dataclass(frozen=True)

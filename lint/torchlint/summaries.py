@@ -1,9 +1,6 @@
 """What one file offers to the files that import it. Plain data that depends on that file's text alone."""
 
-from typing import NamedTuple
-
-CLOSURE = "<closure>"
-"""Among a name's mentions, any lambda or nested function."""
+from typing import Any, NamedTuple
 
 
 class ClassSummary(NamedTuple):
@@ -20,5 +17,8 @@ class ModuleSummary(NamedTuple):
     """Each module-level name, with what it may refer to."""
     star_imports: list[str]
     classes: dict[str, ClassSummary]
-    mentions: dict[str, list[str]]
-    """For each module-level name, references to all that the code which defines or may fill it speaks of."""
+
+    @classmethod
+    def from_json(cls, stored: Any) -> "ModuleSummary":
+        names, star_imports, classes = stored
+        return cls(names, star_imports, {name: ClassSummary(*described) for name, described in classes.items()})

@@ -95,6 +95,39 @@ def test_editing_the_base_of_a_base(linted):
     assert "a.py" not in linted
 
 
+HELPER = "import torch\ndef ramp(x):\n    return torch.arange(3, device=x.device)\n"
+CALLER = (
+    "import torch\nfrom helper import ramp\nclass Net(torch.nn.Module):\n    def forward(self, x): return x + ramp(x)\n"
+)
+
+
+def test_an_edit_that_changes_no_answer_spares_the_importer(linted):
+    write({"helper.py": HELPER, "net.py": CALLER})
+    assert found() == []
+    write({"helper.py": HELPER.replace("3", "4")})
+    linted.clear()
+    assert found() == []
+    assert linted == ["helper.py"]
+
+
+def test_an_edit_that_changes_a_fact_lints_the_importer():
+    write({"helper.py": HELPER, "net.py": CALLER})
+    assert found("net.py") == []
+    write({"helper.py": HELPER.replace("3", "4")})
+    assert found("net.py") == []
+    write({"helper.py": HELPER.replace(", device=x.device", "")})
+    assert found("net.py") == REPORTED
+
+
+def test_a_fact_follows_the_files_behind_it():
+    write({"helper.py": "from inner import ramp as made\ndef ramp(x):\n    return made(x)\n", "net.py": CALLER})
+    assert found("net.py") == []
+    write({"inner.py": HELPER})
+    assert found("net.py") == []
+    write({"inner.py": HELPER.replace(", device=x.device", "")})
+    assert found("net.py") == REPORTED
+
+
 def test_settings_and_version_count(monkeypatch, linted):
     write(
         {"base.py": PLAIN, "net.py": HEIR.replace("from base", "from acme").replace("torch.ones(3)", "1"), "a.py": BUG}

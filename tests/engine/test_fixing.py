@@ -1,10 +1,10 @@
 import pytest
 
+from scripts.no_project import NoProject
 from torchlint import registry
 from torchlint.authoring import Edit, Fix, Span
 from torchlint.config.options import LintOptions
 from torchlint.engine.fixing import fix
-from torchlint.semantic.resolve.project import NoProject
 from torchlint.source.documents import Document
 
 BUG = "x = a is 'b'"

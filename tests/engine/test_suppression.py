@@ -1,12 +1,12 @@
 import pytest
 
+from scripts.no_project import NoProject
 from torchlint.config.options import LintOptions
 from torchlint.config.selection import Catalog, RuleInfo
 from torchlint.engine.fixing import fix
 from torchlint.engine.linting import lint
 from torchlint.engine.suppression import Suppressions
 from torchlint.findings import Edit, Finding, Fix, Severity
-from torchlint.semantic.resolve.project import NoProject
 from torchlint.source.documents import Document
 from torchlint.source.outline import Outline
 from torchlint.source.text import Span

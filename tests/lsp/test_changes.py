@@ -144,13 +144,25 @@ async def test_a_pulling_client_is_told_to_pull_again(puller, project):
 
 async def test_a_change_leaves_unrelated_buffers_alone(editor, project):
     (project / "base.py").write_text(PLAIN_BASE)
-    # Not a device finding: any file may set the default device, so those depend on the whole project.
-    unrelated = editor.open(project / "other.py", 'import torch\nsame = torch.mode is "neg"\n')
+    # Any file may set the default device, so this finding rests on a search of the project.
+    net = "import torch\nclass Other(torch.nn.Module):\n    def forward(self, x): return x + torch.ones(3)\n"
+    unrelated = editor.open(project / "other.py", net)
+    await editor.comes_to_show(unrelated, "TL202")
     uri = editor.open(project / "net.py", DERIVED)
     await editor.shown(uri)
     editor.open(project / "base.py", MODULE_BASE)
     await editor.comes_to_show(uri, "TL505")
     assert len(editor.history(unrelated)) == 1
+
+
+async def test_an_edit_to_a_helper_reaches_its_caller(editor, project):
+    helper = "import torch\ndef ramp(x):\n    return torch.arange(3, device=x.device)\n"
+    (project / "helper.py").write_text(helper)
+    net = "import torch\nfrom helper import ramp\nclass Net(torch.nn.Module):\n"
+    uri = editor.open(project / "net.py", net + "    def forward(self, x): return x + ramp(x)\n")
+    await editor.comes_to_show(uri)
+    editor.open(project / "helper.py", helper.replace(", device=x.device", ""))
+    await editor.comes_to_show(uri, "TL202")
 
 
 async def test_a_store_in_any_file_of_the_project_is_noticed(editor, project):

@@ -2,10 +2,10 @@
 
 import pytest
 
+from scripts.no_project import NoProject
 from tests.linting import fix, lint
 from torchlint.config.options import LintOptions
 from torchlint.engine import fixing
-from torchlint.semantic.resolve.project import NoProject
 from torchlint.source.documents import Document
 
 CODES = "TL002,TL701,TL702,TL704"

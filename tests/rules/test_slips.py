@@ -4,11 +4,11 @@ import textwrap
 
 import pytest
 
+from scripts.no_project import NoProject
 from tests.linting import check, fix, lint, snippet
 from torchlint.config.options import LintOptions
 from torchlint.engine import linting
 from torchlint.findings import Severity
-from torchlint.semantic.resolve.project import NoProject
 from torchlint.source.documents import Document
 
 HEADER = "def f(x: torch.Tensor, y, mask, model):\n"

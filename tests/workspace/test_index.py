@@ -103,7 +103,7 @@ def test_a_project_that_is_too_large_has_no_answer(monkeypatch):
 
 def test_environments_are_tried_in_order(scratch, monkeypatch):
     def chosen():
-        return os.path.relpath(DiskProject().find_installed(str(scratch / "app/models/net.py"), "library")).split(
+        return os.path.relpath(DiskProject().modules.find_installed(str(scratch / "app/models"), "library")).split(
             "/lib"
         )[0]
 
@@ -128,5 +128,5 @@ def test_editable_and_system_packages_are_found(scratch, monkeypatch):
     write({"env/pyvenv.cfg": f"home = {scratch}/python/bin\ninclude-system-site-packages = true\n"})
     write({"env/lib/python3.12/site-packages/edited.pth": f"import sys; sys.exit()\n{scratch}/checkout\n"})
     write({"checkout/edited.py": "", "python/lib/python3.12/site-packages/system.py": ""})
-    found = [DiskProject().find_installed(str(scratch / "net.py"), module) for module in ("edited", "system", "absent")]
+    found = [DiskProject().modules.find_installed(str(scratch), module) for module in ("edited", "system", "absent")]
     assert found == [f"{scratch}/checkout/edited.py", f"{scratch}/python/lib/python3.12/site-packages/system.py", None]

@@ -75,7 +75,8 @@ def run_rule(rule_type: type[Rule], search: Search, *, use_selectors: bool = Tru
 
 def _visit(rule: Rule, selected: Iterable[cst.CSTNode]) -> None:
     """Makes the calls that libcst's walk would make for these nodes, which are in source order."""
-    visit, leave = _method_names(type(rule))
+    names, leave = _method_names(type(rule))
+    visit = {node_type: getattr(rule, name) for node_type, name in names.items()}
     is_inside = rule.tree.is_inside
     entered: list[cst.CSTNode] = []  # Those that are still to be left, the innermost last.
     pruned = None
@@ -84,7 +85,7 @@ def _visit(rule: Rule, selected: Iterable[cst.CSTNode]) -> None:
             continue
         while entered and not is_inside(node, entered[-1]):
             getattr(rule, leave[type(entered[-1])])(entered.pop())
-        pruned = node if getattr(rule, visit[type(node)])(node) is False else None
+        pruned = node if visit[type(node)](node) is False else None
         if type(node) in leave:
             entered.append(node)
     for node in reversed(entered):

@@ -29,6 +29,8 @@ _HOMES = [
 @cache
 def canonical(name: str) -> str:
     """The usual spelling of a qualified name: `torch.nn.Linear` for `torch.nn.modules.linear.Linear`."""
+    if not name.startswith("torch."):
+        return name
     if name.startswith("torch.torch."):
         return canonical(name.removeprefix("torch."))
     for pattern, home in _HOMES:

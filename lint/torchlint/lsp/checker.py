@@ -68,13 +68,25 @@ class Checker:
         if checked is not self._checked.get(checked.snapshot.uri) or checked.snapshot.uri in self._doubted:
             return True
         analysis, open_files = checked.analysis, self._documents.open_files()
-        return await asyncio.to_thread(
+        has_changed = await asyncio.to_thread(
             lambda: (
                 any_changed(analysis.inputs, open_files)
                 or any_changed(analysis.settings_files, {})
                 or have_changed(analysis.plugin_files)
             )
         )
+        return has_changed or await self._finds_something_else(checked)
+
+    async def _finds_something_else(self, checked: Checked) -> bool:
+        """Whether one of its searches of the project now does."""
+        snapshot, searched = checked.snapshot, checked.analysis.searched
+        if not await asyncio.to_thread(any_changed, dict(searched), self._documents.open_files()):
+            return False
+        renewed = await self.run(snapshot, jobs.search_again, self._documents.job(snapshot), checked.analysis.searches)
+        if renewed is not None:
+            searched.clear()
+            searched.update(renewed)
+        return renewed is None
 
     async def _check(self, snapshot: Snapshot) -> Checked | None:
         async with self._one_at_a_time:

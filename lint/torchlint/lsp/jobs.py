@@ -14,16 +14,17 @@ from torchlint.config.options import LintOptions
 from torchlint.config.selection import NOT_ANALYSED, RuleInfo
 from torchlint.engine.results import Diagnostic, not_analysed
 from torchlint.lsp.differences import replacements_between
-from torchlint.lsp.project import BufferedProject, EditorProject, OpenFiles, Stamp, identity, stamp
+from torchlint.lsp.project import EditorProject, OpenFiles, Stamp, identity, stamp
 from torchlint.lsp.recovery import carried_over, stand_ins
 from torchlint.source.documents import Document, Replacement
+from torchlint.source.mentions import Mention
 from torchlint.workspace.baseline import Baseline
 from torchlint.workspace.discovery import is_excluded
 from torchlint.workspace.matching import Entry, new_findings
+from torchlint.workspace.recording import Recorder
 from torchlint.workspace.settings_lookup import SettingsLookup
 
-# Not the whole project: its tree of the buffer would outlive the collection that follows each job.
-_lasting: BufferedProject | None = None
+_project: EditorProject | None = None
 
 
 class Job(NamedTuple):
@@ -42,8 +43,11 @@ class Analysis(NamedTuple):
     """Of the files that related locations point into, by path."""
     inputs: Mapping[str, Stamp] = {}
     """The other modules on which the findings depend."""
+    searches: Mapping[tuple[str, Mention, str], list[str] | None] = {}
+    searched: dict[str, Stamp] = {}  # noqa: RUF012
+    """What the searches of the project looked through. A change there counts only if it changes what they find."""
     settings_files: Mapping[str, Stamp] = {}
-    """The same for settings, the baseline and what declares torch. They count as saved, even while they are open."""
+    """The same as `inputs`, for settings, the baseline and what declares torch. Open ones count as saved."""
     settings_error: str | None = None
     """A plugin that can't be loaded counts as one."""
     faults: Sequence[str] = ()
@@ -78,10 +82,11 @@ def _analyse(job: Job, setup: _Setup) -> Analysis:
         is_reported = NOT_ANALYSED in setup.options.codes
         return Analysis(new_findings([too_large], setup.accepted) if is_reported else ())
     project = _project_for(job, setup)
-    result = lint(job.document, job.path, replace(setup.options, codes=setup.options.codes | {NOT_ANALYSED}), project)
+    recorder = Recorder(project)
+    result = lint(job.document, job.path, replace(setup.options, codes=setup.options.codes | {NOT_ANALYSED}), recorder)
     failures = [finding for finding in result.diagnostics if finding.code == NOT_ANALYSED]
     if linted := stand_ins(job.document, [failure.place for failure in failures if _is_typo(failure)], job.last_parsed):
-        result = lint(Document([*job.document.cells.values(), *linted]), job.path, setup.options, project)
+        result = lint(Document([*job.document.cells.values(), *linted]), job.path, setup.options, recorder)
     findings = new_findings([finding for finding in result.diagnostics if finding.code != NOT_ANALYSED], setup.accepted)
     findings = carried_over(findings, linted, job.document)
     if NOT_ANALYSED in setup.options.codes:
@@ -93,7 +98,9 @@ def _analyse(job: Job, setup: _Setup) -> Analysis:
     return Analysis(
         sorted(findings, key=lambda finding: (finding.place.cell or 0, finding.place.start)),
         {path: project.read(path) or "" for path in others},
-        project.dependencies,
+        project.dependencies(job.path, recorder.inputs),
+        recorder.inputs.searches,
+        project.searched,
         faults=result.faults,
         parses={number: number not in broken for number in job.document.cells},
     )
@@ -119,8 +126,19 @@ def fix_all(job: Job, only_cell: int | None) -> list[Replacement]:
             if one.fix and all(only_cell in (None, edit.place.cell) for edit in one.fix.edits)
         ]
 
-    fixed = fix(job.document, job.path, setup.options, _project_for(job, setup), unsafe=False, screen=screen).document
+    project = Recorder(_project_for(job, setup))
+    fixed = fix(job.document, job.path, setup.options, project, unsafe=False, screen=screen).document
     return [edit for key, old in job.document.cells.items() for edit in replacements_between(old, fixed.cells[key])]
+
+
+def search_again(job: Job, searches: Mapping[tuple[str, Mention, str], object]) -> dict[str, Stamp] | None:
+    """What they look through now. None if one of them finds something else."""
+    try:
+        setup = _setup(job, {})
+    except (SettingsError, plugins.PluginError):
+        return None
+    project = _project_for(job, setup) if setup else None
+    return project.searched if project and all(project.search(*key) == old for key, old in searches.items()) else None
 
 
 def rules_with_codes(codes: Sequence[str]) -> list[RuleInfo]:
@@ -156,7 +174,14 @@ def _size(document: Document) -> int:
 
 
 def _project_for(job: Job, setup: _Setup) -> EditorProject:
-    global _lasting
-    project = EditorProject(job.path, setup.src, job.open_files, _lasting)
-    _lasting = project.lasting
-    return project
+    global _project
+    if _project is None or _project.src != setup.src:
+        _project = EditorProject(setup.src)
+    _project.renew(job.open_files)
+    return _project
+
+
+def tidy() -> None:
+    """Call it after each job."""
+    if _project:
+        _project.trees.trim()

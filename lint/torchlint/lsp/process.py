@@ -21,6 +21,7 @@ from typing import Any, BinaryIO, TypeVar
 
 from torchlint import plugins, registry
 from torchlint.engine.stack import on_deep_stack
+from torchlint.lsp import jobs
 
 T = TypeVar("T")
 
@@ -131,6 +132,7 @@ def serve(plugin_paths: list[str]) -> None:
                 is_outdated = may_be_outdated and plugins.have_changed(plugins.loaded().states)
                 pickle.dump(_Outdated() if is_outdated else _answer(function, arguments), answers)
                 answers.flush()
+                jobs.tidy()
                 gc.collect(0 if number % _CALLS_PER_FULL_COLLECTION else 2)
 
     plugins.use(plugin_paths)

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import os
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from stat import S_ISDIR
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from torchlint.source.mentions import Mention
-from torchlint.summaries import ModuleSummary
+from torchlint.source.mentions import Mention, mentions_in
 from torchlint.workspace.declared_torch import may_declare
+from torchlint.workspace.modules import ModuleFinder
 from torchlint.workspace.project import DiskProject
+from torchlint.workspace.recording import Answer, Inputs, Question
+from torchlint.workspace.roots import ProjectRoots
 
 if TYPE_CHECKING:
     from torchlint.syntax.tree import SyntaxTree
@@ -56,85 +58,73 @@ def any_changed(stamps: Mapping[str, Stamp], open_files: OpenFiles) -> bool:
     return any(stamp(file, open_files) != old for file, old in stamps.items())
 
 
-_mentions: dict[tuple[str, Mention], tuple[Stamp, frozenset[str]]] = {}
-"""The project's index, which outlives a change to any one file."""
+class EditorProject(DiskProject):
+    """Outlives a lint. What it has worked out is kept for as long as the files behind it have their stamps."""
 
-
-class BufferedProject(DiskProject):
-    def __init__(self, src: Sequence[Path], open_files: OpenFiles) -> None:
+    def __init__(self, src: Sequence[Path]) -> None:
         super().__init__(src)
         self.src = src
-        self.open_files = open_files
-        self.was_read: dict[str, Stamp] = {}
+        self._open_files: OpenFiles = {}
+        self._identity = cache(identity)
+        self._stamps: dict[str, Stamp] = {}
+        self._stamps_of_trees: dict[str, Stamp] = {}
+        self._kept_answers: dict[Question, tuple[Answer, dict[str, Stamp]]] = {}
+        self._kept_mentions: dict[tuple[str, Mention], tuple[Stamp, frozenset[str]]] = {}
+        self.searched: dict[str, Stamp] = {}
+        """The files and folders that this lint's searches have looked through."""
+
+    def renew(self, open_files: OpenFiles) -> None:
+        """Call it before each lint, since files change, come and go."""
+        self.modules, self.roots = ModuleFinder(self.src), ProjectRoots(self.src)
+        self._open_files = open_files
+        self._identity.cache_clear()
+        self._stamps, self._answers, self.searched = {}, {}, {}
+
+    def dependencies(self, path: str, inputs: Inputs) -> dict[str, Stamp]:
+        """The other files that a lint has read, and the folders of the libraries that it has looked for."""
+        files = {self._identity(file): self._stamp(file) for file in inputs.opened | inputs.files}
+        files.pop(self._identity(path), None)
+        folders = {library + os.sep for folder, _ in inputs.installed for library in self.modules.libraries(folder)}
+        return files | {folder: stamp(folder, {}) for folder in folders}
 
     def read(self, path: str) -> str | None:
-        file = identity(path)
-        self.was_read.setdefault(file, stamp(file, self.open_files))
-        return self.open_files[file].text if file in self.open_files else super().read(path)
-
-
-class EditorProject:
-    """Serves one lint. `previous` is the last one's `lasting`, and is kept unless a file in it has changed."""
-
-    def __init__(self, path: str, src: Sequence[Path], open_files: OpenFiles, previous: BufferedProject | None) -> None:
-        self._file = identity(path)
-        # For the file itself, which changes with each keystroke, and for the search, since files come and go.
-        self._fresh = BufferedProject(src, open_files)
-        self.lasting = BufferedProject(src, open_files)
-        if previous and previous.src == src:
-            others = {file: old for file, old in previous.was_read.items() if file != self._file}
-            if not any_changed(others, open_files):
-                self.lasting = previous
-                self.lasting.open_files = open_files
-        self._identity = cache(identity)
-        self.dependencies: dict[str, Stamp] = {}
-        """The other files and the folders that imports and searches have led to."""
-
-    def find_module(self, importer: str, module: str) -> str | None:
-        return self._fresh.find_module(importer, module)
-
-    def find_installed(self, importer: str, module: str) -> str | None:
-        for folder in self._fresh.modules.libraries(str(Path(importer).parent)):
-            self._depend_on(folder + os.sep)
-        return self._fresh.find_installed(importer, module)
-
-    def search(self, path: str, kind: Mention, name: str) -> list[str] | None:
-        files = self._fresh.roots.files_around(str(Path(path).parent))
-        for consulted in self._fresh.roots.consulted:
-            self._depend_on(consulted)
-        if files is None:
-            return None
-        return [file for file in files if self._identity(file) != self._file and name in self._mentions(file, kind)]
-
-    def extract(self, path: str, extractor: Callable[[SyntaxTree], Any]) -> Any:
-        return self._reader_of(path).extract(path, extractor)
-
-    def summary(self, path: str) -> ModuleSummary | None:
-        return self._reader_of(path).summary(path)
+        self._stamp(path)  # Before the text, so that a change in between shows later.
+        buffer = self._open_files.get(self._identity(path))
+        return buffer.text if buffer else super().read(path)
 
     def tree(self, path: str) -> SyntaxTree | None:
-        return self._reader_of(path).tree(path)
+        if self._stamps_of_trees.get(path) != self._stamp(path):
+            self._stamps_of_trees[path] = self._stamp(path)
+            self.trees.forget(path)
+        return super().tree(path)
 
-    def parse(self, path: str, text: str) -> SyntaxTree:
-        return self._fresh.parse(path, text)
+    def search(self, path: str, kind: Mention, name: str) -> list[str] | None:
+        files = self.roots.files_around(os.path.dirname(path))  # noqa: PTH120
+        self.searched |= {entry: stamp(entry, {}) for entry in self.roots.consulted - self.searched.keys()}
+        others = [file for file in files or () if self._identity(file) != self._identity(path)]
+        self.searched |= {self._identity(file): self._stamp(file) for file in others}
+        return None if files is None else [file for file in others if name in self.mentions(file, kind)]
 
-    def read(self, path: str) -> str | None:
-        return self._fresh.read(path)
+    def mentions(self, path: str, kind: Mention) -> frozenset[str]:
+        kept = self._kept_mentions.get((path, kind))
+        if kept is None or kept[0] != self._stamp(path):
+            kept = self._kept_mentions[path, kind] = self._stamp(path), mentions_in(self._read_code(path), kind)
+        return kept[1]
 
-    def _mentions(self, path: str, kind: Mention) -> frozenset[str]:
-        now = self._depend_on(self._identity(path))
-        if (path, kind) not in _mentions or _mentions[path, kind][0] != now:
-            _mentions[path, kind] = now, self._fresh.mentions(path, kind)
-        return _mentions[path, kind][1]
+    def _find_answer(self, question: Question) -> Answer:
+        answer, stamps = self._kept_answers.get(question) or (None, {})
+        is_current = all(self._stamp(file) == old for file, old in stamps.items())
+        if answer is None or not is_current or not self._finds_the_same(answer.inputs):
+            answer = super()._find_answer(question)
+            files = answer.inputs.opened | answer.inputs.files
+            self._kept_answers[question] = answer, {file: self._stamp(file) for file in files}
+        return answer
 
-    def _depend_on(self, file: str) -> Stamp:
-        if file not in self.dependencies:
-            self.dependencies[file] = stamp(file, self._fresh.open_files)
-        return self.dependencies[file]
+    def _finds_the_same(self, inputs: Inputs) -> bool:
+        """Facts search neither the libraries nor the project."""
+        return all(self.modules.find(*key) == found for key, found in inputs.modules.items())
 
-    def _reader_of(self, path: str) -> DiskProject:
-        if (file := identity(path)) == self._file:
-            return self._fresh
-        if file not in self.dependencies:
-            self.dependencies[file] = self.lasting.was_read.get(file) or stamp(file, self.lasting.open_files)
-        return self.lasting
+    def _stamp(self, path: str) -> Stamp:
+        if path not in self._stamps:
+            self._stamps[path] = stamp(self._identity(path), self._open_files)
+        return self._stamps[path]

@@ -1,8 +1,9 @@
 """Refuses code so deeply nested that parsing it could overflow the stack."""
 
 import re
+import string
 
-from torchlint.source.outline import LogicalLine, Outline
+from torchlint.source.outline import Outline
 from torchlint.source.text import TooDeep
 
 MAX_DEPTH = 2000
@@ -13,10 +14,16 @@ _TOKEN = re.compile(
 )
 # Too short to add much depth, and nearly all that a large table consists of.
 _SHORT_BRACKETS = re.compile(r"[(\[{][^][(){}]{1,100}[)\]}]")
+_STATEMENT_START = re.compile(r"\n *(?:def|class|return|elif|import) ")
+_NO_MARKS = (string.ascii_letters + string.digits + '_" \r\n,)]}').encode()
+_WIDEST_MARGIN = 200
+_WIDE_MARGIN = re.compile(rf"\n[ \t\f]{{{_WIDEST_MARGIN}}}[ \t\f]*\S")
 
 
 def check_depth(outline: Outline) -> None:
     """Raise `SourceError` if the file's tree could be deeper than `MAX_DEPTH`."""
+    if _is_plainly_shallow(outline.code):
+        return
     blocks: list[tuple[int, int]] = []  # Indentation and depth of each open block; an `elif` nests in its `if`.
     for line in outline.lines:
         while blocks and blocks[-1][0] > line.indent:
@@ -28,19 +35,33 @@ def check_depth(outline: Outline) -> None:
             depth = blocks[-1][1] + 1 if blocks else 0
         blocks.append((line.indent, depth))
         room = MAX_DEPTH - depth
-        if line.end - line.start > room and _is_deeper(outline.code, line, room):
+        if line.end - line.start > room and _is_deeper(outline.code[line.start : line.end], room):
             raise TooDeep(f"code is nested more than {MAX_DEPTH} levels deep", line.start)
+
+
+def _is_plainly_shallow(code: str) -> bool:
+    """Spares finding the logical lines. No statement goes on past a line that can only start one."""
+    if _WIDE_MARGIN.search(code.replace("\r", "\n")):
+        return False
+    room = MAX_DEPTH - code.count("elif") - 2 * _WIDEST_MARGIN
+    runs = (run for run in _STATEMENT_START.split(code) if len(run) > room and _words_and_marks(run) > room)
+    return room > 0 and not any(_is_deeper(run, room) for run in runs)
+
+
+def _words_and_marks(code: str) -> int:
+    """Each level of a statement takes one."""
+    return len(code.split()) + len(code.encode(errors="replace").translate(None, _NO_MARKS))
 
 
 def _continues_word(code: str, offset: int) -> bool:
     return ("_" + code[offset : offset + 1]).isidentifier()
 
 
-def _is_deeper(code: str, line: LogicalLine, room: int) -> bool:
+def _is_deeper(code: str, room: int) -> bool:
     """An item between commas is as deep as its own operators (`run`) plus its deepest bracket (`inner`)."""
     outer: list[tuple[int, int, int]] = []
     enclosing = run = inner = deepest_item = lambdas = 0
-    for mark in _TOKEN.findall(_SHORT_BRACKETS.sub("()", code[line.start : line.end])):
+    for mark in _TOKEN.findall(_SHORT_BRACKETS.sub("()", code)):
         if mark in "([{":
             outer.append((run + 1, inner, deepest_item))
             enclosing += run + 1

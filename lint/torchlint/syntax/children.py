@@ -56,16 +56,6 @@ def subtypes(node_type: type) -> frozenset[type]:
     return frozenset({node_type}).union(*map(subtypes, subclasses))
 
 
-def last_child(node: cst.CSTNode) -> cst.CSTNode | None:
-    node_type: type = type(node)
-    for field in reversed(child_fields(node_type)):
-        child = getattr(node, field)
-        if child and child is not cst.MaybeSentinel.DEFAULT:
-            last: cst.CSTNode = child[-1] if type(child) is tuple or type(child) is list else child
-            return last
-    return None
-
-
 def children(node: cst.CSTNode) -> list[cst.CSTNode]:
     found: list[cst.CSTNode] = []
     node_type: type = type(node)

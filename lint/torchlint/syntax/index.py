@@ -1,14 +1,15 @@
 """Numbers a tree's nodes in source order, outer ones first, so that the nodes inside any one form a range."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 from itertools import count
 from typing import Any, TypeVar
 
 import libcst as cst
 
-from torchlint.syntax.children import child_fields, last_child
+from torchlint.syntax.children import child_fields
 
 N = TypeVar("N", bound=cst.CSTNode)
 
@@ -20,52 +21,59 @@ class _Numbers(dict[cst.CSTNode, int]):
 
 class Index:
     def __init__(self, module: cst.Module) -> None:
-        self.order: list[cst.CSTNode] = []
         self.parents: dict[cst.CSTNode, cst.CSTNode] = {}
         self.by_type: dict[type, list[Any]] = defaultdict(list)
-        self._fill(module)
-        self.numbers = _Numbers(zip(self.order, count()))
-        self._last: dict[cst.CSTNode, int] = {}
+        self._followers: list[Any] = []
+        """For each node's number, the first node after it that is no part of it. None at the end of the file."""
+        self.numbers = _Numbers(zip(self._fill(module), count()))
 
-    def _fill(self, module: cst.Module) -> None:
-        # This loop meets every node of every file, so `children` is written out in it.
-        parents, by_type, add, absent = self.parents, self.by_type, self.order.append, cst.MaybeSentinel.DEFAULT
-        fields_backwards: dict[type, tuple[str, ...]] = {}
-        pending: list[cst.CSTNode] = [module]
-        while pending:
-            node = pending.pop()
-            node_type: type = type(node)
-            add(node)
-            by_type[node_type].append(node)
-            if node_type is cst.Name:
+    def _fill(self, module: cst.Module) -> list[cst.CSTNode]:
+        # This loop meets every node of every file, so `children` is written out in it, and the commonest types too.
+        parents, by_type, followers, absent = self.parents, self.by_type, self._followers, cst.MaybeSentinel.DEFAULT
+        names, name_type, attribute_type, argument_type = by_type[cst.Name], cst.Name, cst.Attribute, cst.Arg
+        order: list[cst.CSTNode] = []
+        pending: list[Any] = [None, module]
+        while (node := pending.pop()) is not None:
+            order.append(node)
+            followers.append(pending[-1])
+            node_type: Any = type(node)
+            if node_type is name_type:
+                names.append(node)
                 continue
-            if (fields := fields_backwards.get(node_type)) is None:
-                fields = fields_backwards[node_type] = child_fields(node_type)[::-1]
-            for field in fields:
-                child = getattr(node, field)
-                if type(child) is list or type(child) is tuple:
-                    for item in reversed(child):
-                        parents[item] = node
-                        pending.append(item)
-                elif child is not None and child is not absent:
-                    parents[child] = node
-                    pending.append(child)
+            by_type[node_type].append(node)
+            if node_type is attribute_type:
+                parents[node.attr] = parents[node.value] = node
+                pending += node.attr, node.value
+            elif node_type is argument_type and node.keyword is None:
+                parents[node.value] = node
+                pending.append(node.value)
+            else:
+                for field in _fields_backwards(node_type):
+                    child = getattr(node, field)
+                    if type(child) is list or type(child) is tuple:
+                        for item in child:
+                            parents[item] = node
+                        pending += child[::-1]
+                    elif child is not None and child is not absent:
+                        parents[child] = node
+                        pending.append(child)
+        return order
 
-    def last_inside(self, node: cst.CSTNode) -> int:
-        """The highest number among `node` and its descendants."""
-        last = self._last.get(node)
-        if last is None:
-            chain = [node]
-            while (below := last_child(chain[-1])) and below not in self._last:
-                chain.append(below)
-            last = self._last[below] if below else self.numbers[chain[-1]]
-            self._last.update(dict.fromkeys(chain, last))
-        return last
+    def end_of(self, number: int) -> int:
+        """The first number after those of a node and its descendants."""
+        follower = self._followers[number]
+        return len(self._followers) if follower is None else self.numbers[follower]
 
     def narrow(self, nodes: Sequence[N], within: cst.CSTNode | None) -> Sequence[N]:
         """Those of `nodes`, which are in order, that are `within` or lie inside it."""
         if within is None or not nodes:
             return nodes
         number = self.numbers.__getitem__
-        first = bisect_left(nodes, number(within), key=number)
-        return nodes[first : bisect_right(nodes, self.last_inside(within), first, key=number)]
+        start = number(within)
+        first = bisect_left(nodes, start, key=number)
+        return nodes[first : bisect_left(nodes, self.end_of(start), first, key=number)]
+
+
+@cache
+def _fields_backwards(node_type: type) -> tuple[str, ...]:
+    return child_fields(node_type)[::-1]

@@ -7,6 +7,7 @@ from typing import Any
 import libcst as cst
 
 _LONGEST_PLAIN_NUMBER = 100
+_LITERALS = {cst.Integer, cst.Float, cst.SimpleString, cst.ConcatenatedString, cst.UnaryOperation}
 _KEYWORD_CONSTANTS = {"True": True, "False": False, "None": None}
 
 
@@ -28,13 +29,17 @@ def last_name(node: cst.CSTNode | None) -> str | None:
 
 def root_name(node: cst.CSTNode) -> cst.Name | None:
     """`a` in `a.b[0].c()`."""
-    while isinstance(node, cst.Attribute | cst.Subscript | cst.Call):
+    while type(node) is cst.Attribute or type(node) is cst.Call or type(node) is cst.Subscript:
         node = node.func if isinstance(node, cst.Call) else node.value
-    return node if isinstance(node, cst.Name) else None
+    return node if type(node) is cst.Name else None
 
 
 def is_none(node: cst.CSTNode | None) -> bool:
     return type(node) is cst.Name and node.value == "None"
+
+
+def is_super(node: cst.CSTNode | None) -> bool:
+    return type(node) is cst.Call and dotted(node.func) == "super"
 
 
 def string_value(node: cst.CSTNode | None) -> str | None:
@@ -49,14 +54,18 @@ def number_value(node: cst.CSTNode | None) -> int | float | None:
 
 def literal(node: cst.CSTNode | None) -> object:
     """The value of a literal number, string, bool or None. `...` stands for anything else."""
+    if type(node) is cst.Name:
+        return _KEYWORD_CONSTANTS.get(node.value, ...)
+    if type(node) not in _LITERALS:
+        return ...
     match node:
-        case cst.Name():
-            return _KEYWORD_CONSTANTS.get(node.value, ...)
-        case cst.SimpleString(value=text) if text[0] in "'\"" and text.isprintable() and "\\" not in text:
-            return node.raw_value  # As most are, which spares compiling it.
         case cst.Integer(value=digits) if digits.isdecimal() and len(digits) < _LONGEST_PLAIN_NUMBER:
             return int(digits)
-        case cst.Integer() | cst.Float() | cst.SimpleString() | cst.ConcatenatedString():
+        case cst.SimpleString(value=text) if text[0] in "'\"" and text.isprintable() and "\\" not in text:
+            return text[3:-3] if text.startswith(text[0] * 3) else text[1:-1]  # As most are, which spares compiling it.
+        case cst.Float(value=digits):
+            return float(digits)
+        case cst.Integer() | cst.SimpleString() | cst.ConcatenatedString():
             try:
                 with warnings.catch_warnings():
                     warnings.simplefilter("ignore")  # Invalid escapes are not ours to report.
@@ -87,9 +96,11 @@ def is_docstring(statement: cst.CSTNode) -> bool:
 def parameters(function: cst.FunctionDef | cst.Lambda) -> list[cst.Param]:
     """All parameters in order, `*args` and `**kwargs` too."""
     params = function.params
-    stars = [star if isinstance(star, cst.Param) else None for star in (params.star_arg, params.star_kwarg)]
-    ordered = (*params.posonly_params, *params.params, stars[0], *params.kwonly_params, stars[1])
-    return [param for param in ordered if param is not None]
+    found = [*params.posonly_params, *params.params]
+    if type(params.star_arg) is cst.Param:
+        found.append(params.star_arg)
+    found += params.kwonly_params
+    return [*found, params.star_kwarg] if params.star_kwarg else found
 
 
 def positional_parameters(function: cst.FunctionDef | cst.Lambda) -> list[cst.Param]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import libcst as cst
 
@@ -78,6 +78,12 @@ class SyntaxTree:
             made = self._derived[kind] = kind(self)
         return made
 
+    def forget_derived(self) -> None:
+        """Breaks the cycles around the tree, so that counting references frees it. None of them may be used again."""
+        for made in self._derived.values():
+            getattr(made, "break_cycles", tuple)()
+        self._derived.clear()
+
     def nodes(self, node_type: type[N], within: cst.CSTNode | None = None) -> Sequence[N]:
         """The instances of a type, which may be abstract."""
         found = self._instances.get(node_type)
@@ -89,15 +95,18 @@ class SyntaxTree:
 
     def named(self, identifier: str, within: cst.CSTNode | None = None) -> Sequence[cst.Name]:
         """Every `Name` spelled so: variables, attributes, keywords and definitions."""
-        return self._index.narrow(self._names.get(identifier, ()), within)
+        found = self._names.get(identifier, ())
+        return self.narrow(found, within) if found and within else found
 
     def attributes_named(self, identifier: str, within: cst.CSTNode | None = None) -> Sequence[cst.Attribute]:
         """Every `anything.identifier`."""
-        return self._index.narrow(self._attributes.get(identifier, ()), within)
+        found = self._attributes.get(identifier, ())
+        return self.narrow(found, within) if found and within else found
 
     def calls_named(self, identifier: str, within: cst.CSTNode | None = None) -> Sequence[cst.Call]:
         """Every `identifier(...)` and `anything.identifier(...)`."""
-        return self._index.narrow(self._calls.get(identifier, ()), within)
+        found = self._calls.get(identifier, ())
+        return self.narrow(found, within) if found and within else found
 
     def mentions(self, identifier: str) -> bool:
         """Whether any `Name` is spelled so."""
@@ -140,19 +149,19 @@ class SyntaxTree:
         if not inner:
             yield from self.nodes(node_type, node)
             return
-        hidden_until = -1  # The nodes up to this number lie in an inner body.
+        hidden_until = 0  # The nodes before this number lie in an inner body.
         found: set[cst.CSTNode] = {*self.nodes(node_type, node), *inner}
         for current in self.in_order(found):
-            if self._numbers[current] > hidden_until:
+            if self._numbers[current] >= hidden_until:
                 if isinstance(current, node_type):
                     yield current
                 if type(current) in _BODIES and current is not node:
-                    hidden_until = self._index.last_inside(current)
+                    hidden_until = self._index.end_of(self._numbers[current])
 
     def is_inside(self, node: cst.CSTNode, outer: cst.CSTNode) -> bool:
         """Whether `node` is `outer` or a part of it. False if either belongs to another tree."""
         first = self._numbers.get(outer)
-        return first is not None and first <= self._numbers.get(node, -1) <= self._index.last_inside(outer)
+        return first is not None and first <= self._numbers.get(node, -1) < self._index.end_of(first)
 
     def precedes(self, first: cst.CSTNode, second: cst.CSTNode) -> bool:
         """Whether `first` comes earlier in source order. A node precedes its own parts."""
@@ -160,7 +169,8 @@ class SyntaxTree:
 
     def numbers_inside(self, node: cst.CSTNode) -> range:
         """The numbers of `node` and of all its parts."""
-        return range(self._numbers[node], self._index.last_inside(node) + 1)
+        first = self._numbers[node]
+        return range(first, self._index.end_of(first))
 
     def in_order(self, nodes: Iterable[N]) -> list[N]:
         return sorted(nodes, key=self._numbers.__getitem__)
@@ -183,7 +193,7 @@ class SyntaxTree:
         outer = self.parent(node)
         while outer is not None and type(outer) not in wanted:
             outer = self.parent(outer)
-        return cast("N | None", outer)
+        return outer  # type: ignore[return-value]
 
     def call_given(self, node: cst.CSTNode) -> cst.Call | None:
         """The call of which `node` is an argument."""
@@ -214,7 +224,7 @@ class SyntaxTree:
         """The innermost statement that is or holds `node`."""
         while type(node) not in _STATEMENTS:
             node = self._parents[node]
-        return cast("cst.BaseSmallStatement | cst.BaseCompoundStatement", node)
+        return node  # type: ignore[return-value]
 
     def span(self, node: cst.CSTNode) -> Span:
         """Where `node` is, without its own parentheses, trailing comma or decorators."""

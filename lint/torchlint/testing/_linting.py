@@ -19,6 +19,7 @@ from torchlint.plugins.loading import from_rules
 from torchlint.plugins.records import Plugin
 from torchlint.source.documents import Cell, Document
 from torchlint.workspace.project import DiskProject
+from torchlint.workspace.recording import Recorder
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,7 +79,9 @@ def _run(
     with tempfile.TemporaryDirectory() as folder, plugins.using((), only_this_rule):
         for name, text in {"pyproject.toml": "", **files, path: document.text}.items():
             _write(Path(folder), name, textwrap.dedent(text))
-        fixed = fixing.fix(document, str(Path(folder, path)), options, DiskProject(), unsafe=True, screen=screen)
+        fixed = fixing.fix(
+            document, str(Path(folder, path)), options, Recorder(DiskProject()), unsafe=True, screen=screen
+        )
     if fixed.after.faults:
         raise AssertionError("\n".join(fixed.after.faults))
     for diagnostic in fixed.before.diagnostics:

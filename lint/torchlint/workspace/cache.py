@@ -1,28 +1,53 @@
-"""Keeps results and summaries between runs, with all that they were derived from."""
+"""Keeps results and answers between runs, with all that they were derived from."""
 
 from __future__ import annotations
 
+import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import fields
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 from torchlint import plugins
 from torchlint.config.options import LintOptions
 from torchlint.engine.results import Diagnostic, Result
 from torchlint.source.mentions import Mention
-from torchlint.summaries import ClassSummary, ModuleSummary
+from torchlint.summaries import ModuleSummary
 from torchlint.workspace.project import DiskProject
+from torchlint.workspace.recording import SUMMARISE, Answer, Inputs, Question
 from torchlint.workspace.store import Store, digest
-
-if TYPE_CHECKING:
-    from torchlint.syntax.tree import SyntaxTree
 
 _UNREADABLE = "unreadable"
 _CHANGING = "changing"
+
+
+class _Entry(NamedTuple):
+    """A value and its `Inputs`, as JSON has them. Each file has its digest."""
+
+    value: Any
+    opened: dict[str, str]
+    files: dict[str, str]
+    modules: list[tuple[str, str, str | None]]
+    installed: list[tuple[str, str, str | None]]
+    searches: list[tuple[str, str, str, str, list[str] | None]]
+    """Each with the digest of the whole project."""
+    answers: str
+    """As text, since a run that finds nothing changed doesn't read them."""
+    has_gaps: bool
+
+    def inputs(self) -> Inputs:
+        return Inputs(
+            set(self.opened),
+            {Question(*question): answer for question, answer in json.loads(self.answers)},
+            set(self.files),
+            {(folder, module): found for folder, module, found in self.modules},
+            {(folder, module): found for folder, module, found in self.installed},
+            {(path, Mention(kind), name): found for path, kind, name, _, found in self.searches},
+            self.has_gaps,
+        )
 
 
 class CachedProject(DiskProject):
@@ -39,33 +64,82 @@ class CachedProject(DiskProject):
     def stored_result(self, path: str, options: LintOptions, size_limit: int) -> Result | None:
         """The last result for a file, if neither it, anything that it consulted, nor a plugin has changed."""
         stamp = self._digest_up_to(path, size_limit) + plugins.loaded().fingerprint
-        entry = self._store.get(self._slot(path, options, size_limit), stamp)
-        if entry is None:
+        if (entry := self._get(self._slot(path, options, size_limit), stamp)) is None:
             return None
-        modules, installed, files, (project_digest, searches), diagnostics, has_gaps = entry
-        if any(self.modules.find(folder, module) != found for folder, module, found in modules):
-            return None
-        if any(self.modules.find_installed(folder, module) != found for folder, module, found in installed):
-            return None
-        if any(self.digest_of(file) != seen for file, seen in files.items()):
-            return None
-        # While no file of the project changes, neither can an answer, and the index need not be built.
-        is_doubtful = searches and self._project_digest(path) != project_digest
-        if is_doubtful and any(self.search(path, Mention(kind), name) != found for kind, name, found in searches):
-            return None
+        diagnostics, has_gaps = entry.value
         return Result([Diagnostic.from_json(stored) for stored in diagnostics], has_gaps=has_gaps)
 
     def store_result(
-        self, path: str, options: LintOptions, size_limit: int, data: bytes, result: Result, consulted: Recorder
+        self, path: str, options: LintOptions, size_limit: int, data: bytes, result: Result, inputs: Inputs
     ) -> None:
-        files = {file: self.digest_of(file) for file in consulted.files}
-        project_digest = self._project_digest(path) if consulted.searches else ""
-        if not result.faults and _CHANGING not in (*files.values(), project_digest):
-            modules = [(*lookup, found) for lookup, found in consulted.modules.items()]
-            installed = [(*lookup, found) for lookup, found in consulted.installed.items()]
-            searches = [(kind.value, name, found) for (_, kind, name), found in consulted.searches.items()]
-            entry = modules, installed, files, (project_digest, searches), result.diagnostics, result.has_gaps
-            self._store.put(self._slot(path, options, size_limit), digest(data) + plugins.loaded().fingerprint, entry)
+        if not result.faults:
+            stamp = digest(data) + plugins.loaded().fingerprint
+            self._put(self._slot(path, options, size_limit), stamp, (result.diagnostics, result.has_gaps), inputs)
+
+    def _find_answer(self, question: Question) -> Answer:
+        slot = f"answer {question} {self._src}"
+        if entry := self._get(slot, ""):
+            value, value_digest = entry.value
+            is_summary = value and question.asker == SUMMARISE
+            return Answer(ModuleSummary.from_json(value) if is_summary else value, value_digest, entry.inputs())
+        answer = super()._find_answer(question)
+        self._put(slot, "", answer[:2], answer.inputs)
+        return answer
+
+    def _get(self, slot: str, stamp: str) -> _Entry | None:
+        """An entry whose inputs still hold."""
+        if (stored := self._store.get(slot, stamp)) is None:
+            return None
+        entry = _Entry(*stored)
+        if not self._are_unchanged(entry.opened) or not self._look_ups_hold(entry):
+            return None
+        if self._are_unchanged(entry.files):
+            return entry
+        # An edit to a function's body seldom changes an answer.
+        inputs = entry.inputs()
+        for question, old in list(inputs.answers.items()):
+            if (answer := self._answer_again(question)) is None or answer.digest != old:
+                return None
+            inputs.add(question, answer)
+        return self._put(slot, stamp, entry.value, inputs)
+
+    def _answer_again(self, question: Question) -> Answer | None:
+        try:
+            return self.answer(question)
+        except Exception:  # Linting the file meets the same fault, and reports it.
+            return None
+
+    def _are_unchanged(self, digests: dict[str, str]) -> bool:
+        return all(self.digest_of(file) == seen for file, seen in digests.items())
+
+    def _look_ups_hold(self, entry: _Entry) -> bool:
+        if any(self.modules.find(folder, module) != found for folder, module, found in entry.modules):
+            return False
+        if any(self.modules.find_installed(folder, module) != found for folder, module, found in entry.installed):
+            return False
+        # While no file of the project changes, neither can an answer, and the index need not be built.
+        return all(
+            self._project_digest(path) == project or self.search(path, Mention(kind), name) == found
+            for path, kind, name, project, found in entry.searches
+        )
+
+    def _put(self, slot: str, stamp: str, value: Any, inputs: Inputs) -> _Entry | None:
+        """None if a file has changed during this run."""
+        searches = inputs.searches.items()
+        entry = _Entry(
+            value,
+            {file: self.digest_of(file) for file in inputs.opened},
+            {file: self.digest_of(file) for file in inputs.files},
+            [(*key, found) for key, found in inputs.modules.items()],
+            [(*key, found) for key, found in inputs.installed.items()],
+            [(path, kind.value, name, self._project_digest(path), found) for (path, kind, name), found in searches],
+            json.dumps([*inputs.answers.items()]),
+            inputs.has_gaps,
+        )
+        if _CHANGING in (*entry.opened.values(), *entry.files.values(), *(search[3] for search in entry.searches)):
+            return None
+        self._store.put(slot, stamp, entry)
+        return entry
 
     def digest_of(self, path: str) -> str:
         if path not in self._digests:
@@ -98,68 +172,6 @@ class CachedProject(DiskProject):
         if self._digests.setdefault(path, seen) != seen:
             self._digests[path], self._has_seen_a_change = _CHANGING, True
         return data
-
-    def _summarise(self, path: str) -> ModuleSummary | None:
-        if (entry := self._store.get(f"summary {path}", self.digest_of(path))) is not None:
-            names, stars, classes, mentions = entry
-            return ModuleSummary(names, stars, {name: ClassSummary(*cls) for name, cls in classes.items()}, mentions)
-        summary = super()._summarise(path)
-        if summary and self.digest_of(path) != _CHANGING:
-            self._store.put(f"summary {path}", self.digest_of(path), summary)
-        return summary
-
-    def _extract(self, path: str, extractor: Callable[[SyntaxTree], Any]) -> Any:
-        slot = f"{extractor.__module__}.{extractor.__qualname__} {path}"
-        if (found := self._store.get(slot, self.digest_of(path))) is None:
-            found = super()._extract(path, extractor)
-            if found is not None and self.digest_of(path) != _CHANGING:
-                self._store.put(slot, self.digest_of(path), found)
-        return found
-
-
-class Recorder:
-    """A project that notes what one file's analysis asks of it, look-ups that find nothing too."""
-
-    def __init__(self, project: DiskProject) -> None:
-        self._project = project
-        self.modules: dict[tuple[str, str], str | None] = {}
-        self.installed: dict[tuple[str, str], str | None] = {}
-        self.searches: dict[tuple[str, Mention, str], list[str] | None] = {}
-        self.files: set[str] = set()
-        self.has_gaps = False
-        """Whether one of `files` could not be read or parsed."""
-
-    def find_module(self, importer: str, module: str) -> str | None:
-        found = self.modules[os.path.dirname(importer), module] = self._project.find_module(importer, module)
-        return found
-
-    def find_installed(self, importer: str, module: str) -> str | None:
-        found = self.installed[os.path.dirname(importer), module] = self._project.find_installed(importer, module)
-        return found
-
-    def search(self, path: str, kind: Mention, name: str) -> list[str] | None:
-        if (path, kind, name) not in self.searches:
-            self.searches[path, kind, name] = self._project.search(path, kind, name)
-        return self.searches[path, kind, name]
-
-    def extract(self, path: str, extractor: Callable[[SyntaxTree], Any]) -> Any:
-        self.files.add(path)
-        return self._project.extract(path, extractor)
-
-    def summary(self, path: str) -> ModuleSummary | None:
-        self.files.add(path)
-        summary = self._project.summary(path)
-        self.has_gaps |= summary is None
-        return summary
-
-    def tree(self, path: str) -> SyntaxTree | None:
-        self.files.add(path)
-        tree = self._project.tree(path)
-        self.has_gaps |= tree is None
-        return tree
-
-    def parse(self, path: str, text: str) -> SyntaxTree:
-        return self._project.parse(path, text)
 
 
 @cache

@@ -7,17 +7,16 @@ import gc
 import os
 import signal
 import sys
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from torchlint import plugins, registry
 from torchlint.catalog import worker_death
 from torchlint.engine.stack import on_deep_stack
-from torchlint.workspace.tasks import Outcome, Task, failure, run_task, stored_outcome
+from torchlint.workspace.schedule import Schedule
+from torchlint.workspace.tasks import Outcome, Task, failure, project_for, run_task, stored_outcome
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
@@ -26,7 +25,8 @@ if TYPE_CHECKING:
 START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 
 _BYTES_WORTH_A_WORKER = {"fork": 100_000, "spawn": 500_000}
-_ALLOCATIONS_BETWEEN_COLLECTIONS = 1_500_000
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 3_000_000
+_NODES_WORTH_A_FULL_COLLECTION = 3_000_000
 
 
 def run_tasks(tasks: Sequence[Task], jobs: int | None, on_done: Callable[[], None] = lambda: None) -> list[Outcome]:
@@ -53,14 +53,36 @@ def _run_all(tasks: Sequence[Task], jobs: int | None, on_done: Callable[[], None
     if workers > 1:
         collect(_in_workers(tasks, workers))
     else:
-        on_deep_stack(lambda: collect(enumerate(map(run_task, tasks))))  # One thread for all the files.
+        on_deep_stack(lambda: collect(_in_this_process(tasks)))
     gc.freeze()  # Or Python would search the last trees for garbage, and free them one by one, as it exits.
     return [outcomes[index] for index in range(len(tasks))]
 
 
+def _in_this_process(tasks: Sequence[Task]) -> Iterator[tuple[int, Outcome]]:
+    schedule = Schedule([task.path for task in tasks], 1)
+    parsed: list[str] = []
+    while (index := schedule.next_for(0, parsed)) is not None:
+        outcome, parsed = _run_and_tidy(tasks[index])
+        yield index, outcome
+
+
+def _run_and_tidy(task: Task) -> tuple[Outcome, list[str]]:
+    """With the files that were parsed for it."""
+    trees = project_for(task.src, task.cache_dir).trees
+    trees.on_first_tree = gc.freeze  # Counting references frees a tree, so the collector need not look at it.
+    outcome, parsed = run_task(task), trees.trim()
+    # The last file's objects are few, and still in the processor's cache. Older ones are costly to look through.
+    if trees.dropped_nodes < _NODES_WORTH_A_FULL_COLLECTION:
+        gc.collect(0)
+    else:
+        gc.unfreeze()
+        gc.collect()
+        trees.dropped_nodes = 0
+    return outcome, parsed
+
+
 def _load_engine() -> None:
-    # Looking for garbage among millions of nodes as often as Python does would cost a fifth of the time.
-    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS, 1, 0)
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS, 1, 0)  # Only a huge file gets that far.
     registry.rules()
     gc.freeze()
 
@@ -82,18 +104,14 @@ def _size(task: Task) -> int:
 
 
 def _in_workers(tasks: Sequence[Task], count: int) -> Iterator[tuple[int, Outcome]]:
-    """Each worker has a run of neighbouring files, since those import each other and it keeps their trees."""
     from multiprocessing.connection import wait
 
-    bounds = [len(tasks) * number // count for number in range(count + 1)]
-    shares = [deque(range(start, end)) for start, end in pairwise(bounds)]
+    schedule = Schedule([task.path for task in tasks], count)
     workers: dict[int, _Worker] = {}
     busy: dict[Any, tuple[int, int]] = {}
 
-    def keep_busy(number: int) -> None:
-        longest = max(shares, key=len)
-        if longest:
-            index = shares[number].popleft() if shares[number] else longest.pop()
+    def keep_busy(number: int, parsed: Sequence[str] = ()) -> None:
+        if (index := schedule.next_for(number, parsed)) is not None:
             worker = workers[number] = workers.get(number) or _Worker()
             busy[worker.connection] = number, index
             with suppress(OSError):  # A dead worker shows when it is read from.
@@ -106,11 +124,11 @@ def _in_workers(tasks: Sequence[Task], count: int) -> Iterator[tuple[int, Outcom
             for connection in wait(list(busy)):
                 number, index = busy.pop(connection)
                 try:
-                    outcome = workers[number].connection.recv()
+                    outcome, parsed = workers[number].connection.recv()
                 except (EOFError, OSError):
                     ending = workers.pop(number).stop()
-                    outcome = failure(tasks[index], worker_death(ending))
-                keep_busy(number)
+                    outcome, parsed = failure(tasks[index], worker_death(ending)), ()
+                keep_busy(number, parsed)
                 yield index, outcome
     finally:
         for worker in workers.values():
@@ -149,7 +167,7 @@ def _serve(
     def serve() -> None:
         with suppress(EOFError, OSError):  # The parent has gone.
             while True:
-                connection.send(run_task(connection.recv()))
+                connection.send(_run_and_tidy(connection.recv()))
 
     parents_end.close()
     os.chdir(folder)

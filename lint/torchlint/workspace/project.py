@@ -2,104 +2,74 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections import Counter
-from collections.abc import Callable, Sequence
-from functools import lru_cache
+from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
-from weakref import WeakValueDictionary
+from typing import TYPE_CHECKING, Any
 
+from torchlint.config.options import LintOptions
+from torchlint.engine.stack import on_deep_stack
 from torchlint.source.documents import Unreadable
 from torchlint.source.encodings import ScriptFile
 from torchlint.source.mentions import Mention, mentions_in
 from torchlint.source.notebooks import NotebookFile
 from torchlint.source.text import SourceError
-from torchlint.summaries import ModuleSummary
 from torchlint.workspace.modules import ModuleFinder
+from torchlint.workspace.recording import Answer, Question, Recorder
 from torchlint.workspace.roots import ProjectRoots
+from torchlint.workspace.store import digest
+from torchlint.workspace.trees import TreeCache
 
 if TYPE_CHECKING:
     from torchlint.syntax.tree import SyntaxTree
 
-_MOST_TREES = 512
-_MOST_NODES = 500_000
+_MOST_KEPT_BYTES = 16 << 20
 _LARGEST_FILE = 4 << 20
-_SEARCHES_BEFORE_INDEXING = 5
+_SEARCHES_BEFORE_INDEXING = 40
 """For a few searches it is quicker to index only the files that have the name at all."""
 
 
 class DiskProject:
-    """Remembers what it has seen, so it serves one run. `src` are import roots beyond those that the layout shows."""
+    """Remembers what it has seen, so it serves one run. An analysis sees it through a `Recorder`.
+
+    `src` are import roots beyond those that the layout shows.
+    """
 
     def __init__(self, src: Sequence[Path] = ()) -> None:
         self.modules = ModuleFinder(src)
         self.roots = ProjectRoots(src)
         self._mentions: dict[Mention, dict[str, frozenset[str]]] = {kind: {} for kind in Mention}
         self._searches = Counter[Mention]()
-        self._code = lru_cache(_MOST_TREES)(self._read_code)
-        self._extracts: dict[tuple[str, object], Any] = {}
-        self._summaries: dict[str, ModuleSummary | None] = {}
-        self._trees: dict[str, SyntaxTree] = {}  # The least recently used first.
-        self._kept_nodes = 0
-        self._as_on_disk: WeakValueDictionary[str, SyntaxTree] = WeakValueDictionary()
-
-    def find_module(self, importer: str, module: str) -> str | None:
-        return self.modules.find(os.path.dirname(importer), module)
-
-    def find_installed(self, importer: str, module: str) -> str | None:
-        return self.modules.find_installed(os.path.dirname(importer), module)
+        self._kept_bytes: dict[str, bytes] = {}
+        self._room_for_bytes = _MOST_KEPT_BYTES
+        self._answers: dict[Question, Answer] = {}
+        self.trees = TreeCache()
 
     def search(self, path: str, kind: Mention, name: str) -> list[str] | None:
         if (files := self.roots.files_around(os.path.dirname(path))) is None:
             return None
         self._searches[kind] += 1
         if self._searches[kind] <= _SEARCHES_BEFORE_INDEXING:
-            files = tuple(file for file in files if name in self._code(file))
+            known, spelled = self._mentions[kind], name.encode() if name.isascii() else b""
+            files = tuple(file for file in files if file in known or spelled in self._bytes_for_search(file))
         return [file for file in files if file != path and name in self.mentions(file, kind)]
 
     def mentions(self, path: str, kind: Mention) -> frozenset[str]:
         known = self._mentions[kind]
         if path not in known:
-            known[path] = mentions_in(self._code(path), kind)
+            known[path] = mentions_in(self._read_code(path), kind)
         return known[path]
 
-    def extract(self, path: str, extractor: Callable[[SyntaxTree], Any]) -> Any:
-        if (path, extractor) not in self._extracts:
-            self._extracts[path, extractor] = self._extract(path, extractor)
-        return self._extracts[path, extractor]
-
-    def summary(self, path: str) -> ModuleSummary | None:
-        if path not in self._summaries:
-            self._summaries[path] = self._summarise(path)
-        return self._summaries[path]
+    def answer(self, question: Question) -> Answer:
+        if (known := self._answers.get(question)) is None:
+            known = self._answers[question] = self._find_answer(question)
+        return known
 
     def tree(self, path: str) -> SyntaxTree | None:
-        known = self._as_on_disk.get(path)
-        if (text := known.source.text if known else self.read(path)) is None:
-            return None
-        try:
-            tree = self._as_on_disk[path] = self.parse(path, text)
-        except SourceError:
-            return None
-        return tree
-
-    def parse(self, path: str, text: str) -> SyntaxTree:
-        from torchlint.syntax.tree import SyntaxTree
-
-        tree = self._take(path)
-        if tree is None or tree.source.text != text:
-            tree = SyntaxTree(text)
-        while self._kept_nodes > _MOST_NODES or len(self._trees) > _MOST_TREES:
-            self._take(next(iter(self._trees)))
-        self._trees[path] = tree
-        self._kept_nodes += tree.size
-        return tree
-
-    def _take(self, path: str) -> SyntaxTree | None:
-        tree = self._trees.pop(path, None)
-        self._kept_nodes -= tree.size if tree else 0
-        return tree
+        return self.trees.imported(path, self.read)
 
     def read(self, path: str) -> str | None:
         data = self._read_bytes(path)
@@ -107,6 +77,14 @@ class DiskProject:
             return None if data is None else ScriptFile(data).document.text
         except Unreadable:
             return None
+
+    def _bytes_for_search(self, path: str) -> bytes:
+        if (data := self._kept_bytes.get(path)) is None:
+            data = self._read_bytes(path) or b""
+            if len(data) <= self._room_for_bytes:
+                self._kept_bytes[path] = data
+                self._room_for_bytes -= len(data)
+        return data
 
     def _read_code(self, path: str) -> str:
         """Of a script or a notebook. Empty if there is none that could run."""
@@ -127,14 +105,23 @@ class DiskProject:
         except OSError:
             return None
 
-    def _summarise(self, path: str) -> ModuleSummary | None:
-        from torchlint.semantic.resolve.exports import summarise
+    def _find_answer(self, question: Question) -> Answer:
+        recorder = Recorder(self, for_an_answer=True)
+        value = on_deep_stack(lambda: _work_out(question, recorder))
+        return Answer(value, digest(json.dumps([value, recorder.inputs.has_gaps]).encode()), recorder.inputs)
 
-        return cast("ModuleSummary | None", DiskProject._extract(self, path, summarise))
 
-    def _extract(self, path: str, extractor: Callable[[SyntaxTree], Any]) -> Any:
-        tree = self.tree(path)
-        try:
-            return tree.derived(extractor) if tree else None
-        except (SourceError, RecursionError):
-            return None
+def _work_out(question: Question, project: Recorder) -> Any:
+    from torchlint.semantic.model import SemanticModel
+
+    module, _, name = question.asker.partition(":")
+    asker = getattr(import_module(module), name)
+    if (tree := project.tree(question.path)) is None:
+        return None
+    try:
+        if question.subject is None:
+            return asker(tree)
+        options = LintOptions(frozenset(), module_bases=frozenset(question.module_bases.split()))
+        return asker(SemanticModel(tree, question.path, options, project), question.subject)
+    except (SourceError, RecursionError):
+        return None

@@ -14,9 +14,10 @@ from torchlint.plugins import PluginError
 from torchlint.source.documents import Place, Skipped, Unreadable
 from torchlint.source.encodings import ScriptFile
 from torchlint.source.notebooks import NotebookFile
-from torchlint.workspace.cache import CachedProject, Recorder
+from torchlint.workspace.cache import CachedProject
 from torchlint.workspace.matching import Entry, new_findings
 from torchlint.workspace.project import DiskProject
+from torchlint.workspace.recording import Recorder
 
 # Outputs make a notebook large without making it slow, so `max-file-size` counts its code, and this the rest.
 _NOTEBOOK_ALLOWANCE = 100 << 20
@@ -94,13 +95,13 @@ def project_for(src: tuple[Path, ...], cache_dir: Path | None) -> DiskProject:
 def _run(task: Task) -> Outcome:
     data, file = _load(task)
     project = project_for(task.src, task.cache_dir)
-    consulted = Recorder(project)
-    outcome = _analyse(task, data, file, consulted)
-    if consulted.has_gaps:
+    recorder = Recorder(project)
+    outcome = _analyse(task, data, file, recorder)
+    if recorder.inputs.has_gaps:
         change = outcome.change and outcome.change._replace(result=outcome.change.result._replace(has_gaps=True))
         outcome = Outcome(outcome.result._replace(has_gaps=True), change)
     if isinstance(project, CachedProject) and task.data is None:
-        project.store_result(task.path, task.options, _size_limit(task), data, outcome.result, consulted)
+        project.store_result(task.path, task.options, _size_limit(task), data, outcome.result, recorder.inputs)
     return outcome
 
 

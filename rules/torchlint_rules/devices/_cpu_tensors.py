@@ -13,13 +13,14 @@ from functools import cache, cached_property
 import libcst as cst
 
 from torchlint.authoring import CallSite, SemanticModel
-from torchlint.knowledge import tensors
+from torchlint.knowledge import layers, tensors
 from torchlint.semantic.index.scopes import Function
 from torchlint.semantic.infer.call_graph import Frame
 from torchlint.semantic.infer.devices import default_device_may_differ, factory_call
 from torchlint.semantic.infer.distributions import SAMPLERS
 from torchlint.semantic.infer.values import DeviceKind, Instance
 from torchlint.semantic.resolve.functions import Callee, method_of
+from torchlint.semantic.summaries.results import holds_for_a_callee
 from torchlint.syntax import nodes
 from torchlint_rules.devices._device_arguments import DeviceArguments
 from torchlint_rules.devices._device_origins import DeviceOrigins
@@ -50,6 +51,8 @@ class CpuTensors:
         if self._tree.enclosing(call, cst.FunctionDef) is None or self._is_moved_at_once(call):
             return []
         if self._may_be_a_factory(call):
+            if self._model.call_to(self._tree.call_given(call), layers.PARAMETERS):
+                return []
             is_default = self._model.scopes.function_around(call) is None
             is_excused = is_default or self._converts_an_argument(call) or self._model.analysis(HostCode).has(call)
             return [] if is_excused else list(self._made_directly(call, None))
@@ -119,7 +122,7 @@ class CpuTensors:
     def calls_of_helpers(self) -> Iterator[cst.Call]:
         """All that may be at fault without being a factory."""
         for function in filter(self._minds_devices, self._tree.nodes(cst.FunctionDef)):
-            yield from self._tree.nodes(cst.Call, function.body)
+            yield from filter(self._helpers.may_be_own, self._tree.nodes(cst.Call, function.body))
 
     def _find_sign_of_a_device(self, function: cst.FunctionDef) -> bool:
         model = self._model
@@ -156,7 +159,7 @@ class CpuTensors:
                 yield self._model.analysis(Placements).of_literal(argument)
 
     def _made_by_helper(self, call: cst.Call) -> Iterator[Placement]:
-        if not self._calls_a_maker(call, _DEEPEST_HELPER):
+        if self._model.fact(call.func, _may_leave_a_tensor) is False or not self._calls_a_maker(call, _DEEPEST_HELPER):
             return
         if found := list(self._made_for_lack_of_argument(call, None)):
             yield from found
@@ -181,7 +184,16 @@ class CpuTensors:
         """Whether it, or a helper of its, may leave a new tensor on the CPU for some caller."""
         calls = self._tree.nodes(cst.Call, function.body)
         used = (call for call in calls if not isinstance(self._tree.parent(call), cst.Expr))
-        return any(map(self._may_be_a_factory, calls)) or any(self._calls_a_maker(call, depth) for call in used)
+        return any(map(self._may_lack_a_device, calls)) or any(self._calls_a_maker(call, depth) for call in used)
+
+    def _may_lack_a_device(self, call: cst.Call) -> bool:
+        if not self._may_be_a_factory(call):
+            return False
+        device = CallSite(call).value("device")
+        sources = self._model.flow.sources(device, fields=False, callers=False) if device else ()
+        parameters = (self._model.file_of(at.node).variables.only_binding(at.node) for at in sources)
+        defaults = (found.node.default for found in parameters if found and isinstance(found.node, cst.Param))
+        return device is None or any(map(nodes.is_none, (*defaults, *(source.node for source in sources))))
 
     def _is_reported(self, call: cst.Call) -> bool:
         """Whether its own file shows the fault."""
@@ -226,3 +238,9 @@ class CpuTensors:
         else:
             return
         yield from (callee for callee in callees if callee and callee.function in self._delegates)
+
+
+def _may_leave_a_tensor(home: SemanticModel, name: str) -> bool | None:
+    return holds_for_a_callee(
+        home, name, lambda file, function: file.analysis(CpuTensors)._may_make(function, _DEEPEST_HELPER - 1)
+    )

@@ -16,9 +16,11 @@ import libcst as cst
 
 from torchlint.authoring import CallSite, SemanticModel
 from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.index.scopes import Function
 from torchlint.semantic.infer.call_graph import Frame
 from torchlint.semantic.infer.devices import factory_call
 from torchlint.semantic.infer.values import DeviceKind, Primitive
+from torchlint.semantic.summaries.results import holds_for_a_callee
 from torchlint.syntax import nodes
 from torchlint_rules.devices._devices import Devices, LiteralDevice
 from torchlint_rules.devices._helpers import Helpers
@@ -111,6 +113,22 @@ class DeviceArguments:
             return True
         is_shared = device and argument and device.by_availability and self._devices.also_places_modules(argument)
         return bool(is_shared) or self._devices.is_guarded(call)
+
+
+def takes_a_device(home: SemanticModel, name: str) -> bool | None:
+    """For `model.fact`: whether one of a helper's parameters may become the device of a tensor."""
+
+    def hands_one_on(file: SemanticModel, function: Function) -> bool:
+        bindings = filter(None, map(file.scopes.binding_at, nodes.parameters(function)))
+        for binding in bindings:
+            if not any(isinstance(file.tree.parent(read), _COMPUTATIONS) for read in file.variables.uses(binding)):
+                for place in file.flow.forward(binding, fields=False, callers=False, budget=_BUDGET):
+                    call = file.file_of(place.node).tree.call_given(place.node)
+                    if call and _device_of(call) is place.node:
+                        return True
+        return False
+
+    return holds_for_a_callee(home, name, hands_one_on)
 
 
 def _device_of(call: cst.Call) -> cst.BaseExpression | None:

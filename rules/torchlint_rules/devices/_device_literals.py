@@ -12,6 +12,7 @@ from torchlint.authoring import SemanticModel
 from torchlint.knowledge import tensors
 from torchlint.semantic.index.scopes import Binding
 from torchlint.syntax import nodes
+from torchlint_rules.devices._device_arguments import takes_a_device
 from torchlint_rules.devices._helpers import Helpers
 
 CPU_TYPES = frozenset(f"torch.{name}" for name in ("Tensor", *tensors.LEGACY_DTYPES))
@@ -40,7 +41,8 @@ class DeviceLiterals:
         return set(filter(None, calls))
 
     def may_relay(self, call: cst.Call) -> bool:
-        callee = self._model.analysis(Helpers).called_by(call) if call in self._relays else None
+        is_candidate = call in self._relays and self._model.fact(call.func, takes_a_device) is not False
+        callee = self._model.analysis(Helpers).called_by(call) if is_candidate else None
         if callee is None:
             return False
         given = (argument.value for argument in call.args)
@@ -61,7 +63,7 @@ class DeviceLiterals:
                 calls.update(tree.calls_named(helper.name.value))
         for function in tree.nodes(cst.FunctionDef) if model.defines_modules else ():
             if model.calls.runs_in_forward(function):
-                calls.update(tree.nodes(cst.Call, function.body))
+                calls.update(filter(model.analysis(Helpers).may_be_own, tree.nodes(cst.Call, function.body)))
         return calls
 
     @cached_property

@@ -13,10 +13,12 @@ import libcst as cst
 
 from torchlint.authoring import SemanticModel
 from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.index.scopes import Binding, BindingKind
 from torchlint.semantic.infer.call_graph import Frame
-from torchlint.semantic.infer.values import Primitive
+from torchlint.semantic.infer.values import Instance, Primitive
 from torchlint.semantic.resolve.functions import Callee, is_super, named_class
 from torchlint.semantic.resolve.names import IN_FILE
+from torchlint.semantic.summaries.results import values_named
 from torchlint.syntax import nodes
 from torchlint_rules.devices._devices import Devices
 from torchlint_rules.devices._type_tests import may_be_tensor, ruled_out_as_tensors
@@ -35,6 +37,12 @@ class Helpers:
         self._model = model
         self.called_by = cache(self._find_callee)
 
+    def may_be_own(self, call: cst.Call) -> bool:
+        """The cheapest test, which is false for a call of a library's function or of a built-in method."""
+        if (name := self._model.names.qualified(call.func)) is not None:
+            return IN_FILE in name
+        return not self._model.calls.is_built_in_method(call.func) or is_super(getattr(call.func, "value", None))
+
     def may_be_called_by(self, call: cst.Call) -> bool:
         """A cheap test, which opens no file."""
         model, called = self._model, call.func
@@ -43,13 +51,27 @@ class Helpers:
                 return own[0].defines(own[1])
             if is_super(called.value) or called.attr.value in self._defined_names:
                 return called.attr.value not in ("__init__", "forward")
+        if type(called) is cst.Name and any(map(self._is_from_a_registry, model.variables.bindings(called))):
+            return False
         candidates = model.names.candidates(called)
         is_ours = any(IN_FILE in name if name else isinstance(called, cst.Name) for name in candidates or [None])
         return is_ours and named_class(model, called) is None
 
+    def _is_from_a_registry(self, variable: Binding) -> bool:
+        """What an object of another file hands out, or a module holds a list of, is one of many functions or layers."""
+        value = variable.value
+        if variable.kind is BindingKind.ITERATION and value:
+            return any(map(self._model.classes.class_of_self, self._model.tree.nodes(cst.Name, value)))
+        owner = value.func.value if type(value) is cst.Call and type(value.func) is cst.Attribute else None
+        return owner is not None and self._model.name_elsewhere(owner) is not None
+
     def _find_callee(self, call: cst.Call) -> Callee | None:
         """The one function, in any file, that a call runs and returns the result of. A `forward` is no helper."""
-        callee = self._model.calls.callees(call).only if self.may_be_called_by(call) else None
+        model = self._model
+        is_inherited = model.classes.own_attribute(call.func) is not None
+        if not self.may_be_called_by(call) or (is_inherited and model.fact(call.func, _is_one_function) is False):
+            return None
+        callee = model.calls.callees(call).only
         return callee if callee and callee.gives_result and not self._model.calls.is_entry(callee.function) else None
 
     def calls_elsewhere(self, call: cst.Call) -> Iterator[tuple[SemanticModel, InnerCall]]:
@@ -102,3 +124,9 @@ class Helpers:
     @cached_property
     def _defined_names(self) -> frozenset[str]:
         return frozenset(nodes.last_name(function.name) or "" for function in self._model.tree.nodes(cst.FunctionDef))
+
+
+def _is_one_function(home: SemanticModel, name: str) -> bool | None:
+    """A property may pick from a table, whose entries would each open a file."""
+    values = values_named(home, name)
+    return values.only(Callee) is not None if values and not any(values.of_kind(Instance)) else None

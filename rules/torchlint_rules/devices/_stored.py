@@ -61,7 +61,9 @@ class StoredTensors:
         if isinstance(value, cst.Call):
             name = model.names.qualified(value.func) or ""
             is_a_layer = name.startswith("torch.nn.") and name.rpartition(".")[2][:1].isupper()
-            return not is_a_layer and named_class(model, value.func) is None
+            if is_a_layer or named_class(model, value.func):
+                return False
+            return not any(map(self._tree.call_of, model.classes.mentions(stored.method.owner, stored.name)))
         # What the caller hands over may be a parameter, which registers itself.
         root = nodes.root_name(value) if isinstance(value, cst.Name | cst.Attribute) else None
         binding = model.variables.only_binding(root)

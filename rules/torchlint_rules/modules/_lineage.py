@@ -21,6 +21,7 @@ from torchlint.semantic.resolve.classes import Class
 from torchlint.semantic.resolve.names import IN_FILE
 from torchlint.syntax import nodes
 from torchlint_rules.modules._globs import ANY, matches
+from torchlint_rules.modules._libraries import with_libraries
 from torchlint_rules.modules._usage import BODY, Usage, Usages, set_anywhere, set_by, usages_by_name
 
 _EMPTY_BASES = names("builtins.object abc.ABC typing.Generic typing.Protocol typing_extensions.Protocol")
@@ -56,7 +57,7 @@ class Lineage:
         """With the bases from installed libraries. None if a base can't be read."""
         if not self.needs_libraries:
             return self
-        installed = Lineage(self.model.with_libraries, self.node, self)
+        installed = Lineage(self.model.analysis(with_libraries), self.node, self)
         return None if installed.needs_libraries else installed
 
     @cached_property
@@ -169,7 +170,7 @@ class Lineage:
             path = member.owner.name.rpartition(IN_FILE)[0]
             is_run = not self._is_installed(member.owner) or member.usage.method == "__init__"
             for reference in member.usage.helpers if is_run else ():
-                for helper in self.model.with_libraries.names.resolve(reference, path):
+                for helper in self.model.analysis(with_libraries).names.resolve(reference, path):
                     yield from self._set_by_helper(helper, member.usage)
 
         return self._counted(set_for)

@@ -9,6 +9,7 @@ from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Binding, BindingKind
 from torchlint.semantic.resolve.classes import Class
 from torchlint.syntax import nodes
+from torchlint_rules.modules._containers import makes_module
 
 STORES = selectors.attribute_stores() | selectors.calls_to("builtins.setattr")
 
@@ -63,6 +64,14 @@ def own_assignment_at(model: SemanticModel, node: cst.Attribute | cst.Call) -> t
     assignment = assignment_at(model, node)
     cls = model.classes.class_of_self(assignment.owner) if assignment else None
     return (cls, assignment) if assignment and cls and cls.is_module else None
+
+
+def may_be_data(model: SemanticModel, cls: Class, store: Assignment) -> bool:
+    """A cheap test that it stores neither a layer, nor a function, nor a literal, as most assignments do."""
+    if not store.is_unpacked and (makes_module(model, store.value) or nodes.literal(store.value) is not ...):
+        return False
+    reads = model.classes.reads(cls, store.name)
+    return not reads or not all(map(model.tree.call_of, reads))
 
 
 def is_self(model: SemanticModel, place: Place) -> bool:

@@ -3,12 +3,13 @@ from functools import cached_property
 
 import libcst as cst
 
-from torchlint.authoring import CallSite, Fix, Rule, SemanticModel
+from torchlint.authoring import CallSite, Fix, Rule, SemanticModel, selectors
 from torchlint.knowledge import flows, layers
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Function
 from torchlint.semantic.infer.values import Instance
 from torchlint.semantic.resolve.functions import Callee, method_of, named_function
+from torchlint.semantic.summaries.results import holds_for_a_callee
 from torchlint.syntax import nodes
 from torchlint_rules.modules._constructions import Construction, constructions_at, may_cache
 from torchlint_rules.modules._containers import makes_module
@@ -20,6 +21,12 @@ _FUNCTIONS = {
     "torch.nn.FeatureAlphaDropout": "feature_alpha_dropout",
     **{f"torch.nn.Dropout{rank}": f"dropout{rank}" for rank in ("", "1d", "2d", "3d")},
 }
+
+
+def _calls_in_forward(search: selectors.Search) -> Iterator[cst.Call]:
+    functions: list[Function] = [*search.tree.nodes(cst.FunctionDef), *search.tree.nodes(cst.Lambda)]
+    for function in filter(search.model.calls.runs_in_forward, functions):
+        yield from search.tree.nodes(cst.Call, function.body)
 
 
 class LayerBuiltInForward(Rule):
@@ -65,6 +72,7 @@ class LayerBuiltInForward(Rule):
     code = "TL504"
     help = "Build the layer once, in `__init__`"
     needs_modules = True
+    starts_from = selectors.Selector((cst.Call,), _calls_in_forward)
 
     def visit_Call(self, node: cst.Call) -> None:
         if not _is_an_operation(self.model, node) and self.model.in_forward(node):
@@ -83,6 +91,8 @@ class LayerBuiltInForward(Rule):
 
     def _may_bring_a_layer(self, call: cst.Call) -> bool:
         """The rule sees for itself what a helper of this file does, so there only the result matters."""
+        if self.model.fact(call.func, _may_build_a_layer) is False:
+            return False
         helpers = [helper for helper in _helpers(self.model, call) if self._may_build(helper)]
         if not helpers or not all(map(self.tree.has, helpers)):
             return bool(helpers)
@@ -197,6 +207,10 @@ class LayerBuiltInForward(Rule):
         arguments = [self.tree.outer_text(given) for given in (data, rate) if given]
         arguments += [f"training={flag}", *([f"inplace={self.tree.outer_text(inplace)}"] if inplace else [])]
         return Fix.unsafe(f"Use `{function.text}`", self.edit.replace(use, f"{function.text}({', '.join(arguments)})"))
+
+
+def _may_build_a_layer(home: SemanticModel, name: str) -> bool | None:
+    return holds_for_a_callee(home, name, lambda file, function: LayerBuiltInForward(file)._may_build(function))
 
 
 def _is_an_operation(model: SemanticModel, call: cst.Call) -> bool:

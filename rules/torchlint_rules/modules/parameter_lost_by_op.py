@@ -15,7 +15,7 @@ from torchlint_rules.modules._containers import is_out_of_reach, makes_module
 from torchlint_rules.modules._conversions import is_redundant
 from torchlint_rules.modules._escapes import Escape, Escapes
 from torchlint_rules.modules._parameter_fixes import ParameterFixes
-from torchlint_rules.modules._stores import STORES, Assignment, own_assignment_at
+from torchlint_rules.modules._stores import STORES, Assignment, may_be_data, own_assignment_at
 
 _MAY_DO_NOTHING = names("to cuda xpu type type_as float")
 _MAKE_A_TENSOR = _MAY_DO_NOTHING | names(
@@ -77,7 +77,7 @@ class ParameterLostByOp(Rule):
         self._check_store(node)
 
     def _check_store(self, node: cst.Attribute | cst.Call) -> None:
-        if found := own_assignment_at(self.model, node):
+        if (found := own_assignment_at(self.model, node)) and may_be_data(self.model, *found):
             for parameter in self._parameters_behind(found[1]):
                 self._check(*found, parameter)
 

@@ -12,7 +12,7 @@ from torchlint_rules.modules._container_fixes import ContainerFixes
 from torchlint_rules.modules._containers import kind_made_by, kind_of
 from torchlint_rules.modules._escapes import Escape, Escapes
 from torchlint_rules.modules._initialisers import Initialisers
-from torchlint_rules.modules._stores import STORES, Assignment, own_assignment_at
+from torchlint_rules.modules._stores import STORES, Assignment, may_be_data, own_assignment_at
 
 _MOST_LAYERS = 32
 _MOST_STORES = 32
@@ -79,7 +79,7 @@ class UnregisteredContainer(Rule):
 
     def _check(self, node: cst.Attribute | cst.Call) -> None:
         found = own_assignment_at(self.model, node)
-        if found is None or found[0].defines(*_OWN_BOOKKEEPING):
+        if found is None or not may_be_data(self.model, *found) or found[0].defines(*_OWN_BOOKKEEPING):
             return
         cls, store = found
         value = store.value

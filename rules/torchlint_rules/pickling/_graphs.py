@@ -19,6 +19,8 @@ def keeps_a_graph(model: SemanticModel, store: Binding) -> bool:
     own = model.classes.own_attribute(store.node)
     if method is None or own is None or method.name == "__init__" or store.assigned is None:
         return False
+    if not model.in_forward(store.node):
+        return False
     if own[0].defines(pickling.DEEPCOPY, *pickling.STATE_HOOKS) or _reads_an_input(model, store.assigned):
         return False
     tensor = model.values.of(store.assigned).tensor
@@ -26,7 +28,6 @@ def keeps_a_graph(model: SemanticModel, store: Binding) -> bool:
         tensor is not None
         and tensor.requires_grad is True
         and not tensor.is_parameter
-        and model.in_forward(store.node)
         and not any(_runs_without_gradients(model, origin) for origin in model.origins(store.assigned))
         and not any(_is_a_reset(model, other) for other in model.classes.mentions(*own))
     )

@@ -8,7 +8,7 @@ What a constructor makes for its own object is left out: that is found in the fi
 call that no constructor is near, since reading every imported function would cost more than the rest of the rules.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -17,17 +17,15 @@ import libcst as cst
 from torchlint.authoring import SemanticModel
 from torchlint.knowledge import layers, pickling
 from torchlint.semantic.dataflow.search import Place
-from torchlint.semantic.index.scopes import BindingKind
+from torchlint.semantic.index.scopes import Binding, BindingKind, Function
 from torchlint.semantic.resolve.functions import named_class
-from torchlint.semantic.resolve.names import IN_FILE
-from torchlint.semantic.summaries.results import Produced
-from torchlint.summaries import CLOSURE
+from torchlint.semantic.summaries.results import Produced, holds_for_a_callee
+from torchlint.syntax import nodes
 from torchlint_rules.pickling._escapes import INSIDE_A_LIBRARY_OBJECT
-from torchlint_rules.pickling._members import member_made_by
-from torchlint_rules.pickling._mentions import Mentions
+from torchlint_rules.pickling._members import is_local, member_made_by
 
 _DEAD_ENDS = (cst.Expr, cst.Comparison, cst.ComparisonTarget, cst.If, cst.WithItem, cst.Annotation, cst.Decorator)
-_MAKERS = frozenset({CLOSURE, *pickling.COMPILERS, *pickling.UNPICKLABLE_RESULTS, *pickling.CACHES})
+_Asker = Callable[[SemanticModel, str], bool | None]
 
 
 class ImportedValues:
@@ -38,54 +36,34 @@ class ImportedValues:
         """Those of imported functions, and of methods inherited from another file, in some functions or the module."""
         tree = self._model.tree
         calls = (call for scope in {*scopes} for call in tree.nodes(cst.Call, scope) if self._scope_of(call) is scope)
-        return tree.in_order(call for call in calls if self._imported_name(call.func))
+        return tree.in_order(call for call in calls if self._model.name_elsewhere(call.func))
 
     @cached_property
     def arrivals(self) -> list[Produced]:
         """The functions and unpicklable objects that are kept or passed on. An imported `def` is its own source."""
-        mentions, barren, found = Mentions(self._model, _MAKERS), set[str](), []
-        for entrance, name in self._entrances():
-            if name not in barren and mentions.leads_to_a_maker(name):
-                made = [made for made in self._arrivals_at(entrance) if self._may_be_unpicklable(made.source.node)]
+        found, barren = list[Produced](), set[str | None]()
+        for entrance, named, asker in self._entrances():
+            name = self._model.name_elsewhere(named)
+            if name in barren or self._model.fact(named, asker) is False:
+                continue
+            if entrance is not named or not self._model.in_forward(entrance):
+                made = list(self._arrivals_at(entrance))
                 barren.update(() if made else [name])
                 found += made
         return found
 
-    def _may_be_unpicklable(self, source: cst.BaseExpression) -> bool:
-        home = self._model.file_of(source)
-        if isinstance(source, cst.Call):
-            return bool(home.call_to(source, pickling.COMPILERS) or member_made_by(home, source))
-        return isinstance(source, cst.Lambda) or function_defined_by(home, source) is not None
-
-    def _entrances(self) -> list[tuple[cst.BaseExpression, str]]:
-        """Each with the qualified name of what is read or called."""
+    def _entrances(self) -> Iterator[tuple[cst.BaseExpression, cst.BaseExpression, _Asker]]:
+        """Each with what it reads or calls, and the fact that may rule it out."""
         calls = filter(self._is_used, self.calls_in(self._constructing_code()))
-        named = (*((call, call.func) for call in calls), *((read, read) for read in self._imported_reads()))
-        return [(entrance, name) for entrance, node in named if (name := self._imported_name(node))]
+        yield from ((call, call.func, _returns_something_unpicklable) for call in calls)
+        yield from ((read, read, _holds_something_unpicklable) for read in self._imported_reads())
 
     def _arrivals_at(self, entrance: cst.BaseExpression) -> Iterator[Produced]:
-        """Unlike `summaries.produced_by`, it opens torch's containers, and stays out of constructors."""
-        model = self._model
+        def is_back_here(place: Place) -> bool:
+            return place.previous is not None and self._model.tree.has(place.node)
 
-        def is_beside_the_point(place: Place) -> bool:
-            if model.tree.has(place.node):
-                return place.previous is not None
-            cls = named_class(model.file_of(place.node), place.node.func) if isinstance(place.node, cst.Call) else None
-            if cls and cls.defines(*pickling.STATE_HOOKS):
-                return True
-            return isinstance(place.node, cst.Call | cst.Lambda) and _is_in_a_constructor(place)
-
-        def members(place: Place) -> Iterator[Place]:
-            container = None if place.path else model.file_of(place.node).call_to(place.node, layers.MODULE_CONTAINERS)
-            for argument in container.node.args if container else ():
-                yield replace(place.then(argument.value), within=INSIDE_A_LIBRARY_OBJECT)
-
-        search = model.flow.backward(
-            entrance, through=members, skip=is_beside_the_point, into_containers=True, wrappers=True
-        )
-        for source in dict.fromkeys(source.place for source in search.run().sources):
-            if not _is_in_a_constructor(source):
-                yield Produced(source, Place(entrance, source.within))
+        for source in _unpicklable_sources(self._model, entrance, is_back_here):
+            yield Produced(source, Place(entrance, source.within))
 
     def _constructing_code(self) -> list[cst.CSTNode]:
         """Each `__init__`, the functions that one names, and the top level of a file of modules."""
@@ -108,25 +86,66 @@ class ImportedValues:
             for name in model.variables.uses(binding) if model.project.find_module(model.path, module) else ():
                 read: cst.CSTNode | None = name
                 while isinstance(read, cst.Name | cst.Attribute) and not tree.call_of(read):
-                    if self._imported_name(read):
-                        yield from [read] if self._is_used(read) and not model.in_forward(read) else ()
+                    if model.name_elsewhere(read):
+                        yield from [read] if self._is_used(read) else ()
                         break
                     read = tree.parent(read)
-
-    def _imported_name(self, node: cst.BaseExpression) -> str | None:
-        """The qualified name of a function, a variable or an inherited member of another file."""
-        if own := self._model.classes.own_attribute(node):
-            owner = own[0].owner_of(own[1])
-            return f"{owner.name}.{own[1]}" if owner and owner.path else None
-        qualified = self._model.names.qualified(node)
-        path, _, name = (qualified or "").rpartition(IN_FILE)
-        return qualified if path and name and path != self._model.path and not named_class(self._model, node) else None
 
     def _is_used(self, node: cst.BaseExpression) -> bool:
         """Whether it, or a part of it, may go on to be stored."""
         tree = self._model.tree
         method = tree.method_call_on(node)
         return not isinstance(tree.parent(node), _DEAD_ENDS) and not (method and method[0] == "keys")
+
+
+def _returns_something_unpicklable(home: SemanticModel, name: str) -> bool | None:
+    def returns_one(file: SemanticModel, function: Function) -> bool:
+        defaults = (param.default for param in nodes.parameters(function))
+        results = filter(None, (*file.calls.returns(function), *defaults))
+        return file.calls.is_generator(function) or any(any(_unpicklable_sources(file, node)) for node in results)
+
+    return holds_for_a_callee(home, name, returns_one)
+
+
+def _holds_something_unpicklable(home: SemanticModel, name: str) -> bool | None:
+    def holds_one(binding: Binding) -> bool:
+        if isinstance(binding.node, cst.FunctionDef):
+            return bool(binding.node.decorators)
+        return not isinstance(binding.node, cst.Name) or any(_unpicklable_sources(home, binding))
+
+    bindings = home.definitions(name)
+    return any(map(holds_one, bindings)) if bindings else None
+
+
+def _unpicklable_sources(
+    model: SemanticModel, start: cst.BaseExpression | Binding, skip: Callable[[Place], bool] = lambda _: False
+) -> Iterator[Place]:
+    """Unlike `summaries.produced_by`, it opens torch's containers, and stays out of constructors."""
+
+    def is_beside_the_point(place: Place) -> bool:
+        if type(place.node) is cst.Call:
+            cls = named_class(model.file_of(place.node), place.node.func)
+            if cls and cls.defines(*pickling.STATE_HOOKS):
+                return True
+        return skip(place) or (type(place.node) in (cst.Call, cst.Lambda) and _is_in_a_constructor(place))
+
+    def members(place: Place) -> Iterator[Place]:
+        container = None if place.path else model.file_of(place.node).call_to(place.node, layers.MODULE_CONTAINERS)
+        for argument in container.node.args if container else ():
+            yield replace(place.then(argument.value), within=INSIDE_A_LIBRARY_OBJECT)
+
+    search = model.flow.backward(start, through=members, skip=is_beside_the_point, into_containers=True, wrappers=True)
+    for source in dict.fromkeys(source.place for source in search.run().sources):
+        if not _is_in_a_constructor(source) and _may_be_unpicklable(model.file_of(source.node), source.node):
+            yield source
+
+
+def _may_be_unpicklable(home: SemanticModel, source: cst.BaseExpression) -> bool:
+    if isinstance(source, cst.Call):
+        return bool(home.call_to(source, pickling.COMPILERS) or member_made_by(home, source))
+    if function := function_defined_by(home, source):
+        return bool(function.decorators) or is_local(home.file_of(function), function)
+    return isinstance(source, cst.Lambda)
 
 
 def flow_path(made: Produced) -> list[cst.BaseExpression]:

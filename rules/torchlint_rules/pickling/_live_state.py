@@ -8,6 +8,7 @@ copy passes it on, and `clone`, `deepcopy` or `cpu`, which copies on a GPU, ends
 """
 
 from collections.abc import Iterator
+from functools import cache, partial
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -16,14 +17,16 @@ import libcst as cst
 from torchlint.authoring import SemanticModel
 from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.search import Place
-from torchlint.semantic.index.scopes import Binding, BindingKind
+from torchlint.semantic.index.scopes import Binding, BindingKind, Function
 from torchlint.semantic.index.writes import ANY_ENTRY, KeyKind, key_read_by, writes_into, writes_of
 from torchlint.semantic.infer.call_graph import Frame
 from torchlint.semantic.infer.values import Instance
+from torchlint.semantic.resolve.functions import named_function
+from torchlint.semantic.summaries.results import holds_for_a_callee
 from torchlint.syntax import nodes
 from torchlint_rules.pickling._feasibility import is_feasible
 from torchlint_rules.pickling._imported import ImportedValues
-from torchlint_rules.pickling._rankings import may_rank, rankings_around
+from torchlint_rules.pickling._rankings import may_be_an_ordering, may_rank, rankings_around
 
 _STATE_DICT = "state_dict"
 _SHALLOW_COPIES = names("builtins.dict collections.OrderedDict copy.copy")
@@ -88,13 +91,31 @@ def _state_dicts(model: SemanticModel) -> Iterator[tuple[Place, cst.BaseExpressi
 def _imported_calls_for_the_best(model: SemanticModel) -> Iterator[cst.Call]:
     """Those that run only in a better round, or whose result is assigned there."""
     tree, scopes = model.tree, model.scopes
-    branches = [branch for branch in tree.nodes(cst.If) if _is_in_a_round(model, branch) and may_rank(model, branch)]
+    branches = [at for at in tree.nodes(cst.If) if may_be_an_ordering(model, at) and _is_in_a_round(model, at)]
+    ranks = cache(partial(may_rank, model))
     for call in model.analysis(ImportedValues).calls_in({scopes.function_around(at) or tree.module for at in branches}):
         reads = (read for binding in scopes.bound_from(call) for read in model.variables.uses(binding))
         kept = (read for read in reads if isinstance(tree.statement_of(read), cst.Assign | cst.AnnAssign))
-        inside = (node for node in (call, *kept) if any(tree.is_inside(node, branch) for branch in branches))
-        if any(rankings_around(model, node) for node in inside):
+        inside = [node for node in (call, *kept) if any(tree.is_inside(node, at) and ranks(at) for at in branches)]
+        may_matter = inside and model.fact(call.func, _may_take_a_state) is not False
+        if may_matter and any(rankings_around(model, node) for node in inside):
             yield call
+
+
+def _may_take_a_state(home: SemanticModel, name: str) -> bool | None:
+    return holds_for_a_callee(home, name, _speaks_of_a_state)
+
+
+def _speaks_of_a_state(home: SemanticModel, function: Function) -> bool:
+    """Itself, or in a helper that it calls by name."""
+
+    def is_named_outright(call: cst.Call, _: Frame | None) -> bool:
+        file = home.file_of(call)
+        own = file.classes.own_attribute(call.func)
+        return own[0].defines(own[1]) if own else named_function(file, call.func) is not None
+
+    effects = home.summaries.effects_within(function.body, enters=is_named_outright)
+    return not effects.is_complete or any(nodes.last_name(at.call.func) == _STATE_DICT for at in effects.in_order)
 
 
 def _is_in_a_round(model: SemanticModel, branch: cst.If) -> bool:

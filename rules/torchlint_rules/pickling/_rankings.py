@@ -14,7 +14,8 @@ from torchlint.semantic.index.use_def import Variable
 from torchlint.syntax import nodes
 
 _SHORT_LOOK = 50
-_TYPE_TESTS = ("builtins.isinstance", "builtins.hasattr")
+_TESTS = ("isinstance", "hasattr")
+_TYPE_TESTS = tuple(f"builtins.{name}" for name in _TESTS)
 _ORDERINGS = (cst.LessThan, cst.LessThanEqual, cst.GreaterThan, cst.GreaterThanEqual)
 
 
@@ -27,6 +28,13 @@ def rankings_around(home: SemanticModel, code: cst.CSTNode) -> list[cst.If]:
         if isinstance(statement, cst.If)
         and (_notes_an_operand(home, statement) or home.flow.depends_on(test, lambda part: _ranks(home, part)))
     ]
+
+
+def may_be_an_ordering(home: SemanticModel, branch: cst.If) -> bool:
+    """The cheapest look, which rules out the likes of `if x is None` and `if self.training`."""
+    test = branch.test
+    calls = (call for call in home.tree.nodes(cst.Call, test) if call.args and nodes.dotted(call.func) not in _TESTS)
+    return type(test) is cst.Name or any(map(_is_ordering, home.tree.nodes(cst.Comparison, test))) or any(calls)
 
 
 def may_rank(home: SemanticModel, branch: cst.If) -> bool:

@@ -11,10 +11,12 @@ import libcst as cst
 from torchlint.authoring import SemanticModel, selectors
 from torchlint.knowledge import effects
 from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.index.aliases import names_that_spell
 from torchlint.semantic.index.scopes import Function
 from torchlint.semantic.resolve.functions import named_function
 from torchlint.semantic.resolve.names import IN_FILE
 from torchlint.syntax import nodes
+from torchlint.syntax.tree import SyntaxTree
 
 QUERY_WORDS = frozenset(name.rpartition(".")[2] for name in effects.QUERIES)
 
@@ -59,10 +61,14 @@ def reaches_a_test(model: SemanticModel, function: Place) -> bool:
     return search.is_complete and any(not any(nodes.is_none(source.node) for source in found) for found in sources)
 
 
+def _users_of_queries(tree: SyntaxTree) -> list[str]:
+    return names_that_spell(tree, QUERY_WORDS)
+
+
 def returned_queries(model: SemanticModel, call: cst.Call) -> list[Place]:
     """Where the result of a helper in another file holds one of torch's functions, uncalled."""
     is_imported = IN_FILE in (model.names.qualified(call.func) or "")
-    if not is_imported or not model.may_mention(call.func, QUERY_WORDS):
+    if not is_imported or not model.may_be_among(call.func, _users_of_queries):
         return []
     callee = named_function(model, call.func)
     if callee is None or not _leaves_a_query_uncalled(model.file_of(callee.function), callee.function):

@@ -2,9 +2,11 @@ import libcst as cst
 
 from torchlint.authoring import CallSite, Edit, Fix, Rule, Span, selectors
 from torchlint.knowledge import effects
+from torchlint.semantic.index.aliases import Aliases
 from torchlint.semantic.infer.values import Primitive
 from torchlint.semantic.resolve.functions import named_function
 from torchlint.syntax import nodes
+from torchlint.syntax.tree import SyntaxTree
 from torchlint_rules.slips._discards import Discards
 
 _CONTEXT_WORDS = frozenset(name.rpartition(".")[2] for name in effects.LAZY_CONTEXTS)
@@ -82,7 +84,7 @@ class ContextNotEntered(Rule):
 
     def _returns_new_context(self, call: cst.Call) -> bool:
         """Whether it calls a helper, in any file, that only ever ends with the likes of `return torch.no_grad()`."""
-        callee = named_function(self.model, call.func) if self.model.may_mention(call.func, _CONTEXT_WORDS) else None
+        callee = named_function(self.model, call.func) if self.model.may_be_among(call.func, _context_makers) else None
         if callee is None or getattr(callee.function, "decorators", None):
             return False
         file = self.model.file_of(callee.function)
@@ -117,6 +119,13 @@ class ContextNotEntered(Rule):
             return [Edit(Span(end, word.end), ",")]
         has_space = self.tree.source.text[word.end] == " "
         return [self.edit.insert(end, ","), Edit(Span(word.start, word.end + has_space), "")]
+
+
+def _context_makers(tree: SyntaxTree) -> list[str]:
+    returned = (statement.value for statement in tree.nodes(cst.Return) if isinstance(statement.value, cst.Call))
+    words = tree.derived(Aliases).spellings(_CONTEXT_WORDS)
+    makers = (tree.enclosing(call, cst.FunctionDef) for call in returned if nodes.last_name(call.func) in words)
+    return sorted({maker.name.value for maker in makers if maker})
 
 
 def _links(node: cst.BaseExpression) -> list[cst.BooleanOperation]:

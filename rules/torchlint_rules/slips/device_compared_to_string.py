@@ -2,14 +2,23 @@ import libcst as cst
 
 from torchlint.authoring import Fix, Rule, SemanticModel
 from torchlint.knowledge.tables import names
+from torchlint.knowledge.tensors import ACCELERATORS
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.writes import ANY_ITEM
 from torchlint.syntax import nodes
 from torchlint_rules.slips._strings import is_device, is_string
 
+_DEVICES = ACCELERATORS | {"cpu", "gpu", "meta", "tpu"}
 _DISPLAYS = (cst.Tuple, cst.List, cst.Set)
 _SIZES = names("len size shape dim ndim numel")
 _COLLECTORS = names("tuple list set frozenset", "builtins.")
+
+
+def _spells_no_device(node: cst.BaseExpression) -> bool:
+    """Whether it is a literal, or a display of some, that nobody would take for a device: most are keys and modes."""
+    items = [element.value for element in node.elements] if isinstance(node, _DISPLAYS) else [node]
+    literals = list(map(nodes.literal, items))
+    return ... not in literals and _DEVICES.isdisjoint(str(text).lower().partition(":")[0] for text in literals)
 
 
 def _is_a_number(node: cst.BaseExpression) -> bool:
@@ -63,6 +72,8 @@ class DeviceComparedToString(Rule):
     def visit_Comparison(self, node: cst.Comparison) -> None:
         operator, left, right = node.comparisons[0].operator, node.left, node.comparisons[0].comparator
         if len(node.comparisons) > 1 or _is_a_number(right) or _is_a_number(left):
+            return
+        if _spells_no_device(right) and "device" not in (nodes.last_name(left) or "").lower():
             return
         if isinstance(operator, cst.Equal | cst.NotEqual):
             self._check(node, left, [right])

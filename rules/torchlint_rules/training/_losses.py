@@ -66,11 +66,13 @@ class Losses:
 
     def applications_given(self, activation: cst.Call) -> Iterator[Application]:
         """Those that an activation's result may be the input of, here or in a helper that always applies its loss."""
-        if self._activation(Place(activation)):
-            for place in self._onward(Place(activation)):
-                call = None if place.path else self._model.file_of(place.node).tree.call_given(place.node)
-                if call and CallSite(call).value("input", 0) is place.node and self._always_runs(place):
-                    yield from filter(None, [self._application(beside(place, call))])
+        for place in self._onward(Place(activation)):
+            call = None if place.path else self._model.file_of(place.node).tree.call_given(place.node)
+            # A loss takes a target too, which tells it from the dropout that follows most softmaxes.
+            if call and len(call.args) > 1 and CallSite(call).value("input", 0) is place.node:
+                application = self._application(beside(place, call))
+                if application and self._always_runs(place) and self._activation(Place(activation)):
+                    yield application
 
     def probabilities(self, start: Place) -> Probabilities | None:
         """The activation whose result it always is, rearranged at most."""

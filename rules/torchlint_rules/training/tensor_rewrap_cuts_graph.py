@@ -3,9 +3,10 @@ from functools import cached_property
 import libcst as cst
 
 from torchlint.authoring import CallSite, Edit, Fix, Rule, selectors
+from torchlint.knowledge import dtypes
 from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.search import Place
-from torchlint.semantic.infer.values import Primitive
+from torchlint.semantic.infer.values import UNKNOWN, Primitive
 from torchlint.syntax import nodes
 from torchlint_rules.training._actions import BACKWARD_METHODS, Actions
 from torchlint_rules.training._autograd import Autograd, Provenance
@@ -102,6 +103,8 @@ class TensorRewrapCutsGraph(Rule):
         if call is None or data is None or len(call.positional) > 1:
             return None
         if not home.tree.nodes(cst.Name, data):  # A table of numbers, which can be huge.
+            return None
+        if home.values.expressions.types.dtype_named_by(call.value("dtype"), lambda _: UNKNOWN) in dtypes.WHOLE:
             return None
         if not self.model.analysis(Detaches).may_be_needed(copy):
             return None

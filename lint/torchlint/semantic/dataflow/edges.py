@@ -113,8 +113,8 @@ OPAQUE = Inflow([], is_closed=False)
 
 def anchor_of(vertex: Vertex) -> cst.CSTNode:
     """A node that stands in the same function."""
-    if isinstance(vertex, cst.BaseExpression):
-        return vertex
     if isinstance(vertex, Binding):
         return vertex.node
-    return vertex.binding.node if isinstance(vertex, Contents) else vertex.function.body
+    if isinstance(vertex, Contents):
+        return vertex.binding.node
+    return vertex.function.body if isinstance(vertex, Result) else vertex

@@ -82,22 +82,18 @@ class FlowGraph:
         return self._across[id(call), callee]
 
     def _find_inflow(self, vertex: Vertex) -> Inflow:
-        match vertex:
-            case cst.Name(value="None" | "True" | "False"):
-                return OPAQUE
-            case cst.Name():
-                return self._into_variable(vertex, self._file.bindings(vertex))
-            case Binding():
-                return self._into_binding(vertex)
-            case cst.Attribute():
-                return self._into_attribute(vertex)
-            case cst.Call():
-                return self._into_call(vertex)
-            case Contents():
-                return Inflow([edge for edge in self._stores_through(vertex.binding) if edge.target == vertex])
-            case Result():
-                return self._into_result(vertex)
-        return into_expression(vertex)
+        if isinstance(vertex, Binding):
+            return self._into_binding(vertex)
+        if isinstance(vertex, Contents):
+            return Inflow([edge for edge in self._stores_through(vertex.binding) if edge.target == vertex])
+        if isinstance(vertex, Result):
+            return self._into_result(vertex)
+        if type(vertex) is cst.Name:
+            is_keyword = vertex.value in ("None", "True", "False")
+            return OPAQUE if is_keyword else self._into_variable(vertex, self._file.bindings(vertex))
+        if type(vertex) is cst.Attribute:
+            return self._into_attribute(vertex)
+        return self._into_call(vertex) if type(vertex) is cst.Call else into_expression(vertex)
 
     def _into_variable(self, read: cst.Name | cst.Attribute, bindings: list[Binding]) -> Inflow:
         if bindings and bindings[0].kind is not BindingKind.IMPORT:

@@ -29,6 +29,8 @@ from torchlint.semantic.resolve.functions import is_super
 
 BUDGET = 2000
 _LONGEST_PATH = 6
+_NO_EXPRESSIONS = (Binding, Contents, Result)
+_PLAIN = Route.PLAIN  # Looking up a member of an enum is slow.
 
 
 @dataclass(eq=False, slots=True)
@@ -105,7 +107,8 @@ class Source(NamedTuple):
     """Equal for two sources that are the same object: one site in one frame, or one part of one parameter."""
 
 
-class _State(NamedTuple):
+@dataclass(eq=False, slots=True)
+class _State:
     vertex: Vertex
     path: Path
     frame: Frame | None
@@ -172,9 +175,9 @@ class Search:
                     continue
                 for further in through(state.place) if through else ():
                     self.add(further if isinstance(further, Place) else state.place.then(further))
-            elif self._forwards and isinstance(state.vertex, Binding):
+            elif self._forwards and type(state.vertex) is Binding:
                 self.stores.append(Store(state.vertex, state.path, state.place))
-            elif self._forwards and isinstance(state.vertex, Contents):
+            elif self._forwards and type(state.vertex) is Contents:
                 self.writes.append(Store(state.vertex.binding, state.path, state.place))
             for edge in self._edges_out(state) if self._forwards else self._edges_in(state):
                 self._follow(state, edge)
@@ -209,7 +212,7 @@ class Search:
         vertex, options = state.vertex, self._options
         if type(vertex) is Contents and not (state.path or options.later_writes):
             return []
-        file = self._file.file_of(anchor_of(vertex))
+        file = self._file.file_of(state.place.node if vertex is state.place.node else anchor_of(vertex))
         graph, key = file.analysis(FlowGraph), state.path[-1] if state.path else None
         if type(vertex) is Contents and len(state.path) == 1 and key and key.kind is KeyKind.FIELD and key.name:
             edges, is_closed, is_new = graph.into_field(vertex, str(key.name))
@@ -224,7 +227,7 @@ class Search:
             is_known = self._knows_receiver(file, state)
             edges = [edge for edge in edges if edge.route is not (Route.CLASS_FIELD if is_known else Route.OWN_FIELD)]
             is_closed |= is_known
-        followed = [edge for edge in edges if edge.route is Route.PLAIN or self._allows(edge)]
+        followed = [edge for edge in edges if edge.route is _PLAIN or self._allows(edge)] if edges else edges
         is_source = not is_closed or len(followed) < len(edges) or (is_new and not state.path)
         if is_source and not (state.path and _is_none(vertex)):
             self._unpacking[state.whole] = True
@@ -250,7 +253,7 @@ class Search:
 
     def _follow(self, state: _State, edge: Edge) -> None:
         moved = self._moved(state, edge.steps) if edge.steps else (state.path, state.within)
-        if moved is None or (edge.route is not Route.PLAIN and not self._allows(edge)):
+        if moved is None or (edge.route is not _PLAIN and not self._allows(edge)):
             return
         path, within = moved
         vertex = edge.target if self._forwards else edge.source
@@ -268,15 +271,12 @@ class Search:
         place, whole = state.place, state.whole
         if not self._forwards and bool(path) != bool(state.path):
             self._unpacking[whole] = self._unpacking.get(whole, False) or not path
-        if isinstance(vertex, cst.BaseExpression):
+        if isinstance(vertex, _NO_EXPRESSIONS):
+            binding = vertex if type(vertex) is Binding else state.binding
+            self._queue(_State(vertex, path, frame, within, place, whole, binding))
+        else:
             place = Place(vertex, path, frame, place.label, place, state.binding, within)
             self._queue(_State(vertex, path, frame, within, place, whole if path else place, None))
-        else:
-            self._queue(
-                _State(
-                    vertex, path, frame, within, place, whole, vertex if isinstance(vertex, Binding) else state.binding
-                )
-            )
 
     def _moved(self, state: _State, steps: tuple[Step, ...]) -> tuple[Path, Path] | None:
         """The access path after an edge's steps. None if they are about another part of the object."""
@@ -312,6 +312,8 @@ class Search:
         return False
 
     def _identity(self, file: ResolvedFile, state: _State) -> Hashable:
+        if type(state.vertex) not in (cst.Name, cst.Attribute, Binding):
+            return state.vertex, state.frame, state.path
         own = file.classes.own_attribute(state.vertex) if isinstance(state.vertex, cst.Attribute) else None
         if own:
             return next(cls.name for cls in reversed(own[0].mro) if not cls.is_outside), own[1], state.path

@@ -5,6 +5,7 @@ fetch = read                      # and `fetch` for `read`
 """
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 import libcst as cst
 
@@ -34,12 +35,32 @@ class Aliases:
         self.naming = self.variables.union(imported, defined)
         """The variables that may name a module, class or function, and not just hold a value."""
 
+    def spellings(self, names: Iterable[str]) -> set[str]:
+        """These names, and their aliases."""
+        found, pending = set(), list(names)
+        while pending:
+            if (name := pending.pop()) not in found:
+                found.add(name)
+                pending += self.of.get(name, ())
+        return found
+
     def _add(self, target: cst.BaseExpression, value: cst.BaseExpression | None) -> None:
-        if isinstance(value, cst.IfExp):
+        if type(value) is cst.IfExp:
             self._add(target, value.body)
             self._add(target, value.orelse)
-        elif isinstance(target, (cst.Tuple, cst.List)) and isinstance(value, (cst.Tuple, cst.List)):
+        elif type(target) is cst.Name:
+            if original := nodes.last_name(value):
+                self.of[original].add(target.value)
+        elif (type(target) is cst.Tuple or type(target) is cst.List) and isinstance(value, cst.Tuple | cst.List):
             for part, element in zip(target.elements, value.elements, strict=False):
                 self._add(part.value, element.value)
-        elif type(target) is cst.Name and (original := nodes.last_name(value)):
-            self.of[original].add(target.value)
+
+
+def names_that_spell(tree: SyntaxTree, words: frozenset[str]) -> list[str]:
+    """The functions, and the variables outside any, whose definitions have one of the words or an alias of one."""
+    found: list[cst.CSTNode] = []
+    for word in tree.derived(Aliases).spellings(words & tree.identifiers):
+        for name in tree.named(word):
+            functions = [outer.name for outer in tree.ancestors(name) if type(outer) is cst.FunctionDef]
+            found += functions or filter(tree.is_target, tree.nodes(cst.Name, tree.statement_of(name)))
+    return sorted({nodes.last_name(name) or "" for name in found})

@@ -19,6 +19,8 @@ from torchlint.semantic.index.scopes import Scope, Scopes
 from torchlint.syntax import nodes
 from torchlint.syntax.tree import SyntaxTree
 
+_STRAIGHT = {cst.Assign, cst.AnnAssign, cst.AugAssign, cst.Expr, cst.FunctionDef, cst.ClassDef, cst.ImportFrom}
+
 
 @dataclass(eq=False, slots=True)
 class CfgNode:
@@ -42,7 +44,7 @@ class Graph:
         self._all: list[CfgNode] = []
         self._loops: list[_Loop] = []
         self._returns: list[CfgNode] = []
-        self.steps: dict[int, CfgNode] = {}
+        self.steps: dict[cst.CSTNode, CfgNode] = {}
         self.entry = self._step(None, [])
         ends = self._block(body, [self.entry])
         self.exit = self._step(None, ends + self._returns)
@@ -68,7 +70,7 @@ class Graph:
         step = CfgNode(len(self._all), node, list(before))
         self._all.append(step)
         if node is not None:
-            self.steps[id(node)] = step
+            self.steps[node] = step
         return step
 
     def _outcome(self, test_step: CfgNode, test: cst.BaseExpression, holds: bool) -> list[CfgNode]:
@@ -86,9 +88,9 @@ class Graph:
 
     def _statement(self, node: cst.CSTNode, ends: list[CfgNode]) -> list[CfgNode]:
         step = self._step(node, ends)
+        if type(node) in _STRAIGHT:
+            return [step]
         match node:
-            case cst.Assign() | cst.Expr():
-                return [step]
             case cst.If():
                 taken = self._block(node.body, self._outcome(step, node.test, True))
                 return taken + self._else(node.orelse, self._outcome(step, node.test, False))
@@ -169,6 +171,11 @@ class ControlFlow:
             self._graphs[scope] = Graph(node if isinstance(node, cst.Module) else node.body)
         return self._graphs[scope]
 
+    def break_cycles(self) -> None:
+        for graph in self._graphs.values():
+            for step in graph.steps.values():
+                step.before.clear()
+
     def locate(self, node: cst.CSTNode) -> tuple[Graph, CfgNode]:
         """The graph, and the node in it, that evaluate `node`."""
         found = self._located.get(id(node))
@@ -181,11 +188,11 @@ class ControlFlow:
 
     def locate_in(self, scope: Scope, node: cst.CSTNode) -> CfgNode:
         """The node of one scope's graph that holds `node`. For code in an inner function, that is its definition."""
-        graph = self.graph(scope)
+        graph = self._graphs.get(scope) or self.graph(scope)
         current: cst.CSTNode | None = node
-        while current is not None and id(current) not in graph.steps:
+        while current is not None and current not in graph.steps:
             current = self._tree.parent(current)
-        return graph.entry if current is None else graph.steps[id(current)]
+        return graph.entry if current is None else graph.steps[current]
 
     def can_reach(self, first: cst.CSTNode, second: cst.CSTNode, avoiding: Collection[cst.CSTNode] = ()) -> bool:
         """Whether the statement of `second` can run after that of `first`, with none of `avoiding` in between."""

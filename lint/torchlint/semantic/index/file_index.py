@@ -17,3 +17,8 @@ class FileIndex:
         self.variables = UseDef(tree, self.scopes, self.cfg, program_point)
         self.guards = Guards(tree, self.scopes, self.variables)
         self.loops = Loops(tree, self.cfg, self.variables, self.guards)
+
+    def break_cycles(self) -> None:
+        self.scopes.break_cycles()
+        self.cfg.break_cycles()
+        vars(self.variables).clear()

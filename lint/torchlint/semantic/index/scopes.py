@@ -36,6 +36,7 @@ _MAY_BIND = {
     *(cst.AssignTarget, cst.AugAssign, cst.NamedExpr, cst.For, cst.CompFor, cst.Element, cst.StarredElement),
     *(cst.MatchAs, cst.MatchStar, cst.MatchMapping, cst.TypeAlias),
 }
+_BIND_NOTHING = {cst.Expr, cst.Return, cst.Raise, cst.Assert, cst.Pass, cst.Break, cst.Continue}
 _COMPREHENSIONS = (cst.ListComp, cst.SetComp, cst.DictComp, cst.GeneratorExp)
 
 
@@ -70,9 +71,9 @@ class Binding:
     def is_receiver(self) -> bool:
         """Whether it is the first parameter of a function in a class body."""
         function, outer = self.scope.node, self.scope.parent
-        if not isinstance(function, cst.FunctionDef) or outer is None or not isinstance(outer.node, cst.ClassDef):
-            return False
-        return self.node in (function.params.posonly_params or function.params.params)[:1]
+        if type(function) is cst.FunctionDef and outer and type(outer.node) is cst.ClassDef:
+            return self.node in (function.params.posonly_params or function.params.params)[:1]
+        return False
 
     @property
     def assigned(self) -> cst.BaseExpression | None:
@@ -97,8 +98,8 @@ class Scopes:
         self._tree = tree
         self._scopes: dict[cst.CSTNode, Scope] = {}
         self._owners = _owners(tree)
-        self._by_target: dict[int, Binding] = {}
-        self._by_value: dict[int, list[Binding]] = {}
+        self._by_target: dict[cst.CSTNode, Binding] = {}
+        self._by_value: dict[cst.CSTNode, list[Binding]] = {}
         self._distant_writes: dict[tuple[Scope, str], list[Binding]] | None = None
 
     @cached_property
@@ -109,14 +110,14 @@ class Scopes:
         """The scope that a module, class, function, lambda or comprehension opens."""
         scope = self._scopes.get(owner)
         if scope is None:
-            scope = Scope(owner, None if isinstance(owner, cst.Module) else self.around(owner))
+            scope = Scope(owner, None if type(owner) is cst.Module else self.around(owner))
             self._scopes[owner] = scope
             _Binder(scope).bind_all(self._walruses.get(id(owner), []))
             for bindings in scope.bindings.values():
                 for binding in bindings:
-                    self._by_target[id(binding.node)] = binding
+                    self._by_target[binding.node] = binding
                     if binding.value is not None:
-                        self._by_value.setdefault(id(binding.value), []).append(binding)
+                        self._by_value.setdefault(binding.value, []).append(binding)
         return scope
 
     def around(self, node: cst.CSTNode) -> Scope:
@@ -135,20 +136,20 @@ class Scopes:
 
     def binding_at(self, target: cst.CSTNode) -> Binding | None:
         """The binding that a target, parameter, import alias or definition makes."""
-        if known := self._by_target.get(id(target)):
+        if known := self._by_target.get(target):
             return known
         if type(target) is cst.Param:
             self.inside(self._tree.parent(self._tree.parent(target) or target) or target)
         else:
             self.around(target)
-        return self._by_target.get(id(target))
+        return self._by_target.get(target)
 
     def bound_from(self, value: cst.CSTNode) -> list[Binding]:
         """The bindings that assign, unpack, loop over or enter an expression."""
         holder = self._tree.parent(value)
         # This fills the scopes around it. A comprehension's first iterable lies outside the scope that it binds.
-        self.around(holder.target if isinstance(holder, cst.CompFor) else value)
-        return self._by_value.get(id(value), [])
+        self.around(holder.target if type(holder) is cst.CompFor else value)
+        return self._by_value.get(value, [])
 
     def lookup(self, name: str, start: Scope) -> Scope | None:
         """The scope that owns the variable that `name` means in `start`."""
@@ -192,6 +193,10 @@ class Scopes:
         binding = self.binding_at(node)
         return binding is None or binding.kind is BindingKind.AUGMENTED
 
+    def break_cycles(self) -> None:
+        for scope in self._scopes.values():
+            scope.bindings.clear()
+
     def _owner(self, node: cst.CSTNode) -> cst.CSTNode:
         return self._owners[self._tree.number(node)]
 
@@ -215,18 +220,18 @@ class _Binder:
 
     def bind_all(self, walruses: list[cst.NamedExpr]) -> None:
         owner = self._scope.node
-        if isinstance(owner, cst.FunctionDef | cst.Lambda):
+        if type(owner) is cst.FunctionDef or type(owner) is cst.Lambda:
             for param in nodes.parameters(owner):
                 self._add(Binding(param.name.value, BindingKind.PARAMETER, self._scope, param))
-        if isinstance(owner, _COMPREHENSIONS):
+        if type(owner) is cst.FunctionDef or type(owner) is cst.ClassDef:
+            self._block(owner.body)
+        elif type(owner) is cst.Module:
+            self._block(owner)
+        elif isinstance(owner, _COMPREHENSIONS):
             clause: cst.CompFor | None = owner.for_in
             while clause:
                 self._target(clause.target, BindingKind.ITERATION, clause.iter)
                 clause = clause.inner_for_in
-        elif isinstance(owner, cst.Module):
-            self._block(owner)
-        elif isinstance(owner, cst.FunctionDef | cst.ClassDef):
-            self._block(owner.body)
         for walrus in walruses:
             self._target(walrus.target, BindingKind.ASSIGNMENT, walrus.value)
 
@@ -235,15 +240,14 @@ class _Binder:
 
     def _block(self, block: cst.BaseSuite | cst.Module) -> None:
         for statement in nodes.statements(block):
-            self._statement(statement)
+            if type(statement) not in _BIND_NOTHING:
+                self._statement(statement)
 
     def _statement(self, node: cst.CSTNode) -> None:
         match node:
             case cst.Assign():
                 for target in node.targets:
                     self._target(target.target, BindingKind.ASSIGNMENT, node.value)
-            case cst.Expr() | cst.Return():
-                pass
             case cst.If() | cst.Else():
                 self._block(node.body)
                 if orelse := getattr(node, "orelse", None):

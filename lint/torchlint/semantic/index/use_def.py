@@ -50,7 +50,8 @@ class UseDef:
         self._searched: dict[tuple[CfgNode, str], Reaching] = {}
         self._seen_by: dict[Variable, tuple[Binding, ...]] = {}
         self._sole_binding = cache(self._find_sole_binding)
-        self._is_plain: dict[tuple[Scope, str], bool] = {}
+        self._is_plain: dict[cst.Name, bool] = {}
+        self._is_plain_in = cache(self._find_if_plain)
         self._uses: dict[tuple[Scope, str], dict[Binding | None, list[Variable]]] = {}
 
     def bindings(self, use: Variable) -> tuple[Binding, ...]:
@@ -82,16 +83,16 @@ class UseDef:
 
         Most are, and that much is known without a search.
         """
-        key = here, name = self._scopes.around(use), use.value
-        if key not in self._is_plain:
-            owner = self._scopes.lookup(name, here)
-            self._is_plain[key] = (
-                owner is not None
-                and not isinstance(owner.node, (cst.Module, cst.ClassDef))
-                and not self._scopes.distant_writes(owner, name)
-                and not any(map(_may_name_something, owner.bindings[name]))
-            )
-        return self._is_plain[key]
+        is_plain = self._is_plain.get(use)
+        if is_plain is None:
+            is_plain = self._is_plain[use] = self._is_plain_in(self._scopes.around(use), use.value)
+        return is_plain
+
+    def _find_if_plain(self, here: Scope, name: str) -> bool:
+        owner = self._scopes.lookup(name, here)
+        if owner is None or type(owner.node) is cst.Module or type(owner.node) is cst.ClassDef:
+            return False
+        return not self._scopes.distant_writes(owner, name) and not any(map(_may_name_something, owner.bindings[name]))
 
     def reaching(self, name: str, place: cst.CSTNode, *, exact: bool = True) -> Reaching:
         """What a variable would mean at `place`. Without `exact`, `complete` may be optimistic."""
@@ -104,11 +105,11 @@ class UseDef:
             return Reaching((*local, *distant), False)
         if owner.is_comprehension or type(owner.node) is cst.Lambda:
             return Reaching(tuple(local), True)
-        if len(local) == 1 and not exact and "." not in name and not isinstance(owner.node, cst.ClassDef):
+        if len(local) == 1 and not exact and "." not in name and type(owner.node) is not cst.ClassDef:
             return Reaching((local[0],), True)
         if _runs_within(here, owner):
             found = self._before(owner, self._cfg.locate_in(owner, place), name)
-            if isinstance(owner.node, cst.ClassDef) and not found.bindings:
+            if type(owner.node) is cst.ClassDef and not found.bindings:
                 return self.reaching(name, owner.node, exact=exact)
             return found
         if self._program_point and self._scopes.around(self._program_point) is owner:
@@ -168,7 +169,7 @@ class UseDef:
         graph, binders = self._cfg.graph(scope), self.binding_steps(scope, name)
         found: dict[Binding, None] = {}
         complete = True
-        if (own := binders.get(start)) and isinstance(self._tree.parent(own.node), cst.NamedExpr):
+        if (own := binders.get(start)) and type(self._tree.parent(own.node)) is cst.NamedExpr:
             found[own] = None
         seen, pending = set[CfgNode](), list(start.before)
         while pending:  # `graph.earlier`, written out: this is the hottest loop of the index.
@@ -218,7 +219,7 @@ class UseDef:
 def _may_name_something(binding: Binding) -> bool:
     if binding.kind is BindingKind.PARAMETER:
         return binding.is_receiver
-    is_alias = isinstance(binding.assigned, (cst.Name, cst.Attribute, cst.IfExp))
+    is_alias = type(binding.assigned) in (cst.Name, cst.Attribute, cst.IfExp)
     return is_alias or binding.kind in (BindingKind.IMPORT, BindingKind.DEFINITION)
 
 

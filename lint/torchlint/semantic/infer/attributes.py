@@ -6,7 +6,7 @@ outside the class assigns is not seen, so no attribute of an instance is a const
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Protocol
 
 import libcst as cst
@@ -17,6 +17,7 @@ from torchlint.semantic.infer.fixpoint import Fixpoint
 from torchlint.semantic.infer.values import (
     NONE,
     NUMBER,
+    PLAIN_VALUES,
     SOME,
     UNKNOWN,
     VALUES,
@@ -35,6 +36,7 @@ from torchlint.syntax import nodes
 from torchlint.syntax.call_site import CallSite
 
 _WEIGHT = Tensor(DeviceKind.MODEL, SOME, is_parameter=True)
+_Fact = Callable[[ResolvedFile, str], list[str] | None]
 
 
 class _Solver(Protocol):
@@ -48,7 +50,8 @@ class _Solver(Protocol):
 
 
 class Attributes:
-    def __init__(self, file: ResolvedFile, solver: _Solver) -> None:
+    def __init__(self, file: ResolvedFile, solver: _Solver, primitives_of: _Fact) -> None:
+        self._primitives_of = primitives_of
         self._file = file
         self._solver = solver
         self._registrations: dict[Class, dict[str, list[cst.Call]]] = {}
@@ -116,14 +119,23 @@ class Attributes:
     def _look_up(self, cls: Class, name: str) -> AbstractValue:
         if cls.node and (found := list(self._in_this_file(cls, name))):
             return AbstractValue.union(found).without_constants()
-        if method := method_of(self._file, cls, name):
+        owner = cls.owner_of(name)
+        is_plain = owner and owner.path and self._file.fact(f"{owner.name}.{name}", self._primitives_of)
+        if not is_plain and (method := method_of(self._file, cls, name)):
             return AbstractValue.of(method)
-        for ancestor in cls.mro:
-            other = self._file.of_file(ancestor.path) if ancestor.path else None
-            there = other.classes.named(ancestor.name) if other and other.tree.mentions(name) else None
-            if there and there.node and other is not self._file:
+        for ancestor in (ancestor for ancestor in cls.mro if ancestor.path):
+            if (kinds := self._file.fact(f"{ancestor.name}.{name}", self._primitives_of)) is not None:
+                if kinds:
+                    return AbstractValue(PLAIN_VALUES[kind] for kind in kinds)
+            elif there := self._elsewhere(ancestor, name):
                 return self.in_class(there, name)
         return UNKNOWN
+
+    def _elsewhere(self, cls: Class, name: str) -> Class | None:
+        """The class as its own file sees it, if that file has the name at all."""
+        other = self._file.of_file(cls.path or "")
+        there = other.classes.named(cls.name) if other and other.tree.mentions(name) else None
+        return there if there and there.node and other is not self._file else None
 
     def _in_this_file(self, cls: Class, name: str) -> Iterator[AbstractValue]:
         classes = self._file.classes

@@ -170,7 +170,9 @@ class CallGraph:
         return function is not None and self.runs_in_forward(function)
 
     def runs_in_forward(self, function: Function) -> bool:
-        return self._fixpoint.solve(("in forward", id(function)), lambda: self._is_used_by_forward(function), _FLAGS)
+        key = ("in forward", function)
+        known: bool | None = self._fixpoint.settled.get(key)
+        return self._fixpoint.solve(key, lambda: self._is_used_by_forward(function), _FLAGS) if known is None else known
 
     def is_always_guarded(self, node: cst.CSTNode, accepts: Callable[[Condition], bool]) -> bool:
         """Whether a condition that `accepts` guards `node`, or every use in this file of the helper that holds it."""
@@ -202,7 +204,7 @@ class CallGraph:
 
         That spares working out `x`, which would be half of the solver's work.
         """
-        if not isinstance(node, cst.Attribute) or node.attr.value in self._defined_names:
+        if type(node) is not cst.Attribute or node.attr.value in self._defined_names:
             return False
         call = self._tree.call_of(node) if node.attr.value == "backward" else None
         is_common = not CallSite(call).positional if call else node.attr.value in _BUILT_IN_METHODS
@@ -228,6 +230,8 @@ class CallGraph:
             return False
         if method and self._is_used_by_inherited_forward(method):
             return True
+        if method:
+            return any(self.in_forward(node) and self._names(node, method) for node in self._spelled_like(method))
         return any(map(self.in_forward, [function] if isinstance(function, cst.Lambda) else self.references(function)))
 
     def _is_used_by_inherited_forward(self, method: Method) -> bool:
@@ -287,13 +291,17 @@ class CallGraph:
     def _find_references(self, function: Function) -> Iterator[cst.BaseExpression]:
         scopes = self._file.scopes
         if method := self._classes.method(function):
-            spelled = (*self._classes.mentions(method.owner, method.name), *self._not_of_self(method.name))
-            yield from (node for node in self._tree.in_order(spelled) if self._names(node, method))
+            yield from (node for node in self._tree.in_order(self._spelled_like(method)) if self._names(node, method))
         elif isinstance(function, cst.Lambda):
             yield function
             yield from (use for binding in scopes.bound_from(function) for use in self._file.variables.uses(binding))
         elif binding := scopes.binding_at(function):
             yield from self._file.variables.uses(binding)
+
+    def _spelled_like(self, method: Method) -> tuple[cst.Attribute, ...]:
+        if not self._tree.attributes_named(method.name):
+            return ()
+        return *self._classes.mentions(method.owner, method.name), *self._not_of_self(method.name)
 
     def _find_not_of_self(self, name: str) -> list[cst.Attribute]:
         return [node for node in self._tree.attributes_named(name) if not self._classes.class_of_self(node.value)]
@@ -303,6 +311,8 @@ class CallGraph:
         if user := self._classes.class_of_self(attribute.value):
             is_ours = user.owner_of(method.name) is method.owner or method.owner.derives_from(user)
             return is_ours and self._file.scopes.is_read(attribute)
+        if self._file.name_elsewhere(attribute):
+            return False
         if callee := named_function(self._file, attribute):
             return callee.function is method.node
         return any(_has_method(owner.cls, method) for owner in self._value_of(attribute.value).of_kind(Instance))

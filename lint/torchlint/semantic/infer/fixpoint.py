@@ -14,12 +14,14 @@ its member of the lowest *rank*, and not from the one that happened to be asked 
 
 import sys
 from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 from itertools import count
 from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
 
 _MOST_ROUNDS = 8
+_ROUNDS_LEFT = tuple(range(_MOST_ROUNDS, -1, -1))
 # A longer chain of questions is answered from its far end, so that Python's stack holds it.
 _DEEPEST = 1500
 _NO_CYCLE = sys.maxsize
@@ -32,7 +34,8 @@ class Lattice(NamedTuple):
     is_same: Callable[[Any, Any], bool] = lambda first, second: bool(first == second)
 
 
-class _Question(NamedTuple):
+@dataclass(eq=False, slots=True)
+class _Question:
     key: Hashable
     compute: Callable[[], Any]
     lattice: Lattice
@@ -117,7 +120,7 @@ class Fixpoint:
         number = self._open[key] = next(self._numbers)
         outer_guess, first_provisional = self._earliest_guess, len(self._provisional)
         start = question
-        for rounds_left in range(_MOST_ROUNDS, -1, -1):
+        for rounds_left in _ROUNDS_LEFT:
             self._earliest_guess = _NO_CYCLE
             answer = question.compute()
             if self._earliest_guess == _NO_CYCLE:
@@ -135,7 +138,8 @@ class Fixpoint:
                 self._close(cycle, is_settled=start is question)
                 break
         del self._open[key]
-        self._earliest_guess = min(self._earliest_guess, outer_guess)
+        if outer_guess < self._earliest_guess:
+            self._earliest_guess = outer_guess
         if start is question:
             return answer
         self._ask(start, may_restart=False)

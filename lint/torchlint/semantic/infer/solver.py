@@ -34,6 +34,7 @@ from torchlint.semantic.infer.values import (
     VALUES,
     AbstractValue,
     Container,
+    Device,
     Instance,
     Operand,
     Primitive,
@@ -42,6 +43,7 @@ from torchlint.semantic.infer.values import (
 from torchlint.semantic.resolve.classes import Class
 from torchlint.semantic.resolve.file import ResolvedFile
 from torchlint.semantic.resolve.functions import Callee, is_super, named_class, named_function
+from torchlint.semantic.resolve.names import IN_FILE
 from torchlint.syntax import nodes
 
 _DEEPEST_HELPER = 5
@@ -55,14 +57,14 @@ class Solver:
         self._contexts: dict[Frame, Context] = {}
         self.calls = CallGraph(file, self.of, lambda other: other.analysis(Solver).calls)
         self.evidence = Evidence(file)
-        self.attributes = Attributes(file, self)
+        self.attributes = Attributes(file, self, _primitives_of)
         self.expressions = Expressions(file, self.evidence, self.attributes.of)
         self.torch = self.expressions.torch
         self._parameters = Parameters(file, self.calls, self.evidence, self.of)
 
     def of(self, node: cst.BaseExpression, frame: Frame | None = None) -> AbstractValue:
         """The value of an expression of this file: when it runs in `frame`, or for any caller."""
-        return self._value(node, self._context_of(frame))
+        return self._value(node, self._context_of(frame) if frame else None)
 
     def of_binding(self, binding: Binding, frame: Frame | None = None) -> AbstractValue:
         return self._bound(binding, self._context_of(frame))
@@ -100,10 +102,10 @@ class Solver:
         return values
 
     def _value(self, node: cst.BaseExpression, context: Context | None) -> AbstractValue:
-        if type(node) is cst.Name and literal_value(node) is None:
-            binding = self._file.variables.only_binding(node)
-            if binding and binding.kind is not BindingKind.IMPORT:
-                return self._bound(binding, context)
+        if type(node) is cst.Name:
+            bindings = self._file.variables.bindings(node)
+            if len(bindings) == 1 and bindings[0].reference is None:
+                return self._bound(bindings[0], context)
         key = (node, context)
         known: AbstractValue | None = self._fixpoint.settled.get(key)
         if known is None:
@@ -128,22 +130,22 @@ class Solver:
         return AbstractValue.union(self._value(result, context) if result else NONE for result in results) or UNKNOWN
 
     def _evaluate(self, node: cst.BaseExpression, context: Context | None) -> AbstractValue:
-        if isinstance(node, cst.Name):
+        if type(node) is cst.Name:
             bindings = self._file.variables.bindings(node)
             if not bindings or bindings[0].kind is BindingKind.IMPORT:
                 return self._imported(node) or UNKNOWN
             return AbstractValue.union([self._bound(binding, context) for binding in bindings])
         operand = partial(self._value, context=context)
-        if isinstance(node, cst.Attribute):
+        if type(node) is cst.Attribute:
             local = self._file.variables.reaching(nodes.dotted(node) or "", node)
             if not local.bindings:
                 return self._attribute(node, context, operand)
             earlier = BOTTOM if local.complete else self._attribute(node, context, operand)
             return AbstractValue.union([*(self._bound(binding, context) for binding in local.bindings), earlier])
-        if isinstance(node, cst.Lambda):
-            return AbstractValue.of(Callee(node))
-        if isinstance(node, cst.Call):
+        if type(node) is cst.Call:
             return self._call(node, context, operand)
+        if type(node) is cst.Lambda:
+            return AbstractValue.of(Callee(node))
         return self.expressions.evaluate(node, operand)
 
     def _imported(self, node: cst.Name | cst.Attribute) -> AbstractValue | None:
@@ -184,6 +186,8 @@ class Solver:
                 return AbstractValue(
                     replace(callee, is_scripted=is_scripted or callee.is_scripted) for callee in wrapped
                 )
+        if named_class(self._file, call.func):
+            return self.expressions.evaluate(call, operand)
         callees = self.calls.callees(call, operand)
         if not _gives_known_result(callees):
             return self.expressions.evaluate(call, operand)
@@ -224,9 +228,9 @@ class Solver:
         return self._contexts[frame]
 
     def _evaluate_binding(self, binding: Binding, context: Context | None) -> AbstractValue:
-        if isinstance(binding.node, cst.FunctionDef):
+        if type(binding.node) is cst.FunctionDef:
             return AbstractValue.of(Callee(binding.node))
-        if isinstance(binding.node, cst.Param):
+        if type(binding.node) is cst.Param:
             values = self._parameters.value(binding, context.arguments.get(binding.node) if context else None)
         else:
             operand = partial(self._value, context=context)
@@ -235,6 +239,8 @@ class Solver:
 
     def _filled(self, binding: Binding, values: AbstractValue, operand: Operand) -> AbstractValue:
         """A new list, dict or `ModuleList`, with all that is put into it through this variable."""
+        if len(values) == 1 and type(values[0]) is not Instance and type(values[0]) is not Container:
+            return values
         made, container = values.only(Instance), values.only(Container)
         is_module_list = made and made.name == "torch.nn.ModuleList" and made.creation is binding.assigned
         if not is_module_list and not (container and containers.is_new(self._file, binding.assigned)):
@@ -266,6 +272,17 @@ class Solver:
 
 
 _TAKE_FUNCTIONS = frozenset({"functools.partial", *flows.FUNCTION_WRAPPERS})
+
+
+def _primitives_of(file: ResolvedFile, name: str) -> list[str] | None:
+    """A fact: what `Class.attribute` may be, if only types are known. Empty if the file never names the attribute."""
+    owner, _, attribute = name.rpartition(".")
+    cls = file.classes.named(f"{file.path}{IN_FILE}{owner}")
+    if cls is None or not file.tree.mentions(attribute):
+        return []
+    values = file.analysis(Solver).attributes.in_class(cls, attribute)
+    is_plain = values and all(isinstance(value, Primitive | Device) for value in values)
+    return list(map(repr, values)) if is_plain else None
 
 
 def _gives_known_result(callees: Callees) -> bool:

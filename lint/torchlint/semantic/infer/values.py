@@ -266,9 +266,12 @@ class AbstractValue(tuple[Value, ...]):
 
     def without_constants(self) -> AbstractValue:
         """For a place that code out of sight may give other values."""
-        return AbstractValue.union([map(without_constant, self)])
+        return AbstractValue.union([map(without_constant, self)]) if Constant in map(type, self) else self
 
     def map(self, transform: Callable[[Value], Iterable[Value]]) -> AbstractValue:
+        if len(self) == 1:
+            found = transform(self[0])
+            return found if type(found) is AbstractValue else AbstractValue.union([found])
         return AbstractValue.union(map(transform, self))
 
     @property
@@ -336,6 +339,8 @@ NONE = AbstractValue.of(Primitive.NONE)
 NUMBER = AbstractValue.of(Primitive.NUMBER)
 STRING = AbstractValue.of(Primitive.STRING)
 FROM_INPUT = AbstractValue.of(Tensor(DeviceKind.MODEL, confidence=Confidence.POSSIBLE))
+PLAIN_VALUES: dict[str, Value] = {repr(value): value for value in (*Primitive, *map(Device, DeviceKind))}
+"""Those that mean the same in every file, by a name that the cache can keep."""
 VALUES = Lattice(BOTTOM, UNKNOWN, lambda first, second: set(first) == set(second))
 
 Operand = Callable[[cst.BaseExpression], AbstractValue]

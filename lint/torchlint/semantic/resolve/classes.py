@@ -13,7 +13,7 @@ from __future__ import annotations
 from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice
 
 import libcst as cst
@@ -21,7 +21,7 @@ import libcst as cst
 from torchlint.config.options import LintOptions
 from torchlint.knowledge import layers
 from torchlint.knowledge.aliases import canonical
-from torchlint.semantic.index.scopes import Binding, BindingKind, Function, Scopes
+from torchlint.semantic.index.scopes import Binding, Function, Scopes
 from torchlint.semantic.index.use_def import UseDef
 from torchlint.semantic.resolve.names import IN_FILE, Names, base_expression
 from torchlint.semantic.resolve.project import Project
@@ -146,7 +146,8 @@ class Classes:
         self._names = names
         self._by_node: dict[int, Class] = {}
         self._by_name: dict[str, Class | None] = {}
-        self._methods: dict[int, Method | None] = {}
+        self._methods: dict[Function | None, Method | None] = {}
+        self._family = cache(self._find_family)
         self._of_self: dict[cst.Name, Class | None] = {}
         self._mentions: dict[tuple[Class, str], list[cst.Attribute]] = {}
 
@@ -176,16 +177,14 @@ class Classes:
 
     def method(self, function: Function | None) -> Method | None:
         """`function` as a method, if it is one."""
-        if not isinstance(function, cst.FunctionDef):
-            return None
-        if id(function) not in self._methods:
-            holder = self._scopes.around(function).node
-            self._methods[id(function)] = (
+        if function not in self._methods:
+            holder = self._scopes.around(function).node if function else None
+            self._methods[function] = (
                 Method(function, self.of(holder), self._self_name(function))
-                if isinstance(holder, cst.ClassDef)
+                if type(function) is cst.FunctionDef and type(holder) is cst.ClassDef
                 else None
             )
-        return self._methods[id(function)]
+        return self._methods[function]
 
     def method_around(self, node: cst.CSTNode) -> Method | None:
         """The method that holds `node`, directly or in an inner function."""
@@ -213,6 +212,8 @@ class Classes:
         return self.function_in(cls.owner_of(name), name)
 
     def has_decorator(self, function: cst.FunctionDef | cst.ClassDef, *names: str) -> bool:
+        if not function.decorators:
+            return False
         applied = (decorator.decorator for decorator in function.decorators)
         return any(self._names.refers_to(node.func if isinstance(node, cst.Call) else node, *names) for node in applied)
 
@@ -234,11 +235,11 @@ class Classes:
         return {first.name.value for params in signatures for first in (params.posonly_params or params.params)[:1]}
 
     def _find_class_of_self(self, node: cst.Name) -> Class | None:
-        binding = None if self._variables.is_plain_local(node) else self._variables.only_binding(node)
-        if binding is None or binding.kind is not BindingKind.PARAMETER:
+        binding = self._variables.only_binding(node)
+        if binding is None or type(binding.node) is not cst.Param:
             return None
         function = binding.scope.node
-        method = self.method(function) if isinstance(function, cst.FunctionDef) else None
+        method = self.method(function) if type(function) is cst.FunctionDef else None
         return method.owner if method and method.self_name == binding.name else None
 
     def own_attribute(self, node: cst.CSTNode) -> tuple[Class, str] | None:
@@ -258,16 +259,19 @@ class Classes:
     def mentions(self, cls: Class, attribute: str) -> list[cst.Attribute]:
         """Each `self.attribute` in the nearest relatives of `cls` in this file."""
         if (cls, attribute) not in self._mentions:
-            ancestors = islice((ancestor for ancestor in cls.mro if ancestor.node), _MOST_RELATIVES)
-            family = (*ancestors, *islice(self.subclasses(cls), _MOST_RELATIVES)) if cls.node else ()
+            spelled = self._tree.attributes_named(attribute)
             self._mentions[cls, attribute] = [
                 node
-                for relative in family
-                if relative.node and self._tree.has(relative.node)
-                for node in self._tree.attributes_named(attribute, relative.node)
+                for relative, definition in (self._family(cls) if spelled else ())
+                for node in self._tree.narrow(spelled, definition)
                 if self.class_of_self(node.value) is relative
             ]
         return self._mentions[cls, attribute]
+
+    def _find_family(self, cls: Class) -> list[tuple[Class, cst.ClassDef]]:
+        ancestors = islice((ancestor for ancestor in cls.mro if ancestor.node), _MOST_RELATIVES)
+        family = (*ancestors, *islice(self.subclasses(cls), _MOST_RELATIVES)) if cls.node else ()
+        return [(relative, relative.node) for relative in family if relative.node and self._tree.has(relative.node)]
 
     def subclasses(self, cls: Class) -> Iterator[Class]:
         """Those in this file, the nearest first."""

@@ -18,7 +18,7 @@ from torchlint.semantic.index.file_index import FileIndex
 from torchlint.semantic.index.scopes import Binding, BindingKind
 from torchlint.semantic.resolve.classes import Class, Classes
 from torchlint.semantic.resolve.names import IN_FILE, Names, References
-from torchlint.semantic.resolve.project import Project, WithLibraries
+from torchlint.semantic.resolve.project import Project
 from torchlint.source.text import Span
 from torchlint.syntax import nodes
 from torchlint.syntax.call_site import CallSite
@@ -67,6 +67,7 @@ class ResolvedFile:
         self.classes = Classes(tree, path, options, project, self.scopes, self.variables, self.names)
 
         self._program = _Program({path: self})
+        self._attribute_bindings = cache(self._find_attribute_bindings)
         self._analyses: dict[object, Any] = {}
 
     def analysis(self, kind: Callable[[Self], A]) -> A:
@@ -100,7 +101,7 @@ class ResolvedFile:
         program = self._program
         if program.last_found is None or not program.last_found.tree.has(node):
             program.last_found = next(file for file in program.files.values() if file and file.tree.has(node))
-        return cast("Self", program.last_found)
+        return program.last_found  # type: ignore[return-value]
 
     def at(self, program_point: cst.CSTNode) -> Self:
         """This file as its functions would see it if they ran at one point, whatever is assigned afterwards.
@@ -110,14 +111,6 @@ class ResolvedFile:
         if all(len(bindings) == 1 for bindings in self.scopes.around(program_point).bindings.values()):
             return self
         return type(self)(self.tree, self.path, self.options, self.project, self.cells, program_point)
-
-    @cached_property
-    def with_libraries(self) -> Self:
-        """This file as it would be if the installed libraries, torch apart, were a part of the project.
-
-        It has the same nodes, but names and classes of its own. It is slow: ask it only to confirm a candidate.
-        """
-        return type(self)(self.tree, self.path, self.options, WithLibraries(self.project, self.path), self.cells)
 
     def call_to(self, node: cst.CSTNode | None, names: Collection[str] | str) -> CallSite | None:
         """`node` as a call, if it calls one of these qualified names."""
@@ -133,10 +126,12 @@ class ResolvedFile:
 
     def bindings(self, node: cst.CSTNode) -> list[Binding]:
         """The bindings that a variable, a `self.x` or a `Class.x` may read, from anywhere in this file."""
-        if isinstance(node, cst.Name):
+        if type(node) is cst.Name:
             return list(self.variables.bindings(node))
-        name = nodes.dotted(node)
-        if name is None or not isinstance(node, cst.Attribute):
+        return list(self._attribute_bindings(node)) if type(node) is cst.Attribute else []
+
+    def _find_attribute_bindings(self, node: cst.Attribute) -> list[Binding]:
+        if (name := nodes.dotted(node)) is None:
             return []
         local = self.variables.reaching(name, node)
         found = list(local.bindings)
@@ -177,17 +172,42 @@ class ResolvedFile:
         final = other.variables.at_end(other.scopes.module, name).bindings if len(bindings) > 1 else bindings
         return (other, final[0]) if len(final) == 1 else None
 
-    def may_mention(self, node: cst.CSTNode, last_parts: frozenset[str]) -> bool:
-        """Whether the code that defines a name may speak of something whose name ends in one of these words.
+    def name_elsewhere(self, node: cst.CSTNode) -> str | None:
+        """The qualified name of a function, a variable or an inherited member that another file defines."""
+        owner = None
+        if type(node) is cst.Attribute:
+            if cls := self.classes.class_of_self(node.value):
+                owner = cls.owner_of(node.attr.value)
+            elif nodes.is_super(node.value) and (around := self.classes.method_around(node)):
+                owner = around.owner.inherited_owner_of(node.attr.value)
+            if owner:
+                return f"{owner.name}.{node.attr.value}" if owner.path else None
+        qualified = self.names.qualified(node)
+        path, _, name = (qualified or "").rpartition(IN_FILE)
+        return qualified if path and name and path != self.path and not self.classes.named(qualified) else None
 
-        For a name from another file its summary answers, which spares opening that file.
+    def fact(self, subject: cst.CSTNode | str, asker: Callable[[Self, str], A]) -> A | None:
+        """What a module-level function makes of `name_elsewhere`, given the file that defines it and its name there.
+
+        A *fact* is worked out once for all importers, and the cache keeps it. It may be None at any time, so it can
+        only spare a look at that file: `model.fact(call.func, _builds_a_layer) is False`.
         """
-        path, _, name = (self.names.qualified(node) or "").rpartition(IN_FILE)
-        summary = self.project.summary(path) if path and path != self.path else None
-        if summary is None:
-            return True
-        mentions = summary.mentions.get(name.partition(".")[0], ())
-        return any(reference.replace(":", ".").rpartition(".")[2] in last_parts for reference in mentions)
+        qualified = subject if isinstance(subject, str) else self.name_elsewhere(subject)
+        path, _, name = (qualified or "").rpartition(IN_FILE)
+        return self.project.fact(path, asker, name, self.options.module_bases) if path else None
+
+    def definitions(self, name: str) -> list[Binding]:
+        """The bindings of a module-level `name`, or of `Class.name`."""
+        owner, _, member = name.rpartition(".")
+        cls = self.classes.named(f"{self.path}{IN_FILE}{owner}") if owner else None
+        scope = self.scopes.inside(cls.node) if cls and cls.node else None if owner else self.scopes.module
+        return scope.bindings.get(member, []) if scope else []
+
+    def may_be_among(self, node: cst.CSTNode, listing: Callable[[SyntaxTree], list[str]]) -> bool:
+        """False for a name from another file that a module-level function doesn't list for that file."""
+        path, _, name = (self.name_elsewhere(node) or "").rpartition(IN_FILE)
+        listed = self.project.extract(path, listing) if path else None
+        return listed is None or any(part in listed for part in name.split("."))
 
     def definition(self, node: cst.CSTNode) -> tuple[Self, Binding] | None:
         """The one binding behind a name or `module.name`, past any import, with the file that has it."""

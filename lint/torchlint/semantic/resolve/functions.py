@@ -18,11 +18,12 @@ from torchlint.semantic.resolve.file import ResolvedFile
 from torchlint.semantic.resolve.names import IN_FILE
 from torchlint.syntax import nodes
 from torchlint.syntax.call_site import CallSite
+from torchlint.syntax.nodes import is_super as is_super
 
 _CLASSMETHOD = "builtins.classmethod"
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True, slots=True)
 class Callee:
     """A function of the project, in any file, with the way that a call's arguments reach its parameters."""
 
@@ -121,9 +122,9 @@ def overrides(file: ResolvedFile, cls: Class, name: str) -> Iterator[Callee]:
 
 def named_function(file: ResolvedFile, node: cst.CSTNode, receiver: Class | None = None) -> Callee | None:
     """The function that an expression names outright. `receiver` is the class of the `self` around it, if known."""
-    if isinstance(node, cst.Lambda):
+    if type(node) is cst.Lambda:
         return Callee(node)
-    if isinstance(node, cst.Name):
+    if type(node) is cst.Name:
         if file.variables.is_plain_local(node):
             return None
         binding = file.variables.only_binding(node)
@@ -158,10 +159,6 @@ def named_class(file: ResolvedFile, node: cst.CSTNode) -> Class | None:
         return None
     cls = file.classes.resolve(node)
     return cls if cls and not cls.is_outside else None
-
-
-def is_super(node: cst.CSTNode | None) -> bool:
-    return type(node) is cst.Call and nodes.dotted(node.func) == "super"
 
 
 def _taken_from_class(file: ResolvedFile, cls: Class, name: str) -> Callee | None:

@@ -13,6 +13,7 @@ files are known here only by their summaries.
 import builtins
 import sys
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 import libcst as cst
 
@@ -20,7 +21,7 @@ from torchlint.knowledge.aliases import canonical, star_exports
 from torchlint.semantic.index.aliases import Aliases
 from torchlint.semantic.index.scopes import Binding, BindingKind, Scopes
 from torchlint.semantic.index.use_def import UseDef
-from torchlint.semantic.resolve.project import Project, WithLibraries
+from torchlint.semantic.resolve.project import Project
 from torchlint.syntax import nodes
 from torchlint.syntax.tree import SyntaxTree
 
@@ -47,9 +48,9 @@ class References:
 
     def of(self, node: cst.CSTNode | None) -> list[str]:
         """A reference for each thing that `node` may be, except `None`: the usual stand-in for a failed import."""
-        attributes = ""
+        whole = node
         while type(node) is cst.Attribute:
-            attributes, node = f"{node.attr.value}.{attributes}" if attributes else node.attr.value, node.value
+            node = node.value
         if type(node) is cst.IfExp:
             owners = self.of(node.body) + self.of(node.orelse)
         elif type(node) is not cst.Name or node.value in ("True", "False"):
@@ -61,6 +62,9 @@ class References:
             if not may_be_named or self._variables.is_plain_local(node):
                 return [UNKNOWN_REFERENCE]
             owners = self._of_variable(node.value, self._variables.bindings(node))
+        attributes = ""
+        while type(whole) is cst.Attribute:
+            attributes, whole = f"{whole.attr.value}.{attributes}" if attributes else whole.attr.value, whole.value
         return [extended(owner, attributes) for owner in owners] if attributes else owners
 
     def of_text(self, dotted: str, place: cst.CSTNode) -> list[str]:
@@ -97,25 +101,35 @@ class Names:
         self._project = project
         self._candidates: dict[cst.CSTNode, Sequence[str | None]] = {}
         self._qualified: dict[cst.CSTNode, str | None] = {}
-        self._last_parts: dict[int, list[str]] = {}
+        self._usual_name = cache(self._find_usual_name)
+        self._last_parts: dict[cst.CSTNode, list[str]] = {}
         self._resolved: dict[tuple[str, str], list[str | None]] = {}
 
     def qualified(self, node: cst.CSTNode) -> str | None:
         """The usual name of what `node` refers to, if that is one thing."""
         name = self._qualified.get(node, UNKNOWN_REFERENCE)
         if name is UNKNOWN_REFERENCE:
-            candidates = self.candidates(node)
-            name = self._qualified[node] = candidates[0] if len(candidates) == 1 else None
+            references = self._references.of(node)
+            if len(references) == 1:
+                name = self._usual_name(references[0])
+            else:
+                name = found[0] if len(found := self.candidates(node)) == 1 else None
+            self._qualified[node] = name
         return name
+
+    def _find_usual_name(self, reference: str) -> str | None:
+        names = set(self.resolve(reference, self._path))
+        name = names.pop() if len(names) == 1 else None
+        return name and canonical(name)
 
     def last_parts(self, node: cst.CSTNode) -> Sequence[str]:
         """The last part of each name that `node` may have, as far as this file shows."""
         if type(node) is cst.Attribute:
             return (node.attr.value,)
-        if id(node) not in self._last_parts:
+        if node not in self._last_parts:
             references = self._references.of(node)
-            self._last_parts[id(node)] = [reference.replace(":", ".").rpartition(".")[2] for reference in references]
-        return self._last_parts[id(node)]
+            self._last_parts[node] = [reference.replace(":", ".").rpartition(".")[2] for reference in references]
+        return self._last_parts[node]
 
     def as_imported(self, node: cst.CSTNode) -> str | None:
         """Like `qualified`, but by the path that the user took: `torch.nn.modules.linear.Linear`."""
@@ -207,7 +221,7 @@ class Names:
         if len(stars) > _MOST_STARS:
             # A library of models keeps `LlamaModel` in `llama`, which is worth a look for a base class.
             likely = [module for module in stars if first.lower().startswith(module.strip(".").replace("_", ""))]
-            is_worth_it = isinstance(self._project, WithLibraries) and len(likely) < len(stars)
+            is_worth_it = self._project.reads_libraries and len(likely) < len(stars)
             return (self._from_stars(likely, attributes, importer, depth) if is_worth_it else None) or [None]
         for module in reversed(stars):
             if module.partition(".")[0] == "torch":

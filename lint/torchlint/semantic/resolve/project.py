@@ -9,6 +9,9 @@ from torchlint.syntax.tree import SyntaxTree
 
 
 class Project(Protocol):
+    reads_libraries: bool
+    """Whether `find_module` leads on into the installed libraries."""
+
     def find_module(self, importer: str, module: str) -> str | None:
         """The path of the project's file, or namespace package, that `importer` gets by importing `module`."""
 
@@ -24,47 +27,11 @@ class Project(Protocol):
     def summary(self, path: str) -> ModuleSummary | None:
         """None for a file that can't be read or parsed."""
 
+    def fact(self, path: str, asker: Callable[[Any, str], Any], subject: str, module_bases: frozenset[str]) -> Any:
+        """What a function makes of a file's model and one name in it, as `extract` does. None if it isn't known."""
+
     def tree(self, path: str) -> SyntaxTree | None:
         """For the rare question that a summary doesn't answer."""
 
     def parse(self, path: str, text: str) -> SyntaxTree:
         """The tree of a text that is being linted, which an importer may have needed already. Raises `SourceError`."""
-
-
-class NoProject:
-    """For a text that stands alone."""
-
-    def find_module(self, importer: str, module: str) -> None:
-        return None
-
-    def find_installed(self, importer: str, module: str) -> None:
-        return None
-
-    def search(self, path: str, kind: Mention, name: str) -> list[str]:
-        return []
-
-    def extract(self, path: str, extractor: Callable[[SyntaxTree], Any]) -> None:
-        return None
-
-    def summary(self, path: str) -> None:
-        return None
-
-    def tree(self, path: str) -> None:
-        return None
-
-    def parse(self, path: str, text: str) -> SyntaxTree:
-        return SyntaxTree(text)
-
-
-class WithLibraries:
-    """A project whose imports lead on into the libraries that are installed for the file at `path`."""
-
-    def __init__(self, project: Project, path: str) -> None:
-        self._project = project
-        self._path = path
-        self.find_installed, self.search, self.extract = project.find_installed, project.search, project.extract
-        self.summary, self.tree, self.parse = project.summary, project.tree, project.parse
-
-    def find_module(self, importer: str, module: str) -> str | None:
-        found = self._project.find_module(importer, module)
-        return found if found or module.startswith(".") else self._project.find_installed(self._path, module)

@@ -8,15 +8,18 @@ import libcst as cst
 from torchlint.authoring import SemanticModel
 from torchlint.knowledge import distributed
 from torchlint.knowledge.tables import names
+from torchlint.semantic.index.aliases import names_that_spell
 from torchlint.semantic.index.scopes import Binding, BindingKind
 from torchlint.semantic.index.writes import key_read_by
 from torchlint.semantic.resolve.names import IN_FILE
 from torchlint.syntax import nodes
+from torchlint.syntax.tree import SyntaxTree
 from torchlint_rules.training.distributed._rank_sources import numbers_a_process
 
 _OF_RANKS = names("rank main master primary chief leader zero process")
-_OF_GROUPS = names("accelerate accelerator ddp dist distributed fabric lightning master primary rank")
-_READ_A_RANK = names("environ get getenv get_rank get_node_local_rank")
+_OF_GROUPS = names("accelerate accelerator ddp distributed fabric lightning master primary rank")
+_WHOLE_NAMES = distributed.FIRST_RANK_FLAGS | names("dist dist_utils")
+_READ_A_RANK = names("environ getenv get_rank get_node_local_rank")
 _KEYS = frozenset({*distributed.RANK_VARIABLES, *distributed.RANK_ATTRIBUTES, "rank"})
 _MOST_VARIABLES = 12
 
@@ -70,7 +73,7 @@ class RankMentions:
         if binding.kind is not BindingKind.IMPORT:
             return numbers_a_process(self._model, read)
         is_own = IN_FILE in (self._model.names.qualified(read) or "")
-        return is_own and self._model.may_mention(read, _READ_A_RANK)
+        return is_own and self._model.may_be_among(read, _readers_of_a_rank)
 
     def _values(self, binding: Binding) -> list[cst.BaseExpression]:
         calls, node, function = self._model.calls, binding.node, binding.scope.node
@@ -81,10 +84,14 @@ class RankMentions:
         return [binding.value] if binding.value else []
 
 
+def _readers_of_a_rank(tree: SyntaxTree) -> list[str]:
+    return names_that_spell(tree, _READ_A_RANK)
+
+
 def speaks_of_ranks(model: SemanticModel) -> bool:
     """Whether the file has any name that code for several processes would have."""
     words = "_".join(model.tree.identifiers).lower().replace("main_process", "master").split("_")
-    return not _OF_GROUPS.isdisjoint(words) or not distributed.FIRST_RANK_FLAGS.isdisjoint(model.tree.identifiers)
+    return not _OF_GROUPS.isdisjoint(words) or not _WHOLE_NAMES.isdisjoint(model.tree.identifiers)
 
 
 def is_named_with(node: cst.CSTNode, words: Set[str]) -> bool:

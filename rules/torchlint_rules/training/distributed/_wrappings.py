@@ -20,11 +20,13 @@ from torchlint.knowledge import frameworks, layers
 from torchlint.knowledge.frameworks import Framework, Wrapper
 from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.index.aliases import names_that_spell
 from torchlint.semantic.index.writes import Key, KeyKind
 from torchlint.semantic.infer.call_graph import Frame
 from torchlint.semantic.resolve.functions import named_class
 from torchlint.semantic.resolve.names import IN_FILE
 from torchlint.syntax import nodes
+from torchlint.syntax.tree import SyntaxTree
 from torchlint_rules.training._events import Event
 from torchlint_rules.training._objects import Objects, beside, call_path
 from torchlint_rules.training._timeline import Timeline, Timelines
@@ -174,7 +176,7 @@ class Wrappings:
             return False
         path = (model.names.qualified(call.func) or "").rpartition(IN_FILE)[0]
         is_helper = path not in ("", model.path) and not named_class(model, call.func)
-        return is_helper and model.may_mention(call.func, _WRAPPING_NAMES)
+        return is_helper and model.may_be_among(call.func, _wrapping_helpers)
 
     def _same_object(self, place: Place) -> list[Place]:
         """`wrapper.to(device)`, and `torch.compile(wrapper)`, which has the wrapper's attributes."""
@@ -264,3 +266,7 @@ def _runs_of(place: Place, timeline: Timeline) -> list[Event]:
     calls = call_path(place)
     events = timeline.events(place.node)
     return [event for event in events if [site.node for site in event.path[-len(calls) :]] == calls]
+
+
+def _wrapping_helpers(tree: SyntaxTree) -> list[str]:
+    return names_that_spell(tree, _WRAPPING_NAMES)
