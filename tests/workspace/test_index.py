@@ -77,6 +77,11 @@ def test_src_adds_roots(scratch):
     assert setters("app/net.py", [scratch / "shared"]) == ["shared/tune.py"]
 
 
+def test_a_project_that_was_copied_into_a_package_is_a_part_of_the_outer_one():
+    write({"setup.py": "", "train.py": STORE, "app/__init__.py": "", "app/vae/setup.py": "", "app/vae/net.py": ""})
+    assert setters("app/vae/net.py") == ["train.py"]
+
+
 def test_an_unmarked_project_ends_where_the_code_does():
     write({"one/train.py": STORE, "one/models/net.py": "", "two/train.py": STORE})
     assert setters("one/models/net.py") == ["one/train.py"]

@@ -54,7 +54,9 @@ class ProjectRoots:
     def _top(self, folder: str) -> str:
         above = [folder]
         while not self._is_shared(above[-1]):
-            if any(os.path.exists(os.path.join(above[-1], marker)) for marker in PROJECT_MARKERS):
+            # Code that was copied into a package often still has its `setup.py`.
+            markers = (".git",) if _is_package(os.path.dirname(above[-1])) else PROJECT_MARKERS
+            if any(os.path.exists(os.path.join(above[-1], marker)) for marker in markers):
                 return above[-1]
             above.append(os.path.dirname(above[-1]))
         top = folder
