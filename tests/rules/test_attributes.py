@@ -56,6 +56,11 @@ def test_the_table_is_that_of_the_installed_torch():
         {"header": "from absent import scaled\n@scaled\nclass Net(nn.Module)"},
         {"header": "from absent import Base\nclass Net(Base, nn.Module)"},
         {"forward": f"try: {READ}\nexcept AttributeError: return x"},
+        {
+            "init": "self.head = nn.ReLU()",
+            "forward": "pass",
+            "more": "    @property\n    def head(self): return self._head\nNet(2).head",
+        },
         {"forward": f"if isinstance(self, Scaled): {READ}"},
         {"forward": "return x * self.weight * self.stride * self.training", "header": "class Net(nn.Conv2d)"},
         {"init": "for step in width:\n    if step: print(self.last)\n    self.last = step", "forward": "pass"},
@@ -211,6 +216,11 @@ def test_initialisers_in_other_files(filler, is_filled):
     write({"pyproject.toml": "", "net.py": net, "init.py": IMPORTS + filler})
     write({f"other_{number}.py": "print(config.token)" for number in range(6)})
     assert found("--select", "TL512", "net.py") == ([] if is_filled else ["net.py:7 TL512"])
+
+
+def test_a_parameter_that_its_builder_loads():
+    builder = "def build(state):\n    net = Net(2)\n    net.load_state_dict(state)"
+    check(module("self.token = nn.Parameter(torch.empty(width))", "return x + self.token", builder), "TL512")
 
 
 def test_a_parameter_in_a_test_may_hold_anything():

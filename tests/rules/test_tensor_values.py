@@ -34,6 +34,7 @@ class Net(nn.Module):
         self.mixed = nn.ModuleList()
         self.mixed.append(nn.Linear(4, 4))
         self.mixed.append(nn.ReLU())
+        self.observers = nn.ModuleList([torch.quantization.QuantStub() for _ in range(2)])
         self.table = nn.Parameter(torch.ones(4, 4))
         self.fixed = nn.Parameter(torch.ones(4), requires_grad=False)
         self.bias = config.bias
@@ -63,6 +64,8 @@ REPORTED = rows(
     TL411=[
         "y = self.table\ny += x",
         "self.table[0] = 0",
+        "self.table[other] = 0",
+        "for at in range(4):\n    y = self.table[at, ..., None]\n    y += 1",
         "self.table.T[0].zero_()",
         "self.proj.weight.clamp_(-1, 1)",
         "F.relu(self.table, inplace=True)",
@@ -129,6 +132,7 @@ QUIET = rows(
         "y = x\nunused = self.proj(x)\nunused = self.gate(x)",
         "y = self.proj(x)\nx = x.transpose(0, 1)",
         "y = self.proj(x)\nx += 1",
+        "y = self.proj(x)\nx = self.observers[0](x)",
         "y = self.proj(x)\ny = self.proj(x)",
         "y = self.proj(x)\nx = other.observe(x)",
         "for _ in other:\n    x = self.proj(x := x + 1) + x\ny = x",
@@ -138,6 +142,7 @@ QUIET = rows(
     ],
     TL411=[
         "self.fixed.mul_(2)",
+        "y = self.table[other[0]]\ny += x",
         "self.table.detach().zero_()",
         "self.table[self.table > 0].zero_()",
         "nn.init.zeros_(self.table[0])",

@@ -149,7 +149,17 @@ class UndefinedModuleAttribute(Rule):
         return is_inline and not any(self.tree.enclosing(read, loop) for loop in (cst.For, cst.While))
 
     def _is_expected_to_fail(self, read: cst.Attribute) -> bool:
-        """Whether the code first asks what kind of object `self` is, or catches the error."""
+        """Whether the code first asks what kind of object `self` is, or catches the error.
+
+        So does `nn.Module` for a property, if it has a layer of the property's name.
+        """
+        method = self.model.classes.method_around(read)
+        if (
+            method
+            and self.model.classes.is_property(method.node)
+            and self.model.classes.stores(method.owner, method.name)
+        ):
+            return True
         tests = (condition.test for condition in self.model.guards.around(read))
         calls = (call for test in tests for name in _TESTS_OF_SELF for call in self.tree.calls_named(name, test))
         if any(call.args and self.model.classes.class_of_self(call.args[0].value) for call in calls):

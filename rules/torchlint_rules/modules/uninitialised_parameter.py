@@ -59,8 +59,9 @@ class UninitialisedParameter(Rule):
     A parameter that the class, a base, a subclass or [the rest of the project](../files.md#the-project) may fill or
     replace: by name, as `_init_weights` does, in whichever module has it, or in a loop over `parameters()`. A
     `reset_parameters` counts only if something calls it. A parameter that is frozen, is never read, has no elements, is
-    on `meta` or is in a test. A class that loads its own weights, is a part of a model that a library initialises, or
-    whose base is neither in the project nor [installed](../files.md#installed-libraries).
+    on `meta` or is in a test. A class whose weights it or its builder loads, that is a part of a model that a library
+    initialises, or whose base is neither in the project nor
+    [installed](../files.md#installed-libraries).
 
     There is no fix: zeros suit a bias, but would stop many weights from learning.
     """
@@ -126,6 +127,11 @@ class UninitialisedParameter(Rule):
             )
         )
 
+    def _is_built_to_be_loaded(self, owner: cst.ClassDef) -> bool:
+        """Whether a function of the file builds it, and loads a checkpoint into it."""
+        builders = map(self.model.scopes.function_around, self.tree.calls_named(owner.name.value))
+        return any(builder and self.tree.calls_named("load_state_dict", builder) for builder in builders)
+
     def _may_be_filled(self, owner: cst.ClassDef, name: str) -> bool:
         def fills_it(file: SemanticModel) -> bool:
             return not file.is_a_test and any(
@@ -150,6 +156,7 @@ class UninitialisedParameter(Rule):
         outsiders = Outsiders(self.model, owner)
         return (
             is_filled_in(Lineage(self.model, owner))
+            or self._is_built_to_be_loaded(owner)
             or outsiders.any_subclass(is_filled_in)
             or outsiders.any_file(Mention.ATTRIBUTE, name, fills_it, most_strangers=FEW_FILES)
             or outsiders.any_file(Mention.STRING, name, fills_what_has_it, most_strangers=MOST_FILES)

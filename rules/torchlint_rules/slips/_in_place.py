@@ -17,9 +17,8 @@ from torchlint.knowledge.autograd import Effect, having
 from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.writes import key_read_by
-from torchlint.semantic.infer.values import Container, Instance
+from torchlint.semantic.infer.values import Container, Instance, Primitive
 from torchlint.syntax import nodes
-from torchlint_rules.slips._copies import is_copy
 
 METHODS = frozenset(name for name in tensors.tensor_attributes() if name.endswith("_")) - names(
     "detach_ requires_grad_ share_memory_ rename_"
@@ -140,14 +139,23 @@ def viewed_by(model: SemanticModel, place: Place) -> Iterator[Place]:
 
 
 def shares_memory(model: SemanticModel, place: Place) -> bool:
-    """Whether each index on a search's way to it, the write's own too, may give a view."""
+    """Whether each index on a search's way to it gives a view, and the write's own is no dict's."""
     for step in place.trail():
         file = model.file_of(step.node)
-        if isinstance(step.node, cst.Subscript) and is_copy(file, step.node):
-            return False
-        if not step.path and isinstance(file.tree.parent(step.node), cst.Subscript) and _may_be_mapping(file, step):
+        item = file.tree.parent(step.node)
+        if step.path or not isinstance(item, cst.Subscript) or item.value is not step.node:
+            continue
+        is_on_the_way = step.previous is not None and step.previous.node is item
+        if _may_be_mapping(file, step) or (is_on_the_way and not _is_basic_indexing(file, item, step)):
             return False
     return True
+
+
+def _is_basic_indexing(file: SemanticModel, item: cst.Subscript, place: Place) -> bool:
+    """By slices and numbers. An index that may be a tensor may make a copy."""
+    indices = (element.slice.value for element in item.slice if isinstance(element.slice, cst.Index))
+    plain = (index for index in indices if not isinstance(index, cst.Ellipsis) and not nodes.is_none(index))
+    return all(file.values.of(index, place.frame).is_just(Primitive.NUMBER) for index in plain)
 
 
 def _may_be_mapping(file: SemanticModel, place: Place) -> bool:

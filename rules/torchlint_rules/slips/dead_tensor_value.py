@@ -15,6 +15,7 @@ from torchlint_rules.slips._leftovers import is_a_leftover, is_superseded
 from torchlint_rules.slips._trained_code import TrainedCode
 
 _PLACEHOLDERS = tensors.LIKE_FACTORIES | set(tensors.NEW_FACTORIES) | names("clone deepcopy detach")
+_OBSERVERS = ("torch.ao.", "torch.quantization.")
 _KEEP_VALUES = effects.RESHAPES | effects.CONVERSIONS | names("cat concat contiguous index_select pad rearrange stack")
 
 
@@ -125,9 +126,18 @@ class DeadTensorValue(Rule):
         if _is_a_placeholder(value):
             return False
         name = nodes.last_name(value.func) or ""
-        # What may return something else than a tensor may be called for its effect.
-        is_pure = operation_in(self.model, value) or self.model.values.of(value).is_tensor(Confidence.LIKELY)
-        return bool(is_pure) and (name not in _KEEP_VALUES or overwrite is not None)
+        return self._is_only_for_its_result(value) and (name not in _KEEP_VALUES or overwrite is not None)
+
+    def _is_only_for_its_result(self, call: cst.Call) -> bool:
+        """What may return something else than a tensor may be called for its effect, as may an observer."""
+        if operation_in(self.model, call):
+            return True
+        if not self.model.values.of(call).is_tensor(Confidence.LIKELY):
+            return False
+        makers = (
+            source.node.func for source in self.model.flow.sources(call.func) if isinstance(source.node, cst.Call)
+        )
+        return not any((self.model.file_of(made).names.qualified(made) or "").startswith(_OBSERVERS) for made in makers)
 
     def _has_no_other_name(self, augmented: Binding) -> bool:
         """`+=` changes the tensor itself, which the caller, a container or another view may go on to read."""
