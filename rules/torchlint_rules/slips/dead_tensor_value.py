@@ -8,14 +8,13 @@ from torchlint.knowledge import effects, tensors
 from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Binding, BindingKind
-from torchlint.semantic.infer.values import Confidence
+from torchlint.semantic.infer.values import Confidence, Instance
 from torchlint.syntax import nodes
 from torchlint_rules.slips._in_place import operation_in, viewed_by
 from torchlint_rules.slips._leftovers import is_a_leftover, is_superseded
 from torchlint_rules.slips._trained_code import TrainedCode
 
 _PLACEHOLDERS = tensors.LIKE_FACTORIES | set(tensors.NEW_FACTORIES) | names("clone deepcopy detach")
-_OBSERVERS = ("torch.ao.", "torch.quantization.")
 _KEEP_VALUES = effects.RESHAPES | effects.CONVERSIONS | names("cat concat contiguous index_select pad rearrange stack")
 
 
@@ -129,15 +128,11 @@ class DeadTensorValue(Rule):
         return self._is_only_for_its_result(value) and (name not in _KEEP_VALUES or overwrite is not None)
 
     def _is_only_for_its_result(self, call: cst.Call) -> bool:
-        """What may return something else than a tensor may be called for its effect, as may an observer."""
+        """What may give no tensor may be called for its effect. So may a layer of unknown class, such as an observer."""
         if operation_in(self.model, call):
             return True
-        if not self.model.values.of(call).is_tensor(Confidence.LIKELY):
-            return False
-        makers = (
-            source.node.func for source in self.model.flow.sources(call.func) if isinstance(source.node, cst.Call)
-        )
-        return not any((self.model.file_of(made).names.qualified(made) or "").startswith(_OBSERVERS) for made in makers)
+        is_known = all(layer.name for layer in self.model.values.of(call.func).of_kind(Instance))
+        return is_known and self.model.values.of(call).is_tensor(Confidence.LIKELY)
 
     def _has_no_other_name(self, augmented: Binding) -> bool:
         """`+=` changes the tensor itself, which the caller, a container or another view may go on to read."""
