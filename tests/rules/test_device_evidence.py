@@ -374,3 +374,46 @@ def test_a_move_to_what_an_argument_became():
             return neighbours(torch.rand(3, 2))
     """
     check(code, "TL202")
+
+
+@pytest.mark.parametrize(("move", "mark"), [("grid.to(x.device)", ""), ("pass", "# expect: TL202")])
+def test_an_object_that_moves_its_fields_in_place(move, mark):
+    code = f"""
+        from dataclasses import dataclass
+        import torch
+        @dataclass
+        class Grid:
+            values: torch.Tensor
+            def to(self, device):
+                self.values = self.values.to(device)
+        def fuse(x: torch.Tensor):
+            grid = Grid(torch.ones(3))  {mark}
+            {move}
+            return grid.values + x
+    """
+    check(code, "TL202")
+
+
+@pytest.mark.parametrize(("test", "mark"), [("task == 'sign'", ""), ("batch.sum() > 0", "# expect: TL202")])
+def test_a_list_that_one_arm_fills_in_every_round(test, mark):
+    code = f"""
+        def predict(batches, task, device):
+            found = []
+            for batch in batches:
+                if {test}:
+                    found.append(torch.ones(3))  {mark}
+                else:
+                    found.append(batch.to(device))
+            return torch.cat(found)
+    """
+    check(code, "TL202")
+
+
+def test_a_container_of_data_that_can_be_moved(project):
+    code = """
+        class Graph:
+            def to(self, device): ...
+            def numbered(self, kinds: torch.Tensor):
+                return kinds + torch.arange(3)  # expect: TL202
+    """
+    check(code, "TL202", project({}) / "data.py")

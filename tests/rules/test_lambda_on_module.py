@@ -199,3 +199,8 @@ def test_a_librarys_dataset_keeps_no_filter_of_files(keyword, mark):
 def test_a_long_table_is_not_moved_to_the_top(count, is_fixed):
     source = model(f"self.f = [{', '.join(f'lambda x: x + {step}' for step in range(count))}]")
     assert (fix(source, "TL103") != source) == is_fixed
+
+
+@pytest.mark.parametrize(("branch", "severity"), [("", "error"), ("if torch.is_grad_enabled(): ", "warning")])
+def test_an_error_needs_every_instance_to_have_it(branch, severity):
+    assert [found.severity for found in lint(model(f"{branch}self.f = lambda x: -x") + WITNESS, "TL103")] == [severity]

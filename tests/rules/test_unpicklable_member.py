@@ -4,7 +4,7 @@ import textwrap
 
 import pytest
 
-from tests.linting import IMPORTS, failure_of, fix, lint
+from tests.linting import IMPORTS, check, failure_of, fix, lint
 
 HEAD = f"{IMPORTS}import collections, copy, enum, dataclasses, functools, pickle, sqlite3, threading, weakref\n"
 PICKLED, COPIED = "pickle.dumps(Net())\n", "copy.deepcopy(Net())\n"
@@ -156,3 +156,15 @@ def test_a_graph_that_another_file_reads_is_kept_on_purpose(tmp_path, trainer, f
     (tmp_path / "trainer.py").write_text(trainer)
     forward = "def forward(self, x):\n    self.penalty = self.weight.abs().sum()\n    return x"
     assert severities(net("self.weight = nn.Parameter(torch.ones(2))", forward), tmp_path / "net.py") == found
+
+
+@pytest.mark.parametrize(("base", "mark"), [("torch.jit.ScriptModule", ""), ("nn.Module", "# expect: TL107")])
+def test_a_local_script_module_is_saved_by_value(base, mark):
+    code = f"""
+        def export():
+            class Exported({base}):  {mark}
+                def forward(self, x):
+                    return x
+            return Exported()
+    """
+    check(code, "TL107")

@@ -12,6 +12,7 @@ import libcst as cst
 from torchlint.authoring import SemanticModel
 from torchlint.knowledge import layers, tensors
 from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.index.guards import Condition
 from torchlint.semantic.index.writes import KeyKind, writes_into
 from torchlint.semantic.infer.operations import Application, Slot
 from torchlint.semantic.infer.values import (
@@ -73,9 +74,24 @@ class Operation:
         if binding is None or not isinstance(binding.assigned, cst.List) or binding.assigned.elements:
             return None
         writes = [write for use in model.reads(binding) for write in writes_into(model.tree, use)]
+        passed = {place.node for place in self.inner.trail()}
+        if own := next((write for write in writes if write.value in passed), None):
+            writes = [write for write in writes if not self._is_for_other_runs(write.value, own.value)]
         if len(writes) != 1 or writes[0].is_spread or len(model.bindings(writes[0].value)) > 1:
             return None
         return writes[0].value
+
+    def _is_for_other_runs(self, other: cst.CSTNode, own: cst.CSTNode) -> bool:
+        """Whether they are in two arms of a test of arguments, which goes the same way in each round of a loop."""
+        model = self._model
+        opposites = {Condition(guard.test, not guard.holds).key() for guard in model.guards.around(other)}
+        tests = (guard.test for guard in model.guards.around(own) if guard.key() in opposites)
+        reads = ([name for name in model.tree.nodes(cst.Name, test) if model.scopes.is_read(name)] for test in tests)
+        return any(all(map(self._is_an_argument, names)) for names in reads)
+
+    def _is_an_argument(self, read: cst.Name) -> bool:
+        binding = self._model.variables.only_binding(read)
+        return binding is not None and isinstance(binding.node, cst.Param)
 
     def _companions(self) -> Iterator[Tensor]:
         """The model's tensors that are in the same container. An item that may be the tracked one is none of them."""

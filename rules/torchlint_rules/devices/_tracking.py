@@ -15,6 +15,7 @@ import libcst as cst
 from torchlint.authoring import SemanticModel
 from torchlint.semantic.dataflow.search import Place, Search
 from torchlint.semantic.index.scopes import BindingKind
+from torchlint.semantic.index.writes import KeyKind
 from torchlint.semantic.infer.call_graph import Frame
 from torchlint.semantic.infer.fixpoint import Fixpoint, Lattice
 from torchlint.semantic.infer.values import DeviceKind, Tensor
@@ -182,6 +183,9 @@ class Tracker:
         # A helper that moves its argument on some paths is trusted to do so on those that matter.
         movers = {move.frame.callee.function for move in moves if move.frame}
         found = [(place, mismatch) for place, mismatch in found if movers.isdisjoint(_returned_from(place))]
+        # An object's own `to` moves its fields in place, for all who read them later.
+        if any(map(_is_in_a_field, moves)):
+            found = [(place, mismatch) for place, mismatch in found if not any(map(_is_in_a_field, place.trail()))]
         failing = {(frame.call, frame.callee) for place, _ in found for frame in _frames(place)}
         paths.caveats, paths.is_moved = caveats, bool(moves)
         for place, mismatch in found:
@@ -219,14 +223,16 @@ class Tracker:
     def _is_given_host_tensors(self, place: Place, mismatch: Mismatch) -> bool:
         """Whether the partner is an argument of code that is written for the CPU.
 
-        A data pipeline is, and so is a plain object that keeps tensors there, unless the function follows a device.
+        A data pipeline is, and so is a plain object that keeps tensors there, unless the function follows a device
+        or its object can be moved.
         """
         if mismatch.origin is None or not mismatch.is_with_an_argument:
             return False
         argument = mismatch.origin.node
         home = self._model.file_of(argument)
         function = home.scopes.function_around(argument)
-        if function is None or home.classes.module_method_around(argument):
+        method = home.classes.method_around(argument)
+        if function is None or (method and (method.owner.is_module or method.owner.defines("to", "cuda"))):
             return False
         is_for_the_host = home.analysis(HostCode).prepares_data or any(map(self._is_a_plain_field, place.trail()))
         return is_for_the_host and not home.analysis(DeviceOrigins).follows_an_argument(function)
@@ -302,6 +308,10 @@ class Tracker:
 
 def _indexed(place: Place) -> list[cst.BaseExpression]:
     return [place.node.value] if isinstance(place.node, cst.Subscript) else []
+
+
+def _is_in_a_field(place: Place) -> bool:
+    return any(key.kind is KeyKind.FIELD for key in place.path)
 
 
 def _enters_a_function(place: Place) -> bool:

@@ -96,8 +96,9 @@ class MissingDevice(Rule):
     annotation or its uses show that it is a tensor, and not if the code moves it for another use, as it does with
     lengths that it keeps on the CPU.
 
-    Unless a function follows the device of an argument, its arguments are taken to be on the CPU in a package or file
-    such as `data` or `datasets`, and where they meet a field of an object that is no module.
+    Unless a function follows the device of an argument, or its class has a `to`, its arguments are taken to be on the
+    CPU in a package or file such as `data` or `datasets`, and where they meet a field of an object that is no module.
+    The fields of an object whose `to` is called don't count.
 
     ## Fix safety
 

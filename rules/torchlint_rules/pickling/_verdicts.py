@@ -50,5 +50,6 @@ def judged(model: SemanticModel, kept: Kept, message: str, failing: tuple[Copy, 
     """It is an error if every instance has the value, and one is seen to be copied in a way that fails."""
     copies, cls = model.analysis(Copies), kept.method.owner
     copying = copies.call_copying(cls, failing)
-    severity = Severity.ERROR if copying and kept.is_from_the_start else Severity.WARNING
+    is_in_every_one = kept.is_from_the_start and not model.guards.around(kept.statement, early_exits=False)
+    severity = Severity.ERROR if copying and is_in_every_one else Severity.WARNING
     return Verdict(kept.statement, message, copying or copies.call_copying(cls, [Copy.BY_WORKERS]), severity, kept)

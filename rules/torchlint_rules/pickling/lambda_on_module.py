@@ -43,7 +43,8 @@ class LambdaOnModule(Rule):
       store it then report it only if they pickle it.
 
     It is an error when the file is seen to pickle it, to spawn workers that get it, or to make a copy that still reads
-    the original. Elsewhere it is a warning, as it is for a loader whose start method isn't seen.
+    the original. Elsewhere it is a warning, as it is for a loader whose start method isn't seen, and for a function
+    that only a branch of `__init__` stores.
 
     ## Example
 

@@ -46,8 +46,9 @@ class UnpicklableMember(Rule):
 
     The rule also reports a `__deepcopy__` that takes no `memo`, which makes every deep copy raise TypeError.
 
-    It is an error when the file is seen to pickle or copy the object in a way that fails, and a warning elsewhere. A
-    kept graph is always a warning, since a copy that is made before the first call works.
+    It is an error when the file is seen to pickle or copy the object in a way that fails, and a warning elsewhere, or
+    if only a branch of `__init__` stores it. A kept graph is always a warning, since a copy that is made before the
+    first call works.
 
     ## Example
 
@@ -168,6 +169,8 @@ class UnpicklableMember(Rule):
         found = list(self._verdicts(holders, member.noun, breaks_copies=member.breaks_copies))
         definition = member.definition if member.definition and self.tree.has(member.definition) else None
         cls = self.model.classes.of(definition) if definition else None
+        if cls and "torch.jit.ScriptModule" in cls.outside_bases:  # Only `torch.jit.save` takes one, and by value.
+            return
         if definition and cls and not found and (is_holder(cls) or cls.defines("forward")) and holders.is_returned:
             message = (
                 f"`{definition.name.value}` is defined in a function, so the instance that is returned can't be pickled"
