@@ -159,7 +159,10 @@ class UnpicklableMember(Rule):
             self._report(node, member, Holders(self.model, node))
 
     def _is_consumed(self, node: cst.BaseExpression) -> bool:
-        """As most files, views and generators are, by a loop, a `with` or a builtin."""
+        """As most files, views and generators are, by a loop, a `with`, unpacking or a builtin."""
+        match self.tree.parent(node):
+            case cst.Assign(targets=[cst.AssignTarget(target=cst.Tuple())]) | cst.Arg(star="*") | cst.StarredElement():
+                return True
         call = self.tree.call_given(node)
         callee = self.model.names.qualified(call.func) if call else None
         is_used_up = isinstance(self.tree.parent(node), cst.For | cst.CompFor | cst.WithItem | cst.ComparisonTarget)
