@@ -347,6 +347,7 @@ def test_a_script_that_leaves_another_files_objects_on_the_cpu(project):
     [
         ("from layers import Ramp, shift\nRamp()", "error"),
         ("from layers import shift\nshift(1, 2)", "warning"),
+        ("def shift(x): ...\nshift(1)", "error"),
         ("print()", "error"),
     ],
 )
@@ -417,3 +418,19 @@ def test_a_container_of_data_that_can_be_moved(project):
                 return kinds + torch.arange(3)  # expect: TL202
     """
     check(code, "TL202", project({}) / "data.py")
+
+
+@pytest.mark.parametrize(("made", "severity"), [("torch.ones(3)", "error"), ("torch.from_numpy(turns())", "warning")])
+def test_a_function_that_works_through_numpy(made, severity):
+    code = f"def move(points: torch.Tensor):\n    return points.device, points + {made}"
+    assert severities(code, "TL202") == [severity]
+
+
+def test_a_helper_whose_caller_alone_follows_a_device():
+    code = """
+        def _noised(points):
+            return points + torch.randn(3)
+        def diffuse(points: torch.Tensor):
+            return torch.ones(1, device=points.device), _noised(points)
+    """
+    assert severities(code, "TL202") == ["warning"]

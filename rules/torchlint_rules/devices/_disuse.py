@@ -53,4 +53,4 @@ def _is_imported(model: SemanticModel, part: _Definition) -> bool:
     """A file that defines the name itself doesn't count."""
     summaries = filter(None, map(model.project.summary, _files_naming(model, part) or ()))
     name = part.name.value
-    return any(name not in summary.classes and name not in summary.mentions for summary in summaries)
+    return any(f":{name}" not in summary.names.get(name, ()) for summary in summaries)

@@ -27,7 +27,8 @@ def of_mismatches(model: SemanticModel, node: cst.CSTNode, mismatches: list[Mism
     proven = (
         mismatch
         for mismatch in mismatches
-        if not mismatch.is_doubtful and _is_at_hand(model, node, mismatch) and _is_meant_for_devices(model, mismatch)
+        if not mismatch.is_doubtful and _is_at_hand(model, node, mismatch)
+        if not _may_only_get_the_cpu(model, node, mismatch) and _is_meant_for_devices(model, mismatch)
     )
     mismatch = next(proven, None) if _leaves_the_cpu(model, node) else None
     if mismatch is None or is_in_disuse(model, node):
@@ -39,6 +40,16 @@ def _is_at_hand(model: SemanticModel, node: cst.CSTNode, mismatch: Mismatch) -> 
     """A path through other functions was found without their conditions, so it may never be taken."""
     function = model.scopes.function_around(node)
     return not mismatch.elsewhere and function is not None and model.tree.is_inside(mismatch.operation, function)
+
+
+def _may_only_get_the_cpu(model: SemanticModel, node: cst.CSTNode, mismatch: Mismatch) -> bool:
+    """For a partner that is an argument: of another function, or of one that works through NumPy."""
+    function = model.scopes.function_around(node)
+    if mismatch.origin is None or function is None or not mismatch.is_with_an_argument:
+        return False
+    argument = mismatch.origin.node
+    is_own = model.tree.has(argument) and model.tree.is_inside(argument, function)
+    return not is_own or bool(model.tree.calls_named("from_numpy", function))
 
 
 def _is_meant_for_devices(model: SemanticModel, mismatch: Mismatch) -> bool:

@@ -47,8 +47,10 @@ class MissingDevice(Rule):
 
     It is an error when the function that makes the tensor also mixes it, and the file, or one of the project's files
     that it imports, deals in devices or uses a framework that moves models. Outside `forward` and Lightning's steps,
-    the function must also read the device of that argument, or the other tensor must be seen to be sent to a device.
-    Otherwise it is a warning, as it is in a package of data or transforms, under a private helper's switch that no call
+    the other tensor must be seen to be sent to a device, or be an argument whose device the function reads, in a
+    function that converts no arrays.
+
+    Otherwise it is a warning. So it is in a package of data or transforms, under a private helper's switch that no call
     sets, beside an input that may be a number, and in a class or function that the project never names, though it uses
     the rest of the file.
 
