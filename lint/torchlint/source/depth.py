@@ -17,7 +17,6 @@ _SHORT_BRACKETS = re.compile(r"[(\[{][^][(){}]{1,100}[)\]}]")
 _STATEMENT_START = re.compile(r"\n *(?:def|class|return|elif|import) ")
 _NO_MARKS = (string.ascii_letters + string.digits + '_" \r\n,)]}').encode()
 _WIDEST_MARGIN = 200
-_WIDE_MARGIN = re.compile(rf"\n[ \t\f]{{{_WIDEST_MARGIN}}}[ \t\f]*\S")
 
 
 def check_depth(outline: Outline) -> None:
@@ -41,7 +40,7 @@ def check_depth(outline: Outline) -> None:
 
 def _is_plainly_shallow(code: str) -> bool:
     """Spares finding the logical lines. No statement goes on past a line that can only start one."""
-    if _WIDE_MARGIN.search(code.replace("\r", "\n")):
+    if " " * _WIDEST_MARGIN in code or "\t" in code:
         return False
     room = MAX_DEPTH - code.count("elif") - 2 * _WIDEST_MARGIN
     runs = (run for run in _STATEMENT_START.split(code) if len(run) > room and _words_and_marks(run) > room)

@@ -47,7 +47,13 @@ _PATTERNS = {
     Mention.STRING: (r"""["']([\w.{}%*]+)(?=["'])""",),
 }
 _OWN = (r"self\.(\w+) *=[^=]", r"def (\w+)")
+_AROUND_A_NAME = {Mention.CALLED: "{}(", Mention.ATTRIBUTE: ".{}", Mention.STORE: ".{}", Mention.INHERITED: "self.{}"}
 _WORD = re.compile(r"\w+")
+
+
+def needed_text(name: str, kind: Mention) -> bytes:
+    """What a file has if it has such a mention, in any encoding that Python reads."""
+    return _AROUND_A_NAME.get(kind, "{}").format(name).encode() if name.isascii() else b""
 
 
 def mentions_in(text: str, kind: Mention) -> frozenset[str]:

@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_right
 from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
 # Not `str.splitlines`: form feed and U+2028 don't end a line of Python.
@@ -49,6 +50,8 @@ class SourceText:
 
     @cached_property
     def line_starts(self) -> list[int]:
+        if "\r" not in self.text:
+            return [0, *accumulate(len(line) + 1 for line in self.text.split("\n")[:-1])]
         return [0, *map(re.Match.end, LINE_END.finditer(self.text))]
 
     def position(self, offset: int) -> Position:

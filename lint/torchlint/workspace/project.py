@@ -14,7 +14,7 @@ from torchlint.config.options import LintOptions
 from torchlint.engine.stack import on_deep_stack
 from torchlint.source.documents import Unreadable
 from torchlint.source.encodings import ScriptFile
-from torchlint.source.mentions import Mention, mentions_in
+from torchlint.source.mentions import Mention, mentions_in, needed_text
 from torchlint.source.notebooks import NotebookFile
 from torchlint.source.text import SourceError
 from torchlint.workspace.modules import ModuleFinder
@@ -53,7 +53,7 @@ class DiskProject:
             return None
         self._searches[kind] += 1
         if self._searches[kind] <= _SEARCHES_BEFORE_INDEXING:
-            known, spelled = self._mentions[kind], name.encode() if name.isascii() else b""
+            known, spelled = self._mentions[kind], needed_text(name, kind)
             files = tuple(file for file in files if file in known or spelled in self._bytes_for_search(file))
         return [file for file in files if file != path and name in self.mentions(file, kind)]
 

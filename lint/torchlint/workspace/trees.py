@@ -1,4 +1,4 @@
-"""Keeps the trees of imported files, within a budget."""
+"""Keeps the trees of imported files, and of the last few that were linted, which their neighbours may import."""
 
 from __future__ import annotations
 
@@ -10,20 +10,20 @@ from torchlint.source.text import SourceError
 if TYPE_CHECKING:
     from torchlint.syntax.tree import SyntaxTree
 
-
-_MOST_NODES = 400_000
+_MOST_IMPORTED_NODES = 350_000
+_MOST_LINTED_NODES = 40_000
 
 
 class TreeCache:
     def __init__(self) -> None:
+        self._imported: dict[str, SyntaxTree] = {}  # The least recently used first.
+        self._linted: dict[str, SyntaxTree] = {}
+        self._newcomers: list[str] = []
+        self._has_linted = False
         self.on_first_tree: Callable[[], None] = lambda: None
         """Called once the linted file is parsed, before any analysis."""
-        self._imported: dict[str, SyntaxTree] = {}  # The least recently used first.
-        self._linted: tuple[str, SyntaxTree] | None = None
-        self._nodes = 0
-        self._newcomers: list[str] = []
         self.dropped_nodes = 0
-        """Of the imported trees that it has let go. A stray cycle may keep a part of one alive."""
+        """Of the trees that it has let go. A stray cycle may keep a part of one alive."""
 
     def imported(self, path: str, read: Callable[[str], str | None]) -> SyntaxTree | None:
         """The tree of a file as it is saved. None if it can't be read or parsed."""
@@ -34,36 +34,38 @@ class TreeCache:
                 tree = self._parse(path, text)
             except SourceError:
                 return None
-            self._nodes += tree.size
             self._newcomers.append(path)
         self._imported[path] = tree
         return tree
 
     def linted(self, path: str, text: str) -> SyntaxTree:
         """The tree of a text, which may differ from the saved one. Raises `SourceError`."""
-        is_first, self._linted = self._linted is None, (path, self._parse(path, text))
-        if is_first:
+        tree = self._imported.get(path)
+        if tree is None or tree.source.text != text:
+            tree = self._linted[path] = self._parse(path, text)
+        if not self._has_linted:
+            self._has_linted = True
             self.on_first_tree()
-        return self._linted[1]
+        return tree
 
     def trim(self) -> list[str]:
         """Call it after each file. It gives the files that were parsed for that one, which are cheap to lint next."""
-        if self._linted and self._linted[1] is not self._imported.get(self._linted[0]):
-            self._linted[1].forget_derived()
-        self._linted = None
-        while self._nodes > _MOST_NODES:
-            self.forget(next(iter(self._imported)))
-        newcomers, self._newcomers = self._newcomers, []
+        for trees, most in ((self._imported, _MOST_IMPORTED_NODES), (self._linted, _MOST_LINTED_NODES)):
+            excess = sum(tree.size for tree in trees.values()) - most
+            while excess > 0:
+                tree = trees.pop(next(iter(trees)))
+                tree.forget_derived()
+                excess -= tree.size
+                self.dropped_nodes += tree.size
+        newcomers, self._newcomers, self._has_linted = self._newcomers, [], False
         return newcomers
 
     def forget(self, path: str) -> None:
-        if tree := self._imported.pop(path, None):
-            tree.forget_derived()
-            self._nodes -= tree.size
-            self.dropped_nodes += tree.size
+        """For a file that has changed."""
+        self._imported.pop(path, None)
 
     def _parse(self, path: str, text: str) -> SyntaxTree:
         from torchlint.syntax.tree import SyntaxTree
 
-        known = self._linted[1] if self._linted and self._linted[0] == path else self._imported.get(path)
+        known = self._linted.pop(path, None)
         return known if known and known.source.text == text else SyntaxTree(text)

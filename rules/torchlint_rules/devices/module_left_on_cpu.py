@@ -23,6 +23,8 @@ from torchlint_rules.devices._severity import consequence, of_mismatches
 _MOVES = names("to to_empty cuda cpu xpu type apply")
 _KEEP_THE_DEVICE = layers.MODULE_TRANSFORMS - _MOVES
 
+_NO_CALLEE = {cst.Arg, cst.BinaryOperation, cst.Element, cst.Expr, cst.Return, cst.Subscript}
+
 
 class ModuleLeftOnCpu(Rule):
     """A module that a function builds, and calls on a tensor that may be elsewhere, without moving it.
@@ -72,7 +74,7 @@ class ModuleLeftOnCpu(Rule):
     starts_from = selectors.nodes_of(cst.Call).when(lambda model: model.uses_torch)
 
     def visit_Call(self, node: cst.Call) -> None:
-        if not self.model.uses_torch or not self._may_be_called(node):
+        if not self.model.uses_torch or type(self.tree.parent(node)) in _NO_CALLEE or not self._may_be_called(node):
             return
         module = self.model.values.constructed(node)
         if module is None or not module.is_module or self._is_placed(node) or self.model.analysis(HostCode).has(node):

@@ -224,14 +224,14 @@ def _is_an_operation(model: SemanticModel, call: cst.Call) -> bool:
 
 
 def _runs_a_layer(model: SemanticModel, call: cst.Call) -> bool:
-    """Whether it plainly makes none, as `x = self.act(x)`: its result replaces its argument, or that is a tensor."""
-    given = call.args[0].value if call.args and not model.names.qualified(call.func) else None
-    if not isinstance(given, cst.Name) or model.tree.call_of(call):
+    """Whether it plainly makes none, as `x = self.act(x)`: its result replaces its argument, or one is a tensor."""
+    if model.names.qualified(call.func) or model.tree.call_of(call):
         return False
-    bindings = model.variables.bindings(given)
-    return any(binding.name == given.value for binding in model.scopes.bound_from(call)) or any(
-        map(model.values.evidence.is_used_as_array, bindings)
-    )
+    given = [argument.value for argument in call.args if type(argument.value) is cst.Name]
+    if not {binding.name for binding in model.scopes.bound_from(call)}.isdisjoint(map(nodes.dotted, given[:1])):
+        return True
+    bindings = (binding for name in given for binding in model.variables.bindings(name) if not binding.is_receiver)
+    return any(map(model.values.evidence.is_used_as_array, bindings))
 
 
 def _helpers(model: SemanticModel, call: cst.Call) -> list[Function]:

@@ -4,12 +4,14 @@ from functools import cached_property
 import libcst as cst
 
 from torchlint.authoring import Edit, Fix, Rule, Span, selectors
+from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.search import Place
 from torchlint.syntax import nodes
 from torchlint_rules.modules._constructions import Construction, constructions_within
 from torchlint_rules.modules._containers import kind_of
 from torchlint_rules.modules._escapes import Escape, Escapes
 
+_TAKE_NUMBERS = names("int float round range", "builtins.") | names("ceil floor sqrt", "math.")
 _DISPLAYS = (cst.List, cst.ListComp, cst.Tuple)
 
 
@@ -84,9 +86,17 @@ class RepeatedLayerAlias(Rule):
         is_repeated = isinstance(getattr(items, "operator", None), cst.Multiply)
         if is_repeated or isinstance(items, cst.BaseNumber) or isinstance(count, (cst.Float, *_DISPLAYS)):
             return False
-        if not self._has_layers or self.model.in_forward(items):
+        if self._is_computed_with(items) or not self._has_layers or self.model.in_forward(items):
             return False
         return kind_of(self.model, Place(items)) is not None
+
+    def _is_computed_with(self, factor: cst.BaseExpression) -> bool:
+        """Whether its product goes into arithmetic that no list takes part in."""
+        product = self.tree.parent(factor) or factor
+        user, call = self.tree.parent(product), self.tree.call_given(product)
+        if isinstance(user, cst.BinaryOperation):
+            return not isinstance(user.operator, cst.Add | cst.Multiply)
+        return type(user) is cst.Attribute or self.model.call_to(call, _TAKE_NUMBERS) is not None
 
     @cached_property
     def _has_layers(self) -> bool:

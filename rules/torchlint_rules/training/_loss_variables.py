@@ -29,6 +29,10 @@ class LossVariables:
         """The variables of its function that may hold the loss of a backward pass, or a term of it."""
         return self._search(backward.subject.node, is_guessing=True, by_name_only=False)
 
+    def loosely(self, backward: Action) -> list[Binding]:
+        """Those of `of`, and the terms that have no graph, which spares working out which do."""
+        return self._search(backward.subject.node, is_guessing=None, by_name_only=False)
+
     def returned_by(self, hook: cst.FunctionDef) -> list[Binding]:
         """Likewise for a hook whose result a framework backpropagates."""
         found = (
@@ -60,7 +64,7 @@ class LossVariables:
         """
         return self._search(backward.subject.node, is_guessing=is_guessing, by_name_only=True)
 
-    def _find(self, loss: cst.BaseExpression, *, is_guessing: bool, by_name_only: bool) -> list[Binding]:
+    def _find(self, loss: cst.BaseExpression, *, is_guessing: bool | None, by_name_only: bool) -> list[Binding]:
         model, autograd = self._model, self._autograd
         function = model.scopes.function_around(loss)
         found: dict[Binding, None] = {}
@@ -70,7 +74,7 @@ class LossVariables:
             is_variable = isinstance(node, cst.Name | cst.Attribute)
             if not place.path:
                 terms = [beside(place, term) for term in _terms(node)] or autograd.added_in_place(place)
-                for term in self._with_graph(terms, is_guessing=is_guessing):
+                for term in terms if is_guessing is None else self._with_graph(terms, is_guessing=is_guessing):
                     search.add(term)
             if by_name_only and (place.path or not is_variable):
                 search.prune()

@@ -1,10 +1,13 @@
+from collections.abc import Iterable
 from functools import cached_property
+from itertools import chain
 
 import libcst as cst
 
 from torchlint.authoring import CallSite, Fix, Rule, Severity, selectors
 from torchlint.knowledge import training
 from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.index.scopes import Binding
 from torchlint.semantic.infer.values import Primitive
 from torchlint.syntax import nodes
 from torchlint_rules.training._accumulators import Accumulator, Accumulators
@@ -82,13 +85,18 @@ class LossAccumulatedWithGraph(Rule):
         backward = self.model.analysis(Actions).backward_pass(node) if self.model.loops.loops_around(node) else None
         if backward is None or self._may_pass(backward, "create_graph"):
             return
-        losses = self.model.analysis(LossVariables).of(backward)
+        variables = self.model.analysis(LossVariables)
+        terms = variables.loosely(backward)
+        starts: Iterable[Binding | Place] = chain(terms, variables.beside_loss(terms))
+        if not any(any(self._accumulators.of(start, [], backward)) for start in starts):
+            return
+        losses = variables.of(backward)
         for loss in losses:
             methods = filter(None, map(self.tree.method_call_on, self.model.variables.uses(loss)))
             if all(name != "detach_" for name, _ in methods):
                 for accumulator in self._accumulators.of(loss, losses, backward):
                     self._check(accumulator, backward)
-        for result in self.model.analysis(LossVariables).beside_loss(losses):
+        for result in variables.beside_loss(losses):
             for accumulator in self._accumulators.of(result, losses, backward):
                 self._check(accumulator, backward)
 
