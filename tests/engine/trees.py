@@ -35,8 +35,8 @@ def describe(tree, node):
     return type(node), {name: shape(getattr(node, name)) for name in names}, tree.span(node), tree.outer_span(node)
 
 
-def assert_same_trees(text):
-    ours, theirs = SyntaxTree(text), SyntaxTree(text, by_libcst=True)
+def assert_same_trees(text, ours=None):
+    ours, theirs = ours or SyntaxTree(text), SyntaxTree(text, by_libcst=True)
     for our_node, their_node in zip(ours.nodes(cst.CSTNode), theirs.nodes(cst.CSTNode), strict=True):
         found, expected = describe(ours, our_node), describe(theirs, their_node)
         assert found == expected, (theirs.source.position(expected[2].start), found, expected)

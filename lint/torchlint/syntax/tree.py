@@ -15,6 +15,7 @@ from torchlint.source.outline import Outline
 from torchlint.source.text import Span
 from torchlint.syntax import from_ast, parsing
 from torchlint.syntax.children import subtypes
+from torchlint.syntax.from_ast.reuse import Earlier
 from torchlint.syntax.index import Index
 from torchlint.syntax.internals import without_validation
 from torchlint.syntax.nodes import last_name
@@ -47,14 +48,15 @@ class SyntaxTree:
     it. Whitespace, comments and punctuation have no parent and no span, and no search finds them.
     """
 
-    def __init__(self, text: str, *, by_libcst: bool = False) -> None:
-        """`by_libcst` takes the slow way, which must give the same tree."""
+    def __init__(self, text: str, *, earlier: "SyntaxTree | None" = None, by_libcst: bool = False) -> None:
+        """An `earlier` version of the file spares work, and `by_libcst` takes the slow way. The tree is the same."""
         self.source = Outline(text)
         check_depth(self.source)
         with _collector_paused():
             with without_validation():
-                built = None if by_libcst else from_ast.build(self.source)
+                built = None if by_libcst else from_ast.build(self.source, earlier._reusable if earlier else None)
             self.module, landmarks = built or parsing.parse(self.source)
+            self._reusable: Earlier | None = Earlier(text, *built) if built else None
             self._index = Index(self.module)
         self._parents = self._index.parents
         self._numbers = self._index.numbers

@@ -42,7 +42,7 @@ class TreeCache:
         """The tree of a text, which may differ from the saved one. Raises `SourceError`."""
         tree = self._imported.get(path)
         if tree is None or tree.source.text != text:
-            tree = self._linted[path] = self._parse(path, text)
+            tree = self._linted[path] = self._parse(path, text, is_an_edit=True)
         if not self._has_linted:
             self._has_linted = True
             self.on_first_tree()
@@ -64,8 +64,14 @@ class TreeCache:
         """For a file that has changed."""
         self._imported.pop(path, None)
 
-    def _parse(self, path: str, text: str) -> SyntaxTree:
+    def _parse(self, path: str, text: str, *, is_an_edit: bool = False) -> SyntaxTree:
         from torchlint.syntax.tree import SyntaxTree
 
-        known = self._linted.pop(path, None)
-        return known if known and known.source.text == text else SyntaxTree(text)
+        known = self._linted.get(path)
+        if known and known.source.text == text:
+            return self._linted.pop(path)
+        # An imported tree may be analysed beside the linted one, so those two may share no node.
+        if known is None or not is_an_edit:
+            return SyntaxTree(text)
+        known.forget_derived()
+        return SyntaxTree(text, earlier=known)

@@ -32,12 +32,7 @@ _SAME_LINE = re.compile(r"(?:[ \t\f]|\\(?:\r\n|\r|\n))*")
 
 
 class StatementBuilder(ExpressionBuilder):
-    def module(self, node: ast.Module) -> cst.Module:
-        module = cst.Module(self._lines(node.body))
-        self.landmarks.starts[module] = 0
-        return module
-
-    def _lines(self, nodes: Sequence[ast.stmt]) -> list[Any]:
+    def lines(self, nodes: Sequence[ast.stmt]) -> list[Any]:
         """Compound statements, and lines of simple ones."""
         lines: list[Any] = []
         semicolon = None
@@ -63,7 +58,7 @@ class StatementBuilder(ExpressionBuilder):
         return lines
 
     def _suite(self, nodes: Sequence[ast.stmt]) -> cst.BaseSuite:
-        lines = self._lines(nodes)
+        lines = self.lines(nodes)
         if len(lines) == 1 and type(lines[0]) is cst.SimpleStatementLine:
             start = self._start_of(nodes[0])
             if _SAME_LINE.fullmatch(self._code, self._code.rindex(":", 0, start) + 1, start):
