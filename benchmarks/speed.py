@@ -1,15 +1,19 @@
-"""Time torchlint beside TorchFix, ruff and a bare libcst parse, on pinned wheels.
+"""Time torchlint beside its first release, TorchFix, ruff and a bare libcst parse, on pinned wheels.
 
-Run it from the repository's root, on a quiet machine: `python -m benchmarks.speed`. It needs Linux or macOS.
+Run it from the repository's root, on a quiet machine: `python -m benchmarks.speed`. It needs Linux or macOS,
+and a clone with its history.
 """
 
+import ast
 import compileall
 import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from pathlib import Path
+from statistics import mean
 
 import click
 
@@ -18,10 +22,15 @@ from benchmarks.measuring import Measure, measure
 from scripts.wheels import STORE, unpacked
 
 SMALL, MEDIUM, LARGE = "transformers==2.9.0", "timm==1.0.32", "transformers==5.27.1"
+DENSE = "openhgnn==0.7.0"
 TORCHFIX = "torchfix==0.7.0"
+RELEASE = "a8a36c4"
+REPOSITORY = Path(__file__).parent.parent
+MUCH_IMPORTED, ITS_FUNCTION = "transformers/modeling_utils.py", "    def tie_weights("
 HOOK_FILES = {SMALL: "transformers/modeling_bert.py", LARGE: "transformers/models/bert/modeling_bert.py"}
 
 TORCHLINT = (sys.executable, "-m", "torchlint", "--isolated")
+ONE = ("--jobs", "1")
 RUFF = (Path(sys.executable).with_name("ruff"), "check", "--isolated", "--no-cache")
 IMPORT_LIBCST = (sys.executable, "-c", "import libcst")
 PARSE_ALL = (
@@ -35,21 +44,32 @@ class Bench:
     def __init__(self, scratch: Path, runs: int) -> None:
         self._scratch = scratch
         self._runs = runs
+        self._colds: dict[str, Measure] = {}
 
     def cold(self) -> None:
+        speeds = []
+        for requirement in (SMALL, DENSE, MEDIUM, LARGE):
+            root, runs = self._copy(requirement), 1 if requirement == LARGE else self._runs
+            # In turns, so that a drifting machine slows both alike.
+            pairs = [
+                [self._cold(root, *ONE, tool=tool, runs=1) for tool in (_release(), TORCHLINT)] for _ in range(runs)
+            ]
+            theirs, ours = (min(measures) for measures in zip(*pairs, strict=True))
+            self._colds[requirement] = show(f"{requirement}, cold, one process", ours)
+            speeds.append(ratio(f"speed against {RELEASE}, by CPU time", show(f"  {RELEASE}", theirs).cpu / ours.cpu))
+        ratio("mean of those", mean(speeds))
+
+    def others(self) -> None:
         for requirement in (SMALL, MEDIUM):
-            root = self._copy(requirement)
-            ours = show(f"{requirement}, cold, one process", self._cold(root, "--jobs", "1"))
-            theirs = show("  TorchFix, one process", measure((_torchfix(), "--jobs", "1", "."), root, 1))
-            parse = show("  libcst's parse alone", measure(PARSE_ALL, root, self._runs))
+            root, ours = self._copy(requirement), self._one_process(requirement)
+            theirs = show(f"{requirement}, TorchFix", measure((_torchfix(), *ONE, "."), root, 1))
+            show("  libcst's parse alone", measure(PARSE_ALL, root, self._runs))
             show("  ruff", measure(RUFF, root, self._runs))
             ratio("speed against TorchFix, by CPU time", theirs.cpu / ours.cpu)
-            ratio("CPU time against libcst's parse", ours.cpu / parse.cpu)
 
     def workers(self) -> None:
-        root = self._copy(LARGE)
-        one = show(f"{LARGE}, cold, one process", self._cold(root, "--jobs", "1"))
-        two = show(f"{LARGE}, cold, two workers", self._cold(root, "--jobs", "2"))
+        one = self._one_process(LARGE)
+        two = show(f"{LARGE}, cold, two workers", self._cold(self._copy(LARGE), "--jobs", "2", runs=1))
         ratio("speed of two workers against one", one.wall / two.wall)
 
     def warm(self) -> None:
@@ -59,6 +79,12 @@ class Bench:
         root = self._warmed(LARGE)
         warm = show(f"{LARGE}, warm", measure(TORCHLINT, root, self._runs))
         ratio("time against ruff", warm.wall / show("  ruff, uncached", measure(RUFF, root, self._runs)).wall)
+
+    def edit(self) -> None:
+        cold, root = self._one_process(LARGE), self._warmed(LARGE)
+        change = partial(_add_a_statement, root / MUCH_IMPORTED, ITS_FUNCTION)
+        edited = show(f"{LARGE}, after an edit in {MUCH_IMPORTED}", measure((*TORCHLINT, *ONE), root, 1, change))
+        ratio("CPU time against cold", edited.cpu / cold.cpu)
 
     def one_file(self) -> None:
         runs = self._runs * 3
@@ -78,16 +104,22 @@ class Bench:
                 root = Path(tempfile.mkdtemp(dir=self._scratch))
                 for name, text in make(each).items():
                     (root / name).write_text(text, encoding="utf-8")
-                costs.append(show(f"{title}: {each}", self._cold(root, "--jobs", "1")).cpu)
+                costs.append(show(f"{title}: {each}", self._cold(root, *ONE)).cpu)
             ratio("CPU time for ten times the size", costs[1] / costs[0])
 
-    def _cold(self, root: Path, *options: str) -> Measure:
+    def _one_process(self, requirement: str) -> Measure:
+        if requirement not in self._colds:
+            found = self._cold(self._copy(requirement), *ONE, runs=1 if requirement == LARGE else None)
+            self._colds[requirement] = show(f"{requirement}, cold, one process", found)
+        return self._colds[requirement]
+
+    def _cold(self, root: Path, *options: str, tool: Sequence[str] = TORCHLINT, runs: int | None = None) -> Measure:
         """With an empty cache, which it fills."""
 
         def empty() -> None:
             shutil.rmtree(root / ".torchlint_cache", ignore_errors=True)
 
-        return measure((*TORCHLINT, *options), root, self._runs, empty)
+        return measure((*tool, *options), root, runs or self._runs, empty)
 
     def _copy(self, requirement: str) -> Path:
         root = self._scratch / requirement
@@ -100,16 +132,40 @@ class Bench:
 
 
 def show(title: str, found: Measure) -> Measure:
-    click.echo(f"{title:<56}{found.wall:8.2f} s{found.cpu:8.2f} s CPU{found.megabytes:7.0f} MB")
+    click.echo(f"{title:<72}{found.wall:8.2f} s{found.cpu:8.2f} s CPU{found.megabytes:7.0f} MB")
     return found
 
 
-def ratio(title: str, value: float) -> None:
-    click.echo(f"{'  => ' + title:<56}{value:8.2f} x")
+def ratio(title: str, value: float) -> float:
+    click.echo(f"{'  => ' + title:<72}{value:8.2f} x")
+    return value
 
 
 def _changer(file: Path) -> Callable[[], object]:
     return lambda: file.write_bytes(file.read_bytes() + b"# changed\n")
+
+
+def _add_a_statement(file: Path, header: str) -> None:
+    """At the end of a method."""
+    text = file.read_text("utf-8")
+    lines, row = text.splitlines(keepends=True), text[: text.index(header)].count("\n") + 1
+    method = next(
+        node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.FunctionDef) and node.lineno == row
+    )
+    lines.insert(method.end_lineno or row, "        logger.debug(len(self.config.architectures or ()))\n")
+    file.write_text("".join(lines), "utf-8")
+
+
+@cache
+def _release() -> tuple[str, ...]:
+    """Its command, on this environment's libcst."""
+    folder = STORE / f"torchlint-{RELEASE}"
+    if not folder.is_dir():
+        archive = subprocess.check_output(["git", "archive", RELEASE, "lint", "rules"], cwd=REPOSITORY)
+        folder.mkdir(parents=True)
+        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    compileall.compile_dir(folder, quiet=1)
+    return ("env", f"PYTHONPATH={folder / 'lint'}:{folder / 'rules'}", *TORCHLINT)
 
 
 def _torchfix() -> Path:
@@ -121,16 +177,20 @@ def _torchfix() -> Path:
     return folder / "bin/torchfix"
 
 
-PARTS = ("cold", "workers", "warm", "one-file", "growth")
+PARTS = ("cold", "workers", "warm", "edit", "one-file", "growth", "others")
 
 
 @click.command(help=__doc__)
 @click.argument("parts", nargs=-1, type=click.Choice(PARTS))
-@click.option("--runs", default=3, help="Take the quickest of this many runs. TorchFix runs once.")
+@click.option(
+    "--runs",
+    default=3,
+    help="Take the quickest of this many runs. TorchFix, and a cold run of the largest package, run once.",
+)
 def main(parts: tuple[str, ...], runs: int) -> None:
     # pip compiles what it installs, but not an editable checkout, and Python may be told to keep no bytecode.
     for sources in ("lint", "rules"):
-        compileall.compile_dir(Path(__file__).parent.parent / sources, quiet=1)
+        compileall.compile_dir(REPOSITORY / sources, quiet=1)
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(Path(scratch), runs)
         for part in parts or PARTS:
