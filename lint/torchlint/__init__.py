@@ -1,3 +1,3 @@
 """A linter for PyTorch model code. Of these modules only `api` and `testing` are public."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -71,7 +71,8 @@ def may_be_data(model: SemanticModel, cls: Class, store: Assignment) -> bool:
     if not store.is_unpacked and (makes_module(model, store.value) or nodes.literal(store.value) is not ...):
         return False
     reads = model.classes.reads(cls, store.name)
-    return not reads or not all(map(model.tree.call_of, reads))
+    is_a_stray_comma = isinstance(store.value, cst.Tuple)
+    return is_a_stray_comma or not reads or not all(map(model.tree.call_of, reads))
 
 
 def is_self(model: SemanticModel, place: Place) -> bool:
