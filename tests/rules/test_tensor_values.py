@@ -17,6 +17,18 @@ class Block(nn.Module):
         return self.act(self.proj(x))
 
 
+class Gated(nn.Module):
+    def __init__(self, gate):
+        super().__init__()
+        self.gate = nn.Linear(4, 4) if gate else None
+
+    def forward(self, x):
+        x = x.relu()
+        if self.gate is not None:
+            x = self.gate(x)
+        return x
+
+
 class Plain(nn.Module):
     def forward(self, x):
         return x * 2
@@ -29,6 +41,7 @@ class Net(nn.Module):
         self.gate = nn.Sequential(nn.Linear(4, 4), nn.Sigmoid())
         self.leaky = nn.LeakyReLU(0.1, True)
         self.block, self.plain = Block(), Block(act=False)
+        self.gated = Gated(gate=True)
         self.stack = nn.Sequential(nn.Linear(4, 4), Block())
         self.either = Plain() if config.bias else Block()
         self.mixed = nn.ModuleList()
@@ -162,6 +175,7 @@ QUIET = rows(
     TL412=[
         "y = self.proj(x)\ny += x",
         "y = self.plain(x)\ny += x",
+        "y = self.gated(x)\ny += x",
         "y = self.gate(x).clone()\ny *= x",
         "y = F.leaky_relu(self.proj(x))\ny += x",
         "y = self.proj(x).detach().exp()\ny += x",
@@ -339,6 +353,26 @@ def test_a_deliberate_write_to_an_argument_matters_if_the_caller_needs_it(call, 
                 return {call}
     """
     assert len(lint(snippet(source), "TL412")) == count
+
+
+def test_a_write_to_an_argument_of_a_layer_that_is_chosen_from_a_table():
+    source = """
+        class Blank(nn.Module):
+            def forward(self, image: torch.Tensor):
+                image *= 0
+                return image
+
+        KINDS = {"blank": Blank, "none": nn.Identity}
+
+        class Net(nn.Module):
+            def __init__(self, kind):
+                super().__init__()
+                self.step = KINDS[kind]()
+
+            def forward(self, x):
+                return self.step(x) + x
+    """
+    assert len(lint(snippet(source), "TL412")) == 1
 
 
 def test_a_method_of_the_project_is_not_the_tensor_method_of_that_name():

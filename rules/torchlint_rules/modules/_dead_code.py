@@ -5,13 +5,12 @@ import operator
 import libcst as cst
 
 from torchlint.authoring import SemanticModel
-from torchlint.knowledge.layer_members import layer
-from torchlint.knowledge.layers import MODULE
 from torchlint.semantic.index.guards import Condition
 from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
+from torchlint_rules.modules._lineage import Lineage
 
-_WAYS_TO_NAME = (Mention.CALLED, Mention.ATTRIBUTE, Mention.INHERITED, Mention.STRING)
+_WAYS_TO_NAME = (Mention.ATTRIBUTE, Mention.INHERITED, Mention.STRING)
 _ORDERS = {
     cst.LessThan: operator.lt,
     cst.LessThanEqual: operator.le,
@@ -22,7 +21,7 @@ _ORDERS = {
 
 def never_runs(model: SemanticModel, node: cst.CSTNode) -> bool:
     conditions = model.guards.around(node)
-    return any(_never_holds(model, condition) for condition in conditions) or _is_in_unknown_method(model, node)
+    return any(_never_holds(model, condition) for condition in conditions) or _is_in_unused_method(model, node)
 
 
 def _never_holds(model: SemanticModel, condition: Condition) -> bool:
@@ -34,14 +33,17 @@ def _never_holds(model: SemanticModel, condition: Condition) -> bool:
     return False
 
 
-def _is_in_unknown_method(model: SemanticModel, node: cst.CSTNode) -> bool:
-    """Whether nothing else in the project has the method's name, and neither a base nor users are meant to call it."""
+def _is_in_unused_method(model: SemanticModel, node: cst.CSTNode) -> bool:
+    """Whether nothing in the project names the method, and neither a base nor users are meant to call it."""
     method = model.classes.method_around(node)
-    if method is None or method.name.startswith("__") or len(model.tree.named(method.name)) > 1:
+    if method is None or method.name.startswith("__") or method.owner.node is None:
         return False
-    if not method.name.startswith("_") and nodes.is_docstring(nodes.statements(method.node.body)[0]):
+    name, lineage = method.name, Lineage(model, method.owner.node)
+    if lineage.needs_libraries or lineage.may_use(name) or model.tree.attributes_named(name):
         return False
-    known = layer(MODULE)
-    if method.owner.outside_bases != {MODULE} or known is None or method.name in known.attributes:
-        return False
-    return all(model.project.search(model.path, kind, method.name) == [] for kind in _WAYS_TO_NAME)
+    if not name.startswith("_"):
+        # A docstring offers it to users, and so does a name that other classes define too.
+        is_shared = len(model.tree.named(name)) > 1 or model.project.search(model.path, Mention.CALLED, name) != []
+        if is_shared or nodes.is_docstring(nodes.statements(method.node.body)[0]):
+            return False
+    return all(model.project.search(model.path, kind, name) == [] for kind in _WAYS_TO_NAME)

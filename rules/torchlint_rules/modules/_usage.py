@@ -21,6 +21,8 @@ BODY = "<body>"
 SETTERS = frozenset({*layers.REGISTRARS, "setattr", "__setattr__"})
 GETTERS = names("getattr hasattr __getattr__ __getattribute__ get_submodule get_parameter get_buffer")
 TABLES = names("__dict__ _modules _parameters _buffers")
+_MAKE_CLASSES = names("__prepare__ __new__")
+"""The methods in which a metaclass may fill the body of a class."""
 _UNPACKING = frozenset({cst.Element, cst.StarredElement, cst.Tuple, cst.List})
 
 
@@ -176,6 +178,10 @@ def set_by(tree: SyntaxTree, helper: cst.CSTNode) -> Iterator[str]:
         node is not helper for node in tree.nodes(cst.ClassDef, helper)
     ):
         yield ANY  # It mixes another class in.
+    if isinstance(helper, cst.ClassDef) and any(
+        method.name.value in _MAKE_CLASSES for method in usages.methods(helper)
+    ):
+        yield ANY
     for attribute in tree.nodes(cst.Attribute, helper):
         if attribute.attr.value == "__dict__" and nodes.last_name(tree.parent(attribute)) == "update":
             yield ANY

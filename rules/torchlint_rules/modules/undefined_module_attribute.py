@@ -63,8 +63,8 @@ class UndefinedModuleAttribute(Rule):
     class that has no subclass in the project. A template, which a file beside it says it was generated from. A
     project that replaces `nn.Module` with a class of its own.
 
-    Dead code: a branch that a constant rules out, and a method whose name occurs nowhere else in the project, unless it
-    is public and has a docstring.
+    Dead code: a branch that a constant rules out, and a method that nothing in the project uses, unless it is public
+    and has a docstring or a namesake.
 
     A class that seems to get attributes at run time: it lacks one that two other classes of the project lack too, and
     read in other ways. Of a class that lacks more than four, only what `__init__` and `forward` read is reported, and

@@ -6,13 +6,15 @@
 A module's main input is mostly the last layer's result, which nothing else reads. Its other inputs are often shared.
 """
 
+from collections.abc import Iterator
 from functools import partial
 
 import libcst as cst
 
 from torchlint.authoring import SemanticModel
 from torchlint.knowledge.tables import names
-from torchlint.semantic.index.scopes import Binding
+from torchlint.semantic.index.scopes import Binding, Function
+from torchlint.semantic.resolve.functions import Callee, call_method
 from torchlint.syntax import nodes
 from torchlint_rules.slips._graphs import is_main_input
 from torchlint_rules.slips._in_place import Write, viewed_by
@@ -53,11 +55,25 @@ def _callers_need(model: SemanticModel, parameter: Binding, is_a_slip: bool, dep
 def _passings(model: SemanticModel, parameter: Binding) -> list[Write]:
     """The calls in the file that give it a value. To the caller, each is a write."""
     function, param = parameter.scope.node, parameter.node
-    assert isinstance(param, cst.Param)
-    calls = (call for call in model.tree.nodes(cst.Call) if call.args and not model.names.qualified(call.func))
-    callers = ((call, callee) for call in calls for callee in model.calls.callees(call).all)
-    given = ((call, callee.argument_for(param, call)) for call, callee in callers if callee.function is function)
+    assert isinstance(param, cst.Param) and isinstance(function, cst.FunctionDef | cst.Lambda)
+    callers = dict([*model.calls.callers(function), *_calls_of_instances(model, function)])
+    given = ((call, callee.argument_for(param, call)) for call, callee in callers.items())
     return [Write(call, argument) for call, argument in given if argument and argument is not param.default]
+
+
+def _calls_of_instances(model: SemanticModel, forward: Function) -> Iterator[tuple[cst.Call, Callee]]:
+    """The call graph misses them where the class is taken from a table, or the layer from a container."""
+    method = model.classes.method(forward)
+    definition = model.scopes.binding_at(method.owner.node) if method and method.owner.node else None
+    callee = call_method(model, method.owner) if method else None
+    if definition and callee and callee.function is forward:
+        for construction in _calls_of(model, definition):
+            yield from ((call, callee) for call in _calls_of(model, construction))
+
+
+def _calls_of(model: SemanticModel, value: Binding | cst.Call) -> Iterator[cst.Call]:
+    places = (place.node for place in model.flow.forward(value, budget=_BUDGET) if not place.path)
+    return filter(None, (model.tree.call_of(node) for node in places if model.tree.has(node)))
 
 
 def _names_of(model: SemanticModel, tensor: cst.BaseExpression) -> set[Binding]:

@@ -53,7 +53,7 @@ def saved_as_result(model: SemanticModel, write: Write) -> Saved | None:
         if not gets_gradient(model, place):
             continue
         if not any(_is_ruled_out(model, step, write) for step in place.trail()) and (
-            is_only_way or not any(_may_leave_layers_out(model, step) for step in place.trail() if step is not place)
+            is_only_way or not any(_has_switches(model, step) for step in place.trail() if step is not place)
         ):
             return Saved(call, savers[0].removesuffix("_"), is_only_way and has_graph(model, call, surely=True))
     return None
@@ -167,9 +167,9 @@ def _holds_at(model: SemanticModel, condition: Condition, write: Write) -> bool:
     return condition.key() in {other.key() for other in model.guards.around(write.node)}
 
 
-def _may_leave_layers_out(model: SemanticModel, step: Place) -> bool:
-    """Whether it calls a module that was built with an option such as `act=False` or `act=None`."""
+def _has_switches(model: SemanticModel, step: Place) -> bool:
+    """Whether it calls a module that was built with an option such as `act=None` or `gate=True`, which pick a way."""
     called = layers_run_by(model, step.then(step.node.func), -1) if isinstance(step.node, cst.Call) else ()
     options = (option for layer in called if layer.site for option in layer.site.args)
     values = (option.value for option in options if nodes.last_name(option.keyword) != "bias")
-    return any(nodes.literal(value) is False or nodes.is_none(value) for value in values)
+    return any(isinstance(nodes.literal(value), bool) or nodes.is_none(value) for value in values)

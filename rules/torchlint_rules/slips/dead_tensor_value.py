@@ -128,7 +128,7 @@ class DeadTensorValue(Rule):
         return self._is_only_for_its_result(value) and (name not in _KEEP_VALUES or overwrite is not None)
 
     def _is_only_for_its_result(self, call: cst.Call) -> bool:
-        """What may give no tensor may be called for its effect. So may a layer of unknown class, such as an observer."""
+        """What may give no tensor may be called for its effect. So may a layer of unknown class: an observer."""
         if operation_in(self.model, call):
             return True
         is_known = all(layer.name for layer in self.model.values.of(call.func).of_kind(Instance))
