@@ -185,6 +185,7 @@ def test_a_stub_needs_no_use_for_its_layers(forward):
         "self.token = nn.Parameter(torch.empty(width))  # expect: TL512\ntorch.full(self.token.size(), 1.0)",
         "self.token = nn.Parameter(torch.Tensor(width))  # expect: TL512\nother = torch.Tensor(2, width)",
         "self.token = nn.Parameter(torch.Tensor(width))",
+        "self.token = nn.Parameter(torch.empty(width))  # expect: TL512\na = [is_uninit(p) for p in self.parameters()]",
         "self.token = nn.Parameter(torch.empty(0))",
         "self.token = nn.Parameter(torch.empty(width))\nfor at, weight in enumerate(self.parameters()): glorot(weight)",
         "self.token = nn.Parameter(torch.empty(width))  # expect: TL512\nevery = self.parameters()\nclip_(every)",
@@ -267,6 +268,14 @@ def test_an_option_that_is_stored_on_a_layer_is_passed_on():
 )
 def test_an_option_that_may_need_more_than_passing_on_has_no_fix(parts):
     assert [finding.fix for finding in lint(module(**parts), "TL513")] == [None]
+
+
+@pytest.mark.parametrize(
+    ("decorator", "count"), [("deprecated_arg('rate')", 1), ("deprecated_arg('bias')", 0), ("register_to_config", 0)]
+)
+def test_a_decorator_of_the_constructor(decorator, count):
+    source = module("self.proj = nn.Linear(2, 2)", arguments="bias=True")
+    assert len(lint(source.replace("    def __init__", f"    @{decorator}\n    def __init__"), "TL513")) == count
 
 
 def test_a_base_that_is_skipped_takes_no_option():

@@ -66,7 +66,7 @@ def _initialises(file: SemanticModel, statement: cst.CSTNode) -> bool:
         return True
     callees = [call.func for call in file.tree.nodes(cst.Call, statement)]
     spelled = (nodes.dotted(callee) or nodes.last_name(callee) or "" for callee in callees)
-    return any(name.endswith("_") or "init" in name or "rand" in name for name in spelled)
+    return any(name.endswith("_") or "rand" in name or "init" in name.replace("uninit", "") for name in spelled)
 
 
 def _data_of(file: SemanticModel, node: cst.BaseExpression) -> Iterator[cst.BaseExpression]:

@@ -62,11 +62,11 @@ class OptionNotPassedOn(Rule):
     ## Not reported
 
     An unused argument that nothing takes, or one that is `device` or `dtype`, starts with `_` or is deleted. A layer
-    that is given some other value on purpose. A constructor that has a decorator, such as `register_to_config`, or
-    calls `save_hyperparameters` or `locals()`. One that shares its signature with another class, to be interchangeable
-    with it, or that ignores more than three arguments. The `padding` of a class that pads its input itself, and the
-    `padding_idx` of an embedding with its own `forward`, such as a table of positions. A template, which a file beside
-    it says it was generated from.
+    that is given some other value on purpose. A constructor that calls `save_hyperparameters` or `locals()`, or has a
+    decorator, such as `register_to_config`, that does more than deprecate. One that shares its signature with another
+    class, to be interchangeable with it, or that ignores more than three arguments. The `padding` of a class that pads
+    its input itself, and the `padding_idx` of an embedding with its own `forward`, such as a table of positions. A
+    template, which a file beside it says it was generated from.
 
     ## Fix safety
 
@@ -82,10 +82,13 @@ class OptionNotPassedOn(Rule):
     starts_from = selectors.functions_named("__init__")
 
     def visit_FunctionDef(self, node: cst.FunctionDef) -> None:
-        method = self.model.classes.method(node) if node.name.value == "__init__" and not node.decorators else None
+        is_plain = node.name.value == "__init__" and all(map(_only_deprecates, node.decorators))
+        method = self.model.classes.method(node) if is_plain else None
         if method is None or not method.owner.is_module or (owner := method.owner.node) is None:
             return
         options = [param for param in nodes.parameters(node)[1:] if not param.star and param.name.value[0] != "_"]
+        retired = {text.raw_value for applied in node.decorators for text in self.tree.nodes(cst.SimpleString, applied)}
+        options = [param for param in options if param.name.value not in retired]
         uses = {param: self._reads(param.name.value, node) for param in options}
         for param, reads in uses.items():
             name = param.name.value
@@ -218,6 +221,11 @@ class OptionNotPassedOn(Rule):
         annotations = {each.annotation and self.tree.text(each.annotation) for each in (param, other)}
         differing = [word for word, twin in zip(words, others, strict=True) if word != twin]
         return differing[0] if len(differing) == len(annotations) == 1 else None
+
+
+def _only_deprecates(applied: cst.Decorator) -> bool:
+    """Any other decorator may keep the arguments."""
+    return (nodes.last_name(getattr(applied.decorator, "func", applied.decorator)) or "").startswith("deprecate")
 
 
 def _stands_in_for(param: cst.Param, literal: object) -> bool:
