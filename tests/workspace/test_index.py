@@ -8,7 +8,7 @@ import pytest
 
 from tests.command import notebook, write
 from torchlint.source.mentions import Mention, mentions_in
-from torchlint.workspace import roots
+from torchlint.workspace import roots, spellings
 from torchlint.workspace.project import DiskProject
 
 pytestmark = pytest.mark.usefixtures("scratch")
@@ -98,6 +98,14 @@ def test_a_folder_of_data_is_not_entered(monkeypatch):
     monkeypatch.setattr(roots, "_ENTRIES_OF_DATA", 4)
     write({"setup.py": "", "train.py": STORE, **{f"images/{number}/a.py": STORE for number in range(5)}})
     assert setters("net.py") == ["train.py"]
+
+
+def test_a_project_that_is_too_large_to_keep_is_searched_by_its_words(monkeypatch):
+    monkeypatch.setattr(spellings, "_MOST_KEPT_BYTES", 0)
+    write({"setup.py": "", "train.py": STORE, "other.py": "model.shift = scale\n"})
+    project, path = DiskProject(), str(Path("net.py").resolve())
+    for _ in range(5):
+        assert list(map(os.path.relpath, project.search(path, Mention.STORE, "scale"))) == ["train.py"]
 
 
 def test_a_project_that_is_too_large_has_no_answer(monkeypatch):

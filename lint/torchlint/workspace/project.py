@@ -20,16 +20,16 @@ from torchlint.source.text import SourceError
 from torchlint.workspace.modules import ModuleFinder
 from torchlint.workspace.recording import Answer, Question, Recorder
 from torchlint.workspace.roots import ProjectRoots
+from torchlint.workspace.spellings import Spellings
 from torchlint.workspace.store import digest
 from torchlint.workspace.trees import TreeCache
 
 if TYPE_CHECKING:
     from torchlint.syntax.tree import SyntaxTree
 
-_MOST_KEPT_BYTES = 16 << 20
 _LARGEST_FILE = 4 << 20
-_SEARCHES_BEFORE_INDEXING = 40
-"""For a few searches it is quicker to index only the files that have the name at all."""
+_SEARCHES_BEFORE_INDEXING = 300
+"""Up to this many searches of a kind, it is quicker to index only the files that have the name."""
 
 
 class DiskProject:
@@ -43,8 +43,7 @@ class DiskProject:
         self.roots = ProjectRoots(src)
         self._mentions: dict[Mention, dict[str, frozenset[str]]] = {kind: {} for kind in Mention}
         self._searches = Counter[Mention]()
-        self._kept_bytes: dict[str, bytes] = {}
-        self._room_for_bytes = _MOST_KEPT_BYTES
+        self._spellings = Spellings(self._read_bytes)
         self._answers: dict[Question, Answer] = {}
         self.trees = TreeCache()
 
@@ -53,8 +52,7 @@ class DiskProject:
             return None
         self._searches[kind] += 1
         if self._searches[kind] <= _SEARCHES_BEFORE_INDEXING:
-            known, spelled = self._mentions[kind], needed_text(name, kind)
-            files = tuple(file for file in files if file in known or spelled in self._bytes_for_search(file))
+            files = tuple(self._spellings.files_with(needed_text(name, kind), files))
         return [file for file in files if file != path and name in self.mentions(file, kind)]
 
     def mentions(self, path: str, kind: Mention) -> frozenset[str]:
@@ -77,14 +75,6 @@ class DiskProject:
             return None if data is None else ScriptFile(data).document.text
         except Unreadable:
             return None
-
-    def _bytes_for_search(self, path: str) -> bytes:
-        if (data := self._kept_bytes.get(path)) is None:
-            data = self._read_bytes(path) or b""
-            if len(data) <= self._room_for_bytes:
-                self._kept_bytes[path] = data
-                self._room_for_bytes -= len(data)
-        return data
 
     def _read_code(self, path: str) -> str:
         """Of a script or a notebook. Empty if there is none that could run."""
