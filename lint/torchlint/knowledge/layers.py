@@ -28,6 +28,8 @@ OTHER_WEIGHTS = {
     f"{_NN}MultiheadAttention": "out_proj.weight",
 }
 """A weight that each of these always has, though none is called `weight`."""
+RECURRENT_LAYERS = names("GRU GRUCell LSTM LSTMCell RNN RNNBase RNNCell RNNCellBase", _NN)
+"""Their `.bias` is a flag, and they have no `.weight`."""
 PAIR_LAYERS = names("GRU LSTM LSTMCell RNN MultiheadAttention AdaptiveLogSoftmaxWithLoss", _NN)
 """Those that return a pair."""
 

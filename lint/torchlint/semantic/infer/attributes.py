@@ -74,7 +74,7 @@ class Attributes:
             return instance.members or UNKNOWN
         if name == "__call__" and instance.cls and (forward := call_method(self._file, instance.cls)):
             return AbstractValue.of(forward)
-        if instance.cls and not instance.cls.outside_bases.isdisjoint(layers.WEIGHTED_LAYERS):
+        if instance.cls and not instance.cls.outside_bases.isdisjoint(layers.WEIGHTED_LAYERS - layers.RECURRENT_LAYERS):
             weights = {"weight": AbstractValue.of(_WEIGHT), "bias": AbstractValue.of(_WEIGHT, Primitive.NONE)}
             return weights.get(name, UNKNOWN)
         return UNKNOWN
