@@ -207,6 +207,8 @@ QUIET = rows(
     ],
     TL413=[
         "y = x + 1 if self.bias else x",
+        "y = x + 1 if nn.LSTM(4, 4).bias else x",
+        "if isinstance(other, nn.GRU) and other.bias:\n    y = x",
         "y = x + mask if mask is not None and mask.any() else x",
         "y = self.proj(x) if mask else x",
         "y = x * torch.tensor(mask) if mask else x",

@@ -18,6 +18,7 @@ from torchlint.authoring import SemanticModel
 from torchlint.knowledge.layer_members import layer
 from torchlint.knowledge.tables import names
 from torchlint.semantic.resolve.classes import Class
+from torchlint.semantic.resolve.functions import method_of
 from torchlint.semantic.resolve.names import IN_FILE
 from torchlint.syntax import nodes
 from torchlint_rules.modules._globs import ANY, matches
@@ -138,11 +139,24 @@ class Lineage:
 
         def set_in(member: _Member) -> Iterator[str]:
             yield from (glob for glob in member.usage.gets if ANY not in glob)
+            if self._is_an_open_setter(member):
+                yield ANY
             if member.usage.method not in _RESTORERS:
                 yield from member.usage.sets
                 yield from (glob for method, glob in member.usage.passes if method in setters)
 
         return self._counted(set_in)
+
+    def _is_an_open_setter(self, member: _Member) -> bool:
+        """Whether it gives `self` the attribute that its caller names, and only other objects can be its callers."""
+        owner, usage = member
+        if not usage.named_setters or usage.method[0] == "_" or usage.method in self._read or self._is_installed(owner):
+            return False
+        if (method := method_of(self.model, owner, usage.method)) is None:
+            return False
+        file = self.model.file_of(method.function)
+        setters = file.tree.calls_named("setattr", method.function)
+        return any(call.args and file.classes.class_of_self(call.args[0].value) for call in setters)
 
     @cached_property
     def _set_by_libraries(self) -> set[str]:

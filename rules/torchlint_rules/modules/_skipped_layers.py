@@ -47,8 +47,11 @@ def is_asked_for(model: SemanticModel, store: Binding) -> bool:
 
 
 def has_twin_used_twice(lineage: Lineage, name: str) -> bool:
+    """Whether a method reads a like-named attribute twice, which the class calls, as it does a layer."""
+    tree = lineage.model.tree
     methods = (usage.reads for usage in lineage.own_usages if usage.method != "__init__")
-    return any(reads.count(read) > 1 and _stems(name) & _stems(read) for reads in methods for read in reads)
+    twins = {read for reads in methods for read in reads if reads.count(read) > 1 and _stems(name) & _stems(read)}
+    return any(tree.calls_named(twin, lineage.node) for twin in twins)
 
 
 def has_successor_in_use(lineage: Lineage, name: str) -> bool:

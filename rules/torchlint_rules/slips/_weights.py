@@ -39,4 +39,4 @@ def is_layer_weight(model: SemanticModel, node: cst.BaseExpression) -> bool:
 
 def _names_a_layer(model: SemanticModel, test: cst.BaseExpression) -> bool:
     parts = (*model.tree.walk(test, cst.Attribute), *model.tree.walk(test, cst.Name))
-    return any(model.names.qualified(part) in layers.WEIGHTED_LAYERS for part in parts)
+    return any(model.names.qualified(part) in layers.WEIGHTED_LAYERS - layers.RECURRENT_LAYERS for part in parts)
