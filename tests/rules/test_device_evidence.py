@@ -434,3 +434,49 @@ def test_a_helper_whose_caller_alone_follows_a_device():
             return torch.ones(1, device=points.device), _noised(points)
     """
     assert severities(code, "TL202") == ["warning"]
+
+
+@pytest.mark.parametrize("convert", ["torch.from_numpy", "torch.tensor"])
+def test_what_is_being_converted_lends_no_device(convert):
+    code = snippet(f"""
+        def overlap(first, second):
+            if not is_tensor(first):
+                first = {convert}(first).cuda()
+            if not is_tensor(second):
+                second = {convert}(second).cuda()
+            return (first * second).view(first.size(0), -1), (first + second).float()
+    """)
+    assert lint(code, "TL201")
+    assert "(first).to(first.device)" not in fix(code, "TL201")
+
+
+def test_a_tensor_that_is_joined_to_its_own_copies():
+    code = """
+        def repeated(mask, count, device):
+            if not isinstance(mask, torch.Tensor):
+                if isinstance(mask, list):
+                    mask = torch.from_numpy(stacked(mask))
+            return torch.cat([mask] * count)
+    """
+    check(code, "TL202")
+
+
+@pytest.mark.parametrize(("holder", "is_dropped"), [("nn.ModuleList", True), ("", False)])
+def test_layers_in_a_plain_list_keep_their_move(holder, is_dropped):
+    code = snippet(f"""
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.heads = {holder}([nn.Linear(3, 3).cuda() for _ in range(2)])
+    """)
+    assert ("cuda" not in fix(code, "TL201")) == is_dropped
+
+
+def test_a_logger_is_no_tensor():
+    code = snippet("""
+        def score(loader, network, logger):
+            for inputs, targets in loader:
+                targets = targets.cuda()
+                logger.log(F.cross_entropy(network(inputs), targets))
+    """)
+    assert "logger.device" not in fix(code, "TL201")

@@ -155,7 +155,7 @@ class DeviceOrigins:
         elif isinstance(node, cst.Call):
             yield from self._from_call(place, node)
         elif isinstance(node, cst.BinaryOperation) and cst.List in (type(node.left), type(node.right)):
-            yield _Verdict.GO_ON if place.path else _Verdict.STOP
+            yield _Verdict.STOP
         elif isinstance(node, cst.BinaryOperation):
             is_product = isinstance(node.operator, cst.MatrixMultiply)
             yield from self._from_operands(place, [node.left, node.right], are_tensors=is_product)

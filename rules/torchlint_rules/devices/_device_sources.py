@@ -14,6 +14,7 @@ from torchlint.authoring import CallSite, SemanticModel
 from torchlint.knowledge import layers, tensors
 from torchlint.knowledge.tables import names
 from torchlint.semantic.index.scopes import Binding
+from torchlint.semantic.infer.devices import factory_call
 from torchlint.semantic.infer.nullness import Nullness
 from torchlint.semantic.infer.values import (
     SOME,
@@ -36,6 +37,7 @@ from torchlint_rules.devices._tracking import Tracker, tracked
 
 _WEIGHT_REPLACERS = names("weight_norm spectral_norm quantize_dynamic cpu_offload disk_offload dispatch_model prune")
 """After these, a layer's `weight` is no tensor, or is not where the layer runs."""
+_ACT = names("backward register_hook record_stream to cuda")
 
 
 @dataclass(frozen=True)
@@ -231,7 +233,7 @@ class DeviceSources:
         if not self._model.analysis(Nullness).is_set_at(root.value, place):
             return None
         if source is root:
-            if not self._is_ready(root, here.bindings, place):
+            if self._is_converted_at(root.value, place) or not self._is_ready(root, here.bindings, place):
                 return None
             values = AbstractValue.union(map(self._model.values.of_binding, here.bindings))
             if not values.is_tensor() and any(map(self._model.values.evidence.may_be_container, here.bindings)):
@@ -250,6 +252,11 @@ class DeviceSources:
             return self._tree.text(source)
         return self._tree.text(source) if self._is_placed_by_others(source, values, proof) else None
 
+    def _is_converted_at(self, variable: str, place: cst.CSTNode) -> bool:
+        """In `x = torch.from_numpy(x).cuda()`, the later uses of `x` say nothing of what it is before."""
+        calls = filter(None, map(self._tree.call_given, self._tree.named(variable, place)))
+        return any(factory_call(self._model, call) for call in calls)
+
     def _is_placed_by_others(self, source: cst.BaseExpression, values: AbstractValue, proof: Confidence) -> bool:
         """Outside `forward`, where the values don't say which tensors are with the model."""
         if self._model.calls.in_forward(source) or not (values.every(Tensor) or values == UNKNOWN):
@@ -262,6 +269,8 @@ class DeviceSources:
     def _is_ready(self, variable: cst.Name, here: Collection[Binding], place: cst.CSTNode) -> bool:
         """Whether what `variable` is where it stands can be trusted at `place`, where it has the bindings `here`."""
         flow, evidence = self._model.variables, self._model.values.evidence
+        if any(self._is_told_to_act(use) for binding in here for use in flow.uses(binding)):
+            return False
         # It is yet to be unpacked or converted, as by `if isinstance(x, list): x = x[0]`.
         doubtful = [use for binding in here if evidence.is_in_doubt(binding) for use in flow.uses(binding)]
         is_converted = any(set(flow.bindings(use)) - set(here) for use in doubtful)
@@ -272,6 +281,12 @@ class DeviceSources:
             binding for binding in here if isinstance(binding.node, cst.Param) and binding.node.annotation is None
         )
         return all(any(self._contributors.runs_with(use, place) for use in flow.uses(binding)) for binding in untyped)
+
+    def _is_told_to_act(self, use: cst.BaseExpression) -> bool:
+        """As in `logger.log(text)`: few of a tensor's methods do anything if their result is dropped."""
+        name, call = self._tree.method_call_on(use) or ("", None)
+        is_dropped = call is not None and bool(call.args) and isinstance(self._tree.parent(call), cst.Expr)
+        return is_dropped and not name.endswith("_") and not self._model.values.of(use).is_module and name not in _ACT
 
     def _keeps_its_weight(self, layer: str | None) -> bool:
         """Whether this file is not seen to wrap or replace a layer of this name, or to meddle with weights."""

@@ -34,7 +34,7 @@ class HardCodingFixes(Redirects):
             return None
         method = self._model.classes.module_method_around(call)
         if fault.is_module:
-            is_a_child = method is not None and method.name == "__init__" and not self._moves_a_plain_object(call)
+            is_a_child = method is not None and method.name == "__init__" and not self._would_stay_behind(call)
             fix = self._use_an_option(cause) or (self._drop(cause) if is_a_child else None)
         elif fault.tested:
             fix = self._follow_the_tested(fault, cause, fault.tested)
@@ -46,8 +46,12 @@ class HardCodingFixes(Redirects):
             fix = self._follow_a_partner(fault, cause) or self._use_an_option(cause) or self._guess(cause)
         return self._without_unused_imports(fix, call)
 
-    def _moves_a_plain_object(self, move: cst.Call) -> bool:
-        """One with a `cuda` of its own, which moving the model would not call."""
+    def _would_stay_behind(self, move: cst.Call) -> bool:
+        """Moving the model moves neither a plain object nor the modules in a plain list."""
+        tree = self._model.tree
+        holder = tree.enclosing(move, cst.ListComp) or tree.enclosing(move, cst.List)
+        if holder and not tree.call_given(holder):
+            return True
         moved = self._model.values.of(cst.ensure_type(move.func, cst.Attribute).value)
         return any(moved.of_kind(Instance)) and not moved.is_module
 
