@@ -480,3 +480,17 @@ def test_a_logger_is_no_tensor():
                 logger.log(F.cross_entropy(network(inputs), targets))
     """)
     assert "logger.device" not in fix(code, "TL201")
+
+
+@pytest.mark.parametrize(("refill", "mark"), [("[row.to(device) for row in rows]", ""), ("[]", "# expect: TL202")])
+def test_a_list_that_another_method_fills_from_elsewhere(refill, mark):
+    code = f"""
+        class Memory(nn.Module):
+            def reset(self):
+                self.rows = [torch.zeros(3)]  {mark}
+            def load(self, rows: list[torch.Tensor], device):
+                self.rows = {refill}
+            def forward(self, x: torch.Tensor):
+                return x + self.rows[0]
+    """
+    check(code, "TL202")
