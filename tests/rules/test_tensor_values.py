@@ -104,6 +104,7 @@ REPORTED = rows(
         "y = self.proj(x)\ny /= y.norm(dim=-1, keepdim=True)",
         "y = x * 2\nz = self.gate(y)\ny += z",
         "mask += x\ny = mask",
+        "z = self.gate(x)\nz *= 2\ny = 0\nother.backward(z.sum())",
         "kept = x\nx *= 2\ny = x + kept",
         "y = self.gate(x)\nz = y\nz *= 2\nself.last = z",
         "z = self.gate(x)\nz *= 2\ny = 0\ny += z.sum()",

@@ -107,11 +107,8 @@ class UndefinedModuleAttribute(Rule):
 
     def _sure_among_many(self, lineage: Lineage, missing: _Reads) -> _Reads:
         """A decorator or a base may complete the class elsewhere, and a method that nothing calls may be a leftover."""
-        if (
-            lineage.node.decorators
-            or lineage.needs_libraries
-            or not all(base.is_outside for base in lineage.cls.mro[1:])
-        ):
+        has_own_base = not all(base.is_outside for base in lineage.cls.mro[1:])
+        if lineage.node.decorators or lineage.needs_libraries or has_own_base:
             return {}
         init, calls = own_init(self.model, lineage.node), self.model.calls
 
@@ -153,12 +150,8 @@ class UndefinedModuleAttribute(Rule):
 
         So does `nn.Module` for a property, if it has a layer of the property's name.
         """
-        method = self.model.classes.method_around(read)
-        if (
-            method
-            and self.model.classes.is_property(method.node)
-            and self.model.classes.stores(method.owner, method.name)
-        ):
+        classes, method = self.model.classes, self.model.classes.method_around(read)
+        if method and classes.is_property(method.node) and classes.stores(method.owner, method.name):
             return True
         tests = (condition.test for condition in self.model.guards.around(read))
         calls = (call for test in tests for name in _TESTS_OF_SELF for call in self.tree.calls_named(name, test))

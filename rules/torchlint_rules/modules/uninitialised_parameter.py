@@ -60,8 +60,7 @@ class UninitialisedParameter(Rule):
     replace: by name, as `_init_weights` does, in whichever module has it, or in a loop over `parameters()`. A
     `reset_parameters` counts only if something calls it. A parameter that is frozen, is never read, has no elements, is
     on `meta` or is in a test. A class whose weights it or its builder loads, that is a part of a model that a library
-    initialises, or whose base is neither in the project nor
-    [installed](../files.md#installed-libraries).
+    initialises, or whose base is neither in the project nor [installed](../files.md#installed-libraries).
 
     There is no fix: zeros suit a bias, but would stop many weights from learning.
     """
@@ -134,9 +133,8 @@ class UninitialisedParameter(Rule):
 
     def _may_be_filled(self, owner: cst.ClassDef, name: str) -> bool:
         def fills_it(file: SemanticModel) -> bool:
-            return not file.is_a_test and any(
-                may_be_filled_later(file, node) for node in foreign_attributes(file, name)
-            )
+            reads = () if file.is_a_test else foreign_attributes(file, name)
+            return any(may_be_filled_later(file, read) for read in reads)
 
         def fills_all(file: SemanticModel) -> bool:
             return not file.is_a_test and any(walks_that_fill(file))

@@ -42,9 +42,7 @@ def _callers_need(model: SemanticModel, parameter: Binding, is_a_slip: bool, dep
         reads = (read for variable in variables for read in _reads(model, variable))
         if any(_may_come_after(model, passing, read) for read in reads) or saved_as_result(model, passing):
             return True
-        if any(
-            model.classes.own_attribute(origin) for origin in model.origins(passing.tensor, through_attributes=False)
-        ):
+        if any(map(model.classes.own_attribute, model.origins(passing.tensor, through_attributes=False))):
             return True
         handed_on = (variable for variable in variables if depth and isinstance(variable.node, cst.Param))
         if any(_callers_need(model, variable, is_a_slip, depth - 1) for variable in handed_on):

@@ -85,6 +85,11 @@ def _cuts_graph(node: cst.CSTNode | None) -> bool:
     )
 
 
+def _is_backward(user: cst.CSTNode | None, taker: cst.Call | None) -> bool:
+    """`loss.backward()`, or `accelerator.backward(loss)`."""
+    return nodes.last_name(taker.func if taker else user) == "backward"
+
+
 def gets_gradient(model: SemanticModel, result: Place) -> bool:
     """Whether something that is computed from it, with its graph, is returned, kept or backpropagated."""
 
@@ -99,7 +104,7 @@ def gets_gradient(model: SemanticModel, result: Place) -> bool:
         file = model.file_of(place.node)
         user = file.tree.parent(place.node)
         is_kept = any(not isinstance(target.node, cst.Name) for target in file.scopes.bound_from(place.node))
-        if is_kept or isinstance(user, cst.Yield) or nodes.last_name(user) == "backward":
+        if is_kept or isinstance(user, cst.Yield) or _is_backward(user, file.tree.call_given(place.node)):
             return True
         if isinstance(user, cst.Return) and place.frame is None:
             return True

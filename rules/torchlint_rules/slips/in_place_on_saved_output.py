@@ -110,4 +110,4 @@ class InPlaceOnSavedOutput(WriteRule):
         params = [binding for binding in bindings if binding and isinstance(binding.node, cst.Param)]
         if len(params) < len(bindings) or not model.values.of(write.tensor).is_tensor(Confidence.LIKELY):
             return False
-        return is_still_needed(model, params[0], write)
+        return any(is_still_needed(model, param, write) for param in params if param.scope.node is function)
