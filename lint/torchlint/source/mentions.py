@@ -33,7 +33,6 @@ _PATTERNS = {
         r"import[ \t]*(?=[^#\n]* as |\([^)]{0,20000} as )(\([^)]*|[^\n]*)",
         r"\n\w+ *= *([\w.]+)[ \t\r]*(?=[#\n])",
     ),
-    Mention.CALLED: (r"\b(\w+)\(",),
     Mention.CAPITALISED: (r"([A-Z]\w*)",),
     Mention.ATTRIBUTE: (_NOT_OF_SELF + r"(\w+)",),
     Mention.INHERITED: (r"self\.(\w+)",),
@@ -57,6 +56,8 @@ def needed_text(name: str, kind: Mention) -> bytes:
 
 
 def mentions_in(text: str, kind: Mention) -> frozenset[str]:
+    if kind is Mention.CALLED:  # Backwards, since a pattern that starts with a mark is ten times as fast.
+        return frozenset(word[::-1] for word in set(re.findall(r"\((\w+)", text[::-1])))
     found = {piece for pattern in _PATTERNS[kind] for piece in re.findall(pattern, text)}
     if kind is Mention.INHERITED:
         found.difference_update(*(re.findall(pattern, text) for pattern in _OWN))
