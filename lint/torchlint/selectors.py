@@ -51,12 +51,30 @@ class Search:
     @cached_property
     def calls_to_other_files(self) -> list[cst.Call]:
         names, here = self.model.names, self.model.path + IN_FILE
+        calls = self.tree.nodes(cst.Call) if self.tree.nodes(cst.ImportStar) else self._calls_through_imports()
         return [
             call
-            for call in self.tree.nodes(cst.Call)
+            for call in calls
             for name in names.candidates(call.func)
             if name and IN_FILE in name and not name.startswith(here)
         ]
+
+    def _calls_through_imports(self) -> Iterator[cst.Call]:
+        """Those whose callee starts with an import from the project, or with an alias of anything."""
+        model, tree = self.model, self.tree
+        imports = filter(None, map(model.scopes.binding_at, tree.nodes(cst.ImportAlias)))
+        own = {
+            binding.name
+            for binding in imports
+            if (module := (binding.reference or "").partition(":")[0]).partition(".")[0] != "torch"
+            and model.project.find_module(model.path, module)
+        }
+        for word in own | self._aliases.variables if own else ():
+            for callee in map(tree.whole_name, tree.named(word)):
+                while type(choice := tree.parent(callee)) is cst.IfExp:
+                    callee = choice
+                if call := tree.call_of(callee):
+                    yield call
 
     @cached_property
     def attribute_stores(self) -> list[cst.Attribute]:

@@ -52,13 +52,12 @@ def run_rules(
 
 
 def run_rule(rule_type: type[Rule], search: Search, *, use_selectors: bool = True) -> list[Finding]:
-    node_types = visited_types(rule_type)
-    selector = rule_type.starts_from if use_selectors else Rule.starts_from
-    if selector is Rule.starts_from:
-        selector = nodes_of(*node_types)
     try:
         if not rule_type.applies_to(search.model):
             return []
+        node_types = visited_types(rule_type)
+        is_selective = use_selectors and rule_type.starts_from is not Rule.starts_from
+        selector = rule_type.starts_from if is_selective else nodes_of(*node_types)
         selected = {node for node in selector.find(search) if type(node) in node_types}
         if not selected:
             return []

@@ -197,6 +197,12 @@ class SyntaxTree:
             outer = self.parent(outer)
         return outer  # type: ignore[return-value]
 
+    def whole_name(self, node: cst.BaseExpression) -> cst.BaseExpression:
+        """`a.b.c`, for its `a`."""
+        while type(outer := self.parent(node)) is cst.Attribute and outer.value is node:
+            node = outer
+        return node
+
     def call_given(self, node: cst.CSTNode) -> cst.Call | None:
         """The call of which `node` is an argument."""
         argument = self.parent(node)

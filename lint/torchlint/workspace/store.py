@@ -35,16 +35,14 @@ class Store:
 
     def put(self, slot: str, stamp: str, value: object) -> None:
         body = json.dumps(value, separators=(",", ":")).encode()
-        path = self._path(slot)
-        draft = f"{path}.{os.getpid()}"
+        path, content = self._path(slot), _checksum(slot, stamp, body) + b"\n" + body
         with suppress(OSError):
             self._prepare()
-            with open(draft, "xb") as file:
-                file.write(_checksum(slot, stamp, body) + b"\n" + body)
-            os.replace(draft, path)
-            return
-        with suppress(OSError):
-            os.unlink(draft)
+            try:
+                _create(path, content)
+            except FileExistsError:  # It may be a link to a user's file, so it is never written through.
+                os.unlink(path)
+                _create(path, content)
 
     def remove(self) -> bool:
         """Remove what torchlint put there and nothing else: `cache-dir` may name a folder with other files."""
@@ -74,6 +72,12 @@ class Store:
                 with suppress(FileExistsError), open(os.path.join(folder, name), "xb") as file:
                     file.write(content.encode())
         self._is_prepared = True
+
+
+def _create(path: str, content: bytes) -> None:
+    """A reader that meets half of it finds the checksum wrong."""
+    with open(path, "xb", buffering=0) as file:
+        file.write(content)
 
 
 def digest(data: bytes) -> str:

@@ -26,6 +26,10 @@ _KEEP_THE_DEVICE = layers.MODULE_TRANSFORMS - _MOVES
 _NO_CALLEE = {cst.Arg, cst.BinaryOperation, cst.Element, cst.Expr, cst.Return, cst.Subscript}
 
 
+def _kept_or_called(search: selectors.Search) -> list[cst.Call]:
+    return [call for call in search.tree.nodes(cst.Call) if type(search.tree.parent(call)) not in _NO_CALLEE]
+
+
 class ModuleLeftOnCpu(Rule):
     """A module that a function builds, and calls on a tensor that may be elsewhere, without moving it.
 
@@ -71,10 +75,10 @@ class ModuleLeftOnCpu(Rule):
 
     code = "TL205"
     help = "Move it to its input, as in `.to(x.device)`"
-    starts_from = selectors.nodes_of(cst.Call).when(lambda model: model.uses_torch)
+    starts_from = selectors.Selector((cst.Call,), _kept_or_called).when(lambda model: model.uses_torch)
 
     def visit_Call(self, node: cst.Call) -> None:
-        if not self.model.uses_torch or type(self.tree.parent(node)) in _NO_CALLEE or not self._may_be_called(node):
+        if not self.model.uses_torch or not self._may_be_called(node):
             return
         module = self.model.values.constructed(node)
         if module is None or not module.is_module or self._is_placed(node) or self.model.analysis(HostCode).has(node):

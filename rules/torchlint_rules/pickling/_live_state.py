@@ -91,6 +91,8 @@ def _state_dicts(model: SemanticModel) -> Iterator[tuple[Place, cst.BaseExpressi
 def _imported_calls_for_the_best(model: SemanticModel) -> Iterator[cst.Call]:
     """Those that run only in a better round, or whose result is assigned there."""
     tree, scopes = model.tree, model.scopes
+    if not model.uses_torch and not any(map(tree.attributes_named, ("train", "eval", "load_state_dict"))):
+        return
     branches = [at for at in tree.nodes(cst.If) if may_be_an_ordering(model, at) and _is_in_a_round(model, at)]
     ranks = cache(partial(may_rank, model))
     for call in model.analysis(ImportedValues).calls_in({scopes.function_around(at) or tree.module for at in branches}):

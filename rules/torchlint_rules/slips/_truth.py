@@ -96,12 +96,8 @@ def _tested_imports(search: selectors.Search) -> Iterator[cst.BaseExpression]:
         binding = search.model.scopes.binding_at(alias)
         if binding is None or (binding.reference or "").startswith(("torch.", "torch:")):
             continue
-        for word in search.tree.named(binding.name):
-            node: cst.BaseExpression = word
-            while isinstance(outer := search.tree.parent(node), cst.Attribute) and outer.value is node:
-                node = outer
-            if is_tested(search.model, node):
-                yield node
+        named = map(search.tree.whole_name, search.tree.named(binding.name))
+        yield from (node for node in named if not search.tree.call_of(node) and is_tested(search.model, node))
 
 
 tested_imports = selectors.Selector((cst.Name, cst.Attribute), _tested_imports)

@@ -1,3 +1,5 @@
+from functools import cached_property
+
 import libcst as cst
 
 from torchlint.authoring import Fix, Rule, SemanticModel
@@ -75,11 +77,23 @@ class DeviceComparedToString(Rule):
             return
         if _spells_no_device(right) and "device" not in (nodes.last_name(left) or "").lower():
             return
+        if not self._is_near_a_device(node):
+            return
         if isinstance(operator, cst.Equal | cst.NotEqual):
             self._check(node, left, [right])
             self._check(node, right, [left])
         elif isinstance(operator, cst.In | cst.NotIn) and nodes.literal(left) is ...:
             self._check(node, left, self._members(right))
+
+    def _is_near_a_device(self, node: cst.Comparison) -> bool:
+        """A cheap test: it has a string, or its function speaks of a device."""
+        code = self.tree.enclosing(node, cst.FunctionDef)
+        return bool(self.tree.nodes(cst.SimpleString, node) or self.tree.narrow(self._device_words, code))
+
+    @cached_property
+    def _device_words(self) -> list[cst.Name]:
+        words = (word for word in self.tree.identifiers if "device" in word.lower())
+        return self.tree.in_order(name for word in words for name in self.tree.named(word))
 
     def _members(self, collection: cst.BaseExpression) -> list[cst.BaseExpression]:
         """All that a list, tuple or set may hold, in any file. Empty for anything else."""

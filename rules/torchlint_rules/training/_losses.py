@@ -234,7 +234,10 @@ class Losses:
         name, first = home.names.qualified(call.func), CallSite(call).value("input", 0)
         if name:
             return (training.ACTIVATIONS[name], first) if name in training.ACTIVATIONS and first else None
-        if home.calls.callees(call).all:
+        is_another_method = (
+            home.calls.is_built_in_method(call.func) and nodes.last_name(call.func) not in training.ACTIVATION_METHODS
+        )
+        if is_another_method or home.calls.callees(call).all:
             return None
         callee = beside(place, call.func)
         if modules := self._objects.instances(callee) or self._objects.instances(Place(call.func)):

@@ -91,7 +91,8 @@ class Samplers:
         for function in self._timeline.frames:
             home = self._model.file_of(function) if function else self._model
             body = function.body if function else home.tree.module
-            for node in home.tree.walk(body, cst.CSTNode, nested=False):  # type: ignore[type-abstract]
+            kinds = (cst.For, cst.CompFor, cst.Call)
+            for node in home.tree.in_order(at for kind in kinds for at in home.tree.walk(body, kind, nested=False)):
                 if iterable := _iterable_of(home, node):
                     yield from (Pass(event, event.place(iterable)) for event in self._timeline.events(node))
 

@@ -18,6 +18,7 @@ from torchlint_rules.training.distributed._rank_sources import numbers_a_process
 
 _OF_RANKS = names("rank main master primary chief leader zero process")
 _OF_GROUPS = names("accelerate accelerator ddp distributed fabric lightning master primary rank")
+_OF_OTHER_FRAMEWORKS = names("tensorflow jax paddle")
 _WHOLE_NAMES = distributed.FIRST_RANK_FLAGS | names("dist dist_utils")
 _READ_A_RANK = names("environ getenv get_rank get_node_local_rank")
 _KEYS = frozenset({*distributed.RANK_VARIABLES, *distributed.RANK_ATTRIBUTES, "rank"})
@@ -90,6 +91,8 @@ def _readers_of_a_rank(tree: SyntaxTree) -> list[str]:
 
 def speaks_of_ranks(model: SemanticModel) -> bool:
     """Whether the file has any name that code for several processes would have."""
+    if not model.uses_torch and _OF_OTHER_FRAMEWORKS & model.tree.identifiers:
+        return False
     words = "_".join(model.tree.identifiers).lower().replace("main_process", "master").split("_")
     return not _OF_GROUPS.isdisjoint(words) or not _WHOLE_NAMES.isdisjoint(model.tree.identifiers)
 
