@@ -7,6 +7,7 @@ import libcst as cst
 
 from torchlint import registry
 from torchlint.config.options import LintOptions
+from torchlint.engine.teardown import take_apart
 from torchlint.findings import Finding
 from torchlint.rule import Rule
 from torchlint.selectors import Search, nodes_of
@@ -48,6 +49,7 @@ def run_rules(
         if code in options.codes:
             for finding in run_rule(rule_type, search, use_selectors=use_selectors):
                 findings.setdefault((finding.span, finding.code, finding.message), finding)
+    take_apart(search.model)
     return [findings[key] for key in sorted(findings)]
 
 

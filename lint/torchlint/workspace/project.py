@@ -102,6 +102,7 @@ class DiskProject:
 
 
 def _work_out(question: Question, project: Recorder) -> Any:
+    from torchlint.engine.teardown import take_apart
     from torchlint.semantic.model import SemanticModel
 
     module, _, name = question.asker.partition(":")
@@ -112,6 +113,9 @@ def _work_out(question: Question, project: Recorder) -> Any:
         if question.subject is None:
             return asker(tree)
         options = LintOptions(frozenset(), module_bases=frozenset(question.module_bases.split()))
-        return asker(SemanticModel(tree, question.path, options, project), question.subject)
+        model = SemanticModel(tree, question.path, options, project)
+        fact = asker(model, question.subject)
+        take_apart(model)
+        return fact
     except (SourceError, RecursionError):
         return None

@@ -163,6 +163,9 @@ class Classes:
                 found.is_module = not found.is_autograd_function and not is_trainer and self._uses_torch(node)
         return found
 
+    def known(self) -> list[Class]:
+        return [*self._by_node.values(), *filter(None, self._by_name.values())]
+
     def resolve(self, expression: cst.CSTNode) -> Class | None:
         """The class that an expression names. Any outside name is taken to be one."""
         return self._defined_as(expression) or self.named(self._names.qualified(expression))

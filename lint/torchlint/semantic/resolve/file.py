@@ -94,6 +94,9 @@ class ResolvedFile:
                 other._program = self._program
         return cast("Self | None", files[path])
 
+    def opened_files(self) -> list[Self]:
+        return list(filter(None, self._program.files.values()))
+
     def file_of(self, node: cst.CSTNode) -> Self:
         """The file that `node` is in: this one, or one that it has opened."""
         if self.tree.has(node):
