@@ -12,6 +12,7 @@ import libcst as cst
 from torchlint.syntax.children import child_fields
 
 N = TypeVar("N", bound=cst.CSTNode)
+_LEAVES = {cst.SimpleString, cst.Integer, cst.Float}
 
 
 class _Numbers(dict[cst.CSTNode, int]):
@@ -31,6 +32,7 @@ class Index:
         # This loop meets every node of every file, so `children` is written out in it, and the commonest types too.
         parents, by_type, followers, absent = self.parents, self.by_type, self._followers, cst.MaybeSentinel.DEFAULT
         names, name_type, attribute_type, argument_type = by_type[cst.Name], cst.Name, cst.Attribute, cst.Arg
+        call_type = cst.Call
         order: list[cst.CSTNode] = []
         pending: list[Any] = [None, module]
         while (node := pending.pop()) is not None:
@@ -47,7 +49,13 @@ class Index:
             elif node_type is argument_type and node.keyword is None:
                 parents[node.value] = node
                 pending.append(node.value)
-            else:
+            elif node_type is call_type:
+                parents[node.func] = node
+                for argument in node.args:
+                    parents[argument] = node
+                pending += node.args[::-1]
+                pending.append(node.func)
+            elif node_type not in _LEAVES:
                 for field in _fields_backwards(node_type):
                     child = getattr(node, field)
                     if type(child) is list or type(child) is tuple:

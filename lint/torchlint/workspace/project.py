@@ -28,8 +28,8 @@ if TYPE_CHECKING:
     from torchlint.syntax.tree import SyntaxTree
 
 _LARGEST_FILE = 4 << 20
-_SEARCHES_BEFORE_INDEXING = 300
-"""Up to this many searches of a kind, it is quicker to index only the files that have the name."""
+# Up to so many searches of a kind, it is quicker to index only the files that have the name.
+_FEW_SEARCHES, _FILES_FOR_EACH_SEARCH = 10, 20
 
 
 class DiskProject:
@@ -51,7 +51,7 @@ class DiskProject:
         if (files := self.roots.files_around(os.path.dirname(path))) is None:
             return None
         self._searches[kind] += 1
-        if self._searches[kind] <= _SEARCHES_BEFORE_INDEXING:
+        if self._searches[kind] <= max(_FEW_SEARCHES, len(files) // _FILES_FOR_EACH_SEARCH):
             files = tuple(self._spellings.files_with(needed_text(name, kind), files))
         return [file for file in files if file != path and name in self.mentions(file, kind)]
 

@@ -140,8 +140,8 @@ def slot_value(slot: Slot, operand: Operand) -> AbstractValue:
         return values
     return values.map(
         lambda value: (
-            (replace(value, confidence=max(value.confidence, Confidence.LIKELY)),)
-            if isinstance(value, Tensor)
+            (replace(value, confidence=Confidence.LIKELY),)
+            if type(value) is Tensor and value.confidence < Confidence.LIKELY
             else (value,)
         )
     )
