@@ -226,6 +226,15 @@ def test_initialisers_in_other_files(filler, is_filled):
     assert found("--select", "TL512", "net.py") == ([] if is_filled else ["net.py:7 TL512"])
 
 
+@pytest.mark.usefixtures("scratch")
+@pytest.mark.parametrize(("part", "is_filled"), [("Net(2)", True), ("nn.Linear(2, 2)", False)])
+def test_a_parent_in_another_file_that_fills_all_its_parameters(part, is_filled):
+    net = module("self.token = nn.Parameter(torch.empty(width))", "return x + self.token")
+    parent = module(f"self.part = {part}\nfor weight in self.parameters(): weight.data.uniform_()")
+    write({"pyproject.toml": "", "net.py": net, "parent.py": parent.replace("class Net", "class Parent")})
+    assert found("--select", "TL512", "net.py") == ([] if is_filled else ["net.py:7 TL512"])
+
+
 def test_a_parameter_that_its_builder_loads():
     builder = "def build(state):\n    net = Net(2)\n    net.load_state_dict(state)"
     check(module("self.token = nn.Parameter(torch.empty(width))", "return x + self.token", builder), "TL512")

@@ -8,7 +8,7 @@ from torchlint.knowledge import layers
 from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.infer.devices import default_device_may_differ
-from torchlint.semantic.infer.values import Instance, Primitive
+from torchlint.semantic.infer.values import Instance, Primitive, Tensor
 from torchlint.syntax import nodes
 from torchlint_rules.devices._default_device import DefaultDevice
 from torchlint_rules.devices._device_origins import DeviceOrigins, Role
@@ -63,7 +63,8 @@ class ModuleLeftOnCpu(Rule):
 
     ## Not reported
 
-    A module with no parameters or buffers, one whose class handles devices itself, and one that is given a device, has
+    A module with no parameters or buffers, one whose class handles devices itself, and one that is given a device or a
+    tensor that may be on one, has
     its weights replaced, or goes into code that may move it. Neither are scripts and tests that make their own inputs,
     datasets, and code that only `__init__` runs. A layer with new weights that `forward` builds is TL504's.
 
@@ -145,8 +146,11 @@ class ModuleLeftOnCpu(Rule):
             function = self.tree.enclosing(creation, cst.FunctionDef) or creation
             sites = (member.creation if isinstance(member, Instance) else None for member in module.members)
             return all(site and self.tree.is_inside(site, function) and not self._may_be_moved(site) for site in sites)
+        if module.cls is not None:  # It may make parameters of the tensors that it is given.
+            values = (self.model.values.of(argument.value) for argument in creation.args)
+            return all(tensor.device_kind.is_host for value in values for tensor in value.of_kind(Tensor))
         given = (self.model.values.of(argument.value) for argument in CallSite(creation).positional)
-        return module.cls is not None or all(value.is_just(Primitive.STRING, Primitive.NUMBER) for value in given)
+        return all(value.is_just(Primitive.STRING, Primitive.NUMBER) for value in given)
 
     def _may_be_moved(self, member: cst.Call) -> bool:
         search = self.model.flow.forward(member, through=self._same_module, callers=False, fields=False)

@@ -170,15 +170,13 @@ class UndefinedModuleAttribute(Rule):
         name: str,
         reads: list[cst.Attribute],
     ) -> bool:
-        if outsiders.any_subclass(lambda subclass: subclass.may_set(name)):
-            return True
         # No code that merely has an attribute of this name explains a local of `__init__`, or a read there.
-        is_slip = self._is_local(init, name) or any(self.model.scopes.function_around(read) is init for read in reads)
-        if not is_slip and self._is_for_subclassing(lineage) and not outsiders.any_subclass(bool):
+        if self._is_local(init, name) or any(self.model.scopes.function_around(read) is init for read in reads):
+            if outsiders.any_file(Mention.STORE, name, lambda file: sets_from_outside(file, name)):
+                return True
+        elif outsiders.may_set(name) or (self._is_for_subclassing(lineage) and not outsiders.any_subclass(bool)):
             return True
-        if is_slip:
-            return outsiders.any_file(Mention.STORE, name, lambda file: sets_from_outside(file, name))
-        return outsiders.may_set(name)
+        return outsiders.any_subclass(lambda subclass: subclass.may_set(name))
 
     def _is_for_subclassing(self, lineage: Lineage) -> bool:
         methods = self.tree.derived(Usages).methods(lineage.node)

@@ -160,6 +160,7 @@ class UninitialisedParameter(Rule):
             or outsiders.any_file(Mention.STRING, name, fills_what_has_it, most_strangers=MOST_FILES)
             or any(outsiders.any_file(Mention.CALLED, start, _has_library_fill_layers) for start in _FILL_ALL_LAYERS)
             or any(outsiders.any_file(Mention.ATTRIBUTE, walk, fills_all, most_strangers=FEW_FILES) for walk in WALKS)
+            or any(outsiders.any_file(Mention.INHERITED, walk, fills_all) for walk in WALKS)
         )
 
 

@@ -191,6 +191,8 @@ class Holders:
         home = self._model.file_of(place.node)
         if nodes.last_name(getattr(home.tree.parent(place.node), "keyword", None)) in pickling.CALLED_AT_ONCE:
             return True
+        if _goes_to_a_setter(home, place.node):
+            return True
         cls = named_class(home, place.node.func) if place.path and isinstance(place.node, cst.Call) else None
         if cls is None:
             return False
@@ -237,6 +239,15 @@ class Holders:
         home = self._model.file_of(place.node)
         loader = home.call_to(home.tree.call_given(place.node), pickling.LOADERS)
         return loader is not None and not loader.has_star_kwargs and not has_workers(home, loader)
+
+
+def _goes_to_a_setter(model: SemanticModel, value: cst.BaseExpression) -> bool:
+    """Whether it is assigned to a property of `self`, which may keep something else in its place."""
+    match model.tree.parent(value):
+        case cst.Assign(targets=[cst.AssignTarget(target=target)]) if own := model.classes.own_attribute(target):
+            home, member = Layout(model, own[0]).member(*own) or (model, None)
+            return bool(member and isinstance(member.node, cst.FunctionDef) and home.classes.is_property(member.node))
+    return False
 
 
 def _patches_a_class(store: Store) -> bool:

@@ -83,7 +83,8 @@ class UnpicklableMember(Rule):
     such as a handle that a worker opens on first use. An object that is neither a module, a dataset nor a transform,
     unless it is seen to be pickled. A kept tensor that is computed from an input, or that the module drops again;
     one that the project reads counts only if the module is seen to be copied. Functions are left to TL101 and TL103.
-    In a test file, a member counts only if it is seen to be pickled or copied.
+    In a test file, a member counts only if it is seen to be pickled or copied. What is given to a property's setter
+    is not followed.
 
     ## Fix safety
 

@@ -56,7 +56,8 @@ class DeviceComparedToString(Rule):
     ## Not reported
 
     The `.device` of an unknown object, such as `args.device`, which may be a string; and a test that allows for both,
-    such as `device in ("cpu", torch.device("cpu"))`.
+    such as `device in ("cpu", torch.device("cpu"))`. A comparison with no string in it is checked only in a
+    function that has "device" in one of its names.
 
     ## Fix safety
 
