@@ -6,6 +6,7 @@ is right for the code as it stands: an input that may be a number, or a weight t
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import takewhile
 
 import libcst as cst
@@ -38,6 +39,7 @@ from torchlint_rules.devices._tracking import Tracker, tracked
 _WEIGHT_REPLACERS = names("weight_norm spectral_norm quantize_dynamic cpu_offload disk_offload dispatch_model prune")
 """After these, a layer's `weight` is no tensor, or is not where the layer runs."""
 _ACT = names("backward register_hook record_stream to cuda")
+_MOST_ASSIGNMENTS = 24
 
 
 @dataclass(frozen=True)
@@ -59,9 +61,12 @@ class DeviceSources:
         self._model = model
         self._tree = model.tree
         self._contributors = model.analysis(Contributors)
+        self._acts = cache(lambda binding: any(map(self._is_told_to_act, model.variables.uses(binding))))
 
     def at(self, place: cst.BaseExpression, mismatch: Mismatch | None) -> DeviceSource | None:
         """The best tensor that is bound, and not None, at `place`."""
+        if mismatch and self._is_too_tangled(mismatch.partner):
+            return None
         for source in self._on_the_same_device(place, mismatch) if mismatch else ():
             if self._is_sure(source, place):
                 return DeviceSource(self._tree.text(source.node), True)
@@ -69,6 +74,11 @@ class DeviceSources:
         if guess:
             return DeviceSource(guess, False)
         return self._at_origin(place, mismatch.origin) if mismatch and mismatch.origin else None
+
+    def _is_too_tangled(self, partner: cst.BaseExpression | None) -> bool:
+        """Each step back from a variable costs as much as the assignments that reach it."""
+        reads = self._tree.nodes(cst.Name, partner) if partner and self._tree.has(partner) else ()
+        return any(len(self._model.bindings(read)) > _MOST_ASSIGNMENTS for read in (*reads, partner) if read)
 
     def _at_origin(self, place: cst.BaseExpression, origin: DeviceOrigin) -> DeviceSource | None:
         """The argument that the partner is made from, or the device that it is sent to."""
@@ -269,7 +279,7 @@ class DeviceSources:
     def _is_ready(self, variable: cst.Name, here: Collection[Binding], place: cst.CSTNode) -> bool:
         """Whether what `variable` is where it stands can be trusted at `place`, where it has the bindings `here`."""
         flow, evidence = self._model.variables, self._model.values.evidence
-        if any(self._is_told_to_act(use) for binding in here for use in flow.uses(binding)):
+        if any(map(self._acts, here)):
             return False
         # It is yet to be unpacked or converted, as by `if isinstance(x, list): x = x[0]`.
         doubtful = [use for binding in here if evidence.is_in_doubt(binding) for use in flow.uses(binding)]

@@ -19,7 +19,11 @@ def is_in_disuse(model: SemanticModel, node: cst.CSTNode) -> bool:
     suspects = [outer for outer in around if _is_only_run_by_name(model, outer) and not _is_named_here(model, outer)]
     if all(_files_naming(model, suspect) != [] for suspect in suspects):
         return False
-    parts = (part for part in nodes.statements(tree.module) if isinstance(part, _Definition))
+    return model.analysis(_has_an_imported_part)
+
+
+def _has_an_imported_part(model: SemanticModel) -> bool:
+    parts = (part for part in nodes.statements(model.tree.module) if isinstance(part, _Definition))
     return any(_is_imported(model, part) for part in parts)
 
 

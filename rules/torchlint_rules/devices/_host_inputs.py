@@ -8,6 +8,7 @@ import libcst as cst
 
 from torchlint.authoring import SemanticModel
 from torchlint.semantic.dataflow.search import Place
+from torchlint.semantic.index.scopes import Binding
 from torchlint.syntax import nodes
 from torchlint_rules.devices._device_choices import device_argument
 from torchlint_rules.devices._mismatch import Mismatch
@@ -38,8 +39,13 @@ def _is_moved_for_another_use(model: SemanticModel, read: cst.BaseExpression) ->
     binding = model.variables.only_binding(read)
     if binding is None or not isinstance(binding.node, cst.Param) or binding.is_receiver:
         return False
-    methods = filter(None, map(model.tree.method_call_on, model.variables.uses(binding)))
-    return any(name == "cuda" or (name == "to" and _names_a_device(call)) for name, call in methods)
+    return binding in model.analysis(_moved_variables)
+
+
+def _moved_variables(model: SemanticModel) -> set[Binding]:
+    moves = (*model.tree.calls_named("cuda"), *filter(_names_a_device, model.tree.calls_named("to")))
+    moved = (move.func.value for move in moves if isinstance(move.func, cst.Attribute))
+    return {binding for read in moved if isinstance(read, cst.Name) for binding in model.variables.bindings(read)}
 
 
 def _names_a_device(move: cst.Call) -> bool:
