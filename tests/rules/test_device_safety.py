@@ -67,6 +67,12 @@ def test_what_may_be_a_number_a_scalar_a_weight_or_elsewhere_is_not(body):
     assert fix(source, "TL201", unsafe=False) == source
 
 
+@pytest.mark.parametrize(("assignments", "has_fix"), [(20, True), (30, False)])
+def test_a_partner_with_very_many_assignments_has_a_finding_but_no_fix(assignments, has_fix):
+    body = "for _ in range(x.size(0)):\n    x = x * 2\n" * assignments + "return x + torch.ones(3)"
+    assert bool(offered(module(body, TWO))) == has_fix
+
+
 def test_a_cpu_tensor_of_anothers_shape_follows_it():
     assert offered(module("return t * torch.randn(t.size())", TWO)) == ("safe", "t.device")
 
