@@ -18,6 +18,7 @@ def module(init="", forward="return x", more="", header="class Net(nn.Module)", 
 
 READ = "return x * self.scale"
 NET = module(forward=READ)
+CHECKPOINT = "net.load_state_dict(state)"
 UNSET = ["net.py:9 TL510"]
 
 
@@ -125,7 +126,11 @@ def test_a_class_that_lacks_many_attributes():
         {"init": "self.groups = 2", "forward": f"if self.groups > 1: {READ}  # expect: TL510"},
         {"more": "    def old(self): return self.scale"},
         {"more": "    def _old(self): return self.scale\nclass Other:\n    def _old(self): pass"},
-        {"more": "    def head(self): return self.scale  # expect: TL510\nclass Other:\n    def head(self): pass"},
+        {"more": "    def head(self): return self.scale\nclass Other:\n    def head(self): self.head()"},
+        {"more": "    def head(self): return self.scale  # expect: TL510\nclass Other:\n    def head(self): 'Ours.'"},
+        {"more": "    def head(self): return self.scale  # expect: TL510\nclass Big(Net):\n    def f(s): s.head()"},
+        {"more": "    def reset_parameters(self): self.scale.zero_()  # expect: TL510"},
+        {"init": "...", "forward": READ},
         {"more": "    def old(self): return self.scale  # expect: TL510\nNet(2).old()"},
         {"more": "    def offered(self):\n        'For users.'\n        return self.scale  # expect: TL510"},
         {"more": "    def extra_repr(self): return self.scale  # expect: TL510"},
@@ -164,7 +169,11 @@ def test_an_argument_is_stored_once_for_all_its_reads():
         ("self.drop = nn.Dropout(width)\nself.inner = build(width)", ""),
         ("self.drop = nn.Dropout(width.rate)  # expect: TL511\nself.inner = build(width.size)", ""),
         ("self.drop = nn.Dropout(width.rate)", "def build(config): return nn.Dropout(config.rate)"),
-        ("self.fc1 = nn.Linear(2, 2)  # expect: TL511\nself.fc2 = nn.Linear(2, 2)", "    def run(self): self.fc2(2)"),
+        ("self.size = width\nif width: self.head = nn.Linear(2, 2)", ""),
+        ("self.drop = nn.Dropout(width['rate'])", ""),
+        ("if width.task: self.drop = nn.Dropout(width.rate)", ""),
+        ("if width.rate: self.drop = nn.Dropout(width.rate)  # expect: TL511", ""),
+        ("self.p = width\nself.drop = nn.Dropout(width)", "    def run(self, x): return F.dropout(x, self.p)"),
         ("self.p = width\nself.drop = nn.Dropout(self.p)  # expect: TL511", "def other(self): return float(self.p)"),
         ("self.anchor = nn.Parameter(torch.empty(0))", ""),
         ("if width: self.head = nn.Linear(width, 2)", "        # return self.head(x)"),
@@ -173,7 +182,88 @@ def test_an_argument_is_stored_once_for_all_its_reads():
     ],
 )
 def test_unused_layers(init, more):
-    check(module(init, "return x.relu()", more), "TL511")
+    check(module(init, "return x.relu()", f"{more}\n{CHECKPOINT}"), "TL511")
+
+
+@pytest.mark.parametrize(
+    ("forward", "is_skipped"),
+    [
+        ("return self.fc1(self.fc1(x))", True),
+        ("x = self.fc1(x)\nreturn self.fc1(x)", True),
+        ("return self.fc3(self.fc1(x))", True),
+        ("return self.fc3(x)", False),
+        ("return self.fc1(x) if self.training else self.fc1(-x)", False),
+        ("if self.training: return self.fc1(x)\nreturn self.fc1(-x)", False),
+        ("return self.fc1(self.fc1(self.fc1(self.fc1(x))))", False),
+    ],
+)
+def test_what_the_neighbours_of_an_unused_layer_show(forward, is_skipped):
+    init = "self.fc1 = self.fc3 = nn.Linear(2, 2)\nself.fc2 = nn.Linear(2, 2)"
+    assert len(lint(module(init, forward, CHECKPOINT), "TL511")) == is_skipped
+
+
+@pytest.mark.usefixtures("scratch")
+@pytest.mark.parametrize("layer", ["nn.Linear(width, 2)", "nn.Dropout(0.5)"])
+@pytest.mark.parametrize("other", ["from net import Net", "model.load_state_dict(state)"])
+def test_an_unused_layer_needs_no_other_sign_in_a_draft(layer, other):
+    write({"pyproject.toml": "", "net.py": module(f"self.head = {layer}", "return x.relu()"), "train.py": ""})
+    assert found("--select", "TL511", "net.py") == ["net.py:7 TL511"]
+    write({"train.py": other})
+    assert found("--select", "TL511", "net.py") == []
+
+
+@pytest.mark.usefixtures("scratch")
+@pytest.mark.parametrize(
+    ("code", "init"),
+    [("TL511", "self.drop = nn.Dropout(dropout)"), ("TL513", "self.mix = nn.MultiheadAttention(2, 2)")],
+)
+@pytest.mark.parametrize(
+    ("more", "user", "is_set"),
+    [
+        ("", "", True),
+        ("", "Net()", False),
+        ("", "Net(dropout=0)", False),
+        ("", "Net()\nNet(0.5)", True),
+        ("", "Net(**options)", True),
+        ("", "import pytest\nNet()", True),
+        ("", "Net()\nclass Big(Net): pass", True),
+        ("def build(block=Net): return block()", "", False),
+        ("def build(rate, block=Net): return block(rate)", "Net()", True),
+        ("if __name__ == '__main__': Net()", "", True),
+    ],
+)
+def test_an_option_that_nobody_sets_hurts_nobody(code, init, more, user, is_set):
+    net = module(init, "return x.relu()", more, arguments="dropout=0.0")
+    write({"pyproject.toml": "", "net.py": net, "train.py": f"from net import Net\n{user}\n"})
+    assert len(found("--select", code, "net.py")) == is_set
+
+
+@pytest.mark.usefixtures("scratch")
+@pytest.mark.parametrize(
+    ("header", "files", "is_abandoned"),
+    [
+        ("", {}, True),
+        ("", {"pkg/other.py": "class Net: pass\nNet()"}, True),
+        ("", {"pkg/other.py": "# Net"}, True),
+        ("class Old:\n    def build(self): return Net()\n", {}, True),
+        ("def new(): return Net()\n", {}, False),
+        ("__all__ = ['Net']\n", {}, False),
+        ("@torch.compile\n", {}, False),
+        ("", {"train.py": ""}, False),
+        ("", {"pkg/__init__.py": "from .net import Net"}, False),
+        ("", {"pkg/__init__.py": "from .net import *"}, False),
+        ("", {"pkg/other.py": "models[name].Net()"}, False),
+        ("", {"pkg/other.py": "getattr(models, 'Net')"}, False),
+        ("", {"demo.ipynb": notebook("Net()")}, False),
+    ],
+)
+def test_an_abandoned_class(header, files, is_abandoned):
+    init, header = "self.drop = nn.Dropout(rate)\nself.proj = nn.Linear(2, 2)", f"{header}class Net(nn.Module)"
+    net = module(init, f"{READ} + self.proj(x)", "def build(): pass", header, "rate, bias=True")
+    write({"pyproject.toml": "", "pkg/net.py": net, "pkg/__init__.py": ""})
+    write({"train.py": "from pkg.net import build\nbuild()", **files})
+    assert any("TL510" in line for line in found("--select", "TL51", "pkg/net.py")) != is_abandoned
+    assert bool(found("--select", "TL511,TL513", "pkg/net.py")) != is_abandoned
 
 
 @pytest.mark.parametrize("forward", ["return x", "raise NotImplementedError('Use the weights')"])
@@ -235,6 +325,15 @@ def test_a_parent_in_another_file_that_fills_all_its_parameters(part, is_filled)
     assert found("--select", "TL512", "net.py") == ([] if is_filled else ["net.py:7 TL512"])
 
 
+@pytest.mark.usefixtures("scratch")
+def test_a_sibling_that_fills_all_its_parameters_is_no_parent():
+    header, filler = "from base import Base\nclass {}(Base)", "for weight in self.parameters(): weight.data.uniform_()"
+    net = module("self.token = nn.Parameter(torch.empty(width))", "return x + self.token", header=header.format("Net"))
+    write({"pyproject.toml": "", "net.py": net, "base.py": f"{IMPORTS}class Base(nn.Module): pass"})
+    write({"other.py": module(filler, header=header.format("Other"))})
+    assert found("--select", "TL512", "net.py") == ["net.py:8 TL512"]
+
+
 def test_a_parameter_that_its_builder_loads():
     builder = "def build(state):\n    net = Net(2)\n    net.load_state_dict(state)"
     check(module("self.token = nn.Parameter(torch.empty(width))", "return x + self.token", builder), "TL512")
@@ -261,6 +360,23 @@ def test_a_parameter_that_is_never_read_may_hold_anything():
 def test_ignored_options(init, is_ignored):
     source = module(init, arguments="width, bias=True")
     check(source.replace("True):", "True):  # expect: TL513") if is_ignored else source, "TL513")
+
+
+@pytest.mark.usefixtures("scratch")
+@pytest.mark.parametrize(
+    "user", ["def total(loss: Net): return loss.weight", "class Big(Net):\n    def scale(self): return self.weight"]
+)
+def test_a_stored_option_that_other_code_reads(user):
+    write(
+        {"pyproject.toml": "", "net.py": module("self.weight = weight\nself.loss = nn.BCELoss()", arguments="weight")}
+    )
+    assert found("--select", "TL513", "net.py") == ["net.py:5 TL513"]
+    write({"train.py": f"from net import Net\n{user}"})
+    assert found("--select", "TL513", "net.py") == []
+
+
+def test_a_table_of_positions_has_no_padding_token():
+    check(module("self.position_table = nn.Embedding(9, 2)", arguments="padding_idx=None"), "TL513")
 
 
 def test_an_option_that_is_stored_on_a_layer_is_passed_on():

@@ -138,6 +138,8 @@ REPORTED = rows(
 QUIET = rows(
     TL410=[
         "y = torch.zeros_like(x)\ny = self.proj(x)",
+        "if other:\n    z = self.proj(x)\n    y = x\nelse:\n    z = self.gate(x)\n    y = z",
+        "y = x\nif other:\n    z = x.exp()\n    z = z * mask\nelse:\n    z = x.sin()\n    y = z",
         "y = torch.empty(0).to(x)\ny = self.proj(x)",
         "y, z = self.proj(x).chunk(2)\ny = F.normalize(y)\nz = F.normalize(z)",
         "y = self.proj(x)\nx = self.gate(x)\n# y = y * x",
@@ -176,6 +178,8 @@ QUIET = rows(
     TL412=[
         "y = self.proj(x)\ny += x",
         "y = self.plain(x)\ny += x",
+        "y, k = self.proj(x).split(2, -1)\ny = y.contiguous()\ny += 1",
+        "def inverse(z):\n    return torch.reciprocal(z)\ny = inverse(mask.sum(1))\ny[y > 9] = 0",
         "y = self.gated(x)\ny += x",
         "y = self.gate(x).clone()\ny *= x",
         "y = F.leaky_relu(self.proj(x))\ny += x",
@@ -208,6 +212,7 @@ QUIET = rows(
     ],
     TL413=[
         "y = x + 1 if self.bias else x",
+        "act = None\nif other:\n    act = self.proj(x)\ny = act(x) if act else x",
         "y = x + 1 if nn.LSTM(4, 4).bias else x",
         "if isinstance(other, nn.GRU) and other.bias:\n    y = x",
         "y = x + mask if mask is not None and mask.any() else x",
@@ -327,7 +332,8 @@ def test_an_optional_layer_is_no_tensor():
                 return x
         """
     assert not lint(snippet(source), "TL413")
-    assert lint(snippet(source.replace("nn.Linear(4, 4)", "nn.Parameter(torch.ones(4))")), "TL413")
+    source = source.replace("nn.Linear(4, 4)", "nn.Parameter(torch.ones(4))").replace("self.skip(x)", "x + self.skip")
+    assert lint(snippet(source), "TL413")
 
 
 @pytest.mark.parametrize(

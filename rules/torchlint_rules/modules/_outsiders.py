@@ -77,22 +77,37 @@ class Outsiders:
             return True
         return any(file is None or test(file) for file in map(self._open, paths))
 
+    def is_only_a_sibling(self, file: SemanticModel) -> bool:
+        """Whether all that a file has to do with the class is to derive from the same base."""
+        if file is self._model or self._subclasses is None:
+            return False
+        bases = {base_expression(base) for node in file.tree.nodes(cst.ClassDef) for base in node.bases}
+        for word in (word for name in self._known_names for word in file.tree.named(name)):
+            is_shared = word.value in (base.short_name for base in self._cls.mro[1:])
+            if not (is_shared and (word in bases or file.tree.enclosing(word, cst.ImportFrom))):
+                return False
+        return True
+
     def is_mentioned(self, name: str, kind: Mention) -> bool:
         return self._search(kind, name) != []
 
     @cached_property
-    def _knowing_files(self) -> set[str] | None:
-        """Those that name the class, a subclass, a base in the project, or a class of this file that builds it."""
-        if self._subclasses is None:
-            return None
-        found: set[str] = set()
-        relatives = (*self._cls.mro, *(subclass.cls for subclass in self._subclasses))
+    def _known_names(self) -> set[str]:
+        """Those of the class, its subclasses, its bases in the project, and the classes of this file that build it."""
+        relatives = (*self._cls.mro, *(subclass.cls for subclass in self._subclasses or ()))
         builders = (
             self._model.tree.enclosing(call, cst.ClassDef)
             for call in self._model.tree.calls_named(self._cls.short_name)
         )
         known = {cls.short_name for cls in relatives if not cls.is_outside}
-        for name in known.union(builder.name.value for builder in builders if builder):
+        return known.union(builder.name.value for builder in builders if builder)
+
+    @cached_property
+    def _knowing_files(self) -> set[str] | None:
+        if self._subclasses is None:
+            return None
+        found: set[str] = set()
+        for name in self._known_names:
             capitalised = "".join(dropwhile(lambda letter: not "A" <= letter <= "Z", name))
             if not capitalised or (paths := self._search(Mention.CAPITALISED, capitalised)) is None:
                 return None
@@ -144,6 +159,12 @@ class Outsiders:
         if base is None or base.is_outside:
             return base is None or not base.name.startswith("torch.")
         return base.has_unknown_base or any(ancestor.name == self._cls.name for ancestor in base.mro)
+
+
+def nearest_first(model: SemanticModel, paths: list[str]) -> list[str]:
+    """By the folders that each shares with the model's file."""
+    folders = set(PurePath(model.path).parents)
+    return sorted(paths, key=lambda path: -len(folders.intersection(PurePath(path).parents)))
 
 
 def foreign_attributes(file: SemanticModel, name: str) -> Iterator[cst.Attribute]:

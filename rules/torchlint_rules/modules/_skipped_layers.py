@@ -5,60 +5,109 @@ from string import digits
 import libcst as cst
 
 from torchlint.authoring import CallSite, SemanticModel
-from torchlint.semantic.dataflow.search import Place
+from torchlint.knowledge.tables import names
 from torchlint.semantic.index.scopes import Binding
+from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
-from torchlint_rules.modules._constructions import Construction, constructions_within
+from torchlint_rules.modules._constructions import Construction
+from torchlint_rules.modules._demand import is_left_at_default
 from torchlint_rules.modules._lineage import Lineage
 
-
-def takes_sole_option(model: SemanticModel, layer: cst.CSTNode, init: cst.FunctionDef) -> bool:
-    """Whether building it is all that the constructor does with one of its arguments."""
-    options = (model.scopes.binding_at(param) for param in nodes.parameters(init)[1:])
-    uses = (model.variables.uses(option) for option in options if option)
-    return any(reads and all(model.tree.is_inside(read, layer) for read in reads) for reads in uses)
+_USES_OF_CHECKPOINTS = names("state_dict load_state_dict from_pretrained load_from_checkpoint")
 
 
-def has_own_rate(model: SemanticModel, dropout: Construction, init: cst.FunctionDef) -> bool:
-    """Whether its rate is an option that no other call gets: in the class, or in the file for `config.rate`."""
-    rate = CallSite(dropout.call).value("p", 0)
+def sole_options(model: SemanticModel, init: cst.FunctionDef, *places: cst.CSTNode) -> list[cst.Param]:
+    """The arguments that the constructor reads in these places, and nowhere else."""
+
+    def is_sole(param: cst.Param) -> bool:
+        option = model.scopes.binding_at(param)
+        reads = model.variables.uses(option) if option else ()
+        return bool(reads) and all(any(model.tree.is_inside(read, place) for place in places) for read in reads)
+
+    return list(filter(is_sole, nodes.parameters(init)[1:]))
+
+
+def has_own_rate(lineage: Lineage, store: Binding, dropout: Construction, init: cst.FunctionDef) -> bool:
+    """Whether its rate may be above 0, and no other call gets it: in the class, or in the file for `config.rate`."""
+    model, rate = lineage.model, CallSite(dropout.call).value("p", 0)
     if not model.tree.has(dropout.call):
-        return takes_sole_option(model, dropout.site, init)
+        return bool(sole_options(model, init, dropout.site))
     if isinstance(rate, cst.Attribute):
-        within = model.tree.enclosing(init, cst.ClassDef) if model.classes.own_attribute(rate) else None
+        within = lineage.node if model.classes.own_attribute(rate) else None
         mentions: list[cst.BaseExpression] = [*model.tree.attributes_named(rate.attr.value, within)]
     elif isinstance(rate, cst.Name):
         mentions = [read for binding in model.bindings(rate) for read in model.variables.uses(binding)]
     else:
-        return rate is not None and nodes.literal(rate) is ...
-    return not any(model.tree.call_given(mention) for mention in mentions if mention is not rate)
-
-
-def is_asked_for(model: SemanticModel, store: Binding) -> bool:
-    """Whether it is built only if an option says so, and no other layer with weights is built in its place."""
-    if isinstance(choice := store.assigned, cst.IfExp):
-        ways: list[cst.BaseExpression | None] = [choice.body, choice.orelse]
-    elif any(model.guards.around(store.node, early_exits=False)):
-        stores = store.scope.bindings[store.name]
-        ways = [other.assigned for other in stores] if len(stores) > 1 else [None]
-    else:
         return False
-    return not all(way and any(made.has_weights for made in constructions_within(model, Place(way))) for way in ways)
+    copies = (
+        model.classes.own_attribute(copy.node) for mention in mentions for copy in model.scopes.bound_from(mention)
+    )
+    mentions += [read for copy in copies if copy for read in model.classes.reads(*copy)]
+    if any(model.tree.call_given(mention) for mention in mentions if mention is not rate):
+        return False
+    # Under a test of something else it is a part of a feature, and was left over with it.
+    tests = (condition.test for condition in model.guards.around(store.node, early_exits=False))
+    if not all(model.tree.named(nodes.last_name(rate) or "", test) for test in tests):
+        return False
+    options = (binding.node for binding in model.bindings(rate) if binding.scope.node is init)
+    off = (option for option in options if isinstance(option, cst.Param) and nodes.literal(option.default) == 0)
+    return not any(is_left_at_default(model, lineage.node, init, option) for option in off)
 
 
-def has_twin_used_twice(lineage: Lineage, name: str) -> bool:
-    """Whether a method reads a like-named attribute twice, which the class calls, as it does a layer."""
-    tree = lineage.model.tree
+def is_asked_for(model: SemanticModel, store: Binding, init: cst.FunctionDef) -> bool:
+    """Whether it is built only if an option says so, and that option does nothing else."""
+    assert store.assigned
+    choice = store.assigned
+    if isinstance(choice, cst.IfExp):
+        tests, ways = [choice.test], [choice.body, choice.orelse]
+    else:
+        branch = model.tree.enclosing(store.node, cst.If)
+        tests = [branch.test] if branch and len(nodes.statements(branch.body)) == 1 else []
+        ways = [other.assigned for other in store.scope.bindings[store.name] if other.assigned]
+    if sum(not _is_nothing(way) for way in ways) > 1:
+        return False
+    options = sole_options(model, init, *tests, choice)
+    return any(model.tree.named(option.name.value, test) for option in options for test in tests)
+
+
+def _is_nothing(value: cst.BaseExpression) -> bool:
+    return nodes.is_none(value) or (isinstance(value, cst.Call) and nodes.last_name(value.func) == "Identity")
+
+
+def has_twin_in_its_place(lineage: Lineage, name: str, unused: int) -> bool:
+    """Whether a method calls a like-named layer twice, or once more for each unused layer."""
+    model = lineage.model
     methods = (usage.reads for usage in lineage.own_usages if usage.method != "__init__")
     twins = {read for reads in methods for read in reads if reads.count(read) > 1 and _stems(name) & _stems(read)}
-    return any(tree.calls_named(twin, lineage.node) for twin in twins)
+    for twin in twins:
+        calls = model.tree.calls_named(twin, lineage.node)
+        for first in calls:
+            others = model.tree.calls_named(twin, model.scopes.function_around(first))
+            if 1 < sum(_run_together(model, first, other) for other in others) <= unused + 1:
+                return True
+    return False
 
 
-def has_successor_in_use(lineage: Lineage, name: str) -> bool:
-    """Whether a method uses the layer with the next number."""
+def _run_together(model: SemanticModel, first: cst.Call, second: cst.Call) -> bool:
+    if model.tree.statement_of(first) is model.tree.statement_of(second):
+        return not model.guards.exclude_each_other(first, second)
+    return model.loops.follows(first, second) or model.loops.follows(second, first)
+
+
+def is_a_gap_in_a_row(lineage: Lineage, name: str) -> bool:
+    """Whether a method uses the layers with the numbers before and after its own."""
     stem = name.rstrip(digits)
-    following = f"{stem}{int(name[len(stem) :]) + 1}" if stem != name else None
-    return any(following in usage.reads for usage in lineage.own_usages if usage.method != "__init__")
+    neighbours = {f"{stem}{int(name[len(stem) :]) + step}" for step in (-1, 1)} if stem != name else {name}
+    return any(neighbours.issubset(usage.reads) for usage in lineage.own_usages if usage.method != "__init__")
+
+
+def is_a_draft(lineage: Lineage) -> bool:
+    """Whether nothing depends on the class yet: no other file names it, and the project has no checkpoints."""
+    model = lineage.model
+    if any(model.tree.calls_named(use) for use in _USES_OF_CHECKPOINTS):
+        return False
+    searches = [(Mention.CAPITALISED, lineage.cls.short_name), *((Mention.CALLED, use) for use in _USES_OF_CHECKPOINTS)]
+    return all(model.project.search(model.path, kind, name) == [] for kind, name in sorted(searches, key=str))
 
 
 def _stems(name: str) -> set[str]:

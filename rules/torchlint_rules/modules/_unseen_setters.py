@@ -5,23 +5,20 @@ classes read a name, each in its own way, and none is seen to have it, something
 """
 
 from collections.abc import Iterator
-from pathlib import PurePath
 
 import libcst as cst
 
 from torchlint.authoring import SemanticModel
 from torchlint.source.mentions import Mention
 from torchlint_rules.modules._lineage import Lineage
-from torchlint_rules.modules._outsiders import Outsiders
+from torchlint_rules.modules._outsiders import Outsiders, nearest_first
 
 _ENOUGH_CLASSES = 3
 _NEAREST_FILES = 20
 
 
 def is_widely_expected(model: SemanticModel, name: str) -> bool:
-    paths = model.project.search(model.path, Mention.INHERITED, name) or []
-    folders = set(PurePath(model.path).parents)
-    paths = sorted(paths, key=lambda path: -len(folders.intersection(PurePath(path).parents)))[:_NEAREST_FILES]
+    paths = nearest_first(model, model.project.search(model.path, Mention.INHERITED, name) or [])[:_NEAREST_FILES]
     classes, statements = set[str](), set[str]()
     for file in filter(None, (model, *(model.of_file(path) for path in paths if path.endswith(".py")))):
         for node, reads in _classes_that_lack(file, name):

@@ -7,16 +7,18 @@ from torchlint.knowledge import layers
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Binding, BindingKind
 from torchlint.syntax import nodes
+from torchlint_rules.modules._abandoned import is_abandoned
 from torchlint_rules.modules._constructions import Construction, constructions_within
 from torchlint_rules.modules._layer_uses import goes_only_to, is_a_mere_step, may_be_used_by_others
 from torchlint_rules.modules._lineage import Lineage, own_init
 from torchlint_rules.modules._outsiders import Outsiders
 from torchlint_rules.modules._skipped_layers import (
     has_own_rate,
-    has_successor_in_use,
-    has_twin_used_twice,
+    has_twin_in_its_place,
+    is_a_draft,
+    is_a_gap_in_a_row,
     is_asked_for,
-    takes_sole_option,
+    sole_options,
 )
 
 _MOST_UNUSED = 3
@@ -37,9 +39,12 @@ class LayerNeverUsed(Rule):
     RuntimeError: Expected to have finished reduction in the prior iteration before starting a new one.
     ```
 
-    Dropout, pooling or a parameter is reported if an option goes only to it, since that option then has no effect. A
-    layer with weights or dropout is reported if a like-named layer is used twice, or the next by number is used, and
-    one with weights if it is built only on request.
+    An unused layer is reported if a like-named one is called twice, as if in its place. If it is the only unused layer
+    of its class, any of these signs will do too:
+
+    - An option has no effect but to build it, or goes only to it, as a dropout's rate does.
+    - It has weights, and the layers with the numbers before and after its own are used.
+    - The class is a draft: no other file names it, and the project neither saves nor loads weights.
 
     ## Example
 
@@ -61,8 +66,9 @@ class LayerNeverUsed(Rule):
 
     ## Not reported
 
-    A leftover with none of those signs: checkpoints still hold its weights, so it is seldom removed. Several
-    unused layers with weights in one class count as leftovers too, unless a like-named one is used twice.
+    A leftover with none of those signs: checkpoints still hold its weights, so it is seldom removed. A dropout whose
+    rate the project always leaves at 0. A class in a test, or one that is abandoned, as
+    [TL510](undefined-module-attribute.md#not-reported) describes.
 
     A layer that a base or a subclass uses, or one with weights that [any file of the project](../files.md#the-project)
     may use from outside. A class that runs its `children()`, looks layers up by computed names, or is a `Sequential`. A
@@ -85,8 +91,10 @@ class LayerNeverUsed(Rule):
             return
         unused = list(self._unused_layers(lineage, init))
         for store, made in unused if len(unused) <= _MOST_UNUSED else ():
-            if not self._looks_skipped(lineage, init, store, made, is_alone=len(unused) == 1):
+            if not self._looks_skipped(lineage, init, store, made, len(unused)):
                 continue
+            if self.model.is_a_test or is_abandoned(self.model, node):
+                return
             harm = "it never trains, and DDP fails on it" if made.has_weights else "it has no effect"
             self.report(store.node, f"`{lineage.cls.short_name}` never uses `{store.name}`, so {harm}")
 
@@ -104,21 +112,23 @@ class LayerNeverUsed(Rule):
                     break
 
     def _looks_skipped(
-        self, lineage: Lineage, init: cst.FunctionDef, store: Binding, made: Construction, *, is_alone: bool
+        self, lineage: Lineage, init: cst.FunctionDef, store: Binding, made: Construction, unused: int
     ) -> bool:
         name = store.name.rpartition(".")[2]
-        if has_twin_used_twice(lineage, name):
+        if has_twin_in_its_place(lineage, name, unused):
             return True
-        if made.name in layers.DROPOUT_LAYERS:
-            return has_own_rate(self.model, made, init) or has_successor_in_use(lineage, name)
         # Several unused layers are what is left of a feature that was taken out.
-        if made.has_weights and not is_alone:
+        if unused > 1:
             return False
-        if has_successor_in_use(lineage, name) or is_asked_for(self.model, store):
+        if made.name in layers.DROPOUT_LAYERS:
+            return has_own_rate(lineage, store, made, init) or is_a_draft(lineage)
+        if is_a_gap_in_a_row(lineage, name) or is_asked_for(self.model, store, init):
             return True
         # What a layer with weights is given are sizes, which nobody sets for their effect.
         has_options = not made.has_weights or made.name in layers.PARAMETERS
-        return has_options and takes_sole_option(self.model, store.assigned or made.site, init)
+        return (has_options and bool(sole_options(self.model, init, store.assigned or made.site))) or is_a_draft(
+            lineage
+        )
 
     def _is_stub(self, lineage: Lineage) -> bool:
         """Tests are full of models that only need to own some weights."""
@@ -166,4 +176,4 @@ class LayerNeverUsed(Rule):
         """Whether it is a layer without weights, such as a pooling layer, that an option is for."""
         if made.has_weights or made.is_preset or made.name in layers.ELEMENTWISE_LAYERS:
             return False
-        return takes_sole_option(self.model, made.site, init) and is_a_mere_step(self.model, made)
+        return bool(sole_options(self.model, init, made.site)) and is_a_mere_step(self.model, made)

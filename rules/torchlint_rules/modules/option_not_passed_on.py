@@ -9,9 +9,12 @@ from torchlint.knowledge.layers import WEIGHT_SWITCHES
 from torchlint.knowledge.tables import names
 from torchlint.semantic.resolve.classes import Class
 from torchlint.semantic.resolve.functions import is_super, method_of
+from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
+from torchlint_rules.modules._abandoned import is_abandoned
+from torchlint_rules.modules._demand import is_left_at_default
 from torchlint_rules.modules._lineage import Lineage
-from torchlint_rules.modules._outsiders import Outsiders
+from torchlint_rules.modules._outsiders import Outsiders, foreign_attributes
 
 _PLACEMENT = names("device dtype")
 """A model is usually moved after it is built."""
@@ -61,11 +64,15 @@ class OptionNotPassedOn(Rule):
 
     ## Not reported
 
+    An option that stays at its default wherever the project builds the class, not counting tests. A class that the
+    project never builds is taken to be for users, unless it is in a test or is abandoned, as
+    [TL510](undefined-module-attribute.md#not-reported) describes. A stored option that other code may read.
+
     An unused argument that nothing takes, or one that is `device` or `dtype`, starts with `_` or is deleted. A layer
     that is given some other value on purpose. A constructor that calls `save_hyperparameters` or `locals()`, or has a
     decorator, such as `register_to_config`, that does more than deprecate. One that shares its signature with another
     class, to be interchangeable with it, or that ignores more than three arguments. The `padding` of a class that pads
-    its input itself, and the `padding_idx` of an embedding with its own `forward`, such as a table of positions. A
+    its input itself, and the `padding_idx` of an embedding of positions, or of one with its own `forward`. A
     template, which a file beside it says it was generated from.
 
     ## Fix safety
@@ -99,8 +106,12 @@ class OptionNotPassedOn(Rule):
             message = f"`{owner.name.value}` ignores `{name}`"
             slots = list(self._slots(node, method.owner, param))
             twin = None if slots or reads else self._twin(node, param, options)
-            if (slots or twin) and Outsiders(self.model, owner).is_template():
+            if (slots or twin) and self._is_never_run(owner):
                 return
+            if slots and (
+                is_left_at_default(self.model, owner, node, param) or (reads and self._is_read_outside(name, owner))
+            ):
+                continue
             if slots:
                 call = slots[0].call
                 is_base = nodes.last_name(call.func) == "__init__"
@@ -112,6 +123,16 @@ class OptionNotPassedOn(Rule):
             elif twin:
                 related = self.related(twin, f"`{name}` may be meant here")
                 self.report(param.name, f"{message} and reads `{twin.value}` twice, so it has no effect", None, related)
+
+    def _is_never_run(self, owner: cst.ClassDef) -> bool:
+        """Or only by a test, where an option is seldom more than a part of a signature."""
+        return self.model.is_a_test or Outsiders(self.model, owner).is_template() or is_abandoned(self.model, owner)
+
+    def _is_read_outside(self, name: str, owner: cst.ClassDef) -> bool:
+        """As the weight of a loss is, by the model that adds it up."""
+        outsiders = Outsiders(self.model, owner)
+        is_read = outsiders.any_file(Mention.ATTRIBUTE, name, lambda file: any(foreign_attributes(file, name)))
+        return is_read or outsiders.any_subclass(lambda subclass: subclass.may_use(name))
 
     def _is_needless(self, name: str, owner: cst.ClassDef) -> bool:
         """Whether the class does the option's job in its own way."""
@@ -155,10 +176,17 @@ class OptionNotPassedOn(Rule):
             site = CallSite(call)
             if name in _GEOMETRY and nodes.literal(site.value("kernel_size", 2)) == 1:
                 continue
+            if name == "padding_idx" and self._is_a_table_of_positions(call):
+                continue
             if is_taken and site.omits(name, position):
                 yield _Slot(call, None)
             elif is_taken and (given := site.value(name)) and _stands_in_for(param, self.model.flow.literal(given)):
                 yield _Slot(call, given)
+
+    def _is_a_table_of_positions(self, call: cst.Call) -> bool:
+        """The index of the padding token means nothing there."""
+        targets = (binding.name.rpartition(".")[2] for binding in self.model.scopes.bound_from(call))
+        return any(word.startswith("pos") for target in targets for word in target.split("_"))
 
     def _place_of(self, name: str, call: cst.Call, owner: Class) -> tuple[bool, int | None]:
         """Whether a call is of a constructor that takes an argument and reads it, and at which position.

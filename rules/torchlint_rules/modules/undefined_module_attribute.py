@@ -6,8 +6,9 @@ from torchlint.authoring import Fix, Rule, Severity
 from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
 from torchlint_rules._spelling import nearest
+from torchlint_rules.modules._abandoned import is_abandoned
 from torchlint_rules.modules._attribute_fixes import read_the_variable, store_the_argument
-from torchlint_rules.modules._dead_code import never_runs
+from torchlint_rules.modules._dead_code import is_a_sketch, never_runs
 from torchlint_rules.modules._lineage import Lineage, own_init
 from torchlint_rules.modules._outsiders import Outsiders, sets_from_outside
 from torchlint_rules.modules._unseen_setters import is_widely_expected
@@ -63,8 +64,9 @@ class UndefinedModuleAttribute(Rule):
     class that has no subclass in the project. A template, which a file beside it says it was generated from. A
     project that replaces `nn.Module` with a class of its own.
 
-    Dead code: a branch that a constant rules out, and a method that nothing in the project uses, unless it is public
-    and has a docstring or a namesake.
+    Dead code: a branch that a constant rules out, and a method that nothing in the project can call, unless it is
+    public and it or a namesake has a docstring. A sketch, with `...` in its constructor. An abandoned class: it has no
+    docstring or decorator, and no code uses or exports it, though other things are imported from its file.
 
     A class that seems to get attributes at run time: it lacks one that two other classes of the project lack too, and
     read in other ways. Of a class that lacks more than four, only what `__init__` and `forward` read is reported, and
@@ -97,7 +99,9 @@ class UndefinedModuleAttribute(Rule):
                 missing[name] = reads
         if len(missing) > _MOST_MISSING:
             missing = self._sure_among_many(lineage, missing)
-        if not missing or outsiders.is_template() or outsiders.replaces_module():
+        if not missing or is_a_sketch(self.model, node) or outsiders.is_template() or outsiders.replaces_module():
+            return
+        if is_abandoned(self.model, node):
             return
         # What gives the class one attribute may give it others. Only a name that `__init__` has is a plain slip.
         is_extended = any(is_widely_expected(self.model, name) for name in missing if not self._is_local(init, name))

@@ -28,7 +28,7 @@ _CUT_THE_GRAPH = (
 _OPERATIONS = (cst.Attribute, cst.BinaryOperation, cst.Call, cst.Subscript, cst.UnaryOperation)
 
 
-def has_graph(model: SemanticModel, node: cst.BaseExpression, *, surely: bool = False) -> bool:
+def has_graph(model: SemanticModel, node: cst.BaseExpression | Place, *, surely: bool = False) -> bool:
     """Whether it is computed from a weight, from a module's result or, unless `surely`, from a first argument.
 
     The other arguments are mostly masks, lengths and targets.

@@ -22,11 +22,21 @@ def is_superseded(model: SemanticModel, dead: Binding, overwrite: Binding) -> bo
 
 def is_a_leftover(model: SemanticModel, last: Binding) -> bool:
     """For a value that nothing overwrites."""
+    if not _is_rebound(model, last):
+        return True
     return _only_updates_itself(model, last) or _is_commented_out(model, last) or _mirrors_a_neighbour(model, last)
 
 
+def _is_rebound(model: SemanticModel, last: Binding) -> bool:
+    """If not, it is a plain unused variable, whose name another branch happens to use."""
+    others = (other.node for other in last.scope.bindings[last.name] if other is not last)
+    return any(isinstance(other, cst.Param) or model.loops.follows(other, last.node) for other in others)
+
+
 def _only_updates_itself(model: SemanticModel, last: Binding) -> bool:
-    bindings = last.scope.bindings[last.name]
+    """Another branch may have its own use for the name."""
+    namesakes = last.scope.bindings[last.name]
+    bindings = [other for other in namesakes if not model.guards.exclude_each_other(other.node, last.node)]
     updates = {model.tree.statement_of(binding.node) for binding in bindings}
     reads = (read for binding in bindings for read in model.variables.uses(binding))
     called = (layer.name for binding in bindings for layer in _layers_called_by(model, binding))

@@ -43,8 +43,10 @@ def saved_as_result(model: SemanticModel, write: Write) -> Saved | None:
             continue
         run = _names_run_by(model, place.then(call, ()), -1)
         savers = [name for name in run if name in having(Effect.SPLITS if place.path else Effect.SAVES_RESULT)]
-        if not savers or not shares_memory(model, place) or not has_graph(model, call):
+        if not savers or not shares_memory(model, place) or not has_graph(model, place.then(call, ())):
             continue
+        if place.path and place.label:
+            continue  # A part is seldom contiguous, so `contiguous` or `reshape` has copied it.
         is_only_way = savers == run and all(_is_only_way(model, step) for step in place.trail())
         if not is_only_way and any(_may_be_told_apart(model, step, write) for step in place.trail()):
             continue
@@ -55,7 +57,9 @@ def saved_as_result(model: SemanticModel, write: Write) -> Saved | None:
         if not any(_is_ruled_out(model, step, write) for step in place.trail()) and (
             is_only_way or not any(_has_switches(model, step) for step in place.trail() if step is not place)
         ):
-            return Saved(call, savers[0].removesuffix("_"), is_only_way and has_graph(model, call, surely=True))
+            return Saved(
+                call, savers[0].removesuffix("_"), is_only_way and has_graph(model, place.then(call, ()), surely=True)
+            )
     return None
 
 

@@ -51,12 +51,13 @@ class DeadTensorValue(Rule):
 
     A name that is never read at all, which is ruff's F841; a placeholder, such as zeros or a clone; a value that the
     next iteration reads; a call that may be made for its effect; a part of an unpacked or chained assignment; and `+=`
-    on a tensor that has another name.
+    on a tensor that has another name. Code in a test.
 
     A value that is computed anew further down, unless a layer made it or it was an update of the variable.
 
     A last value that changes only shape, dtype or device, whose use is commented out, or that gets the same step as the
-    variable on the line beside it. A variable that is read only to update itself, unless a layer runs for it.
+    variable on the line beside it. A variable that is read only to update itself, unless a layer runs for it. A
+    first value whose name is read only in another branch.
 
     ## Fix safety
 
@@ -83,7 +84,7 @@ class DeadTensorValue(Rule):
 
     def _check(self, dead: Binding, bindings: list[Binding]) -> None:
         tensor = self.model.values.of_binding(dead).tensor
-        if tensor is None or tensor.is_fresh:
+        if tensor is None or tensor.is_fresh or self.model.is_a_test:
             return
         overwrite = next((other for other in bindings if self.model.loops.follows(dead.node, other.node)), None)
         if is_superseded(self.model, dead, overwrite) if overwrite else is_a_leftover(self.model, dead):

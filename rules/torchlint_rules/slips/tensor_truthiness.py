@@ -108,7 +108,7 @@ class TensorTruthiness(Rule):
         if not self._may_be_tensor(node):
             return False
         values = self.model.values.of(node)
-        if any(instance.is_module for instance in values.every(Instance)):
+        if any(instance.is_module for instance in values.every(Instance)) or self._is_called(node):
             return False
         tensor = values.tensor
         if tensor is None or not values.is_tensor():
@@ -120,6 +120,12 @@ class TensorTruthiness(Rule):
             and not (tensor.rank == 0 and tensor.dtype == "bool")
             and self._is_used_as_tensor(node)
         )
+
+    def _is_called(self, node: cst.Name | cst.Attribute) -> bool:
+        """A tensor can't be called, so this is an optional layer or function."""
+        own = self.model.classes.own_attribute(node)
+        reads = [read for binding in self.model.bindings(node) for read in self.model.reads(binding)]
+        return any(map(self.tree.call_of, self.model.classes.reads(*own) if own else reads))
 
     def _may_be_tensor(self, node: cst.Name | cst.Attribute) -> bool:
         """Whether it may be a weight, or both a tensor and None. Most flags are plainly neither."""

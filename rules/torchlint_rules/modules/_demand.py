@@ -1,0 +1,53 @@
+"""Whether anyone sets an option of a class. If nobody does, ignoring it hurts nobody."""
+
+from collections.abc import Iterator
+
+import libcst as cst
+
+from torchlint.authoring import CallSite, SemanticModel
+from torchlint.source.mentions import Mention
+from torchlint.syntax import nodes
+from torchlint_rules.modules._outsiders import MOST_FILES, Outsiders
+
+_BUDGET = 200
+
+
+def is_left_at_default(model: SemanticModel, owner: cst.ClassDef, init: cst.FunctionDef, option: cst.Param) -> bool:
+    """Whether the project builds the class, and never with another value. One that it doesn't build is for users."""
+    if option.default is None:
+        return False
+    positional = nodes.positional_parameters(init)[1:]
+    name, position = option.name.value, positional.index(option) if option in positional else None
+    default, is_built = model.tree.text(option.default), False
+    for file, call in _constructions(model, owner):
+        site, is_built = CallSite(call), True
+        if site.omits(name, position):
+            continue
+        given = site.value(name, position)
+        if given is None or not _is_default(file, given, option.default, default):
+            return False
+    return is_built and not Outsiders(model, owner).any_subclass(bool)
+
+
+def _is_default(file: SemanticModel, given: cst.BaseExpression, default: cst.BaseExpression, spelling: str) -> bool:
+    literal = nodes.literal(default)
+    return file.tree.text(given) == spelling if literal is ... else file.flow.literal(given) == literal
+
+
+def _constructions(model: SemanticModel, owner: cst.ClassDef) -> Iterator[tuple[SemanticModel, cst.Call]]:
+    """Those outside tests. In its own file a class is followed through variables and arguments too."""
+    definition, cls = model.scopes.binding_at(owner), model.classes.of(owner)
+    for place in model.flow.forward(definition, budget=_BUDGET) if definition else ():
+        file = model.file_of(place.node)
+        if not place.path and (call := file.tree.call_of(place.node)) and not _is_a_demo(file, call):
+            yield file, call
+    paths = model.project.search(model.path, Mention.CALLED, cls.short_name) or []
+    for other in filter(None, (model.of_file(path) for path in paths[:MOST_FILES] if path.endswith(".py"))):
+        for call in () if other.is_a_test else other.tree.calls_named(cls.short_name):
+            if (made := other.classes.resolve(call.func)) and made.name == cls.name:
+                yield other, call
+
+
+def _is_a_demo(file: SemanticModel, call: cst.Call) -> bool:
+    """A call under `if __name__ == "__main__"` tries the class out, and says nothing of its users."""
+    return any(file.tree.named("__name__", condition.test) for condition in file.guards.around(call, early_exits=False))
