@@ -47,6 +47,7 @@ def test_the_table_is_that_of_the_installed_torch():
         {"more": "    @abstractmethod\n    def head(self): ..."},
         {"more": "def patch(self): self.scale = 2"},
         {"more": "Net.scale = 2"},
+        {"more": "def convert(other): other.__class__ = Net"},
         {"more": "def copy(net, keys):\n    for key in keys: setattr(net, key, 2)\ncopy(Net(2), keys=('scale',))"},
         {"forward": "return x", "more": "    def helper(config): return config.scale"},
         {"more": "class Sized: scale = 2\nclass Big(Net, Sized): pass"},
@@ -101,6 +102,7 @@ def test_an_attribute_that_nothing_sets(parts):
         ([("A", "return self.scale", ""), ("B", "return x + self.scale", "")], True),
         ([("A", "return self.scale", "")], False),
         ([("A", READ, ""), ("B", READ, "")], False),
+        ([("A", READ, ""), ("B", READ, ""), ("C", READ, "")], True),
         ([("Net", "return self.scale", ""), ("Net", "return x + self.scale", "")], False),
         ([("A", "return self.scale", ""), ("B", "return x + self.scale", "    scale = 2")], False),
     ],
@@ -131,13 +133,21 @@ def test_a_class_that_lacks_many_attributes():
         {"more": "    def head(self): return self.scale  # expect: TL510\nclass Big(Net):\n    def f(s): s.head()"},
         {"more": "    def reset_parameters(self): self.scale.zero_()  # expect: TL510"},
         {"init": "...", "forward": READ},
+        {"more": "    def old(self): return self._part()\n    def _part(self): return self.scale + self.old()"},
+        {"more": "    def old(self): self._part()\n    def _part(self): self.scale  # expect: TL510\nNet(2).old()"},
+        {"more": "    def decode(self): return self.scale + self.shift\ntext.decode()"},
+        {"more": "    def decode(self): return self.scale + self.width  # expect: TL510\ntext.decode()"},
         {"more": "    def old(self): return self.scale  # expect: TL510\nNet(2).old()"},
         {"more": "    def offered(self):\n        'For users.'\n        return self.scale  # expect: TL510"},
         {"more": "    def extra_repr(self): return self.scale  # expect: TL510"},
     ],
 )
 def test_dead_code_may_read_anything(parts):
-    check(module(**parts), "TL510")
+    check(module(**parts) + CHECKPOINT, "TL510")
+
+
+def test_the_public_methods_of_a_draft_are_for_users():
+    check(module(more="    def new(self): return self.scale  # expect: TL510\n    def _old(self): self.shift"), "TL510")
 
 
 def test_a_near_miss_is_suggested_but_not_applied():
@@ -373,6 +383,12 @@ def test_a_stored_option_that_other_code_reads(user):
     assert found("--select", "TL513", "net.py") == ["net.py:5 TL513"]
     write({"train.py": f"from net import Net\n{user}"})
     assert found("--select", "TL513", "net.py") == []
+
+
+def test_a_constructor_that_swallows_what_a_factory_gives_it():
+    source = module("self.proj = nn.Linear(2, 2)", arguments="bias=True, **rest")
+    check(source, "TL513")
+    assert lint(source.replace("__init__()", "__init__(**rest)"), "TL513")
 
 
 def test_a_table_of_positions_has_no_padding_token():

@@ -212,6 +212,7 @@ QUIET = rows(
     ],
     TL413=[
         "y = x + 1 if self.bias else x",
+        "if mask:\n    assert mask > 0\n    y = x * mask",
         "act = None\nif other:\n    act = self.proj(x)\ny = act(x) if act else x",
         "y = x + 1 if nn.LSTM(4, 4).bias else x",
         "if isinstance(other, nn.GRU) and other.bias:\n    y = x",
@@ -314,6 +315,17 @@ def test_a_statement_of_several_lines_is_indented_under_no_grad():
     start = "layer = nn.Linear(1, 1)\n"
     fixed = fix(snippet(f"{start}layer.bias.fill_(\n    1,  # prior\n)"), "TL411")
     assert fixed == snippet(f"{start}with torch.no_grad():\n    layer.bias.fill_(\n        1,  # prior\n    )")
+
+
+def test_a_triton_kernel_has_no_dead_tensors():
+    source = """
+        def scale_loss(x: torch.Tensor, step):
+            y = x + step
+            y = x * step
+            return y
+        """
+    assert lint(snippet(source), "TL410")
+    assert not lint(snippet(source.replace("def ", "@triton.jit\n        def ")), "TL410")
 
 
 def test_an_optional_layer_is_no_tensor():

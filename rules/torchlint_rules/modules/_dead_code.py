@@ -9,8 +9,10 @@ from torchlint.authoring import SemanticModel
 from torchlint.semantic.index.guards import Condition
 from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
+from torchlint_rules.modules._class_use import is_a_draft
 from torchlint_rules.modules._lineage import Lineage, own_init
 from torchlint_rules.modules._outsiders import Outsiders, foreign_attributes
+from torchlint_rules.modules._usage import BODY
 
 _CONVENTIONS = ("reset_parameters",)
 """Torch's own layers have these methods, so users expect them to work."""
@@ -22,9 +24,13 @@ _ORDERS = {
 }
 
 
-def never_runs(model: SemanticModel, node: cst.CSTNode) -> bool:
-    conditions = model.guards.around(node)
-    return any(_never_holds(model, condition) for condition in conditions) or _is_in_unused_method(model, node)
+def never_runs(lineage: Lineage, node: cst.CSTNode, strange: list[cst.Attribute]) -> bool:
+    """`strange` are the class's reads of attributes that it lacks, and that look like no slip of the pen."""
+    model = lineage.model
+    if any(_never_holds(model, condition) for condition in model.guards.around(node)):
+        return True
+    method = model.classes.method_around(node)
+    return method is not None and _is_unused(lineage, method.name, strange, set())
 
 
 def is_a_sketch(model: SemanticModel, node: cst.ClassDef) -> bool:
@@ -43,27 +49,39 @@ def _never_holds(model: SemanticModel, condition: Condition) -> bool:
     return False
 
 
-def _is_in_unused_method(model: SemanticModel, node: cst.CSTNode) -> bool:
-    """Whether nothing in the project can call the method, and neither a base nor users are meant to.
+def _is_unused(lineage: Lineage, name: str, strange: list[cst.Attribute], seen: set[str]) -> bool:
+    """Whether only unused methods can call a method, and neither a base nor users are meant to."""
+    model, whole = lineage.model, lineage.whole
+    if name in ("forward", BODY, *_CONVENTIONS) or name.startswith("__") or whole is None:
+        return False
+    if whole.may_use_outside_of(whole.cls, name) or (lineage.needs_libraries and whole.inherits(name)):
+        return False
+    seen.add(name)
+    callers = sorted({usage.method for usage in lineage.own_usages if name in usage.reads})
+    if not all(caller in seen or _is_unused(lineage, caller, strange, seen) for caller in callers):
+        return False
+    outsiders, method = Outsiders(model, lineage.node), model.classes.function_in(lineage.cls, name)
+    if outsiders.any_subclass(lambda subclass: subclass.may_use_outside_of(lineage.cls, name)):
+        return False
+    if name[0] != "_" and is_a_draft(model, lineage.node):
+        return False
+    # A method that lacks several attributes was written for another class, whatever its name suggests.
+    lacking = {read.attr.value for read in strange if method and model.tree.is_inside(read, method)}
+    return len(lacking) > 1 or not _may_be_called_from_outside(outsiders, name)
 
-    Another class that calls its own method of that name is no caller: dead methods are pasted with their classes.
-    """
-    method = model.classes.method_around(node)
-    if method is None or method.name.startswith("__") or method.name in _CONVENTIONS or method.owner.node is None:
-        return False
-    name, lineage, outsiders = method.name, Lineage(model, method.owner.node), Outsiders(model, method.owner.node)
-    if lineage.needs_libraries or lineage.may_use(name) or model.calls.is_entry(method.node):
-        return False
+
+def _may_be_called_from_outside(outsiders: Outsiders, name: str) -> bool:
+    """Another class that calls its own method of that name is no caller: dead methods are pasted with their classes."""
+
+    def names_it(file: SemanticModel) -> bool:
+        return any(foreign_attributes(file, name))
 
     def documents_it(file: SemanticModel) -> bool:
         namesakes = (function for function in file.tree.nodes(cst.FunctionDef) if function.name.value == name)
         return any(nodes.is_docstring(nodes.statements(function.body)[0]) for function in namesakes)
 
-    return not (
-        outsiders.any_file(
-            Mention.ATTRIBUTE, name, lambda file: any(foreign_attributes(file, name)), most_strangers=inf
-        )
+    return (
+        outsiders.any_file(Mention.ATTRIBUTE, name, names_it, most_strangers=inf)
         or outsiders.is_mentioned(name, Mention.STRING)
-        or outsiders.any_subclass(lambda subclass: subclass.may_use(name))
         or (name[0] != "_" and outsiders.any_file(Mention.CALLED, name, documents_it, most_strangers=inf))
     )

@@ -90,6 +90,14 @@ class Lineage:
         """Whether a method may read an attribute, or call it as one of the module's children."""
         return any(view is None or name in view._read or matches(name, view._got_by_name) for view in self._views())
 
+    def may_use_outside_of(self, cls: Class, name: str) -> bool:
+        """The same, but for the plain reads in the methods of one class of the hierarchy."""
+        others = (usage for owner, usage in self._members if owner.name != cls.name)
+        return any(name in usage.reads for usage in others) or matches(name, self._got_by_name)
+
+    def inherits(self, name: str) -> bool:
+        return any(name in usage.stores for owner, usage in self._members if owner is not self.cls)
+
     def _views(self) -> Iterator[Lineage | None]:
         yield self
         if self.needs_libraries:

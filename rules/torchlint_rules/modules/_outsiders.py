@@ -50,6 +50,15 @@ class Outsiders:
         kinds = (Mention.STORE, Mention.STRING)
         return any(self.any_file(kind, "Module", _replaces_module, most_strangers=MOST_FILES) for kind in kinds)
 
+    def may_convert_objects(self) -> bool:
+        """Whether `other.__class__ = ...` may make an instance of it, which keeps the attributes that it had."""
+
+        def converts(file: SemanticModel) -> bool:
+            stores = filter(file.tree.derived(Usages).is_store, file.tree.attributes_named("__class__"))
+            return any(stores) and file.tree.mentions(self._cls.short_name)
+
+        return self.any_file(Mention.STORE, "__class__", converts, most_strangers=MOST_FILES)
+
     def is_template(self) -> bool:
         """Whether the file is input to a code generator: a neighbour with the class says that it is made from it."""
         own = PurePath(self._model.path)

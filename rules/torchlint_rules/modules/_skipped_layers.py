@@ -5,15 +5,11 @@ from string import digits
 import libcst as cst
 
 from torchlint.authoring import CallSite, SemanticModel
-from torchlint.knowledge.tables import names
 from torchlint.semantic.index.scopes import Binding
-from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
 from torchlint_rules.modules._constructions import Construction
 from torchlint_rules.modules._demand import is_left_at_default
 from torchlint_rules.modules._lineage import Lineage
-
-_USES_OF_CHECKPOINTS = names("state_dict load_state_dict from_pretrained load_from_checkpoint")
 
 
 def sole_options(model: SemanticModel, init: cst.FunctionDef, *places: cst.CSTNode) -> list[cst.Param]:
@@ -99,15 +95,6 @@ def is_a_gap_in_a_row(lineage: Lineage, name: str) -> bool:
     stem = name.rstrip(digits)
     neighbours = {f"{stem}{int(name[len(stem) :]) + step}" for step in (-1, 1)} if stem != name else {name}
     return any(neighbours.issubset(usage.reads) for usage in lineage.own_usages if usage.method != "__init__")
-
-
-def is_a_draft(lineage: Lineage) -> bool:
-    """Whether nothing depends on the class yet: no other file names it, and the project has no checkpoints."""
-    model = lineage.model
-    if any(model.tree.calls_named(use) for use in _USES_OF_CHECKPOINTS):
-        return False
-    searches = [(Mention.CAPITALISED, lineage.cls.short_name), *((Mention.CALLED, use) for use in _USES_OF_CHECKPOINTS)]
-    return all(model.project.search(model.path, kind, name) == [] for kind, name in sorted(searches, key=str))
 
 
 def _stems(name: str) -> set[str]:

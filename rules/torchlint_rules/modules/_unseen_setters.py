@@ -14,19 +14,22 @@ from torchlint_rules.modules._lineage import Lineage
 from torchlint_rules.modules._outsiders import Outsiders, nearest_first
 
 _ENOUGH_CLASSES = 3
+_ENOUGH_COPIES = 4
+"""So many classes of different names are enough even if they read it alike."""
 _NEAREST_FILES = 20
 
 
 def is_widely_expected(model: SemanticModel, name: str) -> bool:
     paths = nearest_first(model, model.project.search(model.path, Mention.INHERITED, name) or [])[:_NEAREST_FILES]
-    classes, statements = set[str](), set[str]()
+    classes, copies, statements = set[str](), set[str](), set[str]()
     for file in filter(None, (model, *(model.of_file(path) for path in paths if path.endswith(".py")))):
         for node, reads in _classes_that_lack(file, name):
             spelled = {"".join(file.tree.text(file.tree.statement_of(read)).split()) for read in reads}
+            copies.add(node.name.value)
             if not spelled <= statements:
                 classes.add(node.name.value)
                 statements |= spelled
-            if len(classes) == _ENOUGH_CLASSES:
+            if len(classes) == _ENOUGH_CLASSES or len(copies) == _ENOUGH_COPIES:
                 return True
     return False
 

@@ -7,7 +7,7 @@ from torchlint.knowledge import layers
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Binding, BindingKind
 from torchlint.syntax import nodes
-from torchlint_rules.modules._abandoned import is_abandoned
+from torchlint_rules.modules._class_use import is_a_draft, is_abandoned
 from torchlint_rules.modules._constructions import Construction, constructions_within
 from torchlint_rules.modules._layer_uses import goes_only_to, is_a_mere_step, may_be_used_by_others
 from torchlint_rules.modules._lineage import Lineage, own_init
@@ -15,7 +15,6 @@ from torchlint_rules.modules._outsiders import Outsiders
 from torchlint_rules.modules._skipped_layers import (
     has_own_rate,
     has_twin_in_its_place,
-    is_a_draft,
     is_a_gap_in_a_row,
     is_asked_for,
     sole_options,
@@ -121,14 +120,14 @@ class LayerNeverUsed(Rule):
         if unused > 1:
             return False
         if made.name in layers.DROPOUT_LAYERS:
-            return has_own_rate(lineage, store, made, init) or is_a_draft(lineage)
+            return has_own_rate(lineage, store, made, init) or is_a_draft(self.model, lineage.node)
         if is_a_gap_in_a_row(lineage, name) or is_asked_for(self.model, store, init):
             return True
         # What a layer with weights is given are sizes, which nobody sets for their effect.
         has_options = not made.has_weights or made.name in layers.PARAMETERS
-        return (has_options and bool(sole_options(self.model, init, store.assigned or made.site))) or is_a_draft(
-            lineage
-        )
+        if has_options and sole_options(self.model, init, store.assigned or made.site):
+            return True
+        return is_a_draft(self.model, lineage.node)
 
     def _is_stub(self, lineage: Lineage) -> bool:
         """Tests are full of models that only need to own some weights."""

@@ -11,7 +11,7 @@ from torchlint.semantic.resolve.classes import Class
 from torchlint.semantic.resolve.functions import is_super, method_of
 from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
-from torchlint_rules.modules._abandoned import is_abandoned
+from torchlint_rules.modules._class_use import is_abandoned
 from torchlint_rules.modules._demand import is_left_at_default
 from torchlint_rules.modules._lineage import Lineage
 from torchlint_rules.modules._outsiders import Outsiders, foreign_attributes
@@ -66,7 +66,8 @@ class OptionNotPassedOn(Rule):
 
     An option that stays at its default wherever the project builds the class, not counting tests. A class that the
     project never builds is taken to be for users, unless it is in a test or is abandoned, as
-    [TL510](undefined-module-attribute.md#not-reported) describes. A stored option that other code may read.
+    [TL510](undefined-module-attribute.md#not-reported) describes. A stored option that other code may read. A
+    constructor that swallows `**kwargs`, and so takes whatever a factory gives it.
 
     An unused argument that nothing takes, or one that is `device` or `dtype`, starts with `_` or is deleted. A layer
     that is given some other value on purpose. A constructor that calls `save_hyperparameters` or `locals()`, or has a
@@ -162,6 +163,9 @@ class OptionNotPassedOn(Rule):
         """Whether it may see its arguments unnamed, or takes them only to be interchangeable with another class."""
         if any(self.tree.named(name, init) for name in _SEES_ALL_ARGUMENTS):
             return True
+        rest = init.params.star_kwarg
+        if rest and not self._reads(rest.name.value, init):
+            return True  # It swallows whatever a factory gives to all the classes of its kind.
         mentions = [name for name in self.tree.named(owner.name.value) if not self.tree.is_inside(name, owner)]
         if mentions and all(map(self.tree.call_of, mentions)):
             return False

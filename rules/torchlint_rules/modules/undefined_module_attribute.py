@@ -6,8 +6,8 @@ from torchlint.authoring import Fix, Rule, Severity
 from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
 from torchlint_rules._spelling import nearest
-from torchlint_rules.modules._abandoned import is_abandoned
 from torchlint_rules.modules._attribute_fixes import read_the_variable, store_the_argument
+from torchlint_rules.modules._class_use import is_abandoned
 from torchlint_rules.modules._dead_code import is_a_sketch, never_runs
 from torchlint_rules.modules._lineage import Lineage, own_init
 from torchlint_rules.modules._outsiders import Outsiders, sets_from_outside
@@ -16,6 +16,8 @@ from torchlint_rules.modules._usage import Usages
 
 _Reads = dict[str, list[cst.Attribute]]
 _MOST_MISSING = 4
+_TYPO = 0.85
+"""How alike two names are if one is a slip for the other."""
 _TESTS_OF_SELF = ("hasattr", "getattr", "isinstance")
 _SIGNS_OF_ABSTRACTION = ("abstractmethod", "ABC", "ABCMeta")
 _CATCHING = ("AttributeError", "Exception", "BaseException")
@@ -64,13 +66,17 @@ class UndefinedModuleAttribute(Rule):
     class that has no subclass in the project. A template, which a file beside it says it was generated from. A
     project that replaces `nn.Module` with a class of its own.
 
-    Dead code: a branch that a constant rules out, and a method that nothing in the project can call, unless it is
-    public and it or a namesake has a docstring. A sketch, with `...` in its constructor. An abandoned class: it has no
-    docstring or decorator, and no code uses or exports it, though other things are imported from its file.
+    A class that objects are converted to, by `other.__class__ = ...`. A sketch, with `...` in its constructor. An
+    abandoned class: it has no docstring or decorator, and no code uses or exports it, though other things are imported
+    from its file.
 
-    A class that seems to get attributes at run time: it lacks one that two other classes of the project lack too, and
-    read in other ways. Of a class that lacks more than four, only what `__init__` and `forward` read is reported, and
-    nothing if it has a decorator or a base that is not torch's.
+    A branch that a constant rules out, and a method that no live code can call. A public one is taken to be for users
+    if it or a namesake has a docstring, or if the class is a [draft](layer-never-used.md#why-it-matters). But a method
+    that its class never calls, and that lacks several attributes, is taken for a leftover from another class.
+
+    A class that seems to get attributes at run time: it lacks one that three other classes of the project lack too, or
+    two that read it in other ways. Of a class that lacks more than four, only what `__init__` and `forward` read is
+    reported, and nothing if it has a decorator or a base that is not torch's.
 
     A base such as `LightningModule` is read from the [project's environment](../files.md#installed-libraries). If it
     isn't installed the class is not checked. If it is, a finding is a warning, since it holds for that version.
@@ -101,13 +107,15 @@ class UndefinedModuleAttribute(Rule):
             missing = self._sure_among_many(lineage, missing)
         if not missing or is_a_sketch(self.model, node) or outsiders.is_template() or outsiders.replaces_module():
             return
-        if is_abandoned(self.model, node):
+        if outsiders.may_convert_objects() or is_abandoned(self.model, node):
             return
         # What gives the class one attribute may give it others. Only a name that `__init__` has is a plain slip.
         is_extended = any(is_widely_expected(self.model, name) for name in missing if not self._is_local(init, name))
+        slips = {name for name in missing if self._is_local(init, name) or nearest(name, lineage.attributes, _TYPO)}
+        strange = [read for name, reads in missing.items() if name not in slips for read in reads]
         for name, reads in missing.items():
             if not is_extended or self._is_local(init, name):
-                self._report(lineage, init, name, [read for read in reads if not never_runs(self.model, read)])
+                self._report(lineage, init, name, [read for read in reads if not never_runs(lineage, read, strange)])
 
     def _sure_among_many(self, lineage: Lineage, missing: _Reads) -> _Reads:
         """A decorator or a base may complete the class elsewhere, and a method that nothing calls may be a leftover."""

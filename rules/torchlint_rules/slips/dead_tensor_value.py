@@ -51,7 +51,7 @@ class DeadTensorValue(Rule):
 
     A name that is never read at all, which is ruff's F841; a placeholder, such as zeros or a clone; a value that the
     next iteration reads; a call that may be made for its effect; a part of an unpacked or chained assignment; and `+=`
-    on a tensor that has another name. Code in a test.
+    on a tensor that has another name. Code in a test or a Triton kernel.
 
     A value that is computed anew further down, unless a layer made it or it was an update of the variable.
 
@@ -72,6 +72,8 @@ class DeadTensorValue(Rule):
     def visit_FunctionDef(self, node: cst.FunctionDef) -> None:
         if not self.model.analysis(TrainedCode).computes_output(node) or self.tree.named("locals", node):
             return
+        if any(self.tree.named("triton", applied) for applied in node.decorators):
+            return  # A kernel's values are pointers and blocks, not tensors.
         scope, variables = self.model.scopes.inside(node), self.model.variables
         for name, bindings in scope.bindings.items():
             if len(bindings) == 1 or "." in name or name in scope.declared:

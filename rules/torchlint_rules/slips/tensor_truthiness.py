@@ -18,6 +18,7 @@ _OPERATORS = (cst.Attribute, cst.AugAssign, cst.BinaryOperation, cst.Index, cst.
 _TAKE_FLAGS = frozenset(name.rpartition(".")[2] for name in layers.WEIGHTED_LAYERS) | {"bool"}
 _PLAIN_DEFAULTS = (cst.BaseString, cst.List, cst.Tuple, cst.Dict)
 _TAKE_OTHER_TYPES = names("builtins.isinstance torch.tensor torch.as_tensor torch.is_tensor")
+_ORDERS = (cst.LessThan, cst.LessThanEqual, cst.GreaterThan, cst.GreaterThanEqual)
 _TESTERS = (cst.If, cst.While, cst.IfExp, cst.Assert, cst.CompIf)
 
 
@@ -65,7 +66,8 @@ class TensorTruthiness(Rule):
 
     Comparisons and reductions; buffers and frozen parameters that serve as flags; a value that may be a flag, a number
     or a list, a layer or one element of a tensor; and an argument that is annotated as a tensor but only tested and
-    passed on, or used as a string, a number or another object is.
+    passed on, or used as a string, a number or another object is. A value that is called, or is tested as
+    in `if limit > 0`, which shows that it has one element.
 
     ## Fix safety
 
@@ -89,6 +91,8 @@ class TensorTruthiness(Rule):
     def _check(self, node: cst.Name | cst.Attribute) -> None:
         if not self.model.uses_torch or not self._is_flag(node) or not self._is_tensor(node):
             return
+        if self._is_a_layer_or_a_number(node):
+            return
         message = f"`{self.tree.text(node)}` is a tensor, whose truth raises RuntimeError unless it has one element"
         self.report(node, message, self._fix(node))
 
@@ -108,7 +112,7 @@ class TensorTruthiness(Rule):
         if not self._may_be_tensor(node):
             return False
         values = self.model.values.of(node)
-        if any(instance.is_module for instance in values.every(Instance)) or self._is_called(node):
+        if any(instance.is_module for instance in values.every(Instance)):
             return False
         tensor = values.tensor
         if tensor is None or not values.is_tensor():
@@ -121,11 +125,18 @@ class TensorTruthiness(Rule):
             and self._is_used_as_tensor(node)
         )
 
-    def _is_called(self, node: cst.Name | cst.Attribute) -> bool:
-        """A tensor can't be called, so this is an optional layer or function."""
+    def _is_a_layer_or_a_number(self, node: cst.Name | cst.Attribute) -> bool:
+        """A tensor can't be called, and only one of a single element can stand in `if limit > 0`."""
         own = self.model.classes.own_attribute(node)
         reads = [read for binding in self.model.bindings(node) for read in self.model.reads(binding)]
-        return any(map(self.tree.call_of, self.model.classes.reads(*own) if own else reads))
+        for read in self.model.classes.reads(*own) if own else reads:
+            match self.tree.parent(read):
+                case cst.Call(func=callee) if callee is read:
+                    return True
+                case cst.Comparison(comparisons=[link]) as test if isinstance(link.operator, _ORDERS):
+                    if self._is_flag(test):
+                        return True
+        return False
 
     def _may_be_tensor(self, node: cst.Name | cst.Attribute) -> bool:
         """Whether it may be a weight, or both a tensor and None. Most flags are plainly neither."""

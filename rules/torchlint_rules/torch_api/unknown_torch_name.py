@@ -90,12 +90,12 @@ class UnknownTorchName(Rule):
 
 def _fault(unknown: Unknown) -> str:
     if unknown.kind is Kind.KEYWORD:
-        return f"`{unknown.owner}` takes no `{unknown.word.value}` in any release of torch"
+        return f"`{unknown.owner}` takes no `{unknown.word.value}` in any release of torch since 1.0"
     if unknown.kind is Kind.NOT_A_MODULE:
         return f"`{unknown.path}` is not a module"
     if unknown.kind is Kind.FUNCTION_AS_MODULE:
         return f"`{unknown.path}` is a function and not a module"
-    return f"`{unknown.path}` is in no release of torch"
+    return f"`{unknown.path}` is in no release of torch since 1.0"
 
 
 def _hint(unknown: Unknown, meant: Guess | None) -> str:

@@ -1,7 +1,4 @@
-"""Whether a class is a leftover: the project takes other things from its file, but never this.
-
-A file that nothing imports says nothing of its classes, which may be for users or be chosen by name in a setting.
-"""
+"""Whether a project has no use for a class yet, or no longer. A mistake is worth telling only in the first case."""
 
 from collections.abc import Iterator
 from pathlib import PurePath
@@ -15,9 +12,22 @@ from torchlint.syntax import nodes
 from torchlint_rules.modules._outsiders import FEW_FILES, MOST_FILES, nearest_first
 
 _Definition = cst.ClassDef | cst.FunctionDef
+_USES_OF_CHECKPOINTS = ("load_state_dict", "state_dict", "from_pretrained", "load_from_checkpoint")
+
+
+def is_a_draft(model: SemanticModel, node: cst.ClassDef) -> bool:
+    """Whether nothing depends on it yet: no other file names it, and the project has no checkpoints."""
+    if any(model.tree.calls_named(use) for use in _USES_OF_CHECKPOINTS):
+        return False
+    searches = [(Mention.CAPITALISED, node.name.value), *((Mention.CALLED, use) for use in _USES_OF_CHECKPOINTS)]
+    return all(model.project.search(model.path, kind, name) == [] for kind, name in searches)
 
 
 def is_abandoned(model: SemanticModel, node: cst.ClassDef) -> bool:
+    """Whether the project takes other things from its file, but never this.
+
+    A file that nothing imports says nothing of its classes, which may be for users or be chosen by name in a setting.
+    """
     if not _is_unused(model, node, set()) or _is_exported_by_star(model):
         return False
     return any(_is_imported(model, other) for other in _definitions(model) if other is not node)
@@ -61,7 +71,7 @@ def _may_mean(file: SemanticModel, word: cst.Name, home: SemanticModel, node: cs
 
 def _is_imported(model: SemanticModel, node: _Definition) -> bool:
     name = node.name.value
-    paths = model.project.search(model.path, Mention.CALLED, name) or []
+    paths = model.project.search(model.path, Mention.CAPITALISED if name[0].isupper() else Mention.CALLED, name) or []
     for file in filter(None, _opened(model, paths, FEW_FILES)):
         if any(_meaning(file, word) == _full_name(model, node) for word in file.tree.named(name)):
             return True
