@@ -236,3 +236,67 @@ def test_a_field_that_only_another_file_stores_is_found(tmp_path):
             missed(config.depth)
     """
     assert_flows(code, tmp_path / "model.py")
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        """
+        class Scale:
+            def __init__(self, factor, name):
+                self._factor, self._name = factor, name
+            @property
+            def factor(self):
+                return self._factor
+            @property
+            def name(self):
+                return self._name
+        scale = Scale(source(), "x")
+        reached(scale.factor)
+        missed(scale.name)
+        """,
+        """
+        from typing import TypedDict
+        class Batch(TypedDict):
+            images: object
+            labels: object
+        batch = Batch(images=source(), labels=1)
+        reached(batch["images"])
+        missed(batch["labels"])
+        """,
+        """
+        import dataclasses
+        def f(batch):
+            changed = dataclasses.replace(batch, images=source())
+            reached(changed.images)
+            missed(changed.labels)
+            missed(batch.images)
+        """,
+        """
+        import contextlib
+        @contextlib.contextmanager
+        def lending(value):
+            yield value
+        with lending(source()) as lent, contextlib.nullcontext(lent) as same, open(lent) as file:
+            reached(lent)
+            reached(same)
+            missed(file)
+        """,
+    ],
+    ids=["property", "typed dict", "replace", "context manager"],
+)
+def test_a_value_passes_the_standard_ways_of_holding_one(code):
+    assert_flows(code)
+
+
+@pytest.mark.parametrize(
+    ("code", "callers"),
+    [
+        ("def f():\n    a = source()\n    get = lambda: a\n    reached(get())", False),
+        ("def keeping(a):\n    return lambda: a\nreached(keeping(source())())", True),
+    ],
+)
+def test_a_closure_hands_back_what_it_has_captured(code, callers):
+    model = model_of(code)
+    places = model.flow.forward(*model.tree.calls_named("source"), callers=callers)
+    assert arguments_of(model, "reached")[0] in [place.node for place in places if not place.path]

@@ -5,10 +5,16 @@ from torchlint.knowledge.tables import names
 
 NAMESPACES = names("types.SimpleNamespace argparse.Namespace")
 NAMED_TUPLES = names("typing.NamedTuple typing_extensions.NamedTuple")
+TYPED_DICTS = names("typing.TypedDict typing_extensions.TypedDict")
+FIELD_REPLACERS = names("dataclasses.replace copy.replace attr.evolve attrs.evolve")
+"""They copy an object, with the fields that their keywords give."""
 RECORD_DECORATORS = names("dataclasses.dataclass attr.dataclass attr.define attr.frozen attrs.define attrs.frozen")
 
 IDENTITIES = {"typing.cast": 1, "typing_extensions.cast": 1, "torch.jit.annotate": 1, "torch.jit._unwrap_optional": 0}
 """Functions that return their argument at this position."""
+
+PLAIN_CONTEXTS = names("nullcontext closing", "contextlib.")
+"""`with` binds their argument."""
 
 SEQUENCE_COPIES = names("list tuple iter", "builtins.") | names("collections.deque")
 """They give the items of their argument, in order."""

@@ -95,7 +95,7 @@ class RequiresGradOnModule(Rule):
 
     def _check_module(self, store: Assignment) -> None:
         module = store.owner
-        values = self.model.values.of(module)
+        values = self.model.flow.value_at_sources(module)
         if not (values.is_module or self._is_run_as_layer(module)) or self.model.classes.class_of_self(module):
             return
         instances, flags = list(values.of_kind(Instance)), self.model.analysis(GradFlags)

@@ -113,8 +113,8 @@ OPAQUE = Inflow([], is_closed=False)
 
 def anchor_of(vertex: Vertex) -> cst.CSTNode:
     """A node that stands in the same function."""
-    if isinstance(vertex, Binding):
+    if type(vertex) is Binding:
         return vertex.node
-    if isinstance(vertex, Contents):
+    if type(vertex) is Contents:
         return vertex.binding.node
-    return vertex.function.body if isinstance(vertex, Result) else vertex
+    return vertex.function.body if type(vertex) is Result else vertex  # type: ignore[return-value]

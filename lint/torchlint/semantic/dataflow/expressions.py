@@ -20,7 +20,7 @@ from torchlint.semantic.dataflow.edges import (
 )
 from torchlint.semantic.index.writes import ANY_ENTRY, ANY_ITEM, Key, KeyKind, key_from, key_read_by
 from torchlint.semantic.resolve.file import ResolvedFile
-from torchlint.semantic.resolve.records import Record, declared_record
+from torchlint.semantic.resolve.records import Record, declared_record, makes_mapping
 from torchlint.syntax import nodes
 from torchlint.syntax.call_site import CallSite
 
@@ -68,7 +68,7 @@ def into_library_call(file: ResolvedFile, call: cst.Call) -> Inflow:
         return Inflow([Edge(given[flows.IDENTITIES[name]], call)])
     if name in flows.WRAPPERS and call.args:
         return Inflow([Edge(call.args[0].value, call, route=Route.WRAPPER)])
-    if name in flows.MAPPINGS:
+    if name and makes_mapping(file, call):
         return _new(call, _mapping_arguments(call))
     if name == "functools.partial":
         return _new(call, ((argument.value, (put(Key(KeyKind.FIELD)),)) for argument in call.args))
@@ -86,8 +86,11 @@ def _into_function(name: str, call: cst.Call, given: list[cst.BaseExpression]) -
         sources = given if name == "itertools.chain" else given[1:] if name == "builtins.filter" else given[:1]
         return _new(call, ((source, SHUFFLE) for source in sources))
     match name, given:
-        case "copy.copy", [source]:
-            return _new(call, iter([(source, KEEP_ALL)]))
+        case _, [source] if name == "copy.copy" or name in flows.FIELD_REPLACERS:
+            changed = Record({argument.keyword.value: argument.value for argument in call.args if argument.keyword})
+            return _new(call, iter([(source, KEEP_ALL), *_fields(changed)]))
+        case _, [source] if name in flows.PLAIN_CONTEXTS:
+            return _new(call, iter([(source, (put(ANY_ITEM),))]))
         case "builtins.enumerate", [source, *_]:
             return _new(call, iter([(source, (take(ANY_ITEM), put(_SECOND), put(ANY_ITEM)))]))
         case "builtins.zip", _:

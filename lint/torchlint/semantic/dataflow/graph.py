@@ -33,6 +33,7 @@ from torchlint.semantic.infer.solver import Solver
 from torchlint.semantic.resolve.classes import Class
 from torchlint.semantic.resolve.file import ResolvedFile
 from torchlint.semantic.resolve.functions import Callee, is_super, named_class, named_function
+from torchlint.semantic.resolve.records import field_behind
 from torchlint.syntax import nodes
 
 _PARTS = (cst.Arg, cst.BaseElement, cst.BaseDictElement)
@@ -117,7 +118,9 @@ class FlowGraph:
         stored = self._into_variable(read, bindings).edges if bindings else []
         if self._file.variables.reaching(nodes.dotted(read) or "", read).complete:
             return Inflow(stored)
-        field = (take(Key(KeyKind.FIELD, name)),)
+        made = variable.assigned if (variable := self._file.variables.only_binding(owner)) else owner
+        its_class = named_class(self._file, made.func) if type(made) is cst.Call else None
+        field = (take(Key(KeyKind.FIELD, field_behind(self._file, its_class, name))),)
         if cls := self._file.classes.class_of_self(owner):
             stored = stored or [Edge(source, read, route=Route.CLASS_FIELD) for source in self._inherited(cls, name)]
             return Inflow([*stored, Edge(owner, read, field, Route.OWN_FIELD)], is_closed=bool(stored))
@@ -153,11 +156,12 @@ class FlowGraph:
         value = binding.value
         if isinstance(binding.node, cst.Param):
             return Inflow([] if binding.is_receiver else [stored], is_new=bool(binding.node.star))
-        if value is None or binding.kind is BindingKind.CONTEXT:
+        if value is None:
             return Inflow([stored], is_closed=False)
         if binding.kind is BindingKind.AUGMENTED and isinstance(old := binding.node, cst.BaseExpression):
             return Inflow([stored, Edge(old, binding, KEEP_ALL), Edge(value, binding, SHUFFLE)], is_new=True)
-        steps: list[Step] = [take(ANY_ITEM)] if binding.kind is BindingKind.ITERATION else []
+        # A context manager counts as holding what it yields, as the generator behind most does.
+        steps: list[Step] = [] if binding.kind is BindingKind.ASSIGNMENT else [take(ANY_ITEM)]
         for index in binding.path:
             steps += SHUFFLE if index is None else [take(Key(KeyKind.ITEM, index))]
         return Inflow([Edge(value, binding, tuple(steps)), stored], is_new=binding.path[-1:] == (None,))

@@ -202,11 +202,15 @@ class Search:
         vertex = state.vertex
         file = self._file.file_of(anchor_of(vertex))
         yield from file.analysis(FlowGraph).out_of(vertex)
-        function = vertex.function if isinstance(vertex, Result) else None
-        if isinstance(vertex, Contents) and isinstance(vertex.binding.node, cst.Param):
+        function = vertex.function if type(vertex) is Result else None
+        if type(vertex) is Contents and type(vertex.binding.node) is cst.Param:
             function = _function_of(vertex.binding)
         if function:
-            yield from (edge for edge in self._across_callers(file, function, state.frame) if edge.source == vertex)
+            # A closure hands what it has captured back to the function around it, which is no caller of the start's.
+            is_closure = not self._options.callers and file.scopes.function_around(function) is not None
+            captures = is_closure and not all(file.tree.is_inside(at.node, function) for at in state.place.trail())
+            edges = self._across_callers(file, function, state.frame, any_caller=captures)
+            yield from (edge for edge in edges if edge.source == vertex)
 
     def _edges_in(self, state: _State) -> list[Edge]:
         vertex, options = state.vertex, self._options
@@ -243,11 +247,13 @@ class Search:
             return self._options.wrappers
         return self._options.fields or edge.route is not Route.CLASS_FIELD
 
-    def _across_callers(self, file: ResolvedFile, function: Function, frame: Frame | None) -> Iterator[Edge]:
+    def _across_callers(
+        self, file: ResolvedFile, function: Function, frame: Frame | None, *, any_caller: bool = False
+    ) -> Iterator[Edge]:
         if frame and frame.callee.function is function:
             calls = [(frame.call, frame.callee)]
         else:
-            calls = file.analysis(Solver).calls.callers(function) if self._options.callers else []
+            calls = file.analysis(Solver).calls.callers(function) if any_caller or self._options.callers else []
         for call, callee in calls:
             yield from file.file_of(call).analysis(FlowGraph).across(call, callee)
 

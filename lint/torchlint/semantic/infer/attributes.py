@@ -31,7 +31,7 @@ from torchlint.semantic.infer.values import (
 from torchlint.semantic.resolve.classes import Class
 from torchlint.semantic.resolve.file import ResolvedFile
 from torchlint.semantic.resolve.functions import call_method, method_of
-from torchlint.semantic.resolve.records import stored_arguments
+from torchlint.semantic.resolve.records import field_behind, stored_arguments
 from torchlint.syntax import nodes
 from torchlint.syntax.call_site import CallSite
 
@@ -59,7 +59,7 @@ class Attributes:
     def of(self, instance: Instance, name: str) -> AbstractValue:
         if instance.is_module and name == "training":
             return NUMBER
-        if field := dict(instance.fields).get(name):
+        if instance.fields and (field := dict(instance.fields).get(field_behind(self._file, instance.cls, name))):
             return field
         found = self.in_class(instance.cls, name) if instance.cls else UNKNOWN
         if Primitive.UNKNOWN in found and instance.site and (given := self._given(instance.site, name)):

@@ -282,6 +282,8 @@ class CallGraph:
                     further.append(call)
             elif isinstance(parent, cst.IfExp | cst.BooleanOperation):
                 further.append(parent)
+            elif type(parent) is cst.Return and (factory := self._file.scopes.function_around(name)):
+                further += (made for made, _ in self.callers(factory))
             for binding in self._file.scopes.bound_from(name):
                 further += self._file.reads(binding)
             pending += (node for node in further if node not in found)

@@ -43,6 +43,7 @@ from torchlint.semantic.infer.values import (
     sequence_of,
 )
 from torchlint.semantic.resolve.file import ResolvedFile
+from torchlint.semantic.resolve.records import makes_mapping
 from torchlint.syntax import nodes
 from torchlint.syntax.call_site import CallSite
 
@@ -202,7 +203,7 @@ class Expressions:
             return _converted(int if name == "builtins.int" else float, operand(node.args[0].value))
         if name in _GIVE_NUMBERS or name.startswith("math."):
             return NUMBER
-        if name in flows.MAPPINGS and (mapping := self._mapping(node, operand)):
+        if name and makes_mapping(self._file, node) and (mapping := self._mapping(node, operand)):
             return mapping
         if name.startswith("builtins."):
             return self._builtin(name, node, operand)

@@ -59,6 +59,23 @@ def stored_arguments(file: ResolvedFile, call: cst.Call) -> Record | None:
     return Record(fields) if fields else None
 
 
+def makes_mapping(file: ResolvedFile, call: cst.Call) -> bool:
+    """Whether it calls `dict`, one of its kin or a `TypedDict`."""
+    cls = file.classes.resolve(call.func) if file.names.qualified(call.func) else None
+    return cls is not None and (cls.name in flows.MAPPINGS or not cls.outside_bases.isdisjoint(flows.TYPED_DICTS))
+
+
+def field_behind(file: ResolvedFile, cls: Class | None, name: str) -> str:
+    """`x` for a plain object's property that only returns `self.x`. Any other name is its own field."""
+    owner = cls.owner_of(name) if cls and not cls.is_module else None
+    if (source := file.class_source(owner) if owner else None) is None:
+        return name
+    home, getter = source[0], source[0].scopes.inside(source[1]).bindings[name][0].node
+    returns = home.tree.nodes(cst.Return, getter) if type(getter) is cst.FunctionDef else ()
+    own = home.classes.own_attribute(returns[0].value) if len(returns) == 1 and returns[0].value else None
+    return own[1] if own and home.classes.is_property(cst.ensure_type(getter, cst.FunctionDef)) else name
+
+
 def _declared_fields(file: ResolvedFile, cls: Class) -> Iterator[str]:
     for home, node in reversed(list(file.class_sources(cls))):
         is_tuple = not home.classes.of(node).outside_bases.isdisjoint(flows.NAMED_TUPLES)
