@@ -26,7 +26,7 @@ START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 
 _BYTES_WORTH_A_WORKER = {"fork": 100_000, "spawn": 500_000}
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 3_000_000
-_NODES_WORTH_A_FULL_COLLECTION = 5_000_000
+_NODES_WORTH_A_FULL_COLLECTION = 2_000_000
 
 
 def run_tasks(tasks: Sequence[Task], jobs: int | None, on_done: Callable[[], None] = lambda: None) -> list[Outcome]:
@@ -54,7 +54,7 @@ def _run_all(tasks: Sequence[Task], jobs: int | None, on_done: Callable[[], None
         collect(_in_workers(tasks, workers))
     else:
         on_deep_stack(lambda: collect(_in_this_process(tasks)))
-    gc.freeze()  # Or Python would search the last trees for garbage, and free them one by one, as it exits.
+    gc.freeze()  # Or Python would search the last results for garbage as it exits.
     return [outcomes[index] for index in range(len(tasks))]
 
 
@@ -69,15 +69,13 @@ def _in_this_process(tasks: Sequence[Task]) -> Iterator[tuple[int, Outcome]]:
 def _run_and_tidy(task: Task) -> tuple[Outcome, list[str]]:
     """With the files that were parsed for it."""
     trees = project_for(task.src, task.cache_dir).trees
-    trees.on_first_tree = gc.freeze  # Counting references frees a tree, so the collector need not look at it.
     outcome, parsed = run_task(task), trees.trim()
-    # The last file's objects are few, and still in the processor's cache. Older ones are costly to look through.
-    if trees.dropped_nodes < _NODES_WORTH_A_FULL_COLLECTION:
-        gc.collect(0)
-    else:
+    # Counting references frees nearly all of a tree and its model, so the collector seldom needs to look at them.
+    if trees.dropped_nodes >= _NODES_WORTH_A_FULL_COLLECTION:
         gc.unfreeze()
         gc.collect()
         trees.dropped_nodes = 0
+    gc.freeze()
     return outcome, parsed
 
 

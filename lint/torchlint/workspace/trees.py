@@ -1,7 +1,8 @@
-"""Keeps the trees of imported files, and of the last few that were linted, which their neighbours may import."""
+"""Keeps the trees of the files that were imported or linted, for as long as another file is likely to need them."""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -10,32 +11,33 @@ from torchlint.source.text import SourceError
 if TYPE_CHECKING:
     from torchlint.syntax.tree import SyntaxTree
 
-_MOST_IMPORTED_NODES = 350_000
-_MOST_LINTED_NODES = 40_000
+_MOST_NODES = 450_000
 
 
 class TreeCache:
     def __init__(self) -> None:
-        self._imported: dict[str, SyntaxTree] = {}  # The least recently used first.
+        self._imported: dict[str, SyntaxTree] = {}
         self._linted: dict[str, SyntaxTree] = {}
         self._newcomers: list[str] = []
-        self._has_linted = False
-        self.on_first_tree: Callable[[], None] = lambda: None
-        """Called once the linted file is parsed, before any analysis."""
+        self._round = 0
+        """How many files have been linted."""
+        self._last_rounds: dict[str, int] = {}
+        self._uses = Counter[str]()
+        """In how many rounds each file was needed. It outlasts the tree."""
         self.dropped_nodes = 0
         """Of the trees that it has let go. A stray cycle may keep a part of one alive."""
 
     def imported(self, path: str, read: Callable[[str], str | None]) -> SyntaxTree | None:
         """The tree of a file as it is saved. None if it can't be read or parsed."""
-        if (tree := self._imported.pop(path, None)) is None:
+        if (tree := self._imported.get(path)) is None:
             try:
                 if (text := read(path)) is None:
                     return None
-                tree = self._parse(path, text)
+                tree = self._imported[path] = self._parse(path, text)
             except SourceError:
                 return None
             self._newcomers.append(path)
-        self._imported[path] = tree
+        self._note_use(path)
         return tree
 
     def linted(self, path: str, text: str) -> SyntaxTree:
@@ -43,26 +45,37 @@ class TreeCache:
         tree = self._imported.get(path)
         if tree is None or tree.source.text != text:
             tree = self._linted[path] = self._parse(path, text, is_an_edit=True)
-        if not self._has_linted:
-            self._has_linted = True
-            self.on_first_tree()
+        self._note_use(path)
         return tree
 
     def trim(self) -> list[str]:
         """Call it after each file. It gives the files that were parsed for that one, which are cheap to lint next."""
-        for trees, most in ((self._imported, _MOST_IMPORTED_NODES), (self._linted, _MOST_LINTED_NODES)):
-            excess = sum(tree.size for tree in trees.values()) - most
-            while excess > 0:
-                tree = trees.pop(next(iter(trees)))
-                tree.forget_derived()
-                excess -= tree.size
-                self.dropped_nodes += tree.size
-        newcomers, self._newcomers, self._has_linted = self._newcomers, [], False
+        kept = [(path, trees) for trees in (self._imported, self._linted) for path in trees]
+        excess = sum(trees[path].size for path, trees in kept) - _MOST_NODES
+        if excess > 0:
+            kept.sort(key=lambda entry: self._worth(entry[0]), reverse=True)
+        while excess > 0:
+            path, trees = kept.pop()
+            tree = trees.pop(path)
+            tree.forget_derived()
+            excess -= tree.size
+            self.dropped_nodes += tree.size
+        self._round += 1
+        newcomers, self._newcomers = self._newcomers, []
         return newcomers
 
     def forget(self, path: str) -> None:
         """For a file that has changed."""
         self._imported.pop(path, None)
+
+    def _note_use(self, path: str) -> None:
+        if self._last_rounds.get(path) != self._round:
+            self._last_rounds[path] = self._round
+            self._uses[path] += 1
+
+    def _worth(self, path: str) -> float:
+        """By recency alone, one file that opens forty others would push out those that all need."""
+        return self._uses[path] / (self._round - self._last_rounds[path] + 3)
 
     def _parse(self, path: str, text: str, *, is_an_edit: bool = False) -> SyntaxTree:
         from torchlint.syntax.tree import SyntaxTree
