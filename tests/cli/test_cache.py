@@ -10,7 +10,8 @@ from torchlint import registry
 from torchlint.catalog import describe_rules
 from torchlint.config.options import LintOptions
 from torchlint.engine import linting
-from torchlint.workspace import store
+from torchlint.workspace import history, store
+from torchlint.workspace.project import DiskProject
 from torchlint.workspace.tasks import Task, run_task, stored_outcome
 
 pytestmark = pytest.mark.usefixtures("scratch")
@@ -217,3 +218,48 @@ def test_a_large_notebook_is_cached_until_it_changes():
     outcome = run_task(task)
     assert stored_outcome(task).result.diagnostics == outcome.result.diagnostics != []
     assert stored_outcome(store(BUG.replace("is", "=="))) is None
+
+
+UNSET = """from torch import nn
+class Net(nn.Module):
+    def forward(self, x): return self.fc(x) * self.scale
+    def __init__(self):
+        super().__init__()
+        self.fc = nn.Linear(2, 2)
+"""
+SETTER = "from net import Net\nmodel = Net()\nmodel.scale = 2\n"
+
+
+def test_a_search_follows_files_that_come_change_and_go():
+    write({"net.py": UNSET, "other.py": "x = 1\n"})
+    assert found("net.py") == ["net.py:3 TL510"]
+    for name in ("other.py", "new.py"):
+        write({name: SETTER})
+        assert found("net.py") == []
+        Path(name).unlink()
+        assert found("net.py") == ["net.py:3 TL510"]
+
+
+def test_a_search_sees_a_change_that_an_earlier_run_has_recorded():
+    write({"net.py": UNSET, "twin.py": UNSET.replace("scale", "shift").replace("Net", "Twin"), "other.py": "x = 1\n"})
+    assert found() == ["net.py:3 TL510", "twin.py:3 TL510"]
+    write({"other.py": SETTER})
+    assert found("twin.py") == ["twin.py:3 TL510"]
+    write({"later.py": "y = 1\n"})
+    assert found("twin.py") == ["twin.py:3 TL510"]
+    assert found("net.py") == []
+
+
+@pytest.mark.parametrize(("versions_kept", "searches_again"), [(1000, False), (1, True)])
+def test_an_edit_elsewhere_repeats_a_search_once_at_most(versions_kept, searches_again, monkeypatch, linted):
+    monkeypatch.setattr(history, "_MOST_VERSIONS", versions_kept)
+    write({"net.py": UNSET, "other.py": "x = 1\n"})
+    found()
+    write({"other.py": "x = 2\n"})
+    searches, search = [], DiskProject.search
+    monkeypatch.setattr(DiskProject, "search", lambda *given: searches.append(given) or search(*given))
+    linted.clear()
+    assert found() == ["net.py:3 TL510"]
+    assert (linted, bool(searches)) == (["other.py"], searches_again)
+    searches.clear()
+    assert (found(), searches) == (["net.py:3 TL510"], [])

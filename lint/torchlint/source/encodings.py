@@ -57,10 +57,19 @@ def _decode(data: bytes, encoding: str) -> str:
     if (offset := text.find("\0")) >= 0:
         raise _unreadable_at(text, offset, "the file has a null byte")
     # Python imports a file whose stray bytes are all in comments.
-    if not text.isascii() and UNDECODED.search(text) and (stray := UNDECODED.search(_without_comments(text))):
+    if not text.isascii() and _has_stray_bytes(text) and (stray := UNDECODED.search(_without_comments(text))):
         cause = f"byte 0x{ord(stray.group()) & 0xFF:02x} is not valid {encoding.removesuffix('-sig')}"
         raise _unreadable_at(text, stray.start(), f"{cause}; save the file as UTF-8 or declare its encoding")
     return text
+
+
+def _has_stray_bytes(text: str) -> bool:
+    """Many times as fast as searching for them."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return True
+    return False
 
 
 def _without_comments(text: str) -> str:

@@ -16,6 +16,7 @@ from torchlint.config.options import LintOptions
 from torchlint.engine.results import Diagnostic, Result
 from torchlint.source.mentions import Mention
 from torchlint.summaries import ModuleSummary
+from torchlint.workspace.history import History
 from torchlint.workspace.project import DiskProject
 from torchlint.workspace.recording import SUMMARISE, Answer, Inputs, Question
 from torchlint.workspace.store import Store, digest
@@ -33,7 +34,7 @@ class _Entry(NamedTuple):
     modules: list[tuple[str, str, str | None]]
     installed: list[tuple[str, str, str | None]]
     searches: list[tuple[str, str, str, str, list[str] | None]]
-    """Each with the digest of the whole project."""
+    """Each with the version of the project: see `History`."""
     answers: str
     """As text, since a run that finds nothing changed doesn't read them."""
     has_gaps: bool
@@ -59,7 +60,8 @@ class CachedProject(DiskProject):
         self._src = [str(root) for root in src]
         self._digests: dict[str, str] = {}
         self._has_seen_a_change = False
-        self._project_digests: dict[tuple[str, ...] | None, str] = {}
+        self._histories: dict[tuple[str, ...], History] = {}
+        self._history_around = cache(self._find_history)
 
     def stored_result(self, path: str, options: LintOptions, size_limit: int) -> Result | None:
         """The last result for a file, if neither it, anything that it consulted, nor a plugin has changed."""
@@ -93,8 +95,11 @@ class CachedProject(DiskProject):
         entry = _Entry(*stored)
         if not self._are_unchanged(entry.opened) or not self._look_ups_hold(entry):
             return None
+        doubted = [search for search in entry.searches if not self._is_untouched(*search)]
+        if any(self.search(path, Mention(kind), name) != found for path, kind, name, _, found in doubted):
+            return None
         if self._are_unchanged(entry.files):
-            return entry
+            return self._put(slot, stamp, entry.value, entry.inputs()) if doubted else entry
         # An edit to a function's body seldom changes an answer.
         inputs = entry.inputs()
         for question, old in list(inputs.answers.items()):
@@ -115,12 +120,18 @@ class CachedProject(DiskProject):
     def _look_ups_hold(self, entry: _Entry) -> bool:
         if any(self.modules.find(folder, module) != found for folder, module, found in entry.modules):
             return False
-        if any(self.modules.find_installed(folder, module) != found for folder, module, found in entry.installed):
-            return False
-        # While no file of the project changes, neither can an answer, and the index need not be built.
-        return all(
-            self._project_digest(path) == project or self.search(path, Mention(kind), name) == found
-            for path, kind, name, project, found in entry.searches
+        return all(self.modules.find_installed(folder, module) == found for folder, module, found in entry.installed)
+
+    def _is_untouched(self, path: str, kind: str, name: str, version: str, found: list[str] | None) -> bool:
+        """Whether a search would find the same in the files that have changed since."""
+        history = self._history_around(os.path.dirname(path))
+        if history is None or found is None or self._has_seen_a_change:
+            return history is None and found is None
+        changed = () if version == history.version else history.changed_since(version)
+        return changed is not None and all(
+            (file in found) == (file in history.files and name in self.mentions(file, Mention(kind)))
+            for file in changed
+            if file != path
         )
 
     def _put(self, slot: str, stamp: str, value: Any, inputs: Inputs) -> _Entry | None:
@@ -132,7 +143,7 @@ class CachedProject(DiskProject):
             {file: self.digest_of(file) for file in inputs.files},
             [(*key, found) for key, found in inputs.modules.items()],
             [(*key, found) for key, found in inputs.installed.items()],
-            [(path, kind.value, name, self._project_digest(path), found) for (path, kind, name), found in searches],
+            [(path, kind.value, name, self._version(path), found) for (path, kind, name), found in searches],
             json.dumps([*inputs.answers.items()]),
             inputs.has_gaps,
         )
@@ -146,14 +157,18 @@ class CachedProject(DiskProject):
             self._read_bytes(path)
         return self._digests[path]
 
-    def _project_digest(self, path: str) -> str:
-        """Of the names and contents of all the files in the project around `path`."""
-        files = self.roots.files_around(os.path.dirname(path))
-        if files not in self._project_digests:
-            self._project_digests[files] = digest(
-                ascii(files and [(file, self.digest_of(file)) for file in files]).encode()
-            )
-        return _CHANGING if self._has_seen_a_change else self._project_digests[files]
+    def _version(self, path: str) -> str:
+        history = self._history_around(os.path.dirname(path))
+        return _CHANGING if self._has_seen_a_change else history.record() if history else ""
+
+    def _find_history(self, folder: str) -> History | None:
+        """None for a project that is too large to search."""
+        if (files := self.roots.files_around(folder)) is None:
+            return None
+        if files not in self._histories:
+            slot = f"history {files[:1]} {self._src}"
+            self._histories[files] = History(self._store, slot, {file: self.digest_of(file) for file in files})
+        return self._histories[files]
 
     def _digest_up_to(self, path: str, size_limit: int) -> str:
         """A file that is linted may be larger than any that is read for an import."""
