@@ -135,7 +135,10 @@ def changed_findings(requirements: list[str], update: bool) -> Iterator[str]:
 @click.option("--fixes", is_flag=True, help="Instead, check what --fix --unsafe-fixes does to copies.")
 @click.option("--skipping", is_flag=True, help="Instead, check that selectors and the fast parser change no finding.")
 def main(packages: tuple[str, ...], update: bool, fixes: bool, skipping: bool) -> None:
-    requirements = [pin for pin in pinned() if not packages or pin.partition("==")[0] in packages]
+    names = {pin: {pin, pin.partition("==")[0]} for pin in pinned()}
+    if unknown := set(packages).difference(*names.values()):
+        raise click.UsageError(f"`{min(unknown)}` is not in corpus/packages.txt")
+    requirements = [pin for pin in names if not packages or names[pin].intersection(packages)]
     if fixes or skipping:
         checks = [damage_by_fixes] * fixes + [changes_by_skipping] * skipping
         problems = [problem for check in checks for requirement in requirements for problem in check(requirement)]
