@@ -133,6 +133,9 @@ def test_a_class_that_lacks_many_attributes():
         {"more": "    def head(self): return self.scale  # expect: TL510\nclass Big(Net):\n    def f(s): s.head()"},
         {"more": "    def reset_parameters(self): self.scale.zero_()  # expect: TL510"},
         {"init": "...", "forward": READ},
+        {"init": "self.parallel = False", "forward": f"if self.parallel: {READ}"},
+        {"init": "self.parallel = False", "forward": f"if not self.parallel: {READ}  # expect: TL510"},
+        {"init": "self.parallel = width", "forward": f"if self.parallel: {READ}  # expect: TL510"},
         {"more": "    def old(self): return self._part()\n    def _part(self): return self.scale + self.old()"},
         {"more": "    def old(self): self._part()\n    def _part(self): self.scale  # expect: TL510\nNet(2).old()"},
         {"more": "    def decode(self): return self.scale + self.shift\ntext.decode()"},
@@ -143,7 +146,11 @@ def test_a_class_that_lacks_many_attributes():
     ],
 )
 def test_dead_code_may_read_anything(parts):
-    check(module(**parts) + CHECKPOINT, "TL510")
+    check(f"{module(**parts)}{CHECKPOINT}\n__all__ = ['Net']", "TL510")
+
+
+def test_a_docstring_offers_nothing_in_a_class_that_is_not_exported():
+    check(module(more="    def old(self):\n        'Once for users.'\n        return self.scale") + CHECKPOINT, "TL510")
 
 
 def test_the_public_methods_of_a_draft_are_for_users():

@@ -104,6 +104,7 @@ REPORTED = rows(
         "y = self.proj(x)\ny /= y.norm(dim=-1, keepdim=True)",
         "y = x * 2\nz = self.gate(y)\ny += z",
         "mask += x\ny = mask",
+        "x *= 2\ny = x",
         "z = self.gate(x)\nz *= 2\ny = 0\nother.backward(z.sum())",
         "kept = x\nx *= 2\ny = x + kept",
         "y = self.gate(x)\nz = y\nz *= 2\nself.last = z",
@@ -196,7 +197,7 @@ QUIET = rows(
         "y = x * 2\nfor at in other:\n    y, more = self.proj(y), at < 2\n    if more:\n        y = y.relu()\ny += x",
         "y = self.mixed[0](x)\ny += x",
         "first, second = self.mixed\ny = first(x)\ny += x",
-        "x *= 2\ny = x",
+        "x *= 2\nmask += x\ny = x.load_state_dict(other)",
         "y = mask.sum(1).sqrt()\ny[y < 1] = 1",
         "z = self.gate(x)\nz /= 2\ny = z.argmax(-1)",
         "z = x.exp().masked_fill_(mask, 0)\ny = z.detach() * x",
@@ -212,6 +213,8 @@ QUIET = rows(
     ],
     TL413=[
         "y = x + 1 if self.bias else x",
+        "y = x[:, -1] if mask else x\nprint(mask[0][0].shape)",
+        "last = None\nfor at in other:\n    y = last if last else 0\n    token = x[at, at]\n    last = token",
         "if mask:\n    assert mask > 0\n    y = x * mask",
         "act = None\nif other:\n    act = self.proj(x)\ny = act(x) if act else x",
         "y = x + 1 if nn.LSTM(4, 4).bias else x",
@@ -326,6 +329,24 @@ def test_a_triton_kernel_has_no_dead_tensors():
         """
     assert lint(snippet(source), "TL410")
     assert not lint(snippet(source.replace("def ", "@triton.jit\n        def ")), "TL410")
+
+
+def test_an_argument_of_another_type_is_no_tensor():
+    source = "def count(group: Group | None = None):\n    return group.size() if group else torch.ones(1)"
+    assert not lint(snippet(source), "TL413")
+
+
+def test_a_function_in_a_table_may_run_without_gradients():
+    source = """
+        def clear(layer):
+            if isinstance(layer, nn.Linear):
+                layer.bias.zero_()
+
+        def reset(net):
+            net.apply(clear)
+        """
+    assert lint(snippet(source), "TL411")
+    assert not lint(snippet(source.replace("net.apply(clear)", "net.resetters = {nn.Linear: clear}")), "TL411")
 
 
 def test_an_optional_layer_is_no_tensor():

@@ -1,4 +1,4 @@
-"""Whether a project has no use for a class yet, or no longer. A mistake is worth telling only in the first case."""
+"""Whether a project offers a class to its users, or has no more use for it."""
 
 from collections.abc import Iterator
 from pathlib import PurePath
@@ -12,15 +12,14 @@ from torchlint.syntax import nodes
 from torchlint_rules.modules._outsiders import FEW_FILES, MOST_FILES, nearest_first
 
 _Definition = cst.ClassDef | cst.FunctionDef
-_USES_OF_CHECKPOINTS = ("load_state_dict", "state_dict", "from_pretrained", "load_from_checkpoint")
 
 
-def is_a_draft(model: SemanticModel, node: cst.ClassDef) -> bool:
-    """Whether nothing depends on it yet: no other file names it, and the project has no checkpoints."""
-    if any(model.tree.calls_named(use) for use in _USES_OF_CHECKPOINTS):
-        return False
-    searches = [(Mention.CAPITALISED, node.name.value), *((Mention.CALLED, use) for use in _USES_OF_CHECKPOINTS)]
-    return all(model.project.search(model.path, kind, name) == [] for kind, name in searches)
+def is_exported(model: SemanticModel, node: cst.ClassDef) -> bool:
+    """Whether it may be offered to users: by a registry, by `__all__`, or by a package's `__init__.py`."""
+    if node.decorators or _is_listed(model, node) or _is_exported_by_star(model):
+        return True
+    paths = model.project.search(model.path, Mention.CAPITALISED, node.name.value)
+    return paths is None or any(PurePath(path).stem == "__init__" for path in paths)
 
 
 def is_abandoned(model: SemanticModel, node: cst.ClassDef) -> bool:
@@ -45,7 +44,7 @@ def _is_unused(model: SemanticModel, node: cst.ClassDef, seen: set[cst.ClassDef]
         return False
     seen.add(node)
     users = {tree.enclosing(use, cst.ClassDef) for use in tree.named(name) if _may_mean(model, use, model, node)}
-    if None in users or any(string.raw_value == name for string in tree.nodes(cst.SimpleString)):
+    if None in users or _is_listed(model, node):
         return False
     if not name[0].isupper() or model.project.search(model.path, Mention.STRING, name) != []:
         return False
@@ -55,6 +54,10 @@ def _is_unused(model: SemanticModel, node: cst.ClassDef, seen: set[cst.ClassDef]
     if any(file is None or _may_use(file, model, node) for file in _opened(model, paths)):
         return False
     return all(user in seen or _is_unused(model, user, seen) for user in users if user)
+
+
+def _is_listed(model: SemanticModel, node: cst.ClassDef) -> bool:
+    return any(string.raw_value == node.name.value for string in model.tree.nodes(cst.SimpleString))
 
 
 def _may_use(file: SemanticModel, home: SemanticModel, node: cst.ClassDef) -> bool:

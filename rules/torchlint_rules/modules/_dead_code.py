@@ -9,7 +9,8 @@ from torchlint.authoring import SemanticModel
 from torchlint.semantic.index.guards import Condition
 from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
-from torchlint_rules.modules._class_use import is_a_draft
+from torchlint_rules._drafts import is_a_draft
+from torchlint_rules.modules._class_use import is_exported
 from torchlint_rules.modules._lineage import Lineage, own_init
 from torchlint_rules.modules._outsiders import Outsiders, foreign_attributes
 from torchlint_rules.modules._usage import BODY
@@ -41,11 +42,14 @@ def is_a_sketch(model: SemanticModel, node: cst.ClassDef) -> bool:
 
 
 def _never_holds(model: SemanticModel, condition: Condition) -> bool:
-    """As `self.groups > 1` where that is always set to 1."""
+    """As `self.groups > 1` where that is always set to 1, or `self.parallel` where that is always False."""
     match condition.test:
         case cst.Comparison(left=left, comparisons=[link]) if compare := _ORDERS.get(type(link.operator)):
             first, second = model.flow.literal(left), model.flow.literal(link.comparator)
             return isinstance(first, int) and isinstance(second, int) and compare(first, second) != condition.holds
+        case cst.Attribute() if isinstance(flag := model.flow.literal(condition.test), bool):
+            name = condition.test.attr.value
+            return flag != condition.holds and model.project.search(model.path, Mention.STORE, name) == []
     return False
 
 
@@ -67,10 +71,10 @@ def _is_unused(lineage: Lineage, name: str, strange: list[cst.Attribute], seen: 
         return False
     # A method that lacks several attributes was written for another class, whatever its name suggests.
     lacking = {read.attr.value for read in strange if method and model.tree.is_inside(read, method)}
-    return len(lacking) > 1 or not _may_be_called_from_outside(outsiders, name)
+    return len(lacking) > 1 or not _may_be_called_from_outside(lineage, outsiders, name)
 
 
-def _may_be_called_from_outside(outsiders: Outsiders, name: str) -> bool:
+def _may_be_called_from_outside(lineage: Lineage, outsiders: Outsiders, name: str) -> bool:
     """Another class that calls its own method of that name is no caller: dead methods are pasted with their classes."""
 
     def names_it(file: SemanticModel) -> bool:
@@ -80,8 +84,9 @@ def _may_be_called_from_outside(outsiders: Outsiders, name: str) -> bool:
         namesakes = (function for function in file.tree.nodes(cst.FunctionDef) if function.name.value == name)
         return any(nodes.is_docstring(nodes.statements(function.body)[0]) for function in namesakes)
 
-    return (
-        outsiders.any_file(Mention.ATTRIBUTE, name, names_it, most_strangers=inf)
-        or outsiders.is_mentioned(name, Mention.STRING)
-        or (name[0] != "_" and outsiders.any_file(Mention.CALLED, name, documents_it, most_strangers=inf))
-    )
+    if outsiders.any_file(Mention.ATTRIBUTE, name, names_it, most_strangers=inf):
+        return True
+    if outsiders.is_mentioned(name, Mention.STRING):
+        return True
+    is_public = name[0] != "_" and is_exported(lineage.model, lineage.node)
+    return is_public and outsiders.any_file(Mention.CALLED, name, documents_it, most_strangers=inf)

@@ -7,7 +7,8 @@ from torchlint.knowledge import layers
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Binding, BindingKind
 from torchlint.syntax import nodes
-from torchlint_rules.modules._class_use import is_a_draft, is_abandoned
+from torchlint_rules._drafts import is_a_draft
+from torchlint_rules.modules._class_use import is_abandoned
 from torchlint_rules.modules._constructions import Construction, constructions_within
 from torchlint_rules.modules._layer_uses import goes_only_to, is_a_mere_step, may_be_used_by_others
 from torchlint_rules.modules._lineage import Lineage, own_init

@@ -71,8 +71,9 @@ class UndefinedModuleAttribute(Rule):
     from its file.
 
     A branch that a constant rules out, and a method that no live code can call. A public one is taken to be for users
-    if it or a namesake has a docstring, or if the class is a [draft](layer-never-used.md#why-it-matters). But a method
-    that its class never calls, and that lacks several attributes, is taken for a leftover from another class.
+    if the class is a [draft](layer-never-used.md#why-it-matters), or if the class is exported and the method or a
+    namesake has a docstring. But a method that its class never calls, and that lacks several attributes, is taken for a
+    leftover from another class.
 
     A class that seems to get attributes at run time: it lacks one that three other classes of the project lack too, or
     two that read it in other ways. Of a class that lacks more than four, only what `__init__` and `forward` read is

@@ -3,7 +3,7 @@
     residual = x
     x = self.block(x) + residual    # it is, if `block` changes `x`
 
-A module's main input is mostly the last layer's result, which nothing else reads. Its other inputs are often shared.
+With no caller in sight the write is mostly to the last layer's result or to a batch, which nothing else reads.
 """
 
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from torchlint.knowledge.tables import names
 from torchlint.semantic.index.scopes import Binding, Function
 from torchlint.semantic.resolve.functions import Callee, call_method
 from torchlint.syntax import nodes
-from torchlint_rules.slips._graphs import is_main_input
+from torchlint_rules._drafts import is_a_draft
 from torchlint_rules.slips._in_place import Write, viewed_by
 from torchlint_rules.slips._saved import saved_as_result
 
@@ -36,7 +36,8 @@ def is_still_needed(model: SemanticModel, parameter: Binding, write: Write) -> b
 def _callers_need(model: SemanticModel, parameter: Binding, is_a_slip: bool, depth: int) -> bool:
     passings = _passings(model, parameter)
     if not passings:
-        return is_a_slip and not is_main_input(parameter)
+        owner = model.tree.enclosing(parameter.node, cst.ClassDef)
+        return is_a_slip and owner is not None and is_a_draft(model, owner)
     for passing in passings:
         variables = _names_of(model, passing.tensor)
         reads = (read for variable in variables for read in _reads(model, variable))

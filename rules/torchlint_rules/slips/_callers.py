@@ -43,9 +43,13 @@ class UnseenCallers:
             function if all(model.tree.is_inside(use, function) for use in model.calls.references(function)) else None
         )
 
+    def _is_in_a_table(self, node: cst.CSTNode) -> bool:
+        """Whether it is a function that a dict lists. Whoever looks it up there is its caller."""
+        return isinstance(self._model.tree.parent(node), cst.DictElement)
+
     def _may_run_without_gradients(self, node: cst.CSTNode) -> bool:
         model = self._model
-        if model.analysis(TrainedCode).is_never_recorded(node):
+        if model.analysis(TrainedCode).is_never_recorded(node) or self._is_in_a_table(node):
             return True
         if (function := self._uncalled_function_around(node)) is None:
             return False

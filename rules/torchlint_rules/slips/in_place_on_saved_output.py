@@ -28,9 +28,9 @@ class InPlaceOnSavedOutput(WriteRule):
     The parts that `chunk`, `split` and `unbind` give can't be written to at all.
 
     Arithmetic in place on an argument of `forward` changes the caller's tensor too. That is a warning if the old value
-    may still be needed: a caller in the file reads it again, or it is not the first argument, and so may be shared
-    between layers as a mask is. So is a tensor that is saved only on some paths. Which operations save what was found
-    by running torch.
+    may still be needed: a caller in the file reads it again, or the class is a
+    [draft](layer-never-used.md#why-it-matters) whose callers are yet to be written. So is a tensor that is saved
+    only on some paths. Which operations save what was found by running torch.
 
     ## Example
 
@@ -57,7 +57,7 @@ class InPlaceOnSavedOutput(WriteRule):
     The results of linear layers, convolutions, norms and GELU, which are not saved; code outside `forward`, losses and
     training steps; code under `no_grad` or `if not self.training`; tensors that need no gradient, or whose graph is
     dropped afterwards; a write that an `inplace` option asks for; items stored in an argument, as in a cache; and a
-    write to the first argument, or a deliberate `x.mul_(y)` on any, unless the file shows that the old value is needed.
+    deliberate `x.mul_(y)` on an argument, unless the file shows that the old value is needed.
 
     ## Fix safety
 

@@ -14,7 +14,7 @@ from torchlint_rules.slips._weights import WEIGHTS, is_layer_weight
 _BIAS_POSITIONS = {"torch.nn.Linear": 2, **dict.fromkeys(names("Conv#d ConvTranspose#d", "torch.nn."), 7)}
 _BUDGET = 100
 _TYPES = ("Tensor", "Parameter")
-_OPERATORS = (cst.Attribute, cst.AugAssign, cst.BinaryOperation, cst.Index, cst.Subscript)
+_OPERATORS = (cst.Attribute, cst.AugAssign, cst.BinaryOperation, cst.Index)
 _TAKE_FLAGS = frozenset(name.rpartition(".")[2] for name in layers.WEIGHTED_LAYERS) | {"bool"}
 _PLAIN_DEFAULTS = (cst.BaseString, cst.List, cst.Tuple, cst.Dict)
 _TAKE_OTHER_TYPES = names("builtins.isinstance torch.tensor torch.as_tensor torch.is_tensor")
@@ -149,8 +149,9 @@ class TensorTruthiness(Rule):
         value = binding.value
         if isinstance(binding.node, cst.Param):
             words = {word.value for word in self.tree.walk(binding.node, cst.Name)}
-            is_annotated = any(word.endswith(_TYPES) for word in words)
-            return is_annotated or ("None" in words and self.model.values.evidence.is_used_as_array(binding))
+            if binding.node.annotation:
+                return any(word.endswith(_TYPES) for word in words)
+            return "None" in words and self.model.values.evidence.is_used_as_array(binding)
         if nodes.is_none(value.orelse if isinstance(value, cst.IfExp) else value) or nodes.last_name(value) in WEIGHTS:
             return True
         if isinstance(value, cst.Name) and isinstance(read, cst.Name):
@@ -162,7 +163,7 @@ class TensorTruthiness(Rule):
         """Flags are often annotated as tensors by mistake, but are then only tested and passed on."""
         for binding in self.model.bindings(node):
             if not isinstance(binding.node, cst.Param):
-                if nodes.is_none(binding.value) or _may_be_one_element(binding.value):
+                if nodes.is_none(binding.value) or self._may_be_an_element(binding.value):
                     continue
                 return True
             places = list(self.model.flow.forward(binding, callers=False, budget=_BUDGET))
@@ -172,10 +173,13 @@ class TensorTruthiness(Rule):
             for place in places:
                 file = self.model.file_of(place.node)
                 call = file.tree.call_given(place.node)
-                is_operand = isinstance(file.tree.parent(place.node), _OPERATORS)
+                is_operand = _is_done_to_tensors(file.tree.parent(place.node))
                 if not place.path and (is_operand or (call and operation_in(file, call))):
                     return True
         return not self.model.bindings(node)
+
+    def _may_be_an_element(self, value: cst.BaseExpression | None) -> bool:
+        return value is not None and any(map(_may_be_one_element, (value, *self.model.origins(value))))
 
     def _is_used_as_no_tensor(self, read: cst.BaseExpression) -> bool:
         """Whether the code shows the annotation to be wrong: by an attribute, key, default, test or conversion."""
@@ -204,6 +208,11 @@ class TensorTruthiness(Rule):
         else:
             return None
         return Fix.unsafe("Compare with None", edit)
+
+
+def _is_done_to_tensors(user: cst.CSTNode | None) -> bool:
+    """One index shows nothing: a cache of `past[layer][0]` is a tuple, though it is often annotated as a tensor."""
+    return len(user.slice) > 1 if isinstance(user, cst.Subscript) else isinstance(user, _OPERATORS)
 
 
 def _may_be_one_element(value: cst.BaseExpression | None) -> bool:
