@@ -12,6 +12,7 @@ from torchlint.knowledge import tensors
 from torchlint.knowledge.tables import names
 from torchlint.semantic.resolve.classes import Class
 from torchlint.semantic.resolve.names import IN_FILE
+from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
 
 _MOST_IMPORTED_FILES = 20
@@ -29,7 +30,7 @@ class Deployment:
     @cached_property
     def leaves_the_cpu(self) -> bool:
         """Whether the code deals in devices at all, or uses a framework that moves models."""
-        return any(file.analysis(Deployment)._deals_in_devices for file in self._with_imported_files())
+        return any(file.analysis(Deployment).deals_in_devices for file in self._with_imported_files())
 
     @cached_property
     def also_runs_without_gpu(self) -> bool:
@@ -51,9 +52,9 @@ class Deployment:
         return any(file.tree.mentions(word) for file in self._with_imported_files() for word in words)
 
     def is_never_enabled(self, node: cst.CSTNode) -> bool:
-        """Whether it runs only under a switch of a private helper, which is off and which no call in this file sets."""
+        """Whether it runs only under a switch of a helper, which is off and which none of its calls sets."""
         function = self._model.scopes.function_around(node)
-        if not isinstance(function, cst.FunctionDef) or not re.match(r"_(?!\w*__$)", function.name.value):
+        if not isinstance(function, cst.FunctionDef) or self._model.calls.is_entry(function):
             return False
         callers = self._model.calls.callers(function)
         for guard in self._model.guards.around(node) if callers else ():
@@ -61,8 +62,16 @@ class Deployment:
             if binding and isinstance(binding.node, cst.Param) and binding.scope.node is function:
                 given = [nodes.literal(callee.argument_for(binding.node, call)) for call, callee in callers]
                 if all(value is not ... and bool(value) != guard.holds for value in given):
-                    return True
+                    return self._is_a_helper(function)
         return False
+
+    def _is_a_helper(self, function: cst.FunctionDef) -> bool:
+        """A private function, or a method that a module's `forward` uses and no other file calls."""
+        model, name = self._model, function.name.value
+        if name.startswith("_"):
+            return not name.endswith("__")
+        is_a_step = model.classes.method(function) is not None and model.calls.runs_in_forward(function)
+        return is_a_step and model.project.search(model.path, Mention.ATTRIBUTE, name) == []
 
     def _with_imported_files(self) -> Iterator[SemanticModel]:
         model = self._model
@@ -83,7 +92,7 @@ class Deployment:
         return any(map(self._tree.mentions, _PLACING_FRAMEWORKS))
 
     @cached_property
-    def _deals_in_devices(self) -> bool:
+    def deals_in_devices(self) -> bool:
         strings = [nodes.string_value(node) or "" for node in self._tree.nodes(cst.SimpleString)]
         strings += (part.value for part in self._tree.nodes(cst.FormattedStringText))
         names_an_accelerator = any(string.partition(":")[0] in tensors.ACCELERATORS for string in strings)

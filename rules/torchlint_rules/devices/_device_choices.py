@@ -110,9 +110,12 @@ class DeviceChoices:
         return bool(is_named or self._model.values.of(argument).every(Device))
 
     def _is_some_gpu(self, device: cst.BaseExpression) -> bool:
-        """`f"cuda:{rank}"` leaves only the index open."""
+        """`f"cuda:{rank}"` leaves only the index open, however it is put together."""
         if site := self._model.call_to(device, "torch.device"):
             return bool(site.node.args) and all(map(self._is_some_gpu, self._model.origins(site.node.args[0].value)))
+        match device:
+            case cst.Call(func=cst.Attribute(value=template, attr=cst.Name("format"))) | cst.BinaryOperation(template):
+                return self._is_some_gpu(template)
         start = device.parts[0] if isinstance(device, cst.FormattedString) and device.parts else None
         text = start.value if isinstance(start, cst.FormattedStringText) else nodes.string_value(device)
         return (text or "").startswith("cuda")

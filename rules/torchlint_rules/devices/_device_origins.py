@@ -41,6 +41,7 @@ from torchlint.syntax import nodes
 from torchlint_rules.devices._device_choices import DeviceChoices
 
 _BUDGET = 300
+_BUDGET_FOR_A_RESULT = 40
 _NO_TENSORS = tuple(kind for kind in Primitive if kind is not Primitive.UNKNOWN)
 _LEAVE_TORCH = tensors.NUMBER_METHODS | names("numpy tolist size astype")
 _SIGNS_OF_A_TENSOR = tensors.TENSOR_ONLY_ATTRIBUTES | tensors.ARRAY_ATTRIBUTES | tensors.CASTS
@@ -298,6 +299,9 @@ class DeviceOrigins:
             yield _step(place, receiver, Role.TENSOR if is_sure else Role.OPERAND)
             yield _Verdict.GO_ON
         elif (callee := model.values.of(call.func, place.frame)).is_module:
+            if any(self._answers_on_the_host(Place(call, path, place.frame)) for path in {(), place.path}):
+                yield _Verdict.STOP
+                return
             if not all(layer.name in layers.STATELESS_LAYERS for layer in callee.of_kind(Instance)):
                 yield _step(place, call.func, Role.MODULE)
             yield from (_step(place, given, Role.OPERAND) for given in arguments[:1])
@@ -306,6 +310,16 @@ class DeviceOrigins:
             # What is given tensors and returns one is taken to keep their device.
             if place.label is Role.TENSOR and not model.calls.callees(call).is_complete:
                 yield from (_step(place, given, Role.OPERAND) for given in arguments)
+
+    def _answers_on_the_host(self, result: Place) -> bool:
+        """Whether a module's `forward` always makes this result on the CPU, or may bring it back there."""
+        model = self._model
+        search = model.flow.backward(result, fields=False, budget=_BUDGET_FOR_A_RESULT)
+        calls = [at for at in search if isinstance(at.node, cst.Call) and at.frame is not result.frame and not at.path]
+        if any(nodes.last_name(getattr(at.node, "func", None)) in ("cpu", "numpy") for at in calls):
+            return True
+        is_made_there = any(_is_on_host(model.value_at(at)) for at in calls)
+        return is_made_there and all(_is_on_host(model.value_at(source)) for source in model.flow.sources(result))
 
     def _placed_by(self, place: Place, site: CallSite) -> _Step | None:
         """For a call that names a device."""

@@ -18,14 +18,16 @@ from torchlint.semantic.index.scopes import Binding, Function
 from torchlint.semantic.infer.devices import device_kind
 from torchlint.semantic.infer.values import Confidence, DeviceKind, Instance, Primitive, Tensor
 from torchlint.syntax import nodes
+from torchlint_rules._disuse import is_in_disuse
 from torchlint_rules.devices._deployment import Deployment, is_moved_by_a_framework
 from torchlint_rules.devices._device_arguments import DeviceArgument, DeviceArguments
 from torchlint_rules.devices._device_choices import Choice, DeviceChoices
 from torchlint_rules.devices._device_literals import CPU_TYPES, DeviceLiterals
 from torchlint_rules.devices._devices import Devices, HardCoding, LiteralDevice
-from torchlint_rules.devices._disuse import is_in_disuse
+from torchlint_rules.devices._gpu_habit import GpuHabit
 from torchlint_rules.devices._gpu_only import GpuProject, goes_to_the_gpus_own_code
 from torchlint_rules.devices._placements import Placement, Placements
+from torchlint_rules.devices._settings import needs_a_setting
 from torchlint_rules.devices._severity import of_cpu_tensor
 from torchlint_rules.devices._tracking import FlowPaths
 
@@ -59,16 +61,28 @@ class HardCodings:
         fault = None if self._model.is_a_test else self._find_fault(call)
         if fault is None or fault.device.device_kind.is_host:
             return fault
+        warning, habit = replace(fault, severity=Severity.WARNING), self._model.analysis(GpuHabit)
         if fault.device.by_availability:  # Most programs choose their model's device in the same way.
-            return replace(fault, severity=Severity.WARNING)
+            is_news = self._choice_around(call) is Choice.OPTION or not habit.prevails(by_availability=True)
+            return warning if is_news else None
         if not fault.is_module and goes_to_the_gpus_own_code(self._model, call):
             return None
-        if not self._model.analysis(GpuProject).is_for_the_gpu:
-            is_idle = fault.severity is Severity.ERROR and is_in_disuse(self._model, call)
-            return replace(fault, severity=Severity.WARNING) if is_idle else fault
-        # What such a project lets its user choose is mostly which GPU.
-        offers_a_choice = self._choices.within(self._tree.module) >= Choice.BY_AVAILABILITY
-        return replace(fault, severity=Severity.WARNING) if offers_a_choice else None
+        if self._model.analysis(GpuProject).is_for_the_gpu:
+            # What such a project lets its user choose is mostly which GPU.
+            return warning if self._choices.within(self._tree.module) >= Choice.BY_AVAILABILITY else None
+        if habit.prevails(by_availability=False):
+            return warning if self._choice_around(call) >= Choice.BY_AVAILABILITY else None
+        return warning if fault.severity is Severity.ERROR and self._may_do_no_harm(fault) else fault
+
+    def _choice_around(self, call: cst.Call) -> Choice:
+        code = self._tree.enclosing(call, cst.ClassDef) or self._outermost_function(call)
+        return self._choices.within(code or self._tree.module)
+
+    def _may_do_no_harm(self, fault: Fault) -> bool:
+        """Where it is the GPU that was chosen, or the code may never run."""
+        if fault.device.name == "cuda" and self._sets_the_current_gpu:
+            return True
+        return needs_a_setting(self._model, fault.call) or is_in_disuse(self._model, fault.call)
 
     def _find_fault(self, call: cst.Call) -> Fault | None:
         candidates = self._model.analysis(DeviceLiterals)

@@ -43,6 +43,8 @@ class InfeasibleSteps:
             return False
         if place.path and place.path[0].kind is KeyKind.FIELD and self._model.values.of(node, place.frame).is_module:
             return True  # A module's attributes are tracked by its class, not by each instance.
+        if place.path and place.path[0].kind is KeyKind.ITEM and self._must_be_one_tensor(node):
+            return True
         if isinstance(node, cst.IfExp):
             return self._is_moved_in_other_arm(node, previous) or self._lacks_a_device(node, previous)
         if isinstance(node, cst.Call) and previous.frame is None and self._needs_no_conversion(node, previous):
@@ -60,6 +62,14 @@ class InfeasibleSteps:
         if self._is_cut_off(binding, node) or self._is_of_another_object(place, binding, previous):
             return True
         return bool(place.path) and (self._misses_the_store(place, previous) or self._may_be_replaced(place, binding))
+
+    def _must_be_one_tensor(self, argument: cst.BaseExpression) -> bool:
+        """`softmax(scores)` would refuse a tuple, so it runs only where `scores` is none."""
+        call = self._tree.call_given(argument)
+        application = self._model.values.torch.function_application(call) if call else None
+        if application is None or any("*" in operand for operand in application.operation.operands):
+            return False
+        return any(slot.node is argument and slot.must_be_tensor for slot in application.slots)
 
     def _is_moved_in_other_arm(self, choice: cst.IfExp, arm: Place) -> bool:
         """`t.to(device) if torch.is_tensor(t) else t` is trusted to move it when that matters."""
@@ -106,6 +116,8 @@ class InfeasibleSteps:
         cfg, is_parameter = self._model.cfg, isinstance(binding.node, cst.Param)
         if other is not binding and self._is_the_first_round(other, binding, read):
             return True
+        if other is not binding and not is_parameter and self._is_set_by_every_round(other, binding, read):
+            return True
         if other is binding or not cfg.is_written_before(other.node, read):
             return False
         if not (is_parameter or cfg.is_written_before(binding.node, other.node)):
@@ -120,6 +132,18 @@ class InfeasibleSteps:
             return False
         is_anew = store.value is not None and not self._tree.named(binding.name.rpartition(".")[2], store.value)
         return is_anew and self._model.guards.exclude_each_other(store.node, read)
+
+    def _is_set_by_every_round(self, store: Binding, binding: Binding, read: _Variable) -> bool:
+        """A placeholder that is read after a loop over a range gets there only if the loop has no rounds at all."""
+        tree, loop = self._tree, self._tree.enclosing(store.node, cst.For)
+        if loop is None or store.kind is not BindingKind.ASSIGNMENT or tree.is_inside(read, loop):
+            return False
+        is_between = tree.precedes(binding.node, loop) and tree.precedes(loop, read)
+        if not is_between or not self._model.call_to(loop.iter, "builtins.range"):
+            return False
+        guards = self._model.guards
+        is_unconditional = set(guards.around(store.node)) <= set(guards.around(read))
+        return is_unconditional and store.value is not None and not tree.named(binding.name, store.value)
 
     def _may_move(self, binding: Binding, store: Binding) -> bool:
         """Whether `store` assigns something that is made from the variable, and is not known to be on the CPU."""

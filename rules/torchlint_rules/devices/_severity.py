@@ -5,21 +5,31 @@ import libcst as cst
 from torchlint.authoring import SemanticModel, Severity
 from torchlint.knowledge import frameworks
 from torchlint.syntax import nodes
+from torchlint_rules._disuse import is_in_disuse
 from torchlint_rules.devices._deployment import Deployment
 from torchlint_rules.devices._device_origins import Chooser, DeviceOrigins
-from torchlint_rules.devices._disuse import is_in_disuse
 from torchlint_rules.devices._host_code import HostCode
 from torchlint_rules.devices._mismatch import Mismatch
+from torchlint_rules.devices._settings import needs_a_setting
+from torchlint_rules.devices._unmoved import stays_on_the_cpu
 
 
 def of_cpu_tensor(model: SemanticModel, node: cst.CSTNode) -> Severity:
-    return Severity.ERROR if _leaves_the_cpu(model, node) and not is_in_disuse(model, node) else Severity.WARNING
-
-
-def _leaves_the_cpu(model: SemanticModel, node: cst.CSTNode) -> bool:
+    """The dearer questions come last."""
     deployment = model.analysis(Deployment)
-    is_for_samples = model.analysis(HostCode).prepares_data or model.is_in_a_package(("transforms",))
-    return not is_for_samples and deployment.leaves_the_cpu and not deployment.is_never_enabled(node)
+    if _is_for_samples(model) or not deployment.leaves_the_cpu or needs_a_setting(model, node):
+        return Severity.WARNING
+    is_spared = deployment.is_never_enabled(node) or stays_on_the_cpu(model, node) or is_in_disuse(model, node)
+    return Severity.WARNING if is_spared else Severity.ERROR
+
+
+def of_refused_device(model: SemanticModel, node: cst.CSTNode) -> Severity:
+    """For a constructor that is given a device, and raises for any but the CPU."""
+    return Severity.WARNING if _is_for_samples(model) or is_in_disuse(model, node) else Severity.ERROR
+
+
+def _is_for_samples(model: SemanticModel) -> bool:
+    return model.analysis(HostCode).prepares_data or model.is_in_a_package(("transform", "transforms"))
 
 
 def of_mismatches(model: SemanticModel, node: cst.CSTNode, mismatches: list[Mismatch]) -> tuple[Severity, Mismatch]:
@@ -30,8 +40,8 @@ def of_mismatches(model: SemanticModel, node: cst.CSTNode, mismatches: list[Mism
         if not mismatch.is_doubtful and _is_at_hand(model, node, mismatch)
         if not _may_only_get_the_cpu(model, node, mismatch) and _is_meant_for_devices(model, mismatch)
     )
-    mismatch = next(proven, None) if _leaves_the_cpu(model, node) else None
-    if mismatch is None or is_in_disuse(model, node):
+    mismatch = next(proven, None)
+    if mismatch is None or of_cpu_tensor(model, node) is Severity.WARNING:
         return Severity.WARNING, mismatches[0]
     return Severity.ERROR, mismatch
 

@@ -9,6 +9,7 @@ from torchlint.authoring import SemanticModel
 from torchlint.knowledge import layers
 from torchlint.knowledge.tables import names
 from torchlint.semantic.index.scopes import Binding, BindingKind
+from torchlint.semantic.infer.values import Container
 from torchlint.semantic.resolve.classes import Class, Method
 from torchlint.semantic.resolve.functions import named_class
 from torchlint.syntax import nodes
@@ -131,12 +132,16 @@ class StoredTensors:
         return {user and user.name for user in users} == {"__init__"}
 
     def is_replaced(self, stored: Stored) -> bool:
-        """Whether code other than an initialiser assigns to it or to its `.data`, from inside the class or outside."""
+        """Whether code other than an initialiser assigns to it, its `.data` or a list's items, from anywhere."""
         classes, scopes = self._model.classes, self._model.scopes
         own = {id(store.node) for store in classes.stores(stored.method.owner, stored.name)}
+        is_a_list = bool(self._model.values.of_binding(stored.binding).every(Container))
         for attribute in self._tree.attributes_named(stored.name):
             parent = self._tree.parent(attribute)
-            if id(attribute) in own or (parent and nodes.last_name(parent) == "data" and scopes.binding_at(parent)):
+            sets_data = parent and nodes.last_name(parent) == "data" and scopes.binding_at(parent)
+            is_an_item = is_a_list and isinstance(parent, cst.Subscript)
+            sets_an_item = parent and is_an_item and isinstance(self._tree.parent(parent), cst.AssignTarget)
+            if id(attribute) in own or sets_data or sets_an_item:
                 method = classes.method_around(attribute)
                 if method is None or not self.initialises(method):
                     return True

@@ -27,6 +27,7 @@ from torchlint_rules.devices._devices import Devices
 from torchlint_rules.devices._host_code import HostCode
 from torchlint_rules.devices._infeasible import InfeasibleSteps
 from torchlint_rules.devices._mismatch import Mismatch
+from torchlint_rules.devices._settings import are_for_other_settings
 from torchlint_rules.devices._uses import Caveat, Use, Uses
 
 _MOST_MISMATCHES = 16
@@ -218,13 +219,15 @@ class Tracker:
         *_, start = place.trail()
         if self._is_kept_by_init(place) or self._meets_another_default(start.node, mismatch):
             return False
+        if are_for_other_settings(self._model.file_of(start.node), start.node, mismatch.operation):
+            return False
         return not self._is_given_host_tensors(place, mismatch)
 
     def _is_given_host_tensors(self, place: Place, mismatch: Mismatch) -> bool:
         """Whether the partner is an argument of code that is written for the CPU.
 
-        A data pipeline is, and so is a plain object that keeps tensors there, unless the function follows a device
-        or its object can be moved.
+        A data pipeline is, as is a callable that mixes its sample with an array, and a plain object that keeps tensors
+        there, unless the function follows a device or its object can be moved.
         """
         if mismatch.origin is None or not mismatch.is_with_an_argument:
             return False
@@ -234,7 +237,11 @@ class Tracker:
         method = home.classes.method_around(argument)
         if function is None or (method and (method.owner.is_module or method.owner.defines("to", "cuda"))):
             return False
-        is_for_the_host = home.analysis(HostCode).prepares_data or any(map(self._is_a_plain_field, place.trail()))
+        *_, start = place.trail()
+        is_an_array = self._model.file_of(start.node).call_to(start.node, "torch.from_numpy") is not None
+        is_a_transform = is_an_array and method is not None and method.name == "__call__"
+        is_a_pipeline = is_a_transform or home.analysis(HostCode).prepares_data
+        is_for_the_host = is_a_pipeline or any(map(self._is_a_plain_field, place.trail()))
         return is_for_the_host and not home.analysis(DeviceOrigins).follows_an_argument(function)
 
     def _is_a_plain_field(self, place: Place) -> bool:

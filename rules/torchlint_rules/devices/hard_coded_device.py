@@ -5,7 +5,7 @@ from torchlint_rules.devices._device_choices import Choice, DeviceChoices
 from torchlint_rules.devices._device_literals import DeviceLiterals
 from torchlint_rules.devices._hard_coding_fixes import HardCodingFixes
 from torchlint_rules.devices._hard_codings import Fault, HardCodings
-from torchlint_rules.devices._severity import consequence
+from torchlint_rules.devices._severity import consequence, of_refused_device
 
 
 class HardCodedDevice(Rule):
@@ -29,8 +29,12 @@ class HardCodedDevice(Rule):
     a chosen device, or its function follows the device of an argument. Without that evidence it is a warning in a
     module's methods, and in a function that computes with its caller's tensors or returns the new one.
 
-    Both are only warnings in a file that always sends a model to the GPU, and so runs nowhere else. So is one
-    in a class or function that the project never names, though it uses the rest of the file.
+    Both are only warnings where the harm may never come about:
+
+    - in a file that always sends a model to the GPU, and so runs nowhere else;
+    - for a bare `cuda`, in a file that picks the current GPU with `set_device`;
+    - in a branch on the object's own setting, such as `if self.mode == "noisy"`;
+    - in a class or function that the project never names, though it uses the rest of the file.
 
     A module that is sent to the GPU is an error in a function that uses a `device` parameter for other things. It is a
     warning beside any other chosen device, and in the constructor of another module.
@@ -40,7 +44,8 @@ class HardCodedDevice(Rule):
     - `torch.cuda.is_available()` fails when the model runs on the CPU, or on a second GPU, of a machine that has one.
       That is a warning, since most programs place their model in the same way.
     - A bare `.cuda()` under `if x.is_cuda` picks the current GPU, which need not be that of `x`. That is a warning.
-    - `torch.Tensor(data, device=...)`, `torch.LongTensor` and their kin raise for any device but the CPU.
+    - `torch.Tensor(data, device=...)`, `torch.LongTensor` and their kin raise for any device but the CPU. That is a
+      warning in a package of data or transforms, and in code that the project never names.
 
     A literal that reaches the factory through a helper's parameter, or as its default, is reported at the call.
 
@@ -73,6 +78,10 @@ class HardCodedDevice(Rule):
     the GPU than leave the device open. There only a file that also offers a choice gets findings, and those are
     warnings. `is_available()` and a constructor that refuses its device are still reported.
 
+    A project whose models are tied to the GPU by habit: at least four other files that define modules, and a quarter of
+    them all, call `.cuda()`. There only a class that also chooses a device gets findings, and those are warnings. The
+    same goes for `is_available()`, where that many files ask it and the class takes no device.
+
     ## Fix safety
 
     The fix reads the device from a tensor that this one meets, and keeps the dtype. It is safe under the same
@@ -100,7 +109,8 @@ class HardCodedDevice(Rule):
                 f"`{name}` is a type of the CPU, so it raises once `{self.tree.text(device.value)}` is another device"
             )
             fix = self.model.analysis(HardCodingFixes).move_afterwards(node, device)
-            self.report(node, message, fix, help="Make it with `torch.tensor`, or move it with `.to(device)`")
+            remedy = "Make it with `torch.tensor`, or move it with `.to(device)`"
+            self.report(node, message, fix, severity=of_refused_device(self.model, node), help=remedy)
 
     def _message(self, fault: Fault) -> str:
         device = fault.device
@@ -113,7 +123,7 @@ class HardCodedDevice(Rule):
         if method and method.name == "__init__":
             harms = "though the device is chosen elsewhere", "so the model can't be built without one"
         elif method or self.model.in_forward(fault.call):
-            harms = "though the model can be put elsewhere", "so it won't follow a model that is moved"
+            harms = "though the model can be put elsewhere", "wherever the model is"
         elif fault.is_module:
             harms = "though the caller names a device", "though the device is chosen elsewhere"
         elif self.model.analysis(DeviceChoices).within(self.tree.module) >= Choice.BY_AVAILABILITY:

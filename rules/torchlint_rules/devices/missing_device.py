@@ -50,9 +50,13 @@ class MissingDevice(Rule):
     the other tensor must be seen to be sent to a device, or be an argument whose device the function reads, in a
     function that converts no arrays.
 
-    Otherwise it is a warning. So it is in a package of data or transforms, under a private helper's switch that no call
-    sets, beside an input that may be a number, and in a class or function that the project never names, though it uses
-    the rest of the file.
+    Otherwise it is a warning. So it is where the harm may never come about:
+
+    - in a package of data or transforms, or beside an input that may be a number;
+    - in a branch on the object's own setting, such as `if self.mode == "noisy"`, or under a helper's switch that no
+      call sets;
+    - in a module that only its own file builds, and never moves;
+    - in a class or function that the project never names, though it uses the rest of the file.
 
     Four more forms are always warnings, since they fail only for some callers:
 
@@ -88,7 +92,8 @@ class MissingDevice(Rule):
     file returns.
 
     A placeholder doesn't count: an empty tensor that nothing is appended to, one that a loop's first round replaces,
-    and one in an attribute that another method fills from elsewhere.
+    and one in an attribute that another method fills from elsewhere. Nor does meeting the result of a module that
+    makes it on the CPU, or brings it back there.
 
     Nor does a factory that follows the default device, where a file of the project makes that a GPU for good. That file
     must be this one, or lie in its folder or one above.
@@ -99,8 +104,8 @@ class MissingDevice(Rule):
     lengths that it keeps on the CPU.
 
     Unless a function follows the device of an argument, or its class has a `to`, its arguments are taken to be on the
-    CPU in a package or file such as `data` or `datasets`, and where they meet a field of an object that is no module.
-    The fields of an object whose `to` is called don't count.
+    CPU in a package or file such as `data` or `datasets`, where a plain `__call__` mixes them with an array, and where
+    they meet a field of an object that is no module. The fields of an object whose `to` is called don't count.
 
     ## Fix safety
 

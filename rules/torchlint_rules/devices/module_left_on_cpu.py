@@ -63,10 +63,10 @@ class ModuleLeftOnCpu(Rule):
 
     ## Not reported
 
-    A module with no parameters or buffers, one whose class handles devices itself, and one that is given a device or a
-    tensor that may be on one, has
-    its weights replaced, or goes into code that may move it. Neither are scripts and tests that make their own inputs,
-    datasets, and code that only `__init__` runs. A layer with new weights that `forward` builds is TL504's.
+    A module with no parameters or buffers, one whose class handles devices itself, and one that is given a device, a
+    tensor that may be on one or a layer of the model, has its weights replaced, or goes into code that may move it.
+    Neither are scripts and tests that make their own inputs, datasets, and code that only `__init__` runs. A layer with
+    new weights that `forward` builds is TL504's.
 
     ## Fix safety
 
@@ -147,10 +147,15 @@ class ModuleLeftOnCpu(Rule):
             sites = (member.creation if isinstance(member, Instance) else None for member in module.members)
             return all(site and self.tree.is_inside(site, function) and not self._may_be_moved(site) for site in sites)
         if module.cls is not None:  # It may make parameters of the tensors that it is given.
+            if any(self._is_an_existing_module(argument.value) for argument in creation.args):
+                return False
             values = (self.model.values.of(argument.value) for argument in creation.args)
             return all(tensor.device_kind.is_host for value in values for tensor in value.of_kind(Tensor))
         given = (self.model.values.of(argument.value) for argument in CallSite(creation).positional)
         return all(value.is_just(Primitive.STRING, Primitive.NUMBER) for value in given)
+
+    def _is_an_existing_module(self, argument: cst.BaseExpression) -> bool:
+        return self.model.classes.own_attribute(argument) is not None and self.model.values.of(argument).is_module
 
     def _may_be_moved(self, member: cst.Call) -> bool:
         search = self.model.flow.forward(member, through=self._same_module, callers=False, fields=False)

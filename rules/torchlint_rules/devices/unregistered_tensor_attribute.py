@@ -64,9 +64,9 @@ class UnregisteredTensorAttribute(Rule):
     ## Not reported
 
     A tensor that is moved where it is used, has no dimensions, serves only as an index or through `.item()`, or is
-    assigned again by a method; one in a class that overrides `to` or `_apply`; and one whose gradient the code handles
-    itself, by giving it to an optimizer or reading `.grad`. A stand-in for an optional weight, which is read only when
-    the weight is there. The modules of a test suite.
+    assigned again by a method, as a whole or item by item; one in a class that overrides `to` or `_apply`; and one
+    whose gradient the code handles itself, by giving it to an optimizer or reading `.grad`. A stand-in for an optional
+    weight, which is read only when the weight is there. The modules of a test suite.
 
     Of the three warnings, none in a class that is tied to one device anyway: it keeps a `self.device`, reads a global
     one, or moves its own layers. Nor a cache that some method empties, or an argument that is kept as it is given.
@@ -106,7 +106,7 @@ class UnregisteredTensorAttribute(Rule):
     def _report_left_behind(self, stored: Stored, found: LeftBehind) -> None:
         severity, fate = Severity.WARNING, _FATES[found.cause]
         if found.cause is Cause.MADE_ON_THE_CPU and found.mismatch and self.model.in_forward(found.mismatch.operation):
-            severity = of_cpu_tensor(self.model, found.mismatch.operation)
+            severity = severity if found.mismatch.elsewhere else of_cpu_tensor(self.model, found.mismatch.operation)
         if severity is Severity.ERROR:
             fate = "stays on the CPU when the model moves"
         fix, remedy = self._repair(stored, found)

@@ -7,8 +7,8 @@
 A path is *feasible* unless a condition or a table's key on it is known to fail.
 """
 
-from collections.abc import Iterable
-from itertools import pairwise
+from collections.abc import Collection, Iterable, Sequence
+from itertools import combinations, pairwise
 
 import libcst as cst
 
@@ -20,9 +20,15 @@ from torchlint.semantic.infer.values import NONE
 from torchlint.semantic.resolve.functions import Callee
 from torchlint.syntax import nodes
 
+_TYPE_TESTS = ("builtins.isinstance", "builtins.callable", "inspect.isfunction")
+_NO_FUNCTIONS = ("builtins.str", "torch.nn.Module")
 
-def is_feasible(model: SemanticModel, path: Iterable[cst.CSTNode]) -> bool:
-    """`path` runs against the flow, from a use of the value to what makes it. Its nodes may be in any file."""
+
+def is_feasible(model: SemanticModel, path: Iterable[cst.CSTNode], functions: Collection[cst.CSTNode] = ()) -> bool:
+    """`path` runs against the flow, from a use of the value to what makes it. Its nodes may be in any file.
+
+    `functions` are those of its nodes that have a plain function, and nothing that only holds one.
+    """
     frame: Frame | None = None
     wanted_key: object = ...
     for later, earlier in pairwise(path):
@@ -40,9 +46,35 @@ def is_feasible(model: SemanticModel, path: Iterable[cst.CSTNode]) -> bool:
         ):
             wanted_key = ...  # The next dict may not be the one that was asked.
         frame = _frame_of(model, earlier, later, frame)
-        if frame and any(_fails(home, condition, frame) for condition in home.guards.around(earlier)):
+        conditions = home.guards.around(earlier)
+        if frame and any(_fails(home, condition, frame) for condition in conditions):
+            return False
+        if _contradict(home, conditions) or (earlier in functions and _is_no_function(home, earlier, conditions)):
             return False
     return True
+
+
+def _contradict(home: SemanticModel, conditions: Sequence[Condition]) -> bool:
+    """As in the last arm of `if pool: norm = build() if pool else identity`."""
+    plain = [condition for condition in conditions if nodes.dotted(condition.test)]
+    return any(
+        first.holds != second.holds
+        and nodes.dotted(first.test) == nodes.dotted(second.test)
+        and home.bindings(first.test) == home.bindings(second.test)
+        for first, second in combinations(plain, 2)
+    )
+
+
+def _is_no_function(home: SemanticModel, read: cst.CSTNode, conditions: Sequence[Condition]) -> bool:
+    """Whether a test of a variable's type keeps functions from this read of it."""
+    for test, holds in conditions if isinstance(read, cst.Name) else ():
+        site = home.call_to(test, _TYPE_TESTS)
+        subject, kind = (site.value(None, 0), site.value(None, 1)) if site else (None, None)
+        if not isinstance(subject, cst.Name) or home.bindings(subject) != home.bindings(read):
+            continue
+        if (holds and home.names.qualified(kind) in _NO_FUNCTIONS) if kind else not holds:
+            return True
+    return False
 
 
 def _key_looked_up(home: SemanticModel, table: cst.CSTNode, lookup: cst.CSTNode) -> cst.BaseExpression | None:

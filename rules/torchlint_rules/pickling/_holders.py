@@ -206,7 +206,9 @@ class Holders:
         )
 
     def _is_feasible(self, place: Place) -> bool:
-        return is_feasible(self._model, [*(step.node for step in place.trail()), *self._came_by])
+        path = [*(step.node for step in place.trail()), *self._came_by]
+        is_a_function = isinstance(path[-1], cst.Lambda | cst.FunctionDef)
+        return is_feasible(self._model, path, [step.node for step in place.trail() if is_a_function and not step.path])
 
     def _is_renamed(self, place: Place) -> bool:
         """After `f = decorate(f)` at the top of a file, pickle finds a wrapper that has taken the name of `f`."""

@@ -20,6 +20,7 @@ PROXY_CLASSES = selectors.nodes_of(cst.ClassDef).when(
     lambda model: model.tree.mentions(pickling.GETATTR) or model.tree.mentions(pickling.GETATTRIBUTE)
 )
 _ANY_MISSING_NAME = Question("no_such_name")
+_IMPORTERS = ("builtins.__import__", "importlib.import_module")
 _MOST_TRANSLATIONS = 4
 
 
@@ -50,6 +51,8 @@ class Proxy:
         """What goes wrong, on every path, when an instance is copied or pickled."""
         if self.layout.has_reducer or (self.layout.cls.defines(*pickling.STREAM_METHODS) and self._is_wrapper):
             return []
+        if self._imports_lazily:
+            return []
         # One that hands out another object's class hands out its way of being pickled too.
         if self.layout.intercepts_every_name and not self._finds(Question("__class__"), Part.CLASS):
             return []
@@ -61,6 +64,15 @@ class Proxy:
                 error = found[0].error.kinds[0].__name__ if found[0].error else None
                 failures.append(Failure(question.name, error, found[0].first_read))
         return failures
+
+    @property
+    def _imports_lazily(self) -> bool:
+        """Whether it stands for a module, which can't be pickled either."""
+        model = self.layout.model
+        own = list(model.tree.nodes(cst.Call, self.binding.node))
+        helpers = filter(None, (model.calls.local_target(call.func) for call in own))
+        calls = (*own, *(call for helper in helpers for call in model.tree.nodes(cst.Call, helper.function)))
+        return any(model.call_to(call, _IMPORTERS) for call in calls)
 
     @property
     def leaks_key_error(self) -> bool:

@@ -7,6 +7,7 @@ import libcst as cst
 
 from torchlint.authoring import CallSite, SemanticModel, Severity
 from torchlint.knowledge.pickling import Copy
+from torchlint_rules.pickling._applications import Application
 from torchlint_rules.pickling._copying import Copies
 from torchlint_rules.pickling._holders import Holders, Kept
 
@@ -44,6 +45,12 @@ def verdicts(model: SemanticModel, holders: Holders, noun: str, *, breaks_copies
         yield Verdict(
             model.tree.statement_of(built), f"This `{CallSite(built).name}` holds {noun}, so it can't be {failure}"
         )
+
+
+def is_harmless(model: SemanticModel, verdict: Verdict, failing: tuple[Copy, ...]) -> bool:
+    """Whether it is about a module, in an application that never copies one in a way that fails."""
+    is_of_a_module = verdict.kept is not None and verdict.kept.method.owner.is_module
+    return is_of_a_module and verdict.copying is None and model.analysis(Application).spares_modules(failing)
 
 
 def judged(model: SemanticModel, kept: Kept, message: str, failing: tuple[Copy, ...]) -> Verdict:

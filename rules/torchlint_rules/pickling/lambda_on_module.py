@@ -12,7 +12,7 @@ from torchlint_rules.pickling._holders import Holders, Kept, may_have_holders
 from torchlint_rules.pickling._identity_fixes import IdentityFixes
 from torchlint_rules.pickling._imported import ImportedValues, flow_path, function_defined_by
 from torchlint_rules.pickling._members import is_local
-from torchlint_rules.pickling._verdicts import Verdict, judged, verdicts
+from torchlint_rules.pickling._verdicts import Verdict, is_harmless, judged, verdicts
 
 _MOST_NOTES = 4
 
@@ -71,6 +71,9 @@ class LambdaOnModule(Rule):
     counts only if that is seen to keep it. A parameter's default that all of the file's calls replace, what a dataset
     stores after `__init__`, and a dataset that is built for a loader without workers are left out. So is a `Process`
     that isn't seen to be spawned, and in a test file, whatever isn't seen to be pickled or copied.
+
+    Nor are the modules of an application that saves only weights: it has no `setup.py`, a script in the file's folder
+    or above runs a model, and none of its files is seen to pickle a module or send one to another process.
 
     ## Fix safety
 
@@ -135,6 +138,8 @@ class LambdaOnModule(Rule):
 
     def _add(self, function: Function, verdict: Verdict, *, uses_self: bool = False) -> None:
         if verdict.severity is Severity.WARNING and self._is_left_unsaid(function, verdict):
+            return
+        if is_harmless(self.model, verdict, (Copy.PICKLE, Copy.DEEP) if uses_self else (Copy.PICKLE,)):
             return
         self._mistakes.setdefault((verdict.statement, uses_self), {}).setdefault(function, verdict)
 

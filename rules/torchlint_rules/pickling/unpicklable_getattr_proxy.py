@@ -2,6 +2,7 @@ import libcst as cst
 
 from torchlint.authoring import Rule, Severity
 from torchlint.knowledge.pickling import Copy
+from torchlint_rules._disuse import is_in_disuse
 from torchlint_rules.pickling._copying import Copies
 from torchlint_rules.pickling._proxies import PROXY_CLASSES, Proxies
 from torchlint_rules.pickling._proxy_fixes import ProxyFixes
@@ -61,7 +62,8 @@ class UnpicklableGetattrProxy(Rule):
 
     The rule follows the method for each name that pickle and copy ask for, so any guard that works counts, and so does
     an inherited hook, such as `nn.Module`'s `__setstate__`. A class that defines `__reduce__` is left to TL106. A stub
-    that answers every name alike is not reported, and nor is a wrapper of a file.
+    that answers every name alike is not reported, and nor is a wrapper of a file or of a module that it imports on
+    first use, or a class that fails only up to Python 3.10 and that the project never uses.
 
     A library's base class is taken to have no hooks. The exceptions, under which a recursion is not reported, are a
     base that is computed, and those of libraries that are known to have some, such as NumPy, pandas and pydantic.
@@ -92,6 +94,8 @@ class UnpicklableGetattrProxy(Rule):
         else:
             cause = f"raises {error} for `{hook}`" if error else f"returns a default for `{hook}`"
         broken = proxy.broken_copies
+        if not broken and is_in_disuse(self.model, proxy.place):
+            return
         copying = self.model.analysis(Copies).call_copying(proxy.layout.cls, broken)
         self.report(
             proxy.place,

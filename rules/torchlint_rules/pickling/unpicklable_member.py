@@ -16,7 +16,7 @@ from torchlint_rules.pickling._holders import Holders, is_holder, may_have_holde
 from torchlint_rules.pickling._imported import ImportedValues, flow_path
 from torchlint_rules.pickling._members import VIEW, Member, generator_names, is_local, member_made_by
 from torchlint_rules.pickling._misnamed import Misnamed, misnamed_class
-from torchlint_rules.pickling._verdicts import Verdict, verdicts
+from torchlint_rules.pickling._verdicts import Verdict, is_harmless, verdicts
 
 
 def _calls_of_own_makers(search: selectors.Search) -> Iterator[cst.Call]:
@@ -84,7 +84,7 @@ class UnpicklableMember(Rule):
     unless it is seen to be pickled. A kept tensor that is computed from an input, or that the module drops again;
     one that the project reads counts only if the module is seen to be copied. Functions are left to TL101 and TL103.
     In a test file, a member counts only if it is seen to be pickled or copied. What is given to a property's setter
-    is not followed.
+    is not followed. As for TL103, the modules of an application that saves only weights are left out.
 
     ## Fix safety
 
@@ -184,6 +184,8 @@ class UnpicklableMember(Rule):
             is_in_place = self.tree.is_inside(source, verdict.statement)
             place = definition.name if definition else source if is_in_place else verdict.statement
             if place in self._reported or (verdict.severity is Severity.WARNING and self.model.is_a_test):
+                continue
+            if is_harmless(self.model, verdict, (Copy.PICKLE, Copy.DEEP) if member.breaks_copies else (Copy.PICKLE,)):
                 continue
             self._reported.add(place)
             notes = [] if place is source else [(source, "it is made here")]

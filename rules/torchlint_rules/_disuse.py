@@ -6,6 +6,7 @@ import libcst as cst
 
 from torchlint.authoring import SemanticModel
 from torchlint.knowledge import frameworks
+from torchlint.semantic.resolve.names import IN_FILE
 from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
 
@@ -17,14 +18,14 @@ def is_in_disuse(model: SemanticModel, node: cst.CSTNode) -> bool:
     tree = model.tree
     around = (outer for outer in tree.ancestors(node) if isinstance(outer, _Definition))
     suspects = [outer for outer in around if _is_only_run_by_name(model, outer) and not _is_named_here(model, outer)]
-    if all(_files_naming(model, suspect) != [] for suspect in suspects):
+    if all(is_named_elsewhere(model, suspect) is not False for suspect in suspects):
         return False
-    return model.analysis(_has_an_imported_part)
+    return model.analysis(has_an_imported_part)
 
 
-def _has_an_imported_part(model: SemanticModel) -> bool:
+def has_an_imported_part(model: SemanticModel) -> bool:
     parts = (part for part in nodes.statements(model.tree.module) if isinstance(part, _Definition))
-    return any(_is_imported(model, part) for part in parts)
+    return any(is_named_elsewhere(model, part) for part in parts)
 
 
 def _is_only_run_by_name(model: SemanticModel, definition: _Definition) -> bool:
@@ -45,16 +46,23 @@ def _is_named_here(model: SemanticModel, definition: _Definition) -> bool:
     return is_read or name in map(nodes.string_value, tree.nodes(cst.SimpleString))
 
 
-def _files_naming(model: SemanticModel, definition: _Definition) -> list[str] | None:
+def is_named_elsewhere(model: SemanticModel, definition: _Definition) -> bool | None:
     """None in a project that is too large to search."""
     name = definition.name.value
     kinds = [Mention.CAPITALISED] if name[0].isupper() else [Mention.CALLED, Mention.ATTRIBUTE, Mention.STRING]
     searches = [model.project.search(model.path, kind, name) for kind in kinds]
-    return None if None in searches else [path for found in searches for path in found or ()]
+    if None in searches:
+        return None
+    paths = dict.fromkeys(path for found in searches for path in found or ())
+    if model.scopes.around(definition).parent is not None:
+        return bool(paths)
+    return any(not _means_a_namesake(model, path, name) for path in paths)
 
 
-def _is_imported(model: SemanticModel, part: _Definition) -> bool:
-    """A file that defines the name itself doesn't count."""
-    summaries = filter(None, map(model.project.summary, _files_naming(model, part) or ()))
-    name = part.name.value
-    return any(f":{name}" not in summary.names.get(name, ()) for summary in summaries)
+def _means_a_namesake(model: SemanticModel, path: str, name: str) -> bool:
+    """Whether the file defines the name itself, or imports it from a third one that does."""
+    summary = model.project.summary(path)
+    references = summary.names.get(name, ()) if summary else ()
+    meanings = [meaning or "" for reference in references for meaning in model.names.resolve(reference, path)]
+    homes = [meaning.rpartition(IN_FILE)[0] for meaning in meanings]
+    return f":{name}" in references or (bool(homes) and all(home not in ("", model.path) for home in homes))

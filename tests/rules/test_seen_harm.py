@@ -1,0 +1,358 @@
+"""When a finding about devices or pickling is an error, when it is left unsaid, and some look-alikes."""
+
+import pytest
+
+from tests.linting import check, failure_of, lint, snippet
+
+RAMP = """
+    class Ramp(nn.Module):
+        def forward(self, x):
+            return x + torch.arange(3).cuda()
+"""
+ASKING = """
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    class Ramp(nn.Module):
+        def forward(self, x):
+            return x + torch.arange(3).to(device)
+"""
+SWITCHED = """
+    class Ramp(nn.Module):
+        def forward(self, x):
+            return x.cuda() if self.use_cuda else x
+"""
+PLAIN = "class Flat(nn.Module):\n    pass"
+PLACED = "def place(x, device):\n    return x.to(device)\n"
+SHIFT = """
+class Shift(nn.Module):
+    def forward(self, x):
+        return x + torch.ones(3)
+"""
+SKIP = """
+    class Skip(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.skip = lambda x: x
+"""
+TRAIN = "def main(model):\n    model.train()\n    torch.save({}, 'f')\nif __name__ == '__main__':\n    main(None)"
+
+
+@pytest.fixture
+def project(tmp_path):
+    def make(files):
+        (tmp_path / "pyproject.toml").touch()
+        for name, code in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(snippet(code))
+        return tmp_path
+
+    return make
+
+
+def severities(code, codes, path=None):
+    return [found.severity for found in lint(snippet(code), codes, path)]
+
+
+@pytest.mark.parametrize(
+    ("test", "severity"),
+    [
+        ("self.mode == 'noisy'", "warning"),
+        ("self.mode", "warning"),
+        ("mask is None", "error"),
+        ("self.training", "error"),
+    ],
+)
+@pytest.mark.parametrize("made", ["x + torch.ones(3)", "self.noisy(x)"])
+def test_a_branch_on_a_setting(test, severity, made):
+    helper = "def noisy(self, x): return x + torch.ones(3)" if "noisy" in made else ""
+    code = f"""
+        class Noise(nn.Module):
+            def __init__(self, mode, device):
+                super().__init__()
+                self.mode = mode
+            {helper}
+            def forward(self, x, mask=None):
+                if {test}:
+                    x = {made}
+                return x
+    """
+    assert severities(code, "TL202") == [severity]
+
+
+@pytest.mark.parametrize(("others", "severity"), [({}, "warning"), ({"use.py": "net.shift(x, True)"}, "error")])
+def test_a_switch_that_no_file_sets(project, others, severity):
+    code = """
+        class Attend(nn.Module):
+            def shift(self, x, masked=False):
+                if masked:
+                    x = x * torch.ones(3)
+                return x
+            def forward(self, x):
+                return self.shift(x).to(x.device)
+    """
+    assert severities(code, "TL202", project(others) / "attend.py") == [severity]
+
+
+@pytest.mark.parametrize(
+    ("use", "others", "severity"),
+    [
+        ("Shift()(torch.ones(3))", {}, "warning"),
+        ("Shift()(torch.ones(3))", {"user.py": "from brain import Shift"}, "error"),
+        ("net = Shift().to(device)", {}, "error"),
+        ("class Server:\n    def __init__(self, device):\n        self.net = Shift()", {}, "warning"),
+        ("class Net(nn.Module):\n    def __init__(self, device):\n        self.net = Shift()", {}, "error"),
+        ("class Net(nn.Module):\n    def __init__(self):\n        self.net = Shift()", {}, "error"),
+        ("def build(device):\n    return Shift()", {}, "error"),
+        ("def build():\n    return Shift()", {}, "error"),
+        ("def run(device, trainer):\n    trainer.fit(Shift())", {}, "error"),
+    ],
+)
+def test_a_module_that_its_only_user_never_moves(project, use, others, severity):
+    code = f"import torch\nfrom torch import nn\nfrom placing import place\n{SHIFT}{use}"
+    assert severities(code, "TL202", project({"placing.py": PLACED, **others}) / "brain.py") == [severity]
+
+
+@pytest.mark.parametrize(("source", "severity"), [("layers", "error"), ("twin", "warning")])
+def test_a_namesake_is_no_use(project, source, severity):
+    code = PLACED + SHIFT
+    files = {
+        "layers.py": code,
+        "twin.py": SHIFT,
+        "main.py": f"from layers import place\nfrom {source} import Shift\nplace()",
+    }
+    assert severities(code, "TL202", project(files) / "layers.py") == [severity]
+
+
+@pytest.mark.parametrize(("package", "severity"), [("ops", "error"), ("transform", "warning")])
+def test_a_refused_device_among_transforms(project, package, severity):
+    code = "def origin(cell):\n    return torch.Tensor([0], device=cell.device)"
+    assert severities(code, "TL201", project({f"{package}/__init__.py": ""}) / package / "cells.py") == [severity]
+
+
+@pytest.mark.parametrize(
+    ("other", "count", "plain", "is_reported"),
+    [(RAMP, 4, 0, False), (RAMP, 3, 0, True), (RAMP, 4, 13, True), (SWITCHED, 4, 0, True), (ASKING, 4, 0, True)],
+)
+def test_models_that_fix_the_gpu_by_habit(project, other, count, plain, is_reported):
+    files = {f"model{index}.py": other if index < count else PLAIN for index in range(count + plain)}
+    assert severities(RAMP, "TL201", project(files) / "ramp.py") == ["warning"] * is_reported
+
+
+def test_models_that_ask_for_a_gpu_by_habit(project):
+    path = project({f"model{index}.py": ASKING for index in range(4)}) / "ramp.py"
+    told = f"{ASKING}        def place(self, x, device):\n            return x.to(device)"
+    assert severities(ASKING, "TL201", path) == []
+    assert severities(told, "TL201", path) == severities(RAMP, "TL201", path) == ["warning"]
+
+
+def test_a_bare_cuda_follows_the_gpu_that_was_set():
+    code = "def shift(x, device):\n    torch.cuda.set_device(device) if device else None\n"
+    code += "def add(x, device):\n    return x.to(device) + torch.ones(3).cuda()"
+    assert severities(code, "TL201") == ["warning"]
+
+
+@pytest.mark.parametrize("name", ["'cuda:{}'.format(index)", "'cuda:%d' % index", "'cuda:' + str(index)"])
+def test_an_index_is_no_choice_of_device(name):
+    code = f"""
+        def train(model, loader, index):
+            device = torch.device({name})
+            model.to(device)
+            for x in loader:
+                model(x.cuda())
+    """
+    check(code, "TL201")
+
+
+@pytest.mark.parametrize(
+    ("body", "mark"),
+    [
+        ("out = torch.zeros(2, 3); out[0] = self.fc(x)[0]; return out", ""),
+        ("return self.fc(x).cpu()", ""),
+        ("return self.fc(x)", "# expect: TL202"),
+    ],
+)
+def test_a_module_that_answers_on_the_cpu(project, body, mark):
+    net = f"""
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.fc = nn.Linear(3, 3)
+            def forward(self, x):
+                {body}
+    """
+    code = f"""
+        import torch
+        from net import Net
+        class Detector:
+            def __init__(self, device):
+                self.net = Net().to(device)
+            def detect(self, x):
+                scale = torch.ones(3)  {mark}
+                return self.net(x).data[0, :] * scale
+    """
+    check(code, "TL202", project({"net.py": net}) / "detector.py")
+
+
+@pytest.mark.parametrize(
+    ("store", "mark"), [("context = x[step]", ""), ("if step: context = x[step]", "# expect: TL202")]
+)
+def test_a_placeholder_that_every_round_replaces(store, mark):
+    code = f"""
+        class Decode(nn.Module):
+            def forward(self, x):
+                context = torch.zeros(3)  {mark}
+                for step in range(x.size(0)):
+                    {store}
+                return torch.cat([x[0], context])
+    """
+    check(code, "TL202")
+
+
+def test_a_list_whose_items_forward_replaces():
+    code = """
+        class Detect(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.grid = [torch.zeros(1)] * 2
+            def forward(self, x):
+                if self.grid[0].shape != x.shape:
+                    self.grid[0] = make_grid(x)
+                return x.sigmoid() + self.grid[0]
+    """
+    check(code, "TL203")
+
+
+def test_a_wrapper_of_the_models_own_layer():
+    code = """
+        class Rule(nn.Module):
+            def __init__(self, layer):
+                super().__init__()
+                self.layer = layer
+            def forward(self, x):
+                return self.layer(x)
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.fc = nn.Linear(3, 3)
+            def learn(self, x: torch.Tensor):
+                rule = Rule(self.fc)
+                return rule(x)
+    """
+    check(code, "TL205")
+
+
+def test_what_one_setting_keeps_and_another_reads():
+    code = """
+        class Observer:
+            def __init__(self, is_exact):
+                self.is_exact = is_exact
+            def update(self, x: torch.Tensor):
+                if self.is_exact:
+                    self.seen = torch.maximum(self.seen, x.to(x.device))
+                else:
+                    self.seen = torch.rand(3)
+        def observe(x: torch.Tensor, is_exact):
+            observer = Observer(is_exact)
+            observer.update(x)
+            observer.update(x)
+    """
+    check(code, "TL202")
+
+
+def test_a_function_of_one_tensor_mixes_nothing():
+    code = """
+        class Tagger(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.fc = nn.Linear(3, 3)
+            def scores(self, x, lengths):
+                scores = self.fc(x)
+                return (scores, lengths) if self.with_lengths else scores
+            def predict(self, x):
+                return F.softmax(self.scores(x, torch.tensor([1, 2])), dim=1)
+    """
+    check(code, "TL202")
+
+
+@pytest.mark.parametrize(("method", "mark"), [("__call__", ""), ("apply", "# expect: TL202")])
+def test_a_callable_that_masks_a_sample_with_an_array(method, mark):
+    code = f"""
+        class Erase:
+            def {method}(self, image):
+                mask = torch.from_numpy(self.draw(image.size(1)))  {mark}
+                return image * mask.expand_as(image)
+    """
+    check(code, "TL202")
+
+
+@pytest.mark.parametrize(
+    ("files", "is_reported"),
+    [
+        ({"train.py": TRAIN.format("model.state_dict()")}, False),
+        ({"train.py": TRAIN.format("model.state_dict()"), "setup.py": "setup()"}, True),
+        ({"train.py": TRAIN.format("model.state_dict()"), "export.py": TRAIN.format("model")}, True),
+        ({"train.py": TRAIN.format("{'all': model, 'weights': model.state_dict()}")}, True),
+        ({"examples/train.py": TRAIN.format("model.state_dict()")}, True),
+    ],
+)
+def test_an_application_that_saves_only_weights(project, files, is_reported):
+    assert severities(SKIP, "TL103", project(files) / "skip.py") == ["warning"] * is_reported
+
+
+def test_an_application_still_sends_its_datasets_to_workers(project):
+    path = project({"train.py": TRAIN.format("model.state_dict()")}) / "rows.py"
+    assert severities(SKIP.replace("nn.Module", "torch.utils.data.Dataset"), "TL103", path) == ["warning"]
+
+
+def test_an_arm_that_its_branch_rules_out():
+    code = """
+        class Pool(nn.Module):
+            def __init__(self, config):
+                super().__init__()
+                if config.pooling:
+                    self.pool = nn.ReLU() if config.pooling else lambda x: x
+    """
+    check(code, "TL103")
+
+
+@pytest.mark.parametrize("test", ["inspect.isfunction(given)", "callable(given)", "not isinstance(given, nn.Module)"])
+def test_a_factory_that_a_test_of_its_type_has_called(test):
+    code = f"""
+        import inspect
+        import pickle
+        from torch import nn
+        def layer(given):
+            if {test}:
+                return given()
+            return given
+        class Block(nn.Module):
+            def __init__(self, activation=lambda: nn.ReLU()):
+                super().__init__()
+                self.activation = layer(activation)
+    """
+    check(code, "TL103")
+    assert failure_of(snippet(code) + "Block().activation.training\n") is None
+
+
+@pytest.mark.parametrize(("load", "mark"), [("importlib.import_module", ""), ("connect", "# expect: TL102")])
+def test_a_stand_in_for_a_module(load, mark):
+    code = f"""
+        import importlib
+        class Lazy:
+            def __init__(self, name):
+                self.name = name
+                self.loaded = None
+            def load(self):
+                self.loaded = {load}(self.name)
+            def __getattr__(self, name):  {mark}
+                if self.loaded is None:
+                    self.load()
+                return getattr(self.loaded, name)
+    """
+    check(code, "TL102")
+
+
+@pytest.mark.parametrize(("imported", "is_reported"), [("helper", False), ("helper, Options", True)])
+def test_an_unused_class_that_fails_only_on_an_old_python(project, imported, is_reported):
+    code = "def helper(): ...\nclass Options(dict):\n    __getattr__ = dict.get"
+    root = project({"tools.py": code, "main.py": f"from tools import {imported}\nhelper()"})
+    assert severities(code, "TL102", root / "tools.py") == ["warning"] * is_reported
