@@ -20,10 +20,10 @@ def is_in_disuse(model: SemanticModel, node: cst.CSTNode) -> bool:
     suspects = [outer for outer in around if _is_only_run_by_name(model, outer) and not _is_named_here(model, outer)]
     if all(is_named_elsewhere(model, suspect) is not False for suspect in suspects):
         return False
-    return model.analysis(has_an_imported_part)
+    return model.analysis(_has_an_imported_part)
 
 
-def has_an_imported_part(model: SemanticModel) -> bool:
+def _has_an_imported_part(model: SemanticModel) -> bool:
     parts = (part for part in nodes.statements(model.tree.module) if isinstance(part, _Definition))
     return any(is_named_elsewhere(model, part) for part in parts)
 

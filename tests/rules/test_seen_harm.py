@@ -356,3 +356,55 @@ def test_an_unused_class_that_fails_only_on_an_old_python(project, imported, is_
     code = "def helper(): ...\nclass Options(dict):\n    __getattr__ = dict.get"
     root = project({"tools.py": code, "main.py": f"from tools import {imported}\nhelper()"})
     assert severities(code, "TL102", root / "tools.py") == ["warning"] * is_reported
+
+
+@pytest.mark.parametrize(("move", "severity"), [("pass", "warning"), ("model.to(device)", "error")])
+def test_a_project_that_trains_on_the_cpu(project, move, severity):
+    train = f"def train(model, x, device):\n    {move}\n    model(x).backward()"
+    code = f"import torch\nfrom torch import nn\nfrom placing import place\n{SHIFT}"
+    assert severities(code, "TL202", project({"placing.py": PLACED, "train.py": train}) / "net.py") == [severity]
+
+
+@pytest.mark.parametrize(("script", "severity"), [("main.py", "warning"), ("examples/main.py", "error")])
+def test_a_program_that_needs_a_gpu_anyway(project, script, severity):
+    main = "if __name__ == '__main__':\n    teacher.cuda()\n    model.to(args.device)"
+    code = "def shift(x, device):\n    return x.to(device) + torch.ones(3).cuda()"
+    assert severities(code, "TL201", project({script: main}) / "shift.py") == [severity]
+
+
+@pytest.mark.parametrize(("labels", "mark"), [("torch.ones(3)", ""), ("3", "# expect: TL206")])
+def test_unseen_code_that_is_also_given_a_tensor_on_the_cpu(labels, mark):
+    code = f"""
+        import torch
+        from sklearn.utils import shuffle
+        def score(features, device):
+            features, labels = shuffle(features.to(device), {labels})
+            return labels.numpy()  {mark}
+    """
+    check(code, "TL206")
+
+
+@pytest.mark.parametrize(("step", "mark"), [("x['size'] // x['groups']", ""), ("self.gain", "# expect: TL202")])
+def test_a_result_that_is_then_moved_was_made_with_a_number(step, mark):
+    code = f"""
+        class Offsets(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.gain = nn.Parameter(torch.ones(3))
+            def forward(self, x):
+                step = {step}
+                return (torch.arange(3) * step).long().cuda()  {mark}
+    """
+    check(code, "TL202")
+
+
+def test_a_scripted_function_in_a_tests_parameters():
+    code = """
+        import pytest
+        import torch
+        def pad(x):
+            return x.repeat(2)
+        @pytest.mark.parametrize("function", [pad, torch.jit.script(pad)])
+        def test_pad(function): ...
+    """
+    check(code, "TL101")

@@ -307,8 +307,10 @@ class DeviceOrigins:
             yield from (_step(place, given, Role.OPERAND) for given in arguments[:1])
         else:
             yield _Verdict.GO_ON
-            # What is given tensors and returns one is taken to keep their device.
-            if place.label is Role.TENSOR and not model.calls.callees(call).is_complete:
+            # What is given tensors and returns one is taken to keep their device. Of several results that a
+            # library's function returns, each may come from another argument.
+            is_mixed = qualified and place.path and any(_is_on_host(model.values.of(given)) for given in arguments)
+            if place.label is Role.TENSOR and not is_mixed and not model.calls.callees(call).is_complete:
                 yield from (_step(place, given, Role.OPERAND) for given in arguments)
 
     def _answers_on_the_host(self, result: Place) -> bool:

@@ -9,6 +9,7 @@ the device open, and only the few that may fix it are opened.
 """
 
 from functools import cached_property, partial
+from pathlib import PurePath
 
 import libcst as cst
 
@@ -84,6 +85,17 @@ class GpuProject:
             if has_a_model and count > len(open_ones):
                 return True
         return False
+
+    @cached_property
+    def has_a_gpu_script_above(self) -> bool:
+        """Whether a program in this file's folder or above fixes its model there, whatever it offers. Ask it last."""
+        if self._model.analysis(DeviceChoices).is_a_script:
+            return False
+        folders = PurePath(self._model.path).parents
+        scripts = self._calling("cuda") & self._mentioning(Mention.STRING, "__main__")
+        above = sorted(path for path in scripts if PurePath(path).parent in folders)[:_MOST_OPENED_FILES]
+        files = (file for file in map(self._model.of_file, above) if file and not file.is_a_test)
+        return any(file.analysis(DeviceChoices).sends_a_module_to_the_gpu(file.tree.module) for file in files)
 
     def _calling(self, *names: str) -> set[str]:
         return {path for name in names for path in self._mentioning(Mention.CALLED, name)}

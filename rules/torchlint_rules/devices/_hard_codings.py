@@ -79,10 +79,11 @@ class HardCodings:
         return self._choices.within(code or self._tree.module)
 
     def _may_do_no_harm(self, fault: Fault) -> bool:
-        """Where it is the GPU that was chosen, or the code may never run."""
+        """Where it is the GPU that was chosen, the code may never run, or its program needs a GPU anyway."""
         if fault.device.name == "cuda" and self._sets_the_current_gpu:
             return True
-        return needs_a_setting(self._model, fault.call) or is_in_disuse(self._model, fault.call)
+        is_idle = needs_a_setting(self._model, fault.call) or is_in_disuse(self._model, fault.call)
+        return is_idle or self._model.analysis(GpuProject).has_a_gpu_script_above
 
     def _find_fault(self, call: cst.Call) -> Fault | None:
         candidates = self._model.analysis(DeviceLiterals)

@@ -9,6 +9,7 @@ import libcst as cst
 from torchlint.authoring import SemanticModel
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Binding
+from torchlint.semantic.infer.values import Confidence
 from torchlint.syntax import nodes
 from torchlint_rules.devices._device_choices import device_argument
 from torchlint_rules.devices._mismatch import Mismatch
@@ -21,9 +22,23 @@ def meets_a_host_input(model: SemanticModel, mismatch: Mismatch) -> bool:
     """Whether the partner is an argument, as it was given, of which some function on its way moves a copy."""
     if mismatch.partner is None:
         return False
+    if _has_its_result_moved(model, mismatch):
+        return True
     start = Place(mismatch.partner, frame=mismatch.frame)
     search = model.flow.backward(start, through=_viewed, callers=True, fields=False, budget=_BUDGET)
     return any(_is_moved_for_another_use(model.file_of(place.node), place.node) for place in search if not place.path)
+
+
+def _has_its_result_moved(model: SemanticModel, mismatch: Mismatch) -> bool:
+    """Whoever writes `(torch.arange(n) * step).cuda()` has a number in `step`, unless that is surely a tensor."""
+    result, partner = mismatch.operation, mismatch.partner
+    if not isinstance(result, cst.BinaryOperation) or partner is None or not model.tree.has(result):
+        return False
+    method = model.tree.method_call_on(result)
+    while method and method[0] in _RESHAPES:
+        method = model.tree.method_call_on(method[1])
+    is_moved = method is not None and (method[0] == "cuda" or (method[0] == "to" and _names_a_device(method[1])))
+    return is_moved and not model.values.of(partner, mismatch.frame).is_tensor(Confidence.PROVEN)
 
 
 def _viewed(place: Place) -> list[cst.BaseExpression]:

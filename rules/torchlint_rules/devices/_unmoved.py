@@ -6,24 +6,52 @@ if __name__ == "__main__":
     Brain()(torch.ones(3))              # but this program names no device
 
 self.critic = Critic()                  # in a trainer that moves its other models, and never this one
+
+So does all the code of a project whose programs train without moving anything.
 """
+
+from collections.abc import Collection
+from itertools import chain
+from pathlib import PurePath
 
 import libcst as cst
 
 from torchlint.authoring import SemanticModel
 from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.search import Place
+from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
-from torchlint_rules._disuse import has_an_imported_part, is_named_elsewhere
+from torchlint_rules._disuse import is_named_elsewhere
 from torchlint_rules.devices._deployment import Deployment, is_moved_by_a_framework
 from torchlint_rules.devices._device_choices import DeviceChoices
 
 _MOVES = names("to cuda xpu type")
+_PLACERS = names("to cuda xpu DataParallel DistributedDataParallel Accelerator Fabric Trainer set_default_device")
+_RUN_A_MODEL = names("backward eval fit load_state_dict train")
 _BUDGET = 200
 
 
 def stays_on_the_cpu(model: SemanticModel, node: cst.CSTNode) -> bool:
-    """Whether it is in a module that this file builds for its own use, and that nothing moves. Ask it last."""
+    """Ask it last: it searches the project."""
+    code = model.tree.enclosing(node, cst.ClassDef) or model.scopes.function_around(node) or model.tree.module
+    if any(model.tree.named(word, code) for word in ("device", "cuda")):
+        return False
+    return _is_in_an_unmoved_module(model, node) or model.analysis(_trains_only_on_the_cpu)
+
+
+def _trains_only_on_the_cpu(model: SemanticModel) -> bool:
+    """Whether the project has a training loop of its own, and none of the files that run a model moves anything."""
+
+    def files(kind: Mention, words: Collection[str]) -> set[str]:
+        here = {model.path for word in words if model.tree.calls_named(word)}
+        return here.union(*(model.project.search(model.path, kind, word) or () for word in words))
+
+    has_a_loop = bool(files(Mention.ATTRIBUTE, {"backward"}) - {model.path})
+    return has_a_loop and files(Mention.ATTRIBUTE, _RUN_A_MODEL).isdisjoint(files(Mention.CALLED, _PLACERS))
+
+
+def _is_in_an_unmoved_module(model: SemanticModel, node: cst.CSTNode) -> bool:
+    """One that this file builds for its own use."""
     method = model.classes.module_method_around(node)
     definition = method.owner.node if method else None
     if method is None or definition is None or is_moved_by_a_framework(method.owner):
@@ -31,10 +59,10 @@ def stays_on_the_cpu(model: SemanticModel, node: cst.CSTNode) -> bool:
     tree, name = model.tree, definition.name.value
     uses = [use for use in tree.named(name) if not tree.is_inside(use, definition)]
     creations = [call for call in map(tree.call_of, uses) if call]
-    if not creations or definition.decorators or tree.named("device", definition):
+    if not creations or definition.decorators:
         return False
     if not model.analysis(Deployment).deals_in_devices:
-        return _is_run_here(model) and not model.analysis(has_an_imported_part)
+        return _is_run_here(model) and not model.analysis(_lends_a_class)
     is_left_alone = len(creations) == len(uses) and all(_is_left_alone(model, creation) for creation in creations)
     return is_left_alone and is_named_elsewhere(model, definition) is False
 
@@ -44,6 +72,16 @@ def _is_run_here(model: SemanticModel) -> bool:
     calls = model.tree.walk(model.tree.module, cst.Call, nested=False)
     built = filter(None, (model.classes.resolve(call.func) for call in calls))
     return model.analysis(DeviceChoices).is_a_script or any(cls.is_module for cls in built)
+
+
+def _lends_a_class(model: SemanticModel) -> bool:
+    """Whether a file that names one of this file's classes imports from a module of this file's name."""
+    classes = (part.name.value for part in nodes.statements(model.tree.module) if isinstance(part, cst.ClassDef))
+    users = {path for name in classes for path in model.project.search(model.path, Mention.CAPITALISED, name) or ()}
+    summaries = filter(None, map(model.project.summary, sorted(users)))
+    imports = (chain(summary.star_imports, *summary.names.values()) for summary in summaries)
+    stem = PurePath(model.path).stem
+    return any(stem in reference.replace(":", ".").split(".") for reference in chain.from_iterable(imports))
 
 
 def _is_left_alone(model: SemanticModel, creation: cst.Call) -> bool:

@@ -31,7 +31,7 @@ class HardCodedDevice(Rule):
 
     Both are only warnings where the harm may never come about:
 
-    - in a file that always sends a model to the GPU, and so runs nowhere else;
+    - in a file that always sends a model to the GPU, or that is no script and lies beside or below one that does;
     - for a bare `cuda`, in a file that picks the current GPU with `set_device`;
     - in a branch on the object's own setting, such as `if self.mode == "noisy"`;
     - in a class or function that the project never names, though it uses the rest of the file.

@@ -58,7 +58,8 @@ class ScriptedActivation(Rule):
 
     Scripted classes and modules, `script_if_tracing`, and a result that is discarded or stays local. A function that is
     only called or exported, unless it is an activation: an element-wise, non-linear function of one tensor. An
-    activation that is private, or that only serves the file's plain functions or an `autograd.Function`.
+    activation that is private, or that only serves the file's plain functions or an `autograd.Function`. In a test
+    file, one that is stored counts only if it is seen to be pickled or copied.
 
     ## Fix safety
 
@@ -133,6 +134,8 @@ class ScriptedActivation(Rule):
             for holder in escapes.holder_classes()
         )
         copying = escapes.copying.call if escapes.copying else next(filter(None, copyings), None)
+        if copying is None and self.model.is_a_test:
+            return
         self.report(
             place,
             f"{_subject(scripted)}, so a model that holds it {_FAILURE}",
