@@ -250,9 +250,15 @@ def test_an_unused_layer_needs_no_other_sign_in_a_draft(layer, other):
     ],
 )
 def test_an_option_that_nobody_sets_hurts_nobody(code, init, more, user, is_set):
-    net = module(init, "return x.relu()", more, arguments="dropout=0.0")
+    net = module(init, "return x.relu()", f"{more}\n__all__ = ['Net']", arguments="dropout=0.0")
     write({"pyproject.toml": "", "net.py": net, "train.py": f"from net import Net\n{user}\n"})
     assert len(found("--select", code, "net.py")) == is_set
+
+
+@pytest.mark.parametrize(("docstring", "count"), [("Mixes.", 0), ("bias (bool): whether to add one.", 1)])
+def test_an_option_with_no_call_in_sight_must_be_offered(docstring, count):
+    source = module("self.proj = nn.Linear(2, 2)", more=f"class Other: pass\n{CHECKPOINT}", arguments="bias=True")
+    assert len(lint(source.replace("(nn.Module):", f"(nn.Module):\n    '{docstring}'"), "TL513")) == count
 
 
 @pytest.mark.usefixtures("scratch")
@@ -340,6 +346,17 @@ def test_a_parent_in_another_file_that_fills_all_its_parameters(part, is_filled)
     parent = module(f"self.part = {part}\nfor weight in self.parameters(): weight.data.uniform_()")
     write({"pyproject.toml": "", "net.py": net, "parent.py": parent.replace("class Net", "class Parent")})
     assert found("--select", "TL512", "net.py") == ([] if is_filled else ["net.py:7 TL512"])
+
+
+@pytest.mark.usefixtures("scratch")
+def test_a_distant_parent_that_inherits_a_method_which_fills_all_its_parameters():
+    net = module("self.token = nn.Parameter(torch.empty(width))", "return x + self.token")
+    base = module("for weight in self.parameters(): weight.data.uniform_()", header="class Base(nn.Module)")
+    top = module("self.part = build()", header="from base import Base\nfrom parts import build\nclass Top(Base)")
+    write({"pyproject.toml": "", "net.py": net, "base.py": base, "top.py": top, "parts.py": "def build(): pass"})
+    assert found("--select", "TL512", "net.py") == ["net.py:7 TL512"]
+    write({"parts.py": "from net import Net\ndef build(): return Net(2)"})
+    assert found("--select", "TL512", "net.py") == []
 
 
 @pytest.mark.usefixtures("scratch")

@@ -69,6 +69,7 @@ def test_reported_once_and_fixed(code, before, after):
     ("code", "body"),
     [
         ("TL415", "torch.rand(2, generator=generator), torch.rand(2, **options), torch.zeros(2)"),
+        ("TL415", "# A generator crashes here.\ntorch.randperm(3)"),
         ("TL415", "torch.utils.data.random_split(x, [1], generator)"),
         ("TL415", "return torch.rand(2, generator=generator) if generator else torch.rand(2)"),
         ("TL415", "if generator is not None:\n    return x\nreturn torch.rand(2)"),

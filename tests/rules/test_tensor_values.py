@@ -139,6 +139,7 @@ REPORTED = rows(
 QUIET = rows(
     TL410=[
         "y = torch.zeros_like(x)\ny = self.proj(x)",
+        "y = self.proj(x)\n# TODO: use it\nx = F.dropout(x, 0.1)",
         "if other:\n    z = self.proj(x)\n    y = x\nelse:\n    z = self.gate(x)\n    y = z",
         "y = x\nif other:\n    z = x.exp()\n    z = z * mask\nelse:\n    z = x.sin()\n    y = z",
         "y = torch.empty(0).to(x)\ny = self.proj(x)",
@@ -179,6 +180,7 @@ QUIET = rows(
     TL412=[
         "y = self.proj(x)\ny += x",
         "y = self.plain(x)\ny += x",
+        "y = x * 2\nz = self.gate(y)\nfor _ in other:\n    y = y * z\ny += z",
         "y, k = self.proj(x).split(2, -1)\ny = y.contiguous()\ny += 1",
         "def inverse(z):\n    return torch.reciprocal(z)\ny = inverse(mask.sum(1))\ny[y > 9] = 0",
         "y = self.gated(x)\ny += x",
@@ -213,6 +215,9 @@ QUIET = rows(
     ],
     TL413=[
         "y = x + 1 if self.bias else x",
+        "y = x / mask.size() if mask else x",
+        "layer = nn.Linear(4, 4, bias=False)\nbias = layer.bias\ny = x + bias if bias else x",
+        "gain = nn.Parameter(torch.ones(1)) if other else None\ny = x * gain if gain else x",
         "y = x[:, -1] if mask else x\nprint(mask[0][0].shape)",
         "last = None\nfor at in other:\n    y = last if last else 0\n    token = x[at, at]\n    last = token",
         "if mask:\n    assert mask > 0\n    y = x * mask",

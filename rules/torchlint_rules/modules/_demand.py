@@ -7,15 +7,18 @@ import libcst as cst
 from torchlint.authoring import CallSite, SemanticModel
 from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
+from torchlint_rules._drafts import is_a_draft
+from torchlint_rules.modules._class_use import is_exported
 from torchlint_rules.modules._outsiders import MOST_FILES, Outsiders
 
 _BUDGET = 200
+_PUNCTUATION = str.maketrans(dict.fromkeys(":(),.`*'\"", " "))
 
 
-def is_left_at_default(model: SemanticModel, owner: cst.ClassDef, init: cst.FunctionDef, option: cst.Param) -> bool:
-    """Whether the project builds the class, and never with another value. One that it doesn't build is for users."""
+def is_wanted(model: SemanticModel, owner: cst.ClassDef, init: cst.FunctionDef, option: cst.Param) -> bool:
+    """Whether a call gives it another value than its default. With no call in sight, whether users are offered it."""
     if option.default is None:
-        return False
+        return True
     positional = nodes.positional_parameters(init)[1:]
     name, position = option.name.value, positional.index(option) if option in positional else None
     default, is_built = model.tree.text(option.default), False
@@ -25,8 +28,24 @@ def is_left_at_default(model: SemanticModel, owner: cst.ClassDef, init: cst.Func
             continue
         given = site.value(name, position)
         if given is None or not _is_default(file, given, option.default, default):
-            return False
-    return is_built and not Outsiders(model, owner).any_subclass(bool)
+            return True
+    if is_built and not Outsiders(model, owner).any_subclass(bool):
+        return False
+    if _is_documented(model, name, owner, init) or _is_the_main_class(model, owner):
+        return True
+    return is_exported(model, owner) or is_a_draft(model, owner)
+
+
+def _is_documented(model: SemanticModel, name: str, *definitions: cst.ClassDef | cst.FunctionDef) -> bool:
+    docstrings = filter(nodes.is_docstring, (nodes.statements(definition.body)[0] for definition in definitions))
+    return any(name in model.tree.text(docstring).translate(_PUNCTUATION).split() for docstring in docstrings)
+
+
+def _is_the_main_class(model: SemanticModel, owner: cst.ClassDef) -> bool:
+    """Whether the file uses all its other classes itself, and so exists for this one."""
+    tree = model.tree
+    others = (node for node in tree.nodes(cst.ClassDef) if node is not owner)
+    return all(any(not tree.is_inside(word, node) for word in tree.named(node.name.value)) for node in others)
 
 
 def _is_default(file: SemanticModel, given: cst.BaseExpression, default: cst.BaseExpression, spelling: str) -> bool:

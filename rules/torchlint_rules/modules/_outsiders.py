@@ -86,16 +86,24 @@ class Outsiders:
             return True
         return any(file is None or test(file) for file in map(self._open, paths))
 
-    def is_only_a_sibling(self, file: SemanticModel) -> bool:
-        """Whether all that a file has to do with the class is to derive from the same base."""
-        if file is self._model or self._subclasses is None:
-            return False
-        bases = {base_expression(base) for node in file.tree.nodes(cst.ClassDef) for base in node.bases}
-        for word in (word for name in self._known_names for word in file.tree.named(name)):
-            is_shared = word.value in (base.short_name for base in self._cls.mro[1:])
-            if not (is_shared and (word in bases or file.tree.enclosing(word, cst.ImportFrom))):
-                return False
-        return True
+    def any_holder(self, test: Callable[[Lineage], bool]) -> bool:
+        """Whether a class that may have it as a part, at any depth, may pass a test. It goes by names alone."""
+        pending, searched, opened = [self._cls.short_name], set[str](), set[str]()
+        while pending:
+            if (name := pending.pop()) in searched:
+                continue
+            searched.add(name)
+            paths = self._search(Mention.CAPITALISED if name[0].isupper() else Mention.CALLED, name)
+            opened.update(paths or ())
+            if paths is None or len(opened) > MOST_FILES:
+                return True
+            for file in filter(None, (self._model, *map(self._open, paths))):
+                for user in () if file.is_a_test else _definitions_that_name(file, name):
+                    if isinstance(user, cst.ClassDef) and user is not self._node and test(Lineage(file, user)):
+                        return True
+                    if isinstance(user, cst.FunctionDef) or _may_be_a_module(file.classes.of(user)):
+                        pending.append(user.name.value)
+        return False
 
     def is_mentioned(self, name: str, kind: Mention) -> bool:
         return self._search(kind, name) != []
@@ -174,6 +182,18 @@ def nearest_first(model: SemanticModel, paths: list[str]) -> list[str]:
     """By the folders that each shares with the model's file."""
     folders = set(PurePath(model.path).parents)
     return sorted(paths, key=lambda path: -len(folders.intersection(PurePath(path).parents)))
+
+
+def _definitions_that_name(file: SemanticModel, name: str) -> Iterator[cst.ClassDef | cst.FunctionDef]:
+    """The class around each mention, or else the function."""
+    for word in file.tree.named(name):
+        user = file.tree.enclosing(word, cst.ClassDef) or file.tree.enclosing(word, cst.FunctionDef)
+        if user and user.name.value != name:
+            yield user
+
+
+def _may_be_a_module(cls: Class) -> bool:
+    return cls.is_module or cls.has_unknown_base
 
 
 def foreign_attributes(file: SemanticModel, name: str) -> Iterator[cst.Attribute]:

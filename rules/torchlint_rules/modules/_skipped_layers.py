@@ -8,7 +8,7 @@ from torchlint.authoring import CallSite, SemanticModel
 from torchlint.semantic.index.scopes import Binding
 from torchlint.syntax import nodes
 from torchlint_rules.modules._constructions import Construction
-from torchlint_rules.modules._demand import is_left_at_default
+from torchlint_rules.modules._demand import is_wanted
 from torchlint_rules.modules._lineage import Lineage
 
 
@@ -47,7 +47,7 @@ def has_own_rate(lineage: Lineage, store: Binding, dropout: Construction, init: 
         return False
     options = (binding.node for binding in model.bindings(rate) if binding.scope.node is init)
     off = (option for option in options if isinstance(option, cst.Param) and nodes.literal(option.default) == 0)
-    return not any(is_left_at_default(model, lineage.node, init, option) for option in off)
+    return all(is_wanted(model, lineage.node, init, option) for option in off)
 
 
 def is_asked_for(model: SemanticModel, store: Binding, init: cst.FunctionDef) -> bool:

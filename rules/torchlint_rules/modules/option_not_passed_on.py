@@ -12,7 +12,7 @@ from torchlint.semantic.resolve.functions import is_super, method_of
 from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
 from torchlint_rules.modules._class_use import is_abandoned
-from torchlint_rules.modules._demand import is_left_at_default
+from torchlint_rules.modules._demand import is_wanted
 from torchlint_rules.modules._lineage import Lineage
 from torchlint_rules.modules._outsiders import Outsiders, foreign_attributes
 
@@ -64,8 +64,9 @@ class OptionNotPassedOn(Rule):
 
     ## Not reported
 
-    An option that stays at its default wherever the project builds the class, not counting tests. A class that the
-    project never builds is taken to be for users, unless it is in a test or is abandoned, as
+    An option that stays at its default wherever the project builds the class, not counting tests. With no such call in
+    sight, it is reported only if a docstring names it, or the class is exported, is its file's main one or is a
+    [draft](layer-never-used.md#why-it-matters). A class that is in a test, or is abandoned as
     [TL510](undefined-module-attribute.md#not-reported) describes. A stored option that other code may read. A
     constructor that swallows `**kwargs`, and so takes whatever a factory gives it.
 
@@ -109,9 +110,9 @@ class OptionNotPassedOn(Rule):
             twin = None if slots or reads else self._twin(node, param, options)
             if (slots or twin) and self._is_never_run(owner):
                 return
-            if slots and (
-                is_left_at_default(self.model, owner, node, param) or (reads and self._is_read_outside(name, owner))
-            ):
+            if slots and not is_wanted(self.model, owner, node, param):
+                continue
+            if slots and reads and self._is_read_outside(name, owner):
                 continue
             if slots:
                 call = slots[0].call

@@ -139,8 +139,8 @@ class UninitialisedParameter(Rule):
         def fills_all(file: SemanticModel) -> bool:
             return not file.is_a_test and any(walks_that_fill(file))
 
-        def fills_its_parts(file: SemanticModel) -> bool:
-            return fills_all(file) and not outsiders.is_only_a_sibling(file)
+        def fills_its_parts(holder: Lineage) -> bool:
+            return any(any(walks_that_fill(file, node)) for file, node in holder.model.class_sources(holder.cls))
 
         def fills_what_has_it(file: SemanticModel) -> bool:
             return may_fill_by_name(file, name)
@@ -163,7 +163,7 @@ class UninitialisedParameter(Rule):
             or outsiders.any_file(Mention.STRING, name, fills_what_has_it, most_strangers=MOST_FILES)
             or any(outsiders.any_file(Mention.CALLED, start, _has_library_fill_layers) for start in _FILL_ALL_LAYERS)
             or any(outsiders.any_file(Mention.ATTRIBUTE, walk, fills_all, most_strangers=FEW_FILES) for walk in WALKS)
-            or any(outsiders.any_file(Mention.INHERITED, walk, fills_its_parts) for walk in WALKS)
+            or outsiders.any_holder(fills_its_parts)
         )
 
 

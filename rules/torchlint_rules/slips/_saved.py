@@ -79,7 +79,17 @@ def _runs_before(model: SemanticModel, read: cst.BaseExpression, write: Write) -
     assert isinstance(write.tensor, cst.Name)
     rebindings = [binding.node for binding in model.scopes.around(read).bindings.get(write.tensor.value, ())]
     is_rebound = any(model.tree.statement_of(node) is model.tree.statement_of(read) for node in rebindings)
-    return not is_rebound and model.loops.follows(read, write.node, rebindings)
+    if is_rebound or any(_comes_between(model, read, node, write) for node in rebindings):
+        return False
+    return model.loops.follows(read, write.node, rebindings)
+
+
+def _comes_between(model: SemanticModel, read: cst.BaseExpression, rebinding: cst.CSTNode, write: Write) -> bool:
+    """With no test of its own. It may be in a loop, but a loop over layers is not empty."""
+    conditions = set(model.guards.around(rebinding, early_exits=False))
+    is_between = model.loops.follows(read, rebinding) and model.loops.follows(rebinding, write.node)
+    is_apart = model.tree.statement_of(rebinding) is not model.tree.statement_of(write.node)
+    return is_between and is_apart and conditions <= set(model.guards.around(write.node))
 
 
 def _saver_of(model: SemanticModel, read: cst.BaseExpression) -> Saved | None:

@@ -10,6 +10,7 @@ from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Binding, BindingKind
 from torchlint.semantic.infer.values import Confidence, Instance
 from torchlint.syntax import nodes
+from torchlint_rules.slips._comments import comment_on
 from torchlint_rules.slips._in_place import operation_in, viewed_by
 from torchlint_rules.slips._leftovers import is_a_leftover, is_superseded
 from torchlint_rules.slips._trained_code import TrainedCode
@@ -51,7 +52,7 @@ class DeadTensorValue(Rule):
 
     A name that is never read at all, which is ruff's F841; a placeholder, such as zeros or a clone; a value that the
     next iteration reads; a call that may be made for its effect; a part of an unpacked or chained assignment; and `+=`
-    on a tensor that has another name. Code in a test or a Triton kernel.
+    on a tensor that has another name. Code in a test or a Triton kernel, or with a TODO.
 
     A value that is computed anew further down, unless a layer made it or it was an update of the variable.
 
@@ -87,6 +88,8 @@ class DeadTensorValue(Rule):
     def _check(self, dead: Binding, bindings: list[Binding]) -> None:
         tensor = self.model.values.of_binding(dead).tensor
         if tensor is None or tensor.is_fresh or self.model.is_a_test:
+            return
+        if "todo" in comment_on(self.model, dead.node):
             return
         overwrite = next((other for other in bindings if self.model.loops.follows(dead.node, other.node)), None)
         if is_superseded(self.model, dead, overwrite) if overwrite else is_a_leftover(self.model, dead):

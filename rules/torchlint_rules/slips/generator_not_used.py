@@ -5,6 +5,7 @@ from torchlint.knowledge import draws
 from torchlint.semantic.index.guards import Condition
 from torchlint.semantic.index.scopes import Binding
 from torchlint.syntax import nodes
+from torchlint_rules.slips._comments import comment_on
 from torchlint_rules.slips._generators import CLASS, KEYWORD, is_draw, is_generator, omitted_keyword
 
 
@@ -35,7 +36,7 @@ class GeneratorNotUsed(Rule):
 
     The branch where the generator is None; a function that seeds the global generator, or seeds its own from a draw; a
     parameter called `generator` that is a network, an iterator or another library's; one that is named for its purpose,
-    such as `mask_generator`, and is used.
+    such as `mask_generator`, and is used. A draw with a comment that mentions the generator.
 
     ## Fix safety
 
@@ -67,6 +68,8 @@ class GeneratorNotUsed(Rule):
             return
         for call in calls:
             if (keyword := omitted_keyword(self.model, call)) and self._could_pass(binding, call):
+                if any(word in comment_on(self.model, call) for word in (KEYWORD, binding.name.strip("_").lower())):
+                    continue
                 name = CallSite(call).name
                 message = f"`{name}` draws without `{binding.name}`, so a caller's seed doesn't fix the result"
                 self.report(call, message, self._fix(call, keyword, node))

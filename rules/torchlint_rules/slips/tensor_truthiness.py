@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from torchlint.authoring import Fix, Rule, selectors
+from torchlint.authoring import CallSite, Fix, Rule, selectors
 from torchlint.knowledge import layers, tensors
 from torchlint.knowledge.tables import names
 from torchlint.semantic.index.scopes import Binding
@@ -14,7 +14,9 @@ from torchlint_rules.slips._weights import WEIGHTS, is_layer_weight
 _BIAS_POSITIONS = {"torch.nn.Linear": 2, **dict.fromkeys(names("Conv#d ConvTranspose#d", "torch.nn."), 7)}
 _BUDGET = 100
 _TYPES = ("Tensor", "Parameter")
-_OPERATORS = (cst.Attribute, cst.AugAssign, cst.BinaryOperation, cst.Index)
+_OPERATORS = (cst.AugAssign, cst.BinaryOperation, cst.Index)
+_SIZES = names("size shape ndim")
+"""Meshes, process groups and images have them too."""
 _TAKE_FLAGS = frozenset(name.rpartition(".")[2] for name in layers.WEIGHTED_LAYERS) | {"bool"}
 _PLAIN_DEFAULTS = (cst.BaseString, cst.List, cst.Tuple, cst.Dict)
 _TAKE_OTHER_TYPES = names("builtins.isinstance torch.tensor torch.as_tensor torch.is_tensor")
@@ -67,7 +69,8 @@ class TensorTruthiness(Rule):
     Comparisons and reductions; buffers and frozen parameters that serve as flags; a value that may be a flag, a number
     or a list, a layer or one element of a tensor; and an argument that is annotated as a tensor but only tested and
     passed on, or used as a string, a number or another object is. A value that is called, or is tested as
-    in `if limit > 0`, which shows that it has one element.
+    in `if limit > 0`, which shows that it has one element. A parameter that starts as a single 1, and the bias of a
+    layer that is built without one.
 
     ## Fix safety
 
@@ -91,7 +94,7 @@ class TensorTruthiness(Rule):
     def _check(self, node: cst.Name | cst.Attribute) -> None:
         if not self.model.uses_torch or not self._is_flag(node) or not self._is_tensor(node):
             return
-        if self._is_a_layer_or_a_number(node):
+        if self._is_a_layer_or_a_number(node) or all(map(self._is_tested_rightly, self._origins(node))):
             return
         message = f"`{self.tree.text(node)}` is a tensor, whose truth raises RuntimeError unless it has one element"
         self.report(node, message, self._fix(node))
@@ -137,6 +140,19 @@ class TensorTruthiness(Rule):
                     if self._is_flag(test):
                         return True
         return False
+
+    def _origins(self, node: cst.Name | cst.Attribute) -> list[cst.BaseExpression]:
+        return [origin for origin in self.model.origins(node) if not nodes.is_none(origin)] or [node]
+
+    def _is_tested_rightly(self, origin: cst.BaseExpression) -> bool:
+        """The bias of a layer that is built without one, or a factor that is a single 1."""
+        file = self.model.file_of(origin)
+        if isinstance(origin, cst.Attribute) and origin.attr.value == "bias":
+            sites = [owner.site for owner in file.values.of(origin.value).every(Instance)]
+            return bool(sites) and all(site and nodes.literal(CallSite(site).value("bias")) is False for site in sites)
+        wrapped = file.call_to(origin, layers.PARAMETERS)
+        ones = file.call_to(wrapped.value("data", 0), "torch.ones") if wrapped else None
+        return ones is not None and [nodes.literal(size.value) for size in ones.positional] == [1]
 
     def _may_be_tensor(self, node: cst.Name | cst.Attribute) -> bool:
         """Whether it may be a weight, or both a tensor and None. Most flags are plainly neither."""
@@ -212,6 +228,8 @@ class TensorTruthiness(Rule):
 
 def _is_done_to_tensors(user: cst.CSTNode | None) -> bool:
     """One index shows nothing: a cache of `past[layer][0]` is a tuple, though it is often annotated as a tensor."""
+    if isinstance(user, cst.Attribute):
+        return user.attr.value not in _SIZES
     return len(user.slice) > 1 if isinstance(user, cst.Subscript) else isinstance(user, _OPERATORS)
 
 

@@ -1,0 +1,16 @@
+"""What an author has written beside a statement, which may show that an oddity is known."""
+
+import libcst as cst
+
+from torchlint.authoring import SemanticModel
+
+
+def comment_on(model: SemanticModel, node: cst.CSTNode) -> str:
+    """The comments on the first line of its statement and right above that, in lower case."""
+    source = model.tree.source
+    row = source.position(model.tree.span(model.tree.statement_of(node)).start).row
+    by_row = {source.position(comment.start).row: source.slice(comment) for comment in source.comments}
+    first = row
+    while first - 1 in by_row:
+        first -= 1
+    return " ".join(by_row.get(at, "") for at in range(first, row + 1)).lower()
