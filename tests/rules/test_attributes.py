@@ -188,6 +188,8 @@ def test_an_argument_is_stored_once_for_all_its_reads():
         ("self.drop = nn.Dropout(width.rate)", "def build(config): return nn.Dropout(config.rate)"),
         ("self.size = width\nif width: self.head = nn.Linear(2, 2)", ""),
         ("self.drop = nn.Dropout(width['rate'])", ""),
+        ("self.drop = nn.Dropout(width.backbone.rate)", ""),
+        ("if width: self.act = act(2)", "def act(kind): return nn.PReLU() if kind.learns else nn.ReLU()"),
         ("if width.task: self.drop = nn.Dropout(width.rate)", ""),
         ("if width.rate: self.drop = nn.Dropout(width.rate)  # expect: TL511", ""),
         ("self.p = width\nself.drop = nn.Dropout(width)", "    def run(self, x): return F.dropout(x, self.p)"),
@@ -304,6 +306,7 @@ def test_a_stub_needs_no_use_for_its_layers(forward):
         "self.token = nn.Parameter(torch.Tensor(width))",
         "self.token = nn.Parameter(torch.empty(width))  # expect: TL512\na = [is_uninit(p) for p in self.parameters()]",
         "self.token = nn.Parameter(torch.empty(0))",
+        "self.token = nn.Parameter(torch.empty(width))\ntorch.arange(width, out=self.token).mul_(2)",
         "self.token = nn.Parameter(torch.empty(width))\nfor at, weight in enumerate(self.parameters()): glorot(weight)",
         "self.token = nn.Parameter(torch.empty(width))  # expect: TL512\nevery = self.parameters()\nclip_(every)",
         "self.token = nn.Parameter(torch.empty(width, device='meta'))",
@@ -413,6 +416,17 @@ def test_a_constructor_that_swallows_what_a_factory_gives_it():
     source = module("self.proj = nn.Linear(2, 2)", arguments="bias=True, **rest")
     check(source, "TL513")
     assert lint(source.replace("__init__()", "__init__(**rest)"), "TL513")
+
+
+def test_an_option_that_a_comment_calls_unused():
+    source = module("self.proj = nn.Linear(2, 2)", arguments="bias=True")
+    check(source.replace("True):", "True):  # Unused, but old settings have it."), "TL513")
+
+
+def test_an_option_that_the_layer_only_stores():
+    part = "class Part(nn.Module):\n    def __init__(self, size=2, depth=1): self.size = size"
+    assert not lint(module("self.part = Part()", more=part, arguments="size"), "TL513")
+    assert lint(module("self.part = Part()", "return x * self.part.size", part, arguments="size"), "TL513")
 
 
 def test_a_table_of_positions_has_no_padding_token():

@@ -139,6 +139,7 @@ REPORTED = rows(
 QUIET = rows(
     TL410=[
         "y = torch.zeros_like(x)\ny = self.proj(x)",
+        "y = (torch.zeros_like(x) - 1).long()\ny = self.proj(x)",
         "y = self.proj(x)\n# TODO: use it\nx = F.dropout(x, 0.1)",
         "if other:\n    z = self.proj(x)\n    y = x\nelse:\n    z = self.gate(x)\n    y = z",
         "y = x\nif other:\n    z = x.exp()\n    z = z * mask\nelse:\n    z = x.sin()\n    y = z",

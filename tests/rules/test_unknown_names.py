@@ -139,3 +139,9 @@ def test_what_was_removed_is_left_to_its_own_rule(code):
 )
 def test_a_device_for_a_legacy_type_is_reported_by_one_rule(code):
     assert [found.code for found in lint(snippet(code), "TL201,TL710")] == ["TL201"]
+
+
+def test_an_object_that_imitates_a_tensor_may_take_other_keywords():
+    source = "def share(x):\n    secret = torch.ones(2)\n    secret = secret.to(ptype=x)\n    return secret.{}"
+    assert lint(snippet(source.format("shape")), "TL710")
+    assert not lint(snippet(source.format("ptype")), "TL710")

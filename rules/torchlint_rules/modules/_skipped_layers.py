@@ -28,7 +28,7 @@ def has_own_rate(lineage: Lineage, store: Binding, dropout: Construction, init: 
     model, rate = lineage.model, CallSite(dropout.call).value("p", 0)
     if not model.tree.has(dropout.call):
         return bool(sole_options(model, init, dropout.site))
-    if isinstance(rate, cst.Attribute):
+    if isinstance(rate, cst.Attribute) and isinstance(rate.value, cst.Name):
         within = lineage.node if model.classes.own_attribute(rate) else None
         mentions: list[cst.BaseExpression] = [*model.tree.attributes_named(rate.attr.value, within)]
     elif isinstance(rate, cst.Name):

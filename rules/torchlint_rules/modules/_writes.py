@@ -23,6 +23,8 @@ def may_fill(file: SemanticModel, node: cst.BaseExpression) -> bool:
         return name not in _DESCRIPTIONS and (is_written or may_fill(file, file.tree.call_of(user) or user))
     if call := file.tree.call_given(node):
         name = nodes.last_name(call.func) or ""
+        if CallSite(call).value("out") is node:
+            return True
         is_for_effect = name.endswith("_") or isinstance(file.tree.parent(call), cst.Expr)
         is_computation = (file.names.qualified(call.func) or "").startswith(("torch.", "builtins."))
         return name not in _KEEPERS and (is_for_effect or not (is_computation or file.in_forward(node)))

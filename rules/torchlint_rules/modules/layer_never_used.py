@@ -6,6 +6,7 @@ from torchlint.authoring import CallSite, Rule, Severity
 from torchlint.knowledge import layers
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Binding, BindingKind
+from torchlint.semantic.infer.values import Instance
 from torchlint.syntax import nodes
 from torchlint_rules._drafts import is_a_draft
 from torchlint_rules.modules._class_use import is_abandoned
@@ -151,8 +152,14 @@ class LayerNeverUsed(Rule):
         parts = constructions_within(self.model, Place(store.assigned))
         for made in sorted(parts, key=lambda part: not part.has_weights):
             if self._is_trained(made) or made.name in layers.DROPOUT_LAYERS or self._is_optional_step(made, init):
-                return made if goes_only_to(self.model, made, store.node) else None
+                is_sure = goes_only_to(self.model, made, store.node) and not self._is_one_choice(store.assigned, made)
+                return made if is_sure else None
         return None
+
+    def _is_one_choice(self, value: cst.BaseExpression, made: Construction) -> bool:
+        """Whether a helper may as well give a layer without weights, as one for activations does beside `PReLU`."""
+        choices = self.model.values.of(value).of_kind(Instance) if made.frames and made.has_weights else ()
+        return any(choice.name in layers.ELEMENTWISE_LAYERS and choice.name != made.name for choice in choices)
 
     def _is_trained(self, made: Construction) -> bool:
         """A parameter that is made of constants alone is a dummy, which only shows the module's device."""

@@ -11,6 +11,7 @@ from torchlint.semantic.resolve.classes import Class
 from torchlint.semantic.resolve.functions import is_super, method_of
 from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
+from torchlint_rules._comments import comment_on
 from torchlint_rules.modules._class_use import is_abandoned
 from torchlint_rules.modules._demand import is_wanted
 from torchlint_rules.modules._lineage import Lineage
@@ -23,6 +24,8 @@ _GEOMETRY = names("stride padding dilation")
 _KERNEL = names("kernel_size dilation")
 _OWN_PADDING = names("pad constantpad1d constantpad2d constantpad3d zeropad1d zeropad2d zeropad3d")
 """Words in the names of a class that pads its input itself."""
+_ADMISSIONS = ("unused", "not used", "ignored", "compat", "deprecated")
+"""Words in a comment on a parameter that is known to do nothing."""
 _MOST_IGNORED = 3
 """A constructor that ignores more takes its signature from somewhere else."""
 _SEES_ALL_ARGUMENTS = names("locals vars save_hyperparameters store_attr currentframe _getframe eval exec")
@@ -70,7 +73,8 @@ class OptionNotPassedOn(Rule):
     [TL510](undefined-module-attribute.md#not-reported) describes. A stored option that other code may read. A
     constructor that swallows `**kwargs`, and so takes whatever a factory gives it.
 
-    An unused argument that nothing takes, or one that is `device` or `dtype`, starts with `_` or is deleted. A layer
+    An unused argument that nothing takes, or one that is `device` or `dtype`, starts with `_`, is deleted
+    or has a comment that calls it unused. A layer
     that is given some other value on purpose. A constructor that calls `save_hyperparameters` or `locals()`, or has a
     decorator, such as `register_to_config`, that does more than deprecate. One that shares its signature with another
     class, to be interchangeable with it, or that ignores more than three arguments. The `padding` of a class that pads
@@ -105,6 +109,8 @@ class OptionNotPassedOn(Rule):
                 continue
             if list(uses.values()).count([]) > _MOST_IGNORED or self._has_excuse(node, owner):
                 return
+            if any(word in comment_on(self.model, param) for word in _ADMISSIONS):
+                continue
             message = f"`{owner.name.value}` ignores `{name}`"
             slots = list(self._slots(node, method.owner, param))
             twin = None if slots or reads else self._twin(node, param, options)
@@ -149,6 +155,16 @@ class OptionNotPassedOn(Rule):
     def _reads(self, name: str, function: cst.FunctionDef | cst.Lambda) -> list[cst.Name]:
         file = self.model.file_of(function)
         return list(filter(file.scopes.is_read, file.tree.named(name, function.body)))
+
+    def _acts_on(self, name: str, init: cst.FunctionDef | cst.Lambda) -> bool:
+        """Whether a constructor does more with an argument than keep it where neither its file nor this one looks."""
+        file = self.model.file_of(init)
+        reads = self._reads(name, init)
+        stores = [binding.node for read in reads for binding in file.scopes.bound_from(read)]
+        if len(stores) != len(reads) or any(nodes.dotted(store) != f"self.{name}" for store in stores):
+            return True
+        mentions = ((home, mention) for home in (file, self.model) for mention in home.tree.attributes_named(name))
+        return bool(reads) and any(not home.scopes.binding_at(mention) for home, mention in mentions)
 
     def _is_only_stored(self, reads: list[cst.Name], owner: cst.ClassDef) -> bool:
         """Under its own name, which the file and the bases then never read."""
@@ -210,7 +226,7 @@ class OptionNotPassedOn(Rule):
             return not (name == "bias" and cls.name in WEIGHT_SWITCHES), known.parameters.index(name)
         init = method_of(self.model, cls, "__init__") if cls else None
         for param in nodes.parameters(init.function) if init else ():
-            if init and param.name.value == name and not param.star and self._reads(name, init.function):
+            if init and param.name.value == name and not param.star and self._acts_on(name, init.function):
                 return True, init.position_of(param)
         return False, None
 

@@ -10,7 +10,7 @@ from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Binding, BindingKind
 from torchlint.semantic.infer.values import Confidence, Instance
 from torchlint.syntax import nodes
-from torchlint_rules.slips._comments import comment_on
+from torchlint_rules._comments import comment_on
 from torchlint_rules.slips._in_place import operation_in, viewed_by
 from torchlint_rules.slips._leftovers import is_a_leftover, is_superseded
 from torchlint_rules.slips._trained_code import TrainedCode
@@ -153,8 +153,10 @@ class DeadTensorValue(Rule):
 
 
 def _is_a_placeholder(call: cst.Call) -> bool:
-    """As `torch.zeros(3)` is, also when it is then moved or reshaped."""
+    """As `torch.zeros(3)` is, also when it is then shifted, moved or reshaped."""
     name, owner = nodes.last_name(call.func) or "", getattr(call.func, "value", None)
+    if isinstance(owner, cst.BinaryOperation) and nodes.literal(owner.right) is not ...:
+        owner = owner.left
     if name in _KEEP_VALUES and isinstance(owner, cst.Call):
         return _is_a_placeholder(owner)
     return name in _PLACEHOLDERS or f"torch.{name}" in tensors.FACTORIES

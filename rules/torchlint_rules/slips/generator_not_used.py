@@ -5,7 +5,7 @@ from torchlint.knowledge import draws
 from torchlint.semantic.index.guards import Condition
 from torchlint.semantic.index.scopes import Binding
 from torchlint.syntax import nodes
-from torchlint_rules.slips._comments import comment_on
+from torchlint_rules._comments import comment_on
 from torchlint_rules.slips._generators import CLASS, KEYWORD, is_draw, is_generator, omitted_keyword
 
 

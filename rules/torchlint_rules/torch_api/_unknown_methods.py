@@ -49,7 +49,7 @@ class UnknownMethods:
         name = method.attr.value
         for unknown in unknown_keywords(call, f"{TENSOR}.{name}", members(TENSOR).get(name)):
             is_tensor = self._may_be_tensor if nearest(unknown.word.value, unknown.known) else self._is_plain_tensor
-            if is_tensor(method.value):
+            if is_tensor(method.value) and not self._has_other_members(method.value):
                 yield unknown
         found = unknown_keywords(call, f"{MODULE}.{name}", members(MODULE).get(name))
         if found and self._runs_modules_own(method):
@@ -68,6 +68,14 @@ class UnknownMethods:
         """Enough for a near miss. An attribute may as well be a model, so it needs more than a variable does."""
         confidence = Confidence.PROVEN if isinstance(node, cst.Attribute) else Confidence.POSSIBLE
         return not self._model.names.qualified(node) and self._model.values.of(node).is_tensor(confidence)
+
+    def _has_other_members(self, node: cst.BaseExpression) -> bool:
+        """Whether its function asks the variable for something that no tensor has. It then only imitates one."""
+        function = self._model.scopes.function_around(node)
+        mentions = self._tree.named(node.value, function) if isinstance(node, cst.Name) else ()
+        reads = ((mention, self._tree.parent(mention)) for mention in mentions)
+        asked = (read.attr.value for owner, read in reads if isinstance(read, cst.Attribute) and read.value is owner)
+        return any(name not in members(TENSOR) for name in asked)
 
     def _is_plain_tensor(self, node: cst.BaseExpression) -> bool:
         """Whether it is surely torch's. Other libraries' objects pass for tensors, and take more keywords."""
