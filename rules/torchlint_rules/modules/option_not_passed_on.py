@@ -73,13 +73,12 @@ class OptionNotPassedOn(Rule):
     [TL510](undefined-module-attribute.md#not-reported) describes. A stored option that other code may read. A
     constructor that swallows `**kwargs`, and so takes whatever a factory gives it.
 
-    An unused argument that nothing takes, or one that is `device` or `dtype`, starts with `_`, is deleted
-    or has a comment that calls it unused. A layer
-    that is given some other value on purpose. A constructor that calls `save_hyperparameters` or `locals()`, or has a
-    decorator, such as `register_to_config`, that does more than deprecate. One that shares its signature with another
-    class, to be interchangeable with it, or that ignores more than three arguments. The `padding` of a class that pads
-    its input itself, and the `padding_idx` of an embedding of positions, or of one with its own `forward`. A
-    template, which a file beside it says it was generated from.
+    An unused argument that nothing takes, or one that is `device` or `dtype`, starts with `_`, is deleted or has a
+    comment that calls it unused. A layer that is given some other value on purpose. A constructor that calls
+    `save_hyperparameters` or `locals()`, or has a decorator, such as `register_to_config`, that does more than
+    deprecate. One that shares its signature with another class, to be interchangeable with it, or that ignores more
+    than three arguments. The `padding` of a class that pads its input itself, and the `padding_idx` of an embedding of
+    positions, or of one with its own `forward`. A template, which a file beside it says it was generated from.
 
     ## Fix safety
 
