@@ -57,6 +57,7 @@ def severities(code, codes, path=None):
     [
         ("self.mode == 'noisy'", "warning"),
         ("self.mode", "warning"),
+        ("self.mode.is_noisy", "warning"),
         ("mask is None", "error"),
         ("self.training", "error"),
     ],
@@ -408,3 +409,35 @@ def test_a_scripted_function_in_a_tests_parameters():
         def test_pad(function): ...
     """
     check(code, "TL101")
+
+
+@pytest.mark.parametrize(
+    ("exports", "move", "severity"),
+    [("Shift", "model.to(device)", "error"), ("Shift", "pass", "warning"), ("other", "model.to(device)", "warning")],
+)
+def test_a_module_that_a_package_exports(project, exports, move, severity):
+    run = f"def run(model, device):\n    {move}\n    model.eval()"
+    root = project({"lib/__init__.py": f"from .shift import {exports}", "run.py": run})
+    assert severities(SHIFT, "TL202", root / "lib/shift.py") == [severity]
+
+
+@pytest.mark.parametrize(
+    ("step", "mark"),
+    [
+        ("kernels.decode(x.data_ptr())", ""),
+        ("torch.cuda.synchronize()", ""),
+        ("return x.data_ptr()", "# expect: TL201"),
+    ],
+)
+def test_a_class_that_drives_the_gpu(step, mark):
+    code = f"""
+        import kernels
+        import torch
+        class Decoder(torch.nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.logits = torch.empty(3, device="cuda")  {mark}
+            def decode(self, x):
+                {step}
+    """
+    check(code, "TL201")

@@ -150,11 +150,15 @@ class DeviceChoices:
         return any(map(_GPU_WORD.search, titles)) or any(map(self._needs_a_gpu, self._tree.nodes(cst.Call, code)))
 
     def _needs_a_gpu(self, call: cst.Call) -> bool:
+        return self.drives_the_gpu(call) or self.is_a_collective(call)
+
+    def drives_the_gpu(self, call: cst.Call) -> bool:
+        """Whether it always uses a part of `torch.cuda` that fails without one."""
         is_of_cuda = isinstance(call.func, cst.Attribute) and nodes.last_name(call.func.value) == "cuda"
         name = nodes.last_name(call.func) or ""
         if is_of_cuda and name not in _WORKS_WITHOUT_A_GPU and not name.endswith("Tensor"):
             return not self._devices.is_guarded(call) and not self._model.guards.around(call)
-        return self.is_a_collective(call)
+        return False
 
     def is_a_collective(self, call: cst.Call) -> bool:
         is_named = nodes.last_name(call.func) in _NEED_A_GPU

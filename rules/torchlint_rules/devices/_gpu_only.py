@@ -17,7 +17,7 @@ from torchlint.authoring import SemanticModel
 from torchlint.semantic.dataflow.search import Place
 from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
-from torchlint_rules.devices._device_choices import DeviceChoices
+from torchlint_rules.devices._device_choices import Choice, DeviceChoices
 
 _RUN_A_MODEL = ("backward", "eval", "load_state_dict", "train")
 _MOST_OPENED_FILES = 16
@@ -35,6 +35,17 @@ def goes_to_the_gpus_own_code(model: SemanticModel, tensor: cst.Call) -> bool:
     calls = filter(None, (tree.call_given(place.node) for place in search if tree.has(place.node)))
     is_a_collective = model.analysis(DeviceChoices).is_a_collective
     return any(is_a_collective(call) or (wraps_a_kernel and _is_a_kernel(model, call)) for call in calls)
+
+
+def is_a_class_for_the_gpu(model: SemanticModel, owner: cst.ClassDef) -> bool:
+    """Whether it chooses no device, and drives the GPU itself: by `torch.cuda`, or by pointers for kernels."""
+    choices = model.analysis(DeviceChoices)
+    if choices.within(owner) >= Choice.BY_AVAILABILITY:
+        return False
+    takers = filter(None, map(model.tree.call_given, model.tree.calls_named("data_ptr", owner)))
+    # `with torch.cuda.device(0)` is one more way to fix a device, and no reason to.
+    calls = (call for call in model.tree.nodes(cst.Call, owner) if nodes.last_name(call.func) != "device")
+    return any(_is_a_kernel(model, call) for call in takers) or any(map(choices.drives_the_gpu, calls))
 
 
 def _derived(model: SemanticModel, place: Place) -> list[cst.BaseExpression]:

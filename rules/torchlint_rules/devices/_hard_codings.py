@@ -8,7 +8,7 @@ A script that sends both its model and its data to the GPU is not at fault.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import libcst as cst
 
@@ -25,7 +25,7 @@ from torchlint_rules.devices._device_choices import Choice, DeviceChoices
 from torchlint_rules.devices._device_literals import CPU_TYPES, DeviceLiterals
 from torchlint_rules.devices._devices import Devices, HardCoding, LiteralDevice
 from torchlint_rules.devices._gpu_habit import GpuHabit
-from torchlint_rules.devices._gpu_only import GpuProject, goes_to_the_gpus_own_code
+from torchlint_rules.devices._gpu_only import GpuProject, goes_to_the_gpus_own_code, is_a_class_for_the_gpu
 from torchlint_rules.devices._placements import Placement, Placements
 from torchlint_rules.devices._settings import needs_a_setting
 from torchlint_rules.devices._severity import of_cpu_tensor
@@ -56,6 +56,7 @@ class HardCodings:
         self._tree = model.tree
         self._devices = model.analysis(Devices)
         self._choices = model.analysis(DeviceChoices)
+        self._is_a_class_for_the_gpu = cache(partial(is_a_class_for_the_gpu, model))
 
     def fault_at(self, call: cst.Call) -> Fault | None:
         fault = None if self._model.is_a_test else self._find_fault(call)
@@ -66,6 +67,9 @@ class HardCodings:
             is_news = self._choice_around(call) is Choice.OPTION or not habit.prevails(by_availability=True)
             return warning if is_news else None
         if not fault.is_module and goes_to_the_gpus_own_code(self._model, call):
+            return None
+        owner = self._tree.enclosing(call, cst.ClassDef)
+        if fault.severity is Severity.WARNING and not fault.tested and owner and self._is_a_class_for_the_gpu(owner):
             return None
         if self._model.analysis(GpuProject).is_for_the_gpu:
             # What such a project lets its user choose is mostly which GPU.

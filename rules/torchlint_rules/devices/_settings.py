@@ -33,7 +33,10 @@ def _settings_around(model: SemanticModel, node: cst.CSTNode) -> list[Condition]
 def _tests_a_setting(model: SemanticModel, test: cst.BaseExpression) -> bool:
     """A flag, or a comparison with a constant, of what only `__init__` stores."""
     classes = model.classes
-    own = classes.own_attribute(test.left if isinstance(test, cst.Comparison) else test)
+    subject = test.left if isinstance(test, cst.Comparison) else test
+    own = classes.own_attribute(subject)
+    if own is None and isinstance(subject, cst.Attribute) and not model.values.of(subject.value).tensor:
+        own = classes.own_attribute(subject.value)  # As in `self.config.is_noisy`.
     stores = classes.stores(*own) if own else []
     variables = (binding for name in model.tree.nodes(cst.Name, test) for binding in model.bindings(name))
     if not stores or any(binding.scope.parent and not binding.is_receiver for binding in variables):

@@ -11,13 +11,15 @@ from torchlint_rules.devices._device_origins import Chooser, DeviceOrigins
 from torchlint_rules.devices._host_code import HostCode
 from torchlint_rules.devices._mismatch import Mismatch
 from torchlint_rules.devices._settings import needs_a_setting
-from torchlint_rules.devices._unmoved import stays_on_the_cpu
+from torchlint_rules.devices._unmoved import is_offered_for_any_device, stays_on_the_cpu
 
 
 def of_cpu_tensor(model: SemanticModel, node: cst.CSTNode) -> Severity:
     """The dearer questions come last."""
     deployment = model.analysis(Deployment)
-    if _is_for_samples(model) or not deployment.leaves_the_cpu or needs_a_setting(model, node):
+    if _is_for_samples(model) or needs_a_setting(model, node):
+        return Severity.WARNING
+    if not (deployment.leaves_the_cpu or is_offered_for_any_device(model, node)):
         return Severity.WARNING
     is_spared = deployment.is_never_enabled(node) or stays_on_the_cpu(model, node) or is_in_disuse(model, node)
     return Severity.WARNING if is_spared else Severity.ERROR

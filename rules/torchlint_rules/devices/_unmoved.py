@@ -1,4 +1,4 @@
-"""Code that stays on the CPU, though the files around it deal in devices.
+"""Whether code is ever moved, by what its own file and the project's programs do with it.
 
 from library import Neuron              # which can run anywhere
 class Brain(nn.Module): ...
@@ -7,7 +7,8 @@ if __name__ == "__main__":
 
 self.critic = Critic()                  # in a trainer that moves its other models, and never this one
 
-So does all the code of a project whose programs train without moving anything.
+Both stay on the CPU, as does all the code of a project whose programs train without moving anything. A module that a
+package exports goes wherever the package's users put it.
 """
 
 from collections.abc import Collection
@@ -39,15 +40,27 @@ def stays_on_the_cpu(model: SemanticModel, node: cst.CSTNode) -> bool:
     return _is_in_an_unmoved_module(model, node) or model.analysis(_trains_only_on_the_cpu)
 
 
+def is_offered_for_any_device(model: SemanticModel, node: cst.CSTNode) -> bool:
+    """Whether it is in a module that a package exports, in a project whose programs move their models. Ask it last."""
+    method = model.classes.module_method_around(node)
+    users = model.project.search(model.path, Mention.CAPITALISED, method.owner.short_name) if method else None
+    is_exported = any(PurePath(path).name == "__init__.py" for path in users or ())
+    return is_exported and model.analysis(_has_a_program_that_moves)
+
+
 def _trains_only_on_the_cpu(model: SemanticModel) -> bool:
-    """Whether the project has a training loop of its own, and none of the files that run a model moves anything."""
+    has_a_loop = bool(_files(model, Mention.ATTRIBUTE, {"backward"}) - {model.path})
+    return has_a_loop and not model.analysis(_has_a_program_that_moves)
 
-    def files(kind: Mention, words: Collection[str]) -> set[str]:
-        here = {model.path for word in words if model.tree.calls_named(word)}
-        return here.union(*(model.project.search(model.path, kind, word) or () for word in words))
 
-    has_a_loop = bool(files(Mention.ATTRIBUTE, {"backward"}) - {model.path})
-    return has_a_loop and files(Mention.ATTRIBUTE, _RUN_A_MODEL).isdisjoint(files(Mention.CALLED, _PLACERS))
+def _has_a_program_that_moves(model: SemanticModel) -> bool:
+    """Whether any of the files that run a model may move something."""
+    return not _files(model, Mention.ATTRIBUTE, _RUN_A_MODEL).isdisjoint(_files(model, Mention.CALLED, _PLACERS))
+
+
+def _files(model: SemanticModel, kind: Mention, words: Collection[str]) -> set[str]:
+    here = {model.path for word in words if model.tree.calls_named(word)}
+    return here.union(*(model.project.search(model.path, kind, word) or () for word in words))
 
 
 def _is_in_an_unmoved_module(model: SemanticModel, node: cst.CSTNode) -> bool:

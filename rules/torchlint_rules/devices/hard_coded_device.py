@@ -72,7 +72,8 @@ class HardCodedDevice(Rule):
     function that needs a GPU anyway, because it or its class asserts that there is one, it runs a collective, uses
     `torch.cuda`'s streams or timers, or is named for one, as `to_gpu` is.
 
-    Tests. A tensor that goes to a collective, or that an autograd function gives to a compiled kernel.
+    Tests. A tensor that goes to a collective, or that an autograd function gives to a compiled kernel. What
+    would be a warning, in a class that chooses no device and uses `torch.cuda`'s streams or hands pointers to kernels.
 
     A project that runs on the GPU alone: another of its files always sends a model there, and more of its programs fix
     the GPU than leave the device open. There only a file that also offers a choice gets findings, and those are
