@@ -441,3 +441,29 @@ def test_a_class_that_drives_the_gpu(step, mark):
                 {step}
     """
     check(code, "TL201")
+
+
+@pytest.mark.parametrize(("other", "severity"), [("y.to(device)", "error"), ("y.cuda()", "warning")])
+def test_two_tensors_that_are_both_sent_to_the_gpu(other, severity):
+    code = f"""
+        def total(x: torch.Tensor, y: torch.Tensor, device):
+            return (x.cuda() + {other}).sum(), y.to(device)
+    """
+    assert set(severities(code, "TL201")) == {severity}
+
+
+@pytest.mark.parametrize(("kind", "is_reported"), [("Tensor", False), ("LongTensor", True)])
+def test_the_default_type_takes_its_own_device(project, kind, is_reported):
+    root = project({"train.py": "torch.set_default_tensor_type('torch.cuda.FloatTensor')"})
+    code = f"def priors(sizes, x):\n    return torch.{kind}(sizes, device=x.device)"
+    assert severities(code, "TL201", root / "priors.py") == ["error"] * is_reported
+
+
+@pytest.mark.parametrize(("use", "mark"), [("", ""), ("return ", "# expect: TL202")])
+def test_a_method_that_is_called_for_its_effect_is_no_tensors(use, mark):
+    code = f"""
+        def record(totals: torch.Tensor, device):
+            totals = totals.to(device)
+            {use}totals[0].add(torch.ones(3))  {mark}
+    """
+    check(code, "TL202")

@@ -19,6 +19,7 @@ from torchlint.semantic.infer.devices import device_kind
 from torchlint.semantic.infer.values import Confidence, DeviceKind, Instance, Primitive, Tensor
 from torchlint.syntax import nodes
 from torchlint_rules._disuse import is_in_disuse
+from torchlint_rules.devices._default_device import DefaultDevice
 from torchlint_rules.devices._deployment import Deployment, is_moved_by_a_framework
 from torchlint_rules.devices._device_arguments import DeviceArgument, DeviceArguments
 from torchlint_rules.devices._device_choices import Choice, DeviceChoices
@@ -106,7 +107,9 @@ class HardCodings:
         if not kind or kind.is_host:
             return None
         is_off_the_cpu = kind is DeviceKind.ACCELERATOR or self._choices.tested_tensor(call)
-        return device if is_off_the_cpu or not self._devices.is_guarded(call) else None
+        is_refused = is_off_the_cpu or not self._devices.is_guarded(call)
+        # `torch.Tensor` is whichever type the program has made the default.
+        return device if is_refused and not self._model.analysis(DefaultDevice).is_a_gpu_for(call.func) else None
 
     def _judge(self, cause: HardCoding | DeviceArgument, device: LiteralDevice) -> Fault | None:
         call, placements = cause.site.node, self._model.analysis(Placements)
@@ -202,8 +205,7 @@ class HardCodings:
         if not has_chosen and (choices.within(owner or code) if function else choices.by_top_level_code()) >= least:
             # A file that sends a model to the GPU, whatever was chosen, runs nowhere else. And unless the tensor meets
             # one that follows the choice, the choice may be about something else.
-            paths = self._model.analysis(Placements).paths(placement)
-            is_mixed = bool(paths.mismatches) or choices.feeds_a_chosen_model(call, owner or code)
+            is_mixed = self._meets_a_chosen_device(placement) or choices.feeds_a_chosen_model(call, owner or code)
             is_seen = is_mixed and not choices.sends_a_module_to_the_gpu(self._tree.module)
             return Severity.ERROR if is_seen else Severity.WARNING
         if function is None or (has_chosen and not self._model.in_forward(call)):
@@ -215,11 +217,21 @@ class HardCodings:
             isinstance(cause, DeviceArgument) and self._passes_on_an_argument(call)
         )
         if choices.within(function) is Choice.FOLLOWS_A_TENSOR and not (device.by_availability or self._is_for_the_gpu):
-            return Severity.ERROR if takes_tensors else Severity.WARNING
+            return Severity.ERROR if takes_tensors and self._meets_a_chosen_device(placement) else Severity.WARNING
         is_left_to_default = isinstance(cause, DeviceArgument) and choices.is_a_script
         is_a_maker = owner is None and not device.by_availability and not is_left_to_default
         is_shared = follows_module or takes_tensors or (is_a_maker and self._is_handed_out(placement))
         return Severity.WARNING if is_shared else None
+
+    def _meets_a_chosen_device(self, placement: Placement) -> bool:
+        """Two tensors that are both sent to the GPU agree."""
+        origins = (mismatch.origin for mismatch in self._model.analysis(Placements).paths(placement).mismatches)
+        return not all(origin and self._is_hard_coded(origin.node) for origin in origins)
+
+    def _is_hard_coded(self, node: cst.BaseExpression) -> bool:
+        devices = self._model.file_of(node).analysis(Devices)
+        found = devices.hard_coding(node) if isinstance(node, cst.Call) else None
+        return found is not None and not found.device.by_availability and not devices.is_guarded(node)
 
     @cached_property
     def _is_for_the_gpu(self) -> bool:

@@ -144,7 +144,10 @@ class Operation:
         """What is given a tensor by a method that tensors have is taken for one, unless more is known of it."""
         receiver = self.operand(method.value)
         is_unknown = receiver == UNKNOWN and not self._model.names.qualified(method)
-        return bool(receiver.tensor) or (is_unknown and method.attr.value in tensors.tensor_attributes())
+        # A tensor's `add` is called for its result, and a meter's for its effect.
+        tree, name = self._model.tree, method.attr.value
+        is_a_command = isinstance(tree.parent(tree.parent(method) or method), cst.Expr) and not name.endswith("_")
+        return not is_a_command and (bool(receiver.tensor) or (is_unknown and name in tensors.tensor_attributes()))
 
 
 def is_tracked_array(values: AbstractValue) -> bool:

@@ -26,8 +26,9 @@ class HardCodedDevice(Rule):
     or takes a device option, and the class is used there or puts other tensors on the chosen device.
 
     A tensor that is moved, or one that is made outside `forward`, is an error when its function or class puts others on
-    a chosen device, or its function follows the device of an argument. Without that evidence it is a warning in a
-    module's methods, and in a function that computes with its caller's tensors or returns the new one.
+    a chosen device or follows that of an argument, and it meets a tensor that isn't fixed to the GPU as well. Without
+    that evidence it is a warning in a module's methods, and in a function that computes with its caller's tensors or
+    returns the new one.
 
     Both are only warnings where the harm may never come about:
 
@@ -45,7 +46,8 @@ class HardCodedDevice(Rule):
       That is a warning, since most programs place their model in the same way.
     - A bare `.cuda()` under `if x.is_cuda` picks the current GPU, which need not be that of `x`. That is a warning.
     - `torch.Tensor(data, device=...)`, `torch.LongTensor` and their kin raise for any device but the CPU. That is a
-      warning in a package of data or transforms, and in code that the project never names.
+      warning in a package of data or transforms, and in code that the project never names. `torch.Tensor` is left
+      alone where the program makes a GPU's type the default.
 
     A literal that reaches the factory through a helper's parameter, or as its default, is reported at the call.
 
