@@ -27,6 +27,7 @@ from torchlint.semantic.resolve.functions import Callee, call_method
 from torchlint.syntax import nodes
 from torchlint_rules.capture._capture_guards import CaptureGuards, Targets
 from torchlint_rules.capture._captures import Capture, Captures
+from torchlint_rules.capture._frames import is_in_call_of
 from torchlint_rules.capture._invocations import Invocation, invoked_by, lacks_arguments, methods_of, patched_forwards
 
 
@@ -66,7 +67,7 @@ class Recording:
         home = self.model.file_of(place.node)
         for binding in home.variables.bindings(place.node) if isinstance(place.node, cst.Name) else ():
             function, param = binding.scope.node, binding.node
-            if not isinstance(param, cst.Param) or place.is_in_call_of(binding):
+            if not isinstance(param, cst.Param) or is_in_call_of(place, binding):
                 continue
             assert isinstance(function, cst.FunctionDef | cst.Lambda)
             for call, callee in self.callers.get(function, {}).items():

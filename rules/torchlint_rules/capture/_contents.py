@@ -25,6 +25,7 @@ from torchlint.semantic.infer.values import AbstractValue, Confidence, Instance,
 from torchlint.syntax import nodes
 from torchlint_rules.capture._captured import Recording
 from torchlint_rules.capture._computations import operands, runs_a_module, runs_only_helpers
+from torchlint_rules.capture._frames import is_in_call_of
 
 _METHODS = names("item tolist numpy")
 _SEQUENCES = (".tolist()", ".numpy()")
@@ -205,7 +206,7 @@ class Contents:
     def _bound_to(self, place: Place, variable: cst.Name | cst.Attribute) -> Iterator[_Finding]:
         home = self._home(place)
         for binding in home.variables.bindings(variable):
-            if self._recording.is_input(binding) and not place.is_in_call_of(binding):
+            if self._recording.is_input(binding) and not is_in_call_of(place, binding):
                 yield Dependence.INPUT
         yield from self._recording.arguments(place)
         yield from self._augmented(place)

@@ -22,6 +22,7 @@ from torchlint.semantic.index.writes import ANY_ITEM, Key, KeyKind
 from torchlint.semantic.infer.call_graph import Frame
 from torchlint.syntax import nodes
 from torchlint.syntax.call_site import CallSite
+from torchlint_rules.capture._frames import is_in_call_of
 
 _ITERATORS = names("parameters named_parameters children named_children modules named_modules")
 _FLAG = "requires_grad"
@@ -79,7 +80,7 @@ def addresses_of(model: SemanticModel, place: Place) -> Iterator[Address]:
         yield Address(cls.name, steps)
     elif isinstance(node, cst.Name):
         # A helper's variables hold other objects in its other calls.
-        bindings = (it for it in home.variables.bindings(node) if not place.is_in_call_of(it))
+        bindings = (it for it in home.variables.bindings(node) if not is_in_call_of(place, it))
         yield from (Address(binding, steps) for binding in bindings)
     elif isinstance(node, cst.Call) and not any(callee.gives_result for callee in home.calls.callees(node).all):
         yield Address(node, steps)

@@ -20,7 +20,7 @@ from torchlint.semantic.index.guards import Condition
 from torchlint.semantic.index.scopes import Binding, BindingKind, Function
 from torchlint.semantic.infer.call_graph import Frame
 from torchlint.semantic.infer.devices import factory_call
-from torchlint.semantic.infer.operations import Application
+from torchlint.semantic.infer.operations import Application, function_application
 from torchlint.semantic.infer.values import Instance, Primitive, Tensor
 from torchlint.syntax import nodes
 from torchlint.syntax.call_site import CallSite
@@ -227,7 +227,7 @@ class Contributors:
         return callees.is_complete and bool(functions) and not any(moves)
 
     def _application(self, call: cst.Call) -> Application | None:
-        application = self._model.values.torch.function_application(call)
+        application = function_application(self._model, call)
         if application is None and isinstance(call.func, cst.Attribute):
             receiver = call.func.value
             return Application.of(call.func.attr.value, call, receiver) if self._is_tensor(receiver) else None

@@ -26,7 +26,7 @@ from torchlint.semantic.index.scopes import Binding, BindingKind, Function
 from torchlint.semantic.index.writes import ANY_ITEM
 from torchlint.semantic.infer.call_graph import Frame
 from torchlint.semantic.infer.devices import device_kind, factory_call
-from torchlint.semantic.infer.operations import Application
+from torchlint.semantic.infer.operations import Application, function_application
 from torchlint.semantic.infer.values import (
     AbstractValue,
     Confidence,
@@ -370,7 +370,7 @@ class DeviceOrigins:
     def _from_torch_function(self, place: Place, site: CallSite, qualified: str) -> Iterator[Place]:
         home, _, name = qualified.rpartition(".")
         first = site.value("input", 0)
-        if application := self._model.values.torch.function_application(site.node):
+        if application := function_application(self._model, site.node):
             yield from self._from_slots(place, application)
         elif first and (factory_call(self._model, site.node) or qualified == "torch.autograd.Variable"):
             is_conversion = name in ("tensor", "as_tensor", "Variable")

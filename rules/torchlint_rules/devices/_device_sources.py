@@ -342,7 +342,7 @@ class DeviceSources:
     def _own_attributes(self, place: cst.CSTNode) -> Iterator[tuple[str, AbstractValue]]:
         """Those that `__init__` always sets on the module that `place` is in a later method of, as written there."""
         method = self._model.classes.module_method_around(place)
-        initialiser = self._model.classes.find_method(method.owner, "__init__") if method else None
+        initialiser = self._model.classes.function_in(method.owner.owner_of("__init__"), "__init__") if method else None
         if method is None or initialiser is None or method.node is initialiser:
             return
         scope = self._model.scopes.inside(initialiser)

@@ -20,6 +20,7 @@ from torchlint.semantic.index.guards import Condition
 from torchlint.semantic.index.scopes import Binding, BindingKind
 from torchlint.semantic.index.writes import KeyKind, key_read_by
 from torchlint.semantic.infer.containers import key_of
+from torchlint.semantic.infer.operations import function_application
 from torchlint.semantic.infer.values import AbstractValue, Container, Device, Primitive
 from torchlint.syntax import nodes
 from torchlint_rules.devices._devices import Devices
@@ -66,7 +67,7 @@ class InfeasibleSteps:
     def _must_be_one_tensor(self, argument: cst.BaseExpression) -> bool:
         """`softmax(scores)` would refuse a tuple, so it runs only where `scores` is none."""
         call = self._tree.call_given(argument)
-        application = self._model.values.torch.function_application(call) if call else None
+        application = function_application(self._model, call) if call else None
         if application is None or any("*" in operand for operand in application.operation.operands):
             return False
         return any(slot.node is argument and slot.must_be_tensor for slot in application.slots)

@@ -14,7 +14,8 @@ from torchlint.knowledge import layers, tensors
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.guards import Condition
 from torchlint.semantic.index.writes import KeyKind, writes_into
-from torchlint.semantic.infer.operations import Application, Slot
+from torchlint.semantic.infer.distributions import is_distribution, parameter_arguments
+from torchlint.semantic.infer.operations import Application, Slot, function_application
 from torchlint.semantic.infer.values import (
     UNKNOWN,
     AbstractValue,
@@ -126,8 +127,7 @@ class Operation:
         return [Slot(side, is_product) for side in sides]
 
     def _slots_of_call(self, call: cst.Call) -> list[Slot]:
-        torch = self._model.values.torch
-        application = torch.function_application(call)
+        application = function_application(self._model, call)
         if application is None and isinstance(call.func, cst.Attribute) and self._is_tensor_method(call.func):
             application = Application.of(call.func.attr.value, call, call.func.value)
         if application:
@@ -138,7 +138,18 @@ class Operation:
         is_loss = bool(losses) and all(loss.name in layers.LOSS_LAYERS - {"torch.nn.CTCLoss"} for loss in losses)
         if is_loss or (len(call.args) == 2 and is_some_torch_layer(self._model, call.func)):
             return [Slot(argument.value, True) for argument in call.args if not argument.star]
-        return torch.distributions.slots(call, self.operand)
+        return self._slots_of_distribution(call)
+
+    def _slots_of_distribution(self, call: cst.Call) -> list[Slot]:
+        """The operands that must share a device, if `call` makes a distribution or measures something with one."""
+        name = self._model.names.qualified(call.func) or ""
+        if is_distribution(name) or (name.startswith("torch.distributions.") and name.endswith(".kl_divergence")):
+            return [Slot(node, False) for node in parameter_arguments(call)]
+        if isinstance(call.func, cst.Attribute) and call.func.attr.value in ("log_prob", "cdf", "icdf"):
+            owners = self.operand(call.func.value).every(Instance)
+            if owners and all(owner.parameters for owner in owners):
+                return [Slot(call.func.value, False), *(Slot(node, True) for node in parameter_arguments(call))]
+        return []
 
     def _is_tensor_method(self, method: cst.Attribute) -> bool:
         """What is given a tensor by a method that tensors have is taken for one, unless more is known of it."""

@@ -9,6 +9,7 @@ from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Binding
 from torchlint.semantic.index.writes import Key, KeyKind
 from torchlint.semantic.infer.devices import factory_call
+from torchlint.semantic.infer.operations import function_application
 from torchlint.syntax import nodes
 from torchlint_rules.devices._helpers import Helpers
 from torchlint_rules.devices._stored import Stored, StoredTensors
@@ -102,7 +103,7 @@ class TrainableTensors:
             call = self._tree.enclosing(read, cst.Call)
             if self._model.call_to(call, _COPY_INTO_PARAMETERS):
                 return False
-            return call is None or self._model.values.torch.function_application(call) is None
+            return call is None or function_application(self._model, call) is None
         if isinstance(parent, cst.Subscript) and isinstance(holder, cst.AssignTarget):
             return True
         if isinstance(holder, cst.Call) and isinstance(parent, cst.Arg):

@@ -11,8 +11,9 @@ from torchlint.knowledge.pickling import Copy
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import BindingKind
 from torchlint.semantic.index.writes import KeyKind
+from torchlint.semantic.infer.values import Instance
+from torchlint.semantic.resolve.classes import Class
 from torchlint.semantic.resolve.functions import method_of
-from torchlint.semantic.summaries.parts import classes_of
 from torchlint.syntax import nodes
 
 _EXPECT_AN_ERROR = ("raises", "assertRaises", "assertRaisesRegex", "suppress")
@@ -138,3 +139,10 @@ def _may_be_a_trial(model: SemanticModel, call: cst.Call) -> bool:
 
 def _catches_failed_pickling(handler: cst.ExceptHandler) -> bool:
     return nodes.last_name(handler.type) not in ("KeyboardInterrupt", "OSError", "IOError", "FileNotFoundError")
+
+
+def classes_of(model: SemanticModel, node: cst.BaseExpression) -> list[Class]:
+    """The classes that the object itself may have."""
+    if own := model.classes.class_of_self(node):
+        return [own]
+    return [made.cls for made in model.flow.value_at_sources(node).of_kind(Instance) if made.cls]

@@ -9,8 +9,8 @@ from torchlint.authoring import SemanticModel
 from torchlint.knowledge.pickling import Copy
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.resolve.classes import Class
-from torchlint.semantic.summaries.parts import classes_of, holds_instance
-from torchlint_rules.pickling._copiers import Copying, copied_by, copying_of
+from torchlint.semantic.summaries.parts import holds_instance
+from torchlint_rules.pickling._copiers import Copying, classes_of, copied_by, copying_of
 
 
 class Copies:

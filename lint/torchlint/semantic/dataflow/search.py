@@ -56,12 +56,6 @@ class Place:
     def labelled(self, label: Hashable) -> Place:
         return replace(self, label=label)
 
-    def is_in_call_of(self, variable: Binding) -> bool:
-        """Whether the search came by one call into the function that has the variable."""
-        return self.frame is not None and any(
-            outer.callee.function is variable.scope.node for outer in self.frame.chain()
-        )
-
     def trail(self) -> Iterator[Place]:
         """The way that the search came, from here back to its start."""
         place: Place | None = self

@@ -6,7 +6,7 @@ import libcst as cst
 
 from torchlint.knowledge.tables import names
 from torchlint.semantic.infer.devices import default_device_may_differ
-from torchlint.semantic.infer.operations import Slot, combine
+from torchlint.semantic.infer.operations import combine
 from torchlint.semantic.infer.values import (
     SOME,
     UNKNOWN,
@@ -36,7 +36,7 @@ class Distributions:
 
     def with_parameters(self, made: Instance, call: cst.Call, operand: Operand) -> Instance:
         """`made`, knowing where it lives if it is a distribution."""
-        if not _is_distribution(made.name) or any(argument.star for argument in call.args) or self._is_moved_by_hand():
+        if not is_distribution(made.name) or any(argument.star for argument in call.args) or self._is_moved_by_hand():
             return made
         given = [
             UNKNOWN if self._may_be_given_a_tensor(node, operand) else operand(node)
@@ -57,17 +57,6 @@ class Distributions:
         rank = tensor.rank if distribution.name.rpartition(".")[2] in _ELEMENTWISE else None
         shape = CallSite(call).value("sample_shape", 0)
         return AbstractValue.of(tensor.with_rank(SOME if shape and _has_dimensions(shape, operand) else rank))
-
-    def slots(self, call: cst.Call, operand: Operand) -> list[Slot]:
-        """The operands that must share a device, if `call` makes a distribution or measures something with one."""
-        name = self._file.names.qualified(call.func) or ""
-        if _is_distribution(name) or (name.startswith("torch.distributions.") and name.endswith(".kl_divergence")):
-            return [Slot(node, False) for node in parameter_arguments(call)]
-        if isinstance(call.func, cst.Attribute) and call.func.attr.value in ("log_prob", "cdf", "icdf"):
-            owners = operand(call.func.value).every(Instance)
-            if owners and all(owner.parameters for owner in owners):
-                return [Slot(call.func.value, False), *(Slot(node, True) for node in parameter_arguments(call))]
-        return []
 
     def _may_be_given_a_tensor(self, node: cst.BaseExpression, operand: Operand) -> bool:
         """An argument such as `mean=0.0` passes for a number, whatever its callers give."""
@@ -90,7 +79,7 @@ class Distributions:
         return any(isinstance(tree.parent(field), cst.AssignTarget | cst.Element) for field in fields)
 
 
-def _is_distribution(name: str) -> bool:
+def is_distribution(name: str) -> bool:
     return name.startswith("torch.distributions.") and name.rpartition(".")[2] in _KINDS
 
 

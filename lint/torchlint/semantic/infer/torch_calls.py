@@ -53,12 +53,8 @@ _MODULE_ITEMS = {"parameters": _PARAMETER, "children": _SUBMODULE, "modules": _S
 class TorchCalls:
     def __init__(self, file: ResolvedFile, evidence: Evidence) -> None:
         self._file = file
-        self.distributions = Distributions(file)
+        self._distributions = Distributions(file)
         self._evidence = evidence
-
-    def function_application(self, call: cst.Call) -> Application | None:
-        """`call` as one of torch's known functions."""
-        return function_application(self._file, call)
 
     def result(self, call: cst.Call, name: str, operand: Operand) -> AbstractValue:
         """`name` is the callee's qualified name, or empty."""
@@ -67,7 +63,7 @@ class TorchCalls:
         if fields := named_tuple(self._file, call, operand):
             return AbstractValue.of(fields)
         if made := constructed(self._file, call, operand):
-            return AbstractValue.of(self.distributions.with_parameters(made, call, operand))
+            return AbstractValue.of(self._distributions.with_parameters(made, call, operand))
         if isinstance(call.func, cst.Attribute) and not name:
             method = call.func
             receivers = operand(method.value)
@@ -95,7 +91,7 @@ class TorchCalls:
             return AbstractValue.of(replace(target.with_rank(None), is_tracked=False))
         if factory_call(self._file, call):
             return AbstractValue.of(self._made(site, operand))
-        if application := self.function_application(call):
+        if application := function_application(self._file, call):
             return application.result(operand)
         if name.removeprefix("torch.") in tensors.LIKE_FACTORIES and first:
             source = operand(first).tensor or Tensor(DeviceKind.UNKNOWN)
@@ -231,7 +227,7 @@ class TorchCalls:
         if isinstance(receiver, Container):
             return _container_method(receiver, name)
         if isinstance(receiver, Instance) and receiver.parameters and name in SAMPLERS:
-            return self.distributions.sample(receiver, call, operand)
+            return self._distributions.sample(receiver, call, operand)
         if isinstance(receiver, Instance) and (receiver.is_module or receiver.is_pretrained):
             if name in layers.MODULE_TRANSFORMS:
                 return AbstractValue.of(replace(receiver, is_module=True))

@@ -210,10 +210,6 @@ class Classes:
         bindings = self._scopes.inside(owner.node).bindings.get(name, ())
         return next((found.node for found in reversed(bindings) if isinstance(found.node, cst.FunctionDef)), None)
 
-    def find_method(self, cls: Class, name: str) -> cst.FunctionDef | None:
-        """The method that `cls` defines or inherits, if that is in this file."""
-        return self.function_in(cls.owner_of(name), name)
-
     def has_decorator(self, function: cst.FunctionDef | cst.ClassDef, *names: str) -> bool:
         if not function.decorators:
             return False

@@ -1,4 +1,4 @@
-"""The classes of an object and of its *parts*: what its `__init__` stores, and what its constructor is given.
+"""An object and its *parts*: what its `__init__` stores, and what its constructor is given.
 
     model = nn.Sequential(Block())    # holds a `Block`, and all that `Block.__init__` stores, in any file
 
@@ -16,13 +16,6 @@ from torchlint.semantic.infer.values import Instance
 from torchlint.semantic.resolve.classes import Class
 from torchlint.semantic.resolve.file import ResolvedFile
 from torchlint.semantic.resolve.functions import method_of
-
-
-def classes_of(file: ResolvedFile, node: cst.BaseExpression) -> list[Class]:
-    """The classes that the object itself may have."""
-    if own := file.classes.class_of_self(node):
-        return [own]
-    return [made.cls for made in file.analysis(ValueFlow).value_at_sources(node).of_kind(Instance) if made.cls]
 
 
 def holds_instance(file: ResolvedFile, node: cst.BaseExpression, cls: Class) -> bool:
