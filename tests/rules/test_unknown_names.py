@@ -1,8 +1,13 @@
 """TL710: each form that is reported, its look-alikes, and the text of the fixes."""
 
+import inspect
+import pickle
+
 import pytest
+import torch
 
 from tests.linting import check, fix, lint, snippet
+from torchlint.knowledge.torch_names import LOAD_KEYWORDS
 
 API_RULES = ",".join(f"TL7{number:02}" for number in range(1, 11))
 
@@ -33,6 +38,8 @@ API_RULES = ",".join(f"TL7{number:02}" for number in range(1, 11))
         ("nn.Conv2d(1, 1, kernal_size=3, kernel_size=3)", None),
         ("nn.LSTM(1, 1, batch_frist=True)", "nn.LSTM(1, 1, batch_first=True)"),
         ("nn.Sigmoid(inplace=True)", None),
+        ("torch.load(x, strict=False)", None),
+        ("torch.load(x, map_locaton='cpu')", "torch.load(x, map_location='cpu')"),
         ("torch.rint(x)", None),
         ("nn.math.sqrt(2)", None),
         ("nn.Parameter(x, require_grad=False)", "nn.Parameter(x, requires_grad=False)"),
@@ -87,10 +94,18 @@ def test_reported_once_and_fixed(before, after):
         "from __future__ import annotations\nimport torch\ndef f(x: torch.Float): ...",
         "import pytest, torch\nwith pytest.raises(TypeError):\n    torch.ones(2, colour=1)",
         "class A(nn.Module):\n    def train(self, deep): ...\nA().train(deep=True)",
+        "torch.load(x, encoding='latin1', weights_only=False)",
+        "torch.load(x, pickle_module=dill, ignore=True)",
     ],
 )
 def test_quiet(code):
     assert not lint(snippet(code), "TL710")
+
+
+def test_the_keywords_of_load_are_those_of_torch_and_pickle():
+    takers = (torch.load, pickle.load)
+    taken = {name for taker in takers for name in inspect.signature(taker).parameters}
+    assert taken - {"file", "pickle_load_args"} == LOAD_KEYWORDS
 
 
 def test_the_message_gives_the_nearest_name_or_the_right_module():

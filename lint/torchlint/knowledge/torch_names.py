@@ -29,6 +29,8 @@ PLUG_IN_DEVICES = names(
 """The devices and communication libraries whose plug-ins add names to torch: `torch.npu`, `is_hccl_available`."""
 VENDOR_NAMES = names("torch.distributed.ring_exchange")
 """What NVIDIA's own builds of torch add."""
+LOAD_KEYWORDS = names("f map_location pickle_module weights_only mmap buffers encoding errors fix_imports")
+"""Those of `torch.load` and of pickle's unpickler, to which it hands any keyword that isn't its own."""
 
 
 class Member(NamedTuple):

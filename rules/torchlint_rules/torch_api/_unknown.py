@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.knowledge.torch_names import Member, is_module, members
+from torchlint.authoring import CallSite
+from torchlint.knowledge.torch_names import LOAD_KEYWORDS, Member, is_module, members
 
 
 class Kind(Enum):
@@ -43,6 +44,8 @@ def member_at(path: str) -> Member | None:
 def unknown_keywords(call: cst.Call, callee: str, member: Member | None) -> list[Unknown]:
     given = [argument.keyword for argument in call.args if argument.keyword]
     known = member.keywords if member and given else None
+    if callee == "torch.load" and CallSite(call).omits("pickle_module", 2):
+        known = sorted(LOAD_KEYWORDS)
     if known is None:
         return []
     return [

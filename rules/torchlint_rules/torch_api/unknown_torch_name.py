@@ -54,6 +54,7 @@ class UnknownTorchName(Rule):
       reported only if it is a near miss or names no module, and the handler imports nothing in its place.
     - What the project patches onto torch, and what plug-ins add, such as `torch.npu`.
     - Private names, `torch.ops` and other modules that compute their names, and functions that take `**kwargs`.
+      `torch.load` is checked unless it is given a `pickle_module`, which gets the keywords that are left.
     - NumPy's keywords, such as `axis=`, where torch accepts them.
     - Annotations that are never evaluated.
     - All but near misses, if the project needs a newer torch than the table knows.
