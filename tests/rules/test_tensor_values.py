@@ -73,6 +73,8 @@ REPORTED = rows(
         "y = x.sum(-1)\ny = other.sum(-1)",
         "y = self.gate(x)\nz = self.proj(x)\ny = z.sum(-1)",
         "loss = F.mse_loss(x, other)\ny = loss * 2\nloss += x.abs().sum()",
+        "for layer in self.mixed:\n    y = layer(x)",
+        "for at in range(2):\n    y = self.proj(self.mixed[at](x))",
     ],
     TL411=[
         "y = self.table\ny += x",
@@ -91,6 +93,7 @@ REPORTED = rows(
     ],
     TL412=[
         "y = self.gate(x)\ny *= x",
+        "z = self.gate(x)\nz *= 2\ny, state = other(x, z)",
         "y = x * 2\nfor at in range(3):\n    y = self.proj(y).relu()\ny += x",
         "for at in range(3):\n    y = self.proj(x)\n    if at:\n        y = y.relu()\n    y += x",
         "y = self.block(x)\ny += x",
@@ -158,6 +161,11 @@ QUIET = rows(
         "y = self.proj(x)\nrow = y[0]\nrow += 1",
         "y = self.proj(x)\nif other:\n    y = self.gate(x)",
         "y = x\nread = lambda: y\ny = self.proj(x)\ny = read()",
+        "y = x\nfor layer in self.mixed:\n    y = layer(y)",
+        "for layer in self.mixed:\n    y, x = layer(x)",
+        "for layer in self.mixed:\n    y = layer(x)\n    other.append(y)",
+        "for at in range(2):\n    y = other[at] = self.mixed[at](x)",
+        "for step in other:\n    y = self.proj(step)",
     ],
     TL411=[
         "self.fixed.mul_(2)",
@@ -203,6 +211,7 @@ QUIET = rows(
         "x *= 2\nmask += x\ny = x.load_state_dict(other)",
         "y = mask.sum(1).sqrt()\ny[y < 1] = 1",
         "z = self.gate(x)\nz /= 2\ny = z.argmax(-1)",
+        "z = self.gate(x)\nz /= 2\nrows, columns = z.size()\ny = x * rows",
         "z = x.exp().masked_fill_(mask, 0)\ny = z.detach() * x",
         "z = self.proj(x)\ny = z.norm().item()\nz *= 2\ny = y * z",
         "y = [self.gate(x)]\ny += other",

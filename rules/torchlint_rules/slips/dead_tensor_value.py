@@ -13,6 +13,7 @@ from torchlint.syntax import nodes
 from torchlint_rules._comments import comment_on
 from torchlint_rules.slips._in_place import operation_in, viewed_by
 from torchlint_rules.slips._leftovers import is_a_leftover, is_superseded
+from torchlint_rules.slips._rounds import unchained_results
 from torchlint_rules.slips._trained_code import TrainedCode
 
 _PLACEHOLDERS = tensors.LIKE_FACTORIES | set(tensors.NEW_FACTORIES) | names("clone deepcopy detach")
@@ -27,6 +28,9 @@ class DeadTensorValue(Rule):
     A tensor is masked, normalised or sent through a layer, and the code then goes on with another variable. Nothing is
     raised and the shapes fit, so the model trains, only without that step. A checker of unused variables sees nothing,
     because the name is read elsewhere.
+
+    A loop that gives each layer the same input is reported too, if only the last result is kept:
+    `for layer in self.layers: out = layer(x)`.
 
     ## Example
 
@@ -75,6 +79,9 @@ class DeadTensorValue(Rule):
             return
         if any(self.tree.named("triton", applied) for applied in node.decorators):
             return  # A kernel's values are pointers and blocks, not tensors.
+        for result in () if self.model.is_a_test else unchained_results(self.model, node):
+            message = f"Each round overwrites `{result.name}` unread, so only the last layer has any effect"
+            self.report(self.tree.statement_of(result.node), message)
         scope, variables = self.model.scopes.inside(node), self.model.variables
         for name, bindings in scope.bindings.items():
             if len(bindings) == 1 or "." in name or name in scope.declared:
