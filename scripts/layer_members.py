@@ -1,11 +1,14 @@
-"""Write the table of what torch's module classes take and have, from the installed torch."""
+"""Write the table of what torch's modules and datasets take and have, from the installed torch."""
 
 import ast
 import inspect
 import textwrap
 from pathlib import Path
+from pkgutil import resolve_name
 
-from torch import nn
+from torch import jit, nn
+
+from torchlint.knowledge.layer_members import DATASETS
 
 TABLE = Path(__file__).parent.parent / "lint/torchlint/knowledge/layer_members.txt"
 REGISTRARS = ("register_buffer", "register_parameter", "add_module", "__setattr__")
@@ -32,13 +35,25 @@ def ancestors(cls):
     return [ancestor for ancestor in cls.__mro__ if ancestor.__module__.startswith("torch.")]
 
 
+def members(cls):
+    return set().union(*map(own_attributes, ancestors(cls)))
+
+
+def row(name, cls, attributes):
+    return f"{name}\t{' '.join(parameters(cls))}\t{' '.join(sorted(attributes))}\n"
+
+
 def table():
     public = (found for found in vars(nn.modules).values() if isinstance(found, type))
     classes = {ancestor for cls in public for ancestor in ancestors(cls) if issubclass(ancestor, nn.Module)}
     common, lines = own_attributes(nn.Module), []
     for cls in sorted(classes, key=lambda cls: cls.__name__):
-        attributes = common if cls is nn.Module else set().union(*map(own_attributes, ancestors(cls))) - common
-        lines.append(f"{cls.__name__}\t{' '.join(parameters(cls))}\t{' '.join(sorted(attributes))}\n")
+        lines.append(row(cls.__name__, cls, common if cls is nn.Module else members(cls) - common))
+    # An instance hands every other name on to its compiled form.
+    lines.append(row("torch.jit.ScriptModule", jit.ScriptModule, members(jit.RecursiveScriptModule) - common))
+    for name in sorted(DATASETS):
+        cls = resolve_name(name)
+        lines.append(row(name, cls, members(cls)))
     return "".join(lines)
 
 

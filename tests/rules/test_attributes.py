@@ -40,6 +40,15 @@ def test_the_table_is_that_of_the_installed_torch():
         {"init": "self.keep('scale', 2)", "more": "    def keep(self, name, value): setattr(self, name, value)"},
         {"init": "fill(self, width)", "more": "def fill(net, options):\n    for key in options: setattr(net, key, 2)"},
         {"init": "from absent import fill\nfill(self)"},
+        {"init": "from absent import fill\nself.options = fill(self)"},
+        {"init": "self.options = fill(self, width)", "more": "def fill(self, name): exec(f'self.{name} = 2')"},
+        {"init": "exec(f'self.{width} = 2')"},
+        {"more": "    def __setattr__(self, name, value): object.__setattr__(self, 'scale', value)"},
+        {"more": "def tune(net): net.register_buffer('scale', None)"},
+        {"more": "def tune():\n    net = Net(2)\n    net.scale = 2"},
+        {"more": "def tune(net: nn.Module): net.scale = 2"},
+        {"more": "class Op(torch.autograd.Function):\n    @staticmethod\n    def forward(ctx, net): net.scale = 2"},
+        {"forward": "return x * self.graph", "header": "class Net(torch.jit.ScriptModule)"},
         {"more": "    scale: float"},
         {"more": "    def keep(self, name, value): setattr(self, name, value)"},
         {"more": "    def __getattr__(self, name): return 2"},
@@ -84,6 +93,13 @@ def test_an_attribute_that_may_be_set(parts):
         {"more": "class Other:\n    def __init__(self): self.scale = 2"},
         {"more": "    def spread(self, name, value):\n        for part in self.children(): setattr(part, name, value)"},
         {"more": "class Big(Net): pass"},
+        {"init": "from absent import Average\nself.average = Average(self)"},
+        {"init": "self.size = count(self)", "more": "def count(net): return len(net.state_dict())"},
+        {"more": "class Other(nn.Module):\n    def __init__(self): self.register_buffer('scale', None)"},
+        {"more": "class Settings: pass\nsettings = Settings()\nsettings.scale = 2"},
+        {"more": "options = parser.parse_args()\noptions.scale = 2"},
+        {"more": "class Op(torch.autograd.Function):\n    @staticmethod\n    def forward(ctx, x): ctx.scale = 2"},
+        {"header": "class Net(torch.jit.ScriptModule)"},
         {"more": "def show(net, keys): print(keys)\nshow(Net(2), keys=('scale',))"},
         {"header": "class Net(nn.Linear)"},
         {"header": "from absent import MODELS\n@MODELS.register_module()\nclass Net(nn.Module)"},
@@ -112,6 +128,39 @@ def test_what_several_classes_count_on_is_taken_to_be_added_at_run_time(others, 
     for number, (name, forward, more) in enumerate(others):
         write({f"other_{number}.py": module(forward=forward, more=more, header=f"class {name}(nn.Module)")})
     assert found("--select", "TL510", "net.py") == ([] if is_supplied else UNSET)
+
+
+@pytest.mark.parametrize(
+    ("init", "step", "forward", "count"),
+    [
+        ("", "setattr(self, key, value)", "return self.head(x)", 1),
+        ("", "setattr(self, key, value)", READ, 0),
+        ("", "setattr(self, key, build(value))", "return self.head(x)", 0),
+        ("self.restore(width)", "setattr(self, key, value)", "return self.head(x)", 0),
+    ],
+)
+def test_a_method_that_restores_state_makes_no_layer(init, step, forward, count):
+    restore = f"    def restore(self, state):\n        for key, value in state.items(): {step}"
+    assert len(lint(module(init, forward, restore), "TL510")) == count
+
+
+@pytest.mark.usefixtures("scratch")
+@pytest.mark.parametrize(
+    ("forward", "imports", "findings"),
+    [("return self.scale(x)", "", UNSET), ("return self.scale(x)", "from net import Net", []), (READ, "", [])],
+)
+def test_a_stranger_may_add_a_setting_but_no_layer(forward, imports, findings):
+    write({"pyproject.toml": "", "net.py": module(forward=forward), "tune.py": f"{imports}\ndef tune(m): m.scale = 2"})
+    assert found("--select", "TL510", "net.py") == findings
+
+
+@pytest.mark.parametrize(
+    ("base", "name", "count"),
+    [("Dataset", "shuffle", 1), ("IterableDataset", "training", 1), ("Subset", "indices", 0), ("Dataset", "rows", 0)],
+)
+def test_a_dataset_is_checked(base, name, count):
+    methods = f"    def __init__(self, rows): self.rows = rows\n    def __len__(self): return len(self.{name})\n"
+    assert len(lint(f"{IMPORTS}class Rows(torch.utils.data.{base}):\n{methods}", "TL510")) == count
 
 
 def test_a_class_that_lacks_many_attributes():
@@ -410,6 +459,58 @@ def test_a_stored_option_that_other_code_reads(user):
     assert found("--select", "TL513", "net.py") == ["net.py:5 TL513"]
     write({"train.py": f"from net import Net\n{user}"})
     assert found("--select", "TL513", "net.py") == []
+
+
+@pytest.mark.parametrize(
+    ("init", "is_ignored"),
+    [
+        ("self.scale = shift\nself.shift = shift", True),
+        ("self.scale = 0.5\nself.shift = shift", True),
+        ("self.scale = 1\nself.shift = shift", False),
+        ("self.scale = shift", False),
+        ("self.scale = shift\nself.shift = shift * scale", False),
+    ],
+)
+def test_an_option_whose_attribute_gets_something_else(init, is_ignored):
+    source = module(init, READ, arguments="shift=0, scale=0.5")
+    assert len(lint(source, "TL513")) == is_ignored
+    assert ("self.scale = scale" in fix(source, "TL513")) == is_ignored
+
+
+@pytest.mark.parametrize(("given", "count"), [("2, 2", 1), ("2, 2, False", 0)])
+def test_a_base_that_is_called_by_name(given, count):
+    source = module(header="class Net(nn.Linear)", arguments="bias=True")
+    assert len(lint(source.replace("super().__init__()", f"nn.Linear.__init__(self, {given})"), "TL513")) == count
+
+
+@pytest.mark.parametrize(("right", "count"), [("nn.Linear(width, 2)", 1), ("nn.Linear(width, 3)", 0)])
+def test_a_layer_that_is_built_like_one_that_is_called_twice(right, count):
+    init = f"self.left = nn.Linear(width, 2)\nself.right = {right}"
+    assert len(lint(module(init, "return self.left(x) * self.left(-x)", CHECKPOINT), "TL511")) == count
+
+
+@pytest.mark.parametrize(
+    "init",
+    [
+        "self.rows = nn.ParameterList([nn.Parameter(torch.empty(2)) for _ in range(width)])",
+        "self.rows = nn.ParameterDict({'first': nn.Parameter(torch.empty(2))})",
+        "self.rows = nn.ParameterList()\nself.rows.append(nn.Parameter(torch.empty(2)))",
+    ],
+)
+@pytest.mark.parametrize(
+    ("reset", "count"),
+    [
+        ("for row in self.rows: print(row.shape)", 1),
+        ("for row in self.rows: nn.init.normal_(row)", 0),
+        ("for at, row in enumerate(self.rows): row.data.fill_(at)", 0),
+        ("for row in self.rows.values(): nn.init.normal_(row)", 0),
+        ("row = self.rows[0]; nn.init.normal_(row)", 0),
+        ("for row in self.parameters(): nn.init.normal_(row)", 0),
+    ],
+)
+def test_uninitialised_parameters_in_a_container(init, reset, count):
+    source = module(f"{init}\nself.reset()", "return x * self.rows[0]", f"    def reset(self):\n        {reset}")
+    assert len(lint(source, "TL512")) == count
 
 
 def test_a_constructor_that_swallows_what_a_factory_gives_it():

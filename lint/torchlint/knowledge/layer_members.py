@@ -1,6 +1,7 @@
-"""What the constructors of torch's module classes take, and what their instances have.
+"""What the constructors of torch's modules and datasets take, and what their instances have.
 
-`scripts/layer_members.py` writes the table: a line for each class, with its parameters and its attributes.
+`scripts/layer_members.py` writes the table: a line for each class, with its parameters and its attributes. A class
+outside `torch.nn` has its full name there.
 """
 
 from functools import cache
@@ -9,6 +10,8 @@ from typing import NamedTuple
 
 from torchlint.knowledge import layers
 from torchlint.knowledge.tables import names
+
+DATASETS = names("Dataset IterableDataset Subset ConcatDataset ChainDataset TensorDataset", "torch.utils.data.")
 
 _FORMER_ATTRIBUTES = names("_all_buffers _backend _tracing_name")
 _ADDED_BY_TORCH = names(
@@ -35,10 +38,12 @@ def layer(qualified: str) -> Layer | None:
 @cache
 def _table() -> dict[str, Layer]:
     lines = Path(__file__).with_suffix(".txt").read_text(encoding="utf-8").splitlines()
-    rows = {f"torch.nn.{name}": rest for name, *rest in (line.split("\t") for line in lines)}
+    rows = {name if "." in name else f"torch.nn.{name}": rest for name, *rest in (line.split("\t") for line in lines)}
     common = _FORMER_ATTRIBUTES.union(_ADDED_BY_TORCH, rows[layers.MODULE][1].split())
     return {
-        name: Layer(tuple(parameters.split()), common.union(attributes.split()), _patterns(name))
+        name: Layer(
+            tuple(parameters.split()), names(attributes).union(() if name in DATASETS else common), _patterns(name)
+        )
         for name, (parameters, attributes) in rows.items()
     }
 

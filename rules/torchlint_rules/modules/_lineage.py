@@ -15,7 +15,7 @@ from typing import NamedTuple
 import libcst as cst
 
 from torchlint.authoring import SemanticModel
-from torchlint.knowledge.layer_members import layer
+from torchlint.knowledge.layer_members import DATASETS, layer
 from torchlint.knowledge.tables import names
 from torchlint.semantic.resolve.classes import Class
 from torchlint.semantic.resolve.functions import method_of
@@ -23,7 +23,7 @@ from torchlint.semantic.resolve.names import IN_FILE
 from torchlint.syntax import nodes
 from torchlint_rules.modules._globs import ANY, matches
 from torchlint_rules.modules._libraries import with_libraries
-from torchlint_rules.modules._usage import BODY, Usage, Usages, set_anywhere, set_by, usages_by_name
+from torchlint_rules.modules._usage import BODY, COPIED, Usage, Usages, set_anywhere, set_by, usages_by_name
 
 _EMPTY_BASES = names("builtins.object abc.ABC typing.Generic typing.Protocol typing_extensions.Protocol")
 _RESTORERS = names("__setstate__ __deepcopy__ __copy__ __setattr__ _load_from_state_dict load_state_dict _apply")
@@ -48,6 +48,10 @@ class Lineage:
         self.node = node
         self.cls = model.classes.of(node)
         self._without_libraries = without_libraries
+
+    @property
+    def is_module_or_dataset(self) -> bool:
+        return self.cls.is_module or not DATASETS.isdisjoint(self.cls.outside_bases)
 
     @cached_property
     def needs_libraries(self) -> bool:
@@ -75,12 +79,13 @@ class Lineage:
     def own_usages(self) -> list[Usage]:
         return self.model.tree.derived(Usages).of(self.node)
 
-    def may_set(self, name: str, *, before_init_does: bool = False) -> bool:
+    def may_set(self, name: str, *, before_init_does: bool = False, is_a_layer: bool = False) -> bool:
         """Looking a name up with `hasattr` counts too. `before_init_does` leaves out its own `__init__`'s stores."""
         return any(
             view is None
             or name in (view.stored_outside_init if before_init_does else view.attributes)
             or matches(name, view._set_by_name)
+            or (view._takes_settings and not is_a_layer)
             or name in view._set_by_libraries
             or matches(name, view._set_by_helpers)
             for view in self._views()
@@ -149,11 +154,19 @@ class Lineage:
             yield from (glob for glob in member.usage.gets if ANY not in glob)
             if self._is_an_open_setter(member):
                 yield ANY
-            if member.usage.method not in _RESTORERS:
-                yield from member.usage.sets
+            if member.usage.method in _RESTORERS:
+                yield from (glob for glob in member.usage.sets if ANY not in glob)
+            else:
+                yield from (glob for glob in member.usage.sets if glob != COPIED or member.usage.method in self._called)
                 yield from (glob for method, glob in member.usage.passes if method in setters)
 
         return self._counted(set_in)
+
+    @cached_property
+    def _takes_settings(self) -> bool:
+        """Whether a method copies a mapping onto it. One that only other objects call brings state, but no layers."""
+        own = (usage for owner, usage in self._members if not self._is_installed(owner))
+        return any(COPIED in usage.sets and usage.method not in _RESTORERS for usage in own)
 
     def _is_an_open_setter(self, member: _Member) -> bool:
         """Whether it gives `self` the attribute that its caller names, and only other objects can be its callers."""

@@ -8,13 +8,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from itertools import chain, dropwhile
+from itertools import chain, dropwhile, pairwise
+from math import inf
 from pathlib import PurePath
 
 import libcst as cst
 
 from torchlint.authoring import SemanticModel
 from torchlint.semantic.index.aliases import Aliases
+from torchlint.semantic.infer.values import Instance
 from torchlint.semantic.resolve.classes import Class
 from torchlint.semantic.resolve.functions import named_function
 from torchlint.semantic.resolve.names import base_expression
@@ -38,10 +40,18 @@ class Outsiders:
         """Whether one may pass a test. The file's own are tried before the index is asked."""
         return any(map(test, self._near_subclasses)) or self._subclasses is None or any(map(test, self._subclasses))
 
-    def may_set(self, name: str) -> bool:
-        """Whether any code gives any other object than its `self` an attribute of this name."""
-        files = (self._search(kind, name) for kind in (Mention.STORE, Mention.SET_BY_NAME))
-        if sets_from_outside(self._model, name) or any(found != [] for found in files):
+    def may_store(self, name: str, *, most_strangers: float = 0) -> bool:
+        """Whether code stores or registers the name on another object than its `self`, which may be of this class."""
+
+        def stores(file: SemanticModel) -> bool:
+            return any(self._may_be_instance(file, owner) for owner in _given_attribute(file, name))
+
+        kinds = (Mention.STORE, Mention.SET_BY_NAME)
+        return any(self.any_file(kind, name, stores, most_strangers=most_strangers) for kind in kinds)
+
+    def may_set(self, name: str, *, is_a_layer: bool) -> bool:
+        """The same, or by a helper. Code that doesn't know the class may add a setting, but only replaces layers."""
+        if self.may_store(name, most_strangers=0 if is_a_layer else inf):
             return True
         return self.any_file(Mention.STRING, name, lambda file: _lists_for_a_setter(file, name))
 
@@ -130,6 +140,20 @@ class Outsiders:
                 return None
             found.update(paths)
         return found
+
+    def _may_be_instance(self, file: SemanticModel, owner: cst.BaseExpression) -> bool:
+        """Unless it is seen to be something else, such as parsed arguments or the context of an autograd function."""
+        binding, method = file.variables.only_binding(owner), file.classes.method_around(owner)
+        if binding and isinstance(binding.node, cst.Param) and method and method.owner.is_autograd_function:
+            return binding.node is not nodes.positional_parameters(method.node)[0]
+        if (
+            binding
+            and isinstance(binding.assigned, cst.Call)
+            and nodes.last_name(binding.assigned.func) == "parse_args"
+        ):
+            return False
+        made = file.values.of(owner).every(Instance)
+        return not made or any(each.site is None or self._may_be_relative(each.cls) for each in made)
 
     def _search(self, kind: Mention, name: str) -> list[str] | None:
         return self._model.project.search(self._model.path, kind, name)
@@ -220,9 +244,11 @@ def _lists_for_a_setter(file: SemanticModel, name: str) -> bool:
     return any(any(file.file_of(helper.function).tree.calls_named("setattr", helper.function)) for helper in helpers)
 
 
-def sets_from_outside(file: SemanticModel, name: str) -> bool:
-    """Whether a file stores the name on some other object than `self`, or registers it on any."""
-    calls = (call for setter in SETTERS for call in file.tree.calls_named(setter))
-    if any(nodes.string_value(argument.value) == name for call in calls for argument in call.args[:2]):
-        return True
-    return any(map(file.tree.derived(Usages).is_store, foreign_attributes(file, name)))
+def _given_attribute(file: SemanticModel, name: str) -> Iterator[cst.BaseExpression]:
+    """The objects, other than a method's own `self`, on which a file stores or registers the name."""
+    yield from (node.value for node in foreign_attributes(file, name) if file.tree.derived(Usages).is_store(node))
+    for call in (call for setter in SETTERS for call in file.tree.calls_named(setter)):
+        receiver = [call.func.value] if isinstance(call.func, cst.Attribute) else []
+        for owner, key in pairwise([*receiver, *(argument.value for argument in call.args[:2])]):
+            if nodes.string_value(key) == name and not file.classes.class_of_self(owner):
+                yield owner

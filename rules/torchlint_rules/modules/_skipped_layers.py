@@ -71,17 +71,27 @@ def _is_nothing(value: cst.BaseExpression) -> bool:
 
 
 def has_twin_in_its_place(lineage: Lineage, name: str, unused: int) -> bool:
-    """Whether a method calls a like-named layer twice, or once more for each unused layer."""
+    """Whether a method calls a like-named or like-built layer twice, or once more for each unused layer."""
     model = lineage.model
     methods = (usage.reads for usage in lineage.own_usages if usage.method != "__init__")
-    twins = {read for reads in methods for read in reads if reads.count(read) > 1 and _stems(name) & _stems(read)}
-    for twin in twins:
+    repeated = {read for reads in methods for read in reads if reads.count(read) > 1}
+    for twin in (other for other in repeated if _stems(name) & _stems(other) or _are_built_alike(lineage, name, other)):
         calls = model.tree.calls_named(twin, lineage.node)
         for first in calls:
             others = model.tree.calls_named(twin, model.scopes.function_around(first))
             if 1 < sum(_run_together(model, first, other) for other in others) <= unused + 1:
                 return True
     return False
+
+
+def _are_built_alike(lineage: Lineage, first: str, second: str) -> bool:
+    """Whether the same code makes both, so that one fits where the other stands."""
+    model = lineage.model
+    stores = [model.classes.stores(lineage.cls, name) for name in (first, second)]
+    spellings = [
+        {"".join(model.tree.text(store.assigned).split()) for store in each if store.assigned} for each in stores
+    ]
+    return not spellings[0].isdisjoint(spellings[1])
 
 
 def _run_together(model: SemanticModel, first: cst.Call, second: cst.Call) -> bool:

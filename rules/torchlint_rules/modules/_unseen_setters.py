@@ -35,11 +35,12 @@ def is_widely_expected(model: SemanticModel, name: str) -> bool:
 
 
 def _classes_that_lack(file: SemanticModel, name: str) -> Iterator[tuple[cst.ClassDef, list[cst.Attribute]]]:
-    """The modules that read the name, and that neither set it nor leave that to a base or a subclass."""
+    """The modules and datasets that read the name, and that neither set it nor leave that to a base or a subclass."""
     for node in file.tree.nodes(cst.ClassDef):
         lineage = Lineage(file, node)
         mentions = file.tree.attributes_named(name, node)
         reads = [read for read in mentions if file.classes.class_of_self(read.value) is lineage.cls]
-        is_lacking = reads and lineage.cls.is_module and not lineage.may_set(name)
+        is_a_layer = any(map(file.tree.call_of, reads))
+        is_lacking = reads and lineage.is_module_or_dataset and not lineage.may_set(name, is_a_layer=is_a_layer)
         if is_lacking and not Outsiders(file, node).any_subclass(lambda subclass: subclass.may_set(name)):
             yield node, reads

@@ -18,6 +18,8 @@ from torchlint.syntax.tree import SyntaxTree
 from torchlint_rules.modules._globs import ANY, glob_as_written, glob_of
 
 BODY = "<body>"
+COPIED = ANY * 2
+"""The glob for the keys of an argument that a method copies onto `self`. Like `ANY`, it matches every name."""
 SETTERS = frozenset({*layers.REGISTRARS, "setattr", "__setattr__"})
 GETTERS = names("getattr hasattr __getattr__ __getattribute__ get_submodule get_parameter get_buffer")
 TABLES = names("__dict__ _modules _parameters _buffers")
@@ -92,6 +94,8 @@ class Usages:
             usage.helpers.extend(self._referred_to([applied.decorator for applied in method.decorators]))
         on_anything = (call.args[1].value for call in self._tree.calls_named("setattr", method) if len(call.args) > 1)
         usage.named_setters.extend(nodes.dotted(key) or "" for key in on_anything if _is_parameter(key, method))
+        if _runs_text(self._tree, method):
+            usage.sets.append(ANY)
         supers = filter(is_super, self._tree.calls_named("super", method))
         for receiver in (*self.selves(method), *supers):
             parent = self._tree.parent(receiver)
@@ -128,9 +132,24 @@ class Usages:
             if _is_parameter(key, method):
                 usage.named_setters.append(nodes.dotted(key) or "")
             else:
-                usage.sets.append(self._glob(key))
-        elif type(self._tree.parent(call)) is cst.Expr and callee != "__init__":
+                usage.sets.append(COPIED if self._is_a_key_of_an_argument(key, method) else self._glob(key))
+        elif callee != "__init__" and self._may_be_for_effect(call, method):
             usage.helpers.extend(self._referred_to([call]))
+
+    def _is_a_key_of_an_argument(self, key: cst.BaseExpression, method: cst.FunctionDef) -> bool:
+        """As in `for key, value in state.items(): setattr(self, key, value)`, which builds nothing."""
+        loop = self._tree.enclosing(key, cst.For)
+        match loop:
+            case cst.For(iter=cst.Call(func=cst.Attribute(value=mapping, attr=cst.Name(value="items")))):
+                call = self._tree.call_given(key)
+                copies = call is not None and all(isinstance(argument.value, cst.Name) for argument in call.args)
+                return copies and len(nodes.statements(loop.body)) == 1 and _is_parameter(mapping, method)
+        return False
+
+    def _may_be_for_effect(self, call: cst.Call, method: cst.FunctionDef) -> bool:
+        """A function that a constructor calls may fill the object and give a result too. A class only keeps it."""
+        is_function = isinstance(call.func, cst.Name) and call.func.value.islower()
+        return type(self._tree.parent(call)) is cst.Expr or (is_function and method.name.value == "__init__")
 
     def _note_table(self, usage: Usage, table: cst.BaseExpression) -> None:
         """For `self.__dict__` and the like."""
@@ -148,6 +167,10 @@ class Usages:
     def _referred_to(self, callees: list[cst.BaseExpression]) -> list[str]:
         named = (callee.func if isinstance(callee, cst.Call) else callee for callee in callees)
         return [reference for callee in named for reference in self._references.of(callee)]
+
+
+def _runs_text(tree: SyntaxTree, within: cst.CSTNode) -> bool:
+    return any(isinstance(call.func, cst.Name) for call in tree.calls_named("exec", within))
 
 
 def _is_parameter(node: cst.BaseExpression, method: cst.FunctionDef) -> bool:
@@ -174,6 +197,8 @@ def set_anywhere(tree: SyntaxTree) -> list[str]:
 def set_by(tree: SyntaxTree, helper: cst.CSTNode) -> Iterator[str]:
     """Globs for the attributes that a function or class may set, on any object."""
     usages = tree.derived(Usages)
+    if _runs_text(tree, helper):
+        yield ANY
     if tree.attributes_named("__bases__", helper) or any(
         node is not helper for node in tree.nodes(cst.ClassDef, helper)
     ):

@@ -11,6 +11,8 @@ from torchlint.syntax import nodes
 
 WALKS = names("parameters named_parameters")
 _DESCRIPTIONS = names("device dim dtype grad ndim numel requires_grad requires_grad_ shape size")
+_GIVE_PARTS = WALKS | names("data items values")
+_ITERATORS = names("chain enumerate list reversed zip")
 _KEEPERS = names("print register_parameter setattr")
 
 
@@ -33,7 +35,7 @@ def may_fill(file: SemanticModel, node: cst.BaseExpression) -> bool:
 
 def may_be_filled_later(file: SemanticModel, node: cst.BaseExpression) -> bool:
     """The same for a read of an attribute, which may go through variables and lists first."""
-    search = file.flow.forward(node, fields=False, callers=False, through=lambda place: _data_of(file, place.node))
+    search = file.flow.forward(node, fields=False, callers=False, through=lambda place: _parts_of(file, place.node))
     if any(may_fill(file.file_of(place.node), place.node) for place in search):
         return True
     return not search.is_complete and not file.in_forward(node)
@@ -71,7 +73,15 @@ def _initialises(file: SemanticModel, statement: cst.CSTNode) -> bool:
     return any(name.endswith("_") or "rand" in name or "init" in name.replace("uninit", "") for name in spelled)
 
 
-def _data_of(file: SemanticModel, node: cst.BaseExpression) -> Iterator[cst.BaseExpression]:
-    user = file.file_of(node).tree.parent(node)
-    if isinstance(user, cst.Attribute) and user.attr.value == "data":
+def _parts_of(model: SemanticModel, node: cst.BaseExpression) -> Iterator[cst.BaseExpression]:
+    """What shares a parameter's memory, or comes out of a container of parameters."""
+    file = model.file_of(node)
+    user, taker = file.tree.parent(node), file.tree.call_given(node)
+    if isinstance(user, cst.Attribute) and user.attr.value in _GIVE_PARTS:
+        yield file.tree.call_of(user) or user
+    elif isinstance(user, cst.Subscript) and user.value is node:
         yield user
+    elif taker and nodes.last_name(taker.func) in _ITERATORS:
+        yield taker
+    loops = (binding for binding in file.scopes.bound_from(node) if binding.kind is BindingKind.ITERATION)
+    yield from (use for binding in loops for use in file.reads(binding))

@@ -40,8 +40,8 @@ class LayerNeverUsed(Rule):
     RuntimeError: Expected to have finished reduction in the prior iteration before starting a new one.
     ```
 
-    An unused layer is reported if a like-named one is called twice, as if in its place. If it is the only unused layer
-    of its class, any of these signs will do too:
+    An unused layer is reported if one that is named or built like it is called twice, as if in its place. If it is the
+    only unused layer of its class, any of these signs will do too:
 
     - An option has no effect but to build it, or goes only to it, as a dropout's rate does.
     - It has weights, and the layers with the numbers before and after its own are used.

@@ -16,6 +16,7 @@ from torchlint_rules.modules._class_use import is_abandoned
 from torchlint_rules.modules._demand import is_wanted
 from torchlint_rules.modules._lineage import Lineage
 from torchlint_rules.modules._outsiders import Outsiders, foreign_attributes
+from torchlint_rules.modules._stand_ins import stands_in_for, stored_in_its_place
 
 _PLACEMENT = names("device dtype")
 """A model is usually moved after it is built."""
@@ -47,7 +48,8 @@ class OptionNotPassedOn(Rule):
     itself. An argument that is only stored, under a name that the class never reads, is ignored just as well.
 
     The same goes for an argument that is never read while its like-named neighbour is read twice in the same way, as
-    when `range(pre_layers)` stands where `range(post_layers)` should.
+    when `range(pre_layers)` stands where `range(post_layers)` should. And for one whose attribute gets another
+    argument, or a copy of the default: `self.alpha = beta`, `self.alpha = 0.5`.
 
     ## Example
 
@@ -83,7 +85,7 @@ class OptionNotPassedOn(Rule):
     ## Fix safety
 
     Unsafe: the model changes for every caller who sets the option, and so may the keys of its checkpoints. There is no
-    fix for a neighbour that is read twice, for a stored option that the base takes, for a layer's `kernel_size` or
+    fix for a neighbour that is passed twice, for a stored option that the base takes, for a layer's `kernel_size` or
     `dilation`, whose padding may have to change too, or for a list that may hold a value for each layer.
     """
 
@@ -111,6 +113,10 @@ class OptionNotPassedOn(Rule):
             if any(word in comment_on(self.model, param) for word in _ADMISSIONS):
                 continue
             message = f"`{owner.name.value}` ignores `{name}`"
+            if not reads and (stand_in := stored_in_its_place(self.model, node, method.owner, param)):
+                if not self._is_never_run(owner):
+                    self._report_stand_in(owner, node, param, stand_in)
+                continue
             slots = list(self._slots(node, method.owner, param))
             twin = None if slots or reads else self._twin(node, param, options)
             if (slots or twin) and self._is_never_run(owner):
@@ -130,6 +136,15 @@ class OptionNotPassedOn(Rule):
             elif twin:
                 related = self.related(twin, f"`{name}` may be meant here")
                 self.report(param.name, f"{message} and reads `{twin.value}` twice, so it has no effect", None, related)
+
+    def _report_stand_in(
+        self, owner: cst.ClassDef, init: cst.FunctionDef, param: cst.Param, value: cst.BaseExpression
+    ) -> None:
+        name = param.name.value
+        if nodes.literal(value) is ... or is_wanted(self.model, owner, init, param):
+            message = f"`{owner.name.value}` ignores `{name}`, and stores `{self.tree.text(value)}` under its name"
+            fix = Fix.unsafe(f"Store `{name}`", self.edit.replace(value, name))
+            self.report(param.name, message, fix, self.related(value, f"`{name}` may be meant here"))
 
     def _is_never_run(self, owner: cst.ClassDef) -> bool:
         """Or only by a test, where an option is seldom more than a part of a signature."""
@@ -198,9 +213,11 @@ class OptionNotPassedOn(Rule):
                 continue
             if name == "padding_idx" and self._is_a_table_of_positions(call):
                 continue
+            if position is not None and _passes_self(call):
+                position += 1
             if is_taken and site.omits(name, position):
                 yield _Slot(call, None)
-            elif is_taken and (given := site.value(name)) and _stands_in_for(param, self.model.flow.literal(given)):
+            elif is_taken and (given := site.value(name)) and stands_in_for(param, self.model.flow.literal(given)):
                 yield _Slot(call, given)
 
     def _is_a_table_of_positions(self, call: cst.Call) -> bool:
@@ -217,6 +234,9 @@ class OptionNotPassedOn(Rule):
         if nodes.last_name(call.func) == "__init__" and isinstance(receiver, cst.Call) and is_super(receiver):
             after = self.model.classes.resolve(receiver.args[0].value) if receiver.args else owner
             lineage = owner.mro[owner.mro.index(after) + 1 :] if after and after in owner.mro else ()
+        elif receiver and nodes.last_name(call.func) == "__init__":
+            base = self.model.classes.resolve(receiver) if nodes.dotted(receiver) else None
+            lineage = base.mro if base and base in owner.mro else ()
         else:
             made = self.model.classes.resolve(call.func) if nodes.dotted(call.func) else None
             lineage = made.mro if made and made.is_module else ()
@@ -271,16 +291,14 @@ class OptionNotPassedOn(Rule):
         return differing[0] if len(differing) == len(annotations) == 1 else None
 
 
+def _passes_self(call: cst.Call) -> bool:
+    """As `Base.__init__(self)` does, and `super().__init__()` doesn't."""
+    return isinstance(call.func, cst.Attribute) and call.func.attr.value == "__init__" and not is_super(call.func.value)
+
+
 def _only_deprecates(applied: cst.Decorator) -> bool:
     """Any other decorator may keep the arguments."""
     return (nodes.last_name(getattr(applied.decorator, "func", applied.decorator)) or "").startswith("deprecate")
-
-
-def _stands_in_for(param: cst.Param, literal: object) -> bool:
-    """Whether it is the option's default, or a size where there is none. Any other literal was chosen on purpose."""
-    if param.default is None:
-        return isinstance(literal, int) and literal > 1
-    return literal is not ... and literal == nodes.literal(param.default)
 
 
 def _signature(function: cst.FunctionDef) -> list[str]:

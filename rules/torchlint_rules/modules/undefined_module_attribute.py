@@ -3,14 +3,13 @@ from collections import defaultdict
 import libcst as cst
 
 from torchlint.authoring import Fix, Rule, Severity
-from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
 from torchlint_rules._spelling import nearest
 from torchlint_rules.modules._attribute_fixes import read_the_variable, store_the_argument
 from torchlint_rules.modules._class_use import is_abandoned
 from torchlint_rules.modules._dead_code import is_a_sketch, never_runs
 from torchlint_rules.modules._lineage import Lineage, own_init
-from torchlint_rules.modules._outsiders import Outsiders, sets_from_outside
+from torchlint_rules.modules._outsiders import Outsiders
 from torchlint_rules.modules._unseen_setters import is_widely_expected
 from torchlint_rules.modules._usage import Usages
 
@@ -24,7 +23,7 @@ _CATCHING = ("AttributeError", "Exception", "BaseException")
 
 
 class UndefinedModuleAttribute(Rule):
-    """A module reads `self.name`, which nothing sets.
+    """A module or dataset reads `self.name`, which nothing sets.
 
     ## Why it matters
 
@@ -66,6 +65,10 @@ class UndefinedModuleAttribute(Rule):
     class that has no subclass in the project. A template, which a file beside it says it was generated from. A
     project that replaces `nn.Module` with a class of its own.
 
+    A store on another object counts, unless that object is seen to be of another class. But a layer or method, which
+    the class calls, is not explained by a store in a file that doesn't know the class, nor by a method that copies a
+    mapping onto the object and that the class never calls.
+
     A class that objects are converted to, by `other.__class__ = ...`. A sketch, with `...` in its constructor. An
     abandoned class: it has no docstring or decorator, and no code uses or exports it, though other things are imported
     from its file.
@@ -90,16 +93,15 @@ class UndefinedModuleAttribute(Rule):
 
     code = "TL510"
     help = "Set the attribute in `__init__`, or correct its name"
-    needs_modules = True
 
     def visit_ClassDef(self, node: cst.ClassDef) -> None:
         lineage = Lineage(self.model, node)
-        if not lineage.cls.is_module:
+        if not lineage.is_module_or_dataset:
             return
         outsiders, init = Outsiders(self.model, node), own_init(self.model, node)
         missing: _Reads = {}
         for name, reads in self._unset_reads(lineage, init).items():
-            if lineage.may_set(name, before_init_does=True):
+            if lineage.may_set(name, before_init_does=True, is_a_layer=self._is_a_layer(reads)):
                 continue
             reads = [read for read in reads if not self._is_expected_to_fail(read)]
             if reads and not self._may_be_set_outside(lineage, outsiders, init, name, reads):
@@ -183,13 +185,20 @@ class UndefinedModuleAttribute(Rule):
         name: str,
         reads: list[cst.Attribute],
     ) -> bool:
+        is_a_layer = self._is_a_layer(reads)
         # No code that merely has an attribute of this name explains a local of `__init__`, or a read there.
         if self._is_local(init, name) or any(self.model.scopes.function_around(read) is init for read in reads):
-            if outsiders.any_file(Mention.STORE, name, lambda file: sets_from_outside(file, name)):
+            if outsiders.may_store(name):
                 return True
-        elif outsiders.may_set(name) or (self._is_for_subclassing(lineage) and not outsiders.any_subclass(bool)):
+        elif outsiders.may_set(name, is_a_layer=is_a_layer) or (
+            self._is_for_subclassing(lineage) and not outsiders.any_subclass(bool)
+        ):
             return True
-        return outsiders.any_subclass(lambda subclass: subclass.may_set(name))
+        return outsiders.any_subclass(lambda subclass: subclass.may_set(name, is_a_layer=is_a_layer))
+
+    def _is_a_layer(self, reads: list[cst.Attribute]) -> bool:
+        """Whether it is called, as a layer or a method is and no setting."""
+        return any(map(self.tree.call_of, reads))
 
     def _is_for_subclassing(self, lineage: Lineage) -> bool:
         methods = self.tree.derived(Usages).methods(lineage.node)

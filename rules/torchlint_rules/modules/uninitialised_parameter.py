@@ -4,7 +4,7 @@ from itertools import chain
 import libcst as cst
 
 from torchlint.authoring import CallSite, Rule, SemanticModel, Severity, selectors
-from torchlint.knowledge.layers import MODULE, WEIGHTED_LAYERS
+from torchlint.knowledge.layers import MODULE, PARAMETER_CONTAINERS, WEIGHTED_LAYERS
 from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.infer.values import Primitive
@@ -33,7 +33,7 @@ class UninitialisedParameter(Rule):
 
     `torch.empty(n)` and `torch.Tensor(n)` take memory without writing to it. Fresh memory is often all zeros, so the
     model seems to work. Used memory holds anything, huge numbers and NaN too, so training fails now and then, and no
-    seed makes it repeat.
+    seed makes it repeat. The members of a `ParameterList` or `ParameterDict` are checked too.
 
     It is a warning, because loading a checkpoint hides the bug for as long as the checkpoint has that parameter.
 
@@ -82,13 +82,23 @@ class UninitialisedParameter(Rule):
             return
         memory = self.model.flow.sources(data, fields=False)[0]
         search = self.model.flow.forward(memory, fields=False, through=self._into_parameter, skip=is_in_a_field)
-        values = [place.node for place in search if not place.path]
-        if not search.is_complete or any(may_fill(self.model.file_of(value), value) for value in values):
+        places = list(search)
+        values = [place.node for place in places if not place.path]
+        used = (value for value in values if not self._container_given(value))
+        if not search.is_complete or any(may_fill(self.model.file_of(value), value) for value in used):
             return
-        kept = {attribute for value in values if self.tree.has(value) for attribute in self._attributes_given(value)}
-        for cls, name in kept if len(kept) == 1 else ():
-            if cls.is_module and cls.node and not self._may_be_filled(cls.node, name) and self._is_read(cls.node, name):
-                self.report(node, f"Nothing fills `self.{name}`, so it starts as whatever was in memory, even NaN")
+        kept = self._keepers(values) or self._keepers([place.node for place in places])
+        owners = [(cls.node, name) for cls, name in kept if cls.is_module and cls.node]
+        if len(owners) < len(kept) or any(self._may_be_filled(owner, name) for owner, name in owners):
+            return
+        if name := next((name for owner, name in owners if self._is_read(owner, name)), None):
+            self.report(node, f"Nothing fills `self.{name}`, so it starts as whatever was in memory, even NaN")
+
+    def _keepers(self, values: list[cst.BaseExpression]) -> list[tuple[Class, str]]:
+        """The attributes that are given any of them."""
+        return list(
+            dict.fromkeys(own for value in values if self.tree.has(value) for own in self._attributes_given(value))
+        )
 
     def _is_uninitialised(self, place: Place) -> bool:
         home = self.model.file_of(place.node)
@@ -104,12 +114,20 @@ class UninitialisedParameter(Rule):
 
     def _into_parameter(self, place: Place) -> Iterator[Place]:
         home = self.model.file_of(place.node)
-        if call := home.call_to(home.tree.call_given(place.node), _PARAMETER):
+        if call := home.call_to(home.tree.call_given(place.node), PARAMETER_CONTAINERS if place.path else _PARAMETER):
             yield place.then(call.node)
+
+    def _container_given(self, value: cst.BaseExpression) -> tuple[Class, str] | None:
+        """The attribute, for `self.name.append(value)`."""
+        taker = self.tree.call_given(value) if self.tree.has(value) else None
+        if taker and isinstance(taker.func, cst.Attribute) and taker.func.attr.value == "append":
+            return self.model.classes.own_attribute(taker.func.value)
+        return None
 
     def _attributes_given(self, value: cst.BaseExpression) -> Iterator[tuple[Class, str]]:
         own_attribute = self.model.classes.own_attribute
         yield from filter(None, (own_attribute(binding.node) for binding in self.model.scopes.bound_from(value)))
+        yield from filter(None, [self._container_given(value)])
         call = self.tree.call_given(value)
         if call and (own := own_attribute(call.func)) and own[1] == "register_parameter":
             name = self.model.flow.literal(CallSite(call).value("name", 0))
