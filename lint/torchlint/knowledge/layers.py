@@ -90,6 +90,9 @@ TORCH_MODULES = (
     | names("Module _Loss _WeightedLoss _BatchNorm _NormBase _InstanceNorm _ConvNd _DropoutNd", _NN)
 )
 
+BUFFERED_TRANSFORMS = names("InverseSpectrogram MFCC MelScale MelSpectrogram Resample Spectrogram")
+"""Those of torchaudio that keep a window, a filter bank or a kernel in a buffer."""
+
 OUTSIDE_MODULES: dict[str, frozenset[str]] = {
     **dict.fromkeys(frameworks.LIGHTNING.packages, frameworks.LIGHTNING.hook_owners),
     "allennlp": names("Model"),
@@ -103,6 +106,7 @@ OUTSIDE_MODULES: dict[str, frozenset[str]] = {
     "pyro": names("PyroModule"),
     "timm": names("VisionTransformer ResNet Mlp PatchEmbed Attention Block"),
     "torch_geometric": names("MessagePassing Aggregation"),
+    "torchaudio": BUFFERED_TRANSFORMS,
     "torchmetrics": names("Metric"),
     "torchvision": names("ResNet VGG BasicBlock Bottleneck DenseNet MobileNetV2 VisionTransformer"),
     "transformers": names("PreTrainedModel GradientCheckpointingLayer"),

@@ -113,9 +113,15 @@ _SAME = """bernoulli bitwise_not cauchy clone conj contiguous cumprod cumsum det
     to_sparse to_dense coalesce fft fft2 fftn fftshift ifft ifft2 ifftn ifftshift irfft irfft2 irfftn rfft rfft2 rfftn
     angle deg2rad rad2deg logcumsumexp gumbel_softmax inv pinv cholesky"""
 
-OPERATIONS: dict[str, Operation] = {
-    name: Operation(result, tuple(operands.split()))
-    for result, operands, words in [
+
+def _operations(rows: list[tuple[Result, str, str]]) -> dict[str, Operation]:
+    return {
+        name: Operation(result, tuple(operands.split())) for result, operands, words in rows for name in names(words)
+    }
+
+
+OPERATIONS = _operations(
+    [
         (Result.SAME, "input", " ".join([_SAME, *CASTS, *ELEMENTWISE_UNARY])),
         (Result.SAME, "input mask", "masked_fill"),
         (Result.SAME, "input mask source", "masked_scatter"),
@@ -165,8 +171,52 @@ OPERATIONS: dict[str, Operation] = {
         (Result.SEVERAL, "input", "chunk split tensor_split sort topk"),
         (Result.SEVERAL, "*tensors", "meshgrid"),
     ]
-    for name in names(words)
+)
+RARER_OPERATIONS = _operations(
+    [
+        (
+            Result.SAME,
+            "input",
+            """arccos arcsin arctan arccosh arcsinh arctanh cfloat digamma erfcx gammaln geometric i0 lgamma log_normal
+            matrix_exp matrix_power moveaxis ndtr ndtri pinverse poisson renorm sgn swapdims upsample""",
+        ),
+        (Result.BROADCAST, "input other?", "arctan2 greater_equal less_equal not_equal"),
+        (Result.BROADCAST, "elements? test_elements?", "isin"),
+        (Result.REDUCED, "input", "nanmean nansum vector_norm"),
+        (
+            Result.SOME,
+            "input",
+            "affine_grid argwhere atleast_#d combinations diagflat fold histc unique_consecutive vander",
+        ),
+        (Result.SOME, "input other", "cholesky_solve solve_triangular"),
+        (Result.SOME, "input mat vec", "addmv addr"),
+        (Result.SOME, "input1 input2 weight bias", "bilinear"),
+        (Result.SOME, "*tensors", "multi_dot row_stack"),
+        (Result.ANY, "input other", "dist inner vdot vecdot"),
+        (Result.ANY, "input q?", "quantile nanquantile"),
+        (Result.ANY, "y x", "trapezoid trapz"),
+        (Result.ANY, "input target", "hinge_embedding_loss multilabel_soft_margin_loss poisson_nll_loss"),
+        (Result.ANY, "input target var?", "gaussian_nll_loss"),
+        (Result.ANY, "anchor positive negative", "triplet_margin_loss"),
+        (Result.SEVERAL, "input", "cummax cummin eigh qr svd"),
+    ]
+)
+"""Only their devices and dimensions are recorded. Other tables add what each of `OPERATIONS` does to gradients."""
+MIXING_FUNCTIONS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(names("allclose equal", "torch."), ("input", "other")),
+    "torch.autograd.grad": ("outputs", "_", "grad_outputs"),
+    **dict.fromkeys(names("box_iou generalized_box_iou", "torchvision.ops."), ("boxes1", "boxes2")),
+    **dict.fromkeys(names("nms batched_nms", "torchvision.ops."), ("boxes", "scores")),
+    **dict.fromkeys(names("roi_align roi_pool", "torchvision.ops."), ("input", "boxes")),
+    "einops.einsum": ("*operands",),
+    **dict.fromkeys(
+        names("add subtract multiply divide dot where equal less less_equal greater greater_equal", "einx."),
+        ("_", "*operands"),
+    ),
 }
+"""Their operands, written as an `Operation`'s are, must be on one device. Nothing is recorded of the result."""
+NEED_DIMENSIONS = names("bmm cat concat concatenate conv#d conv_transpose#d linear matmul mm mv")
+"""Operations that refuse a scalar as their first two operands."""
 FUNCTION_HOMES = names("nn.functional nn.utils.rnn fft linalg special sparse", "torch.") | {"torch"}
 """The modules in which a name from `OPERATIONS` means that operation."""
 

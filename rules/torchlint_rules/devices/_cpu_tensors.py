@@ -18,7 +18,7 @@ from torchlint.semantic.index.scopes import Function
 from torchlint.semantic.infer.call_graph import Frame
 from torchlint.semantic.infer.devices import default_device_may_differ, factory_call
 from torchlint.semantic.infer.distributions import SAMPLERS
-from torchlint.semantic.infer.values import DeviceKind, Instance
+from torchlint.semantic.infer.values import SOME, DeviceKind, Instance
 from torchlint.semantic.resolve.functions import Callee, method_of
 from torchlint.semantic.summaries.results import holds_for_a_callee
 from torchlint.syntax import nodes
@@ -31,6 +31,7 @@ from torchlint_rules.devices._placements import Placement, Placements
 from torchlint_rules.devices._tracking import tracked
 
 FACTORY_NAMES = frozenset(name.rpartition(".")[2] for name in tensors.FACTORIES)
+_CONVERSIONS = ("torch.tensor", "torch.as_tensor")
 _DEEPEST_HELPER = 3
 _ON_THE_WAY = (cst.Arg, cst.Attribute, cst.Element, cst.List, cst.Subscript, cst.Tuple, cst.UnaryOperation)
 
@@ -53,8 +54,10 @@ class CpuTensors:
         if self._may_be_a_factory(call):
             if self._model.call_to(self._tree.call_given(call), layers.PARAMETERS):
                 return []
-            is_default = self._model.scopes.function_around(call) is None
-            is_excused = is_default or self._converts_an_argument(call) or self._model.analysis(HostCode).has(call)
+            function, host_code = self._model.scopes.function_around(call), self._model.analysis(HostCode)
+            if function is None or self._converts_an_argument(call):
+                return []
+            is_excused = host_code.has(call) and not host_code.builds_on_a_device(function)
             return [] if is_excused else list(self._made_directly(call, None))
         is_of_a_helper = self._answers_for(call) and self._helpers.may_be_called_by(call)
         return list(self._made_by_helper(call)) if is_of_a_helper else []
@@ -152,6 +155,26 @@ class CpuTensors:
             tensor = self._model.values.of(call, frame).tensor
             if tensor and tensor.device_kind is DeviceKind.DEFAULT and tensor.is_fresh:
                 yield Placement(site, None, (tracked(call, tensor, frame),))
+            elif tensor and frame is None and (data := self._converted_by(site)):
+                if self._defaults_to_a_list(data):
+                    yield Placement(site, None, (tracked(call, tensor.with_rank(SOME)),))
+                elif self._is_computed_by_numpy(data):
+                    yield Placement(site, None, (tracked(call, tensor),))
+
+    def _converted_by(self, site: CallSite) -> cst.BaseExpression | None:
+        """The data of `torch.tensor(data)`, which keeps its device if that is a tensor already."""
+        is_plain = site.qualified in _CONVERSIONS and not default_device_may_differ(self._model, site.node)
+        return site.value("data", 0) if is_plain else None
+
+    def _defaults_to_a_list(self, data: cst.BaseExpression) -> bool:
+        binding = self._model.variables.only_binding(data)
+        default = binding.node.default if binding and isinstance(binding.node, cst.Param) else None
+        return isinstance(default, cst.List | cst.Tuple) and bool(default.elements)
+
+    def _is_computed_by_numpy(self, data: cst.BaseExpression) -> bool:
+        origins = self._model.origins(data, through_attributes=False)
+        callees = (self._model.names.qualified(made.func) if isinstance(made, cst.Call) else None for made in origins)
+        return all((name or "").startswith(("numpy.", "scipy.")) for name in callees)
 
     def _made_for_lack_of_argument(self, call: cst.Call, frame: Frame | None) -> Iterator[Placement]:
         for argument in self._model.analysis(DeviceArguments).of(call, frame):

@@ -45,6 +45,7 @@ _BUDGET_FOR_A_RESULT = 40
 _NO_TENSORS = tuple(kind for kind in Primitive if kind is not Primitive.UNKNOWN)
 _LEAVE_TORCH = tensors.NUMBER_METHODS | names("numpy tolist size astype")
 _SIGNS_OF_A_TENSOR = tensors.TENSOR_ONLY_ATTRIBUTES | tensors.ARRAY_ATTRIBUTES | tensors.CASTS
+_LIST_WEIGHTS = names("parameters named_parameters")
 _FOLLOW_A_DEVICE = names("device is_cuda get_device") | tensors.NEW_FACTORIES.keys()
 
 
@@ -290,6 +291,9 @@ class DeviceOrigins:
             yield from self._from_torch_function(place, site, qualified)
         elif qualified.startswith(("numpy.", "scipy.", "math.")) or (receiver and name in _LEAVE_TORCH):
             yield _Verdict.STOP
+        elif receiver and name in _LIST_WEIGHTS and model.values.of(receiver, place.frame).is_module:
+            is_a_weight = place.label is Role.TENSOR and len(place.path) == 1 + name.startswith("named_")
+            yield from [_step(place, receiver, Role.MODULE)] if is_a_weight else ()
         elif receiver and name == "type_as":
             yield from (_step(place, other, Role.TENSOR) for other in arguments)
         elif receiver and place.label is Role.MODULE:

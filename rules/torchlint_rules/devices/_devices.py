@@ -292,8 +292,15 @@ class Devices:
         pairs = zip_longest(self._factories_in(branch.body), self._factories_in(branch.orelse))
         if not any(self._factories_in(branch.body)) or any(first != second for first, second in pairs):
             return False
-        calls = (self._tree.walk(arm, cst.Call) for arm in (branch.body, branch.orelse) if arm)
-        return sum(any(map(self._uses_accelerator, made)) for made in calls) == 1
+        branches = [list(self._tree.walk(arm, cst.Call)) for arm in (branch.body, branch.orelse) if arm]
+        others = [calls for calls in branches if not any(map(self._uses_accelerator, calls))]
+        is_followed = any(self._follows_a_device(call) for calls in others for call in calls)
+        return len(others) == len(branches) - 1 and not is_followed
+
+    def _follows_a_device(self, call: cst.Call) -> bool:
+        """An arm with `made.to(device)` is not the one for the CPU."""
+        device = CallSite(call).value("device", 0 if nodes.last_name(call.func) == "to" else None)
+        return nodes.last_name(device) == "device" and device is not None and not self.literal(device)
 
     def _factories_in(self, arm: cst.CSTNode | None) -> Iterator[str | None]:
         calls = self._tree.walk(arm, cst.Call) if arm else ()

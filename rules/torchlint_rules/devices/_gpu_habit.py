@@ -7,8 +7,10 @@ Such a project may have a `--device` option, but repairing one line would not ma
 that may have the habit, and a few of them are opened to be sure.
 """
 
-from functools import cache
+from functools import cache, cached_property
 from itertools import islice
+
+import libcst as cst
 
 from torchlint.authoring import SemanticModel
 from torchlint.source.mentions import Mention
@@ -38,6 +40,14 @@ class GpuHabit:
         proven = (file for file in files if _has_the_habit(file, by_availability=by_availability))
         return len(list(islice(proven, _FEWEST_FILES))) == _FEWEST_FILES
 
+    @cached_property
+    def is_found_elsewhere(self) -> bool:
+        """Whether another file may fix the GPU, outside the tests. Ask it last."""
+        paths = sorted(self._files(Mention.CALLED, "cuda"))
+        files = (file for file in map(self._model.of_file, paths[:_MOST_OPENED_FILES]) if file and not file.is_a_test)
+        is_seen = any(is_always_on_the_gpu(file, call) for file in files for call in file.tree.calls_named("cuda"))
+        return is_seen or len(paths) > _MOST_OPENED_FILES
+
     def _files(self, kind: Mention, name: str) -> set[str]:
         return set(self._model.project.search(self._model.path, kind, name) or ())
 
@@ -53,3 +63,10 @@ def _has_the_habit(file: SemanticModel, *, by_availability: bool) -> bool:
         and not devices.is_guarded(move.site.node)
         for move in found
     )
+
+
+def is_always_on_the_gpu(file: SemanticModel, call: cst.Call) -> bool:
+    devices = file.analysis(Devices)
+    found = devices.hard_coding(call)
+    is_fixed = found is not None and not (found.device.by_availability or found.device.device_kind.is_host)
+    return is_fixed and not devices.is_guarded(call)

@@ -24,8 +24,9 @@ from torchlint_rules.devices._deployment import Deployment, is_moved_by_a_framew
 from torchlint_rules.devices._device_arguments import DeviceArgument, DeviceArguments
 from torchlint_rules.devices._device_choices import Choice, DeviceChoices
 from torchlint_rules.devices._device_literals import CPU_TYPES, DeviceLiterals
+from torchlint_rules.devices._device_origins import DeviceOrigins
 from torchlint_rules.devices._devices import Devices, HardCoding, LiteralDevice
-from torchlint_rules.devices._gpu_habit import GpuHabit
+from torchlint_rules.devices._gpu_habit import GpuHabit, is_always_on_the_gpu
 from torchlint_rules.devices._gpu_only import GpuProject, goes_to_the_gpus_own_code, is_a_class_for_the_gpu
 from torchlint_rules.devices._placements import Placement, Placements
 from torchlint_rules.devices._settings import needs_a_setting
@@ -77,7 +78,30 @@ class HardCodings:
             return warning if self._choices.within(self._tree.module) >= Choice.BY_AVAILABILITY else None
         if habit.prevails(by_availability=False):
             return warning if self._choice_around(call) >= Choice.BY_AVAILABILITY else None
-        return warning if fault.severity is Severity.ERROR and self._may_do_no_harm(fault) else fault
+        is_unproven = fault.severity is Severity.ERROR and (not self._is_a_slip(call) or self._may_do_no_harm(fault))
+        return warning if is_unproven else fault
+
+    def _is_a_slip(self, call: cst.Call) -> bool:
+        """Whether repairing this one line lets the code run elsewhere. Otherwise its choice of device is nominal.
+
+        A function answers for itself if its caller chooses the device. Any other needs the rest of the project too.
+        """
+        model, function = self._model, self._outermost_function(call)
+        if any(not self._is_in_one_statement(call, other) for other in self._fixed_to_the_gpu):
+            return False
+        owner = self._tree.enclosing(call, cst.ClassDef)
+        if owner and is_moved_by_a_framework(model.classes.of(owner)):
+            return True
+        is_told = function is not None and model.analysis(DeviceOrigins).follows_an_argument(function)
+        return is_told or not model.analysis(GpuHabit).is_found_elsewhere
+
+    def _is_in_one_statement(self, first: cst.Call, second: cst.Call) -> bool:
+        return self._tree.statement_of(first) is self._tree.statement_of(second)
+
+    @cached_property
+    def _fixed_to_the_gpu(self) -> list[cst.Call]:
+        calls = self._model.analysis(DeviceLiterals).placers
+        return [call for call in calls if is_always_on_the_gpu(self._model, call)]
 
     def _choice_around(self, call: cst.Call) -> Choice:
         code = self._tree.enclosing(call, cst.ClassDef) or self._outermost_function(call)

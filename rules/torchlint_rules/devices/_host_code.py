@@ -8,13 +8,14 @@ So does a helper that only such code uses, and a test suite chooses its devices 
 """
 
 import re
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import PurePath
 
 import libcst as cst
 
 from torchlint.authoring import SemanticModel
 from torchlint.knowledge.tables import names
+from torchlint.semantic.index.scopes import Function
 from torchlint.semantic.resolve.classes import Class
 
 # Wording only ever buys silence.
@@ -29,12 +30,29 @@ _HOST_CLASS = re.compile(r"\w*(?:Data[sS]et|DataPipe|DataModule|Collat)\w*")
 class HostCode:
     def __init__(self, model: SemanticModel) -> None:
         self._model = model
+        self.builds_on_a_device = cache(self._find_building_on_a_device)
 
     def has(self, node: cst.CSTNode) -> bool:
         calls = self._model.calls
         if self._model.is_a_test:
             return True
-        return calls.is_only_reached_by(node, self._is_written_there) and not calls.in_forward(node)
+        is_reached = calls.is_only_reached_by(node, self._is_written_there) and not calls.in_forward(node)
+        return is_reached and (self._is_written_there(node) or not calls.is_only_reached_by(node, self._is_handed_out))
+
+    def _is_handed_out(self, node: cst.CSTNode) -> bool:
+        """A closure that a factory returns runs later, wherever the factory is called. Samples stay on the CPU."""
+        tree = self._model.tree
+        is_returned = isinstance(node, cst.Name) and isinstance(tree.parent(node), cst.Return)
+        if not is_returned or self._is_written_there(node):
+            return False
+        return not self._model.calls.is_only_reached_by(node, self._is_in_a_class_for_samples)
+
+    def _find_building_on_a_device(self, function: Function) -> bool:
+        """Whether it is a module's method that names a device for some tensor."""
+        model = self._model
+        if model.is_a_test or not model.tree.named("device", function):
+            return False
+        return model.classes.module_method_around(function.body) is not None
 
     @cached_property
     def prepares_data(self) -> bool:
@@ -49,7 +67,10 @@ class HostCode:
         function = tree.enclosing(node, cst.FunctionDef)
         if function and _HOST_FUNCTION.fullmatch(function.name.value):
             return True
-        owner = tree.enclosing(node, cst.ClassDef)
+        return self._is_in_a_class_for_samples(node)
+
+    def _is_in_a_class_for_samples(self, node: cst.CSTNode) -> bool:
+        owner = self._model.tree.enclosing(node, cst.ClassDef)
         return owner is not None and _handles_samples(self._model.classes.of(owner))
 
 

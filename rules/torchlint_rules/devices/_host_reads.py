@@ -43,7 +43,8 @@ class HostReads:
         function = self._model.scopes.function_around(call) or self._tree.module
         is_sent = origin.chooser is Chooser.SETTING and self._is_seen_to_move(origin)
         is_at_hand = self._tree.has(origin.node) and self._tree.is_inside(origin.node, function)
-        return is_sent and is_at_hand and not self._model.guards.around(call, early_exits=False)
+        guards = self._model.guards
+        return is_sent and is_at_hand and not any(guards.around(at, early_exits=False) for at in (call, origin.node))
 
     def _is_in_sight(self, call: cst.Call, origin: DeviceOrigin) -> bool:
         """That another file's objects can be moved doesn't show that this file's are, but for a module's own bases."""

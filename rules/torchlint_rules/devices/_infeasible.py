@@ -24,6 +24,7 @@ from torchlint.semantic.infer.operations import function_application
 from torchlint.semantic.infer.values import AbstractValue, Container, Device, Primitive
 from torchlint.syntax import nodes
 from torchlint_rules.devices._devices import Devices
+from torchlint_rules.devices._running_state import builds_on_itself
 from torchlint_rules.devices._type_tests import may_be_tensor, ruled_out_as_tensors
 
 _Variable = cst.Name | cst.Attribute
@@ -162,6 +163,8 @@ class InfeasibleSteps:
         for home, definition in model.class_sources(own[0]):
             for store in home.classes.stores(home.classes.of(definition), own[1]):
                 if store is field or (store.scope is field.scope and not model.cfg.can_reach(field.node, store.node)):
+                    continue
+                if builds_on_itself(home, store):
                     continue
                 given = home.values.of_binding(store)
                 is_empty = given.every(Container) and given.flattened().tensor is None

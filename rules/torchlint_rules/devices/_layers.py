@@ -2,7 +2,7 @@
 
 import libcst as cst
 
-from torchlint.authoring import SemanticModel
+from torchlint.authoring import CallSite, SemanticModel
 from torchlint.knowledge import layers
 from torchlint.semantic.infer.call_graph import Frame
 from torchlint.semantic.infer.values import Instance
@@ -42,6 +42,8 @@ def _uses_weights(model: SemanticModel, layer: Instance) -> bool:
         members = layer.members.every(Instance)
         first = next((member for member in members if member.name not in layers.STATELESS_LAYERS), None)
         return first is not None and _uses_weights(model, first)
+    if layer.is_pretrained and layer.is_module and layer.name.startswith("transformers."):
+        return layer.site is not None and CallSite(layer.site).omits("device_map")  # Its hooks move the inputs.
     cls = layer.cls
     if cls is None or cls.defines("forward") or cls.outside_bases.isdisjoint(layers.WEIGHTED_LAYERS):
         return False

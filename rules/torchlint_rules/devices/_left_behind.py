@@ -32,12 +32,14 @@ from torchlint.semantic.infer.values import (
     Primitive,
     Tensor,
 )
-from torchlint.semantic.resolve.classes import Class
+from torchlint.semantic.resolve.classes import Class, Method
+from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
 from torchlint_rules.devices._default_device import DefaultDevice
 from torchlint_rules.devices._device_choices import Choice, DeviceChoices, device_argument
-from torchlint_rules.devices._devices import Devices
+from torchlint_rules.devices._devices import Devices, only_moves
 from torchlint_rules.devices._mismatch import Mismatch
+from torchlint_rules.devices._running_state import builds_on_itself
 from torchlint_rules.devices._stored import Stored, StoredTensors
 from torchlint_rules.devices._tracking import FlowPaths, Tracker, tracked
 
@@ -70,7 +72,7 @@ class LeftBehindTensors:
 
     def of(self, stored: Stored) -> LeftBehind | None:
         attributes = self._attributes
-        if not attributes.later_reads(stored) or attributes.is_moved_by_its_class(stored):
+        if not attributes.is_read_later(stored) or attributes.is_moved_by_its_class(stored):
             return None
         return self._made_once(stored) if attributes.initialises(stored.method) else self._cached(stored)
 
@@ -80,7 +82,8 @@ class LeftBehindTensors:
         tensor = _plain_tensor(given)
         if tensor is None or self._updates_itself(stored):
             return None
-        later = [values.of_binding(store) for store in attributes.later_stores(stored)]
+        stores = (store for store in attributes.later_stores(stored) if not builds_on_itself(self._model, store))
+        later = [values.of_binding(store) for store in stores]
         finals = [tensor, *(_plain_tensor(value) for value in later if not value.is_just(Primitive.NONE))]
         kinds = {final and final.device_kind for final in finals}
         if not kinds.isdisjoint({None, DeviceKind.ACCELERATOR}):
@@ -92,10 +95,17 @@ class LeftBehindTensors:
             if not self._could_move(stored.method.owner) or self._may_be_a_weight(stored):
                 return None
             tensor = tensor.with_rank(SOME if tensor.rank is None and not tensor.is_fresh else tensor.rank)
-        found = self._follow(stored, tensor, given, cause)
-        if found.mismatch is None or self._reads_a_movable_object(stored.value):
+        found = self._follow(self._last_move(stored) or stored, tensor, given, cause)
+        if found.mismatch is None or self._reads_a_movable_object(stored.value) or self._may_be_given_a_weight(stored):
             return None
         return None if self._model.analysis(DefaultDevice).is_a_gpu_for(stored.value) else found
+
+    def _last_move(self, stored: Stored) -> Stored | None:
+        """`if device: self.t = self.t.to(device)`, if that is all that the class assigns to it later."""
+        match [self._attributes.at(store.node) for store in self._attributes.later_stores(stored)]:
+            case [Stored() as later] if later.method.node is stored.method.node and only_moves(later.statement):
+                return later if self._model.guards.around(later.target, early_exits=False) else None
+        return None
 
     def _reads_a_movable_object(self, value: cst.BaseExpression) -> bool:
         """The fields of an object that has a `to` of its own need not be where they were made."""
@@ -114,8 +124,18 @@ class LeftBehindTensors:
         method = self._model.classes.method_around(mismatch.operation) if self._tree.has(mismatch.operation) else None
         if method and not self._attributes.initialises(method):
             return method.owner.is_module or self._model.in_forward(mismatch.operation)
+        if mismatch.elsewhere and mismatch.frame is None and self._is_inherited(mismatch.elsewhere, method):
+            return True
         operations = filter(None, (mismatch.operation, mismatch.elsewhere))
         return any(self._model.file_of(operation).in_forward(operation) for operation in operations)
+
+    def _is_inherited(self, operation: cst.CSTNode, initialiser: Method | None) -> bool:
+        """Whether it is in a later method of a base."""
+        home = self._model.file_of(operation)
+        method = home.classes.module_method_around(operation)
+        if method is None or initialiser is None or home.analysis(StoredTensors).initialises(method):
+            return False
+        return any(base.name == method.owner.name for base in initialiser.owner.mro)
 
     def _updates_itself(self, stored: Stored) -> bool:
         """As `self.t = self.t * 2`, after the assignment that is reported."""
@@ -131,16 +151,35 @@ class LeftBehindTensors:
             self._model.call_to(call, _WEIGHTS) for call in self._tree.nodes(cst.Call, stored.value)
         )
 
+    def _may_be_given_a_weight(self, stored: Stored) -> bool:
+        """A `Tensor` that is kept as it is given may be a parameter, if a user of the class makes any."""
+        model, name = self._model, stored.method.owner.short_name
+        binding = model.variables.only_binding(stored.value)
+        if binding is None or not isinstance(binding.node, cst.Param):
+            return False
+        if self._tree.calls_named(name) and self._tree.calls_named("Parameter"):
+            return True
+        users = set(model.project.search(model.path, Mention.CAPITALISED, name) or ())
+        makers = set(model.project.search(model.path, Mention.CALLED, "Parameter") or ())
+        return any(file and not file.is_a_test for file in map(model.of_file, sorted(users & makers)))
+
     def _has_no_device_of_its_own(self, owner: Class) -> bool:
         """Whether its methods put tensors only where an input, a weight or an argument says."""
         for home, definition in self._model.class_sources(owner):
             stores = (name for name in home.tree.nodes(cst.Attribute, definition) if home.scopes.binding_at(name))
-            if any("device" in store.attr.value for store in stores):
-                return False
             there = home.analysis(LeftBehindTensors)
+            if any("device" in store.attr.value and not there._is_only_for_building(store) for store in stores):
+                return False
             if any(map(there._ties_to_a_device, home.tree.nodes(cst.Call, definition))):
                 return False
         return True
+
+    def _is_only_for_building(self, device: cst.Attribute) -> bool:
+        """Whether the attribute keeps an optional argument that only the constructor reads."""
+        stored = self._attributes.at(device)
+        given = self._model.variables.only_binding(stored.value) if stored else None
+        is_optional = given is not None and isinstance(given.node, cst.Param) and nodes.is_none(given.node.default)
+        return stored is not None and is_optional and not self._attributes.later_reads(stored)
 
     def _ties_to_a_device(self, call: cst.Call) -> bool:
         choices, name = self._model.analysis(DeviceChoices), nodes.last_name(call.func)

@@ -21,7 +21,7 @@ from torchlint.semantic.infer.values import (
     Tensor,
 )
 from torchlint.syntax import nodes
-from torchlint_rules.devices._device_origins import DeviceOrigin, DeviceOrigins, Role
+from torchlint_rules.devices._device_origins import Chooser, DeviceOrigin, DeviceOrigins, Role
 from torchlint_rules.devices._host_code import HostCode
 from torchlint_rules.devices._indexing import tensor_indices
 from torchlint_rules.devices._layers import is_weighted_layer
@@ -98,17 +98,29 @@ class Meetings:
     def _origin_of(self, partner: cst.BaseExpression, role: Role, path: Path = ()) -> DeviceOrigin | None:
         home, node = self._outermost
         if home.analysis(HostCode).has(node):
-            return None
+            return self._placed_while_building(partner, role, path)
         if self._is_in_forward and not is_unplaced(self._operand(partner).flattened()):
             return None
         return self._model.analysis(DeviceOrigins).of(partner, self._place.frame, role, path)
+
+    def _placed_while_building(self, partner: cst.BaseExpression, role: Role, path: Path) -> DeviceOrigin | None:
+        """While a module is built its weights are on the CPU, but not what the same function puts on a device."""
+        model, function = self._model, self._model.scopes.function_around(self._node)
+        if self._place.frame or function is None or not model.analysis(HostCode).builds_on_a_device(function):
+            return None
+        origin = model.analysis(DeviceOrigins).of(partner, None, role, path)
+        # A closing `self.to(device)` comes too late to count.
+        if origin is None or origin.chooser is not Chooser.SETTING or not isinstance(origin.node, cst.Call):
+            return None
+        return origin if model.tree.has(origin.node) and model.tree.is_inside(origin.node, function) else None
 
     def _own_slot(self, slots: list[Slot]) -> Slot | None:
         """A scalar on the CPU mixes with any device, but can't take a result from one."""
         for slot in slots:
             values = slot_value(slot, self._operand)
-            is_written = self._is_written(slot, slots) and any(tensor.is_tracked for tensor in values.of_kind(Tensor))
-            if is_written or is_tracked_array(values):
+            ranks = {tensor.rank for tensor in values.of_kind(Tensor) if tensor.is_tracked}
+            is_written = self._is_written(slot, slots) and bool(ranks)
+            if is_written or is_tracked_array(values) or (None in ranks and self._operation.needs_dimensions(slot)):
                 return slot
         return None
 

@@ -3,6 +3,7 @@
 import libcst as cst
 
 from torchlint.authoring import SemanticModel
+from torchlint.knowledge import layers
 from torchlint.knowledge.tables import names
 from torchlint.semantic.infer.values import DeviceKind, Instance, Tensor, Value
 from torchlint.semantic.resolve.classes import Class
@@ -19,6 +20,8 @@ def needs_moving(model: SemanticModel, value: Value, depth: int = _DEEPEST_CHILD
         return False
     if value.members:
         return any(needs_moving(model, member, depth - 1) for member in value.members)
+    if value.name.startswith("torchaudio."):
+        return value.name.rpartition(".")[2] in layers.BUFFERED_TRANSFORMS
     if value.cls is None or value.cls.is_outside:
         return model.summaries.weights.has_weights(value)
     sources = list(model.class_sources(value.cls))

@@ -13,6 +13,7 @@ from torchlint.semantic.infer.values import Container
 from torchlint.semantic.resolve.classes import Class, Method
 from torchlint.semantic.resolve.functions import named_class
 from torchlint.syntax import nodes
+from torchlint_rules.devices._running_state import builds_on_itself
 
 _MOVERS = names("to _apply cuda")
 _TORCHS_OWN_BUFFERS = names("weight pos_weight running_mean running_var")
@@ -65,16 +66,28 @@ class StoredTensors:
             if is_a_layer or named_class(model, value.func):
                 return False
             return not any(map(self._tree.call_of, model.classes.mentions(stored.method.owner, stored.name)))
-        # What the caller hands over may be a parameter, which registers itself.
+        # What the caller hands over may be anything, unless its annotation says.
         root = nodes.root_name(value) if isinstance(value, cst.Name | cst.Attribute) else None
         binding = model.variables.only_binding(root)
-        return binding is None or binding.is_receiver or not isinstance(binding.node, cst.Param)
+        if binding is None or binding.is_receiver or not isinstance(binding.node, cst.Param):
+            return True
+        return root is value and self._is_declared_a_tensor(binding.node)
+
+    def _is_declared_a_tensor(self, param: cst.Param) -> bool:
+        declared = self._model.values.evidence.annotated(param.annotation.annotation) if param.annotation else None
+        return declared is not None and declared.is_tensor()
 
     def later_reads(self, stored: Stored) -> list[cst.Attribute]:
-        """Where the attribute is read as a value once the module is built."""
+        """Where this file reads the attribute as a value once the module is built."""
         classes = self._model.classes
         reads = (read for read in classes.reads(stored.method.owner, stored.name) if not self._tree.call_of(read))
         return [read for read in reads if (method := classes.method_around(read)) and method.name != "__init__"]
+
+    def is_read_later(self, stored: Stored) -> bool:
+        updates = (store for store in self.later_stores(stored) if store.kind is BindingKind.AUGMENTED)
+        bases = (pair for pair in self._model.class_sources(stored.method.owner) if pair[0] is not self._model)
+        inherited = (home.classes.reads(home.classes.of(definition), stored.name) for home, definition in bases)
+        return bool(self.later_reads(stored)) or any(updates) or any(inherited)
 
     def is_registered(self, stored: Stored) -> bool:
         """Whether the class or a base may make it a buffer, a parameter, or state that it moves by itself."""
@@ -132,9 +145,10 @@ class StoredTensors:
         return {user and user.name for user in users} == {"__init__"}
 
     def is_replaced(self, stored: Stored) -> bool:
-        """Whether code other than an initialiser assigns to it, its `.data` or a list's items, from anywhere."""
+        """Whether code other than an initialiser puts something new in it, its `.data` or a list's items."""
         classes, scopes = self._model.classes, self._model.scopes
-        own = {id(store.node) for store in classes.stores(stored.method.owner, stored.name)}
+        stores = classes.stores(stored.method.owner, stored.name)
+        own = {id(store.node) for store in stores if not builds_on_itself(self._model, store)}
         is_a_list = bool(self._model.values.of_binding(stored.binding).every(Container))
         for attribute in self._tree.attributes_named(stored.name):
             parent = self._tree.parent(attribute)

@@ -22,6 +22,7 @@ from torchlint.semantic.infer.values import DeviceKind, Tensor
 from torchlint.semantic.resolve.functions import Callee
 from torchlint.syntax import nodes
 from torchlint_rules.devices._contributors import Contributors
+from torchlint_rules.devices._device_choices import device_argument
 from torchlint_rules.devices._device_origins import DeviceOrigins
 from torchlint_rules.devices._devices import Devices
 from torchlint_rules.devices._host_code import HostCode
@@ -221,7 +222,16 @@ class Tracker:
             return False
         if are_for_other_settings(self._model.file_of(start.node), start.node, mismatch.operation):
             return False
-        return not self._is_given_host_tensors(place, mismatch)
+        return not (self._lends_its_device(place, mismatch) or self._is_given_host_tensors(place, mismatch))
+
+    def _lends_its_device(self, place: Place, mismatch: Mismatch) -> bool:
+        """Whether the partner is put where the tracked tensor is, as by `torch.eye(3, device=self.K.device)`."""
+        placed = mismatch.origin.node if mismatch.origin else None
+        device = device_argument(placed) if isinstance(placed, cst.Call) else None
+        if not isinstance(device, cst.Attribute) or device.attr.value != "device":
+            return False
+        lender = nodes.dotted(device.value)
+        return lender is not None and lender == nodes.dotted(place.node)
 
     def _is_given_host_tensors(self, place: Place, mismatch: Mismatch) -> bool:
         """Whether the partner is an argument of code that is written for the CPU.

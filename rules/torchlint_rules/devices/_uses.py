@@ -144,6 +144,8 @@ class _Outcome:
         node, expressions = self._node, self._model.values.expressions
         if isinstance(node, cst.AugAssign):
             return expressions.arithmetic([self._operand(node.target), self._operand(node.value)])
+        if application := self._operation.rarer_application:
+            return application.result(self._operand)
         result = expressions.evaluate(node, self._operand) if isinstance(node, cst.BaseExpression) else UNKNOWN
         moved = result.tensor if self._calls_a_move else None
         if moved and moved.device_kind is DeviceKind.DEFAULT and self._has_new_target(node):

@@ -32,6 +32,9 @@ class HardCodedDevice(Rule):
 
     Both are only warnings where the harm may never come about:
 
+    - in a file that fixes the GPU in more than one statement, since repairing one would not let it run elsewhere;
+    - in a project whose other files call `.cuda()` too, unless the function itself takes or follows a device, or a
+      framework moves the class;
     - in a file that always sends a model to the GPU, or that is no script and lies beside or below one that does;
     - for a bare `cuda`, in a file that picks the current GPU with `set_device`;
     - in a branch on the object's own setting, such as `if self.mode == "noisy"`;

@@ -40,6 +40,7 @@ class MissingDevice(Rule):
     | `torch.arange(n)[order]` | Only an index on the CPU may index a tensor there |
     | `x[rows] = torch.ones(n)` | A store through a tensor index doesn't copy across devices, as a slice does |
     | `ramp(n)`, for `def ramp(n, device=None)` | The helper makes it on the CPU |
+    | `torch.autograd.grad(y, x, torch.ones(n))` | The gradient must be on the device of `y` |
     | `torch.distributions.Normal(0, 1).sample(shape)` | Its parameters are on the CPU |
 
     When the helper that makes the tensor is in another file, and is not at fault on its own, the finding is at the
@@ -90,8 +91,8 @@ class MissingDevice(Rule):
 
     Most tensors with no device are harmless: indices, values of zero dimensions, lengths for packing, what is copied
     into another tensor, and whatever is moved before it is used, in a helper or a caller too. A tensor that goes into
-    code outside the project is given the benefit of the doubt, and so is one that the `forward` of a module in another
-    file returns.
+    code outside the project is given the benefit of the doubt, but for a transformers model and the common operations
+    of einops, einx and `torchvision.ops`. So is one that the `forward` of a module in another file returns.
 
     A placeholder doesn't count: an empty tensor that nothing is appended to, one that a loop's first round replaces,
     and one in an attribute that another method fills from elsewhere. Nor does meeting the result of a module that
@@ -100,10 +101,10 @@ class MissingDevice(Rule):
     Nor does a factory that follows the default device, where a file of the project makes that a GPU for good. That file
     must be this one, or lie in its folder or one above.
 
-    Datasets, collation, tests and code that only `__init__` runs work on the CPU. So does a function that moves its
-    argument there, or that its own file only calls with tensors that are there. An argument counts only if its
-    annotation or its uses show that it is a tensor, and not if the code moves it for another use, as it does with
-    lengths that it keeps on the CPU.
+    Datasets, collation and tests work on the CPU. So does code that only `__init__` runs, but for the tensors that it
+    sends to a device itself. So does a function that moves its argument to the CPU, or that its own file only calls
+    with tensors that are there. An argument counts only if its annotation or its uses show that it is a tensor, and
+    not if the code moves it for another use, as it does with lengths that it keeps on the CPU.
 
     Unless a function follows the device of an argument, or its class has a `to`, its arguments are taken to be on the
     CPU in a package or file such as `data` or `datasets`, where a plain `__call__` mixes them with an array, and where

@@ -42,6 +42,8 @@ class ModuleLeftOnCpu(Rule):
     RuntimeError: Input type (torch.cuda.FloatTensor) and weight type (torch.FloatTensor) should be the same
     ```
 
+    torchaudio's transforms that keep a buffer, such as `Resample` and `Spectrogram`, count too.
+
     It is an error when the code deals in devices, and the function runs in `forward` or reads the device of a tensor
     itself. Otherwise it is a warning.
 

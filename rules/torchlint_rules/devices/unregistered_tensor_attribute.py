@@ -36,9 +36,12 @@ class UnregisteredTensorAttribute(Rule):
     A tensor that never trains is an error if a method reads it. One that stays on the CPU is a warning in code that is
     not seen to leave the CPU, as for TL202.
 
-    Three more kinds stay on the device that they first had, and are warnings: a tensor that the constructor computes
-    from an argument or a weight, one that it puts on its `device` argument, and one that `forward` caches without
-    checking the device. They fail when a model is moved after it was built, or after it has run.
+    Running state counts too: `self.mean = 0.9 * self.mean + x.mean(0)` fails before it can replace the tensor.
+
+    Three more kinds stay on the device that they first had, and are warnings: a `Tensor` argument, or what the
+    constructor computes from one or from a weight; a tensor that it puts on its `device` argument; and one that
+    `forward` caches without checking the device. They fail when a model is moved after it was built, or after it has
+    run.
 
     ## Example
 
@@ -63,13 +66,14 @@ class UnregisteredTensorAttribute(Rule):
 
     ## Not reported
 
-    A tensor that is moved where it is used, has no dimensions, serves only as an index or through `.item()`, or is
-    assigned again by a method, as a whole or item by item; one in a class that overrides `to` or `_apply`; and one
-    whose gradient the code handles itself, by giving it to an optimizer or reading `.grad`. A stand-in for an optional
+    A tensor that is moved where it is used, may have no dimensions, serves only as an index or through `.item()`, or is
+    replaced by a method, as a whole or item by item; one in a class that overrides `to` or `_apply`; and one whose
+    gradient the code handles itself, by giving it to an optimizer or reading `.grad`. A stand-in for an optional
     weight, which is read only when the weight is there. The modules of a test suite.
 
     Of the three warnings, none in a class that is tied to one device anyway: it keeps a `self.device`, reads a global
-    one, or moves its own layers. Nor a cache that some method empties, or an argument that is kept as it is given.
+    one, or moves its own layers. An optional device that only the constructor reads is no tie. Nor a cache that some
+    method empties, or an argument that is kept as it is given, if a file that names the class also makes parameters.
 
     ## Fix safety
 

@@ -135,7 +135,7 @@ class Attributes:
         """The class as its own file sees it, if that file has the name at all."""
         other = self._file.of_file(cls.path or "")
         there = other.classes.named(cls.name) if other and other.tree.mentions(name) else None
-        return there if there and there.node and other is not self._file else None
+        return there if there and there.node and (other is not self._file or not cls.node) else None
 
     def _in_this_file(self, cls: Class, name: str) -> Iterator[AbstractValue]:
         classes = self._file.classes
