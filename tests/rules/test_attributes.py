@@ -100,6 +100,7 @@ def test_an_attribute_that_may_be_set(parts):
         {"more": "options = parser.parse_args()\noptions.scale = 2"},
         {"more": "class Op(torch.autograd.Function):\n    @staticmethod\n    def forward(ctx, x): ctx.scale = 2"},
         {"header": "class Net(torch.jit.ScriptModule)"},
+        {"header": "from absent import *\nclass Net(nn.Module)", "init": "self.kind = type(self)"},
         {"more": "def show(net, keys): print(keys)\nshow(Net(2), keys=('scale',))"},
         {"header": "class Net(nn.Linear)"},
         {"header": "from absent import MODELS\n@MODELS.register_module()\nclass Net(nn.Module)"},
@@ -146,11 +147,17 @@ def test_a_method_that_restores_state_makes_no_layer(init, step, forward, count)
 
 @pytest.mark.usefixtures("scratch")
 @pytest.mark.parametrize(
-    ("forward", "imports", "findings"),
-    [("return self.scale(x)", "", UNSET), ("return self.scale(x)", "from net import Net", []), (READ, "", [])],
+    ("forward", "imports", "value", "findings"),
+    [
+        ("return self.scale(x)", "", "nn.ReLU()", UNSET),
+        ("return self.scale(x)", "from net import Net", "nn.ReLU()", []),
+        ("return self.scale(x)", "", "hook", []),
+        (READ, "", "2", []),
+    ],
 )
-def test_a_stranger_may_add_a_setting_but_no_layer(forward, imports, findings):
-    write({"pyproject.toml": "", "net.py": module(forward=forward), "tune.py": f"{imports}\ndef tune(m): m.scale = 2"})
+def test_a_stranger_may_add_a_setting_or_a_hook_but_no_layer(forward, imports, value, findings):
+    tune = f"from torch import nn\n{imports}\ndef tune(part, hook): part.scale = {value}"
+    write({"pyproject.toml": "", "net.py": module(forward=forward), "tune.py": tune})
     assert found("--select", "TL510", "net.py") == findings
 
 
@@ -511,6 +518,11 @@ def test_a_layer_that_is_built_like_one_that_is_called_twice(right, count):
 def test_uninitialised_parameters_in_a_container(init, reset, count):
     source = module(f"{init}\nself.reset()", "return x * self.rows[0]", f"    def reset(self):\n        {reset}")
     assert len(lint(source, "TL512")) == count
+
+
+def test_a_list_of_placeholders_that_is_only_counted():
+    init = "self.rows = [nn.Parameter(torch.empty(2)) for _ in width]\nself.count = len(self.rows)"
+    check(module(init, "return x * self.count"), "TL512")
 
 
 def test_a_constructor_that_swallows_what_a_factory_gives_it():

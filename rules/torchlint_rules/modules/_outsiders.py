@@ -16,7 +16,7 @@ import libcst as cst
 
 from torchlint.authoring import SemanticModel
 from torchlint.semantic.index.aliases import Aliases
-from torchlint.semantic.infer.values import Instance
+from torchlint.semantic.infer.values import Constant, Instance
 from torchlint.semantic.resolve.classes import Class
 from torchlint.semantic.resolve.functions import named_function
 from torchlint.semantic.resolve.names import base_expression
@@ -50,8 +50,19 @@ class Outsiders:
         return any(self.any_file(kind, name, stores, most_strangers=most_strangers) for kind in kinds)
 
     def may_set(self, name: str, *, is_a_layer: bool) -> bool:
-        """The same, or by a helper. Code that doesn't know the class may add a setting, but only replaces layers."""
-        if self.may_store(name, most_strangers=0 if is_a_layer else inf):
+        """The same, or by a helper. Code that doesn't know the class may add settings and hooks, but no layer."""
+
+        def adds_a_hook(file: SemanticModel) -> bool:
+            stores = filter(file.tree.derived(Usages).is_store, foreign_attributes(file, name))
+            return any(
+                _may_store_a_function(file, store) and self._may_be_instance(file, store.value) for store in stores
+            )
+
+        if self.may_store(name, most_strangers=0 if is_a_layer else inf) or self.is_mentioned(
+            name, Mention.SET_BY_NAME
+        ):
+            return True
+        if is_a_layer and self.any_file(Mention.STORE, name, adds_a_hook, most_strangers=MOST_FILES):
             return True
         return self.any_file(Mention.STRING, name, lambda file: _lists_for_a_setter(file, name))
 
@@ -242,6 +253,12 @@ def _lists_for_a_setter(file: SemanticModel, name: str) -> bool:
     calls = filter(None, (file.tree.enclosing(string, cst.Call) for string in strings))
     helpers = filter(None, (named_function(file, call.func) for call in calls))
     return any(any(file.file_of(helper.function).tree.calls_named("setattr", helper.function)) for helper in helpers)
+
+
+def _may_store_a_function(file: SemanticModel, store: cst.Attribute) -> bool:
+    statement = file.tree.statement_of(store)
+    values = file.values.of(statement.value) if isinstance(statement, cst.Assign) else None
+    return values is None or not (values.is_module or values.is_tensor() or values.every(Constant))
 
 
 def _given_attribute(file: SemanticModel, name: str) -> Iterator[cst.BaseExpression]:

@@ -3,6 +3,7 @@
 It goes by spelling alone. A computed name becomes a glob: `setattr(self, f"layer{index}", block)` sets `layer*`.
 """
 
+import builtins
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -148,7 +149,8 @@ class Usages:
 
     def _may_be_for_effect(self, call: cst.Call, method: cst.FunctionDef) -> bool:
         """A function that a constructor calls may fill the object and give a result too. A class only keeps it."""
-        is_function = isinstance(call.func, cst.Name) and call.func.value.islower()
+        name = call.func.value if isinstance(call.func, cst.Name) else ""
+        is_function = name.islower() and not hasattr(builtins, name)
         return type(self._tree.parent(call)) is cst.Expr or (is_function and method.name.value == "__init__")
 
     def _note_table(self, usage: Usage, table: cst.BaseExpression) -> None:

@@ -65,9 +65,9 @@ class UndefinedModuleAttribute(Rule):
     class that has no subclass in the project. A template, which a file beside it says it was generated from. A
     project that replaces `nn.Module` with a class of its own.
 
-    A store on another object counts, unless that object is seen to be of another class. But a layer or method, which
-    the class calls, is not explained by a store in a file that doesn't know the class, nor by a method that copies a
-    mapping onto the object and that the class never calls.
+    A store on another object counts, unless that object is seen to be of another class. What the class calls is taken
+    for a layer. A file that doesn't know the class may replace a layer, but adds none. Nor does a method that copies a
+    mapping onto the object, if the class never calls it.
 
     A class that objects are converted to, by `other.__class__ = ...`. A sketch, with `...` in its constructor. An
     abandoned class: it has no docstring or decorator, and no code uses or exports it, though other things are imported

@@ -136,8 +136,10 @@ class UninitialisedParameter(Rule):
     def _is_read(self, owner: cst.ClassDef, name: str) -> bool:
         """What a dummy or a leftover holds doesn't matter."""
         outsiders = Outsiders(self.model, owner)
+        takers = [self.tree.call_given(read) for read in self.model.classes.reads(self.model.classes.of(owner), name)]
+        is_only_counted = bool(takers) and all(self.model.call_to(taker, "builtins.len") for taker in takers)
         return (
-            Lineage(self.model, owner).may_use(name)
+            (not is_only_counted and Lineage(self.model, owner).may_use(name))
             or outsiders.any_subclass(lambda subclass: subclass.may_use(name))
             or outsiders.any_file(
                 Mention.ATTRIBUTE, name, lambda file: any(foreign_attributes(file, name)), most_strangers=FEW_FILES
