@@ -492,7 +492,7 @@ def test_a_base_that_is_called_by_name(given, count):
 
 @pytest.mark.parametrize(("right", "count"), [("nn.Linear(width, 2)", 1), ("nn.Linear(width, 3)", 0)])
 def test_a_layer_that_is_built_like_one_that_is_called_twice(right, count):
-    init = f"self.left = nn.Linear(width, 2)\nself.right = {right}"
+    init = f"self.left = self.right = None\nself.left = nn.Linear(width, 2)\nself.right = {right}"
     assert len(lint(module(init, "return self.left(x) * self.left(-x)", CHECKPOINT), "TL511")) == count
 
 
@@ -522,7 +522,7 @@ def test_uninitialised_parameters_in_a_container(init, reset, count):
 
 def test_a_list_of_placeholders_that_is_only_counted():
     init = "self.rows = [nn.Parameter(torch.empty(2)) for _ in width]\nself.count = len(self.rows)"
-    check(module(init, "return x * self.count"), "TL512")
+    check(module(init, "return x * self.count", "class Big(Net): pass"), "TL512")
 
 
 def test_a_constructor_that_swallows_what_a_factory_gives_it():

@@ -87,11 +87,12 @@ def has_twin_in_its_place(lineage: Lineage, name: str, unused: int) -> bool:
 def _are_built_alike(lineage: Lineage, first: str, second: str) -> bool:
     """Whether the same code makes both, so that one fits where the other stands."""
     model = lineage.model
-    stores = [model.classes.stores(lineage.cls, name) for name in (first, second)]
-    spellings = [
-        {"".join(model.tree.text(store.assigned).split()) for store in each if store.assigned} for each in stores
-    ]
-    return not spellings[0].isdisjoint(spellings[1])
+
+    def spellings(name: str) -> set[str]:
+        values = (store.assigned for store in model.classes.stores(lineage.cls, name))
+        return {"".join(model.tree.text(value).split()) for value in values if value and not _is_nothing(value)}
+
+    return not spellings(first).isdisjoint(spellings(second))
 
 
 def _run_together(model: SemanticModel, first: cst.Call, second: cst.Call) -> bool:

@@ -137,9 +137,10 @@ class UninitialisedParameter(Rule):
         """What a dummy or a leftover holds doesn't matter."""
         outsiders = Outsiders(self.model, owner)
         takers = [self.tree.call_given(read) for read in self.model.classes.reads(self.model.classes.of(owner), name)]
-        is_only_counted = bool(takers) and all(self.model.call_to(taker, "builtins.len") for taker in takers)
+        if takers and all(self.model.call_to(taker, "builtins.len") for taker in takers):
+            return False
         return (
-            (not is_only_counted and Lineage(self.model, owner).may_use(name))
+            Lineage(self.model, owner).may_use(name)
             or outsiders.any_subclass(lambda subclass: subclass.may_use(name))
             or outsiders.any_file(
                 Mention.ATTRIBUTE, name, lambda file: any(foreign_attributes(file, name)), most_strangers=FEW_FILES
