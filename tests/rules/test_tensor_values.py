@@ -211,6 +211,7 @@ QUIET = rows(
         "x *= 2\nmask += x\ny = x.load_state_dict(other)",
         "y = mask.sum(1).sqrt()\ny[y < 1] = 1",
         "z = self.gate(x)\nz /= 2\ny = z.argmax(-1)",
+        "z = torch.cdist(x, x)\nz[mask] = 9\ny, at = z.min(1)",
         "z = self.gate(x)\nz /= 2\nrows, columns = z.size()\ny = x * rows",
         "z = x.exp().masked_fill_(mask, 0)\ny = z.detach() * x",
         "z = self.proj(x)\ny = z.norm().item()\nz *= 2\ny = y * z",

@@ -98,10 +98,11 @@ def gets_gradient(model: SemanticModel, result: Place) -> bool:
         user = tree.call_given(place.node) or tree.parent(place.node)
         if isinstance(user, _OPERATIONS) and not _cuts_graph(user):
             yield place.then(user, ())
-        if isinstance(place.node, cst.Call) and isinstance(user, cst.Assign) and not place.path:
-            # Any of the results that are unpacked may be computed from it.
-            file = model.file_of(place.node)
-            parts = (part for part in file.scopes.bound_from(place.node) if part.assigned is None)
+        file = model.file_of(place.node)
+        is_result = isinstance(place.node, cst.Call) and isinstance(user, cst.Assign) and not place.path
+        parts = [part for part in file.scopes.bound_from(place.node) if part.assigned is None] if is_result else []
+        # Which of the unpacked results come from it is a guess, so its graph must be certain.
+        if parts and has_graph(model, result, surely=True):
             yield from (place.then(read, ()) for part in parts for read in file.reads(part))
 
     search = model.flow.forward(result, through=computed, callers=False, fields=False, budget=_BUDGET)
