@@ -15,12 +15,15 @@ _Definition = cst.FunctionDef | cst.ClassDef
 
 def is_in_disuse(model: SemanticModel, node: cst.CSTNode) -> bool:
     """Ask it last: it searches the project."""
+    return is_never_named(model, node) and model.analysis(_has_an_imported_part)
+
+
+def is_never_named(model: SemanticModel, node: cst.CSTNode) -> bool:
+    """Whether no file names some class or function around it."""
     tree = model.tree
     around = (outer for outer in tree.ancestors(node) if isinstance(outer, _Definition))
     suspects = [outer for outer in around if _is_only_run_by_name(model, outer) and not _is_named_here(model, outer)]
-    if all(is_named_elsewhere(model, suspect) is not False for suspect in suspects):
-        return False
-    return model.analysis(_has_an_imported_part)
+    return any(is_named_elsewhere(model, suspect) is False for suspect in suspects)
 
 
 def _has_an_imported_part(model: SemanticModel) -> bool:

@@ -324,3 +324,38 @@ def test_a_classes_option_is_nominal_where_other_files_fix_the_gpu(project, move
     root = project({"tools.py": f"def place(x, use_cuda):\n    return {move}"})
     assert severities(TRAINER, "TL201", root / "trainer.py") == [severity]
     assert severities(SHIFT, "TL201", root / "shift.py") == ["error"]
+
+
+@pytest.mark.parametrize(("step", "mark"), [("if self.is_fast: token = token.cuda()", ""), ("pass", TL202)])
+def test_what_the_next_round_moves(step, mark):
+    code = f"""
+        class Decode(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.embed = nn.Embedding(3, 3)
+            def forward(self, token, steps):
+                for step in steps:
+                    {step}
+                    scores = self.embed(token)
+                    token = torch.LongTensor([step])  {mark}
+                return scores
+    """
+    check(code, "TL202")
+
+
+@pytest.mark.parametrize(("name", "mark"), [("testShift", ""), ("tested", TL202)])
+def test_a_test_in_camel_case(name, mark):
+    check(f"def {name}(x: torch.Tensor):\n    return x + torch.ones(3)  {mark}", "TL202")
+
+
+@pytest.mark.parametrize(("imported", "severity"), [("from net import Shift", "error"), ("", "warning")])
+def test_a_module_that_no_program_names(project, imported, severity):
+    code = """
+        def place(x, device):
+            return x.to(device)
+        class Shift(nn.Module):
+            def forward(self, x):
+                return x + torch.ones(3)
+    """
+    train = f"{imported}\ndef train(model, device):\n    model.to(device).train()"
+    assert severities(code, "TL202", project({"net.py": code, "train.py": train}) / "net.py") == [severity]

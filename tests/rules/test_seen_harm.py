@@ -361,7 +361,7 @@ def test_an_unused_class_that_fails_only_on_an_old_python(project, imported, is_
 
 @pytest.mark.parametrize(("move", "severity"), [("pass", "warning"), ("model.to(device)", "error")])
 def test_a_project_that_trains_on_the_cpu(project, move, severity):
-    train = f"def train(model, x, device):\n    {move}\n    model(x).backward()"
+    train = f"from net import Shift\ndef train(model, x, device):\n    {move}\n    model(x).backward()"
     code = f"import torch\nfrom torch import nn\nfrom placing import place\n{SHIFT}"
     assert severities(code, "TL202", project({"placing.py": PLACED, "train.py": train}) / "net.py") == [severity]
 

@@ -21,7 +21,7 @@ from torchlint.semantic.resolve.classes import Class
 # Wording only ever buys silence.
 _HOST_FUNCTION = re.compile(
     r"__(?:post_)?init__|_*(?:reset_param|init_?(?:weight|param)|initiali[sz]e_?(?:weight|param)|weights?_init)\w*"
-    r"|test(?!_step|_epoch)_\w+|\w*collat\w*"
+    r"|test(?!_step|_epoch)[_A-Z]\w+|\w*collat\w*"
 )
 _DATA_MODULES = names("data dataio dataloader dataloaders dataset datasets data_utils preprocess preprocessing")
 _HOST_CLASS = re.compile(r"\w*(?:Data[sS]et|DataPipe|DataModule|Collat)\w*")

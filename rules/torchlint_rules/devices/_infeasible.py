@@ -23,7 +23,7 @@ from torchlint.semantic.infer.containers import key_of
 from torchlint.semantic.infer.operations import function_application
 from torchlint.semantic.infer.values import AbstractValue, Container, Device, Primitive
 from torchlint.syntax import nodes
-from torchlint_rules.devices._devices import Devices
+from torchlint_rules.devices._devices import Devices, only_moves
 from torchlint_rules.devices._running_state import builds_on_itself
 from torchlint_rules.devices._type_tests import may_be_tensor, ruled_out_as_tensors
 
@@ -123,9 +123,17 @@ class InfeasibleSteps:
         if other is binding or not cfg.is_written_before(other.node, read):
             return False
         if not (is_parameter or cfg.is_written_before(binding.node, other.node)):
-            return False
+            return self._is_moved_by_the_next_round(other, binding, read)
         may_replace = self._may_move(binding, other) or self._model.guards.is_implied(other.node, by=read)
         return may_replace and (is_parameter or cfg.can_reach(binding.node, other.node))
+
+    def _is_moved_by_the_next_round(self, store: Binding, binding: Binding, read: _Variable) -> bool:
+        """What the end of a loop assigns passes a move at its start before it is read."""
+        loop = self._model.loops.common_loop(binding.node, read)
+        is_later = (
+            loop is not None and self._tree.is_inside(store.node, loop) and self._tree.precedes(read, binding.node)
+        )
+        return is_later and only_moves(self._tree.statement_of(store.node))
 
     def _is_the_first_round(self, store: Binding, binding: Binding, read: _Variable) -> bool:
         """A loop replaces a placeholder in one arm of a test, and builds on the variable in the other."""

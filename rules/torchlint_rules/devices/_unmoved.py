@@ -7,8 +7,8 @@ if __name__ == "__main__":
 
 self.critic = Critic()                  # in a trainer that moves its other models, and never this one
 
-Both stay on the CPU, as does all the code of a project whose programs train without moving anything. A module that a
-package exports goes wherever the package's users put it.
+Both stay on the CPU, as does all the code of a project whose programs train without moving anything, and code that
+none of its programs names. A module that a package exports goes wherever the package's users put it.
 """
 
 from collections.abc import Collection
@@ -22,7 +22,7 @@ from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.search import Place
 from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
-from torchlint_rules._disuse import is_named_elsewhere
+from torchlint_rules._disuse import is_named_elsewhere, is_never_named
 from torchlint_rules.devices._deployment import Deployment, is_moved_by_a_framework
 from torchlint_rules.devices._device_choices import DeviceChoices
 
@@ -37,7 +37,9 @@ def stays_on_the_cpu(model: SemanticModel, node: cst.CSTNode) -> bool:
     code = model.tree.enclosing(node, cst.ClassDef) or model.scopes.function_around(node) or model.tree.module
     if any(model.tree.named(word, code) for word in ("device", "cuda")):
         return False
-    return _is_in_an_unmoved_module(model, node) or model.analysis(_trains_only_on_the_cpu)
+    if _is_in_an_unmoved_module(model, node) or model.analysis(_trains_only_on_the_cpu):
+        return True
+    return is_never_named(model, node) and model.analysis(_has_another_program)
 
 
 def is_offered_for_any_device(model: SemanticModel, node: cst.CSTNode) -> bool:
@@ -51,6 +53,11 @@ def is_offered_for_any_device(model: SemanticModel, node: cst.CSTNode) -> bool:
 def _trains_only_on_the_cpu(model: SemanticModel) -> bool:
     has_a_loop = bool(_files(model, Mention.ATTRIBUTE, {"backward"}) - {model.path})
     return has_a_loop and not model.analysis(_has_a_program_that_moves)
+
+
+def _has_another_program(model: SemanticModel) -> bool:
+    """Otherwise the file may be all that is seen of a library."""
+    return bool(_files(model, Mention.ATTRIBUTE, _RUN_A_MODEL) - {model.path})
 
 
 def _has_a_program_that_moves(model: SemanticModel) -> bool:

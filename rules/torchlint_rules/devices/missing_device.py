@@ -57,8 +57,8 @@ class MissingDevice(Rule):
     - in a package of data or transforms, or beside an input that may be a number;
     - in a branch on the object's own setting, such as `if self.mode == "noisy"`, or under a helper's switch that no
       call sets;
-    - in a module that only its own file builds and never moves, or a project whose programs move nothing, unless the
-      class itself names a device;
+    - in a module that only its own file builds and never moves, one that none of a project's programs names, or a
+      project whose programs move nothing, unless the class itself names a device;
     - in a class or function that the project never names, though it uses the rest of the file.
 
     Four more forms are always warnings, since they fail only for some callers:
