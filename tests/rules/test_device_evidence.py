@@ -119,15 +119,6 @@ def test_a_plain_object_that_keeps_tensors_on_the_cpu(extra, mark):
     check(code, "TL202")
 
 
-@pytest.mark.parametrize(("lender", "severity"), [("bins", "error"), ("x", "warning")])
-def test_an_error_needs_the_device_of_the_argument_that_is_met(lender, severity):
-    code = f"""
-        def edges(x: torch.Tensor, bins: torch.Tensor):
-            return torch.cat([torch.zeros(2), bins]), torch.ones(2, device={lender}.device)
-    """
-    assert severities(code, "TL202") == [severity]
-
-
 @pytest.mark.parametrize(("lengths", "mark"), [("lengths.to(x.device)", ""), ("lengths", "# expect: TL202")])
 def test_lengths_that_are_moved_for_another_use(lengths, mark):
     code = f"""
@@ -418,12 +409,6 @@ def test_a_container_of_data_that_can_be_moved(project):
                 return kinds + torch.arange(3)  # expect: TL202
     """
     check(code, "TL202", project({}) / "data.py")
-
-
-@pytest.mark.parametrize(("made", "severity"), [("torch.ones(3)", "error"), ("torch.from_numpy(turns())", "warning")])
-def test_a_function_that_works_through_numpy(made, severity):
-    code = f"def move(points: torch.Tensor):\n    return points.device, points + {made}"
-    assert severities(code, "TL202") == [severity]
 
 
 def test_a_helper_whose_caller_alone_follows_a_device():

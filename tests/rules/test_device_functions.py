@@ -114,10 +114,11 @@ def test_a_tensor_in_a_dataclass():
     ("body", "severity"),
     [
         ("return x + torch.ones(3)", "warning"),
-        ("return x + torch.ones(3) + torch.ones(3, device=x.device)", "error"),
+        ("return x + torch.ones(3) + torch.ones(3, device=x.device)", "warning"),
+        ("return x.to(DEVICE) + torch.ones(3)", "error"),
     ],
 )
-def test_an_argument_makes_an_error_only_in_a_function_that_minds_devices(body, severity):
+def test_an_argument_makes_an_error_only_once_it_is_sent_to_a_device(body, severity):
     (found,) = lint(snippet(function(body, top="DEVICE = 'cuda'")), "TL202")
     assert found.severity == severity
 

@@ -359,3 +359,18 @@ def test_a_module_that_no_program_names(project, imported, severity):
     """
     train = f"{imported}\ndef train(model, device):\n    model.to(device).train()"
     assert severities(code, "TL202", project({"net.py": code, "train.py": train}) / "net.py") == [severity]
+
+
+@pytest.mark.parametrize(
+    ("move", "mark"),
+    [("batch[key] = batch[key].to(device)", ""), ("labels = labels.to(device)", "# expect: TL206")],
+)
+def test_an_entry_that_is_read_before_its_batch_is_moved(move, mark):
+    code = f"""
+        def score(batch, device):
+            labels = batch["labels"]
+            for key in batch:
+                {move}
+            return labels.flatten().numpy()  {mark}
+    """
+    check(code, "TL206")

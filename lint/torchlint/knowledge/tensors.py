@@ -203,7 +203,7 @@ RARER_OPERATIONS = _operations(
 )
 """Only their devices and dimensions are recorded. Other tables add what each of `OPERATIONS` does to gradients."""
 MIXING_FUNCTIONS: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys(names("allclose equal", "torch."), ("input", "other")),
+    "torch.equal": ("input", "other"),
     "torch.autograd.grad": ("outputs", "_", "grad_outputs"),
     **dict.fromkeys(names("box_iou generalized_box_iou", "torchvision.ops."), ("boxes1", "boxes2")),
     **dict.fromkeys(names("nms batched_nms", "torchvision.ops."), ("boxes", "scores")),

@@ -131,14 +131,10 @@ class DeviceOrigins:
     def follows_an_argument(self, function: Function) -> bool:
         """Whether it takes a device, or reads that of a tensor which it is given."""
         is_told = any(param.name.value == "device" for param in nodes.parameters(function))
-        return is_told or any(self.followed_by(function))
-
-    def followed_by(self, function: Function) -> Iterator[cst.BaseExpression]:
-        """The arguments and modules whose device it reads, from them or from what it computes with them."""
         lenders = [read.value for name in _FOLLOW_A_DEVICE for read in self._tree.attributes_named(name, function)]
         lenders += (given.value for call in self._tree.calls_named("type_as", function) for given in call.args)
         origins = (self.of(lender, None, Role.TENSOR) for lender in lenders)
-        return (found.node for found in origins if found and found.is_whole and found.chooser is not Chooser.SETTING)
+        return is_told or any(found and found.is_whole and found.chooser is not Chooser.SETTING for found in origins)
 
     def _steps_from(self, place: Place) -> Iterator[_Step]:
         node = place.node

@@ -30,7 +30,7 @@ class HostReads:
             return None
         is_a_list = bool(call.args) and any(model.values.of(tensor).of_kind(Container))
         origin = model.analysis(DeviceOrigins).of(tensor, None, Role.TENSOR, (ANY_ITEM,) if is_a_list else ())
-        if origin is None or not self._is_in_sight(call, origin):
+        if origin is None or not self._is_in_sight(call, origin) or self._replaces_an_entry(origin):
             return None
         if not (self._is_seen_to_move(origin) or self._is_meant_for_devices(call, origin)):
             return None
@@ -49,6 +49,11 @@ class HostReads:
     def _is_in_sight(self, call: cst.Call, origin: DeviceOrigin) -> bool:
         """That another file's objects can be moved doesn't show that this file's are, but for a module's own bases."""
         return self._tree.has(origin.node) or self._model.classes.module_method_around(call) is not None
+
+    def _replaces_an_entry(self, origin: DeviceOrigin) -> bool:
+        """After `batch[key] = value.to(device)`, an entry may still have been read earlier, on the CPU."""
+        statement = self._model.file_of(origin.node).tree.parent(origin.node)
+        return isinstance(statement, cst.Assign) and isinstance(statement.targets[0].target, cst.Subscript)
 
     def _is_seen_to_move(self, origin: DeviceOrigin) -> bool:
         """Whether it goes back to a weight or a move. An input, or a plain object's field, may be kept on the CPU."""

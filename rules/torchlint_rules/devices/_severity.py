@@ -40,7 +40,7 @@ def of_mismatches(model: SemanticModel, node: cst.CSTNode, mismatches: list[Mism
         mismatch
         for mismatch in mismatches
         if not mismatch.is_doubtful and _is_at_hand(model, node, mismatch)
-        if not _may_only_get_the_cpu(model, node, mismatch) and _is_meant_for_devices(model, mismatch)
+        if not mismatch.is_with_an_argument and _is_meant_for_devices(model, mismatch)
     )
     mismatch = next(proven, None)
     if mismatch is None or of_cpu_tensor(model, node) is Severity.WARNING:
@@ -54,19 +54,9 @@ def _is_at_hand(model: SemanticModel, node: cst.CSTNode, mismatch: Mismatch) -> 
     return not mismatch.elsewhere and function is not None and model.tree.is_inside(mismatch.operation, function)
 
 
-def _may_only_get_the_cpu(model: SemanticModel, node: cst.CSTNode, mismatch: Mismatch) -> bool:
-    """For a partner that is an argument: of another function, or of one that works through NumPy."""
-    function = model.scopes.function_around(node)
-    if mismatch.origin is None or function is None or not mismatch.is_with_an_argument:
-        return False
-    argument = mismatch.origin.node
-    is_own = model.tree.has(argument) and model.tree.is_inside(argument, function)
-    return not is_own or bool(model.tree.calls_named("from_numpy", function))
-
-
 def _is_meant_for_devices(model: SemanticModel, mismatch: Mismatch) -> bool:
     """Torch and Lightning call a module wherever it is. Any other function, such as one that exports the module, may
-    be written for the CPU alone, unless it follows the device of the very tensor that is met.
+    be written for the CPU alone, unless it takes or follows a device.
     """
     if mismatch.origin is None or mismatch.origin.chooser is Chooser.SETTING:
         return True
@@ -75,12 +65,7 @@ def _is_meant_for_devices(model: SemanticModel, mismatch: Mismatch) -> bool:
     function, method = home.scopes.function_around(partner), home.classes.module_method_around(partner)
     if home.in_forward(partner) or (method and method.name in frameworks.LIGHTNING.hooks):
         return True
-    origins = home.analysis(DeviceOrigins)
-    if function is None or not mismatch.is_with_an_argument:
-        return function is not None and origins.follows_an_argument(function)
-    arguments = set(home.bindings(partner))
-    lenders = filter(home.tree.has, origins.followed_by(function))
-    return any(not arguments.isdisjoint(home.bindings(lender)) for lender in lenders)
+    return function is not None and home.analysis(DeviceOrigins).follows_an_argument(function)
 
 
 def consequence(model: SemanticModel, severity: Severity, mismatch: Mismatch | None = None) -> str:
@@ -95,4 +80,4 @@ def consequence(model: SemanticModel, severity: Severity, mismatch: Mismatch | N
     argument = mismatch.origin.node
     is_local = model.tree.has(argument) and _is_at_hand(model, argument, mismatch)
     name = f"`{nodes.last_name(argument)}`" if is_local else "the caller's tensor"
-    return f"fails once {name} is on another device" if is_seen else f"would fail if {name} were elsewhere"
+    return f"would fail if {name} were elsewhere"

@@ -49,8 +49,8 @@ class MissingDevice(Rule):
     It is an error when the function that makes the tensor also mixes it, and the file, or one of the project's files
     that it imports, deals in devices or uses a framework that moves models. A module that a package exports needs
     only a project whose programs move their models. Outside `forward` and Lightning's steps, the other tensor must be
-    seen to be sent to a device, or be an argument whose device the function reads, in a function that converts no
-    arrays.
+    seen to be sent to a device, or be a module's, in a function that takes or follows a device. An argument's device
+    is up to callers, who may all be on the CPU.
 
     Otherwise it is a warning. So it is where the harm may never come about:
 

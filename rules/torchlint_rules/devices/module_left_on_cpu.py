@@ -44,7 +44,7 @@ class ModuleLeftOnCpu(Rule):
 
     torchaudio's transforms that keep a buffer, such as `Resample` and `Spectrogram`, count too.
 
-    It is an error when the code deals in devices, and the function runs in `forward` or reads the device of a tensor
+    It is an error when the code deals in devices, and the function runs in `forward` or sends the input to a device
     itself. Otherwise it is a warning.
 
     ## Example
