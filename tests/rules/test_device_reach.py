@@ -223,9 +223,21 @@ def test_an_argument_that_is_kept_as_it_is(project, annotation, given, mark):
                 super().__init__()
                 self.gain = gain  {mark}
             def forward(self, x):
-                return x * self.gain
+                return x @ self.gain
     """
     check(code, "TL203", project({"net.py": f"from gain import Gain\nnn.Sequential(Gain({given}))"}) / "gain.py")
+
+
+def test_an_argument_that_may_be_a_number():
+    code = """
+        class Mask(nn.Module):
+            def __init__(self, padding: torch.Tensor):
+                super().__init__()
+                self.padding = padding
+            def forward(self, x):
+                return x.eq(self.padding)
+    """
+    check(code, "TL203")
 
 
 @pytest.mark.parametrize(("use", "mark"), [("x", TL203), ("x.to(self.device)", "")])

@@ -94,7 +94,9 @@ class LeftBehindTensors:
         if cause is Cause.PLACED_ONCE:
             if not self._could_move(stored.method.owner) or self._may_be_a_weight(stored):
                 return None
-            tensor = tensor.with_rank(SOME if tensor.rank is None and not tensor.is_fresh else tensor.rank)
+            # A number may be passed for a `Tensor`, so only a use can show that a bare argument has dimensions.
+            is_derived = tensor.rank is None and not tensor.is_fresh and not self._is_an_argument(stored.value)
+            tensor = tensor.with_rank(SOME if is_derived else tensor.rank)
         found = self._follow(self._last_move(stored) or stored, tensor, given, cause)
         if found.mismatch is None or self._reads_a_movable_object(stored.value) or self._may_be_given_a_weight(stored):
             return None
@@ -151,11 +153,14 @@ class LeftBehindTensors:
             self._model.call_to(call, _WEIGHTS) for call in self._tree.nodes(cst.Call, stored.value)
         )
 
+    def _is_an_argument(self, value: cst.BaseExpression) -> bool:
+        binding = self._model.variables.only_binding(value)
+        return binding is not None and isinstance(binding.node, cst.Param)
+
     def _may_be_given_a_weight(self, stored: Stored) -> bool:
         """A `Tensor` that is kept as it is given may be a parameter, if a user of the class makes any."""
         model, name = self._model, stored.method.owner.short_name
-        binding = model.variables.only_binding(stored.value)
-        if binding is None or not isinstance(binding.node, cst.Param):
+        if not self._is_an_argument(stored.value):
             return False
         if self._tree.calls_named(name) and self._tree.calls_named("Parameter"):
             return True

@@ -73,7 +73,7 @@ class UnregisteredTensorAttribute(Rule):
 
     Of the three warnings, none in a class that is tied to one device anyway: it keeps a `self.device`, reads a global
     one, or moves its own layers. An optional device that only the constructor reads is no tie. Nor a cache that some
-    method empties, or an argument that is kept as it is given, if a file that names the class also makes parameters.
+    method empties, or an argument that is kept as it is given, if it may be a number or a parameter.
 
     ## Fix safety
 
