@@ -720,3 +720,40 @@ def test_a_lightning_module_is_checked(tmp_path, monkeypatch):
         "self.save_hyperparameters()", forward, header="import lightning\nclass Net(lightning.LightningModule)"
     )
     assert check(source, "TL510", tmp_path / "net.py")
+
+
+@pytest.mark.parametrize(
+    ("called", "more", "is_reported"),
+    [
+        ("_project_input", "", True),
+        ("_projector", "", False),
+        ("_project_input", "    def __getattr__(self, name): return getattr(self.inner, name)", False),
+        ("_project_input", "HOOKS = ['_project_input']", False),
+    ],
+)
+def test_computed_names_do_not_excuse_a_misspelt_method(called, more, is_reported):
+    method = f"    def _project_inputs(self, x): return x\n{more}"
+    source = module("for name in width: setattr(self, name, 2)", f"return self.{called}(x)", method)
+    assert bool(lint(source, "TL510")) is is_reported
+
+
+@pytest.mark.parametrize(
+    ("more", "is_reported"), [("", True), ("    @abc.abstractmethod\n    def f(self): ...", False)]
+)
+def test_a_model_is_not_abstract_for_deriving_from_abc(more, is_reported):
+    source = module(forward=READ, more=more, header="import abc\nclass Net(nn.Module, abc.ABC)")
+    assert bool(lint(source, "TL510")) is is_reported
+
+
+@pytest.mark.parametrize(
+    ("arguments", "init", "ignored"),
+    [
+        ("width, bias=True, **rest", "self.fc = nn.Linear(width, 2, **rest)", 1),
+        ("width, bias=True, **rest", "rest.update(width)\nself.fc = nn.Linear(2, 2, **rest)", 0),
+        ("width, bias=True", "self.fc = nn.Linear(2, 2, **width)", 0),
+        ("a, b, c, bias=True", "self.fc = nn.Linear(2, 2, bias=True)", 1),
+        ("a, b, c, bias=True", "self.fc = nn.Linear(2, 2)", 0),
+    ],
+)
+def test_an_option_is_lost_beside_keywords_that_are_passed_on_or_pasted(arguments, init, ignored):
+    assert len(lint(module(init, "return self.fc(x)", arguments=arguments), "TL513")) == ignored

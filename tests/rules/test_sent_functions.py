@@ -158,3 +158,11 @@ def test_hoisted_lambdas_compute_the_same_and_pickle():
 def test_a_lambda_is_hoisted_only_if_it_means_the_same_there(source, is_safe):
     (found,) = lint(f"{HEAD}{source}\n", "TL103")
     assert (found.fix and found.fix.is_safe) is is_safe
+
+
+@pytest.mark.parametrize(
+    ("base", "workers", "count"), [("DataLoader", "n", 1), ("DataLoader", "0", 0), ("dict", "n", 0)]
+)
+def test_a_subclass_of_a_loader_sends_what_it_gives_its_base(base, workers, count):
+    init = f"super().__init__(rows, num_workers={workers}, collate_fn=lambda batch: batch)"
+    assert len(severities(f"class Loader({base}):\n    def __init__(self, rows, n):\n        {init}")) == count

@@ -160,3 +160,8 @@ def test_an_object_that_imitates_a_tensor_may_take_other_keywords():
     source = "def share(x):\n    secret = torch.ones(2)\n    secret = secret.to(ptype=x)\n    return secret.{}"
     assert lint(snippet(source.format("shape")), "TL710")
     assert not lint(snippet(source.format("ptype")), "TL710")
+
+
+def test_a_backend_is_not_taken_for_a_plug_in():
+    assert lint(snippet("torch.cudnn.is_available()"), "TL710")
+    assert not lint(snippet("torch.somepu.is_available()"), "TL710")

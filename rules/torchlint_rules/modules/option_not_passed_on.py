@@ -28,7 +28,7 @@ _OWN_PADDING = names("pad constantpad1d constantpad2d constantpad3d zeropad1d ze
 _ADMISSIONS = ("unused", "not used", "ignored", "compat", "deprecated")
 """Words in a comment on a parameter that is known to do nothing."""
 _MOST_IGNORED = 3
-"""A constructor that ignores more takes its signature from somewhere else."""
+"""A constructor that ignores more takes its signature from somewhere else, unless it has pasted it into a call."""
 _SEES_ALL_ARGUMENTS = names("locals vars save_hyperparameters store_attr currentframe _getframe eval exec")
 
 
@@ -79,8 +79,9 @@ class OptionNotPassedOn(Rule):
     comment that calls it unused. A layer that is given some other value on purpose. A constructor that calls
     `save_hyperparameters` or `locals()`, or has a decorator, such as `register_to_config`, that does more than
     deprecate. One that shares its signature with another class, to be interchangeable with it, or that ignores more
-    than three arguments. The `padding` of a class that pads its input itself, and the `padding_idx` of an embedding of
-    positions, or of one with its own `forward`. A template, which a file beside it says it was generated from.
+    than three arguments, but for those whose defaults it passes on as literals. The `padding` of a class that pads its
+    input itself, and the `padding_idx` of an embedding of positions, or of one with its own `forward`. A template,
+    which a file beside it says it was generated from.
 
     ## Fix safety
 
@@ -108,9 +109,12 @@ class OptionNotPassedOn(Rule):
             name = param.name.value
             if (reads and not self._is_only_stored(reads, owner)) or self._is_needless(name, owner):
                 continue
-            if list(uses.values()).count([]) > _MOST_IGNORED or self._has_excuse(node, owner):
+            if self._has_excuse(node, owner):
                 return
             if any(word in comment_on(self.model, param) for word in _ADMISSIONS):
+                continue
+            is_one_of_many = list(uses.values()).count([]) > _MOST_IGNORED
+            if is_one_of_many and not any(slot.literal for slot in self._slots(node, method.owner, param)):
                 continue
             message = f"`{owner.name.value}` ignores `{name}`"
             if not reads and (stand_in := stored_in_its_place(self.model, node, method.owner, param)):
@@ -215,10 +219,18 @@ class OptionNotPassedOn(Rule):
                 continue
             if position is not None and _passes_self(call):
                 position += 1
-            if is_taken and site.omits(name, position):
+            if is_taken and self._omits(site, name, position, init):
                 yield _Slot(call, None)
             elif is_taken and (given := site.value(name)) and stands_in_for(param, self.model.flow.literal(given)):
                 yield _Slot(call, given)
+
+    def _omits(self, site: CallSite, name: str, position: int | None, init: cst.FunctionDef) -> bool:
+        """The constructor's own `**kwargs` can't hold what it takes by name, unless it adds that."""
+        rest, spread = init.params.star_kwarg, [argument for argument in site.node.args if argument.star]
+        reads = self._reads(rest.name.value, init) if rest else []
+        if spread and all(argument.star == "**" and reads == [argument.value] for argument in spread):
+            return site.find(name, position) is None
+        return site.omits(name, position)
 
     def _is_a_table_of_positions(self, call: cst.Call) -> bool:
         """The index of the padding token means nothing there."""

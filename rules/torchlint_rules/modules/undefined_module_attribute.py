@@ -3,6 +3,7 @@ from collections import defaultdict
 import libcst as cst
 
 from torchlint.authoring import Fix, Rule, Severity
+from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
 from torchlint_rules._spelling import nearest
 from torchlint_rules.modules._attribute_fixes import read_the_variable, store_the_argument
@@ -16,9 +17,10 @@ from torchlint_rules.modules._usage import Usages
 _Reads = dict[str, list[cst.Attribute]]
 _MOST_MISSING = 4
 _TYPO = 0.85
+_TYPO_OF_A_METHOD = 0.95
+_WAYS_TO_SPELL = (Mention.CALLED, Mention.ATTRIBUTE, Mention.STRING)
 """How alike two names are if one is a slip for the other."""
 _TESTS_OF_SELF = ("hasattr", "getattr", "isinstance")
-_SIGNS_OF_ABSTRACTION = ("abstractmethod", "ABC", "ABCMeta")
 _CATCHING = ("AttributeError", "Exception", "BaseException")
 
 
@@ -65,6 +67,9 @@ class UndefinedModuleAttribute(Rule):
     class that has no subclass in the project. A template, which a file beside it says it was generated from. A
     project that replaces `nn.Module` with a class of its own.
 
+    Names that are set at run time don't excuse a call of what is nearly one of the class's own methods, and is
+    spelled nowhere else.
+
     A store on another object counts, unless that object is seen to be of another class. What the class calls is taken
     for a layer. A file that doesn't know the class may replace a layer, but adds none. Nor does a method that copies a
     mapping onto the object, if the class never calls it.
@@ -101,10 +106,12 @@ class UndefinedModuleAttribute(Rule):
         outsiders, init = Outsiders(self.model, node), own_init(self.model, node)
         missing: _Reads = {}
         for name, reads in self._unset_reads(lineage, init).items():
-            if lineage.may_set(name, before_init_does=True, is_a_layer=self._is_a_layer(reads)):
+            is_a_layer = self._is_a_layer(reads)
+            is_a_typo = is_a_layer and self._misspells_a_method(lineage, outsiders, name)
+            if not is_a_typo and lineage.may_set(name, before_init_does=True, is_a_layer=is_a_layer):
                 continue
             reads = [read for read in reads if not self._is_expected_to_fail(read)]
-            if reads and not self._may_be_set_outside(lineage, outsiders, init, name, reads):
+            if reads and (is_a_typo or not self._may_be_set_outside(lineage, outsiders, init, name, reads)):
                 missing[name] = reads
         if len(missing) > _MOST_MISSING:
             missing = self._sure_among_many(lineage, missing)
@@ -119,6 +126,16 @@ class UndefinedModuleAttribute(Rule):
         for name, reads in missing.items():
             if not is_extended or self._is_local(init, name):
                 self._report(lineage, init, name, [read for read in reads if not never_runs(lineage, read, strange)])
+
+    def _misspells_a_method(self, lineage: Lineage, outsiders: Outsiders, name: str) -> bool:
+        """Code may set attributes by computed names, but hardly one that is so near and is spelled nowhere else."""
+        if len(self.tree.named(name)) > 1 or lineage.cls.defines("__getattr__", "__getattribute__"):
+            return False
+        methods = (method.name.value for method in self.tree.derived(Usages).methods(lineage.node))
+        if not nearest(name, methods, _TYPO_OF_A_METHOD) or lineage.whole is None or name in lineage.whole.attributes:
+            return False
+        is_quoted = any(string.raw_value == name for string in self.tree.nodes(cst.SimpleString))
+        return not is_quoted and not any(outsiders.is_mentioned(name, kind) for kind in _WAYS_TO_SPELL)
 
     def _sure_among_many(self, lineage: Lineage, missing: _Reads) -> _Reads:
         """A decorator or a base may complete the class elsewhere, and a method that nothing calls may be a leftover."""
@@ -204,7 +221,9 @@ class UndefinedModuleAttribute(Rule):
         methods = self.tree.derived(Usages).methods(lineage.node)
         lasts = (nodes.statements(method.body)[-1] for method in methods)
         has_gap = any(isinstance(last, cst.Raise) and self.tree.named("NotImplementedError", last) for last in lasts)
-        is_abstract = has_gap or any(self.tree.named(word, lineage.node) for word in _SIGNS_OF_ABSTRACTION)
+        # Many a complete model lists `ABC` among its bases.
+        signs = ("abstractmethod",) if "forward" in lineage.cls.members else ("abstractmethod", "ABC", "ABCMeta")
+        is_abstract = has_gap or any(self.tree.named(word, lineage.node) for word in signs)
         return is_abstract or not (lineage.cls.defines("__init__") or lineage.needs_libraries)
 
     def _is_local(self, init: cst.FunctionDef | None, name: str) -> bool:

@@ -50,10 +50,20 @@ def copied_by(model: SemanticModel, call: cst.Call) -> Iterator[Copying]:
         pickler = site.value("pickle_module")
         if (subject := site.value(keyword, position)) and (not pickler or model.names.refers_to(pickler, "pickle")):
             yield Copying(call, kind, subject)
-    elif loader := model.call_to(call, pickling.LOADERS):
+    elif loader := loader_made_by(model, call):
         yield from _copied_by_loader(model, loader) if has_workers(model, loader) else ()
     else:
         yield from (Copying(call, Copy.PICKLE, argument.value) for argument in _sent_to_a_process(model, call))
+
+
+def loader_made_by(model: SemanticModel, call: cst.Call | None) -> CallSite | None:
+    """A call of a loader's class, or the `super().__init__(...)` of a class that derives from one directly."""
+    match call:
+        case cst.Call(func=cst.Attribute(value=base, attr=cst.Name("__init__"))) if nodes.is_super(base):
+            method = model.classes.method_around(call)
+            is_a_loader = method is not None and any(cls.name in pickling.LOADERS for cls in method.owner.bases[:1])
+            return CallSite(call) if is_a_loader else None
+    return model.call_to(call, pickling.LOADERS)
 
 
 def has_workers(model: SemanticModel, loader: CallSite) -> bool:

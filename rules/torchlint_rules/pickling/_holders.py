@@ -22,7 +22,7 @@ from torchlint.semantic.index.writes import KeyKind
 from torchlint.semantic.resolve.classes import Class, Method
 from torchlint.semantic.resolve.functions import is_super, named_class
 from torchlint.syntax import nodes
-from torchlint_rules.pickling._copiers import Copying, copying_of, has_workers
+from torchlint_rules.pickling._copiers import Copying, copying_of, has_workers, loader_made_by
 from torchlint_rules.pickling._copying import Copies
 from torchlint_rules.pickling._datasets import builds_data_pipeline, is_sent_to_workers
 from torchlint_rules.pickling._escapes import Start, follow_function, is_in_an_object
@@ -239,7 +239,7 @@ class Holders:
 
     def _is_loaded_without_workers(self, place: Place) -> bool:
         home = self._model.file_of(place.node)
-        loader = home.call_to(home.tree.call_given(place.node), pickling.LOADERS)
+        loader = loader_made_by(home, home.tree.call_given(place.node))
         return loader is not None and not loader.has_star_kwargs and not has_workers(home, loader)
 
 

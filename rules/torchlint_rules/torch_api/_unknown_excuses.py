@@ -54,7 +54,8 @@ class Excuses:
         # A plug-in's module for its device copies `torch.cuda`.
         user = self._tree.parent(self._tree.parent(unknown.word) or unknown.word)
         is_like_cuda = isinstance(user, cst.Attribute) and user.attr.value in members("torch.cuda")
-        return is_like_cuda and unknown.owner in ("torch", "torch.backends")
+        is_misplaced = unknown.word.value in members("torch.backends")
+        return is_like_cuda and not is_misplaced and unknown.owner in ("torch", "torch.backends")
 
     def _is_patched(self, unknown: Unknown) -> bool:
         """Whether the project adds the name, or replaces the function that gets the keyword."""
