@@ -757,3 +757,15 @@ def test_a_model_is_not_abstract_for_deriving_from_abc(more, is_reported):
 )
 def test_an_option_is_lost_beside_keywords_that_are_passed_on_or_pasted(arguments, init, ignored):
     assert len(lint(module(init, "return self.fc(x)", arguments=arguments), "TL513")) == ignored
+
+
+def test_an_unset_attribute_is_reported_once_for_a_method():
+    more = "    def extra_repr(self): return self.scale"
+    findings = lint(module(forward="x = x * self.scale\nreturn x + self.scale", more=more), "TL510")
+    assert [len(finding.related) for finding in findings] == [1, 0]
+
+
+@pytest.mark.parametrize(("decorator", "is_reported"), [("", False), ("    @forward.register\n", True)])
+def test_a_method_that_a_later_one_replaces_never_runs(decorator, is_reported):
+    source = module(forward=READ, more=f"{decorator}    def forward(self, x): return x")
+    assert bool(lint(source, "TL510")) is is_reported

@@ -467,3 +467,77 @@ def test_a_method_that_is_called_for_its_effect_is_no_tensors(use, mark):
             {use}totals[0].add(torch.ones(3))  {mark}
     """
     check(code, "TL202")
+
+
+@pytest.mark.parametrize(("test", "count"), [("torch.cuda.is_available()", 0), ("self.table is not None", 1)])
+def test_a_class_may_have_a_cuda_that_chooses_for_itself(test, count):
+    source = f"""
+        class Sampler:
+            def cuda(self):
+                if {test}:
+                    self.place()
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.sampler = Sampler()
+                self.sampler.cuda()
+    """
+    assert len(lint(snippet(source), "TL201")) == count
+
+
+@pytest.mark.parametrize(("given", "count"), [("", 0), (", True", 1)])
+def test_a_helper_makes_nothing_for_an_option_that_is_left_out(given, count, tmp_path):
+    helper = """
+        def mean(x, weights=None):
+            if weights is not None:
+                return torch.ones(2)
+            return x
+    """
+    (tmp_path / "stats.py").write_text(snippet(helper))
+    source = f"""
+        from torch import nn
+        from stats import mean
+        class Net(nn.Module):
+            def forward(self, x):
+                return x + mean(x{given})
+    """
+    assert len(lint(snippet(source), "TL202", tmp_path / "net.py")) == count
+
+
+@pytest.mark.parametrize(("move", "count"), [("", 0), (".to(x.device)", 1)])
+def test_a_gradient_lies_where_the_result_did(move, count):
+    source = f"""
+        class Twice(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, x):
+                return torch.from_numpy(x.cpu().numpy() * 2){move}
+            @staticmethod
+            def backward(ctx, grad):
+                return torch.from_numpy(grad.numpy() * 2)
+        def run(x):
+            return Twice.apply(x.cuda())
+    """
+    assert len(lint(snippet(source), "TL206")) == count
+
+
+def test_a_table_is_not_moved_after_it_is_indexed_from_the_device():
+    source = """
+        class Net(nn.Module):
+            def forward(self, x, index):
+                table = torch.ones(9, 1)
+                return x < 2 * table[index]
+    """
+    (found,) = lint(snippet(source), "TL202")
+    assert not found.fix or all(".to(" not in edit.content for edit in found.fix.edits)
+
+
+def test_a_proxy_in_a_test_is_only_a_warning():
+    source = """
+        import copy
+        class Proxy:
+            def __init__(self, inner): self.inner = inner
+            def __getattr__(self, name): return self.inner[name]
+        copy.deepcopy(Proxy({}))
+    """
+    severities = [found.severity for text in ("", "import pytest") for found in lint(snippet(source) + text, "TL102")]
+    assert severities == ["error", "warning"]

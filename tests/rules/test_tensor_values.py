@@ -456,3 +456,15 @@ def test_a_method_of_the_project_is_not_the_tensor_method_of_that_name():
 def test_no_value_is_dead_where_too_many_reach_a_read():
     arms = "".join(f"elif other == {number}:\n    y = self.proj(x) * {number}\n" for number in range(40))
     assert lint(in_forward(f"if other is None:\n    y = x\n{arms}"), "TL410") == []
+
+
+@pytest.mark.parametrize(("value", "count"), [("None", 0), ("x > 0", 1)])
+def test_a_value_that_is_switched_off_is_not_lost(value, count):
+    source = f"""
+        class Net(nn.Module):
+            def forward(self, x, mask: torch.Tensor):
+                mask = mask.bool()
+                mask = {value}
+                return self.attend(x, mask)
+    """
+    assert len(lint(snippet(source), "TL410")) == count

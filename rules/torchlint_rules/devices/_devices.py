@@ -23,6 +23,7 @@ from torchlint.semantic.infer.call_graph import Frame
 from torchlint.semantic.infer.devices import factory_call, kind_named_by
 from torchlint.semantic.infer.distributions import SAMPLERS, parameter_arguments
 from torchlint.semantic.infer.values import SOME, Confidence, DeviceKind, Instance, Tensor
+from torchlint.semantic.resolve.functions import method_of
 from torchlint.syntax import nodes
 from torchlint.syntax.call_site import CallSite
 
@@ -143,6 +144,8 @@ class Devices:
             return None
         if device.name == "cuda" and self._follows_current_gpu(call):
             return None
+        if source is not call and self._chooses_for_itself(source, name):
+            return None
         moved = self._model.values.of(source).of_kind(Tensor)
         made = [tensor for tensor in moved if tensor.is_fresh or source is call]
         is_new = bool(made) or source is call
@@ -153,6 +156,15 @@ class Devices:
         if device.by_availability and argument and self.also_places_modules(argument):
             return None
         return HardCoding(site, device, made[0] if made else Tensor(DeviceKind.UNKNOWN), argument, is_new)
+
+    def _chooses_for_itself(self, owner: cst.BaseExpression, method: str) -> bool:
+        """Whether it is an object of the project's whose own `cuda` or `to` asks if there is a GPU."""
+        classes = [made.cls for made in self._model.values.of(owner).every(Instance)]
+        callees = [cls and method_of(self._model, cls, method) for cls in classes]
+        return bool(callees) and all(
+            callee and self._model.file_of(callee.function).tree.named("is_available", callee.function)
+            for callee in callees
+        )
 
     def tests_availability(self, test: cst.BaseExpression) -> bool:
         """Whether it is `torch.cuda.is_available()` or the like, and nothing more."""

@@ -100,9 +100,15 @@ class Helpers:
         """Whether it, or a call on the way to it, runs only on some devices, or for other callers."""
         calls = (inner.call, *(frame.call for frame in inner.frame.chain()))
         is_for_some_devices = any(self._model.file_of(call).analysis(Devices).is_guarded(call) for call in calls)
-        return (
-            is_for_some_devices or self._converts_what_is_no_tensor(inner) or self._stands_in_for_what_is_given(inner)
-        )
+        tests = (self._converts_what_is_no_tensor, self._stands_in_for_what_is_given, self._needs_what_is_not_given)
+        return is_for_some_devices or any(test(inner) for test in tests)
+
+    def _needs_what_is_not_given(self, inner: InnerCall) -> bool:
+        """As under `if weights is not None`, where this caller leaves them at None."""
+        home = self._model.file_of(inner.call)
+        tests = filter(None, (guard.none_test() for guard in home.guards.around(inner.call)))
+        needed = (home.values.of(tested, inner.frame) for tested, is_none in tests if not is_none)
+        return any(values.is_just(Primitive.NONE) for values in needed)
 
     def _stands_in_for_what_is_given(self, inner: InnerCall) -> bool:
         """As under `if mask is None`, where this caller passes one."""

@@ -70,7 +70,10 @@ class HostReads:
         if binding is None or not isinstance(binding.node, cst.Param) or not origin.is_whole:
             return False
         if model.calls.is_entry(function):
-            return True
+            # A gradient lies where the result did, and NumPy's results stay on the CPU.
+            owner = self._tree.enclosing(function, cst.ClassDef)
+            is_backward = isinstance(function, cst.FunctionDef) and function.name.value == "backward"
+            return not is_backward or any(self._tree.named(word, owner) for word in ("device", "cuda", "to"))
         lenders = (read.value for read in self._tree.attributes_named("device", function))
         arguments = filter(None, map(model.variables.only_binding, lenders))
         return any(isinstance(argument.node, cst.Param) and not argument.is_receiver for argument in arguments)

@@ -126,7 +126,7 @@ class PlacementFixes:
         for mismatch in paths.mismatches:
             source = self._sources.at(mismatch.own, mismatch) if mismatch.can_move_here else None
             # A helper's other callers may pass it something that has no `.to`.
-            if source is None or mismatch.frame is not None:
+            if source is None or mismatch.frame is not None or self._may_be_indexed_first(mismatch.own):
                 return None
             sources.append(source)
             edits += self._edit.append(mismatch.own, f".to({source.device})")
@@ -135,6 +135,11 @@ class PlacementFixes:
         )
         is_sure = is_sure and not _is_indexed(paths)
         return (Fix.safe if is_sure else Fix.unsafe)(f"Move it to `{sources[0].device}` where it is used", *edits)
+
+    def _may_be_indexed_first(self, value: cst.BaseExpression) -> bool:
+        """`table[index].to(device)` comes too late if `index` is on that device."""
+        indices = (self._model.values.of(index.value) for index in self._model.tree.nodes(cst.Index, value))
+        return any(values.tensor and not values.tensor.device_kind.is_host for values in indices)
 
     def _make_on(self, site: CallSite, source: DeviceSource) -> tuple[Edit, ...]:
         if FACTORIES.get(site.qualified, Size.ARRAY) in (Size.LEGACY, Size.ARRAY) or any(

@@ -7,6 +7,7 @@ import libcst as cst
 
 from torchlint.authoring import SemanticModel
 from torchlint.semantic.index.guards import Condition
+from torchlint.semantic.resolve.classes import Method
 from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
 from torchlint_rules._drafts import is_a_draft
@@ -31,7 +32,13 @@ def never_runs(lineage: Lineage, node: cst.CSTNode, strange: list[cst.Attribute]
     if any(_never_holds(model, condition) for condition in model.guards.around(node)):
         return True
     method = model.classes.method_around(node)
-    return method is not None and _is_unused(lineage, method.name, strange, set())
+    return method is not None and (_is_replaced(model, method) or _is_unused(lineage, method.name, strange, set()))
+
+
+def _is_replaced(model: SemanticModel, method: Method) -> bool:
+    """By a later `def` of its name. A decorator may join the two, as a property's setter does."""
+    last = model.classes.function_in(method.owner, method.name)
+    return last is not None and last is not method.node and not last.decorators and not model.guards.around(last)
 
 
 def is_a_sketch(model: SemanticModel, node: cst.ClassDef) -> bool:

@@ -232,6 +232,7 @@ class UndefinedModuleAttribute(Rule):
     def _report(self, lineage: Lineage, init: cst.FunctionDef | None, name: str, reads: list[cst.Attribute]) -> None:
         owner = lineage.cls.short_name
         meant = nearest(name, (lineage.whole or lineage).attributes, 0.75)
+        reported: set[cst.CSTNode | None] = set()
         for read in reads:
             message, fix = f"Nothing sets `{self.tree.text(read)}`, so `{owner}` raises AttributeError here", None
             if name in lineage.attributes:
@@ -245,7 +246,18 @@ class UndefinedModuleAttribute(Rule):
                 message += f"; did you mean `{meant}`?"
                 if _letters(meant) == _letters(name):
                     fix = Fix.unsafe(f"Read `{meant}`", self.edit.replace(read.attr, meant))
-            self.report(read, message, fix, severity=Severity.WARNING if lineage.needs_libraries else None)
+            # One finding tells a method's reader all, unless each read has a fix of its own.
+            function = self.model.scopes.function_around(read)
+            if fix or function not in reported:
+                later = () if fix else (other for other in reads if self._is_later(other, read))
+                related = (self.related(other, "it is read here too") for other in later)
+                severity = Severity.WARNING if lineage.needs_libraries else None
+                self.report(read, message, fix, *related, severity=severity)
+            reported.add(function)
+
+    def _is_later(self, other: cst.Attribute, read: cst.Attribute) -> bool:
+        around = self.model.scopes.function_around
+        return self.tree.precedes(read, other) and around(other) is around(read)
 
 
 def _letters(name: str) -> str:

@@ -28,7 +28,8 @@ class UnpicklableGetattrProxy(Rule):
     Catching KeyError doesn't stop the recursion, and nor does `name in self.data` or `hasattr(self.inner, name)`. A
     `__getattribute__` that falls back on the instance's state fails in the same ways.
 
-    It is an error when the file is seen to pickle or copy an instance, or to pass one to or from a loader's workers.
+    It is an error when the file is seen to pickle or copy an instance, or to pass one to or from a loader's workers,
+    and is not a test.
     Elsewhere it is a warning, as it is for a class that fails only up to Python 3.10.
 
     ## Example
@@ -102,7 +103,7 @@ class UnpicklableGetattrProxy(Rule):
             f"`{proxy.name}` {cause}, so instances can't be {_effect(broken)}",
             self.model.analysis(ProxyFixes).repair(proxy),
             *([self.related(copying, "an instance is pickled or copied here")] if copying else []),
-            severity=Severity.ERROR if copying else None,
+            severity=Severity.ERROR if copying and not self.model.is_a_test else None,
         )
 
 
