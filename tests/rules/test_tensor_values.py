@@ -468,3 +468,19 @@ def test_a_value_that_is_switched_off_is_not_lost(value, count):
                 return self.attend(x, mask)
     """
     assert len(lint(snippet(source), "TL410")) == count
+
+
+@pytest.mark.parametrize(("decorator", "count"), [("", 1), ("@recording_outputs", 0)])
+def test_layers_that_are_not_chained_may_be_recorded(decorator, count):
+    source = f"""
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.branches = nn.ModuleList([nn.Linear(2, 2), nn.Linear(2, 2)])
+            {decorator}
+            def forward(self, x):
+                for branch in self.branches:
+                    feature = branch(x)
+                return feature
+    """
+    assert len(lint(snippet(source), "TL410")) == count

@@ -17,6 +17,8 @@ from torchlint.syntax import nodes
 def unchained_results(model: SemanticModel, function: cst.FunctionDef) -> Iterator[Binding]:
     """For each loop that only assigns a layer's result, the variable that code after it reads."""
     tree = model.tree
+    if function.decorators or tree.mentions("register_forward_hook"):
+        return  # Hooks may collect each layer's result, and a decorator may set them.
     for loop in tree.walk(function.body, cst.For, nested=False):
         step, *others = nodes.statements(loop.body)
         if others or not isinstance(step, cst.Assign) or not isinstance(step.value, cst.Call):
