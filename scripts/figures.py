@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from statistics import mean
 
-from scripts.fixed_bugs import FIXED_BUGS, MISSED, REACHES, Bug, read_bugs
+from scripts.fixed_bugs import FIXED_BUGS, MISSED, REACHES, UNSEEN_BUGS, Bug, read_bugs
 from scripts.verdicts import CORPUS, GONE, HELD_OUT, PINNED, REPOSITORIES, UNREAD, UNSEEN, Verdicts, read_verdicts
 from torchlint.catalog import catalog
 
@@ -117,7 +117,7 @@ def _real_shares(verdicts: Verdicts) -> str:
 
 def figures() -> dict[str, str]:
     pinned, held_out, repositories, unseen = map(read_verdicts, (PINNED, HELD_OUT, REPOSITORIES, UNSEEN))
-    bugs = read_bugs(FIXED_BUGS)
+    bugs, unseen_bugs = read_bugs(FIXED_BUGS), read_bugs(UNSEEN_BUGS)
     tables = {
         "summary": summary_table({"Held-out packages": held_out, "Repositories": repositories, "Corpus": pinned}),
         "held-out": rule_table(held_out),
@@ -126,12 +126,14 @@ def figures() -> dict[str, str]:
         "unseen": summary_table({title: _of_rules(unseen, codes) for title, codes in _GROUPS.items()}),
         "unseen-by-rule": rule_table(unseen),
         "recall": recall_table(bugs),
+        "unseen-recall": recall_table(unseen_bugs),
     }
     core = [bug for bug in bugs if bug.area in _CORE_AREAS]
     return {name: f"\n\n{table}\n\n" for name, table in tables.items()} | {
         "fixed-bugs": f"{len(bugs)} bugs in {len({bug.repository for bug in bugs})} repositories",
         "recall-all": "{} plain bugs and {} hard ones".format(*_found(bugs)),
         "recall-core": "{} plain bugs and {} hard ones".format(*_found(core)),
+        "recall-unseen": f"{_found(unseen_bugs)[0]} plain bugs",
         "held-out-now": _real_shares(held_out),
         "unseen-as-read": f"{_real_shares(unseen)} were real, and {share(unseen, 'false')} of all were false",
         "held-out-as-read": (

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from scripts.verdicts import CORPUS
 
 FIXED_BUGS = CORPUS / "fixed-bugs.tsv"
+UNSEEN_BUGS = CORPUS / "unseen-bugs.tsv"
+"""No rule may be shaped by these. Move one to the other list once it is."""
 MISSED = "missed"
 REACHES = ("plain", "hard")
 _HEADER = """\

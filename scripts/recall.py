@@ -16,7 +16,7 @@ import click
 
 from scripts import figures
 from scripts.clones import export_python_files, history_with
-from scripts.fixed_bugs import FIXED_BUGS, MISSED, Bug, read_bugs, write_bugs
+from scripts.fixed_bugs import FIXED_BUGS, MISSED, UNSEEN_BUGS, Bug, read_bugs, write_bugs
 from scripts.linting import report
 from scripts.wheels import STORE
 
@@ -76,9 +76,11 @@ def _statement_rows(source: bytes, lines: list[int]) -> set[int]:
     default=STORE / "histories",
     help="A folder of clones named owner+name, with their history. Those that it lacks are fetched into it.",
 )
+@click.option("--unseen", is_flag=True, help="Measure corpus/unseen-bugs.tsv instead.")
 @click.option("--update", is_flag=True, help="Store what was found in corpus/, and write the figures into the docs.")
-def main(areas: tuple[str, ...], clones: Path, update: bool) -> None:
-    listed = read_bugs(FIXED_BUGS)
+def main(areas: tuple[str, ...], clones: Path, unseen: bool, update: bool) -> None:
+    file = UNSEEN_BUGS if unseen else FIXED_BUGS
+    listed = read_bugs(file)
     chosen = [bug for bug in listed if not areas or bug.area in areas]
     histories = {
         repository: history_with(repository, [bug.fix for bug in listed if bug.repository == repository], clones)
@@ -90,7 +92,7 @@ def main(areas: tuple[str, ...], clones: Path, update: bool) -> None:
     click.echo(f"{figures.recall_table(list(today.values()))}\n")
     click.echo("\n".join(changes) or "The same bugs are found.")
     if update:
-        write_bugs(FIXED_BUGS, [today.get(bug, bug) for bug in listed])
+        write_bugs(file, [today.get(bug, bug) for bug in listed])
         figures.write_pages()
 
 
