@@ -7,7 +7,7 @@ from scripts.verdicts import CORPUS
 
 FIXED_BUGS = CORPUS / "fixed-bugs.tsv"
 UNSEEN_BUGS = CORPUS / "unseen-bugs.tsv"
-"""No rule may be shaped by these. Move one to the other list once it is."""
+"""With the results of their first measurement. Update it only with bugs that have shaped no rule."""
 MISSED = "missed"
 REACHES = ("plain", "hard")
 _HEADER = """\

@@ -10,6 +10,8 @@ from torchlint.semantic.resolve.names import IN_FILE
 from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
 
+_MOST_NAMESAKES = 40
+"""Past so many files that spell a name, one is taken to mean it. Asking each would cost the square of their number."""
 _Definition = cst.FunctionDef | cst.ClassDef
 
 
@@ -57,7 +59,7 @@ def is_named_elsewhere(model: SemanticModel, definition: _Definition) -> bool | 
     if None in searches:
         return None
     paths = dict.fromkeys(path for found in searches for path in found or ())
-    if model.scopes.around(definition).parent is not None:
+    if model.scopes.around(definition).parent is not None or len(paths) > _MOST_NAMESAKES:
         return bool(paths)
     return any(not _means_a_namesake(model, path, name) for path in paths)
 

@@ -25,6 +25,8 @@ class Mention(Enum):
     STRING = "string"
     """As a whole string, or as a part of a dotted one such as the key of a checkpoint."""
 
+    __hash__ = object.__hash__  # Enum's own is written in Python.
+
 
 _NOT_OF_SELF = r"\.(?<!\bself\.)"
 _PATTERNS = {

@@ -43,6 +43,7 @@ class DiskProject:
         self.roots = ProjectRoots(src)
         self._mentions: dict[Mention, dict[str, frozenset[str]]] = {kind: {} for kind in Mention}
         self._searches = Counter[Mention]()
+        self._found: dict[tuple[int, Mention, str], list[str]] = {}
         self._spellings = Spellings(self._read_bytes)
         self._answers: dict[Question, Answer] = {}
         self.trees = TreeCache()
@@ -50,10 +51,13 @@ class DiskProject:
     def search(self, path: str, kind: Mention, name: str) -> list[str] | None:
         if (files := self.roots.files_around(os.path.dirname(path))) is None:
             return None
-        self._searches[kind] += 1
-        if self._searches[kind] <= max(_FEW_SEARCHES, len(files) // _FILES_FOR_EACH_SEARCH):
-            files = tuple(self._spellings.files_with(needed_text(name, kind), files))
-        return [file for file in files if file != path and name in self.mentions(file, kind)]
+        key = id(files), kind, name  # `roots` keeps each listing alive, and hashing one would take long.
+        if key not in self._found:
+            self._searches[kind] += 1
+            if self._searches[kind] <= max(_FEW_SEARCHES, len(files) // _FILES_FOR_EACH_SEARCH):
+                files = tuple(self._spellings.files_with(needed_text(name, kind), files))
+            self._found[key] = [file for file in files if name in self.mentions(file, kind)]
+        return [file for file in self._found[key] if file != path]
 
     def mentions(self, path: str, kind: Mention) -> frozenset[str]:
         known = self._mentions[kind]

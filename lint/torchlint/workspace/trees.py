@@ -11,7 +11,8 @@ from torchlint.source.text import SourceError
 if TYPE_CHECKING:
     from torchlint.syntax.tree import SyntaxTree
 
-_MOST_NODES = 450_000
+_MOST_IMPORTED_NODES = 340_000
+_MOST_LINTED_NODES = 40_000
 
 
 class TreeCache:
@@ -50,16 +51,14 @@ class TreeCache:
 
     def trim(self) -> list[str]:
         """Call it after each file. It gives the files that were parsed for that one, which are cheap to lint next."""
-        kept = [(path, trees) for trees in (self._imported, self._linted) for path in trees]
-        excess = sum(trees[path].size for path, trees in kept) - _MOST_NODES
-        if excess > 0:
-            kept.sort(key=lambda entry: self._worth(entry[0]), reverse=True)
-        while excess > 0:
-            path, trees = kept.pop()
-            tree = trees.pop(path)
-            tree.forget_derived()
-            excess -= tree.size
-            self.dropped_nodes += tree.size
+        for trees, most in ((self._imported, _MOST_IMPORTED_NODES), (self._linted, _MOST_LINTED_NODES)):
+            excess = sum(tree.size for tree in trees.values()) - most
+            by_worth = sorted(trees, key=self._worth, reverse=True) if excess > 0 else []
+            while excess > 0:
+                tree = trees.pop(by_worth.pop())
+                tree.forget_derived()
+                excess -= tree.size
+                self.dropped_nodes += tree.size
         self._round += 1
         newcomers, self._newcomers = self._newcomers, []
         return newcomers
