@@ -6,6 +6,8 @@ def forward(self, x):
     else: ...                       # and no one object runs both
 """
 
+from collections.abc import Callable
+
 import libcst as cst
 
 from torchlint.authoring import SemanticModel
@@ -14,7 +16,12 @@ from torchlint.semantic.index.guards import Condition
 
 def needs_a_setting(model: SemanticModel, node: cst.CSTNode) -> bool:
     """Whether it runs only in such branches, of its own method or of all that call it."""
-    return model.calls.is_only_reached_by(node, lambda use: bool(_settings_around(model, use)))
+    return model.calls.is_only_reached_by(node, model.analysis(_test_for_a_setting))
+
+
+def _test_for_a_setting(model: SemanticModel) -> Callable[[cst.CSTNode], bool]:
+    """One for the file, since the call graph remembers its answers by the test."""
+    return lambda use: bool(_settings_around(model, use))
 
 
 def are_for_other_settings(model: SemanticModel, first: cst.CSTNode, second: cst.CSTNode) -> bool:

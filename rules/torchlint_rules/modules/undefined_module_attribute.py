@@ -39,6 +39,8 @@ class UndefinedModuleAttribute(Rule):
     The usual causes are a typo, a layer that was renamed, and an argument that `__init__` never stored. A read in
     `__init__` that comes before the store is reported too.
 
+    An attribute is reported once for each method that reads it, unless each read has a fix.
+
     ## Example
 
     ```python
