@@ -69,6 +69,10 @@ def check(code, codes, path=None, **options):
     return found
 
 
+def severities(code, codes, path=None):
+    return [found.severity for found in lint(snippet(code), codes, path)]
+
+
 def model_of(code, path=None, **options):
     return SemanticModel(SyntaxTree(snippet(code)), *_setting("", path, options))
 

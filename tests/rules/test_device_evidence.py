@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.linting import check, fix, lint, snippet
+from tests.linting import check, fix, lint, severities, snippet
 
 RAMP = """
     class Ramp(nn.Module):
@@ -15,22 +15,6 @@ WRAPS = "def main(build, wrap):\n    model = build()\n    model.eval()\n    retu
 OPEN = "def main(model, args):\n    model.to(args.device)\n    model.eval()\n"
 SWITCHED = "def main(model, args):\n    if args.use_gpu:\n        model.cuda()\n    model.eval()\n"
 ASKS = "def main(model):\n    if torch.cuda.is_available():\n        model.cuda()\n    model.eval()\n"
-
-
-@pytest.fixture
-def project(tmp_path):
-    def make(files):
-        (tmp_path / "pyproject.toml").touch()
-        for name, code in files.items():
-            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / name).write_text(snippet(code))
-        return tmp_path
-
-    return make
-
-
-def severities(code, codes, path=None):
-    return [found.severity for found in lint(snippet(code), codes, path)]
 
 
 @pytest.mark.parametrize(

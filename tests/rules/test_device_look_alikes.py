@@ -2,16 +2,12 @@
 
 import pytest
 
-from tests.linting import check, lint, snippet
+from tests.linting import check, lint, severities, snippet
 from tests.rules.test_device_functions import function, method
 from tests.rules.test_devices import module
 
 TL201, TL202, TL203, TL205 = (f"# expect: TL20{digit}" for digit in (1, 2, 3, 5))
 MAIN = "if __name__ == '__main__':\n    "
-
-
-def severities(code, codes, path=None):
-    return [found.severity for found in lint(snippet(code), codes, path)]
 
 
 @pytest.mark.parametrize(

@@ -3,25 +3,10 @@
 import pytest
 import torch
 
-from tests.linting import check, fix, lint, snippet
+from tests.linting import check, fix, severities, snippet
 from torchlint.knowledge import tensors
 
 TL202, TL203 = "# expect: TL202", "# expect: TL203"
-
-
-@pytest.fixture
-def project(tmp_path):
-    def make(files):
-        (tmp_path / "pyproject.toml").touch()
-        for name, code in files.items():
-            (tmp_path / name).write_text(snippet(code))
-        return tmp_path
-
-    return make
-
-
-def severities(code, codes, path=None):
-    return [found.severity for found in lint(snippet(code), codes, path)]
 
 
 def test_the_rarer_operations_are_torchs():

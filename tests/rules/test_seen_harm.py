@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.linting import check, failure_of, lint, snippet
+from tests.linting import check, failure_of, lint, severities, snippet
 
 RAMP = """
     class Ramp(nn.Module):
@@ -34,22 +34,6 @@ SKIP = """
             self.skip = lambda x: x
 """
 TRAIN = "def main(model):\n    model.train()\n    torch.save({}, 'f')\nif __name__ == '__main__':\n    main(None)"
-
-
-@pytest.fixture
-def project(tmp_path):
-    def make(files):
-        (tmp_path / "pyproject.toml").touch()
-        for name, code in files.items():
-            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / name).write_text(snippet(code))
-        return tmp_path
-
-    return make
-
-
-def severities(code, codes, path=None):
-    return [found.severity for found in lint(snippet(code), codes, path)]
 
 
 @pytest.mark.parametrize(

@@ -114,3 +114,7 @@ DIFFERENTIABLE = (tensors.OPERATIONS.keys() | REARRANGEMENTS | names("type requi
 
 def is_optimizer(name: str) -> bool:
     return name.rpartition(".")[0] == "torch.optim" and name.rpartition(".")[2][:1].isupper()
+
+
+RUN_A_MODEL = names("backward eval fit load_state_dict train")
+"""Methods whose calls mark a file as one that trains or evaluates."""

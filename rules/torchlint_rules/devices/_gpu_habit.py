@@ -14,6 +14,7 @@ import libcst as cst
 
 from torchlint.authoring import SemanticModel
 from torchlint.source.mentions import Mention
+from torchlint_rules._searches import files_mentioning
 from torchlint_rules.devices._devices import Devices
 
 _FEWEST_FILES = 4
@@ -29,10 +30,10 @@ class GpuHabit:
 
     def _prevails(self, *, by_availability: bool) -> bool:
         """Whether the project's other models fix the GPU, outright or whenever there is one. Ask it last."""
-        spelling = self._files(Mention.CALLED, "is_available" if by_availability else "cuda")
+        spelling = files_mentioning(self._model, Mention.CALLED, ["is_available" if by_availability else "cuda"])
         if len(spelling) < _FEWEST_FILES:
             return False
-        models = self._files(Mention.BASE, "Module")
+        models = files_mentioning(self._model, Mention.BASE, ["Module"])
         suspects = sorted(spelling & models)
         if len(suspects) < max(_FEWEST_FILES, _LEAST_SHARE * len(models)):
             return False
@@ -43,13 +44,10 @@ class GpuHabit:
     @cached_property
     def is_found_elsewhere(self) -> bool:
         """Whether another file may fix the GPU, outside the tests. Ask it last."""
-        paths = sorted(self._files(Mention.CALLED, "cuda"))
+        paths = sorted(files_mentioning(self._model, Mention.CALLED, ["cuda"]))
         files = (file for file in map(self._model.of_file, paths[:_MOST_OPENED_FILES]) if file and not file.is_a_test)
         is_seen = any(is_always_on_the_gpu(file, call) for file in files for call in file.tree.calls_named("cuda"))
         return is_seen or len(paths) > _MOST_OPENED_FILES
-
-    def _files(self, kind: Mention, name: str) -> set[str]:
-        return set(self._model.project.search(self._model.path, kind, name) or ())
 
 
 def _has_the_habit(file: SemanticModel, *, by_availability: bool) -> bool:

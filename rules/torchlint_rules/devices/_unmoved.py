@@ -19,16 +19,17 @@ import libcst as cst
 
 from torchlint.authoring import SemanticModel
 from torchlint.knowledge.tables import names
+from torchlint.knowledge.training import RUN_A_MODEL
 from torchlint.semantic.dataflow.search import Place
 from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
 from torchlint_rules._disuse import is_named_elsewhere, is_never_named
+from torchlint_rules._searches import files_mentioning
 from torchlint_rules.devices._deployment import Deployment, is_moved_by_a_framework
 from torchlint_rules.devices._device_choices import DeviceChoices
 
 _MOVES = names("to cuda xpu type")
 _PLACERS = names("to cuda xpu DataParallel DistributedDataParallel Accelerator Fabric Trainer set_default_device")
-_RUN_A_MODEL = names("backward eval fit load_state_dict train")
 _BUDGET = 200
 
 
@@ -57,17 +58,17 @@ def _trains_only_on_the_cpu(model: SemanticModel) -> bool:
 
 def _has_another_program(model: SemanticModel) -> bool:
     """Otherwise the file may be all that is seen of a library."""
-    return bool(_files(model, Mention.ATTRIBUTE, _RUN_A_MODEL) - {model.path})
+    return bool(_files(model, Mention.ATTRIBUTE, RUN_A_MODEL) - {model.path})
 
 
 def _has_a_program_that_moves(model: SemanticModel) -> bool:
     """Whether any of the files that run a model may move something."""
-    return not _files(model, Mention.ATTRIBUTE, _RUN_A_MODEL).isdisjoint(_files(model, Mention.CALLED, _PLACERS))
+    return not _files(model, Mention.ATTRIBUTE, RUN_A_MODEL).isdisjoint(_files(model, Mention.CALLED, _PLACERS))
 
 
 def _files(model: SemanticModel, kind: Mention, words: Collection[str]) -> set[str]:
     here = {model.path for word in words if model.tree.calls_named(word)}
-    return here.union(*(model.project.search(model.path, kind, word) or () for word in words))
+    return here | files_mentioning(model, kind, words)
 
 
 def _is_in_an_unmoved_module(model: SemanticModel, node: cst.CSTNode) -> bool:

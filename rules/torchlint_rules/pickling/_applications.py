@@ -16,11 +16,12 @@ from torchlint.authoring import SemanticModel
 from torchlint.knowledge import pickling
 from torchlint.knowledge.pickling import Copy
 from torchlint.knowledge.tables import names
+from torchlint.knowledge.training import RUN_A_MODEL
 from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
+from torchlint_rules._searches import files_mentioning
 from torchlint_rules.pickling._copiers import copied_by
 
-_RUN_A_MODEL = names("backward eval fit load_state_dict train")
 _OF_A_MODULE = names("eval train parameters named_parameters state_dict load_state_dict")
 _COPY = {name.rpartition(".")[2] for name in (*pickling.COPIERS, *pickling.SPAWNERS, *pickling.PROCESSES)} - {"copy"}
 _MOST_OPENED_FILES = 24
@@ -38,19 +39,19 @@ class Application:
     def _is_one(self) -> bool:
         """Whether it has no `setup.py`, but a script that runs a model, in this file's folder or one above."""
         model, folders = self._model, PurePath(self._model.path).parents
-        scripts = self._files(Mention.STRING, {"__main__"})
+        scripts = files_mentioning(model, Mention.STRING, {"__main__"})
         above = {path for path in scripts if PurePath(path).parent in folders}
         outside = {path for path in above if not model.project.find_module(path, ".__init__")}
-        if not outside or outside.isdisjoint(self._files(Mention.CALLED, _RUN_A_MODEL)):
+        if not outside or outside.isdisjoint(files_mentioning(model, Mention.CALLED, RUN_A_MODEL)):
             return False
-        setups = map(PurePath, self._files(Mention.CALLED, {"setup"}))
+        setups = map(PurePath, files_mentioning(model, Mention.CALLED, {"setup"}))
         is_installed = any(path.name == "setup.py" and path.parent in folders for path in setups)
-        return not is_installed and bool(self._files(Mention.CALLED, {"state_dict", "load_state_dict"}))
+        return not is_installed and bool(files_mentioning(model, Mention.CALLED, {"state_dict", "load_state_dict"}))
 
     @cached_property
     def _copies_of_modules(self) -> set[Copy] | None:
         """None if too many files would have to be read."""
-        paths = sorted(self._files(Mention.CALLED, _COPY))
+        paths = sorted(files_mentioning(self._model, Mention.CALLED, _COPY))
         if len(paths) > _MOST_OPENED_FILES:
             return None
         files = filter(None, (self._model, *map(self._model.of_file, paths)))
@@ -62,10 +63,6 @@ class Application:
             for copying in copied_by(file, call)
             if _may_have_a_module(file, copying.subject)
         }
-
-    def _files(self, kind: Mention, words: Collection[str]) -> set[str]:
-        project = self._model.project
-        return {path for word in words for path in project.search(self._model.path, kind, word) or ()}
 
 
 def _may_have_a_module(file: SemanticModel, value: cst.BaseExpression) -> bool:
