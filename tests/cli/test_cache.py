@@ -9,7 +9,6 @@ from tests.command import BUG, EXECUTABLE, FIXED, findings, found, notebook, rea
 from torchlint import registry
 from torchlint.catalog import describe_rules
 from torchlint.config.options import LintOptions
-from torchlint.engine import linting
 from torchlint.workspace import history, store
 from torchlint.workspace.project import DiskProject
 from torchlint.workspace.tasks import Task, run_task, stored_outcome
@@ -20,16 +19,6 @@ MODULE = "from torch import nn\nclass Base(nn.Module): pass\n"
 PLAIN = "class Base: pass\n"
 HEIR = "import torch\nfrom base import Base\nclass Net(Base):\n    def forward(self, x): return x + torch.ones(3)\n"
 REPORTED = ["net.py:4 TL202"]
-
-
-@pytest.fixture
-def linted(monkeypatch):
-    """The names of the files that have been analysed."""
-    names, lint = [], linting.lint
-    monkeypatch.setattr(
-        linting, "lint", lambda text, path, *rest: names.append(Path(path).name) or lint(text, path, *rest)
-    )
-    return names
 
 
 def listing(folder):

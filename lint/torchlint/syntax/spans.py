@@ -29,6 +29,8 @@ class Landmarks:
     """Only of the nodes that have parentheses or a semicolon."""
     starts: dict[cst.CSTNode, int] = field(default_factory=dict)
     """Of the module, its classes and its functions, whose ends are not known."""
+    bodies: dict[cst.FunctionDef, tuple[int, int]] = field(default_factory=dict)
+    """From the first statement of each function to its end."""
     lost: Collection[LogicalLine] = ()
     """Valid lines that libcst rejects. The tree holds stand-ins for them."""
 

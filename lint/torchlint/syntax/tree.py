@@ -18,7 +18,8 @@ from torchlint.syntax.children import subtypes
 from torchlint.syntax.from_ast.reuse import Earlier
 from torchlint.syntax.index import Index
 from torchlint.syntax.internals import without_validation
-from torchlint.syntax.nodes import last_name
+from torchlint.syntax.nodes import last_name, string_value
+from torchlint.syntax.observing import EVERYTHING, note_search, observed
 from torchlint.syntax.spans import Spans
 
 N = TypeVar("N", bound=cst.CSTNode)
@@ -50,12 +51,12 @@ class SyntaxTree:
 
     def __init__(self, text: str, *, earlier: "SyntaxTree | None" = None, by_libcst: bool = False) -> None:
         """An `earlier` version of the file spares work, and `by_libcst` takes the slow way. The tree is the same."""
-        self.source = Outline(text)
-        check_depth(self.source)
-        with _collector_paused():
+        source = self._source = Outline(text)
+        check_depth(source)
+        with _collector_paused(), observed():
             with without_validation():
-                built = None if by_libcst else from_ast.build(self.source, earlier._reusable if earlier else None)
-            self.module, landmarks = built or parsing.parse(self.source)
+                built = None if by_libcst else from_ast.build(source, earlier._reusable if earlier else None)
+            self.module, landmarks = built or parsing.parse(source)
             self._reusable: Earlier | None = Earlier(text, *built) if built else None
             self._index = Index(self.module)
         self._parents = self._index.parents
@@ -69,15 +70,35 @@ class SyntaxTree:
         self.number: Callable[[cst.CSTNode], int] = self._numbers.__getitem__
         """A node's place in source order. What is not in the tree has the module's, which is 0."""
         self.narrow = self._index.narrow
-        self._spans = Spans(self.source, landmarks, self._parents)
+        self.body_spans = landmarks.bodies
+        """Empty if libcst's parser has built the tree."""
+        self.is_observed = False
+        """Whether its searches are noted: see `observing`."""
+        self._spans = Spans(source, landmarks, self._parents)
         self._instances: dict[object, Sequence[Any]] = {}
+        self._targets: dict[str, Sequence[cst.Attribute]] = {}
         self._derived: dict[object, Any] = {}
 
-    def derived(self, kind: Callable[["SyntaxTree"], T]) -> T:
-        """The one instance of `kind` for this tree. It must depend on nothing else."""
+    @property
+    def source(self) -> Outline:
+        if self.is_observed:
+            note_search(self, EVERYTHING)
+        return self._source
+
+    def is_of(self, text: str) -> bool:
+        return self._source.text == text
+
+    def derived(self, kind: Callable[["SyntaxTree"], T], *, shows_everything: bool = True) -> T:
+        """The one instance of `kind` for this tree. It must depend on nothing else.
+
+        One that notes for itself what it shows of the tree, or that only spares work, doesn't show everything.
+        """
+        if self.is_observed and shows_everything:
+            note_search(self, EVERYTHING)
         made: T | None = self._derived.get(kind)
         if made is None:
-            made = self._derived[kind] = kind(self)
+            with observed():
+                made = self._derived[kind] = kind(self)
         return made
 
     def forget_derived(self) -> None:
@@ -88,6 +109,8 @@ class SyntaxTree:
 
     def nodes(self, node_type: type[N], within: cst.CSTNode | None = None) -> Sequence[N]:
         """The instances of a type, which may be abstract."""
+        if self.is_observed:
+            note_search(self, "nodes", node_type, within)
         found = self._instances.get(node_type)
         if found is None:
             groups = [*filter(None, map(self._index.by_type.get, subtypes(node_type)))]
@@ -97,46 +120,91 @@ class SyntaxTree:
 
     def named(self, identifier: str, within: cst.CSTNode | None = None) -> Sequence[cst.Name]:
         """Every `Name` spelled so: variables, attributes, keywords and definitions."""
+        if self.is_observed:
+            note_search(self, "named", identifier, within)
         found = self._names.get(identifier, ())
         return self.narrow(found, within) if found and within else found
 
     def attributes_named(self, identifier: str, within: cst.CSTNode | None = None) -> Sequence[cst.Attribute]:
         """Every `anything.identifier`."""
+        if self.is_observed:
+            note_search(self, "attributes_named", identifier, within)
         found = self._attributes.get(identifier, ())
         return self.narrow(found, within) if found and within else found
 
     def calls_named(self, identifier: str, within: cst.CSTNode | None = None) -> Sequence[cst.Call]:
         """Every `identifier(...)` and `anything.identifier(...)`."""
+        if self.is_observed:
+            note_search(self, "calls_named", identifier, within)
         found = self._calls.get(identifier, ())
         return self.narrow(found, within) if found and within else found
 
+    def targets_named(self, identifier: str) -> Sequence[cst.Attribute]:
+        """Every `anything.identifier` that `is_target`."""
+        if self.is_observed:
+            note_search(self, "targets_named", identifier)
+        if (found := self._targets.get(identifier)) is None:
+            found = self._targets[identifier] = list(filter(self.is_target, self._attributes.get(identifier, ())))
+        return found
+
+    def setters_named(self, identifier: str) -> Sequence[cst.Call]:
+        """Every `setattr(anything, "identifier", anything)`."""
+        if self.is_observed:
+            note_search(self, "setters_named", identifier)
+        calls = self._calls.get("setattr", ())
+        return [call for call in calls if len(call.args) == 3 and string_value(call.args[1].value) == identifier]
+
+    def calls(self, identifier: str) -> bool:
+        """Whether `calls_named` would find any."""
+        if self.is_observed:
+            note_search(self, "calls", identifier)
+        return identifier in self._calls
+
+    def defines(self, identifier: str) -> bool:
+        """Whether any function or method is named so."""
+        if self.is_observed:
+            note_search(self, "defines", identifier)
+        return identifier in self._function_names
+
     def mentions(self, identifier: str) -> bool:
         """Whether any `Name` is spelled so."""
+        if self.is_observed:
+            note_search(self, "mentions", identifier)
         return identifier in self._names
 
-    @cached_property
+    @property
     def identifiers(self) -> frozenset[str]:
         """The spellings of all its `Name` nodes."""
+        if self.is_observed:
+            note_search(self, EVERYTHING)
+        return self._identifiers
+
+    @cached_property
+    def _identifiers(self) -> frozenset[str]:
         return frozenset(self._names)
 
     @cached_property
     def _names(self) -> dict[str, list[cst.Name]]:
         names = defaultdict(list)
-        for name in self.nodes(cst.Name):
+        for name in self._index.by_type[cst.Name]:
             names[name.value].append(name)
         return names
 
     @cached_property
+    def _function_names(self) -> set[str]:
+        return {function.name.value for function in self._index.by_type[cst.FunctionDef]}
+
+    @cached_property
     def _attributes(self) -> dict[str, list[cst.Attribute]]:
         attributes = defaultdict(list)
-        for attribute in self.nodes(cst.Attribute):
+        for attribute in self._index.by_type[cst.Attribute]:
             attributes[attribute.attr.value].append(attribute)
         return attributes
 
     @cached_property
     def _calls(self) -> dict[str | None, list[cst.Call]]:
         calls = defaultdict(list)
-        for call in self.nodes(cst.Call):
+        for call in self._index.by_type[cst.Call]:
             calls[last_name(call.func)].append(call)
         return calls
 
@@ -171,6 +239,8 @@ class SyntaxTree:
 
     def numbers_inside(self, node: cst.CSTNode) -> range:
         """The numbers of `node` and of all its parts."""
+        if self.is_observed:
+            note_search(self, EVERYTHING, within=node)
         first = self._numbers[node]
         return range(first, self._index.end_of(first))
 
@@ -236,14 +306,22 @@ class SyntaxTree:
 
     def span(self, node: cst.CSTNode) -> Span:
         """Where `node` is, without its own parentheses, trailing comma or decorators."""
+        if self.is_observed:
+            note_search(self, EVERYTHING)  # Any edit may move it.
         return self._spans.inner(node)
 
     def outer_span(self, node: cst.CSTNode) -> Span:
         """Where `node` is, with its own parentheses, trailing comma and decorators."""
+        if self.is_observed:
+            note_search(self, EVERYTHING)
         return self._spans.outer(node)
 
     def text(self, node: cst.CSTNode) -> str:
-        return self.source.slice(self.span(node))
+        if self.is_observed:
+            note_search(self, EVERYTHING, within=node)
+        return self._source.slice(self._spans.inner(node))
 
     def outer_text(self, node: cst.CSTNode) -> str:
-        return self.source.slice(self.outer_span(node))
+        if self.is_observed:
+            note_search(self, EVERYTHING, within=node)
+        return self._source.slice(self._spans.outer(node))

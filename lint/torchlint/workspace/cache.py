@@ -14,11 +14,12 @@ from typing import Any, NamedTuple
 from torchlint import plugins
 from torchlint.config.options import LintOptions
 from torchlint.engine.results import Diagnostic, Result
+from torchlint.engine.stack import on_deep_stack
 from torchlint.source.mentions import Mention
 from torchlint.summaries import ModuleSummary
 from torchlint.workspace.history import History
 from torchlint.workspace.project import DiskProject
-from torchlint.workspace.recording import SUMMARISE, Answer, Inputs, Question
+from torchlint.workspace.recording import SUMMARISE, Answer, Footprint, Inputs, Question
 from torchlint.workspace.store import Store, digest
 
 _UNREADABLE = "unreadable"
@@ -30,18 +31,20 @@ class _Entry(NamedTuple):
 
     value: Any
     opened: dict[str, str]
+    footprints: str
     files: dict[str, str]
     modules: list[tuple[str, str, str | None]]
     installed: list[tuple[str, str, str | None]]
     searches: list[tuple[str, str, str, str, list[str] | None]]
     """Each with the version of the project: see `History`."""
     answers: str
-    """As text, since a run that finds nothing changed doesn't read them."""
+    """As text, like the footprints, since a run that finds nothing changed doesn't read them."""
     has_gaps: bool
 
     def inputs(self) -> Inputs:
         return Inputs(
             set(self.opened),
+            {file: Footprint(*footprint) for file, footprint in json.loads(self.footprints).items()},
             {Question(*question): answer for question, answer in json.loads(self.answers)},
             set(self.files),
             {(folder, module): found for folder, module, found in self.modules},
@@ -93,13 +96,14 @@ class CachedProject(DiskProject):
         if (stored := self._store.get(slot, stamp)) is None:
             return None
         entry = _Entry(*stored)
-        if not self._are_unchanged(entry.opened) or not self._look_ups_hold(entry):
+        edited = [file for file, seen in entry.opened.items() if self.digest_of(file) != seen]
+        if not self._look_ups_hold(entry) or (edited and not self._edits_are_unseen(edited, entry.inputs())):
             return None
         doubted = [search for search in entry.searches if not self._is_untouched(*search)]
         if any(self.search(path, Mention(kind), name) != found for path, kind, name, _, found in doubted):
             return None
         if self._are_unchanged(entry.files):
-            return self._put(slot, stamp, entry.value, entry.inputs()) if doubted else entry
+            return self._put(slot, stamp, entry.value, entry.inputs()) if doubted or edited else entry
         # An edit to a function's body seldom changes an answer.
         inputs = entry.inputs()
         for question, old in list(inputs.answers.items()):
@@ -107,6 +111,22 @@ class CachedProject(DiskProject):
                 return None
             inputs.add(question, answer)
         return self._put(slot, stamp, entry.value, inputs)
+
+    def _edits_are_unseen(self, files: list[str], inputs: Inputs) -> bool:
+        """Whether they have all changed only in functions that the analysis didn't look into."""
+        if not all(file in inputs.footprints for file in files):
+            return False
+        from torchlint.workspace.footprints import holds_in
+
+        def check() -> bool:
+            return all((tree := self.tree(file)) and holds_in(inputs.footprints[file], tree) for file in files)
+
+        try:
+            return on_deep_stack(check)
+        except Exception:  # Linting the file meets the same fault, and reports it.
+            return False
+        finally:
+            self.trees.trim()
 
     def _answer_again(self, question: Question) -> Answer | None:
         try:
@@ -140,6 +160,7 @@ class CachedProject(DiskProject):
         entry = _Entry(
             value,
             {file: self.digest_of(file) for file in inputs.opened},
+            json.dumps(inputs.footprints),
             {file: self.digest_of(file) for file in inputs.files},
             [(*key, found) for key, found in inputs.modules.items()],
             [(*key, found) for key, found in inputs.installed.items()],

@@ -108,17 +108,19 @@ class DiskProject:
 def _work_out(question: Question, project: Recorder) -> Any:
     from torchlint.engine.teardown import take_apart
     from torchlint.semantic.model import SemanticModel
+    from torchlint.syntax.observing import observed
 
     module, _, name = question.asker.partition(":")
     asker = getattr(import_module(module), name)
     if (tree := project.tree(question.path)) is None:
         return None
     try:
-        if question.subject is None:
-            return asker(tree)
-        options = LintOptions(frozenset(), module_bases=frozenset(question.module_bases.split()))
-        model = SemanticModel(tree, question.path, options, project)
-        fact = asker(model, question.subject)
+        with observed():  # Whoever asks sees the answer alone.
+            if question.subject is None:
+                return asker(tree)
+            options = LintOptions(frozenset(), module_bases=frozenset(question.module_bases.split()))
+            model = SemanticModel(tree, question.path, options, project)
+            fact = asker(model, question.subject)
         take_apart(model)
         return fact
     except (SourceError, RecursionError):

@@ -1,7 +1,8 @@
 """Notes all that an analysis asks of the project, so that its result can be believed for as long as that holds.
 
-An analysis *opens* some files, and then depends on their text. Of others it only asks a *question*, such as what a file
-exports, and then depends on the answer alone. An answer has inputs of its own: while they hold, so does the answer.
+An analysis *opens* some files, and then depends on what it has seen of them. Of others it only asks a *question*, such
+as what a file exports, and then depends on the answer alone. An answer has inputs of its own: while they hold, so does
+the answer.
 """
 
 from __future__ import annotations
@@ -32,9 +33,21 @@ class Question(NamedTuple):
     module_bases: str = ""
 
 
+class Footprint(NamedTuple):
+    """The part of a file that an analysis has seen: see `footprints`."""
+
+    bodies: list[int]
+    """The outermost functions whose bodies were entered, by their places in the file's order."""
+    searches: list[tuple[str, str]]
+    """A method of the tree, and the word or type of node that it was given."""
+    digest: str
+
+
 @dataclass
 class Inputs:
     opened: set[str] = field(default_factory=set)
+    footprints: dict[str, Footprint] = field(default_factory=dict)
+    """Of those that were opened, but not seen whole."""
     answers: dict[Question, str] = field(default_factory=dict)
     """The digest of each."""
     files: set[str] = field(default_factory=set)
@@ -72,6 +85,8 @@ class Recorder:
         self._project = project
         self._is_for_an_answer = for_an_answer
         self.inputs = Inputs()
+        self.trees: dict[str, SyntaxTree] = {}
+        """Of the files that were opened."""
 
     def find_module(self, importer: str, module: str) -> str | None:
         key = _folder_of(importer), module
@@ -108,6 +123,8 @@ class Recorder:
         self.inputs.opened.add(path)
         tree = self._project.tree(path)
         self.inputs.has_gaps |= tree is None
+        if tree:
+            self.trees[path] = tree
         return tree
 
     def parse(self, path: str, text: str) -> SyntaxTree:

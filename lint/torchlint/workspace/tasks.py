@@ -93,14 +93,19 @@ def project_for(src: tuple[Path, ...], cache_dir: Path | None) -> DiskProject:
 
 
 def _run(task: Task) -> Outcome:
+    from torchlint.syntax.observing import observed
+    from torchlint.workspace.footprints import footprints
+
     data, file = _load(task)
     project = project_for(task.src, task.cache_dir)
     recorder = Recorder(project)
-    outcome = _analyse(task, data, file, recorder)
+    with observed() as observer:
+        outcome = _analyse(task, data, file, recorder)
     if recorder.inputs.has_gaps:
         change = outcome.change and outcome.change._replace(result=outcome.change.result._replace(has_gaps=True))
         outcome = Outcome(outcome.result._replace(has_gaps=True), change)
     if isinstance(project, CachedProject) and task.data is None:
+        recorder.inputs.footprints = footprints(observer, recorder.trees)
         project.store_result(task.path, task.options, _size_limit(task), data, outcome.result, recorder.inputs)
     return outcome
 

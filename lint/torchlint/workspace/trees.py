@@ -37,6 +37,7 @@ class TreeCache:
                 tree = self._imported[path] = self._parse(path, text)
             except SourceError:
                 return None
+            tree.is_observed = True
             self._newcomers.append(path)
         self._note_use(path)
         return tree
@@ -44,7 +45,7 @@ class TreeCache:
     def linted(self, path: str, text: str) -> SyntaxTree:
         """The tree of a text, which may differ from the saved one. Raises `SourceError`."""
         tree = self._imported.get(path)
-        if tree is None or tree.source.text != text:
+        if tree is None or not tree.is_of(text):
             tree = self._linted[path] = self._parse(path, text, is_an_edit=True)
         self._note_use(path)
         return tree
@@ -80,7 +81,7 @@ class TreeCache:
         from torchlint.syntax.tree import SyntaxTree
 
         known = self._linted.get(path)
-        if known and known.source.text == text:
+        if known and known.is_of(text):
             return self._linted.pop(path)
         # An imported tree may be analysed beside the linted one, so those two may share no node.
         if known is None or not is_an_edit:

@@ -225,7 +225,7 @@ class CpuTensors:
 
     @cached_property
     def _names_a_factory(self) -> bool:
-        return not FACTORY_NAMES.isdisjoint(self._tree.identifiers)
+        return any(map(self._tree.mentions, FACTORY_NAMES))
 
     @cached_property
     def _delegates(self) -> list[Function]:

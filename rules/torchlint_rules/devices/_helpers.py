@@ -5,7 +5,7 @@ tensor on the CPU is no fault until a caller mixes it with the model's, so that 
 """
 
 from collections.abc import Iterator
-from functools import cache, cached_property
+from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -49,7 +49,7 @@ class Helpers:
         if isinstance(called, cst.Attribute):
             if own := model.classes.own_attribute(called):
                 return own[0].defines(own[1])
-            if is_super(called.value) or called.attr.value in self._defined_names:
+            if is_super(called.value) or self._model.tree.defines(called.attr.value):
                 return called.attr.value not in ("__init__", "forward")
         if type(called) is cst.Name and any(map(self._is_from_a_registry, model.variables.bindings(called))):
             return False
@@ -126,10 +126,6 @@ class Helpers:
         home = self._model.file_of(inner.call)
         subjects = ruled_out_as_tensors(home, inner.call)
         return any(may_be_tensor(home.values.of(subject, inner.frame)) for subject in subjects)
-
-    @cached_property
-    def _defined_names(self) -> frozenset[str]:
-        return frozenset(nodes.last_name(function.name) or "" for function in self._model.tree.nodes(cst.FunctionDef))
 
 
 def _is_one_function(home: SemanticModel, name: str) -> bool | None:

@@ -179,8 +179,8 @@ class FlowGraph:
         return Inflow(edges, is_new=True)
 
     def _find_store(self, name: str) -> bool:
-        is_computed = any(map(self._tree.calls_named, ("setattr", "add_module", "register_module")))
-        return is_computed or any(map(self._file.scopes.binding_at, self._tree.attributes_named(name)))
+        is_computed = any(map(self._tree.calls, ("setattr", "add_module", "register_module")))
+        return is_computed or any(map(self._file.scopes.binding_at, self._tree.targets_named(name)))
 
     def _stores_through(self, binding: Binding, *, only_elsewhere: bool = False) -> Iterator[Edge]:
         reads: list[cst.BaseExpression] = [*self._file.reads(binding)]

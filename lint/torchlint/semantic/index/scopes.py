@@ -19,6 +19,7 @@ import libcst as cst
 
 from torchlint.syntax import nodes
 from torchlint.syntax.children import children
+from torchlint.syntax.observing import note_body
 from torchlint.syntax.tree import SyntaxTree
 
 Function = cst.FunctionDef | cst.Lambda
@@ -98,6 +99,9 @@ class Scopes:
         self._tree = tree
         self._scopes: dict[cst.CSTNode, Scope] = {}
         self._owners = _owners(tree)
+        self._walruses = self._find_walruses()
+        signatures = map(nodes.positional_parameters, tree.nodes(cst.FunctionDef))
+        self.first_parameters = {given[0].name.value for given in signatures if given}
         self._by_target: dict[cst.CSTNode, Binding] = {}
         self._by_value: dict[cst.CSTNode, list[Binding]] = {}
         self._distant_writes: dict[tuple[Scope, str], list[Binding]] | None = None
@@ -108,6 +112,8 @@ class Scopes:
 
     def inside(self, owner: cst.CSTNode) -> Scope:
         """The scope that a module, class, function, lambda or comprehension opens."""
+        if type(owner) is cst.FunctionDef:
+            note_body(owner)
         scope = self._scopes.get(owner)
         if scope is None:
             scope = Scope(owner, None if type(owner) is cst.Module else self.around(owner))
@@ -136,11 +142,9 @@ class Scopes:
 
     def binding_at(self, target: cst.CSTNode) -> Binding | None:
         """The binding that a target, parameter, import alias or definition makes."""
-        if known := self._by_target.get(target):
-            return known
         if type(target) is cst.Param:
             self.inside(self._tree.parent(self._tree.parent(target) or target) or target)
-        else:
+        elif target not in self._by_target:
             self.around(target)
         return self._by_target.get(target)
 
@@ -200,8 +204,7 @@ class Scopes:
     def _owner(self, node: cst.CSTNode) -> cst.CSTNode:
         return self._owners[self._tree.number(node)]
 
-    @cached_property
-    def _walruses(self) -> dict[int, list[cst.NamedExpr]]:
+    def _find_walruses(self) -> dict[int, list[cst.NamedExpr]]:
         """By the `id` of the scope's node. One in a comprehension binds outside it."""
         by_owner = defaultdict(list)
         for walrus in self._tree.nodes(cst.NamedExpr):

@@ -125,6 +125,8 @@ class UseDef:
         """The reads that may see `binding`. One whose search was cut short may see any."""
         owner = self._owner(binding.name, binding.scope) or binding.scope
         key = (owner, binding.name)
+        if self._tree.is_observed and type(owner.node) is not cst.FunctionDef:
+            self._spelled(binding.name, owner.node)  # So that the search is noted, though its answer is known.
         if key not in self._uses:
             by_binding: dict[Binding | None, list[Variable]] = {}
             for use in self._reads_of(owner, binding.name):

@@ -149,9 +149,8 @@ class Attributes:
                 )
             return
         yield from map(self._solver.of_binding, classes.stores(cls, name))
-        for call in self._file.tree.calls_named("setattr"):
-            setter = classes.class_of_self(call.args[0].value) if len(call.args) == 3 else None
-            if setter in cls.mro and nodes.string_value(call.args[1].value) == name:
+        for call in self._file.tree.setters_named(name):
+            if classes.class_of_self(call.args[0].value) in cls.mro:
                 yield self._solver.of(call.args[2].value)
         owner = cls.owner_of(name)
         for binding in self._file.scopes.inside(owner.node).bindings[name] if owner and owner.node else ():

@@ -14,7 +14,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache
 from typing import NamedTuple
 
 import libcst as cst
@@ -195,20 +195,16 @@ class CallGraph:
     def _make_guard_test(self, accepts: Callable[[Condition], bool]) -> Callable[[cst.CSTNode], bool]:
         return lambda place: any(map(accepts, self._file.guards.around(place)))
 
-    @cached_property
-    def _defined_names(self) -> frozenset[str]:
-        return frozenset(function.name.value for function in self._tree.nodes(cst.FunctionDef))
-
     def is_built_in_method(self, node: cst.BaseExpression) -> bool:
         """`x.view` and `x.append` are taken to be a tensor's and a list's, unless this file defines such a method.
 
         That spares working out `x`, which would be half of the solver's work.
         """
-        if type(node) is not cst.Attribute or node.attr.value in self._defined_names:
+        if type(node) is not cst.Attribute:
             return False
         call = self._tree.call_of(node) if node.attr.value == "backward" else None
         is_common = not CallSite(call).positional if call else node.attr.value in _BUILT_IN_METHODS
-        return is_common and not self._classes.class_of_self(node.value)
+        return is_common and not self._tree.defines(node.attr.value) and not self._classes.class_of_self(node.value)
 
     def _run_by(self, value: Value) -> Callee | None:
         if isinstance(value, Instance):

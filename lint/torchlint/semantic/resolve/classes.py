@@ -11,7 +11,7 @@ Stores and reads are looked for in this file, in the 32 nearest ancestors and su
 from __future__ import annotations
 
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import islice
@@ -222,16 +222,11 @@ class Classes:
 
     def class_of_self(self, node: cst.CSTNode) -> Class | None:
         """The class of the method whose `self` this is."""
-        if type(node) is not cst.Name or node.value not in self._first_parameters:
+        if type(node) is not cst.Name or node.value not in self._scopes.first_parameters:
             return None
         if node not in self._of_self:
             self._of_self[node] = self._find_class_of_self(node)
         return self._of_self[node]
-
-    @cached_property
-    def _first_parameters(self) -> set[str]:
-        signatures = (function.params for function in self._tree.nodes(cst.FunctionDef))
-        return {first.name.value for params in signatures for first in (params.posonly_params or params.params)[:1]}
 
     def _find_class_of_self(self, node: cst.Name) -> Class | None:
         binding = self._variables.only_binding(node)
@@ -249,7 +244,8 @@ class Classes:
 
     def stores(self, cls: Class, attribute: str) -> list[Binding]:
         """This file's assignments to `self.attribute` in the methods of `cls`, its ancestors and its subclasses."""
-        return list(filter(None, map(self._scopes.binding_at, self.mentions(cls, attribute))))
+        targets = self._of_the_family(cls, self._tree.targets_named(attribute))
+        return list(filter(None, map(self._scopes.binding_at, targets)))
 
     def reads(self, cls: Class, attribute: str) -> list[cst.Attribute]:
         """This file's reads of `self.attribute` in the methods of `cls`, its ancestors and its subclasses."""
@@ -258,14 +254,16 @@ class Classes:
     def mentions(self, cls: Class, attribute: str) -> list[cst.Attribute]:
         """Each `self.attribute` in the nearest relatives of `cls` in this file."""
         if (cls, attribute) not in self._mentions:
-            spelled = self._tree.attributes_named(attribute)
-            self._mentions[cls, attribute] = [
-                node
-                for relative, definition in (self._family(cls) if spelled else ())
-                for node in self._tree.narrow(spelled, definition)
-                if self.class_of_self(node.value) is relative
-            ]
+            self._mentions[cls, attribute] = self._of_the_family(cls, self._tree.attributes_named(attribute))
         return self._mentions[cls, attribute]
+
+    def _of_the_family(self, cls: Class, attributes: Sequence[cst.Attribute]) -> list[cst.Attribute]:
+        return [
+            node
+            for relative, definition in (self._family(cls) if attributes else ())
+            for node in self._tree.narrow(attributes, definition)
+            if self.class_of_self(node.value) is relative
+        ]
 
     def _find_family(self, cls: Class) -> list[tuple[Class, cst.ClassDef]]:
         ancestors = islice((ancestor for ancestor in cls.mro if ancestor.node), _MOST_RELATIVES)

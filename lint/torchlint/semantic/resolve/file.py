@@ -57,7 +57,7 @@ class ResolvedFile:
         self.project = project
         self.cells = cells
 
-        index = FileIndex(tree, program_point) if program_point else tree.derived(FileIndex)
+        index = FileIndex(tree, program_point) if program_point else tree.derived(FileIndex, shows_everything=False)
         self.scopes = index.scopes
         self.cfg = index.cfg
         self.variables = index.variables

@@ -41,7 +41,7 @@ class References:
     """Follows a name as far as its own file shows. See `ModuleSummary` for the form of a reference."""
 
     def __init__(self, tree: SyntaxTree, variables: UseDef) -> None:
-        self._naming = tree.derived(Aliases).naming
+        self._naming = tree.derived(Aliases, shows_everything=False).naming
         self._has_star_imports = bool(tree.nodes(cst.ImportStar))
         self._variables = variables
         self._known: dict[Binding, list[str]] = {}

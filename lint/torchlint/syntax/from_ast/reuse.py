@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import libcst as cst
 
@@ -41,7 +41,8 @@ class Reuse:
     def add_landmarks(self, new: Landmarks) -> None:
         """Those of the statements that are kept."""
         old, shift = self._landmarks, self._shift
-        for theirs, ours in ((old.inner, new.inner), (old.outer, new.outer)):
+        tables: list[tuple[Any, Any]] = [(old.inner, new.inner), (old.outer, new.outer), (old.bodies, new.bodies)]
+        for theirs, ours in tables:
             for node, span in theirs.items():
                 if span[0] < self.start:
                     ours[node] = span

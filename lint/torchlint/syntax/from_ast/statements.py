@@ -190,6 +190,7 @@ class StatementBuilder(ExpressionBuilder):
             body=self._suite(node.body),
         )
         self.landmarks.starts[function] = self._decorated_start(node)
+        self.landmarks.bodies[function] = self._start_of(node.body[0]), end
         return function
 
     _build_AsyncFunctionDef = _build_FunctionDef

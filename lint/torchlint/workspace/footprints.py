@@ -1,0 +1,95 @@
+"""The part of an opened file that an analysis has seen, and a digest of just that part.
+
+An analysis is deterministic. So if an edit leaves that digest as it was, the analysis would take the same steps again.
+"""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import Any
+
+import libcst as cst
+
+from torchlint.syntax.observing import EVERYTHING, Observer
+from torchlint.syntax.tree import SyntaxTree
+from torchlint.workspace.recording import Footprint
+from torchlint.workspace.store import digest
+
+
+def holds_in(footprint: Footprint, tree: SyntaxTree) -> bool:
+    return tree.derived(_Bodies).digest(footprint.bodies, footprint.searches) == footprint.digest
+
+
+def footprints(observer: Observer, trees: Mapping[str, SyntaxTree]) -> dict[str, Footprint]:
+    """By path. A file that was seen whole has none."""
+    searches = defaultdict(list)
+    for tree, *search in observer.searches:
+        searches[tree].append(search)
+    found = {path: tree.derived(_Bodies).footprint(observer.functions, searches[tree]) for path, tree in trees.items()}
+    return {path: footprint for path, footprint in found.items() if footprint}
+
+
+class _Bodies:
+    """A file as the bodies of its outermost functions, and the *skeleton* around them."""
+
+    def __init__(self, tree: SyntaxTree) -> None:
+        self._tree = tree
+        self._functions: set[cst.FunctionDef] = set()
+        self._starts: list[int] = []
+        self._stops: list[int] = []
+        self._digests: list[str] = []
+        self._answer = cache(self._find_answer)
+        text, skeleton, end = tree.source.text, [], 0
+        for function, span in sorted(tree.body_spans.items(), key=lambda entry: entry[1]):
+            self._functions.add(function)
+            if span[0] >= end:
+                numbers = tree.numbers_inside(function.body)
+                self._starts.append(numbers.start)
+                self._stops.append(numbers.stop)
+                self._digests.append(_digest_of(text[span[0] : span[1]]))
+                skeleton.append(text[end : span[0]])
+                end = span[1]
+        self._skeleton = _digest_of("\0".join([*skeleton, text[end:]]))
+
+    def footprint(self, functions: set[cst.FunctionDef], searches: Iterable[Any]) -> Footprint | None:
+        entered = {self._around(function.body) for function in self._functions & functions}
+        # A `global` statement lets any function bind the module's variables.
+        of_the_file = {("nodes", cst.Global.__name__)}
+        for method, sought, within in searches:
+            if method == EVERYTHING and within is None:
+                return None
+            if (held := self._held_by(within)) and len(held) > 1 and method != EVERYTHING:
+                of_the_file.add((method, getattr(sought, "__name__", sought)))
+            else:
+                entered.update(held)
+        bodies, searched = sorted(body for body in entered if body is not None), sorted(of_the_file)
+        return Footprint(bodies, searched, self.digest(bodies, searched))
+
+    def digest(self, bodies: list[int], searches: list[tuple[str, str]]) -> str:
+        entered = (self._digests[body] for body in bodies if body < len(self._digests))
+        return _digest_of(" ".join([self._skeleton, *entered, *(self._answer(*search) for search in searches)]))
+
+    def break_cycles(self) -> None:
+        vars(self).clear()
+
+    def _find_answer(self, method: str, sought: str) -> str:
+        found = getattr(self._tree, method)(getattr(cst, sought) if method == "nodes" else sought)
+        if isinstance(found, bool):
+            return str(found)
+        bodies = dict.fromkeys(map(self._around, found))
+        return _digest_of(repr([(body, self._digests[body]) for body in bodies if body is not None]))
+
+    def _around(self, node: cst.CSTNode) -> int | None:
+        number = self._tree.number(node)
+        body = bisect_right(self._starts, number) - 1
+        return body if body >= 0 and number < self._stops[body] else None
+
+    def _held_by(self, node: cst.CSTNode | None) -> range:
+        """The bodies that overlap a node."""
+        numbers = self._tree.numbers_inside(node or self._tree.module)
+        return range(bisect_right(self._stops, numbers.start), bisect_right(self._starts, numbers.stop - 1))
+
+
+def _digest_of(text: str) -> str:
+    return digest(text.encode(errors="surrogatepass"))

@@ -1,0 +1,77 @@
+"""An importer is linted again after an edit to what it has seen of a file, and only then."""
+
+import pytest
+
+from tests.command import findings, found, write
+
+pytestmark = pytest.mark.usefixtures("scratch")
+
+BASE = """\
+import torch
+from torch import nn
+
+SIZE = 3
+
+class Base(nn.Module):
+    def describe(self):
+        return "unrelated"
+
+    def __init__(self):
+        super().__init__()
+        self.width = 3
+
+    def ramp(self):
+        return torch.arange(SIZE)
+"""
+HEIR = """\
+from base import Base
+class Net(Base):
+    def forward(self, x):
+        return x + self.ramp()
+"""
+
+
+def edit(old, new):
+    assert old in BASE
+    write({"base.py": BASE.replace(old, new)})
+
+
+@pytest.fixture(autouse=True)
+def project(scratch):
+    write({"base.py": BASE, "net.py": HEIR, "other.py": HEIR.replace("Net", "Other")})
+
+
+def test_an_edit_to_an_unseen_body_spares_the_importer(linted):
+    write({"net.py": HEIR.replace("x + self.ramp()", "x + self.ramp().to(x.device)"), "other.py": ""})
+    assert found() == []
+    for statement in ("return 1", "value = 2\n        return value"):
+        linted.clear()
+        edit('return "unrelated"', statement)
+        assert found() == []
+        assert linted == ["base.py"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("torch.arange(SIZE)", "torch.arange(SIZE).to(self.device)"),
+        ("torch.arange(SIZE)", "SIZE"),
+        ('return "unrelated"', "self.ramp = lambda: 1"),
+        ('return "unrelated"', 'setattr(self, "ramp", lambda: 1)'),
+        ('return "unrelated"', "global torch\n        torch = None"),
+        ('return "unrelated"', "moved = 1\n        return moved"),
+        ("    def ramp", "    @property\n    def ramp"),
+        ("import torch\n", "import numpy as torch\n"),
+    ],
+)
+def test_the_cache_follows_an_edit_that_changes_the_findings(old, new):
+    """Both importers must notice, though the second has found the base's index filled by the first."""
+    before = findings()
+    edit(old, new)
+    assert findings() == findings("--no-cache") != before
+
+
+def test_a_file_that_no_longer_parses_is_not_taken_as_unchanged():
+    findings()
+    edit('return "unrelated"', "return (")
+    assert findings() == findings("--no-cache")
