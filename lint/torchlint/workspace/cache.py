@@ -62,6 +62,7 @@ class CachedProject(DiskProject):
         self._store = Store(folder)
         self._src = [str(root) for root in src]
         self._digests: dict[str, str] = {}
+        self._held_look_ups: set[Any] = set()
         self._has_seen_a_change = False
         self._histories: dict[tuple[str, ...], History] = {}
         self._history_around = cache(self._find_history)
@@ -135,11 +136,14 @@ class CachedProject(DiskProject):
             return None
 
     def _are_unchanged(self, digests: dict[str, str]) -> bool:
-        return all(self.digest_of(file) == seen for file, seen in digests.items())
+        are_known = digests.items() <= self._digests.items()
+        return are_known or all(self.digest_of(file) == seen for file, seen in digests.items())
 
     def _look_ups_hold(self, entry: _Entry) -> bool:
-        if any(self.modules.find(folder, module) != found for folder, module, found in entry.modules):
+        new = set(map(tuple, entry.modules)) - self._held_look_ups
+        if any(self.modules.find(folder, module) != found for folder, module, found in new):
             return False
+        self._held_look_ups |= new
         return all(self.modules.find_installed(folder, module) == found for folder, module, found in entry.installed)
 
     def _is_untouched(self, path: str, kind: str, name: str, version: str, found: list[str] | None) -> bool:

@@ -43,7 +43,7 @@ class _Member(NamedTuple):
 class Lineage:
     """`node` is a class of the file that `model` is for."""
 
-    def __init__(self, model: SemanticModel, node: cst.ClassDef, without_libraries: Lineage | None = None) -> None:
+    def __init__(self, model: SemanticModel, node: cst.ClassDef, without_libraries: Class | None = None) -> None:
         self.model = model
         self.node = node
         self.cls = model.classes.of(node)
@@ -57,12 +57,14 @@ class Lineage:
     def needs_libraries(self) -> bool:
         return any(name not in _EMPTY_BASES and not layer(name) for name in self.cls.outside_bases)
 
-    @cached_property
+    @property
     def whole(self) -> Lineage | None:
         """With the bases from installed libraries. None if a base can't be read."""
-        if not self.needs_libraries:
-            return self
-        installed = Lineage(self.model.analysis(with_libraries), self.node, self)
+        return self._with_libraries if self.needs_libraries else self
+
+    @cached_property
+    def _with_libraries(self) -> Lineage | None:
+        installed = Lineage(self.model.analysis(with_libraries), self.node, self.cls)
         return None if installed.needs_libraries else installed
 
     @cached_property
@@ -189,7 +191,7 @@ class Lineage:
 
     def _is_installed(self, cls: Class) -> bool:
         plain = self._without_libraries
-        return plain is not None and all(cls.name != ancestor.name for ancestor in plain.cls.mro)
+        return plain is not None and all(cls.name != ancestor.name for ancestor in plain.mro)
 
     @cached_property
     def _got_by_name(self) -> set[str]:

@@ -67,13 +67,13 @@ class Holders:
         """`came_by` is the flow path from `start` back to what makes the value."""
         self._model = model
         self._came_by = came_by
-        self._search = follow_function(model, start, fields=False, skip=self._ends_the_search)
-        self.places = list(self._search)
+        search = follow_function(model, start, fields=False, skip=self._ends_the_search)
+        self.places, self._bound, self._writes = list(search), search.stores, search.writes
 
     @property
     def is_stored(self) -> bool:
         """Whether any object may come to hold it, feasibly or not."""
-        return any(map(is_in_an_object, self.places)) or any(write.binding.is_receiver for write in self._search.writes)
+        return any(map(is_in_an_object, self.places)) or any(write.binding.is_receiver for write in self._writes)
 
     @property
     def is_returned(self) -> bool:
@@ -123,7 +123,7 @@ class Holders:
     def patched(self) -> cst.Attribute | None:
         """`module.forward`, where a function gives it to a module that it then returns."""
         model = self._model
-        for store in self._search.stores:
+        for store in self._bound:
             target, function = store.binding.node, store.binding.scope.node
             if store.path or store.place.frame or not model.tree.has(target) or not isinstance(target, cst.Attribute):
                 continue
@@ -140,7 +140,7 @@ class Holders:
         return None
 
     def _stores(self) -> Iterator[tuple[Method, str | None, Place]]:
-        for write in self._search.writes:
+        for write in self._writes:
             if (method := self._method_written_by(write)) and not self._is_overwritten(write):
                 name = write.path[0].name
                 yield method, name if isinstance(name, str) else None, write.place
@@ -170,7 +170,7 @@ class Holders:
         return method if is_attribute and not is_passed_in else None
 
     def _is_from_the_start(self, method: Method, place: Place) -> bool:
-        writers = (self._method_written_by(write) for write in self._search.writes if write.place is place)
+        writers = (self._method_written_by(write) for write in self._writes if write.place is place)
         return any(writer and writer.name in _INITIALISERS for writer in (method, *writers))
 
     def _matters_to(self, cls: Class, kept: Kept) -> bool:
@@ -182,7 +182,7 @@ class Holders:
     def _is_overwritten(self, write: Store) -> bool:
         return any(
             _is_undone(self._model.file_of(binding.node), binding)
-            for binding in (store.binding for store in self._search.stores if store.place is write.place)
+            for binding in (store.binding for store in self._bound if store.place is write.place)
             if isinstance(binding.node, cst.Attribute) and binding.value is write.place.node
         )
 
