@@ -1,6 +1,6 @@
 """The tests of improvement, which *rank* the rounds of training.
 
-if loss < best_loss: ...             # an ordering, though none of a counter or a length
+if loss < best_loss: ...             # an ordering, though none of a counter or a size
 if self.is_better(loss): ...         # the same in a helper
 if beats(loss, self.best):           # any test, if its branch then notes one of its values in another
     self.best = loss
@@ -15,6 +15,7 @@ from torchlint.syntax import nodes
 
 _SHORT_LOOK = 50
 _TESTS = ("isinstance", "hasattr")
+_SIZES = ("ndim", "dim", "numel", "size", "shape")
 _TYPE_TESTS = tuple(f"builtins.{name}" for name in _TESTS)
 _ORDERINGS = (cst.LessThan, cst.LessThanEqual, cst.GreaterThan, cst.GreaterThanEqual)
 
@@ -102,7 +103,8 @@ def _local_aliases(home: SemanticModel, node: cst.BaseExpression) -> Search:
 def _counts_rounds(home: SemanticModel, side: cst.BaseExpression) -> bool:
     while isinstance(side, cst.BinaryOperation):
         side = side.left
-    if home.call_to(side, "builtins.len"):
+    measure = side.func if isinstance(side, cst.Call) else side.value if isinstance(side, cst.Subscript) else side
+    if home.call_to(side, "builtins.len") or (isinstance(measure, cst.Attribute) and measure.attr.value in _SIZES):
         return True
     search = home.flow.backward(side, skip=lambda place: not home.tree.has(place.node))
     return any(place.path and home.call_to(place.node, "builtins.range") for place in search)

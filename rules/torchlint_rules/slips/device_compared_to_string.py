@@ -8,7 +8,7 @@ from torchlint.knowledge.tensors import ACCELERATORS
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.writes import ANY_ITEM
 from torchlint.syntax import nodes
-from torchlint_rules.slips._strings import is_device, is_string
+from torchlint_rules.slips._strings import is_device, is_string, is_string_constant
 
 _DEVICES = ACCELERATORS | {"cpu", "gpu", "meta", "tpu"}
 _DISPLAYS = (cst.Tuple, cst.List, cst.Set)
@@ -110,6 +110,10 @@ class DeviceComparedToString(Rule):
 
     def _check(self, node: cst.Comparison, device: cst.BaseExpression, others: list[cst.BaseExpression]) -> None:
         if nodes.literal(device) is not ... or not others or not all(is_string(self.model, other) for other in others):
+            return
+        # An assertion that always failed would have been seen, so there the annotation is the likelier mistake.
+        is_asserted = isinstance(self.tree.parent(node), cst.Assert)
+        if is_asserted and not all(is_string_constant(self.model, other) for other in others):
             return
         if not is_device(self.model, device) or self._allows_for_both(node, device):
             return
