@@ -206,3 +206,22 @@ def test_finfo_is_not_written_where_it_may_be_scripted():
     source = module("return x.masked_fill(x > 0, -1e9)")
     assert "finfo" in fix(source, "TL204")
     assert "finfo" not in fix(f"{source}torch.jit.script(Net(0))\n", "TL204")
+
+
+@pytest.mark.parametrize(
+    ("other_use", "safety", "action"),
+    [
+        ("torch.zeros_like(m)[x.argmax(0)] = 1", "unsafe", "Make"),
+        ("pair = (x.argsort(), 0)\nprint(m[pair])", "unsafe", "Make"),
+        ("self.kept[x > 0] = m", "unsafe", "Make"),
+        ("outside.fill(x, m)", "unsafe", "Make"),
+        ("print(m * self.option)", "unsafe", "Move"),
+        ("print(m[0] * 2, x)", "safe", "Move"),
+        ("print(m.sum() * self.option)", "safe", "Move"),
+        ("outside.plot(m, 'title')", "safe", "Move"),
+    ],
+)
+def test_a_move_leaves_nothing_behind_that_may_fail(other_use, safety, action):
+    body = f"m = torch.eye(3)\ny = x @ m, m * torch.ones(3)\n{other_use}\nreturn y, x.size(1)"
+    (found,) = lint(module(body, top="import outside"), CODES)
+    assert ("safe" if found.fix.is_safe else "unsafe", found.fix.message.split()[0]) == (safety, action)

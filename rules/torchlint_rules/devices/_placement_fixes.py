@@ -18,6 +18,7 @@ from torchlint_rules.devices._device_sources import DeviceSource, DeviceSources
 from torchlint_rules.devices._mismatch import Mismatch
 from torchlint_rules.devices._placements import Placement
 from torchlint_rules.devices._tracking import FlowPaths
+from torchlint_rules.devices._uses import Caveat
 
 # With these, a factory must run on the CPU.
 _HOST_KEYWORDS = ("generator", "pin_memory")
@@ -126,20 +127,15 @@ class PlacementFixes:
         for mismatch in paths.mismatches:
             source = self._sources.at(mismatch.own, mismatch) if mismatch.can_move_here else None
             # A helper's other callers may pass it something that has no `.to`.
-            if source is None or mismatch.frame is not None or self._may_be_indexed_first(mismatch.own):
+            if source is None or mismatch.frame is not None:
                 return None
             sources.append(source)
             edits += self._edit.append(mismatch.own, f".to({source.device})")
         is_sure = all(source.is_sure for source in sources) and all(
             self._model.values.of(mismatch.own).is_tensor() for mismatch in paths.mismatches
         )
-        is_sure = is_sure and not _is_indexed(paths)
+        is_sure = is_sure and not _is_indexed(paths) and Caveat.MEETS_THE_UNKNOWN not in paths.caveats
         return (Fix.safe if is_sure else Fix.unsafe)(f"Move it to `{sources[0].device}` where it is used", *edits)
-
-    def _may_be_indexed_first(self, value: cst.BaseExpression) -> bool:
-        """`table[index].to(device)` comes too late if `index` is on that device."""
-        indices = (self._model.values.of(index.value) for index in self._model.tree.nodes(cst.Index, value))
-        return any(values.tensor and not values.tensor.device_kind.is_host for values in indices)
 
     def _make_on(self, site: CallSite, source: DeviceSource) -> tuple[Edit, ...]:
         if FACTORIES.get(site.qualified, Size.ARRAY) in (Size.LEGACY, Size.ARRAY) or any(

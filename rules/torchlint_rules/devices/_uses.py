@@ -33,6 +33,7 @@ from torchlint.semantic.infer.values import (
     Tensor,
 )
 from torchlint.syntax import nodes
+from torchlint_rules.devices._indexing import tensor_indices
 from torchlint_rules.devices._meetings import Meetings
 from torchlint_rules.devices._mismatch import Mismatch
 from torchlint_rules.devices._operation import Operation, is_unplaced
@@ -54,7 +55,9 @@ class Caveat(Flag):
     MAY_NEED_HOST = auto()
     """It also meets other tensors on the CPU, or goes into code that is out of sight."""
     IS_LOST = auto()
-    """Something is computed from it that can't be tracked, so there may be more mismatches."""
+    """It meets another tensor, or gives a result, that can't be tracked. So there may be more mismatches."""
+    MEETS_THE_UNKNOWN = auto()
+    """It is mixed with something that may be a number, or a tensor anywhere."""
 
 
 class Derived(NamedTuple):
@@ -114,7 +117,8 @@ class _Outcome:
     def use(self) -> Use:
         node, meetings = self._node, Meetings(self._model, self._operation)
         if not isinstance(node, (*_COMPUTATIONS, cst.AugAssign)):
-            return Use(meetings.mismatch(), derived=list(self._unpacked()))
+            mismatch = meetings.mismatch()
+            return Use(mismatch, derived=list(self._unpacked()), caveats=Caveat.NONE if mismatch else self._doubts([]))
         if self._place.path and self._calls_a_move:  # An object that has a `to` moves what it holds.
             return Use(is_move=True)
         if isinstance(node, cst.Call) and self._operation.is_argument:
@@ -134,7 +138,7 @@ class _Outcome:
         others = [self._operand(slot.node).flattened() for slot in self._operation.slots]
         return Use(
             derived=derived,
-            caveats=self._host_use(others) | (Caveat.IS_LOST if self._loses_track(result) else Caveat.NONE),
+            caveats=self._host_use(others) | (Caveat.IS_LOST if self._loses_track(result) else self._doubts(others)),
             with_argument=meetings.with_unproven_input(),
             has_unknown_partner=not all(map(_mixes_with_the_host, others)),
             fill=meetings.fill(),
@@ -224,6 +228,26 @@ class _Outcome:
         if name.startswith((*_NUMERIC_LIBRARIES, "math.")) or nodes.last_name(call.func) in _LEAVE_TORCH:
             return False
         return is_unplaced(result.flattened()) and not any(_tracked_in(result))
+
+    def _doubts(self, operands: list[AbstractValue]) -> Caveat:
+        """For an operation that is not seen to fail, but might if the tensor stayed on the CPU."""
+        if getattr(self._operation.inner.label, "rank", None) == 0:
+            return Caveat.NONE
+        beside = operands or [self._operand(part).flattened() for part in self._parts_beside()]
+        if any(not tensor.device_kind.is_host for values in beside for tensor in values.of_kind(Tensor)):
+            return Caveat.IS_LOST
+        return Caveat.MEETS_THE_UNKNOWN if any(map(is_unplaced, operands)) else Caveat.NONE
+
+    def _parts_beside(self) -> list[cst.BaseExpression]:
+        """Its indices, those through which it is stored, or the other arguments of a call that is out of sight."""
+        match self._node:
+            case cst.Subscript(value, parts) if value is self._carrier:
+                return [part.slice.value for part in parts if isinstance(part.slice, cst.Index)]
+            case cst.Assign([cst.AssignTarget(cst.Subscript() as target)]):
+                return tensor_indices(self._model, target, self._place.frame)
+            case cst.Call(args=arguments) if self._host_use([]) == Caveat.MAY_NEED_HOST:
+                return [argument.value for argument in arguments]
+        return []
 
     def _host_use(self, operands: list[AbstractValue]) -> Caveat:
         node = self._node

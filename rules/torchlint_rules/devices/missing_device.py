@@ -113,7 +113,8 @@ class MissingDevice(Rule):
     ## Fix safety
 
     The fix reads the device from a tensor that the new one meets, and keeps the dtype. If the new tensor is also needed
-    on the CPU, the fix moves it only where it meets the other.
+    on the CPU, the fix moves it only where it meets the other. It doesn't if what stays behind is indexed by, or mixed
+    with, another tensor that may be elsewhere, since that would hide a second failure.
 
     It is safe when the device is that of one of the module's buffers, or of a variable that is surely a tensor and has
     to be on the same device. The code must show that, as `x.size(1)` and `self.linear(x)` do. An annotation doesn't: a
