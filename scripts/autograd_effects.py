@@ -92,7 +92,7 @@ def _observed(operation: Operation, *, is_in_place: bool) -> Effect | None:
 
 
 def _candidates() -> Iterator[tuple[str, Iterator[Operation]]]:
-    for name in {*tensors.OPERATIONS, "softmin", "swapdims", "unbind"} - {"resize"}:
+    for name in {*tensors.OPERATIONS, "softmin", "unbind"} - {"resize"}:
         yield name, _operations(name)
         yield f"{name}_", _operations(f"{name}_")
     for layer in (layers.WEIGHTED_LAYERS | layers.STATELESS_LAYERS) - layers.LOSS_LAYERS:

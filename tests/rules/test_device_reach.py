@@ -9,11 +9,10 @@ from torchlint.knowledge import tensors
 TL202, TL203 = "# expect: TL202", "# expect: TL203"
 
 
-def test_the_rarer_operations_are_torchs():
-    homes = (torch, torch.nn.functional, torch.linalg, torch.special, torch.Tensor)
-    for name in tensors.RARER_OPERATIONS:
-        assert any(hasattr(home, name) or hasattr(home, f"{name}_") for home in homes), name
-    assert tensors.RARER_OPERATIONS.keys().isdisjoint(tensors.OPERATIONS)
+def test_the_operations_are_torchs():
+    homes = (torch, torch.nn.functional, torch.linalg, torch.special, torch.Tensor, torch.fft, torch.nn.utils.rnn)
+    for name in tensors.OPERATIONS.keys() - {"rearrange"}:
+        assert "." in name or any(hasattr(home, name) or hasattr(home, f"{name}_") for home in homes), name
 
 
 @pytest.mark.parametrize(
@@ -28,11 +27,15 @@ def test_the_rarer_operations_are_torchs():
         ("einops.einsum(x, ramp, 'i, j -> i j')", TL202),
         ("einx.multiply('i, j -> i j', x, ramp)", TL202),
         ("einx.multiply('i, j -> i j', ramp, ramp)", ""),
+        ("einx.where('i, i, i', x > 0, 0, ramp)", TL202),
+        ("torchvision.ops.box_iou(x, boxes2=ramp)", TL202),
+        ("x * torchvision.ops.box_iou(ramp, ramp)", TL202),
+        ("x * torch.equal(ramp, ramp)", ""),
     ],
 )
 def test_rarer_operations(use, mark):
     code = f"""
-        import einops, einx, torch
+        import einops, einx, torch, torchvision
         def mix(x: torch.Tensor):
             ramp = torch.arange(3.0)  {mark}
             return {use}
@@ -259,7 +262,9 @@ def test_an_attribute_that_only_a_base_reads(project, use, mark):
     check(code, "TL203", project({"base.py": base}) / "trainer.py")
 
 
-@pytest.mark.parametrize(("transform", "mark"), [("Resample(2, 1)", "# expect: TL205"), ("Vol(2)", "")])
+@pytest.mark.parametrize(
+    ("transform", "mark"), [("Resample(2, 1)", "# expect: TL205"), ("LFCC()", "# expect: TL205"), ("Vol(2)", "")]
+)
 def test_an_audio_transform_with_a_buffer(transform, mark):
     code = f"""
         import torch, torchaudio

@@ -34,10 +34,10 @@ LAZY_CONTEXTS = names(
 """Context managers that do nothing until they are entered."""
 CONTEXTS = LAZY_CONTEXTS | names("set_grad_enabled autograd.set_detect_anomaly", "torch.")
 
-# The first eight exist only with an underscore. The rest write to a weight, check shapes, or draw random numbers.
+# The first ten exist only with an underscore. The rest write to a weight, check shapes, or draw random numbers.
 _NOT_PURE = names(
-    """cauchy exponential fill fill_diagonal normal random uniform zero requires_grad resize embedding broadcast_tensors
-    bernoulli multinomial"""
+    """cauchy exponential fill fill_diagonal geometric log_normal normal random uniform zero requires_grad resize
+    embedding broadcast_tensors bernoulli multinomial poisson"""
 )
 PURE_FUNCTIONS = frozenset(OPERATIONS) - _NOT_PURE
 CONVERSIONS = CASTS | names("to cuda cpu xpu type type_as")

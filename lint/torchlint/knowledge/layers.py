@@ -90,7 +90,9 @@ TORCH_MODULES = (
     | names("Module _Loss _WeightedLoss _BatchNorm _NormBase _InstanceNorm _ConvNd _DropoutNd", _NN)
 )
 
-BUFFERED_TRANSFORMS = names("InverseSpectrogram MFCC MelScale MelSpectrogram Resample Spectrogram")
+BUFFERED_TRANSFORMS = names(
+    "GriffinLim InverseSpectrogram LFCC MFCC MelScale MelSpectrogram Resample SpectralCentroid Spectrogram TimeStretch"
+)
 """Those of torchaudio that keep a window, a filter bank or a kernel in a buffer."""
 
 OUTSIDE_MODULES: dict[str, frozenset[str]] = {

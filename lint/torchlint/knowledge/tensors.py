@@ -111,7 +111,10 @@ _SAME = """bernoulli bitwise_not cauchy clone conj contiguous cumprod cumsum det
     movedim nan_to_num narrow normalize pad permute random requires_grad roll rot90 softmax swapaxes t
     transpose tril triu uniform zero avg_pool#d max_pool#d adaptive_avg_pool#d adaptive_max_pool#d pixel_shuffle
     to_sparse to_dense coalesce fft fft2 fftn fftshift ifft ifft2 ifftn ifftshift irfft irfft2 irfftn rfft rfft2 rfftn
-    angle deg2rad rad2deg logcumsumexp gumbel_softmax inv pinv cholesky"""
+    angle deg2rad rad2deg logcumsumexp gumbel_softmax inv pinv cholesky arccos arcsin arctan arccosh arcsinh arctanh
+    cfloat digamma erfcx gammaln geometric i0 lgamma log_normal matrix_exp matrix_power moveaxis ndtr ndtri pinverse
+    poisson renorm sgn swapdims upsample"""
+_EINX = "add subtract multiply divide dot where equal less less_equal greater greater_equal"
 
 
 def _operations(rows: list[tuple[Result, str, str]]) -> dict[str, Operation]:
@@ -135,6 +138,8 @@ OPERATIONS = _operations(
         (Result.SAME, "input weight bias", "linear conv#d conv_transpose#d prelu"),
         (Result.SAME, "query key value attn_mask", "scaled_dot_product_attention"),
         (Result.BROADCAST, "input other?", " ".join(ELEMENTWISE_BINARY)),
+        (Result.BROADCAST, "input other?", "arctan2 greater_equal less_equal not_equal"),
+        (Result.BROADCAST, "elements? test_elements?", "isin"),
         (Result.BROADCAST, "input? exponent?", "pow float_power"),
         (Result.BROADCAST, "input min? max?", "clamp clip clamp_min clamp_max"),
         (Result.BROADCAST, "condition input? other?", "where"),
@@ -146,75 +151,47 @@ OPERATIONS = _operations(
         (Result.RESHAPED, "input", "view reshape expand repeat broadcast_to resize"),
         (Result.ONE_MORE, "input", "unsqueeze one_hot diag_embed view_as_real"),
         (Result.ONE_MORE, "*tensors", "stack"),
-        (
-            Result.REDUCED,
-            "input",
-            "sum mean prod amax amin argmax argmin all any std var median logsumexp count_nonzero",
-        ),
+        (Result.REDUCED, "input", "sum mean prod amax amin argmax argmin all any std var median logsumexp"),
+        (Result.REDUCED, "input", "count_nonzero nanmean nansum vector_norm"),
         (Result.REDUCED, "input other?", "max min"),
         (Result.SOME, "input", "flatten ravel unflatten tile diag diagonal unfold nonzero multinomial unique bincount"),
-        (Result.SOME, "input", "expand_as view_as reshape_as rearrange diff argsort"),
+        (Result.SOME, "input", "expand_as view_as reshape_as rearrange diff argsort affine_grid argwhere atleast_#d"),
+        (Result.SOME, "input", "combinations diagflat fold histc unique_consecutive vander"),
         (Result.SOME, "input repeats?", "repeat_interleave"),
         (Result.SOME, "input other", "matmul mm bmm mv spmm outer ger cross kron cdist solve bucketize searchsorted"),
+        (Result.SOME, "input other", "cholesky_solve solve_triangular"),
+        (Result.SOME, "input1 input2 weight bias", "bilinear"),
         (Result.SOME, "input weight", "embedding"),
         (Result.SOME, "input mask", "masked_select"),
         (Result.SOME, "input indices", "take_along_dim take"),
         (Result.SOME, "input mat1 mat2", "addmm baddbmm"),
+        (Result.SOME, "input mat vec", "addmv addr"),
         (Result.SOME, "*tensors", "hstack vstack dstack column_stack block_diag cartesian_prod pad_sequence"),
+        (Result.SOME, "*tensors", "multi_dot row_stack"),
         (Result.SOME, "_ *operands", "einsum"),
         (Result.ANY, "input", "squeeze norm trace det select view_as_complex"),
-        (Result.ANY, "input other", "dot tensordot cosine_similarity pairwise_distance"),
+        (Result.ANY, "input other", "dot tensordot cosine_similarity pairwise_distance dist inner vdot vecdot"),
+        (Result.ANY, "input q?", "quantile nanquantile"),
+        (Result.ANY, "y x", "trapezoid trapz"),
         (Result.ANY, "input target weight", "cross_entropy nll_loss binary_cross_entropy"),
         (Result.ANY, "input target weight _ _ _ pos_weight", "binary_cross_entropy_with_logits"),
         (Result.ANY, "input target", "mse_loss l1_loss smooth_l1_loss huber_loss kl_div soft_margin_loss"),
-        (Result.ANY, "input1 input2 target", "margin_ranking_loss cosine_embedding_loss"),
-        (Result.SEVERAL, "input", "chunk split tensor_split sort topk"),
-        (Result.SEVERAL, "*tensors", "meshgrid"),
-    ]
-)
-RARER_OPERATIONS = _operations(
-    [
-        (
-            Result.SAME,
-            "input",
-            """arccos arcsin arctan arccosh arcsinh arctanh cfloat digamma erfcx gammaln geometric i0 lgamma log_normal
-            matrix_exp matrix_power moveaxis ndtr ndtri pinverse poisson renorm sgn swapdims upsample""",
-        ),
-        (Result.BROADCAST, "input other?", "arctan2 greater_equal less_equal not_equal"),
-        (Result.BROADCAST, "elements? test_elements?", "isin"),
-        (Result.REDUCED, "input", "nanmean nansum vector_norm"),
-        (
-            Result.SOME,
-            "input",
-            "affine_grid argwhere atleast_#d combinations diagflat fold histc unique_consecutive vander",
-        ),
-        (Result.SOME, "input other", "cholesky_solve solve_triangular"),
-        (Result.SOME, "input mat vec", "addmv addr"),
-        (Result.SOME, "input1 input2 weight bias", "bilinear"),
-        (Result.SOME, "*tensors", "multi_dot row_stack"),
-        (Result.ANY, "input other", "dist inner vdot vecdot"),
-        (Result.ANY, "input q?", "quantile nanquantile"),
-        (Result.ANY, "y x", "trapezoid trapz"),
         (Result.ANY, "input target", "hinge_embedding_loss multilabel_soft_margin_loss poisson_nll_loss"),
         (Result.ANY, "input target var?", "gaussian_nll_loss"),
         (Result.ANY, "anchor positive negative", "triplet_margin_loss"),
-        (Result.SEVERAL, "input", "cummax cummin eigh qr svd"),
+        (Result.ANY, "input1 input2 target", "margin_ranking_loss cosine_embedding_loss"),
+        (Result.SEVERAL, "input", "chunk split tensor_split sort topk cummax cummin eigh qr svd"),
+        (Result.SEVERAL, "*tensors", "meshgrid"),
+        (Result.ANY, "input other", "torch.equal"),
+        (Result.SEVERAL, "outputs _ grad_outputs", "torch.autograd.grad"),
+        (Result.SOME, "boxes1 boxes2", "torchvision.ops.box_iou torchvision.ops.generalized_box_iou"),
+        (Result.SOME, "boxes scores", "torchvision.ops.nms torchvision.ops.batched_nms"),
+        (Result.SOME, "input boxes", "torchvision.ops.roi_align torchvision.ops.roi_pool"),
+        (Result.ANY, "first? second? third? fourth?", "einops.einsum"),
+        (Result.ANY, "_ first? second? third?", " ".join(names(_EINX, "einx."))),
     ]
 )
-"""Only their devices and dimensions are recorded. Other tables add what each of `OPERATIONS` does to gradients."""
-MIXING_FUNCTIONS: dict[str, tuple[str, ...]] = {
-    "torch.equal": ("input", "other"),
-    "torch.autograd.grad": ("outputs", "_", "grad_outputs"),
-    **dict.fromkeys(names("box_iou generalized_box_iou", "torchvision.ops."), ("boxes1", "boxes2")),
-    **dict.fromkeys(names("nms batched_nms", "torchvision.ops."), ("boxes", "scores")),
-    **dict.fromkeys(names("roi_align roi_pool", "torchvision.ops."), ("input", "boxes")),
-    "einops.einsum": ("*operands",),
-    **dict.fromkeys(
-        names("add subtract multiply divide dot where equal less less_equal greater greater_equal", "einx."),
-        ("_", "*operands"),
-    ),
-}
-"""Their operands, written as an `Operation`'s are, must be on one device. Nothing is recorded of the result."""
+"""A name with dots is qualified, and only the device rules know it."""
 NEED_DIMENSIONS = names("bmm cat concat concatenate conv#d conv_transpose#d linear matmul mm mv")
 """Operations that refuse a scalar as their first two operands."""
 FUNCTION_HOMES = names("nn.functional nn.utils.rnn fft linalg special sparse", "torch.") | {"torch"}

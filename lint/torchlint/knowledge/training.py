@@ -107,7 +107,8 @@ REDUCTIONS = names("sum mean norm")
 DIFFERENTIABLE = (tensors.OPERATIONS.keys() | REARRANGEMENTS | names("type requires_grad_")) - names(
     """all any argmax argmin argsort bernoulli bincount bool bucketize byte char count_nonzero detach eq ge greater gt
     int isclose isfinite isinf isnan le less logical_and logical_not logical_or logical_xor long lt multinomial ne
-    nonzero one_hot searchsorted short unique"""
+    nonzero one_hot searchsorted short unique argwhere geometric greater_equal histc isin less_equal log_normal
+    not_equal poisson unique_consecutive"""
 )
 """Functions and methods whose result is a part of its operands' graph."""
 

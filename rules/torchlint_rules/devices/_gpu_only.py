@@ -14,12 +14,13 @@ from pathlib import PurePath
 import libcst as cst
 
 from torchlint.authoring import SemanticModel
+from torchlint.knowledge.training import RUN_A_MODEL
 from torchlint.semantic.dataflow.search import Place
 from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
+from torchlint_rules._searches import files_mentioning
 from torchlint_rules.devices._device_choices import Choice, DeviceChoices
 
-_RUN_A_MODEL = ("backward", "eval", "load_state_dict", "train")
 _MOST_OPENED_FILES = 16
 _BUDGET = 60
 
@@ -74,18 +75,19 @@ def _is_a_kernel(model: SemanticModel, call: cst.Call) -> bool:
 class GpuProject:
     def __init__(self, model: SemanticModel) -> None:
         self._model = model
+        self._calling = partial(files_mentioning, model, Mention.CALLED)
 
     @cached_property
     def is_for_the_gpu(self) -> bool:
         """Whether more of its other programs fix the GPU than leave the device open, one for a model. Ask it last."""
-        naming = self._calling("cuda") | self._mentioning(Mention.STRING, "cuda")
-        programs = self._calling(*_RUN_A_MODEL) if naming else set()
-        asking = programs & self._calling("is_available") if programs else set()
+        naming = self._calling(["cuda"]) | files_mentioning(self._model, Mention.STRING, ["cuda"])
+        programs = self._calling(RUN_A_MODEL) if naming else set()
+        asking = programs & self._calling(["is_available"]) if programs else set()
         suspects = (programs & naming) - asking
-        open_ones = asking | (programs & self._calling("to")) - naming if suspects else asking
+        open_ones = asking | (programs & self._calling(["to"])) - naming if suspects else asking
         if len(suspects) <= len(open_ones):
             return False
-        loaders = self._calling("load_state_dict")
+        loaders = self._calling(["load_state_dict"])
         paths = sorted(suspects, key=lambda path: (path not in loaders, path))[:_MOST_OPENED_FILES]
         count, has_a_model = 0, False
         for file in filter(None, map(self._model.of_file, paths)):
@@ -103,13 +105,7 @@ class GpuProject:
         if self._model.analysis(DeviceChoices).is_a_script:
             return False
         folders = PurePath(self._model.path).parents
-        scripts = self._calling("cuda") & self._mentioning(Mention.STRING, "__main__")
+        scripts = self._calling(["cuda"]) & files_mentioning(self._model, Mention.STRING, ["__main__"])
         above = sorted(path for path in scripts if PurePath(path).parent in folders)[:_MOST_OPENED_FILES]
         files = (file for file in map(self._model.of_file, above) if file and not file.is_a_test)
         return any(file.analysis(DeviceChoices).sends_a_module_to_the_gpu(file.tree.module) for file in files)
-
-    def _calling(self, *names: str) -> set[str]:
-        return {path for name in names for path in self._mentioning(Mention.CALLED, name)}
-
-    def _mentioning(self, kind: Mention, name: str) -> set[str]:
-        return set(self._model.project.search(self._model.path, kind, name) or ())

@@ -128,19 +128,11 @@ class Operation:
         return [Slot(side, is_product) for side in sides]
 
     @cached_property
-    def rarer_application(self) -> Application | None:
-        """A call of one of torch's operations that the model's values don't follow."""
+    def qualified_application(self) -> Application | None:
+        """A call of an operation that the model's values don't follow, such as another library's."""
         call = self.node
-        if not isinstance(call, cst.Call):
-            return None
-        home, _, function = (self._model.names.qualified(call.func) or "").rpartition(".")
-        name = (function or nodes.last_name(call.func) or "").removesuffix("_")
-        operation = tensors.RARER_OPERATIONS.get(name)
-        if operation and home in tensors.FUNCTION_HOMES:
-            return Application(name, operation, CallSite(call), None)
-        if operation and isinstance(call.func, cst.Attribute) and self._is_tensor_method(call.func):
-            return Application(name, operation, CallSite(call), call.func.value)
-        return None
+        name = self._model.names.qualified(call.func) or "" if isinstance(call, cst.Call) else ""
+        return Application.of(name, call, None) if isinstance(call, cst.Call) and "." in name else None
 
     def needs_dimensions(self, slot: Slot) -> bool:
         """Whether the operation would refuse a scalar there, so that a tensor of unknown shape is none."""
@@ -153,14 +145,12 @@ class Operation:
         return name in tensors.NEED_DIMENSIONS and slot in self.slots[:2]
 
     def _slots_of_call(self, call: cst.Call) -> list[Slot]:
-        application = function_application(self._model, call) or self.rarer_application
+        application = function_application(self._model, call) or self.qualified_application
         if application is None and isinstance(call.func, cst.Attribute) and self._is_tensor_method(call.func):
             application = Application.of(call.func.attr.value, call, call.func.value)
         if application:
             return application.slots
         name = self._model.names.qualified(call.func) or ""
-        if name in tensors.MIXING_FUNCTIONS:
-            return list(_slots_by_signature(CallSite(call), tensors.MIXING_FUNCTIONS[name]))
         if name.startswith(_SCATTERS):
             return [Slot(argument.value, True) for argument in call.args[:2] if not argument.star]
         losses = self.operand(call.func).every(Instance)
@@ -188,14 +178,6 @@ class Operation:
         tree, name = self._model.tree, method.attr.value
         is_a_command = isinstance(tree.parent(tree.parent(method) or method), cst.Expr) and not name.endswith("_")
         return not is_a_command and (bool(receiver.tensor) or (is_unknown and name in tensors.tensor_attributes()))
-
-
-def _slots_by_signature(site: CallSite, operands: tuple[str, ...]) -> Iterator[Slot]:
-    for position, operand in enumerate(operands):
-        if operand.startswith("*"):
-            yield from (Slot(argument.value, False) for argument in site.positional[position:])
-        elif operand != "_" and (node := site.value(operand, position)):
-            yield Slot(node, True)
 
 
 def is_tracked_array(values: AbstractValue) -> bool:

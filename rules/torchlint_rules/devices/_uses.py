@@ -148,7 +148,7 @@ class _Outcome:
         node, expressions = self._node, self._model.values.expressions
         if isinstance(node, cst.AugAssign):
             return expressions.arithmetic([self._operand(node.target), self._operand(node.value)])
-        if application := self._operation.rarer_application:
+        if application := self._operation.qualified_application:
             return application.result(self._operand)
         result = expressions.evaluate(node, self._operand) if isinstance(node, cst.BaseExpression) else UNKNOWN
         moved = result.tensor if self._calls_a_move else None
