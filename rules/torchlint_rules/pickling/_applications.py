@@ -3,7 +3,8 @@
     train.py           # torch.save(model.state_dict(), path), and nothing anywhere that takes the model whole
     models/block.py    # self.skip = lambda x: x
 
-A library is another matter: its users may pickle whatever it gives them.
+A library is another matter: its users may pickle whatever it gives them. Unless it saves its own models with dill or
+cloudpickle, which take lambdas and local classes.
 """
 
 from collections.abc import Collection
@@ -24,6 +25,8 @@ from torchlint_rules.pickling._copiers import copied_by
 
 _OF_A_MODULE = names("eval train parameters named_parameters state_dict load_state_dict")
 _COPY = {name.rpartition(".")[2] for name in (*pickling.COPIERS, *pickling.SPAWNERS, *pickling.PROCESSES)} - {"copy"}
+_SAVE = names("save dump")
+_BY_VALUE = names("dill cloudpickle")
 _MOST_OPENED_FILES = 24
 
 
@@ -33,7 +36,17 @@ class Application:
 
     def spares_modules(self, failing: Collection[Copy]) -> bool:
         """Whether this file is part of one that copies no module in any of these ways. Ask it last."""
-        return self._is_one and self._copies_of_modules is not None and self._copies_of_modules.isdisjoint(failing)
+        is_spared = self._is_one or (Copy.DEEP not in failing and self._saves_by_value)
+        return is_spared and self._copies_of_modules is not None and self._copies_of_modules.isdisjoint(failing)
+
+    @cached_property
+    def _saves_by_value(self) -> bool:
+        model = self._model
+        paths = sorted(files_mentioning(model, Mention.CALLED, _SAVE))
+        summaries = ((path, model.project.summary(path)) for path in paths if len(paths) <= _MOST_OPENED_FILES)
+        users = (path for path, summary in summaries if summary and not _BY_VALUE.isdisjoint(summary.names))
+        files = (file for file in (model, *map(model.of_file, users)) if file and not file.is_a_test)
+        return any(_is_by_value(file, call) for file in files for name in _SAVE for call in file.tree.calls_named(name))
 
     @cached_property
     def _is_one(self) -> bool:
@@ -63,6 +76,15 @@ class Application:
             for copying in copied_by(file, call)
             if _may_have_a_module(file, copying.subject)
         }
+
+
+def _is_by_value(file: SemanticModel, call: cst.Call) -> bool:
+    """Whether it gives torch such a pickler, or gives one of them a module."""
+    if site := file.call_to(call, "torch.save"):
+        pickler = site.value("pickle_module", 2)
+        return pickler is not None and file.names.qualified(pickler) in _BY_VALUE
+    is_a_dump = (file.names.qualified(call.func) or "").partition(".")[0] in _BY_VALUE
+    return is_a_dump and bool(call.args) and _may_have_a_module(file, call.args[0].value)
 
 
 def _may_have_a_module(file: SemanticModel, value: cst.BaseExpression) -> bool:

@@ -104,6 +104,10 @@ def _fails(home: SemanticModel, condition: Condition, frame: Frame) -> bool:
         return all(any(_fails(home, part, frame) for part in side.parts()) for side in sides)
     if (asked := home.call_to(test, "builtins.callable")) and (subject := asked.value(None, 0)):
         return not condition.holds and bool(home.values.of(subject, frame).every(Callee))
+    if (asked := home.call_to(test, "builtins.isinstance")) and (subject := asked.value(None, 0)):
+        kind = asked.value(None, 1)
+        is_no_function = condition.holds and kind is not None and home.names.qualified(kind) in _NO_FUNCTIONS
+        return is_no_function and bool(home.values.of(subject, frame).every(Callee))
     outcome = _compared(home, test, frame) if isinstance(test, cst.Comparison) else _constant(home, test, frame)
     return outcome is not ... and bool(outcome) != condition.holds
 

@@ -193,6 +193,8 @@ class Holders:
             return True
         if _goes_to_a_setter(home, place.node):
             return True
+        if place.path and isinstance(place.node, cst.Name) and named_class(home, place.node):
+            return True  # A class is pickled by its name, whatever it holds.
         cls = named_class(home, place.node.func) if place.path and isinstance(place.node, cst.Call) else None
         if cls is None:
             return False

@@ -20,6 +20,7 @@ class Verdict(NamedTuple):
     """A call, in any file, at which it fails or may."""
     severity: Severity = Severity.WARNING
     kept: Kept | None = None
+    is_of_a_module: bool = False
 
 
 def verdicts(model: SemanticModel, holders: Holders, noun: str, *, breaks_copies: bool = False) -> Iterator[Verdict]:
@@ -34,23 +35,23 @@ def verdicts(model: SemanticModel, holders: Holders, noun: str, *, breaks_copies
     if holders.sent:
         (call, kind, _), here = holders.sent
         statement, callee = model.tree.statement_of(here), CallSite(call).name
+        if model.is_a_test and not model.tree.has(call):  # A test that passes doesn't get there, or expects the error.
+            return
         if kind is Copy.PICKLE:
             yield Verdict(statement, f"`{callee}` fails to pickle {noun}", call, Severity.ERROR)
         else:
             yield Verdict(statement, f"`{callee}` can't send {noun} to workers that are spawned", call)
     elif patched := holders.patched:
         message = f"`{model.tree.text(patched)}` becomes {noun}, so the module can't be {failure}"
-        yield Verdict(model.tree.statement_of(patched), message)
+        yield Verdict(model.tree.statement_of(patched), message, is_of_a_module=True)
     elif built := holders.built:
-        yield Verdict(
-            model.tree.statement_of(built), f"This `{CallSite(built).name}` holds {noun}, so it can't be {failure}"
-        )
+        message = f"This `{CallSite(built).name}` holds {noun}, so it can't be {failure}"
+        yield Verdict(model.tree.statement_of(built), message, is_of_a_module=model.values.of(built).is_module)
 
 
 def is_harmless(model: SemanticModel, verdict: Verdict, failing: tuple[Copy, ...]) -> bool:
-    """Whether it is about a module, in an application that never copies one in a way that fails."""
-    is_of_a_module = verdict.kept is not None and verdict.kept.method.owner.is_module
-    return is_of_a_module and verdict.copying is None and model.analysis(Application).spares_modules(failing)
+    """Whether it is about a module, in a project that never copies one in a way that fails."""
+    return verdict.is_of_a_module and verdict.copying is None and model.analysis(Application).spares_modules(failing)
 
 
 def judged(model: SemanticModel, kept: Kept, message: str, failing: tuple[Copy, ...]) -> Verdict:
@@ -59,4 +60,5 @@ def judged(model: SemanticModel, kept: Kept, message: str, failing: tuple[Copy, 
     copying = copies.call_copying(cls, failing)
     is_in_every_one = kept.is_from_the_start and not model.guards.around(kept.statement, early_exits=False)
     severity = Severity.ERROR if copying and is_in_every_one else Severity.WARNING
-    return Verdict(kept.statement, message, copying or copies.call_copying(cls, [Copy.BY_WORKERS]), severity, kept)
+    copying = copying or copies.call_copying(cls, [Copy.BY_WORKERS])
+    return Verdict(kept.statement, message, copying, severity, kept, cls.is_module)

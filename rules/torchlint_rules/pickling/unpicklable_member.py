@@ -84,7 +84,8 @@ class UnpicklableMember(Rule):
     unless it is seen to be pickled. A kept tensor that is computed from an input, or that the module drops again;
     one that the project reads counts only if the module is seen to be copied. Functions are left to TL101 and TL103.
     In a test file, a member counts only if it is seen to be pickled or copied. What is given to a property's setter
-    is not followed. As for TL103, the modules of an application that saves only weights are left out.
+    is not followed. As for TL103, the modules of an application that saves only weights are left out, and
+    those of a project that saves with dill or cloudpickle, unless `deepcopy` fails for them too.
 
     ## Fix safety
 
