@@ -192,15 +192,18 @@ def test_a_placeholder_that_every_round_replaces(store, mark):
     check(code, "TL202")
 
 
-def test_a_list_whose_items_forward_replaces():
-    code = """
+@pytest.mark.parametrize(
+    ("target", "mark"), [("self.grid[0]", ""), ("size, self.grid[0]", ""), ("size, grid", "# expect: TL203")]
+)
+def test_a_list_whose_items_forward_replaces(target, mark):
+    code = f"""
         class Detect(nn.Module):
             def __init__(self):
                 super().__init__()
-                self.grid = [torch.zeros(1)] * 2
+                self.grid = [torch.zeros(1)] * 2  {mark}
             def forward(self, x):
                 if self.grid[0].shape != x.shape:
-                    self.grid[0] = make_grid(x)
+                    {target} = make_grid(x)
                 return x.sigmoid() + self.grid[0]
     """
     check(code, "TL203")
@@ -525,3 +528,165 @@ def test_a_proxy_in_a_test_is_only_a_warning():
     """
     severities = [found.severity for text in ("", "import pytest") for found in lint(snippet(source) + text, "TL102")]
     assert severities == ["error", "warning"]
+
+
+@pytest.mark.parametrize(
+    ("use", "severity"),
+    [
+        ("Shift()(torch.ones(3))", "warning"),
+        ("Shift().to(args.device)", "error"),
+        ("Shift().to('mps')", "error"),
+        ("Shift()(torch.ones(3, device=device))", "error"),
+    ],
+)
+def test_a_script_that_only_follows_its_tensors(use, severity):
+    code = f"""
+        class Shift(nn.Module):
+            def forward(self, x: torch.Tensor):
+                return x + torch.ones(3) + torch.ones(3, device=x.device)
+        if __name__ == "__main__":
+            model = {use}
+            run(model)
+    """
+    assert severities(code, "TL202") == [severity]
+
+
+@pytest.mark.parametrize(("test", "severity"), [("kind == 'random'", "warning"), ("True", "error")])
+def test_a_partner_that_one_branch_sends(test, severity):
+    made = f"if {test}: weights = torch.rand(3, device=device)" if test != "True" else "weights = weights.to(device)"
+    code = f"""
+        def pad(kind, device):
+            weights = load(kind)
+            {made}
+            return torch.cat([weights, torch.zeros(2)])
+    """
+    assert severities(code, "TL202") == [severity]
+
+
+@pytest.mark.parametrize(
+    ("store", "read", "severity"),
+    [
+        ("self.mix = torch.eye(3)", "x @ self.mix", "error"),
+        ("if mix is None: self.mix = torch.eye(3)", "x @ self.mix", "warning"),
+        ("self.mix = [torch.eye(3)]", "x @ self.mix[0]", "warning"),
+        ("self.mix = torch.eye(3, requires_grad=True)", "x @ self.mix", "error"),
+        ("self.mix = torch.eye(3, requires_grad=True)", "x", "warning"),
+    ],
+)
+def test_an_attribute_that_may_do_no_harm(store, read, severity):
+    code = f"""
+        class Mix(nn.Module):
+            def __init__(self, mix, device):
+                super().__init__()
+                {store}
+            def forward(self, x):
+                return {read}
+            def time(self):
+                return self.mix.sum()
+    """
+    assert severities(code, "TL203") == [severity]
+
+
+@pytest.mark.parametrize(
+    ("test", "severity"),
+    [("self.training", "error"), ("self.rate", "warning"), ("pytest.wide", "warning")],
+)
+def test_a_refused_device_that_may_never_be_given(test, severity):
+    code = f"""
+        class Drop(nn.Module):
+            def __init__(self, rate):
+                super().__init__()
+                self.rate = rate
+            def forward(self, x):
+                if {test}:
+                    return x * torch.FloatTensor([1], device=x.device)
+    """
+    assert severities(code, "TL201") == [severity]
+
+
+@pytest.mark.parametrize(("given", "mark"), [("x", ""), ("", "# expect: TL202")])
+def test_a_device_parameter_for_an_arm_that_the_call_rules_out(given, mark):
+    code = f"""
+        def mask(x=None, device=None):
+            if x is None:
+                return torch.ones(3, device=device)
+            return torch.ones(3, device=x.device)
+        class Net(nn.Module):
+            def forward(self, x: torch.Tensor):
+                return x + mask({given})  {mark}
+    """
+    check(code, "TL202")
+
+
+@pytest.mark.parametrize(("conversion", "mark"), [("item", ""), ("float", "# expect: TL203")])
+def test_an_argument_that_became_a_number(conversion, mark):
+    code = f"""
+        class Adapter(nn.Module):
+            def __init__(self, alpha: torch.Tensor):
+                super().__init__()
+                if alpha.numel() == 1:
+                    alpha = alpha.{conversion}()
+                self.scale = alpha / 4  {mark}
+            def forward(self, x: torch.Tensor):
+                return x * self.scale
+    """
+    check(code, "TL203")
+
+
+@pytest.mark.parametrize(("other", "mark"), [("nn.Module", ""), ("Hashable", "# expect: TL103")])
+def test_a_default_that_is_called_unless_it_is_a_module(other, mark):
+    code = f"""
+        from collections.abc import Hashable
+        from torch import nn
+        def default(made):
+            return made() if not isinstance(made, {other}) and callable(made) else made
+        class Block(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.act = default(lambda: nn.ReLU())  {mark}
+    """
+    check(code, "TL103")
+    assert bool(failure_of(snippet(code) + "import pickle\npickle.dumps(Block())")) == bool(mark)
+
+
+@pytest.mark.parametrize(("kept", "count"), [("Image", 0), ("image", 1)])
+def test_a_class_is_pickled_without_what_it_holds(kept, count):
+    code = f"""
+        class Image: ...
+        class Flip(nn.Module):
+            def __init__(self):
+                super().__init__()
+                image = Image()
+                setattr({kept}, "flip", lambda x: x)
+                self.kind = {kept}
+    """
+    assert len(severities(code, "TL103")) == count
+    assert bool(failure_of(snippet(code) + "import pickle\npickle.dumps(Flip())")) == bool(count)
+
+
+@pytest.mark.parametrize(("package", "found"), [("torch", ["error"]), ("torch, pytest", [])])
+def test_a_test_may_expect_the_project_to_refuse_a_lambda(project, package, found):
+    path = project({"store.py": "import pickle\ndef store(value):\n    return pickle.dumps(value)"}) / "run.py"
+    assert severities(f"import {package}\nfrom store import store\nstore(lambda x: x)", "TL103", path) == found
+
+
+BY_DILL = "import dill, torch\ndef log(value):\n    torch.save(value, 'f', pickle_module=dill)"
+
+
+@pytest.mark.parametrize(
+    ("files", "is_reported"),
+    [
+        ({"log.py": BY_DILL}, False),
+        ({"log.py": "import cloudpickle\ndef log(net, file):\n    cloudpickle.dump(net, file)\n    net.eval()"}, False),
+        ({"log.py": "import cloudpickle\ndef log(settings, file):\n    cloudpickle.dump(settings, file)"}, True),
+        ({"log.py": BY_DILL, "export.py": TRAIN.format("model")}, True),
+        ({"test_log.py": BY_DILL.replace("def log", "def test_log")}, True),
+    ],
+)
+def test_a_library_that_saves_by_value(project, files, is_reported):
+    assert severities(SKIP, "TL103", project(files) / "skip.py") == ["warning"] * is_reported
+
+
+@pytest.mark.parametrize("change", [("lambda x: x", "lambda x: self"), ("nn.Module", "torch.utils.data.Dataset")])
+def test_dill_helps_no_copy_and_no_worker(project, change):
+    assert severities(SKIP.replace(*change), "TL103", project({"log.py": BY_DILL}) / "skip.py") == ["warning"]

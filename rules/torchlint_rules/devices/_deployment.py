@@ -17,7 +17,7 @@ from torchlint.syntax import nodes
 
 _MOST_IMPORTED_FILES = 20
 _PLACING_FRAMEWORKS = names("accelerate deepspeed diffusers lightning pytorch_lightning torch_xla transformers")
-_DEVICE_WORDS = tensors.ACCELERATORS | names("device is_cuda DataParallel DistributedDataParallel")
+_DEVICE_WORDS = tensors.ACCELERATORS | names("is_cuda DataParallel DistributedDataParallel")
 _CPU_OR_GPU = names("is_cuda use_cuda use_gpu no_cuda")
 _DEVICE_OPTION = re.compile(r"[-_]*(?:(?:device|gpu)(?:[-_]?ids?|s)?|(?:use|no)[-_](?:cuda|gpu|cpu)|cuda|cpu)")
 
@@ -93,10 +93,23 @@ class Deployment:
 
     @cached_property
     def deals_in_devices(self) -> bool:
+        return self._tree.mentions("device") or self.picks_a_device
+
+    @cached_property
+    def picks_a_device(self) -> bool:
+        """Whether it does more than follow a tensor, as `device=x.device` does."""
+        tree = self._tree
+        if not all(self._follows_a_tensor(tree.parent(word), word) for word in tree.named("device")):
+            return True
         strings = [nodes.string_value(node) or "" for node in self._tree.nodes(cst.SimpleString)]
         strings += (part.value for part in self._tree.nodes(cst.FormattedStringText))
         names_an_accelerator = any(string.partition(":")[0] in tensors.ACCELERATORS for string in strings)
         return names_an_accelerator or self.has_device_option or any(map(self._tree.mentions, _DEVICE_WORDS))
+
+    def _follows_a_tensor(self, user: cst.CSTNode | None, word: cst.CSTNode) -> bool:
+        if isinstance(user, cst.Attribute) and user.attr is word:
+            return self._model.values.of(user.value).tensor is not None
+        return isinstance(user, cst.Arg) and user.keyword is word
 
     @cached_property
     def has_device_option(self) -> bool:

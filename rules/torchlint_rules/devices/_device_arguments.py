@@ -23,7 +23,7 @@ from torchlint.semantic.infer.values import DeviceKind, Primitive
 from torchlint.semantic.summaries.results import holds_for_a_callee
 from torchlint.syntax import nodes
 from torchlint_rules.devices._devices import Devices, LiteralDevice
-from torchlint_rules.devices._helpers import Helpers
+from torchlint_rules.devices._helpers import Helpers, InnerCall
 from torchlint_rules.devices._operation import is_only_handed_on
 
 _BUDGET = 300
@@ -100,7 +100,7 @@ class DeviceArguments:
 
     def _makes_a_tensor(self, user: Place, device: LiteralDevice | None) -> bool:
         model, call = self._model.file_of(user.node), cst.ensure_type(user.node, cst.Call)
-        if model.analysis(Devices).is_guarded(call):
+        if user.frame and self._helpers.is_guarded(InnerCall(call, user.frame)):
             return False
         if factory_call(model, call):
             return True

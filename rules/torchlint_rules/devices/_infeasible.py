@@ -290,6 +290,8 @@ class InfeasibleSteps:
             if isinstance(user, cst.AssignTarget):
                 value = cst.ensure_type(self._tree.parent(user), cst.Assign).value
                 yield not _is_on_host(self._model.values.of(value))
+            elif isinstance(user, cst.Element) and (targets := self._tree.parent(user)):
+                yield isinstance(self._tree.parent(targets), cst.AssignTarget)
             part = access
 
 

@@ -92,7 +92,7 @@ class LeftBehindTensors:
             return None
         cause = Cause.MADE_ON_THE_CPU if kinds == {DeviceKind.DEFAULT} else Cause.PLACED_ONCE
         if cause is Cause.PLACED_ONCE:
-            if not self._could_move(stored.method.owner) or self._may_be_a_weight(stored):
+            if not self._could_move(stored.method.owner) or self._may_be_a_weight(stored) or self._is_retyped(stored):
                 return None
             # A number may be passed for a `Tensor`, so only a use can show that a bare argument has dimensions.
             is_derived = tensor.rank is None and not tensor.is_fresh and not self._is_an_argument(stored.value)
@@ -101,6 +101,12 @@ class LeftBehindTensors:
         if found.mismatch is None or self._reads_a_movable_object(stored.value) or self._may_be_given_a_weight(stored):
             return None
         return None if self._model.analysis(DefaultDevice).is_a_gpu_for(stored.value) else found
+
+    def _is_retyped(self, stored: Stored) -> bool:
+        """Whether it is made from what `if is_tensor(alpha): alpha = alpha.item()` has left."""
+        conversions = self._tree.calls_named("item", stored.method.node)
+        numbers = (binding for call in conversions for binding in self._model.scopes.bound_from(call))
+        return any(self._tree.named(binding.name, stored.value) for binding in numbers)
 
     def _last_move(self, stored: Stored) -> Stored | None:
         """`if device: self.t = self.t.to(device)`, if that is all that the class assigns to it later."""

@@ -8,6 +8,7 @@ from torchlint.syntax import nodes
 from torchlint_rules._disuse import is_in_disuse
 from torchlint_rules.devices._deployment import Deployment
 from torchlint_rules.devices._device_origins import Chooser, DeviceOrigins
+from torchlint_rules.devices._devices import Devices
 from torchlint_rules.devices._host_code import HostCode
 from torchlint_rules.devices._mismatch import Mismatch
 from torchlint_rules.devices._settings import needs_a_setting
@@ -27,7 +28,8 @@ def of_cpu_tensor(model: SemanticModel, node: cst.CSTNode) -> Severity:
 
 def of_refused_device(model: SemanticModel, node: cst.CSTNode) -> Severity:
     """For a constructor that is given a device, and raises for any but the CPU."""
-    return Severity.WARNING if _is_for_samples(model) or is_in_disuse(model, node) else Severity.ERROR
+    is_spared = model.is_a_test or _is_for_samples(model) or needs_a_setting(model, node)
+    return Severity.WARNING if is_spared or is_in_disuse(model, node) else Severity.ERROR
 
 
 def _is_for_samples(model: SemanticModel) -> bool:
@@ -39,7 +41,7 @@ def of_mismatches(model: SemanticModel, node: cst.CSTNode, mismatches: list[Mism
     proven = (
         mismatch
         for mismatch in mismatches
-        if not mismatch.is_doubtful and _is_at_hand(model, node, mismatch)
+        if not mismatch.is_doubtful and _is_at_hand(model, node, mismatch) and _is_on_every_path(model, mismatch)
         if not mismatch.is_with_an_argument and _is_meant_for_devices(model, mismatch)
     )
     mismatch = next(proven, None)
@@ -52,6 +54,19 @@ def _is_at_hand(model: SemanticModel, node: cst.CSTNode, mismatch: Mismatch) -> 
     """A path through other functions was found without their conditions, so it may never be taken."""
     function = model.scopes.function_around(node)
     return not mismatch.elsewhere and function is not None and model.tree.is_inside(mismatch.operation, function)
+
+
+def _is_on_every_path(model: SemanticModel, mismatch: Mismatch) -> bool:
+    """A partner that only one branch of the function sends to a device may never get to the operation."""
+    sent = mismatch.origin.node if mismatch.origin and mismatch.origin.chooser is Chooser.SETTING else None
+    if (
+        sent is None
+        or not model.tree.has(sent)
+        or model.scopes.around(sent) is not model.scopes.around(mismatch.operation)
+    ):
+        return True
+    is_shared = set(model.guards.around(sent, early_exits=False)) <= set(model.guards.around(mismatch.operation))
+    return is_shared or model.analysis(Devices).is_guarded(sent)
 
 
 def _is_meant_for_devices(model: SemanticModel, mismatch: Mismatch) -> bool:

@@ -36,6 +36,8 @@ _BUDGET = 200
 def stays_on_the_cpu(model: SemanticModel, node: cst.CSTNode) -> bool:
     """Ask it last: it searches the project."""
     code = model.tree.enclosing(node, cst.ClassDef) or model.scopes.function_around(node) or model.tree.module
+    if _is_in_a_script_for_the_cpu(model, node):
+        return True
     if any(model.tree.named(word, code) for word in ("device", "cuda")):
         return False
     if _is_in_an_unmoved_module(model, node) or model.analysis(_trains_only_on_the_cpu):
@@ -82,10 +84,17 @@ def _is_in_an_unmoved_module(model: SemanticModel, node: cst.CSTNode) -> bool:
     creations = [call for call in map(tree.call_of, uses) if call]
     if not creations or definition.decorators:
         return False
-    if not model.analysis(Deployment).deals_in_devices:
-        return _is_run_here(model) and not model.analysis(_lends_a_class)
-    is_left_alone = len(creations) == len(uses) and all(_is_left_alone(model, creation) for creation in creations)
+    is_left_alone = model.analysis(Deployment).deals_in_devices and len(creations) == len(uses)
+    is_left_alone = is_left_alone and all(_is_left_alone(model, creation) for creation in creations)
     return is_left_alone and is_named_elsewhere(model, definition) is False
+
+
+def _is_in_a_script_for_the_cpu(model: SemanticModel, node: cst.CSTNode) -> bool:
+    """One that builds the module for itself, and names no device but those that its tensors already have."""
+    method = model.classes.module_method_around(node)
+    if method is None or is_moved_by_a_framework(method.owner) or not model.tree.calls_named(method.owner.short_name):
+        return False
+    return not model.analysis(Deployment).picks_a_device and _is_run_here(model) and not model.analysis(_lends_a_class)
 
 
 def _is_run_here(model: SemanticModel) -> bool:

@@ -49,8 +49,8 @@ class HardCodedDevice(Rule):
       That is a warning, since most programs place their model in the same way.
     - A bare `.cuda()` under `if x.is_cuda` picks the current GPU, which need not be that of `x`. That is a warning.
     - `torch.Tensor(data, device=...)`, `torch.LongTensor` and their kin raise for any device but the CPU. That is a
-      warning in a package of data or transforms, and in code that the project never names. `torch.Tensor` is left
-      alone where the program makes a GPU's type the default.
+      warning in tests, in a package of data or transforms, in a branch on a setting, and in code that the project
+      never names. `torch.Tensor` is left alone where the program makes a GPU's type the default.
 
     A literal that reaches the factory through a helper's parameter, or as its default, is reported at the call.
 

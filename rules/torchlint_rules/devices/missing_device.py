@@ -54,11 +54,13 @@ class MissingDevice(Rule):
 
     Otherwise it is a warning. So it is where the harm may never come about:
 
-    - in a package of data or transforms, or beside an input that may be a number;
+    - in a package of data or transforms, beside an input that may be a number, or beside a tensor that only some other
+      branch sends to a device;
     - in a branch on the object's own setting, such as `if self.mode == "noisy"`, or under a helper's switch that no
       call sets;
     - in a module that only its own file builds and never moves, one that none of a project's programs names, or a
       project whose programs move nothing, unless the class itself names a device;
+    - in a script's own module, if the script names no device but those that its tensors already have;
     - in a class or function that the project never names, though it uses the rest of the file.
 
     Four more forms are always warnings, since they fail only for some callers:

@@ -33,8 +33,9 @@ class UnregisteredTensorAttribute(Rule):
     `requires_grad=True` doesn't make a tensor a parameter either. It is missing from `parameters()` and from the
     checkpoint, so it silently keeps its first value.
 
-    A tensor that never trains is an error if a method reads it. One that stays on the CPU is a warning in code that is
-    not seen to leave the CPU, as for TL202.
+    A tensor that never trains is an error if `forward` reads it. One that stays on the CPU is a warning in code that is
+    not seen to leave the CPU, as for TL202. So it is if only a branch of the constructor stores it, and for a list of
+    tensors, whose dimensions are seldom known.
 
     Running state counts too: `self.mean = 0.9 * self.mean + x.mean(0)` fails before it can replace the tensor.
 
@@ -101,7 +102,7 @@ class UnregisteredTensorAttribute(Rule):
                 node,
                 f"`{self.tree.text(node)}` requires a gradient but is not a parameter, so it is never trained",
                 self.model.analysis(RegistrationFixes).as_parameter(stored),
-                severity=None if attributes.later_reads(stored) else Severity.WARNING,
+                severity=None if any(map(self.model.in_forward, attributes.later_reads(stored))) else Severity.WARNING,
                 help="Wrap it in `nn.Parameter(...)`",
             )
         elif found := self.model.analysis(LeftBehindTensors).of(stored):
@@ -109,8 +110,10 @@ class UnregisteredTensorAttribute(Rule):
 
     def _report_left_behind(self, stored: Stored, found: LeftBehind) -> None:
         severity, fate = Severity.WARNING, _FATES[found.cause]
-        if found.cause is Cause.MADE_ON_THE_CPU and found.mismatch and self.model.in_forward(found.mismatch.operation):
-            severity = severity if found.mismatch.elsewhere else of_cpu_tensor(self.model, found.mismatch.operation)
+        mismatch, is_optional = found.mismatch, bool(self.model.guards.around(stored.target, early_exits=False))
+        if found.cause is Cause.MADE_ON_THE_CPU and mismatch and not (is_optional or mismatch.elsewhere):
+            is_at_hand = found.is_one_tensor and self.model.in_forward(mismatch.operation)
+            severity = of_cpu_tensor(self.model, mismatch.operation) if is_at_hand else severity
         if severity is Severity.ERROR:
             fate = "stays on the CPU when the model moves"
         fix, remedy = self._repair(stored, found)
