@@ -1,4 +1,8 @@
-"""Code that nothing runs, in a file whose other parts the project does use. A fault there hurts nobody yet."""
+"""Whether anything uses a class or a function. A fault in code that nothing runs hurts nobody yet.
+
+Code is used if other code names it, if users are offered it, or if something may find it without naming it. Each
+question here may search the project, so ask it last.
+"""
 
 from pathlib import PurePath
 
@@ -12,43 +16,42 @@ from torchlint.syntax import nodes
 
 _MOST_NAMESAKES = 40
 """Past so many files that spell a name, one is taken to mean it. Asking each would cost the square of their number."""
+_USES_OF_CHECKPOINTS = ("load_state_dict", "state_dict", "from_pretrained", "load_from_checkpoint")
 _Definition = cst.FunctionDef | cst.ClassDef
 
 
 def is_in_disuse(model: SemanticModel, node: cst.CSTNode) -> bool:
-    """Ask it last: it searches the project."""
+    """Whether it is never named, though the project takes other things from its file.
+
+    A file that nothing imports says nothing of its parts, which may be for users or be chosen by name in a setting.
+    """
     return is_never_named(model, node) and model.analysis(_has_an_imported_part)
 
 
 def is_never_named(model: SemanticModel, node: cst.CSTNode) -> bool:
-    """Whether no file names some class or function around it."""
-    tree = model.tree
-    around = (outer for outer in tree.ancestors(node) if isinstance(outer, _Definition))
-    suspects = [outer for outer in around if _is_only_run_by_name(model, outer) and not _is_named_here(model, outer)]
-    return any(is_named_elsewhere(model, suspect) is False for suspect in suspects)
+    """Whether nothing uses some class or function that it is, or is in."""
+    around = (outer for outer in (node, *model.tree.ancestors(node)) if isinstance(outer, _Definition))
+    return any(_is_unused(model, outer) for outer in around)
 
 
-def _has_an_imported_part(model: SemanticModel) -> bool:
-    parts = (part for part in nodes.statements(model.tree.module) if isinstance(part, _Definition))
-    return any(is_named_elsewhere(model, part) for part in parts)
+def is_exported(model: SemanticModel, node: cst.ClassDef) -> bool:
+    """Whether `__all__` or a package's `__init__.py` offers it to users."""
+    name, tree = node.name.value, model.tree
+    lists = map(tree.statement_of, tree.named("__all__"))
+    if any(string.raw_value == name for listing in lists for string in tree.nodes(cst.SimpleString, listing)):
+        return True
+    paths = model.project.search(model.path, Mention.CAPITALISED, name) or ()
+    return any(PurePath(path).stem == "__init__" for path in paths) or model.analysis(_is_exported_whole)
 
 
-def _is_only_run_by_name(model: SemanticModel, definition: _Definition) -> bool:
-    """A decorator may register it, a framework may call it, and a class may be looked up by the name of its file."""
-    name = definition.name.value
-    if definition.decorators or name.startswith("__") or name in frameworks.LIGHTNING.hooks:
+def is_a_draft(model: SemanticModel, node: cst.ClassDef) -> bool:
+    """Whether nothing depends on it yet: no other file names it, and the project has no checkpoints.
+
+    No history explains an oddity in a class that is still being written, so it needs no other sign of a slip.
+    """
+    if any(model.tree.calls_named(use) for use in _USES_OF_CHECKPOINTS) or is_named_elsewhere(model, node) is not False:
         return False
-    if isinstance(definition, cst.ClassDef):
-        return name.lower() != PurePath(model.path).stem.lower().replace("_", "")
-    method = model.classes.method(definition)
-    bases = method.owner.outside_bases if method else ()
-    return not model.calls.is_entry(definition) and all(base == "torch.nn.Module" for base in bases)
-
-
-def _is_named_here(model: SemanticModel, definition: _Definition) -> bool:
-    tree, name = model.tree, definition.name.value
-    is_read = any(not tree.is_inside(use, definition) for use in tree.named(name))
-    return is_read or name in map(nodes.string_value, tree.nodes(cst.SimpleString))
+    return all(model.project.search(model.path, Mention.CALLED, use) == [] for use in _USES_OF_CHECKPOINTS)
 
 
 def is_named_elsewhere(model: SemanticModel, definition: _Definition) -> bool | None:
@@ -61,13 +64,66 @@ def is_named_elsewhere(model: SemanticModel, definition: _Definition) -> bool | 
     paths = dict.fromkeys(path for found in searches for path in found or ())
     if model.scopes.around(definition).parent is not None or len(paths) > _MOST_NAMESAKES:
         return bool(paths)
-    return any(not _means_a_namesake(model, path, name) for path in paths)
+    return any(_may_mean(model, path, name) for path in paths)
 
 
-def _means_a_namesake(model: SemanticModel, path: str, name: str) -> bool:
-    """Whether the file defines the name itself, or imports it from a third one that does."""
+def _is_unused(model: SemanticModel, definition: _Definition) -> bool:
+    """A use in a class that is itself unused is none."""
+    tree, group = model.tree, [definition]
+    for member in group:
+        name = member.name.value
+        if not _is_only_run_by_name(model, member) or _quotes(model, name):
+            return False
+        for use in (use for use in tree.named(name) if not tree.is_inside(use, member)):
+            user = tree.enclosing(use, cst.ClassDef) if isinstance(member, cst.ClassDef) else None
+            if user is None:
+                return False
+            group += [user] if user not in group else []
+    is_offered = any(isinstance(member, cst.ClassDef) and is_exported(model, member) for member in group)
+    return not is_offered and all(is_named_elsewhere(model, member) is False for member in group)
+
+
+def _is_only_run_by_name(model: SemanticModel, definition: _Definition) -> bool:
+    """A decorator may register it, and a framework may call it.
+
+    A class may also be looked up by the name of its file, and a docstring offers it to users.
+    """
+    name = definition.name.value
+    if definition.decorators or name.startswith("__") or name in frameworks.LIGHTNING.hooks:
+        return False
+    if isinstance(definition, cst.ClassDef):
+        is_documented = nodes.is_docstring(nodes.statements(definition.body)[0])
+        return not is_documented and name.lower() != PurePath(model.path).stem.lower().replace("_", "")
+    method = model.classes.method(definition)
+    bases = method.owner.outside_bases if method else ()
+    return not model.calls.is_entry(definition) and all(base == "torch.nn.Module" for base in bases)
+
+
+def _has_an_imported_part(model: SemanticModel) -> bool:
+    parts = (part for part in nodes.statements(model.tree.module) if isinstance(part, _Definition))
+    return any(is_named_elsewhere(model, part) for part in parts)
+
+
+def _is_exported_whole(model: SemanticModel) -> bool:
+    """Whether the file is an `__init__.py`, or the one beside it imports `*` from it."""
+    stem, path = PurePath(model.path).stem, model.project.find_module(model.path, ".__init__")
+    package = model.project.summary(path) if path else None
+    stars = package.star_imports if package else ()
+    return stem == "__init__" or any(star.rpartition(".")[2] == stem for star in stars)
+
+
+def _may_mean(model: SemanticModel, path: str, name: str) -> bool:
+    """Unless the file defines the name itself, imports it from a third one that does, or has it only in prose."""
     summary = model.project.summary(path)
     references = summary.names.get(name, ()) if summary else ()
+    if not references:
+        file = model.of_file(path) if path.endswith(".py") else None
+        return file is None or bool(file.tree.named(name)) or _quotes(file, name)
     meanings = [meaning or "" for reference in references for meaning in model.names.resolve(reference, path)]
     homes = [meaning.rpartition(IN_FILE)[0] for meaning in meanings]
-    return f":{name}" in references or (bool(homes) and all(home not in ("", model.path) for home in homes))
+    return f":{name}" not in references and (not homes or any(home in ("", model.path) for home in homes))
+
+
+def _quotes(file: SemanticModel, name: str) -> bool:
+    """Alone, or at the end of a path that is imported at run time."""
+    return any(string.raw_value.rpartition(".")[2] == name for string in file.tree.nodes(cst.SimpleString))

@@ -331,20 +331,22 @@ def test_an_option_with_no_call_in_sight_must_be_offered(docstring, count):
         ("__all__ = ['Net']\n", {}, False),
         ("@torch.compile\n", {}, False),
         ("", {"train.py": ""}, False),
-        ("", {"pkg/__init__.py": "from .net import Net"}, False),
-        ("", {"pkg/__init__.py": "from .net import *"}, False),
+        ("", {"pkg/__init__.py": "from .parts import Net"}, False),
+        ("", {"pkg/__init__.py": "from .parts import *"}, False),
         ("", {"pkg/other.py": "models[name].Net()"}, False),
         ("", {"pkg/other.py": "getattr(models, 'Net')"}, False),
+        ("", {"pkg/other.py": "load('pkg.parts.Net')"}, False),
+        ("class Old:\n    def build(self): return Net()\n", {"pkg/other.py": "from .parts import Old"}, False),
         ("", {"demo.ipynb": notebook("Net()")}, False),
     ],
 )
 def test_an_abandoned_class(header, files, is_abandoned):
     init, header = "self.drop = nn.Dropout(rate)\nself.proj = nn.Linear(2, 2)", f"{header}class Net(nn.Module)"
     net = module(init, f"{READ} + self.proj(x)", "def build(): pass", header, "rate, bias=True")
-    write({"pyproject.toml": "", "pkg/net.py": net, "pkg/__init__.py": ""})
-    write({"train.py": "from pkg.net import build\nbuild()", **files})
-    assert any("TL510" in line for line in found("--select", "TL51", "pkg/net.py")) != is_abandoned
-    assert bool(found("--select", "TL511,TL513", "pkg/net.py")) != is_abandoned
+    write({"pyproject.toml": "", "pkg/parts.py": net, "pkg/__init__.py": ""})
+    write({"train.py": "from pkg.parts import build\nbuild()", **files})
+    assert any("TL510" in line for line in found("--select", "TL51", "pkg/parts.py")) != is_abandoned
+    assert bool(found("--select", "TL511,TL513", "pkg/parts.py")) != is_abandoned
 
 
 @pytest.mark.parametrize("forward", ["return x", "raise NotImplementedError('Use the weights')"])

@@ -23,7 +23,7 @@ from torchlint.knowledge.training import RUN_A_MODEL
 from torchlint.semantic.dataflow.search import Place
 from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
-from torchlint_rules._disuse import is_named_elsewhere, is_never_named
+from torchlint_rules._disuse import is_exported, is_named_elsewhere, is_never_named
 from torchlint_rules._searches import files_mentioning
 from torchlint_rules.devices._deployment import Deployment, is_moved_by_a_framework
 from torchlint_rules.devices._device_choices import DeviceChoices
@@ -48,9 +48,8 @@ def stays_on_the_cpu(model: SemanticModel, node: cst.CSTNode) -> bool:
 def is_offered_for_any_device(model: SemanticModel, node: cst.CSTNode) -> bool:
     """Whether it is in a module that a package exports, in a project whose programs move their models. Ask it last."""
     method = model.classes.module_method_around(node)
-    users = model.project.search(model.path, Mention.CAPITALISED, method.owner.short_name) if method else None
-    is_exported = any(PurePath(path).name == "__init__.py" for path in users or ())
-    return is_exported and model.analysis(_has_a_program_that_moves)
+    owner = method.owner.node if method else None
+    return owner is not None and is_exported(model, owner) and model.analysis(_has_a_program_that_moves)
 
 
 def _trains_only_on_the_cpu(model: SemanticModel) -> bool:

@@ -10,8 +10,7 @@ from torchlint.semantic.index.guards import Condition
 from torchlint.semantic.resolve.classes import Method
 from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
-from torchlint_rules._drafts import is_a_draft
-from torchlint_rules.modules._class_use import is_exported
+from torchlint_rules._disuse import is_a_draft, is_exported
 from torchlint_rules.modules._lineage import Lineage, own_init
 from torchlint_rules.modules._outsiders import Outsiders, foreign_attributes
 from torchlint_rules.modules._usage import BODY
@@ -95,5 +94,5 @@ def _may_be_called_from_outside(lineage: Lineage, outsiders: Outsiders, name: st
         return True
     if outsiders.is_mentioned(name, Mention.STRING):
         return True
-    is_public = name[0] != "_" and is_exported(lineage.model, lineage.node)
+    is_public = name[0] != "_" and (bool(lineage.node.decorators) or is_exported(lineage.model, lineage.node))
     return is_public and outsiders.any_file(Mention.CALLED, name, documents_it, most_strangers=inf)

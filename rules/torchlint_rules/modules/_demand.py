@@ -7,8 +7,7 @@ import libcst as cst
 from torchlint.authoring import CallSite, SemanticModel
 from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
-from torchlint_rules._drafts import is_a_draft
-from torchlint_rules.modules._class_use import is_exported
+from torchlint_rules._disuse import is_a_draft, is_exported
 from torchlint_rules.modules._outsiders import MOST_FILES, Outsiders
 
 _BUDGET = 200
@@ -33,7 +32,7 @@ def is_wanted(model: SemanticModel, owner: cst.ClassDef, init: cst.FunctionDef, 
         return False
     if _is_documented(model, name, owner, init) or _is_the_main_class(model, owner):
         return True
-    return is_exported(model, owner) or is_a_draft(model, owner)
+    return bool(owner.decorators) or is_exported(model, owner) or is_a_draft(model, owner)
 
 
 def _is_documented(model: SemanticModel, name: str, *definitions: cst.ClassDef | cst.FunctionDef) -> bool:

@@ -8,8 +8,7 @@ from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Binding, BindingKind
 from torchlint.semantic.infer.values import Instance
 from torchlint.syntax import nodes
-from torchlint_rules._drafts import is_a_draft
-from torchlint_rules.modules._class_use import is_abandoned
+from torchlint_rules._disuse import is_a_draft, is_in_disuse
 from torchlint_rules.modules._constructions import Construction, constructions_within
 from torchlint_rules.modules._layer_uses import goes_only_to, is_a_mere_step, may_be_used_by_others
 from torchlint_rules.modules._lineage import Lineage, own_init
@@ -94,7 +93,7 @@ class LayerNeverUsed(Rule):
         for store, made in unused if len(unused) <= _MOST_UNUSED else ():
             if not self._looks_skipped(lineage, init, store, made, len(unused)):
                 continue
-            if self.model.is_a_test or is_abandoned(self.model, node):
+            if self.model.is_a_test or is_in_disuse(self.model, node):
                 return
             harm = "it never trains, and DDP fails on it" if made.has_weights else "it has no effect"
             self.report(store.node, f"`{lineage.cls.short_name}` never uses `{store.name}`, so {harm}")

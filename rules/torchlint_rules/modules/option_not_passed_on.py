@@ -12,7 +12,7 @@ from torchlint.semantic.resolve.functions import is_super, method_of
 from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
 from torchlint_rules._comments import comment_on
-from torchlint_rules.modules._class_use import is_abandoned
+from torchlint_rules._disuse import is_in_disuse
 from torchlint_rules.modules._demand import is_wanted
 from torchlint_rules.modules._lineage import Lineage
 from torchlint_rules.modules._outsiders import Outsiders, foreign_attributes
@@ -152,7 +152,7 @@ class OptionNotPassedOn(Rule):
 
     def _is_never_run(self, owner: cst.ClassDef) -> bool:
         """Or only by a test, where an option is seldom more than a part of a signature."""
-        return self.model.is_a_test or Outsiders(self.model, owner).is_template() or is_abandoned(self.model, owner)
+        return self.model.is_a_test or Outsiders(self.model, owner).is_template() or is_in_disuse(self.model, owner)
 
     def _is_read_outside(self, name: str, owner: cst.ClassDef) -> bool:
         """As the weight of a loss is, by the model that adds it up."""

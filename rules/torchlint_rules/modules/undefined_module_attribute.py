@@ -5,9 +5,9 @@ import libcst as cst
 from torchlint.authoring import Fix, Rule, Severity
 from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
+from torchlint_rules._disuse import is_in_disuse
 from torchlint_rules._spelling import nearest
 from torchlint_rules.modules._attribute_fixes import read_the_variable, store_the_argument
-from torchlint_rules.modules._class_use import is_abandoned
 from torchlint_rules.modules._dead_code import is_a_sketch, never_runs
 from torchlint_rules.modules._lineage import Lineage, own_init
 from torchlint_rules.modules._outsiders import Outsiders
@@ -119,7 +119,7 @@ class UndefinedModuleAttribute(Rule):
             missing = self._sure_among_many(lineage, missing)
         if not missing or is_a_sketch(self.model, node) or outsiders.is_template() or outsiders.replaces_module():
             return
-        if outsiders.may_convert_objects() or is_abandoned(self.model, node):
+        if outsiders.may_convert_objects() or is_in_disuse(self.model, node):
             return
         # What gives the class one attribute may give it others. Only a name that `__init__` has is a plain slip.
         is_extended = any(is_widely_expected(self.model, name) for name in missing if not self._is_local(init, name))

@@ -16,7 +16,7 @@ from torchlint.knowledge.tables import names
 from torchlint.semantic.index.scopes import Binding, Function
 from torchlint.semantic.resolve.functions import Callee, call_method
 from torchlint.syntax import nodes
-from torchlint_rules._drafts import is_a_draft
+from torchlint_rules._disuse import is_a_draft
 from torchlint_rules.slips._in_place import Write, viewed_by
 from torchlint_rules.slips._saved import saved_as_result
 
