@@ -70,6 +70,7 @@ def test_reported_once_and_fixed(before, after):
         "torch._private(), torch.ops.mine.run(), torch.version.rocm, torch.multiprocessing.Pipe()",
         "torch.npu.device_count(), torch.distributed.is_hccl_available(), torch.xpu.HalfTensor",
         "import torch.share",
+        "if IS_MLU_AVAILABLE:\n    torch.backends.cnnl.allow_tf32 = False",
         "torch.newchip.is_available()",
         "torch.sum(x, axis=0, keepdims=True), torch.ones(2).mean(axis=0), torch.load(x, encoding='latin1')",
         "torch.backends.cudnn.benchmark = torch.backends.cuda.matmul.allow_tf32 = True",
@@ -160,6 +161,11 @@ def test_an_object_that_imitates_a_tensor_may_take_other_keywords():
     source = "def share(x):\n    secret = torch.ones(2)\n    secret = secret.to(ptype=x)\n    return secret.{}"
     assert lint(snippet(source.format("shape")), "TL710")
     assert not lint(snippet(source.format("ptype")), "TL710")
+
+
+@pytest.mark.parametrize("code", ["if HAS_GPU: torch.backends.cnnl.fast = True", "if HAS_MLU: torch.zero(2)"])
+def test_a_test_for_a_plug_in_excuses_only_what_it_may_add(code):
+    assert lint(snippet(code), "TL710")
 
 
 def test_a_backend_is_not_taken_for_a_plug_in():

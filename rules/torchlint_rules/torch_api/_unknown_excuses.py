@@ -104,12 +104,18 @@ class Excuses:
             return True
         if self._is_never_evaluated(place) or self._is_expected_to_fail(place):
             return True
+        if not is_near_miss and self._is_for_a_plug_in(place):
+            return True
         if not self.is_attempted(place):
             return False
         if not isinstance(self._tree.statement_of(place), IMPORTS):
             return True
         is_surely_wrong = is_near_miss or unknown.kind is Kind.NOT_A_MODULE
         return not is_surely_wrong or self._has_other_import(place)
+
+    def _is_for_a_plug_in(self, place: cst.CSTNode) -> bool:
+        tests = (condition.test for condition in self._model.guards.around(place) if condition.holds)
+        return any(_is_from_a_vendor(word.value.lower()) for test in tests for word in self._tree.walk(test, cst.Name))
 
     def _has_other_import(self, place: cst.CSTNode) -> bool:
         """Whether a handler imports something else in its place, so that nothing is lost."""

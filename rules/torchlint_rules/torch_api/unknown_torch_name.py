@@ -52,7 +52,7 @@ class UnknownTorchName(Rule):
       is TL201.
     - Code under a check of torch's version or features, or with a handler for the failure. An import in a `try` is
       reported only if it is a near miss or names no module, and the handler imports nothing in its place.
-    - What the project patches onto torch, and what plug-ins add, such as `torch.npu`.
+    - What the project patches onto torch, and what plug-ins add, such as `torch.npu`, or code under a test for one.
     - Private names, `torch.ops` and other modules that compute their names, and functions that take `**kwargs`.
       `torch.load` is checked unless it is given a `pickle_module`, which gets the keywords that are left.
     - NumPy's keywords, such as `axis=`, where torch accepts them.
