@@ -30,8 +30,7 @@ def is_in_disuse(model: SemanticModel, node: cst.CSTNode) -> bool:
 
 def is_never_named(model: SemanticModel, node: cst.CSTNode) -> bool:
     """Whether nothing uses some class or function that it is, or is in."""
-    around = (outer for outer in (node, *model.tree.ancestors(node)) if isinstance(outer, _Definition))
-    return any(_is_unused(model, outer) for outer in around)
+    return any(_is_unused(model, outer) for outer in _definitions_around(model, node))
 
 
 def is_exported(model: SemanticModel, node: cst.ClassDef) -> bool:
@@ -44,14 +43,24 @@ def is_exported(model: SemanticModel, node: cst.ClassDef) -> bool:
     return any(PurePath(path).stem == "__init__" for path in paths) or model.analysis(_is_exported_whole)
 
 
-def is_a_draft(model: SemanticModel, node: cst.ClassDef) -> bool:
-    """Whether nothing depends on it yet: no other file names it, and the project has no checkpoints.
+def is_offered(model: SemanticModel, node: cst.ClassDef) -> bool:
+    """To users: by a registry, a docstring or an export."""
+    return bool(node.decorators) or nodes.is_docstring(nodes.statements(node.body)[0]) or is_exported(model, node)
 
-    No history explains an oddity in a class that is still being written, so it needs no other sign of a slip.
-    """
-    if any(model.tree.calls_named(use) for use in _USES_OF_CHECKPOINTS) or is_named_elsewhere(model, node) is not False:
-        return False
-    return all(model.project.search(model.path, Mention.CALLED, use) == [] for use in _USES_OF_CHECKPOINTS)
+
+def stands_alone(model: SemanticModel, node: cst.CSTNode) -> bool:
+    """Whether no other file names its class or function, or saves or loads weights. It may never have been run."""
+    outermost = _definitions_around(model, node)[-1:]
+    return not has_checkpoints_elsewhere(model) and all(is_named_elsewhere(model, part) is False for part in outermost)
+
+
+def has_checkpoints_elsewhere(model: SemanticModel) -> bool:
+    return any(model.project.search(model.path, Mention.CALLED, use) != [] for use in _USES_OF_CHECKPOINTS)
+
+
+def is_a_draft(model: SemanticModel, node: cst.ClassDef) -> bool:
+    """Whether it stands alone and has no checkpoints. No history explains an oddity in it, so that is a slip."""
+    return not any(model.tree.calls_named(use) for use in _USES_OF_CHECKPOINTS) and stands_alone(model, node)
 
 
 def is_named_elsewhere(model: SemanticModel, definition: _Definition) -> bool | None:
@@ -67,6 +76,11 @@ def is_named_elsewhere(model: SemanticModel, definition: _Definition) -> bool | 
     return any(_may_mean(model, path, name) for path in paths)
 
 
+def _definitions_around(model: SemanticModel, node: cst.CSTNode) -> list[_Definition]:
+    """Itself too, and the innermost first."""
+    return [outer for outer in (node, *model.tree.ancestors(node)) if isinstance(outer, _Definition)]
+
+
 def _is_unused(model: SemanticModel, definition: _Definition) -> bool:
     """A use in a class that is itself unused is none."""
     tree, group = model.tree, [definition]
@@ -79,21 +93,18 @@ def _is_unused(model: SemanticModel, definition: _Definition) -> bool:
             if user is None:
                 return False
             group += [user] if user not in group else []
-    is_offered = any(isinstance(member, cst.ClassDef) and is_exported(model, member) for member in group)
-    return not is_offered and all(is_named_elsewhere(model, member) is False for member in group)
+    if any(isinstance(member, cst.ClassDef) and is_offered(model, member) for member in group):
+        return False
+    return all(is_named_elsewhere(model, member) is False for member in group)
 
 
 def _is_only_run_by_name(model: SemanticModel, definition: _Definition) -> bool:
-    """A decorator may register it, and a framework may call it.
-
-    A class may also be looked up by the name of its file, and a docstring offers it to users.
-    """
+    """A decorator may register it, a framework may call it, and a class may be looked up by the name of its file."""
     name = definition.name.value
     if definition.decorators or name.startswith("__") or name in frameworks.LIGHTNING.hooks:
         return False
     if isinstance(definition, cst.ClassDef):
-        is_documented = nodes.is_docstring(nodes.statements(definition.body)[0])
-        return not is_documented and name.lower() != PurePath(model.path).stem.lower().replace("_", "")
+        return name.lower() != PurePath(model.path).stem.lower().replace("_", "")
     method = model.classes.method(definition)
     bases = method.owner.outside_bases if method else ()
     return not model.calls.is_entry(definition) and all(base == "torch.nn.Module" for base in bases)

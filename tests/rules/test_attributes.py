@@ -771,3 +771,80 @@ def test_an_unset_attribute_is_reported_once_for_a_method():
 def test_a_method_that_a_later_one_replaces_never_runs(decorator, is_reported):
     source = module(forward=READ, more=f"{decorator}    def forward(self, x): return x")
     assert bool(lint(source, "TL510")) is is_reported
+
+
+@pytest.mark.usefixtures("scratch")
+@pytest.mark.parametrize(
+    ("parts", "matters_anyway"),
+    [
+        ({"forward": "raise ValueError(self.scale)"}, False),
+        ({"forward": "assert x.ndim, self.scale"}, False),
+        ({"forward": "assert self.scale, x"}, True),
+        ({"forward": "return self.scale + self.shift"}, False),
+        ({"forward": "return self.scale + self.width"}, True),
+        ({"forward": "return self.scale + self.shift", "more": "__all__ = ['Net']"}, True),
+        ({"forward": READ, "more": "import pytest"}, False),
+        ({"forward": READ}, True),
+    ],
+)
+def test_some_unset_attributes_matter_only_in_a_class_that_stands_alone(parts, matters_anyway):
+    write({"pyproject.toml": "", "net.py": module(**parts) + CHECKPOINT})
+    assert found("--select", "TL510", "net.py")
+    write({"train.py": "from net import Net"})
+    assert bool(found("--select", "TL510", "net.py")) is matters_anyway
+
+
+@pytest.mark.parametrize(("caller", "count"), [("", 0), ("def size(net): return net.limit()", 1)])
+def test_a_method_is_not_used_by_calling_its_namesake(caller, count):
+    more = f"    def limit(self): return self.most + self.part.limit()\n{caller}\n{CHECKPOINT}"
+    assert len(lint(module("self.part = build()", more=more), "TL510")) == count
+
+
+@pytest.mark.usefixtures("scratch")
+@pytest.mark.parametrize(("method", "count"), [("keep", 0), ("log", 1)])
+def test_another_file_may_call_a_setter_of_the_class(method, count):
+    setter = "    def keep(self, name, value): setattr(self, name, value)"
+    write({"pyproject.toml": "", "net.py": module("self.keep('size', width)", READ, setter)})
+    write({"attach.py": f"def attach(net): net.{method}('scale', 2)"})
+    assert len(found("--select", "TL510", "net.py")) == count
+
+
+@pytest.mark.parametrize(
+    ("init", "builder", "count"),
+    [
+        ("self.drop = nn.Dropout(rate)", "Net(config.rate), Head(config.rate)", 0),
+        ("self.drop = nn.Dropout(rate)", "Net(config.rate), Net(config.rate), Head(config.size)", 1),
+        ("self.drop = nn.Dropout(rate)\nself.rnn = build(rate if deep else 0)", "Net(0.5)", 0),
+        ("self.drop = nn.Dropout(rate.p)\nself.part = Part(rate)", "Net(config)", 0),
+        ("self.drop = nn.Dropout(rate.p)\nself.part = Part(rate.size)", "Net(config)", 1),
+        ("self.table = nn.Parameter(torch.ones(rate))", "Net(2)", 0),
+    ],
+)
+def test_an_unused_layer_whose_option_is_not_lost(init, builder, count):
+    more = f"def make(config): return {builder}\n{CHECKPOINT}"
+    assert len(lint(module(init, "return x.relu()", more, arguments="rate"), "TL511")) == count
+
+
+@pytest.mark.usefixtures("scratch")
+@pytest.mark.parametrize(
+    ("other", "count"),
+    [
+        ("self.bias = nn.Parameter(torch.empty(2))", 0),
+        ("self.bias = nn.Parameter(torch.zeros(2))", 1),
+        ("self.proj = nn.Linear(2, 2)", 1),
+    ],
+)
+def test_a_file_that_starts_no_weight_is_for_checkpoints(other, count):
+    net = module(f"self.token = nn.Parameter(torch.empty(width))\n{other}", "return x + self.token")
+    write({"pyproject.toml": "", "net.py": net, "serve.py": CHECKPOINT})
+    assert len(found("--select", "TL512", "net.py")) == count
+
+
+@pytest.mark.usefixtures("scratch")
+@pytest.mark.parametrize(
+    ("given", "more", "count"), [("config.bias", "", 0), ("False", "", 1), ("config.bias", "__all__ = ['Net']", 1)]
+)
+def test_an_option_that_another_file_only_hands_down(given, more, count):
+    net = module("self.proj = nn.Linear(2, 2)", more=more, arguments="bias=True")
+    write({"pyproject.toml": "", "net.py": net, "train.py": f"from net import Net\nNet({given})"})
+    assert len(found("--select", "TL513", "net.py")) == count

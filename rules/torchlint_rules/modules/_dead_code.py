@@ -1,4 +1,4 @@
-"""Code of a class that never runs, so that a mistake in it hurts nobody."""
+"""Code of a class that never runs, or only on the way to an error, so that a mistake in it hurts nobody."""
 
 import operator
 from math import inf
@@ -10,7 +10,7 @@ from torchlint.semantic.index.guards import Condition
 from torchlint.semantic.resolve.classes import Method
 from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
-from torchlint_rules._disuse import is_a_draft, is_exported
+from torchlint_rules._disuse import is_a_draft, is_exported, stands_alone
 from torchlint_rules.modules._lineage import Lineage, own_init
 from torchlint_rules.modules._outsiders import Outsiders, foreign_attributes
 from torchlint_rules.modules._usage import BODY
@@ -25,13 +25,22 @@ _ORDERS = {
 }
 
 
-def never_runs(lineage: Lineage, node: cst.CSTNode, strange: list[cst.Attribute]) -> bool:
+def hurts_nobody(lineage: Lineage, node: cst.CSTNode, strange: list[cst.Attribute]) -> bool:
     """`strange` are the class's reads of attributes that it lacks, and that look like no slip of the pen."""
     model = lineage.model
     if any(_never_holds(model, condition) for condition in model.guards.around(node)):
         return True
+    if _words_an_error(model, node) and not stands_alone(model, node):
+        return True
     method = model.classes.method_around(node)
     return method is not None and (_is_replaced(model, method) or _is_unused(lineage, method.name, strange, set()))
+
+
+def _words_an_error(model: SemanticModel, node: cst.CSTNode) -> bool:
+    statement = model.tree.statement_of(node)
+    if isinstance(statement, cst.Assert):
+        return not model.tree.is_inside(node, statement.test)
+    return isinstance(statement, cst.Raise)
 
 
 def _is_replaced(model: SemanticModel, method: Method) -> bool:
@@ -84,7 +93,8 @@ def _may_be_called_from_outside(lineage: Lineage, outsiders: Outsiders, name: st
     """Another class that calls its own method of that name is no caller: dead methods are pasted with their classes."""
 
     def names_it(file: SemanticModel) -> bool:
-        return any(foreign_attributes(file, name))
+        callers = map(file.classes.method_around, foreign_attributes(file, name))
+        return any(caller is None or (caller.owner.name, caller.name) != (lineage.cls.name, name) for caller in callers)
 
     def documents_it(file: SemanticModel) -> bool:
         namesakes = (function for function in file.tree.nodes(cst.FunctionDef) if function.name.value == name)

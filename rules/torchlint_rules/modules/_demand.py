@@ -15,24 +15,49 @@ _PUNCTUATION = str.maketrans(dict.fromkeys(":(),.`*'\"", " "))
 
 
 def is_wanted(model: SemanticModel, owner: cst.ClassDef, init: cst.FunctionDef, option: cst.Param) -> bool:
-    """Whether a call gives it another value than its default. With no call in sight, whether users are offered it."""
+    """Whether a call gives it another value than its default. With no such call in sight, whether users are offered it.
+
+    What another file hands down from its own settings is seldom anything but the default.
+    """
     if option.default is None:
         return True
-    positional = nodes.positional_parameters(init)[1:]
-    name, position = option.name.value, positional.index(option) if option in positional else None
-    default, is_built = model.tree.text(option.default), False
+    name, position = option.name.value, _position(init, option)
+    default, is_built, is_handed_down = model.tree.text(option.default), False, False
     for file, call in _constructions(model, owner):
         site, is_built = CallSite(call), True
         if site.omits(name, position):
             continue
         given = site.value(name, position)
         if given is None or not _is_default(file, given, option.default, default):
-            return True
-    if is_built and not Outsiders(model, owner).any_subclass(bool):
+            if file is model or (given and file.flow.literal(given) is not ...):
+                return True
+            is_handed_down = True
+    if is_built and not is_handed_down and not Outsiders(model, owner).any_subclass(bool):
         return False
-    if _is_documented(model, name, owner, init) or _is_the_main_class(model, owner):
+    if _is_documented(model, name, owner, init) or (not is_handed_down and _is_the_main_class(model, owner)):
         return True
     return bool(owner.decorators) or is_exported(model, owner) or is_a_draft(model, owner)
+
+
+def is_shared(model: SemanticModel, owner: cst.ClassDef, init: cst.FunctionDef, option: cst.Param) -> bool:
+    """Whether calls set it, but each to a value that the same function gives to some other call too."""
+    name, position = option.name.value, _position(init, option)
+    sites = ((file, CallSite(call)) for file, call in _constructions(model, owner))
+    given = [(file, site.value(name, position)) for file, site in sites if not site.omits(name, position)]
+    return bool(given) and all(value and _goes_to_another_call(file, value) for file, value in given)
+
+
+def _goes_to_another_call(file: SemanticModel, value: cst.BaseExpression) -> bool:
+    tree, spelling = file.tree, nodes.dotted(value)
+    callee = nodes.last_name(getattr(tree.call_given(value), "func", None))
+    arguments = tree.nodes(cst.Arg, file.scopes.function_around(value)) if spelling else ()
+    takers = (tree.call_given(argument.value) for argument in arguments if nodes.dotted(argument.value) == spelling)
+    return any(taker and nodes.last_name(taker.func) != callee for taker in takers)
+
+
+def _position(init: cst.FunctionDef, option: cst.Param) -> int | None:
+    positional = nodes.positional_parameters(init)[1:]
+    return positional.index(option) if option in positional else None
 
 
 def _is_documented(model: SemanticModel, name: str, *definitions: cst.ClassDef | cst.FunctionDef) -> bool:

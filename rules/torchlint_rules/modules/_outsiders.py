@@ -66,6 +66,15 @@ class Outsiders:
             return True
         return self.any_file(Mention.STRING, name, lambda file: _lists_for_a_setter(file, name))
 
+    def may_pass_to(self, name: str, setters: set[str]) -> bool:
+        """Whether code gives the name to one of the class's methods that set what their caller names."""
+
+        def passes(file: SemanticModel) -> bool:
+            calls = (call for setter in setters for call in file.tree.calls_named(setter))
+            return any(nodes.string_value(argument.value) == name for call in calls for argument in call.args)
+
+        return bool(setters) and self.any_file(Mention.STRING, name, passes, most_strangers=MOST_FILES)
+
     def replaces_module(self) -> bool:
         """Whether the project puts a class of its own in the place of `nn.Module`, which may have any attribute."""
         kinds = (Mention.STORE, Mention.STRING)

@@ -8,7 +8,7 @@ from torchlint.authoring import CallSite, SemanticModel
 from torchlint.semantic.index.scopes import Binding
 from torchlint.syntax import nodes
 from torchlint_rules.modules._constructions import Construction
-from torchlint_rules.modules._demand import is_wanted
+from torchlint_rules.modules._demand import is_shared, is_wanted
 from torchlint_rules.modules._lineage import Lineage
 
 
@@ -24,13 +24,16 @@ def sole_options(model: SemanticModel, init: cst.FunctionDef, *places: cst.CSTNo
 
 
 def has_own_rate(lineage: Lineage, store: Binding, dropout: Construction, init: cst.FunctionDef) -> bool:
-    """Whether its rate may be above 0, and no other call gets it: in the class, or in the file for `config.rate`."""
+    """Whether its rate may be above 0, and nothing else applies it: in the class, its builders, or a part's config."""
     model, rate = lineage.model, CallSite(dropout.call).value("p", 0)
     if not model.tree.has(dropout.call):
         return bool(sole_options(model, init, dropout.site))
     if isinstance(rate, cst.Attribute) and isinstance(rate.value, cst.Name):
         within = lineage.node if model.classes.own_attribute(rate) else None
         mentions: list[cst.BaseExpression] = [*model.tree.attributes_named(rate.attr.value, within)]
+        configs = () if within else model.tree.named(rate.value.value, init)
+        if any(_is_given_to_a_part(model, config) for config in configs):
+            return False
     elif isinstance(rate, cst.Name):
         mentions = [read for binding in model.bindings(rate) for read in model.variables.uses(binding)]
     else:
@@ -39,15 +42,23 @@ def has_own_rate(lineage: Lineage, store: Binding, dropout: Construction, init: 
         model.classes.own_attribute(copy.node) for mention in mentions for copy in model.scopes.bound_from(mention)
     )
     mentions += [read for copy in copies if copy for read in model.classes.reads(*copy)]
-    if any(model.tree.call_given(mention) for mention in mentions if mention is not rate):
+    if any(model.tree.enclosing(mention, cst.Arg) for mention in mentions if mention is not rate):
         return False
     # Under a test of something else it is a part of a feature, and was left over with it.
     tests = (condition.test for condition in model.guards.around(store.node, early_exits=False))
     if not all(model.tree.named(nodes.last_name(rate) or "", test) for test in tests):
         return False
-    options = (binding.node for binding in model.bindings(rate) if binding.scope.node is init)
-    off = (option for option in options if isinstance(option, cst.Param) and nodes.literal(option.default) == 0)
-    return all(is_wanted(model, lineage.node, init, option) for option in off)
+    bindings = model.bindings(rate)
+    for option in (param for param in nodes.parameters(init) if model.scopes.binding_at(param) in bindings):
+        is_off = nodes.literal(option.default) == 0 and not is_wanted(model, lineage.node, init, option)
+        if is_off or is_shared(model, lineage.node, init, option):
+            return False
+    return True
+
+
+def _is_given_to_a_part(model: SemanticModel, config: cst.Name) -> bool:
+    call = model.tree.call_given(config)
+    return call is not None and any(model.classes.own_attribute(kept.node) for kept in model.scopes.bound_from(call))
 
 
 def is_asked_for(model: SemanticModel, store: Binding, init: cst.FunctionDef) -> bool:

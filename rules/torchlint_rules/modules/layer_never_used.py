@@ -42,7 +42,7 @@ class LayerNeverUsed(Rule):
     An unused layer is reported if one that is named or built like it is called twice, as if in its place. If it is the
     only unused layer of its class, any of these signs will do too:
 
-    - An option has no effect but to build it, or goes only to it, as a dropout's rate does.
+    - An option has no effect but to build it. Or it has no weights, and an option such as a rate goes only to it.
     - It has weights, and the layers with the numbers before and after its own are used.
     - The class is a draft: no other file names it, and the project neither saves nor loads weights.
 
@@ -67,7 +67,8 @@ class LayerNeverUsed(Rule):
     ## Not reported
 
     A leftover with none of those signs: checkpoints still hold its weights, so it is seldom removed. A dropout whose
-    rate the project always leaves at 0. A class in a test, or one that is abandoned, as
+    rate the project always leaves at 0, or that other layers get too: from the class, from all that build it, or in a
+    config that the class hands to its parts. A class in a test, or one that is abandoned, as
     [TL510](undefined-module-attribute.md#not-reported) describes.
 
     A layer that a base or a subclass uses, or one with weights that [any file of the project](../files.md#the-project)
@@ -125,8 +126,7 @@ class LayerNeverUsed(Rule):
         if is_a_gap_in_a_row(lineage, name) or is_asked_for(self.model, store, init):
             return True
         # What a layer with weights is given are sizes, which nobody sets for their effect.
-        has_options = not made.has_weights or made.name in layers.PARAMETERS
-        if has_options and sole_options(self.model, init, store.assigned or made.site):
+        if not made.has_weights and sole_options(self.model, init, store.assigned or made.site):
             return True
         return is_a_draft(self.model, lineage.node)
 

@@ -71,7 +71,8 @@ class OptionNotPassedOn(Rule):
 
     An option that stays at its default wherever the project builds the class, not counting tests. With no such call in
     sight, it is reported only if a docstring names it, or the class is exported, is its file's main one or is a
-    [draft](layer-never-used.md#why-it-matters). A class that is in a test, or is abandoned as
+    [draft](layer-never-used.md#why-it-matters). One that other files only hand down from their own settings, unless a
+    docstring names it or the class is exported. A class that is in a test, or is abandoned as
     [TL510](undefined-module-attribute.md#not-reported) describes. A stored option that other code may read. A
     constructor that swallows `**kwargs`, and so takes whatever a factory gives it.
 

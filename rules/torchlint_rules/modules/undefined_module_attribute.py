@@ -5,10 +5,10 @@ import libcst as cst
 from torchlint.authoring import Fix, Rule, Severity
 from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
-from torchlint_rules._disuse import is_in_disuse
+from torchlint_rules._disuse import is_in_disuse, is_offered, stands_alone
 from torchlint_rules._spelling import nearest
 from torchlint_rules.modules._attribute_fixes import read_the_variable, store_the_argument
-from torchlint_rules.modules._dead_code import is_a_sketch, never_runs
+from torchlint_rules.modules._dead_code import hurts_nobody, is_a_sketch
 from torchlint_rules.modules._lineage import Lineage, own_init
 from torchlint_rules.modules._outsiders import Outsiders
 from torchlint_rules.modules._unseen_setters import is_widely_expected
@@ -29,8 +29,8 @@ class UndefinedModuleAttribute(Rule):
 
     ## Why it matters
 
-    The read raises, but only when its line runs, and that is often a branch that the tests don't take: evaluation, a
-    rare option, an error message. A type checker accepts it, because `nn.Module` answers to any attribute.
+    The read raises, but only when its line runs, and that is often a branch that the tests don't take: evaluation or a
+    rare option. A type checker accepts it, because `nn.Module` answers to any attribute.
 
     ```text
     AttributeError: 'Head' object has no attribute 'scale'
@@ -78,12 +78,16 @@ class UndefinedModuleAttribute(Rule):
 
     A class that objects are converted to, by `other.__class__ = ...`. A sketch, with `...` in its constructor. An
     abandoned class: it has no docstring or decorator, and no code uses or exports it, though other things are imported
-    from its file.
+    from its file and it is not named after that file.
 
     A branch that a constant rules out, and a method that no live code can call. A public one is taken to be for users
     if the class is a [draft](layer-never-used.md#why-it-matters), or if the class is exported and the method or a
     namesake has a docstring. But a method that its class never calls, and that lacks several attributes, is taken for a
     leftover from another class.
+
+    Unless the class *stands alone*, so that no other file names it or saves or loads weights: the message of an error
+    that is being raised anyway. And all but typos and unstored arguments, in a test or in a class that lacks several
+    attributes and has no docstring, decorator or export. Such a class was given up half rewritten.
 
     A class that seems to get attributes at run time: it lacks one that three other classes of the project lack too, or
     two that read it in other ways. Of a class that lacks more than four, only what `__init__` and `forward` read is
@@ -125,9 +129,13 @@ class UndefinedModuleAttribute(Rule):
         is_extended = any(is_widely_expected(self.model, name) for name in missing if not self._is_local(init, name))
         slips = {name for name in missing if self._is_local(init, name) or nearest(name, lineage.attributes, _TYPO)}
         strange = [read for name, reads in missing.items() if name not in slips for read in reads]
+        # Nobody has run a class that lacks several since it was rewritten, and a test's may never be called.
+        is_idle = (len(missing) > 1 and not is_offered(self.model, node)) or self.model.is_a_test
         for name, reads in missing.items():
+            if is_idle and name not in slips and not stands_alone(self.model, node):
+                continue
             if not is_extended or self._is_local(init, name):
-                self._report(lineage, init, name, [read for read in reads if not never_runs(lineage, read, strange)])
+                self._report(lineage, init, name, [read for read in reads if not hurts_nobody(lineage, read, strange)])
 
     def _misspells_a_method(self, lineage: Lineage, outsiders: Outsiders, name: str) -> bool:
         """Code may set attributes by computed names, but hardly one that is so near and is spelled nowhere else."""
@@ -205,6 +213,8 @@ class UndefinedModuleAttribute(Rule):
         reads: list[cst.Attribute],
     ) -> bool:
         is_a_layer = self._is_a_layer(reads)
+        if outsiders.may_pass_to(name, {usage.method for usage in lineage.usages if usage.named_setters}):
+            return True
         # No code that merely has an attribute of this name explains a local of `__init__`, or a read there.
         if self._is_local(init, name) or any(self.model.scopes.function_around(read) is init for read in reads):
             if outsiders.may_store(name):

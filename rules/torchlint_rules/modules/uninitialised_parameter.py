@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain
 
 import libcst as cst
@@ -11,6 +12,7 @@ from torchlint.semantic.infer.values import Primitive
 from torchlint.semantic.resolve.classes import Class
 from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
+from torchlint_rules._disuse import has_checkpoints_elsewhere
 from torchlint_rules.modules._constructions import is_in_a_field
 from torchlint_rules.modules._globs import matches
 from torchlint_rules.modules._lineage import Lineage
@@ -18,6 +20,7 @@ from torchlint_rules.modules._outsiders import FEW_FILES, MOST_FILES, Outsiders,
 from torchlint_rules.modules._writes import WALKS, may_be_filled_later, may_fill, may_fill_by_name, walks_that_fill
 
 _PARAMETER = "torch.nn.Parameter"
+_MAKE_WEIGHTS = WEIGHTED_LAYERS | {_PARAMETER}
 _EMPTY = names("empty empty_like empty_strided", "torch.")
 _LEGACY = names("Tensor FloatTensor DoubleTensor HalfTensor cuda.FloatTensor", "torch.")
 _SETUP_METHODS = ("__init__", "reset", "_reset", "init", "_init")
@@ -62,6 +65,8 @@ class UninitialisedParameter(Rule):
     on `meta` or is in a test. A class whose weights it or its builder loads, that is a part of a model that a library
     initialises, or whose base is neither in the project nor [installed](../files.md#installed-libraries).
 
+    A file that gives no weight at all a first value, as layers for inference don't, if other files use checkpoints.
+
     There is no fix: zeros suit a bias, but would stop many weights from learning.
     """
 
@@ -91,8 +96,17 @@ class UninitialisedParameter(Rule):
         owners = [(cls.node, name) for cls, name in kept if cls.is_module and cls.node]
         if len(owners) < len(kept) or any(self._may_be_filled(owner, name) for owner, name in owners):
             return
-        if name := next((name for owner, name in owners if self._is_read(owner, name)), None):
+        name = next((name for owner, name in owners if self._is_read(owner, name)), None)
+        if name and (self._starts_some_weights() or not has_checkpoints_elsewhere(self.model)):
             self.report(node, f"Nothing fills `self.{name}`, so it starts as whatever was in memory, even NaN")
+
+    def _starts_some_weights(self) -> bool:
+        """A file that gives no weight at all a value has not forgotten one: its layers are for checkpoints."""
+        calls = filter(None, (self.model.call_to(call, _MAKE_WEIGHTS) for call in self.tree.nodes(cst.Call)))
+        contents = (call.value("data", 0) if call.qualified == _PARAMETER else None for call in calls)
+        is_empty = partial(self.model.flow.only_comes_from, accepts=self._is_uninitialised, fields=False)
+        has_initialiser = any(map(self.tree.mentions, ("init", *_RESETTERS)))
+        return has_initialiser or not all(data and is_empty(data) for data in contents)
 
     def _keepers(self, values: list[cst.BaseExpression]) -> list[tuple[Class, str]]:
         """The attributes that are given any of them."""
