@@ -458,7 +458,7 @@ def test_no_value_is_dead_where_too_many_reach_a_read():
     assert lint(in_forward(f"if other is None:\n    y = x\n{arms}"), "TL410") == []
 
 
-@pytest.mark.parametrize(("value", "count"), [("None", 0), ("x > 0", 1)])
+@pytest.mark.parametrize(("value", "count"), [("None", 0), ("1.0", 0), ("x > 0", 1)])
 def test_a_value_that_is_switched_off_is_not_lost(value, count):
     source = f"""
         class Net(nn.Module):
@@ -484,3 +484,92 @@ def test_layers_that_are_not_chained_may_be_recorded(decorator, count):
                 return feature
     """
     assert len(lint(snippet(source), "TL410")) == count
+
+
+@pytest.mark.parametrize(
+    ("code", "body", "matters_anyway"),
+    [
+        ("TL410", "z = x.exp()\ny = z.sin()\nz = z * 2", False),
+        ("TL410", "z = x.exp()\ny = z.sin()\nz = z * mask", True),
+        ("TL410", "z = x.exp()\ny = z.sin()\nz = self.proj(z)", True),
+        ("TL412", "y = x.relu()\ny[:, 0] = 0", False),
+        ("TL412", "y = x.relu()\ny += 1", True),
+        ("TL412", "y = self.proj(x).relu()\ny[:, 0] = 0", True),
+    ],
+)
+def test_weak_signs_count_only_in_code_that_stands_alone(tmp_path, code, body, matters_anyway):
+    source, path = in_forward(body) + "torch.save(Net(None).state_dict(), 'net.pt')\n", tmp_path / "net.py"
+    (tmp_path / "pyproject.toml").touch()
+    path.write_text(source)
+    assert lint(source, code, path)
+    (tmp_path / "train.py").write_text("from net import Net")
+    assert bool(lint(source, code, path)) is matters_anyway
+
+
+@pytest.mark.parametrize(("step", "count"), [("LOG.append(x)", 0), ("pass", 1)])
+def test_a_helper_may_be_called_for_its_effect(step, count):
+    helper = f"def observe(x: torch.Tensor):\n    {step}\n    return x * 2\n"
+    assert len(lint(in_forward("y = self.proj(x)\nx = observe(x)") + helper, "TL410")) == count
+
+
+@pytest.mark.parametrize(("frozen", "count"), [("layer.weight", 0), ("layer.bias", 1)])
+def test_a_weight_of_another_file_that_is_frozen_before_the_write(tmp_path, frozen, count):
+    init = "def __init__(self):\n        super().__init__()\n        self.weight = nn.Parameter(torch.ones(2))"
+    (tmp_path / "layers.py").write_text(snippet(f"class Scale(nn.Module):\n    {init}"))
+    source = f"import torch\nfrom layers import Scale\nlayer = Scale()\n{frozen}.requires_grad = False\n"
+    assert len(lint(f"{source}layer.weight.fill_(0)\n", "TL411", tmp_path / "reset.py")) == count
+
+
+@pytest.mark.parametrize(("arguments", "count"), [("*values", 0), ("best, x", 1)])
+def test_spread_arguments_are_not_told_apart(arguments, count):
+    source = f"""
+        def keep(x, best):
+            best[0] = x[0].detach()
+        def attack():
+            x, best = torch.ones(2, requires_grad=True), torch.ones(2)
+            values = [x, best]
+            keep({arguments})
+    """
+    assert len(lint(snippet(source), "TL411")) == count
+
+
+@pytest.mark.parametrize(("option", "severities"), [("None", []), ("limit is None", []), ("'root'", ["warning"])])
+def test_an_option_may_pick_the_result_of_a_layer(option, severities):
+    source = f"""
+        class Norm(nn.Module):
+            def __init__(self, kind):
+                super().__init__()
+                self.kind, self.proj = kind, nn.Linear(2, 2)
+            def forward(self, x):
+                if self.kind:
+                    return self.proj(x).sqrt()
+                return self.proj(x)
+        class Net(nn.Module):
+            def __init__(self, limit):
+                super().__init__()
+                self.norm = Norm({option})
+            def forward(self, x):
+                y = self.norm(x)
+                y += 1
+                return y
+    """
+    assert [found.severity for found in lint(snippet(source), "TL412")] == severities
+
+
+@pytest.mark.parametrize(("value", "count"), [("other.clip(self)", 0), ("self.proj(x)", 1)])
+def test_what_unseen_code_gives_may_be_a_number(value, count):
+    body = f"y = None\nif self.training:\n    y = {value}\nif y:\n    y = y.detach()"
+    assert len(lint(in_forward(body), "TL413")) == count
+
+
+@pytest.mark.parametrize(("bias", "count"), [(False, 0), (True, 1)])
+def test_a_layer_that_is_rebuilt_with_its_own_flag(bias, count):
+    source = f"""
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.head = nn.Linear(2, 2, bias={bias})
+            def resize(self, size):
+                self.head = nn.Linear(2, size, self.head.bias)
+    """
+    assert len(lint(snippet(source), "TL413")) == count

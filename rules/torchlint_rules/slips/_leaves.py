@@ -63,7 +63,11 @@ def is_trained_leaf(model: SemanticModel, place: Place, write: Write) -> bool:
         is_leaf = _lists_parameters(file, node, write) if place.path else _makes_leaf(file, node, place)
     else:
         is_leaf = isinstance(node, cst.Attribute) and not place.path and _is_weight(file, node, place, write)
-    return is_leaf and not _may_be_another_result(model, place) and not _is_a_later_item(file, place, write)
+    if not is_leaf or _may_be_another_result(model, place) or _is_a_later_item(file, place, write):
+        return False
+    # Which parameter gets which item of `*values` is not known.
+    users = (model.file_of(step.node).tree.parent(step.node) for step in place.trail())
+    return not any(isinstance(user, cst.Arg) and user.star for user in users)
 
 
 def _is_a_later_item(file: SemanticModel, leaf: Place, write: Write) -> bool:

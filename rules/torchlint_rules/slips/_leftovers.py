@@ -7,6 +7,7 @@ from torchlint.knowledge.layers import STATELESS_LAYERS
 from torchlint.semantic.index.scopes import Binding
 from torchlint.semantic.infer.values import Instance
 from torchlint.syntax import nodes
+from torchlint_rules._disuse import stands_alone
 
 _STEPS = (cst.Assign, cst.AugAssign, cst.Expr)
 _PUNCTUATION = str.maketrans(dict.fromkeys("#()[],.=+-*/@", " "))
@@ -24,7 +25,15 @@ def is_a_leftover(model: SemanticModel, last: Binding) -> bool:
     """For a value that nothing overwrites."""
     if not _is_rebound(model, last):
         return True
-    return _only_updates_itself(model, last) or _is_commented_out(model, last) or _mirrors_a_neighbour(model, last)
+    if _only_updates_itself(model, last) or _is_commented_out(model, last) or _mirrors_a_neighbour(model, last):
+        return True
+    return not (_layers_called_by(model, last) or _reads_an_argument(model, last) or stands_alone(model, last.node))
+
+
+def _reads_an_argument(model: SemanticModel, last: Binding) -> bool:
+    words = model.tree.nodes(cst.Name, model.tree.statement_of(last.node))
+    firsts = (first for word in words for first in last.scope.bindings.get(word.value, [])[:1])
+    return any(isinstance(first.node, cst.Param) and not first.is_receiver for first in firsts)
 
 
 def _is_rebound(model: SemanticModel, last: Binding) -> bool:

@@ -17,11 +17,13 @@ from torchlint.semantic.index.guards import Condition
 from torchlint.semantic.infer.nullness import Nullness
 from torchlint.semantic.infer.values import Instance
 from torchlint.syntax import nodes
+from torchlint_rules._disuse import stands_alone
 from torchlint_rules._grad_mode import is_off_at, may_freeze
 from torchlint_rules.slips._graphs import gets_gradient, has_graph
 from torchlint_rules.slips._in_place import Write, layers_run_by, name_in_table, operation_in, shares_memory, viewed_by
 
 _BUDGET = 200
+_SWITCHES = ("True", "False", "None")
 
 
 class Saved(NamedTuple):
@@ -57,9 +59,10 @@ def saved_as_result(model: SemanticModel, write: Write) -> Saved | None:
         if not any(_is_ruled_out(model, step, write) for step in place.trail()) and (
             is_only_way or not any(_has_switches(model, step) for step in place.trail() if step is not place)
         ):
-            return Saved(
-                call, savers[0].removesuffix("_"), is_only_way and has_graph(model, place.then(call, ()), surely=True)
-            )
+            is_trained = has_graph(model, place.then(call, ()), surely=True)
+            # Filling items of what comes from no weight is how features and masks are prepared.
+            if is_trained or not isinstance(write.node, cst.Subscript) or stands_alone(model, write.node):
+                return Saved(call, savers[0].removesuffix("_"), is_only_way and is_trained)
     return None
 
 
@@ -129,6 +132,8 @@ def _handed_on_by(model: SemanticModel, layer: Instance, place: Place, call: cst
 
 
 def _is_only_way(model: SemanticModel, step: Place) -> bool:
+    if step.frame and len(model.file_of(helper := step.frame.callee.function).calls.returns(helper)) > 1:
+        return False
     if isinstance(step.node, cst.Call) and not operation_in(model, step.node):
         return len([*layers_run_by(model, step.then(step.node.func), -1)]) <= 1
     return len(model.file_of(step.node).bindings(step.node)) <= 1
@@ -186,4 +191,4 @@ def _has_switches(model: SemanticModel, step: Place) -> bool:
     called = layers_run_by(model, step.then(step.node.func), -1) if isinstance(step.node, cst.Call) else ()
     options = (option for layer in called if layer.site for option in layer.site.args)
     values = (option.value for option in options if nodes.last_name(option.keyword) != "bias")
-    return any(isinstance(nodes.literal(value), bool) or nodes.is_none(value) for value in values)
+    return any(isinstance(value, cst.Comparison) or nodes.dotted(value) in _SWITCHES for value in values)

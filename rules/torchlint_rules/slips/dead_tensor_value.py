@@ -9,6 +9,7 @@ from torchlint.knowledge.tables import names
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Binding, BindingKind
 from torchlint.semantic.infer.values import Confidence, Instance
+from torchlint.semantic.resolve.functions import Callee
 from torchlint.syntax import nodes
 from torchlint_rules._comments import comment_on
 from torchlint_rules.slips._in_place import operation_in, viewed_by
@@ -58,12 +59,14 @@ class DeadTensorValue(Rule):
     next iteration reads; a call that may be made for its effect; a part of an unpacked or chained assignment; and `+=`
     on a tensor that has another name. Code in a test or a Triton kernel, or with a TODO.
 
-    A value that is switched off, with `= None`. One that is computed anew further down, unless a layer made it or it
-    was an update of the variable.
+    A value that is switched off, with `= None` or another literal. One that is computed anew further down, unless a
+    layer made it or it was an update of the variable.
 
     A last value that changes only shape, dtype or device, whose use is commented out, or that gets the same step as the
     variable on the line beside it. A variable that is read only to update itself, unless a layer runs for it. A
-    first value whose name is read only in another branch.
+    first value whose name is read only in another branch. A last value that takes neither a layer nor an argument to
+    compute, as the rest of a longer formula, unless its code
+    [stands alone](undefined-module-attribute.md#not-reported).
 
     ## Fix safety
 
@@ -132,7 +135,8 @@ class DeadTensorValue(Rule):
 
     def _matters(self, value: cst.BaseExpression, overwrite: Binding | None) -> bool:
         """A placeholder loses nothing. Nor does a change of layout, unless another tensor then takes its place."""
-        if overwrite and overwrite.value and self.tree.text(overwrite.value) in (self.tree.text(value), "None"):
+        new = overwrite.value if overwrite else None
+        if new and (nodes.literal(new) is not ... or self.tree.text(new) in (self.tree.text(value), "None")):
             return False
         if not isinstance(value, cst.Call):
             return True
@@ -145,6 +149,10 @@ class DeadTensorValue(Rule):
         """What may give no tensor may be called for its effect. So may a layer of unknown class: an observer."""
         if operation_in(self.model, call):
             return True
+        helpers = (callee.function for callee in self.model.values.of(call.func).of_kind(Callee))
+        steps = (step for helper in helpers for step in self.model.file_of(helper).tree.nodes(cst.Expr, helper))
+        if any(isinstance(step.value, cst.Call) for step in steps):
+            return False
         is_known = all(layer.name for layer in self.model.values.of(call.func).of_kind(Instance))
         return is_known and self.model.values.of(call).is_tensor(Confidence.LIKELY)
 

@@ -10,6 +10,8 @@ from torchlint_rules.slips._callers import UnseenCallers
 from torchlint_rules.slips._in_place import Write, WriteRule, shares_memory, viewed_by, writes
 from torchlint_rules.slips._leaves import LeafMentions, is_trained_leaf
 
+_SWITCHES = ("requires_grad", "requires_grad_")
+
 
 class InPlaceOnParameter(WriteRule):
     """An in-place write to a parameter, or to a view of one, while gradients are on.
@@ -72,6 +74,8 @@ class InPlaceOnParameter(WriteRule):
 
     def _leaf_behind(self, write: Write, *, from_callers: bool) -> cst.BaseExpression | None:
         """The nearest name of the trained tensor that a write changes."""
+        if self._is_frozen_here(write):
+            return None
         if self._steps_by_own_gradient(write):
             return write.tensor
         search = self.model.flow.backward(
@@ -83,15 +87,19 @@ class InPlaceOnParameter(WriteRule):
                 return next(named, write.tensor)
         return None
 
+    def _is_frozen_here(self, write: Write) -> bool:
+        function, tensor = self.model.scopes.function_around(write.node), self.tree.text(write.tensor)
+        switches = (word for name in _SWITCHES for word in self.tree.attributes_named(name, function))
+        own = (switch for switch in switches if self.tree.text(switch.value) == tensor)
+        return any(self.tree.named("False", self.tree.statement_of(switch)) for switch in own)
+
     def _steps_by_own_gradient(self, write: Write) -> bool:
         """Only a leaf has a `.grad`, which it keeps when it is frozen."""
         owners = (nodes.dotted(read.value) for read in self.tree.attributes_named("grad", write.node))
         if (nodes.dotted(write.tensor) or "") not in owners:
             return False
         function = self.model.scopes.function_around(write.node)
-        switches = (
-            word for name in ("requires_grad", "requires_grad_") for word in self.tree.attributes_named(name, function)
-        )
+        switches = (word for name in _SWITCHES for word in self.tree.attributes_named(name, function))
         return not any(self.tree.named("False", self.tree.statement_of(switch)) for switch in switches)
 
     def _fix(self, node: cst.CSTNode) -> Fix | None:

@@ -59,6 +59,9 @@ class InPlaceOnSavedOutput(WriteRule):
     dropped afterwards; a write that an `inplace` option asks for; items stored in an argument, as in a cache; and a
     deliberate `x.mul_(y)` on an argument, unless the file shows that the old value is needed.
 
+    Items stored in a result that no weight is seen to lead to, as when a spectrum or a kernel is prepared, unless the
+    code [stands alone](undefined-module-attribute.md#not-reported).
+
     ## Fix safety
 
     The fix turns `x += y` into `x = x + y`, and `x.mul_(y)` into `x = x.mul(y)`. It is unsafe: other names of the

@@ -70,7 +70,7 @@ class TensorTruthiness(Rule):
     or a list, a layer or one element of a tensor; and an argument that is annotated as a tensor but only tested and
     passed on, or used as a string, a number or another object is. A value that is called, or is tested as
     in `if limit > 0`, which shows that it has one element. A parameter that starts as a single 1, and the bias of a
-    layer that is built without one.
+    layer that is built without one. A variable that is None or what unseen code returns, which is mostly a number.
 
     ## Fix safety
 
@@ -148,11 +148,19 @@ class TensorTruthiness(Rule):
         """The bias of a layer that is built without one, or a factor that is a single 1."""
         file = self.model.file_of(origin)
         if isinstance(origin, cst.Attribute) and origin.attr.value == "bias":
-            sites = [owner.site for owner in file.values.of(origin.value).every(Instance)]
-            return bool(sites) and all(site and nodes.literal(CallSite(site).value("bias")) is False for site in sites)
+            return self._is_a_missing_bias(origin, set())
         wrapped = file.call_to(origin, layers.PARAMETERS)
         ones = file.call_to(wrapped.value("data", 0), "torch.ones") if wrapped else None
         return ones is not None and [nodes.literal(size.value) for size in ones.positional] == [1]
+
+    def _is_a_missing_bias(self, flag: cst.BaseExpression | None, seen: set[cst.Attribute]) -> bool:
+        """A layer that copies its flag from such a bias has none either."""
+        if not isinstance(flag, cst.Attribute) or flag.attr.value != "bias" or flag in seen:
+            return flag in seen or nodes.literal(flag) is False
+        seen.add(flag)
+        owners = self.model.file_of(flag).values.of(flag.value).every(Instance)
+        flags = [new.site and CallSite(new.site).value("bias", _BIAS_POSITIONS.get(new.name or "")) for new in owners]
+        return bool(flags) and all(self._is_a_missing_bias(given, seen) for given in flags)
 
     def _may_be_tensor(self, node: cst.Name | cst.Attribute) -> bool:
         """Whether it may be a weight, or both a tensor and None. Most flags are plainly neither."""
@@ -195,7 +203,13 @@ class TensorTruthiness(Rule):
         return not self.model.bindings(node)
 
     def _may_be_an_element(self, value: cst.BaseExpression | None) -> bool:
-        return value is not None and any(map(_may_be_one_element, (value, *self.model.origins(value))))
+        """An item of a tensor, or what unseen code gives, such as the norm of the gradients."""
+        origins = (value, *self.model.origins(value)) if value else ()
+        return any(_may_be_one_element(origin) or self._is_from_unseen_code(origin) for origin in origins)
+
+    def _is_from_unseen_code(self, value: cst.BaseExpression) -> bool:
+        file = self.model.file_of(value)
+        return isinstance(value, cst.Call) and not (file.values.of(value).is_tensor() or file.calls.callees(value).all)
 
     def _is_used_as_no_tensor(self, read: cst.BaseExpression) -> bool:
         """Whether the code shows the annotation to be wrong: by an attribute, key, default, test or conversion."""
