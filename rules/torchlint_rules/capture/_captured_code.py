@@ -12,6 +12,7 @@ from torchlint.config.options import CaptureTarget
 from torchlint_rules.capture._captured import Captured, CapturedFunction
 from torchlint_rules.capture._captures import Captures
 from torchlint_rules.capture._contents import Contents
+from torchlint_rules.capture._settled_tests import is_dead
 
 TRACE, EXPORT, COMPILE = CaptureTarget.TRACE, CaptureTarget.EXPORT, CaptureTarget.COMPILE
 _MOST_RELATED = 10
@@ -59,7 +60,8 @@ class CapturedCodeRule(Rule):
                 group = by_call.setdefault(code.site, {}) if code.site and code.model is not self.model else here
                 for hazard in self.hazards(code, contents):
                     is_repeat = group is not here and not code.capture and hazard.node in reported
-                    if not is_repeat and (targets := code.running(hazard.node).intersection(hazard.targets)):
+                    targets = code.running(hazard.node).intersection(hazard.targets)
+                    if targets and not is_repeat and not is_dead(recording, hazard.node):
                         group.setdefault(hazard.node, _Found(hazard, code)).targets.update(targets)
                         reported.add(hazard.node)
         for found in here.values():

@@ -9,13 +9,26 @@ This is a must analysis, of tests that compare a variable with a literal or ask 
 import libcst as cst
 
 from torchlint.semantic.index.guards import Condition
+from torchlint.semantic.index.scopes import Function
 from torchlint.syntax import nodes
 from torchlint_rules.capture._captured import Recording
 
 
 def is_dead(recording: Recording, node: cst.CSTNode) -> bool:
-    conditions = recording.model.file_of(node).guards.around(node) if recording.capture else ()
-    return any(_outcome(recording, condition) is (not condition.holds) for condition in conditions)
+    """Whether it is in such a branch, or in a helper that only such branches call."""
+    return recording.capture is not None and _is_dead(recording, node, set())
+
+
+def _is_dead(recording: Recording, node: cst.CSTNode, seen: set[Function]) -> bool:
+    home = recording.model.file_of(node)
+    if any(_outcome(recording, condition) is (not condition.holds) for condition in home.guards.around(node)):
+        return True
+    function = home.scopes.function_around(node)
+    if function is None or function in recording.roots or not (calls := recording.callers.get(function)):
+        return False
+    is_new = function not in seen
+    seen.add(function)
+    return not is_new or all(_is_dead(recording, call, seen) for call in calls)
 
 
 def _outcome(recording: Recording, condition: Condition) -> bool | None:
@@ -27,6 +40,8 @@ def _outcome(recording: Recording, condition: Condition) -> bool | None:
             given, other = _constant(recording, left, set()), nodes.literal(link.comparator)
             if given is not ... and other is not ... and isinstance(link.operator, cst.Equal | cst.NotEqual):
                 return (given == other) is isinstance(link.operator, cst.Equal)
+            if given is not ... and other is None and isinstance(link.operator, cst.Is | cst.IsNot):
+                return (given is None) is isinstance(link.operator, cst.Is)
     return None
 
 

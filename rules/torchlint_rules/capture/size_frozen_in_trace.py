@@ -14,7 +14,6 @@ from torchlint_rules.capture._computations import consumer_of
 from torchlint_rules.capture._contents import Contents, Dependence, is_known_not_to_be_a_tensor
 from torchlint_rules.capture._dynamic_axes import may_vary
 from torchlint_rules.capture._outputs import Outputs
-from torchlint_rules.capture._settled_tests import is_dead
 from torchlint_rules.capture._size_fixes import SizeFixes
 from torchlint_rules.capture._sizes import Size, is_fixed_by_a_layer, sizes_behind
 
@@ -92,7 +91,7 @@ class SizeFrozenInTrace(CapturedCodeRule):
             sizes = _sizes_given(code, contents, site.node, site.qualified)
             if not any(_varies(code.recording, contents, size) for size in sizes):
                 continue
-            if outputs.are_fed_by(site.node) and not is_dead(code.recording, site.node):
+            if outputs.are_fed_by(site.node):
                 name = site.qualified.removeprefix("builtins.")
                 fix = self.model.analysis(SizeFixes).for_call(site.node, name) if code.model is self.model else None
                 action = f"makes a Python number of a size with `{site.name}()`"

@@ -31,6 +31,7 @@ LAZY = names("filter map enumerate zip iter", "builtins.") | names(
 _TAKE_SOME = names("builtins.next builtins.iter") | names("islice takewhile tee", "itertools.")
 _LOOK_ONLY = names("isinstance type id print repr str len hasattr callable", "builtins.") | {"torch.is_tensor"}
 # Uses are compared in pairs, and the first few settle it.
+_SEQUENCES = {"list", "tuple", "set", "dict"}
 _MOST_USES = 30
 
 
@@ -82,7 +83,7 @@ class Iterators:
         for place in search:
             if not place.path and (taken := self._consumption(place)) is not Consumption.NONE:
                 search.prune()
-                if self._has_only(place, maker):
+                if self._has_only(place, maker) and not self._is_for_a_sequence(place):
                     uses[place] = taken
         stepped = [use for use in uses if self._name_of_call_given(use) == "builtins.next"]
         drains = [use for use, taken in uses.items() if taken is Consumption.ALL and not self._is_deferred(use)][
@@ -95,6 +96,14 @@ class Iterators:
                 if self._follows(first, second, maker, aliases):
                     return Reuse(_variables_on(second)[-1].name, second, bool(stepped))
         return None
+
+    def _is_for_a_sequence(self, use: Place) -> bool:
+        """Whether it runs only under a test such as `isinstance(params, list)`, which an iterator fails."""
+        home, name = self._model.file_of(use.node), nodes.dotted(use.node)
+        tests = (home.call_to(test, "builtins.isinstance") for test, holds in home.guards.around(use.node) if holds)
+        own = (test for test in tests if test and name and nodes.dotted(test.value(None, 0)) == name)
+        kinds = ({word.value for word in home.tree.nodes(cst.Name, test.node.args[-1])} for test in own)
+        return any(kind <= _SEQUENCES for kind in kinds)
 
     def _is_deferred(self, use: Place) -> bool:
         """Whether it is in a lambda that may never be called, such as one in a table of optimizers."""

@@ -67,7 +67,9 @@ class Modes:
 
     def is_trained(self, module: Place, backward: Action, loop: Event) -> bool:
         optimizers, timeline = self._model.analysis(Optimizers), self._timeline
-        trained = [optimizers.trained_by(step.subject) for step in timeline.steps if step.is_inside(loop)]
+        # A probe that is trained in a loop of its own has its own steps.
+        nearest = next((own for own in backward.loops if any(step.is_inside(own) for step in timeline.steps)), loop)
+        trained = [optimizers.trained_by(step.subject) for step in timeline.steps if step.is_inside(nearest)]
         if any(self._is_same_for_callers(owner, module) for owners in trained for owner in owners):
             return True
         if all(trained) or self._may_be_frozen(module):

@@ -70,13 +70,15 @@ class AttributeThroughWrapper(Rule):
                 self._check(wrapping)
 
     def _gives_a_wrapper(self, wrapping: Wrapping) -> bool:
-        return self._wrappings.is_of_a_model(wrapping) and not (wrapping.framework and self._is_frozen(wrapping))
+        return self._wrappings.is_of_a_model(wrapping) and not (wrapping.framework and self._trains_nothing(wrapping))
 
-    def _is_frozen(self, wrapping: Wrapping) -> bool:
-        """Whether its gradients are turned off, and it is never put in training mode."""
+    def _trains_nothing(self, wrapping: Wrapping) -> bool:
+        """Whether it is never put in training mode, and is stepped like an optimizer or has its gradients off."""
         used = [self.model.file_of(at.node).tree.method_call_on(at.node) for at in self._wrappings.holders(wrapping)]
         if any(method and method[0] == "train" for method in used):
             return False
+        if {"step", "zero_grad"} <= {method[0] for method in used if method}:
+            return True
         for alias in self.model.analysis(Objects).referent(wrapping.model).aliases:
             home = self.model.file_of(alias.node)
             for read in (read for binding in home.bindings(alias.node) for read in home.reads(binding)):
