@@ -376,3 +376,43 @@ def test_an_entry_that_is_read_before_its_batch_is_moved(move, mark):
             return labels.flatten().numpy()  {mark}
     """
     check(code, "TL206")
+
+
+@pytest.mark.parametrize(
+    ("tensor", "mark"), [("self.proj.weight", TL202), ("self.gain", TL202), ("torch.ones(3, 3).cpu()", "")]
+)
+def test_a_gradient_hook(tensor, mark):
+    code = f"""
+        class Diagonal(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.proj = nn.Linear(3, 3)
+                self.gain = nn.Parameter(torch.ones(3, 3))
+                {tensor}.register_hook(self.keep_diagonal)
+                {tensor}.register_hook(lambda grad: grad * torch.eye(3))  {mark}
+            def keep_diagonal(self, grad):
+                return grad * torch.eye(3)  {mark}
+    """
+    check(code, "TL202")
+
+
+@pytest.mark.parametrize(("device", "mark"), [("device", "# expect: TL206"), ("'cpu'", "")])
+def test_a_gradient_lies_with_its_input(device, mark):
+    code = f"""
+        def forces(energy_of, points, device):
+            x = torch.tensor(points, device={device}, requires_grad=True)
+            return torch.autograd.grad(energy_of(x), x)[0].numpy()  {mark}
+    """
+    check(code, "TL206")
+
+
+@pytest.mark.parametrize(("given", "mark"), [("wave.to(device)", "# expect: TL205"), ("wave", "")])
+def test_a_dataset_that_computes_on_a_device(given, mark):
+    code = f"""
+        import torch, torchaudio
+        class Clips(torch.utils.data.Dataset):
+            def prepare(self, wave: torch.Tensor, device):
+                resample = torchaudio.transforms.Resample(2, 1)  {mark}
+                return resample({given})
+    """
+    check(code, "TL205")

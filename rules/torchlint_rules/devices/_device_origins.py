@@ -213,6 +213,8 @@ class DeviceOrigins:
             yield _Verdict.STOP
         elif frame:
             yield _Verdict.GO_ON
+        elif hooked := self._hooked_by(function):  # A gradient lies where its tensor does.
+            yield from (Place(tensor, (), None, Role.TENSOR, place) for tensor in hooked)
         elif method and method.owner.is_module and method.name in frameworks.LIGHTNING.hooks:
             is_batch = place.label is not Role.OPERAND or place.path
             yield from [DeviceOrigin(Chooser.MODEL, place.node)] if is_batch else ()
@@ -226,6 +228,12 @@ class DeviceOrigins:
             if place.label is not Role.OPERAND and is_plain and self._takes_any_tensor(function, binding):
                 yield DeviceOrigin(Chooser.CALLER, place.node, not place.path)
             yield _Verdict.GO_ON
+
+    def _hooked_by(self, function: Function) -> list[cst.BaseExpression]:
+        calls = self._tree.calls_named("register_hook")
+        hooks = {function, *self._model.calls.references(function)} if calls else ()
+        methods = (call.func for call in calls if CallSite(call).value("hook", 0) in hooks)
+        return [method.value for method in methods if isinstance(method, cst.Attribute)]
 
     def _takes_any_tensor(self, function: Function, parameter: Binding) -> bool:
         """Otherwise its calls in this file are taken to be all that it has, and they decide."""
@@ -372,6 +380,8 @@ class DeviceOrigins:
         first = site.value("input", 0)
         if application := function_application(self._model, site.node):
             yield from self._from_slots(place, application)
+        elif qualified == "torch.autograd.grad" and (inputs := site.value("inputs", 1)):
+            yield _step(place, inputs, Role.TENSOR)
         elif first and (factory_call(self._model, site.node) or qualified == "torch.autograd.Variable"):
             is_conversion = name in ("tensor", "as_tensor", "Variable")
             yield from [_step(place, first, Role.OPERAND)] if is_conversion else ()

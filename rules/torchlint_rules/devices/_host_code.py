@@ -61,6 +61,8 @@ class HostCode:
 
     def _is_written_there(self, node: cst.CSTNode) -> bool:
         tree = self._model.tree
+        if any(tree.is_inside(node, call) for call in tree.calls_named("register_hook")):  # It runs in `backward`.
+            return False
         argument = tree.parent(node)
         if isinstance(argument, cst.Arg) and argument.keyword and _HOST_FUNCTION.fullmatch(argument.keyword.value):
             return True

@@ -41,6 +41,7 @@ class MissingDevice(Rule):
     | `x[rows] = torch.ones(n)` | A store through a tensor index doesn't copy across devices, as a slice does |
     | `ramp(n)`, for `def ramp(n, device=None)` | The helper makes it on the CPU |
     | `torch.autograd.grad(y, x, torch.ones(n))` | The gradient must be on the device of `y` |
+    | `grad * torch.eye(n)`, in a hook of a weight | A gradient lies where its tensor does |
     | `torch.distributions.Normal(0, 1).sample(shape)` | Its parameters are on the CPU |
 
     When the helper that makes the tensor is in another file, and is not at fault on its own, the finding is at the

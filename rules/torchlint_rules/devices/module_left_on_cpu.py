@@ -11,7 +11,7 @@ from torchlint.semantic.infer.devices import default_device_may_differ
 from torchlint.semantic.infer.values import Instance, Primitive, Tensor
 from torchlint.syntax import nodes
 from torchlint_rules.devices._default_device import DefaultDevice
-from torchlint_rules.devices._device_origins import DeviceOrigins, Role
+from torchlint_rules.devices._device_origins import Chooser, DeviceOrigins, Role
 from torchlint_rules.devices._device_sources import DeviceSources
 from torchlint_rules.devices._devices import Devices
 from torchlint_rules.devices._host_code import HostCode
@@ -67,8 +67,8 @@ class ModuleLeftOnCpu(Rule):
 
     A module with no parameters or buffers, one whose class handles devices itself, and one that is given a device, a
     tensor that may be on one or a layer of the model, has its weights replaced, or goes into code that may move it.
-    Neither are scripts and tests that make their own inputs, datasets, and code that only `__init__` runs. A layer with
-    new weights that `forward` builds is TL504's.
+    Neither are scripts and tests that make their own inputs. Datasets, and code that only `__init__` runs, count only
+    for an input that they send to a device. A layer with new weights that `forward` builds is TL504's.
 
     ## Fix safety
 
@@ -84,7 +84,10 @@ class ModuleLeftOnCpu(Rule):
         if not self.model.uses_torch or not self._may_be_called(node):
             return
         module = self.model.values.constructed(node)
-        if module is None or not module.is_module or self._is_placed(node) or self.model.analysis(HostCode).has(node):
+        if module is None or not module.is_module or self._is_placed(node) or self.model.is_a_test:
+            return
+        is_host_code = self.model.analysis(HostCode).has(node)
+        if is_host_code and not self.tree.named("device", self.model.scopes.function_around(node)):
             return
         if (
             self.model.in_forward(node)
@@ -96,6 +99,8 @@ class ModuleLeftOnCpu(Rule):
         if not uses or not needs_moving(self.model, module) or not self._is_all_new(module):
             return
         mismatches = [mismatch for use in uses for mismatch in self._mismatches(use)]
+        if is_host_code:  # Its arguments are on the CPU, but not what it sends to a device itself.
+            mismatches = [found for found in mismatches if found.origin and found.origin.chooser is Chooser.SETTING]
         if mismatches and not self._is_excused(node):
             severity, mismatch = of_mismatches(self.model, node, mismatches)
             harm = consequence(self.model, severity, mismatch)
