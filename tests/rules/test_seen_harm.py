@@ -690,3 +690,56 @@ def test_a_library_that_saves_by_value(project, files, is_reported):
 @pytest.mark.parametrize("change", [("lambda x: x", "lambda x: self"), ("nn.Module", "torch.utils.data.Dataset")])
 def test_dill_helps_no_copy_and_no_worker(project, change):
     assert severities(SKIP.replace(*change), "TL103", project({"log.py": BY_DILL}) / "skip.py") == ["warning"]
+
+
+@pytest.mark.parametrize(("test", "count"), [("path.endswith('.json')", 0), ("os.name == 'nt'", 1)])
+def test_a_helper_that_pickles_for_some_paths(test, count):
+    code = f"""
+        import collections, json, os, pickle
+        def encode(value, path):
+            if {test}:
+                return json.dumps(value)
+            else:
+                return pickle.dumps(value)
+        def main():
+            encode(collections.defaultdict(lambda: 0), "counts.json")
+    """
+    assert len(severities(code, "TL103")) == count
+    assert bool(failure_of(snippet(code) + "main()")) == bool(count)
+
+
+@pytest.mark.parametrize(("test", "severity"), [("weights is None", "warning"), ("len(scores) > 1", "error")])
+def test_a_default_that_the_sending_caller_replaces(test, severity):
+    code = f"""
+        def weigh(scores: torch.Tensor, weights=None):
+            if {test}:
+                weights = torch.ones(3)
+            return weights * scores
+        def fit(scores, weights, device):
+            return weigh(scores.to(device), weights)
+    """
+    assert severities(code, "TL202") == [severity]
+
+
+@pytest.mark.parametrize(("part", "mark"), [("sample['past']", ""), ("sample", "# expect: TL206")])
+def test_a_record_is_no_row_of_a_tensor(part, mark):
+    code = f"""
+        def plot(rows, x: torch.Tensor):
+            scale = torch.ones(3, device=x.device)
+            sample = rows[0]
+            return {part}[:, 0].squeeze().numpy(), scale  {mark}
+    """
+    check(code, "TL206")
+
+
+@pytest.mark.parametrize(("early", "late", "count"), [("None", "open('f')", 0), ("open('f')", "None", 1)])
+def test_a_handle_for_each_worker(early, late, count):
+    code = f"""
+        class Rows(torch.utils.data.Dataset):
+            def __init__(self):
+                self.files = {{}}
+                self.files[0] = {early}
+            def __getitem__(self, worker):
+                self.files[worker] = {late}
+    """
+    assert len(severities(code, "TL107")) == count

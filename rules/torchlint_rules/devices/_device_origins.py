@@ -164,7 +164,8 @@ class DeviceOrigins:
         elif isinstance(node, cst.Subscript) and not any(self._model.values.of(node.value).of_kind(Container)):
             index = node.slice[0].slice
             is_entry = isinstance(index, cst.Index) and nodes.string_value(index.value) is not None
-            yield from () if is_entry else [place.then(node.value, ())]
+            is_a_record = any(isinstance(key.name, str) for key in place.path)
+            yield from () if is_entry or is_a_record else [place.then(node.value, ())]
             yield _Verdict.GO_ON
         else:
             yield _Verdict.GO_ON

@@ -41,7 +41,7 @@ def of_mismatches(model: SemanticModel, node: cst.CSTNode, mismatches: list[Mism
     proven = (
         mismatch
         for mismatch in mismatches
-        if not mismatch.is_doubtful and _is_at_hand(model, node, mismatch) and _is_on_every_path(model, mismatch)
+        if not mismatch.is_doubtful and _is_at_hand(model, node, mismatch) and _is_on_every_path(model, node, mismatch)
         if not mismatch.is_with_an_argument and _is_meant_for_devices(model, mismatch)
     )
     mismatch = next(proven, None)
@@ -56,15 +56,14 @@ def _is_at_hand(model: SemanticModel, node: cst.CSTNode, mismatch: Mismatch) -> 
     return not mismatch.elsewhere and function is not None and model.tree.is_inside(mismatch.operation, function)
 
 
-def _is_on_every_path(model: SemanticModel, mismatch: Mismatch) -> bool:
-    """A partner that only one branch of the function sends to a device may never get to the operation."""
+def _is_on_every_path(model: SemanticModel, node: cst.CSTNode, mismatch: Mismatch) -> bool:
+    """One branch alone may send the partner to a device, or a caller that has no need of this default."""
     sent = mismatch.origin.node if mismatch.origin and mismatch.origin.chooser is Chooser.SETTING else None
-    if (
-        sent is None
-        or not model.tree.has(sent)
-        or model.scopes.around(sent) is not model.scopes.around(mismatch.operation)
-    ):
+    if sent is None or not model.tree.has(sent):
         return True
+    if model.scopes.around(sent) is not model.scopes.around(node):
+        tests = filter(None, (guard.none_test() for guard in model.guards.around(node, early_exits=False)))
+        return not any(is_none and isinstance(tested, cst.Name) for tested, is_none in tests)
     is_shared = set(model.guards.around(sent, early_exits=False)) <= set(model.guards.around(mismatch.operation))
     return is_shared or model.analysis(Devices).is_guarded(sent)
 

@@ -56,7 +56,7 @@ class MissingDevice(Rule):
     Otherwise it is a warning. So it is where the harm may never come about:
 
     - in a package of data or transforms, beside an input that may be a number, or beside a tensor that only some other
-      branch sends to a device;
+      branch sends to a device; or for a default, if only another function sends the partner there;
     - in a branch on the object's own setting, such as `if self.mode == "noisy"`, or under a helper's switch that no
       call sets;
     - in a module that only its own file builds and never moves, one that none of a project's programs names, or a

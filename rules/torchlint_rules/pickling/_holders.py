@@ -105,6 +105,7 @@ class Holders:
             (copying, here)
             for place in self.places
             if (copying := copying_of(self._model, place)) and copying.kind in PICKLING
+            if not (place.frame and copying.kind is Copy.PICKLE and _is_up_to_an_argument(self._model, copying.call))
             if (here := self._last_in_this_file(place)) and self._is_feasible(place) and not self._is_renamed(place)
         ]
         return min(found, key=lambda sending: sending[0].kind is not Copy.PICKLE, default=None)
@@ -170,6 +171,9 @@ class Holders:
         return method if is_attribute and not is_passed_in else None
 
     def _is_from_the_start(self, method: Method, place: Place) -> bool:
+        here = self._last_in_this_file(place)
+        if here and getattr(self._model.classes.method_around(here), "name", None) == "__getitem__":
+            return False  # It only fills a container that `__init__` made.
         writers = (self._method_written_by(write) for write in self._writes if write.place is place)
         return any(writer and writer.name in _INITIALISERS for writer in (method, *writers))
 
@@ -243,6 +247,14 @@ class Holders:
         home = self._model.file_of(place.node)
         loader = loader_made_by(home, home.tree.call_given(place.node))
         return loader is not None and not loader.has_star_kwargs and not has_workers(home, loader)
+
+
+def _is_up_to_an_argument(model: SemanticModel, call: cst.Call) -> bool:
+    """Whether a helper asks its arguments if it is to pickle, as one does that goes by a path's suffix."""
+    home = model.file_of(call)
+    tests = (guard.test for guard in home.guards.around(call, early_exits=False))
+    read = {binding for test in tests for name in home.tree.nodes(cst.Name, test) for binding in home.bindings(name)}
+    return any(isinstance(binding.node, cst.Param) and not binding.is_receiver for binding in read)
 
 
 def _goes_to_a_setter(model: SemanticModel, value: cst.BaseExpression) -> bool:

@@ -70,7 +70,8 @@ class LambdaOnModule(Rule):
     function, and functions that are used at once, as by `self.apply` or `key=`. One that is passed to a constructor
     counts only if that is seen to keep it. A parameter's default that all of the file's calls replace, what a dataset
     stores after `__init__`, and a dataset that is built for a loader without workers are left out. So is a `Process`
-    that isn't seen to be spawned, and in a test file, whatever that file isn't seen to pickle or copy.
+    that isn't seen to be spawned, and in a test file, whatever that file isn't seen to pickle or copy. Nor what goes
+    to a helper that pickles only for some arguments, such as a path with some suffix.
 
     Nor are the modules of an application that saves only weights: it has no `setup.py`, a script in the file's folder
     or above runs a model, and none of its files is seen to pickle a module or send one to another process. The
