@@ -767,6 +767,11 @@ def test_an_unset_attribute_is_reported_once_for_a_method():
     assert [len(finding.related) for finding in findings] == [1, 0]
 
 
+def test_the_unset_attributes_of_a_method_are_one_finding_unless_they_have_fixes():
+    findings = lint(module(forward="return self.scale, self.width, self.shift, self.width"), "TL510")
+    assert [(len(finding.related), finding.fix is not None) for finding in findings] == [(1, False), (0, True)]
+
+
 @pytest.mark.parametrize(("decorator", "is_reported"), [("", False), ("    @forward.register\n", True)])
 def test_a_method_that_a_later_one_replaces_never_runs(decorator, is_reported):
     source = module(forward=READ, more=f"{decorator}    def forward(self, x): return x")

@@ -1,4 +1,5 @@
 from collections import defaultdict
+from typing import NamedTuple
 
 import libcst as cst
 
@@ -18,10 +19,17 @@ _Reads = dict[str, list[cst.Attribute]]
 _MOST_MISSING = 4
 _TYPO = 0.85
 _TYPO_OF_A_METHOD = 0.95
-_WAYS_TO_SPELL = (Mention.CALLED, Mention.ATTRIBUTE, Mention.STRING)
 """How alike two names are if one is a slip for the other."""
+_WAYS_TO_SPELL = (Mention.CALLED, Mention.ATTRIBUTE, Mention.STRING)
 _TESTS_OF_SELF = ("hasattr", "getattr", "isinstance")
 _CATCHING = ("AttributeError", "Exception", "BaseException")
+
+
+class _Fault(NamedTuple):
+    read: cst.Attribute
+    cause: str
+    hint: str
+    fix: Fix | None
 
 
 class UndefinedModuleAttribute(Rule):
@@ -39,7 +47,7 @@ class UndefinedModuleAttribute(Rule):
     The usual causes are a typo, a layer that was renamed, and an argument that `__init__` never stored. A read in
     `__init__` that comes before the store is reported too.
 
-    An attribute is reported once for each method that reads it, unless each read has a fix.
+    A method gets one finding, which shows all such reads in it. Only a read with a fix is reported by itself.
 
     ## Example
 
@@ -131,11 +139,14 @@ class UndefinedModuleAttribute(Rule):
         strange = [read for name, reads in missing.items() if name not in slips for read in reads]
         # Nobody has run a class that lacks several since it was rewritten, and a test's may never be called.
         is_idle = (len(missing) > 1 and not is_offered(self.model, node)) or self.model.is_a_test
+        faults: list[_Fault] = []
         for name, reads in missing.items():
             if is_idle and name not in slips and not stands_alone(self.model, node):
                 continue
             if not is_extended or self._is_local(init, name):
-                self._report(lineage, init, name, [read for read in reads if not hurts_nobody(lineage, read, strange)])
+                live = [read for read in reads if not hurts_nobody(lineage, read, strange)]
+                faults += (self._fault(lineage, init, read, read is live[0]) for read in live)
+        self._report(lineage, sorted(faults, key=lambda fault: self.tree.number(fault.read)))
 
     def _misspells_a_method(self, lineage: Lineage, outsiders: Outsiders, name: str) -> bool:
         """Code may set attributes by computed names, but hardly one that is so near and is spelled nowhere else."""
@@ -241,35 +252,31 @@ class UndefinedModuleAttribute(Rule):
     def _is_local(self, init: cst.FunctionDef | None, name: str) -> bool:
         return init is not None and name in self.model.scopes.inside(init).bindings
 
-    def _report(self, lineage: Lineage, init: cst.FunctionDef | None, name: str, reads: list[cst.Attribute]) -> None:
-        owner = lineage.cls.short_name
-        meant = nearest(name, (lineage.whole or lineage).attributes, 0.75)
-        reported: set[cst.CSTNode | None] = set()
-        for read in reads:
-            message, fix = f"Nothing sets `{self.tree.text(read)}`, so `{owner}` raises AttributeError here", None
-            if name in lineage.attributes:
-                message = f"`{self.tree.text(read)}` is read before it is set, so `{owner}` raises AttributeError here"
-            if init and self._is_local(init, name):
-                message += f"; `__init__` has `{name}`, but has not stored it"
-                fix = read_the_variable(self, init, read)
-                if fix is None and read is reads[0]:
-                    fix = store_the_argument(self, init, name)
-            elif meant and name not in lineage.attributes:
-                message += f"; did you mean `{meant}`?"
-                if _letters(meant) == _letters(name):
-                    fix = Fix.unsafe(f"Read `{meant}`", self.edit.replace(read.attr, meant))
-            # One finding tells a method's reader all, unless each read has a fix of its own.
-            function = self.model.scopes.function_around(read)
-            if fix or function not in reported:
-                later = () if fix else (other for other in reads if self._is_later(other, read))
-                related = (self.related(other, "it is read here too") for other in later)
-                severity = Severity.WARNING if lineage.needs_libraries else None
-                self.report(read, message, fix, *related, severity=severity)
-            reported.add(function)
+    def _fault(self, lineage: Lineage, init: cst.FunctionDef | None, read: cst.Attribute, is_first: bool) -> _Fault:
+        name, text = read.attr.value, self.tree.text(read)
+        cause = f"`{text}` is read before it is set" if name in lineage.attributes else f"Nothing sets `{text}`"
+        if init and self._is_local(init, name):
+            fix = read_the_variable(self, init, read) or (store_the_argument(self, init, name) if is_first else None)
+            return _Fault(read, cause, f"; `__init__` has `{name}`, but has not stored it", fix)
+        meant = None if name in lineage.attributes else nearest(name, (lineage.whole or lineage).attributes, 0.75)
+        if meant is None:
+            return _Fault(read, cause, "", None)
+        fix = Fix.unsafe(f"Read `{meant}`", self.edit.replace(read.attr, meant))
+        return _Fault(read, cause, f"; did you mean `{meant}`?", fix if _letters(meant) == _letters(name) else None)
 
-    def _is_later(self, other: cst.Attribute, read: cst.Attribute) -> bool:
-        around = self.model.scopes.function_around
-        return self.tree.precedes(read, other) and around(other) is around(read)
+    def _report(self, lineage: Lineage, faults: list[_Fault]) -> None:
+        """One finding tells a method's reader all, but each fix needs one of its own."""
+        groups: dict[cst.CSTNode | None, list[_Fault]] = defaultdict(list)
+        fixed = {(fault.cause, self.model.scopes.function_around(fault.read)) for fault in faults if fault.fix}
+        for fault in faults:
+            function = self.model.scopes.function_around(fault.read)
+            if fault.fix or (fault.cause, function) not in fixed:
+                groups[fault.read if fault.fix else function].append(fault)
+        for first, *others in groups.values():
+            message = f"{first.cause}, so `{lineage.cls.short_name}` raises AttributeError here{first.hint}"
+            related = (self.related(other.read, f"{other.cause}{other.hint}") for other in others)
+            severity = Severity.WARNING if lineage.needs_libraries else None
+            self.report(first.read, message, first.fix, *related, severity=severity)
 
 
 def _letters(name: str) -> str:
