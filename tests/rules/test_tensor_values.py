@@ -147,6 +147,7 @@ QUIET = rows(
         "if other:\n    z = self.proj(x)\n    y = x\nelse:\n    z = self.gate(x)\n    y = z",
         "y = x\nif other:\n    z = x.exp()\n    z = z * mask\nelse:\n    z = x.sin()\n    y = z",
         "y = torch.empty(0).to(x)\ny = self.proj(x)",
+        "y = self.proj(x)\ny = self.proj(x).flatten(1)",
         "y, z = self.proj(x).chunk(2)\ny = F.normalize(y)\nz = F.normalize(z)",
         "y = self.proj(x)\nx = self.gate(x)\n# y = y * x",
         "y = x.sum(-1)\nz = self.proj(x)\ny = z.sum(-1)",
@@ -556,8 +557,11 @@ def test_an_option_may_pick_the_result_of_a_layer(option, severities):
     assert [found.severity for found in lint(snippet(source), "TL412")] == severities
 
 
-@pytest.mark.parametrize(("value", "count"), [("other.clip(self)", 0), ("self.proj(x)", 1)])
-def test_what_unseen_code_gives_may_be_a_number(value, count):
+@pytest.mark.parametrize(
+    ("value", "count"),
+    [("other.clip(self)", 0), ("x[-1]", 0), ("torch.tensor(other)", 0), ("self.proj(x)", 1), ("x[1:]", 1)],
+)
+def test_an_optional_tensor_may_be_a_number(value, count):
     body = f"y = None\nif self.training:\n    y = {value}\nif y:\n    y = y.detach()"
     assert len(lint(in_forward(body), "TL413")) == count
 
@@ -571,5 +575,18 @@ def test_a_layer_that_is_rebuilt_with_its_own_flag(bias, count):
                 self.head = nn.Linear(2, 2, bias={bias})
             def resize(self, size):
                 self.head = nn.Linear(2, size, self.head.bias)
+    """
+    assert len(lint(snippet(source), "TL413")) == count
+
+
+@pytest.mark.parametrize(("data", "count"), [("limit", 0), ("[limit, limit]", 1)])
+def test_an_optional_buffer_may_be_a_number(data, count):
+    source = f"""
+        class Net(nn.Module):
+            def __init__(self, limit=None):
+                super().__init__()
+                self.register_buffer("limit", None if limit is None else torch.tensor({data}))
+            def forward(self, x):
+                return x.clamp(max=self.limit) if self.limit else x
     """
     assert len(lint(snippet(source), "TL413")) == count

@@ -59,8 +59,8 @@ class DeadTensorValue(Rule):
     next iteration reads; a call that may be made for its effect; a part of an unpacked or chained assignment; and `+=`
     on a tensor that has another name. Code in a test or a Triton kernel, or with a TODO.
 
-    A value that is switched off, with `= None` or another literal. One that is computed anew further down, unless a
-    layer made it or it was an update of the variable.
+    A value that is switched off, with `= None` or another literal, or whose code the next value repeats. One that is
+    computed anew further down, unless a layer made it or it was an update of the variable.
 
     A last value that changes only shape, dtype or device, whose use is commented out, or that gets the same step as the
     variable on the line beside it. A variable that is read only to update itself, unless a layer runs for it. A
@@ -136,7 +136,9 @@ class DeadTensorValue(Rule):
     def _matters(self, value: cst.BaseExpression, overwrite: Binding | None) -> bool:
         """A placeholder loses nothing. Nor does a change of layout, unless another tensor then takes its place."""
         new = overwrite.value if overwrite else None
-        if new and (nodes.literal(new) is not ... or self.tree.text(new) in (self.tree.text(value), "None")):
+        if new and (
+            nodes.literal(new) is not ... or nodes.is_none(new) or self.tree.text(value) in self.tree.text(new)
+        ):
             return False
         if not isinstance(value, cst.Call):
             return True

@@ -70,7 +70,8 @@ class TensorTruthiness(Rule):
     or a list, a layer or one element of a tensor; and an argument that is annotated as a tensor but only tested and
     passed on, or used as a string, a number or another object is. A value that is called, or is tested as
     in `if limit > 0`, which shows that it has one element. A parameter that starts as a single 1, and the bias of a
-    layer that is built without one. A variable that is None or what unseen code returns, which is mostly a number.
+    layer that is built without one. An optional value that is mostly a number: `sizes[-1]`, `torch.tensor(limit)`, or
+    what unseen code returns.
 
     ## Fix safety
 
@@ -200,15 +201,20 @@ class TensorTruthiness(Rule):
                 is_operand = _is_done_to_tensors(file.tree.parent(place.node))
                 if not place.path and (is_operand or (call and operation_in(file, call))):
                     return True
-        return not self.model.bindings(node)
+        own = self.model.classes.own_attribute(node)
+        calls = self.model.values.attributes.registrations(*own) if own else ()
+        buffers = (CallSite(call).value("tensor", 1) for call in calls)
+        return not self.model.bindings(node) and not any(map(self._may_be_an_element, buffers))
 
     def _may_be_an_element(self, value: cst.BaseExpression | None) -> bool:
-        """An item of a tensor, or what unseen code gives, such as the norm of the gradients."""
+        """An item of a tensor, a wrapped number, or what unseen code gives, such as the norm of the gradients."""
         origins = (value, *self.model.origins(value)) if value else ()
-        return any(_may_be_one_element(origin) or self._is_from_unseen_code(origin) for origin in origins)
+        return any(_may_be_one_element(origin) or self._may_give_a_number(origin) for origin in origins)
 
-    def _is_from_unseen_code(self, value: cst.BaseExpression) -> bool:
+    def _may_give_a_number(self, value: cst.BaseExpression) -> bool:
         file = self.model.file_of(value)
+        if wrapping := file.call_to(value, "torch.tensor"):
+            return not isinstance(wrapping.value("data", 0), cst.List | cst.Tuple | cst.ListComp)
         return isinstance(value, cst.Call) and not (file.values.of(value).is_tensor() or file.calls.callees(value).all)
 
     def _is_used_as_no_tensor(self, read: cst.BaseExpression) -> bool:
@@ -248,14 +254,14 @@ def _is_done_to_tensors(user: cst.CSTNode | None) -> bool:
 
 
 def _may_be_one_element(value: cst.BaseExpression | None) -> bool:
-    """As `scores[row][column] + penalty` is."""
+    """As `scores[row][column] + penalty` and `sizes[-1]` are."""
     if isinstance(value, cst.BinaryOperation):
         return _may_be_one_element(value.left)
     indices: list[cst.BaseSlice] = []
     while isinstance(value, cst.Subscript):
         indices += (element.slice for element in value.slice)
         value = value.value
-    return len(indices) > 1 and all(
-        isinstance(index, cst.Index) and nodes.literal(index.value) is ... and isinstance(index.value, cst.Name)
-        for index in indices
-    )
+    keys = [getattr(index, "value", None) for index in indices]
+    if len(keys) == 1:
+        return isinstance(nodes.literal(keys[0]), int)
+    return bool(keys) and all(isinstance(key, cst.Name) and nodes.literal(key) is ... for key in keys)
