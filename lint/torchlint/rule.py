@@ -1,5 +1,6 @@
 """What a rule is."""
 
+import re
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
 
@@ -12,6 +13,8 @@ from torchlint.source.text import Span
 
 if TYPE_CHECKING:
     from torchlint.edits.editor import Editor
+
+_LINE_BREAK = re.compile(r"[\r\n]+[ \t]*")
 
 
 class Rule(cst.CSTVisitor):
@@ -68,6 +71,7 @@ class Rule(cst.CSTVisitor):
     ) -> None:
         """`message` is one line that names the user's symbol and the consequence."""
         span = place if isinstance(place, Span) else self.tree.span(place)
+        message = _LINE_BREAK.sub("", message)  # The code that it quotes may have some.
         severity, help = severity or self.severity, help or self.help
         self.findings.append(
             Finding(self.code, self.rule_name(), severity, message, help, span, related, fix, other_code)

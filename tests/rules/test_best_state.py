@@ -94,6 +94,8 @@ def test_state_that_is_read_after_more_training_is_reported(source):
         loop("best = models[epoch].state_dict()"),
         loop(KEEP, test="epoch >= 8"),
         loop(KEEP, test="loss == 0"),
+        loop(KEEP, header="for epoch, batches in enumerate(folds)", test="epoch >= 8"),
+        loop(KEEP, before="if shards > most: raise ValueError", test="loss == 0"),
         loop("best = plan.state_dict()").replace("best = {}", "plan = torch.optim.lr_scheduler.StepLR(model, 1)"),
         callback("self.state = model.state_dict()"),
         callback("self.best = model.state_dict()\ntorch.save(self.best, 'a')"),
@@ -102,6 +104,11 @@ def test_state_that_is_read_after_more_training_is_reported(source):
 )
 def test_state_that_stays_right_is_not_reported(source):
     assert not lint(source, "TL104")
+
+
+def test_a_message_stays_on_one_line():
+    (found,) = lint(loop("best[\n    'model'\n] = model.state_dict()"), "TL104")
+    assert found.message.startswith("`best['model']` shares")
 
 
 def test_epochs_within_folds():

@@ -140,7 +140,7 @@ class CachedProject(DiskProject):
         return are_known or all(self.digest_of(file) == seen for file, seen in digests.items())
 
     def _look_ups_hold(self, entry: _Entry) -> bool:
-        new = set(map(tuple, entry.modules)) - self._held_look_ups
+        new: set[Any] = set(map(tuple, entry.modules)) - self._held_look_ups
         if any(self.modules.find(folder, module) != found for folder, module, found in new):
             return False
         self._held_look_ups |= new

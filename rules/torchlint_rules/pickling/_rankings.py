@@ -9,7 +9,7 @@ if beats(loss, self.best):           # any test, if its branch then notes one of
 import libcst as cst
 
 from torchlint.authoring import SemanticModel
-from torchlint.semantic.dataflow.search import Search
+from torchlint.semantic.dataflow.search import Place, Search
 from torchlint.semantic.index.use_def import Variable
 from torchlint.syntax import nodes
 
@@ -27,6 +27,7 @@ def rankings_around(home: SemanticModel, code: cst.CSTNode) -> list[cst.If]:
         statement
         for statement, test in statements
         if isinstance(statement, cst.If)
+        and not isinstance(nodes.statements(statement.body)[-1], cst.Raise)
         and (_notes_an_operand(home, statement) or home.flow.depends_on(test, lambda part: _ranks(home, part)))
     ]
 
@@ -107,7 +108,13 @@ def _counts_rounds(home: SemanticModel, side: cst.BaseExpression) -> bool:
     if home.call_to(side, "builtins.len") or (isinstance(measure, cst.Attribute) and measure.attr.value in _SIZES):
         return True
     search = home.flow.backward(side, skip=lambda place: not home.tree.has(place.node))
-    return any(place.path and home.call_to(place.node, "builtins.range") for place in search)
+    return any(_gives_a_count(home, place) for place in search)
+
+
+def _gives_a_count(home: SemanticModel, place: Place) -> bool:
+    if len(place.path) == 2 and place.path[1].name == 0:
+        return home.call_to(place.node, "builtins.enumerate") is not None
+    return bool(place.path and home.call_to(place.node, "builtins.range"))
 
 
 def _variables(home: SemanticModel, code: cst.CSTNode) -> list[Variable]:

@@ -38,7 +38,10 @@ class Accumulation(NamedTuple):
 
     def is_in_every_round(self, event: Event) -> bool:
         is_inside = self.loop is None or event.loops[:1] == (self.loop,)
-        return is_inside and not any(guard.varies_in(self.loop) for guard in event.guards_beyond(self.backward))
+        ours, theirs = event.parting(self.backward)
+        if not is_inside or ours.frame is not theirs.frame:  # Of two functions that one call may run, only one does.
+            return False
+        return not any(guard.varies_in(self.loop) for guard in event.guards_beyond(self.backward))
 
 
 class Updates:

@@ -1,17 +1,18 @@
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.authoring import CallSite
+from torchlint.authoring import CallSite, SemanticModel
 from torchlint.knowledge import distributed
 from torchlint.knowledge.frameworks import Wrapper
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.writes import key_read_by
+from torchlint.semantic.infer.call_graph import Frame
 from torchlint.syntax import nodes
 from torchlint_rules.training._events import Event
-from torchlint_rules.training._objects import Objects, beside
+from torchlint_rules.training._objects import Objects
 from torchlint_rules.training._timeline import Timeline
 from torchlint_rules.training.distributed._branches import is_in_branch_for_bare_model
 from torchlint_rules.training.distributed._wrapping_rule import WrappingRule
@@ -20,6 +21,17 @@ from torchlint_rules.training.distributed._wrappings import Wrapping
 _LOADS, _SAVES = frozenset(distributed.LOADS), frozenset(distributed.SAVES)
 _COPIES = ("copy.deepcopy", "copy.copy")
 _NAMES = ("load_state_dict", "save", "save_file")
+
+
+_Name = int | str | None
+
+
+class _Contents(NamedTuple):
+    """Of a saved object."""
+
+    entries: set[_Name]
+    states: dict[tuple[_Name, ...], list[Place]]
+    """The models whose state lies under some keys."""
 
 
 class _Keys(NamedTuple):
@@ -69,6 +81,13 @@ class WrapperKeysInCheckpoint(WrappingRule):
 
     code = "TL804"
     help = "Save and load the model inside the wrapper, such as `model.module`"
+
+    def __init__(self, model: SemanticModel) -> None:
+        super().__init__(model)
+        # Each load is held against each save, and a large trainer has hundreds of both.
+        self._contents = cache(self._find_contents)
+        self._entries_read_from = cache(self._find_entries_read_from)
+        self._spellings = cache(self._find_spellings)
 
     def concerns(self, wrapping: Wrapping) -> bool:
         return bool(wrapping.wrapper.key_prefix)
@@ -127,22 +146,22 @@ class WrapperKeysInCheckpoint(WrappingRule):
         site = CallSite(cst.ensure_type(save.node, cst.Call))
         if (saved := site.value("obj", 0)) is None:
             return []
-        contents = list(
-            self.model.flow.backward(save.place(saved), through=self._copied, into_containers=True, callers=True)
-        )
-        entries = {place.within[0].name for place in contents if place.within}
-        read = self._entries_read_from(load)
-        if not self._has_same_path(save, site, load) and not (len(read) > 1 and read <= entries):
+        entries, states = self._contents(saved, save.frame)
+        if not (savers := states.get(tuple(key.name for key in load.path), [])):
             return []
-        wanted = [key.name for key in load.path]
-        return [
-            saver
-            for place in contents
-            if [key.name for key in place.within] == wanted and (saver := _owner_of_state(place))
-        ]
+        read = self._entries_read_from(load.node, load.frame)
+        return savers if (len(read) > 1 and read <= entries) or self._has_same_path(save, site, load) else []
 
-    def _entries_read_from(self, load: Place) -> set[int | str | None]:
-        places = (place for place in self.model.flow.forward(Place(load.node, frame=load.frame)) if not place.path)
+    def _find_contents(self, saved: cst.BaseExpression, frame: Frame | None) -> _Contents:
+        contents, start = _Contents(set(), {}), Place(saved, frame=frame)
+        for place in self.model.flow.backward(start, through=self._copied, into_containers=True, callers=True):
+            contents.entries.update(key.name for key in place.within[:1])
+            if saver := _owner_of_state(place):
+                contents.states.setdefault(tuple(key.name for key in place.within), []).append(saver)
+        return contents
+
+    def _find_entries_read_from(self, load: cst.BaseExpression, frame: Frame | None) -> set[_Name]:
+        places = (place for place in self.model.flow.forward(Place(load, frame=frame)) if not place.path)
         parents = (self.model.file_of(place.node).tree.parent(place.node) for place in places)
         keys = (key_read_by(parent) for parent in parents if isinstance(parent, cst.Subscript))
         return {key.name for key in keys if key and key.name}
@@ -152,12 +171,12 @@ class WrapperKeysInCheckpoint(WrappingRule):
         read = CallSite(cst.ensure_type(load.node, cst.Call)).value("f", 0)
         if written is None or read is None:
             return False
-        return not self._spellings(save.place(written)).isdisjoint(self._spellings(beside(load, read)))
+        return not self._spellings(written, save.frame).isdisjoint(self._spellings(read, load.frame))
 
-    def _spellings(self, path: Place) -> set[object]:
+    def _find_spellings(self, path: cst.BaseExpression, frame: Frame | None) -> set[object]:
         """Its text where it is made. That of a variable which is passed in means nothing outside its function."""
         found: set[object] = set()
-        for source in self.model.flow.sources(Place(path.node, frame=path.frame), callers=True):
+        for source in self.model.flow.sources(Place(path, frame=frame), callers=True):
             home = self.model.file_of(source.node)
             if isinstance(source.node, cst.Name):
                 found.update(home.bindings(source.node))
