@@ -853,3 +853,39 @@ def test_an_option_that_another_file_only_hands_down(given, more, count):
     net = module("self.proj = nn.Linear(2, 2)", more=more, arguments="bias=True")
     write({"pyproject.toml": "", "net.py": net, "train.py": f"from net import Net\nNet({given})"})
     assert len(found("--select", "TL513", "net.py")) == count
+
+
+@pytest.mark.parametrize(
+    ("forward", "more", "count"),
+    [
+        ("if hasattr(self, 'cached'):\n    return self.cached\nreturn x * self.gain", "", 1),
+        ("if hasattr(self, 'cached'):\n    return self.cached * self.gain", "", 0),
+        ("return x * self.gain", "    def restore(self):\n        unread.load(self)", 1),
+        ("return x * self.gain", "    def prepare(self):\n        unread.load(self)", 0),
+    ],
+)
+def test_what_may_promise_an_unset_attribute(forward, more, count):
+    net = module("self.prepare()" * ("prepare" in more), forward, more)
+    assert len(lint(f"import unread\n{net}", "TL510")) == count
+
+
+def test_self_is_not_an_argument_to_store():
+    (slip,) = lint(snippet(module("self.gain = 2", "return x * self.self.gain")), "TL510")
+    assert (slip.fix, slip.message) == (None, "Nothing sets `self.self`, so `Net` raises AttributeError here")
+
+
+@pytest.mark.parametrize(("given", "count"), [("None", 1), ("'normal'", 0)])
+def test_an_unread_base_takes_what_it_is_given_by_name(given, count):
+    source = f"""
+        import torch, unread
+        class Net(unread.Base, torch.nn.Module):
+            def __init__(self, start=None):
+                super().__init__(start={given})
+    """
+    assert len(lint(snippet(source), "TL513")) == count
+
+
+@pytest.mark.parametrize(("other", "count"), [("nn.Linear(4, width)", 1), ("nn.Linear(4, 4)", 0)])
+def test_the_width_of_a_layer_is_a_size(other, count):
+    init = f"self.proj = {other}\nself.gain = nn.Parameter(torch.FloatTensor(width))"
+    assert len(lint(snippet(module(init, "return self.proj(x) * self.gain")), "TL512")) == count

@@ -180,3 +180,12 @@ class Shift(nn.Module):
         return x + {used}
 """
     check(function(f"return Shift()(x)  {mark}", top=shift), "TL205")
+
+
+def test_a_comparison_of_whole_tensors_mixes_them():
+    check(function("return torch.allclose(x @ x.mT, torch.eye(3))  # expect: TL202"), "TL202")
+
+
+def test_a_listed_buffer_is_with_its_module():
+    body = "for _, state in self.named_buffers():\n    torch.index_select(state, 0, torch.arange(x))  # expect: TL202"
+    check(method(body), "TL202")

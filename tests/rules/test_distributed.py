@@ -630,3 +630,32 @@ def test_without_the_evidence_it_is_a_warning(code, source, evidence, doubt):
 def test_no_fix_is_offered_that_would_leave_a_bug(code, source):
     assert lint(program(source), code)
     assert fix(program(source), code) == program(source)
+
+
+@pytest.mark.parametrize(("copying", "count"), [("setattr(model, name, getattr(model.module, name))", 0), ("pass", 1)])
+def test_a_wrapper_may_be_given_attributes_by_computed_names(copying, count):
+    source = f"""
+        def wrap(model, names):
+            model = torch.nn.parallel.DistributedDataParallel(model)
+            for name in names:
+                {copying}
+            return model.width
+    """
+    assert len(lint(program(source), "TL801")) == count
+
+
+@pytest.mark.parametrize(("bare", "count"), [("self.model", 0), ("self.bare", 1)])
+def test_a_model_that_is_unwrapped_after_its_training(bare, count):
+    source = f"""
+        class Trainer:
+            def epoch(self, loader):
+                for batch in loader:
+                    {bare}(batch).sum().backward()
+                    self.optimizer.step()
+            def fit(self, model, loader):
+                self.model = torch.nn.parallel.DistributedDataParallel(model)
+                {"self.bare = self.model.module" if count else "pass"}
+                self.epoch(loader)
+                {bare} = self.model.module
+    """
+    assert len(lint(program(source), "TL807")) == count

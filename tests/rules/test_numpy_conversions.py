@@ -106,3 +106,10 @@ def test_fix(before, after, is_safe):
 def test_no_copy_of_an_array_that_is_written_to():
     (found,) = lint(snippet(module("view = self.scale.numpy()\nview[0] = 2", top=MOVES)), "TL206")
     assert found.fix is None
+
+
+def test_a_model_in_a_package_may_be_moved_by_its_users(tmp_path):
+    source = snippet(module("return self.proj(x).detach().numpy()"))
+    assert not lint(source, "TL206", tmp_path / "net.py")
+    (tmp_path / "__init__.py").touch()
+    assert lint(source, "TL206", tmp_path / "net.py")

@@ -153,3 +153,11 @@ def cache(test, more=""):
 )
 def test_a_cache_that_does_not_check_its_device(source, count):
     assert len(lint(source, "TL203")) == count
+
+
+@pytest.mark.parametrize(("flag", "count"), [("False", 1), ("n.is_learned", 0)])
+def test_a_copy_of_unknown_data_is_no_weight_if_it_takes_no_gradient(flag, count):
+    source = module(
+        f"self.proj = nn.Linear(2, 2)\nself.t = torch.tensor(n.points, requires_grad={flag})", "x + self.t[0:2]"
+    )
+    assert len(lint(source, "TL203")) == count

@@ -590,3 +590,30 @@ def test_an_optional_buffer_may_be_a_number(data, count):
                 return x.clamp(max=self.limit) if self.limit else x
     """
     assert len(lint(snippet(source), "TL413")) == count
+
+
+def test_a_layers_bias_is_a_tensor_before_it_is_replaced():
+    source = """
+        def prune(layer, kept):
+            count = layer.weight.shape[1] + (1 if layer.bias else 0)
+            layer.bias = nn.Parameter(layer.bias.data[kept])
+            return count
+    """
+    assert len(lint(snippet(source), "TL413")) == 1
+
+
+@pytest.mark.parametrize(("name", "count"), [("forward_train", 1), ("forward_test", 0)])
+def test_a_method_for_inference_has_no_backward_pass(name, count):
+    source = f"""
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.proj = nn.Linear(4, 4)
+            def forward(self, x):
+                return self.{name}(x)
+            def {name}(self, x):
+                scores = self.proj(x).softmax(-1)
+                scores[:, 0] = 0
+                return scores
+    """
+    assert len(lint(snippet(source), "TL412")) == count

@@ -345,3 +345,15 @@ def test_a_moved_paragraph_leaves_one_blank_line():
     clip = "        nn.utils.clip_grad_norm_(model.parameters(), 1)\n"
     before = snippet(f"{head}{backward}{step}\n{clip}{rest}")
     assert fix(before, "TL603") == snippet(f"{head}{backward}{clip}{step}{rest}")
+
+
+@pytest.mark.parametrize(("before", "count"), [("model.zero_grad()", 0), ("pass", 1)])
+def test_an_unknown_stepper_may_be_meant_to_see_the_sum(before, count):
+    source = f"""
+        def score(model, loader, stepper):
+            {before}
+            for batch in loader:
+                model(batch).sum().backward()
+                stepper.step()
+    """
+    assert len(lint(snippet(source), "TL606")) == count

@@ -171,3 +171,8 @@ def test_a_test_for_a_plug_in_excuses_only_what_it_may_add(code):
 def test_a_backend_is_not_taken_for_a_plug_in():
     assert lint(snippet("torch.cudnn.is_available()"), "TL710")
     assert not lint(snippet("torch.somepu.is_available()"), "TL710")
+
+
+def test_a_name_that_each_snippet_imports_anew_means_the_import_above():
+    snippets = "import flax.linen as nn\ndef first(): return nn.Dense(2)\nimport torch.nn as nn\n"
+    check(snippets + "def second(): return nn.Dense(2)  # expect: TL710", "TL710")

@@ -182,7 +182,7 @@ OPERATIONS = _operations(
         (Result.ANY, "input1 input2 target", "margin_ranking_loss cosine_embedding_loss"),
         (Result.SEVERAL, "input", "chunk split tensor_split sort topk cummax cummin eigh qr svd"),
         (Result.SEVERAL, "*tensors", "meshgrid"),
-        (Result.ANY, "input other", "torch.equal"),
+        (Result.ANY, "input other", "torch.equal torch.allclose"),
         (Result.SEVERAL, "outputs _ grad_outputs", "torch.autograd.grad"),
         (Result.SOME, "boxes1 boxes2", "torchvision.ops.box_iou torchvision.ops.generalized_box_iou"),
         (Result.SOME, "boxes scores", "torchvision.ops.nms torchvision.ops.batched_nms"),

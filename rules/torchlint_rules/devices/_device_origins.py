@@ -45,7 +45,7 @@ _BUDGET_FOR_A_RESULT = 40
 _NO_TENSORS = tuple(kind for kind in Primitive if kind is not Primitive.UNKNOWN)
 _LEAVE_TORCH = tensors.NUMBER_METHODS | names("numpy tolist size astype")
 _SIGNS_OF_A_TENSOR = tensors.TENSOR_ONLY_ATTRIBUTES | tensors.ARRAY_ATTRIBUTES | tensors.CASTS
-_LIST_WEIGHTS = names("parameters named_parameters")
+_LIST_WEIGHTS = names("parameters named_parameters buffers named_buffers")
 _FOLLOW_A_DEVICE = names("device is_cuda get_device") | tensors.NEW_FACTORIES.keys()
 
 

@@ -36,7 +36,13 @@ class HostReads:
             return None
         is_excused = model.analysis(Devices).is_guarded(call) or self._sends_a_module_back(call)
         is_excused = is_excused or self._is_fed_from_the_cpu(tensor) or self._is_moved_on_other_paths(call, origin)
-        return origin if not is_excused and model.analysis(Deployment).leaves_the_cpu else None
+        return origin if not is_excused and self._may_leave_the_cpu(call) else None
+
+    def _may_leave_the_cpu(self, call: cst.Call) -> bool:
+        """Whoever imports a model from a package may move it."""
+        model = self._model
+        is_offered = model.in_forward(call) and model.project.find_module(model.path, ".__init__") is not None
+        return is_offered or model.analysis(Deployment).leaves_the_cpu
 
     def is_sure(self, call: cst.Call, origin: DeviceOrigin) -> bool:
         """Whether its own function sends it to a device. A branch may be meant for a run on the CPU."""

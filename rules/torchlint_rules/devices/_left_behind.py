@@ -152,7 +152,9 @@ class LeftBehindTensors:
 
     def _may_be_a_weight(self, stored: Stored) -> bool:
         """A parameter that is moved or cast is TL502's, and an optimizer may hold what requires a gradient."""
-        if self._tree.named("requires_grad", stored.value) or self._tree.named("requires_grad_", stored.value):
+        flags = (self._tree.parent(word) for word in self._tree.named("requires_grad", stored.value))
+        is_asked = any(nodes.literal(getattr(flag, "value", None)) is not False for flag in flags)
+        if is_asked or self._tree.named("requires_grad_", stored.value):
             return True
         search = self._model.flow.backward(stored.value, wrappers=True)
         return any(self._model.file_of(place.node).call_to(place.node, _WEIGHTS) for place in search) or any(

@@ -223,7 +223,8 @@ class Lineage:
                     yield from set_by(file.tree, binding.node)
         elif name.partition(".")[0] not in sys.stdlib_module_names:
             only_lists_the_class = usage.method == BODY and ("register" in name or name.startswith("torch."))
-            yield from () if only_lists_the_class else [ANY]
+            builders = {BODY, "__init__"}.union(*(init.reads for init in self.usages if init.method == "__init__"))
+            yield from [ANY] if usage.method in builders and not only_lists_the_class else ()
 
 
 def _set_by_decorator(file: SemanticModel, decorator: cst.FunctionDef) -> Iterator[str]:

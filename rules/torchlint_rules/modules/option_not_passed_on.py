@@ -220,6 +220,8 @@ class OptionNotPassedOn(Rule):
                 continue
             if position is not None and _passes_self(call):
                 position += 1
+            # A base that can't be read still takes what it is given by name.
+            is_taken |= nodes.last_name(call.func) == "__init__" and owner.has_unknown_base and bool(site.find(name))
             if is_taken and self._omits(site, name, position, init):
                 yield _Slot(call, None)
             elif is_taken and (given := site.value(name)) and stands_in_for(param, self.model.flow.literal(given)):

@@ -206,7 +206,9 @@ class UndefinedModuleAttribute(Rule):
         classes, method = self.model.classes, self.model.classes.method_around(read)
         if method and classes.is_property(method.node) and classes.stores(method.owner, method.name):
             return True
-        tests = (condition.test for condition in self.model.guards.around(read))
+        # That it lacks one attribute promises no other.
+        guards = self.model.guards.around(read)
+        tests = (test for test, holds in guards if holds or not self.model.call_to(test, "builtins.hasattr"))
         calls = (call for test in tests for name in _TESTS_OF_SELF for call in self.tree.calls_named(name, test))
         if any(call.args and self.model.classes.class_of_self(call.args[0].value) for call in calls):
             return True
@@ -250,7 +252,8 @@ class UndefinedModuleAttribute(Rule):
         return is_abstract or not (lineage.cls.defines("__init__") or lineage.needs_libraries)
 
     def _is_local(self, init: cst.FunctionDef | None, name: str) -> bool:
-        return init is not None and name in self.model.scopes.inside(init).bindings
+        bindings = self.model.scopes.inside(init).bindings.get(name) if init else None
+        return bindings is not None and not bindings[0].is_receiver
 
     def _fault(self, lineage: Lineage, init: cst.FunctionDef | None, read: cst.Attribute, is_first: bool) -> _Fault:
         name, text = read.attr.value, self.tree.text(read)

@@ -27,6 +27,7 @@ _SETUP_METHODS = ("__init__", "reset", "_reset", "init", "_init")
 _FILL_ALL_LAYERS = ("init_weights", "post_init")
 """In transformers and mmengine, they go through all the layers of a model."""
 _RESETTERS = names("reset_parameters _reset_parameters init_weights")
+_TAKE_SIZES = _EMPTY | _LEGACY | WEIGHTED_LAYERS
 
 
 class UninitialisedParameter(Rule):
@@ -212,7 +213,7 @@ def _has_library_fill_layers(file: SemanticModel) -> bool:
 def _is_size(file: SemanticModel, node: cst.BaseExpression) -> bool:
     """A number, or a variable that is one of several sizes in some other call."""
     uses = (use for binding in file.bindings(node) for use in file.reads(binding))
-    takers = filter(None, (file.call_to(file.tree.call_given(use), _EMPTY | _LEGACY) for use in uses))
+    takers = filter(None, (file.call_to(file.tree.call_given(use), _TAKE_SIZES) for use in uses))
     return file.values.of(node).is_just(Primitive.NUMBER) or any(len(call.positional) > 1 for call in takers)
 
 

@@ -1,5 +1,6 @@
 """The code that a backward pass runs through: a module's `forward`, a loss and a training step."""
 
+import re
 from functools import partial
 
 import libcst as cst
@@ -12,6 +13,8 @@ from torchlint.syntax import nodes
 from torchlint_rules._grad_mode import is_in_training, may_be_off_at
 
 _FLAGS_OF_TRAINING = names("training is_training is_train train_mode requires_grad is_grad_enabled")
+# Wording only ever buys silence.
+_FOR_INFERENCE = re.compile(r"_?(?:(?:forward|simple|aug)_(?:test|eval|inference)|inference|infer|generate)")
 
 
 class TrainedCode:
@@ -57,6 +60,8 @@ class TrainedCode:
 def _is_left_out(model: SemanticModel, node: cst.CSTNode) -> bool:
     method = model.classes.method_around(node)
     if may_be_off_at(model, node) or (method and method.owner.is_autograd_function):
+        return True
+    if method and _FOR_INFERENCE.fullmatch(method.name):
         return True
     return any(map(_rules_out_gradients, model.guards.around(node)))
 

@@ -94,4 +94,4 @@ class NormalNoiseAsProbability(Rule):
 
     def _is_in_a_test(self, node: cst.Call) -> bool:
         functions = (outer for outer in self.tree.ancestors(node) if isinstance(outer, cst.FunctionDef))
-        return any(function.name.value.startswith("test") for function in functions)
+        return self.model.is_a_test or any(function.name.value.startswith("test") for function in functions)

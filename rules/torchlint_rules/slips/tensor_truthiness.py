@@ -120,7 +120,8 @@ class TensorTruthiness(Rule):
             return False
         tensor = values.tensor
         if tensor is None or not values.is_tensor():
-            return all(is_layer_weight(self.model, origin) for origin in self.model.origins(node))
+            unwrapped = [made for made in self.model.origins(node) if not self.model.call_to(made, layers.PARAMETERS)]
+            return bool(unwrapped) and all(is_layer_weight(self.model, origin) for origin in unwrapped)
         if tensor.is_parameter and tensor.requires_grad is not False and tensor.rank != 0:
             return True
         return (

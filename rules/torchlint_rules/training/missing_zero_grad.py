@@ -71,10 +71,8 @@ class MissingZeroGrad(TimelineRule):
             loop = step.common_loop(backward)
             if resets.is_called(step, loop) or not self._repeats(backward, step, loop) or resets.is_hidden(step, loop):
                 continue
-            # Of steps of which nothing is known, the later ones are likely a scheduler's.
-            if timeline.between(backward, step, timeline.steps) and not (
-                step.scaler or optimizers.is_known(step.subject)
-            ):
+            is_known = step.scaler or optimizers.is_known(step.subject)
+            if not is_known and self._may_step_something_else(timeline, backward, step):
                 continue
             self.report_event(
                 step,
@@ -83,6 +81,13 @@ class MissingZeroGrad(TimelineRule):
                 (backward, "they add up here"),
                 severity=None if optimizers.creations(step.subject) else Severity.WARNING,
             )
+
+    def _may_step_something_else(self, timeline: Timeline, backward: Action, step: Action) -> bool:
+        """A scheduler's step comes second. Code that clears the gradients through another object means to sum them."""
+        function = step.home.scopes.function_around(step.node)
+        cleared = {nodes.dotted(read.value) for read in step.home.tree.attributes_named("zero_grad", function)}
+        is_meant = function is not None and bool(cleared) and nodes.dotted(step.subject.node) not in cleared
+        return is_meant or bool(timeline.between(backward, step, timeline.steps))
 
     def _backwards_beside(self, timeline: Timeline, step: Action) -> list[Action]:
         backwards = timeline.of(Act.BACKWARD)

@@ -114,7 +114,9 @@ class UseDef:
             return found
         if self._program_point and self._scopes.around(self._program_point) is owner:
             return self._before(owner, self._cfg.locate_in(owner, self._program_point), name)
-        return self.at_end(owner, name) if owner.parent is None else self._for_closure(owner, name, place)
+        # A file of snippets imports one name again for each, and a function means the import above it.
+        is_final = owner.parent is None and len({binding.reference for binding in local} - {None}) < 2
+        return self.at_end(owner, name) if is_final else self._for_closure(owner, name, place)
 
     def at_end(self, scope: Scope, name: str) -> Reaching:
         """The bindings that are left when a scope has run."""

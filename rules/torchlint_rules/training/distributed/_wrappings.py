@@ -10,7 +10,7 @@ test that chooses is all but always the right one.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import libcst as cst
@@ -118,19 +118,23 @@ class Wrappings:
         doubtful: list[Wrapping] = []
         for place in places:
             for wrapping in self._made_by(place):
-                if _lies_at(wrapping, place) and not self._is_taken_off(wrapping, place, unwrappings):
-                    is_there = (
-                        None if any(map(self._is_tested, place.trail())) else self._is_in_time(wrapping, place, use)
-                    )
-                    kept += [wrapping] if is_there else []
-                    doubtful += [wrapping] if is_there is None else []
+                if not _lies_at(wrapping, place):
+                    continue
+                if removals := self._removals(wrapping, place, unwrappings):
+                    is_there = None if all(_share_an_attribute(at, place) for at in removals) else False
+                elif any(map(self._is_tested, place.trail())):
+                    is_there = None
+                else:
+                    is_there = self._is_in_time(wrapping, place, use)
+                kept += [wrapping] if is_there else []
+                doubtful += [wrapping] if is_there is None else []
         return Stack(kept, doubtful, is_complete and not doubtful)
 
-    def _is_taken_off(self, wrapping: Wrapping, found: Place, unwrappings: list[tuple[Place, str]]) -> bool:
-        """Whether one of the unwrappings lies between it and the use."""
+    def _removals(self, wrapping: Wrapping, found: Place, unwrappings: list[tuple[Place, str]]) -> list[Place]:
+        """The unwrappings that lie between it and the use."""
         later = (at for at, inner in unwrappings if inner == wrapping.wrapper.inner and found not in at.trail())
-        searches = (self._model.flow.backward(beside(at, at.node), wrappers=True, callers=True) for at in later)
-        return any(place.node is found.node for search in searches for place in search)
+        search = partial(self._model.flow.backward, wrappers=True, callers=True)
+        return [at for at in later if any(place.node is found.node for place in search(beside(at, at.node)))]
 
     def _is_tested(self, step: Place) -> bool:
         """Whether it gets here only if a test of it fails, as at the end of a recursive `unwrap`."""
@@ -248,6 +252,12 @@ def tested_by(test: cst.BaseExpression) -> list[cst.BaseExpression]:
         case cst.BooleanOperation():
             return [*tested_by(test.left), *tested_by(test.right)]
     return []
+
+
+def _share_an_attribute(first: Place, second: Place) -> bool:
+    """Whether both are stored under one name. Value flow doesn't say which store a read sees."""
+    ours, theirs = (place.binding.name if place.binding else "" for place in (first, second))
+    return ours == theirs and "." in ours
 
 
 def _is_the_models_self(place: Place) -> bool:

@@ -14,6 +14,8 @@ from torchlint_rules.training.distributed._ranks import Ranks
 from torchlint_rules.training.distributed._wrappings import Wrapping, Wrappings
 
 _OTHER_WRAPPERS = names("deepspeed_plugin deepspeed_plugins fsdp_plugin")
+_ANY_NAME = "*"
+_OF_OPTIMIZERS = ("step", "param_groups", "get_last_lr")
 _REGISTER = names("add_module register_buffer register_module register_parameter")
 _CATCH_IT = ("AttributeError", "Exception", "BaseException")
 
@@ -70,15 +72,13 @@ class AttributeThroughWrapper(Rule):
                 self._check(wrapping)
 
     def _gives_a_wrapper(self, wrapping: Wrapping) -> bool:
-        return self._wrappings.is_of_a_model(wrapping) and not (wrapping.framework and self._trains_nothing(wrapping))
+        return self._wrappings.is_of_a_model(wrapping) and not (wrapping.framework and self._is_frozen(wrapping))
 
-    def _trains_nothing(self, wrapping: Wrapping) -> bool:
-        """Whether it is never put in training mode, and is stepped like an optimizer or has its gradients off."""
+    def _is_frozen(self, wrapping: Wrapping) -> bool:
+        """Whether its gradients are turned off, and it is never put in training mode."""
         used = [self.model.file_of(at.node).tree.method_call_on(at.node) for at in self._wrappings.holders(wrapping)]
         if any(method and method[0] == "train" for method in used):
             return False
-        if {"step", "zero_grad"} <= {method[0] for method in used if method}:
-            return True
         for alias in self.model.analysis(Objects).referent(wrapping.model).aliases:
             home = self.model.file_of(alias.node)
             for read in (read for binding in home.bindings(alias.node) for read in home.reads(binding)):
@@ -93,6 +93,10 @@ class AttributeThroughWrapper(Rule):
         holders = list(self._wrappings.holders(wrapping))
         members = [(place, member) for place in holders if (member := self._member_of(place))]
         known = {*distributed.MODULE_MEMBERS, *wrapping.wrapper.attributes, *map(self._name_set_on, holders)}
+        if _ANY_NAME in known:
+            return
+        # A framework is given optimizers too, perhaps by the same helper, and wraps none that is written as a module.
+        known.update(_OF_OPTIMIZERS if wrapping.framework else ())
         for place, member in members:
             is_missing = member.attr.value not in known and not member.attr.value.startswith("_")
             if is_missing and self._lacks(place, member, wrapping) and not self._is_guarded(place, wrapping):
@@ -110,7 +114,8 @@ class AttributeThroughWrapper(Rule):
         if (method := home.tree.method_call_on(place.node)) and method[0] in _REGISTER:
             return nodes.string_value(CallSite(method[1]).value("name", 0))
         setter = home.call_to(home.tree.call_given(place.node), "builtins.setattr")
-        return nodes.string_value(setter.value(None, 1)) if setter else None
+        is_its_owner = setter is not None and setter.value(None, 0) is place.node
+        return nodes.string_value(setter.value(None, 1)) or _ANY_NAME if setter and is_its_owner else None
 
     def _member_of(self, place: Place) -> cst.Attribute | None:
         parent = self.model.file_of(place.node).tree.parent(place.node)
