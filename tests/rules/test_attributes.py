@@ -889,3 +889,8 @@ def test_an_unread_base_takes_what_it_is_given_by_name(given, count):
 def test_the_width_of_a_layer_is_a_size(other, count):
     init = f"self.proj = {other}\nself.gain = nn.Parameter(torch.FloatTensor(width))"
     assert len(lint(snippet(module(init, "return self.proj(x) * self.gain")), "TL512")) == count
+
+
+def test_an_unset_attribute_is_an_error_only_where_every_user_runs_it():
+    net = module("", "return x * self.gain", "    def describe(self):\n        return self.title")
+    assert [slip.severity for slip in lint(snippet(net), "TL510")] == ["error", "warning"]

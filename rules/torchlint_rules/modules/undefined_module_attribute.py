@@ -16,6 +16,7 @@ from torchlint_rules.modules._unseen_setters import is_widely_expected
 from torchlint_rules.modules._usage import Usages
 
 _Reads = dict[str, list[cst.Attribute]]
+_ALWAYS_RUN = ("__init__", "forward", "__getitem__")
 _MOST_MISSING = 4
 _TYPO = 0.85
 _TYPO_OF_A_METHOD = 0.95
@@ -47,7 +48,8 @@ class UndefinedModuleAttribute(Rule):
     The usual causes are a typo, a layer that was renamed, and an argument that `__init__` never stored. A read in
     `__init__` that comes before the store is reported too.
 
-    A method gets one finding, which shows all such reads in it. Only a read with a fix is reported by itself.
+    A method gets one finding, which shows all such reads in it. Only a read with a fix is reported by itself. It is an
+    error in `__init__`, `forward` and `__getitem__`, and a warning in other methods, which may never be called.
 
     ## Example
 
@@ -278,7 +280,9 @@ class UndefinedModuleAttribute(Rule):
         for first, *others in groups.values():
             message = f"{first.cause}, so `{lineage.cls.short_name}` raises AttributeError here{first.hint}"
             related = (self.related(other.read, f"{other.cause}{other.hint}") for other in others)
-            severity = Severity.WARNING if lineage.needs_libraries else None
+            method = self.model.classes.method_around(first.read)
+            is_sure = method is not None and method.name in _ALWAYS_RUN and not lineage.needs_libraries
+            severity = None if is_sure else Severity.WARNING
             self.report(first.read, message, first.fix, *related, severity=severity)
 
 
