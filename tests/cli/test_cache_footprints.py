@@ -75,3 +75,37 @@ def test_a_file_that_no_longer_parses_is_not_taken_as_unchanged():
     findings()
     edit('return "unrelated"', "return (")
     assert findings() == findings("--no-cache")
+
+
+TABLE = """\
+from torch import nn
+
+class Base(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.table = {}
+
+    def describe(self):
+        return self.table
+"""
+READER = """\
+from base import Base
+class Net(Base):
+    def forward(self, x):
+        return x if x.device == self.table["device"] else -x
+"""
+
+
+@pytest.mark.parametrize(
+    ("statement", "relinted", "reported"),
+    [
+        ("return self.table or None", ["base.py"], []),
+        ('self.table["device"] = "cpu"', ["base.py", "net.py"], ["net.py:4 TL409"]),
+    ],
+)
+def test_a_new_read_of_an_attribute_matters_only_if_it_may_write(statement, relinted, reported, linted):
+    write({"base.py": TABLE, "net.py": READER, "other.py": ""})
+    assert found() == []
+    linted.clear()
+    write({"base.py": TABLE.replace("return self.table", statement)})
+    assert (found(), sorted(linted)) == (reported, relinted)

@@ -27,6 +27,10 @@ T = TypeVar("T")
 
 _STATEMENTS = subtypes(cst.BaseSmallStatement) | subtypes(cst.BaseCompoundStatement)
 _UNPACKING = {cst.Element, cst.StarredElement, cst.Tuple, cst.List}
+_ONLY_READING = {
+    *(cst.BinaryOperation, cst.BooleanOperation, cst.UnaryOperation, cst.Comparison, cst.ComparisonTarget, cst.Index),
+    *(cst.Assert, cst.If, cst.IfExp, cst.While, cst.Return, cst.FormattedStringExpression),
+}
 _BODIES = (cst.FunctionDef, cst.ClassDef, cst.Lambda)
 
 
@@ -146,6 +150,20 @@ class SyntaxTree:
         if (found := self._targets.get(identifier)) is None:
             found = self._targets[identifier] = list(filter(self.is_target, self._attributes.get(identifier, ())))
         return found
+
+    def handles_named(self, identifier: str) -> Sequence[cst.Attribute]:
+        """Every `anything.identifier` through which code may get to write.
+
+        That is one which, with any attributes and subscripts after it, is a target, a callee, an argument or stored.
+        """
+        if self.is_observed:
+            note_search(self, "handles_named", identifier)
+        return list(filter(self._is_a_handle, self._attributes.get(identifier, ())))
+
+    def _is_a_handle(self, node: cst.CSTNode) -> bool:
+        while type(outer := self._parents[node]) is cst.Attribute or type(outer) is cst.Subscript:
+            node = outer
+        return type(outer) not in _ONLY_READING
 
     def setters_named(self, identifier: str) -> Sequence[cst.Call]:
         """Every `setattr(anything, "identifier", anything)`."""

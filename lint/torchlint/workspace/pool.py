@@ -26,7 +26,7 @@ START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 
 _BYTES_WORTH_A_WORKER = {"fork": 100_000, "spawn": 500_000}
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 3_000_000
-_NODES_WORTH_A_FULL_COLLECTION = 10_000_000
+_NODES_WORTH_A_FULL_COLLECTION = 4_000_000
 
 
 def run_tasks(tasks: Sequence[Task], jobs: int | None, on_done: Callable[[], None] = lambda: None) -> list[Outcome]:

@@ -183,7 +183,7 @@ class FlowGraph:
         return is_computed or any(map(self._file.scopes.binding_at, self._tree.targets_named(name)))
 
     def _stores_through(self, binding: Binding, *, only_elsewhere: bool = False) -> Iterator[Edge]:
-        reads: list[cst.BaseExpression] = [*self._file.reads(binding)]
+        reads: list[cst.BaseExpression] = [*self._file.reads(binding, only_handles=True)]
         if binding.is_receiver:
             reads += filter(is_super, self._tree.nodes(cst.Call, binding.scope.node))
         for read in reads:

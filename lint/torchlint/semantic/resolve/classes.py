@@ -247,9 +247,10 @@ class Classes:
         targets = self._of_the_family(cls, self._tree.targets_named(attribute))
         return list(filter(None, map(self._scopes.binding_at, targets)))
 
-    def reads(self, cls: Class, attribute: str) -> list[cst.Attribute]:
+    def reads(self, cls: Class, attribute: str, *, only_handles: bool = False) -> list[cst.Attribute]:
         """This file's reads of `self.attribute` in the methods of `cls`, its ancestors and its subclasses."""
-        return list(filter(self._scopes.is_read, self.mentions(cls, attribute)))
+        handles = self._of_the_family(cls, self._tree.handles_named(attribute)) if only_handles else None
+        return list(filter(self._scopes.is_read, self.mentions(cls, attribute) if handles is None else handles))
 
     def mentions(self, cls: Class, attribute: str) -> list[cst.Attribute]:
         """Each `self.attribute` in the nearest relatives of `cls` in this file."""

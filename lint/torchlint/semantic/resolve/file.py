@@ -149,12 +149,12 @@ class ResolvedFile:
             found += self.scopes.inside(owner.node).bindings[node.attr.value]
         return list(dict.fromkeys(found))
 
-    def reads(self, binding: Binding) -> list[cst.Name | cst.Attribute]:
-        """The reverse of `bindings`: the reads in this file that may see a binding."""
+    def reads(self, binding: Binding, *, only_handles: bool = False) -> list[cst.Name | cst.Attribute]:
+        """The reverse of `bindings`, in this file. `only_handles` may leave out the reads that lead to no write."""
         found = self.variables.uses(binding)
         holder = binding.scope.node
         if own := self.classes.own_attribute(binding.node):
-            others = self.classes.reads(*own)
+            others = self.classes.reads(*own, only_handles=only_handles)
         elif isinstance(holder, cst.ClassDef):
             others = list(filter(self.scopes.is_read, self.tree.attributes_named(binding.name)))
         else:

@@ -1,10 +1,10 @@
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, cached_property
 from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.authoring import CallSite, SemanticModel
+from torchlint.authoring import CallSite
 from torchlint.knowledge import distributed
 from torchlint.knowledge.frameworks import Wrapper
 from torchlint.semantic.dataflow.search import Place
@@ -32,6 +32,14 @@ class _Contents(NamedTuple):
     entries: set[_Name]
     states: dict[tuple[_Name, ...], list[Place]]
     """The models whose state lies under some keys."""
+
+
+class _Searches(NamedTuple):
+    """They remember their answers: each load is held against each save, and a large trainer has hundreds of both."""
+
+    contents: Callable[[cst.BaseExpression, Frame | None], _Contents]
+    entries_read_from: Callable[[cst.BaseExpression, Frame | None], set[_Name]]
+    spellings: Callable[[cst.BaseExpression, Frame | None], set[object]]
 
 
 class _Keys(NamedTuple):
@@ -82,13 +90,6 @@ class WrapperKeysInCheckpoint(WrappingRule):
     code = "TL804"
     help = "Save and load the model inside the wrapper, such as `model.module`"
 
-    def __init__(self, model: SemanticModel) -> None:
-        super().__init__(model)
-        # Each load is held against each save, and a large trainer has hundreds of both.
-        self._contents = cache(self._find_contents)
-        self._entries_read_from = cache(self._find_entries_read_from)
-        self._spellings = cache(self._find_spellings)
-
     def concerns(self, wrapping: Wrapping) -> bool:
         return bool(wrapping.wrapper.key_prefix)
 
@@ -104,6 +105,10 @@ class WrapperKeysInCheckpoint(WrappingRule):
                     func=cst.Attribute(value=model, attr=cst.Name(value="load_state_dict")), args=[state, *_]
                 ):
                     self._check_load(event, event.place(model), event.place(state.value))
+
+    @cached_property
+    def _searches(self) -> _Searches:
+        return _Searches(cache(self._contents), cache(self._entries_read_from), cache(self._spellings))
 
     @cached_property
     def _saves(self) -> list[Event]:
@@ -146,13 +151,13 @@ class WrapperKeysInCheckpoint(WrappingRule):
         site = CallSite(cst.ensure_type(save.node, cst.Call))
         if (saved := site.value("obj", 0)) is None:
             return []
-        entries, states = self._contents(saved, save.frame)
+        entries, states = self._searches.contents(saved, save.frame)
         if not (savers := states.get(tuple(key.name for key in load.path), [])):
             return []
-        read = self._entries_read_from(load.node, load.frame)
+        read = self._searches.entries_read_from(load.node, load.frame)
         return savers if (len(read) > 1 and read <= entries) or self._has_same_path(save, site, load) else []
 
-    def _find_contents(self, saved: cst.BaseExpression, frame: Frame | None) -> _Contents:
+    def _contents(self, saved: cst.BaseExpression, frame: Frame | None) -> _Contents:
         contents, start = _Contents(set(), {}), Place(saved, frame=frame)
         for place in self.model.flow.backward(start, through=self._copied, into_containers=True, callers=True):
             contents.entries.update(key.name for key in place.within[:1])
@@ -160,7 +165,7 @@ class WrapperKeysInCheckpoint(WrappingRule):
                 contents.states.setdefault(tuple(key.name for key in place.within), []).append(saver)
         return contents
 
-    def _find_entries_read_from(self, load: cst.BaseExpression, frame: Frame | None) -> set[_Name]:
+    def _entries_read_from(self, load: cst.BaseExpression, frame: Frame | None) -> set[_Name]:
         places = (place for place in self.model.flow.forward(Place(load, frame=frame)) if not place.path)
         parents = (self.model.file_of(place.node).tree.parent(place.node) for place in places)
         keys = (key_read_by(parent) for parent in parents if isinstance(parent, cst.Subscript))
@@ -171,9 +176,10 @@ class WrapperKeysInCheckpoint(WrappingRule):
         read = CallSite(cst.ensure_type(load.node, cst.Call)).value("f", 0)
         if written is None or read is None:
             return False
-        return not self._spellings(written, save.frame).isdisjoint(self._spellings(read, load.frame))
+        spellings = self._searches.spellings
+        return not spellings(written, save.frame).isdisjoint(spellings(read, load.frame))
 
-    def _find_spellings(self, path: cst.BaseExpression, frame: Frame | None) -> set[object]:
+    def _spellings(self, path: cst.BaseExpression, frame: Frame | None) -> set[object]:
         """Its text where it is made. That of a variable which is passed in means nothing outside its function."""
         found: set[object] = set()
         for source in self.model.flow.sources(Place(path, frame=frame), callers=True):
