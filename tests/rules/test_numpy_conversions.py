@@ -113,3 +113,23 @@ def test_a_model_in_a_package_may_be_moved_by_its_users(tmp_path):
     assert not lint(source, "TL206", tmp_path / "net.py")
     (tmp_path / "__init__.py").touch()
     assert lint(source, "TL206", tmp_path / "net.py")
+
+
+@pytest.mark.parametrize(("move", "count"), [(".cpu()", 0), ("", 1)])
+def test_the_result_of_unknown_code_may_be_brought_back(move, count):
+    source = f"def act(policy, state):\n    a = policy.pick(state.cuda()){move}\n    return a.detach().numpy()"
+    assert len(lint(snippet(source), "TL206")) == count
+
+
+@pytest.mark.parametrize(("test", "count"), [("is_array", 0), ("as_array", 1)])
+def test_an_array_that_was_made_a_tensor_is_given_back(test, count):
+    source = f"""
+        def run(data, is_array, as_array):
+            return resize(data.cuda(), is_array, as_array)
+        def resize(data, is_array, as_array):
+            if is_array:
+                data = torch.from_numpy(data)
+            data = F.interpolate(data, 2)
+            return data.numpy() if {test} else data
+    """
+    assert len(lint(snippet(source), "TL206")) == count

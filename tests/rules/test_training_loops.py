@@ -357,3 +357,27 @@ def test_an_unknown_stepper_may_be_meant_to_see_the_sum(before, count):
                 stepper.step()
     """
     assert len(lint(snippet(source), "TL606")) == count
+
+
+def test_a_profiler_steps_no_weights():
+    source = """
+        def measure(model, loader):
+            with torch.profiler.profile() as profiler:
+                for batch in loader:
+                    model(batch).sum().backward()
+                    profiler.step()
+    """
+    assert not lint(snippet(source), "TL606")
+
+
+@pytest.mark.parametrize(("kind", "severity"), [("SGD", "error"), ("AdamW", "warning")])
+def test_adam_cancels_the_scale_of_the_gradients(kind, severity):
+    source = f"""
+        def train(model, loader):
+            optimizer, scaler = torch.optim.{kind}(model.parameters()), torch.amp.GradScaler()
+            for batch in loader:
+                optimizer.zero_grad()
+                scaler.scale(model(batch).sum()).backward()
+                optimizer.step()
+    """
+    assert [found.severity for found in lint(snippet(source), "TL614")] == [severity]

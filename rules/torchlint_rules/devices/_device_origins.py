@@ -290,6 +290,8 @@ class DeviceOrigins:
         is_torch = qualified.startswith(("torch.", "einops."))
         if receiver and name == "cuda":
             yield DeviceOrigin(Chooser.SETTING, call)
+        elif receiver and name == "cpu":
+            yield _Verdict.ON_THE_CPU
         elif (is_torch or name == "to" or name in tensors.NEW_FACTORIES) and (placed := self._placed_by(place, site)):
             yield placed
         elif is_torch:

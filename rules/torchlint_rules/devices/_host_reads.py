@@ -35,8 +35,14 @@ class HostReads:
         if not (self._is_seen_to_move(origin) or self._is_meant_for_devices(call, origin)):
             return None
         is_excused = model.analysis(Devices).is_guarded(call) or self._sends_a_module_back(call)
+        is_excused = is_excused or self._gives_an_array_back(call)
         is_excused = is_excused or self._is_fed_from_the_cpu(tensor) or self._is_moved_on_other_paths(call, origin)
         return origin if not is_excused and self._may_leave_the_cpu(call) else None
+
+    def _gives_an_array_back(self, call: cst.Call) -> bool:
+        """Whether it runs only under the condition under which its function has made a tensor of an array."""
+        conversions = self._tree.calls_named("from_numpy", self._model.scopes.function_around(call))
+        return any(self._model.guards.is_implied(conversion, call) for conversion in conversions)
 
     def _may_leave_the_cpu(self, call: cst.Call) -> bool:
         """Whoever imports a model from a package may move it."""

@@ -213,6 +213,8 @@ class Actions:
         return updates or name not in ("train", "eval", "zero_grad")
 
     def _is_other_stepper(self, node: cst.BaseExpression) -> bool:
+        if any(self._model.call_to(made.value, "torch.profiler.profile") for made in self._model.bindings(node)):
+            return True
         classes = [instance.name for instance in self._model.values.of(node).every(Instance)]
         return bool(classes) and all(name.startswith("torch.") and not training.is_optimizer(name) for name in classes)
 

@@ -1,6 +1,6 @@
 import libcst as cst
 
-from torchlint.authoring import Fix
+from torchlint.authoring import Fix, Severity
 from torchlint.knowledge import training
 from torchlint.syntax import nodes
 from torchlint_rules.training._actions import Act, Action
@@ -27,7 +27,8 @@ class ScalerProtocol(TimelineRule):
     RuntimeError: step() has already been called since the last update().
     ```
 
-    A disabled scaler hides all three, so they show only when mixed precision is turned on.
+    A disabled scaler hides all three, so they show only when mixed precision is turned on. Adam cancels a constant
+    scale, so its plain step only fails to skip an overflow, and is a warning.
 
     ## Example
 
@@ -106,9 +107,16 @@ class ScalerProtocol(TimelineRule):
         if (has_twin and step.guards_beyond(backward)) or scaling.may_unscale(backward, step, backward.scaler):
             return
         if self._are_torchs(timeline, backward, step):
-            message = f"`{step.callee}` uses gradients that are still scaled, so the update is far too large"
-            fix = self._step_with_scaler(timeline, backward, step)
-            self.report_event(step, message, fix, (backward, "they are scaled here"))
+            optimizers = self.model.analysis(Objects).instances(step.subject)
+            is_adam = bool(optimizers) and all("Adam" in optimizer.name for optimizer in optimizers)
+            harm = "a step whose gradients overflow is not skipped" if is_adam else "the update is far too large"
+            self.report_event(
+                step,
+                f"`{step.callee}` uses gradients that are still scaled, so {harm}",
+                self._step_with_scaler(timeline, backward, step),
+                (backward, "they are scaled here"),
+                severity=Severity.WARNING if is_adam else None,
+            )
 
     def _are_torchs(self, timeline: Timeline, backward: Action, step: Action) -> bool:
         """Another library's scaler has other methods that unscale, and its optimizer may do that in `step`."""
