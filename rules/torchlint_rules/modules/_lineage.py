@@ -23,7 +23,16 @@ from torchlint.semantic.resolve.names import IN_FILE
 from torchlint.syntax import nodes
 from torchlint_rules.modules._globs import ANY, matches
 from torchlint_rules.modules._libraries import with_libraries
-from torchlint_rules.modules._usage import BODY, COPIED, Usage, Usages, set_anywhere, set_by, usages_by_name
+from torchlint_rules.modules._usage import (
+    BODY,
+    COPIED,
+    Usage,
+    Usages,
+    set_anywhere,
+    set_by,
+    stores_by_name,
+    usages_by_name,
+)
 
 _EMPTY_BASES = names("builtins.object abc.ABC typing.Generic typing.Protocol typing_extensions.Protocol")
 _RESTORERS = names("__setstate__ __deepcopy__ __copy__ __setattr__ _load_from_state_dict load_state_dict _apply")
@@ -141,8 +150,14 @@ class Lineage:
     @cached_property
     def stored_outside_init(self) -> frozenset[str]:
         """By its ancestors, its body, and its other methods."""
-        others = (usage for owner, usage in self._members if owner is not self.cls or usage.method != "__init__")
-        return frozenset().union(*(usage.stores for usage in others))
+        return frozenset().union(*map(self._stores_of, self.cls.mro))
+
+    def _stores_of(self, cls: Class) -> Iterable[str]:
+        if cls.path and not cls.node:
+            by_name: dict[str, list[str]] = self.model.project.extract(cls.path, stores_by_name) or {}
+            return by_name.get(cls.short_name, [])
+        usages = (usage for usage in self._usages_of(cls) if cls is not self.cls or usage.method != "__init__")
+        return (name for usage in usages for name in usage.stores)
 
     @cached_property
     def _read(self) -> frozenset[str]:

@@ -183,8 +183,18 @@ def usages_by_name(tree: SyntaxTree) -> dict[str, list[Usage]]:
     """For `project.extract`. Classes of one name count as one."""
     found: dict[str, list[Usage]] = {}
     for node in tree.nodes(cst.ClassDef):
-        found.setdefault(node.name.value, []).extend(tree.derived(Usages).of(node))
+        found.setdefault(node.name.value, []).extend(map(_without_repeats, tree.derived(Usages).of(node)))
     return found
+
+
+def stores_by_name(tree: SyntaxTree) -> dict[str, list[str]]:
+    """The part of that which every subclass needs. Few edits change it, so few make the subclasses be linted again."""
+    usages = usages_by_name(tree).items()
+    return {cls: sorted({name for usage in own for name in usage.stores}) for cls, own in usages}
+
+
+def _without_repeats(usage: Usage) -> Usage:
+    return usage._replace(stores=sorted(set(usage.stores)), reads=sorted(set(usage.reads)))
 
 
 def set_anywhere(tree: SyntaxTree) -> list[str]:
