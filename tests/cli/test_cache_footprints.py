@@ -3,6 +3,7 @@
 import pytest
 
 from tests.command import findings, found, write
+from torchlint.workspace import project as disk
 
 pytestmark = pytest.mark.usefixtures("scratch")
 
@@ -109,3 +110,43 @@ def test_a_new_read_of_an_attribute_matters_only_if_it_may_write(statement, reli
     linted.clear()
     write({"base.py": TABLE.replace("return self.table", statement)})
     assert (found(), sorted(linted)) == (reported, relinted)
+
+
+LAYERS = """\
+from torch import nn
+
+def describe():
+    return "unrelated"
+
+def project(x):
+    return x
+"""
+CALLER = """\
+from torch import nn
+from layers import project
+class Net(nn.Module):
+    def forward(self, x):
+        return project(x)
+"""
+
+
+def test_a_fact_outlives_only_the_edits_that_it_has_not_seen(monkeypatch):
+    write({"layers.py": LAYERS, "net.py": CALLER, "other.py": ""})
+    assert found() == []
+    subjects, work_out = [], disk._work_out
+    monkeypatch.setattr(disk, "_work_out", lambda asked, seen: subjects.append(asked.subject) or work_out(asked, seen))
+    write({"layers.py": LAYERS.replace('"unrelated"', "1")})
+    assert found() == []
+    assert set(subjects) == {None}
+    write({"layers.py": LAYERS.replace("return x", "return nn.Linear(3, 3)(x)")})
+    assert found() == found("--no-cache") == ["layers.py:7 TL205", "net.py:5 TL504"]
+    assert "project" in subjects
+
+
+def test_a_subclass_is_spared_a_read_that_its_base_has_made_before(linted):
+    base = BASE.replace("SIZE)", "self.width)")
+    write({"base.py": base, "net.py": HEIR.replace("self.ramp()", "self.depth"), "other.py": ""})
+    assert found() == ["net.py:4 TL510"]
+    linted.clear()
+    write({"base.py": base.replace('"unrelated"', "self.width")})
+    assert (found(), linted) == (["net.py:4 TL510"], ["base.py"])

@@ -70,7 +70,9 @@ class CachedProject(DiskProject):
     def stored_result(self, path: str, options: LintOptions, size_limit: int) -> Result | None:
         """The last result for a file, if neither it, anything that it consulted, nor a plugin has changed."""
         stamp = self._digest_up_to(path, size_limit) + plugins.loaded().fingerprint
-        if (entry := self._get(self._slot(path, options, size_limit), stamp)) is None:
+        entry = self._get(self._slot(path, options, size_limit), stamp)
+        self.trees.trim()
+        if entry is None:
             return None
         diagnostics, has_gaps = entry.value
         return Result([Diagnostic.from_json(stored) for stored in diagnostics], has_gaps=has_gaps)
@@ -126,8 +128,6 @@ class CachedProject(DiskProject):
             return on_deep_stack(check)
         except Exception:  # Linting the file meets the same fault, and reports it.
             return False
-        finally:
-            self.trees.trim()
 
     def _answer_again(self, question: Question) -> Answer | None:
         try:

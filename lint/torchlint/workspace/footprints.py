@@ -11,14 +11,15 @@ from typing import Any
 
 import libcst as cst
 
-from torchlint.syntax.observing import EVERYTHING, Observer
+from torchlint.syntax.observing import EVERYTHING, Observer, observed
 from torchlint.syntax.tree import SyntaxTree
 from torchlint.workspace.recording import Footprint
 from torchlint.workspace.store import digest
 
 
 def holds_in(footprint: Footprint, tree: SyntaxTree) -> bool:
-    return tree.derived(_Bodies).digest(footprint.bodies, footprint.searches) == footprint.digest
+    with observed():  # An analysis that is waiting for an answer sees none of this.
+        return tree.derived(_Bodies).digest(footprint.bodies, footprint.searches) == footprint.digest
 
 
 def footprints(observer: Observer, trees: Mapping[str, SyntaxTree]) -> dict[str, Footprint]:
@@ -26,7 +27,9 @@ def footprints(observer: Observer, trees: Mapping[str, SyntaxTree]) -> dict[str,
     searches = defaultdict(list)
     for tree, *search in observer.searches:
         searches[tree].append(search)
-    found = {path: tree.derived(_Bodies).footprint(observer.functions, searches[tree]) for path, tree in trees.items()}
+    with observed():
+        bodies = {path: tree.derived(_Bodies) for path, tree in trees.items()}
+        found = {path: bodies[path].footprint(observer.functions, searches[tree]) for path, tree in trees.items()}
     return {path: footprint for path, footprint in found.items() if footprint}
 
 

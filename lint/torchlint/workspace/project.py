@@ -109,18 +109,20 @@ def _work_out(question: Question, project: Recorder) -> Any:
     from torchlint.engine.teardown import take_apart
     from torchlint.semantic.model import SemanticModel
     from torchlint.syntax.observing import observed
+    from torchlint.workspace.footprints import footprints
 
     module, _, name = question.asker.partition(":")
     asker = getattr(import_module(module), name)
     if (tree := project.tree(question.path)) is None:
         return None
     try:
-        with observed():  # Whoever asks sees the answer alone.
+        with observed() as observer:  # Whoever asks sees the answer alone.
             if question.subject is None:
                 return asker(tree)
             options = LintOptions(frozenset(), module_bases=frozenset(question.module_bases.split()))
             model = SemanticModel(tree, question.path, options, project)
             fact = asker(model, question.subject)
+        project.inputs.footprints = footprints(observer, project.trees)
         take_apart(model)
         return fact
     except (SourceError, RecursionError):

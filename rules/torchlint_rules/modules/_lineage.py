@@ -26,6 +26,8 @@ from torchlint_rules.modules._libraries import with_libraries
 from torchlint_rules.modules._usage import (
     BODY,
     COPIED,
+    WALKS_IN_FORWARD,
+    WALKS_LAYERS,
     Usage,
     Usages,
     set_anywhere,
@@ -39,9 +41,6 @@ _RESTORERS = names("__setstate__ __deepcopy__ __copy__ __setattr__ _load_from_st
 """They set by name only what the object, or one like it, already has."""
 _GIVEN_TO_CALLBACKS = names("log log_dict")
 """By Lightning's trainer."""
-_WALKS_LAYERS = names("children named_children")
-_WALKS_IN_FORWARD = _WALKS_LAYERS | names("modules named_modules parameters named_parameters")
-"""Elsewhere these only initialise or freeze."""
 
 
 class _Member(NamedTuple):
@@ -211,7 +210,7 @@ class Lineage:
     @cached_property
     def _got_by_name(self) -> set[str]:
         def got_in(member: _Member) -> list[str]:
-            walks = _WALKS_IN_FORWARD if member.usage.method == "forward" else _WALKS_LAYERS
+            walks = WALKS_IN_FORWARD if member.usage.method == "forward" else WALKS_LAYERS
             return member.usage.gets if member.owner.is_outside or walks.isdisjoint(member.usage.reads) else [ANY]
 
         return self._counted(got_in)

@@ -24,6 +24,9 @@ COPIED = ANY * 2
 SETTERS = frozenset({*layers.REGISTRARS, "setattr", "__setattr__"})
 GETTERS = names("getattr hasattr __getattr__ __getattribute__ get_submodule get_parameter get_buffer")
 TABLES = names("__dict__ _modules _parameters _buffers")
+WALKS_LAYERS = names("children named_children")
+WALKS_IN_FORWARD = WALKS_LAYERS | names("modules named_modules parameters named_parameters")
+"""Elsewhere these only initialise or freeze."""
 _MAKE_CLASSES = names("__prepare__ __new__")
 """The methods in which a metaclass may fill the body of a class."""
 _UNPACKING = frozenset({cst.Element, cst.StarredElement, cst.Tuple, cst.List})
@@ -183,7 +186,7 @@ def usages_by_name(tree: SyntaxTree) -> dict[str, list[Usage]]:
     """For `project.extract`. Classes of one name count as one."""
     found: dict[str, list[Usage]] = {}
     for node in tree.nodes(cst.ClassDef):
-        found.setdefault(node.name.value, []).extend(map(_without_repeats, tree.derived(Usages).of(node)))
+        found.setdefault(node.name.value, []).extend(_with_pooled_reads(tree.derived(Usages).of(node)))
     return found
 
 
@@ -193,8 +196,18 @@ def stores_by_name(tree: SyntaxTree) -> dict[str, list[str]]:
     return {cls: sorted({name for usage in own for name in usage.stores}) for cls, own in usages}
 
 
-def _without_repeats(usage: Usage) -> Usage:
-    return usage._replace(stores=sorted(set(usage.stores)), reads=sorted(set(usage.reads)))
+def _with_pooled_reads(usages: list[Usage]) -> list[Usage]:
+    """A subclass asks which method reads a name only of `__init__` and of the walks, so the body gets the other reads.
+
+    An edit then changes the result only if the class has not read that name before.
+    """
+    pooled = {name for usage in usages for name in usage.reads} - WALKS_IN_FORWARD
+
+    def reads_of(usage: Usage) -> set[str]:
+        reads = set(usage.reads)
+        return reads | pooled if usage.method == BODY else reads if usage.method == "__init__" else reads - pooled
+
+    return [usage._replace(stores=sorted(set(usage.stores)), reads=sorted(reads_of(usage))) for usage in usages]
 
 
 def set_anywhere(tree: SyntaxTree) -> list[str]:
