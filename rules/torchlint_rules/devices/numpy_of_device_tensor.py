@@ -57,9 +57,10 @@ class NumpyOfDeviceTensor(Rule):
     ## Not reported
 
     `numpy(force=True)`; a tensor that any path moves to the CPU; code under a test of a device; datasets, collation
-    and constructors, which run before anything is moved; and a program that is not seen to leave the CPU. Gradients
-    count only where they are surely on, and the file freezes nothing. Nor a field that only another method moves, such
-    as `to_cuda`, which need never be called, or an entry of a dict that is moved in place.
+    and constructors, which run before anything is moved; and a program that is not seen to leave the CPU, but for a
+    `forward` in a package, which any importer may move. Gradients count only where they are surely on, and the file
+    freezes nothing. Nor a field that only another method moves, such as `to_cuda`, which need never be called; an entry
+    of a dict that is moved in place; or a result that becomes an array only when the input was one.
 
     ## Fix safety
 

@@ -55,9 +55,10 @@ class InPlaceOnSavedOutput(WriteRule):
     ## Not reported
 
     The results of linear layers, convolutions, norms and GELU, which are not saved; code outside `forward`, losses and
-    training steps; code under `no_grad` or `if not self.training`; tensors that need no gradient, or whose graph is
-    dropped afterwards; a write that an `inplace` option asks for; items stored in an argument, as in a cache; and a
-    deliberate `x.mul_(y)` on an argument, unless the file shows that the old value is needed.
+    training steps; code under `no_grad` or `if not self.training`, or in a method such as `forward_test` or `generate`;
+    tensors that need no gradient, or whose graph is dropped afterwards; a write that an `inplace` option asks for;
+    items stored in an argument, as in a cache; and a deliberate `x.mul_(y)` on an argument, unless the file shows that
+    the old value is needed.
 
     Items stored in a result that no weight is seen to lead to, as when a spectrum or a kernel is prepared, unless the
     code [stands alone](undefined-module-attribute.md#not-reported).

@@ -30,8 +30,8 @@ LAZY = names("filter map enumerate zip iter", "builtins.") | names(
 )
 _TAKE_SOME = names("builtins.next builtins.iter") | names("islice takewhile tee", "itertools.")
 _LOOK_ONLY = names("isinstance type id print repr str len hasattr callable", "builtins.") | {"torch.is_tensor"}
-# Uses are compared in pairs, and the first few settle it.
 _SEQUENCES = {"list", "tuple", "set", "dict"}
+# Uses are compared in pairs, and the first few settle it.
 _MOST_USES = 30
 
 

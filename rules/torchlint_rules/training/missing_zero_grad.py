@@ -51,7 +51,8 @@ class MissingZeroGrad(TimelineRule):
 
     A loop that may write to a `.grad`, or whose file hands a function that clears gradients to other code;
     `step(closure)`; an engine, such as DeepSpeed's, that runs both the backward pass and the step; and a loop in which
-    the optimizer or the model is within reach of code outside the project, or that yields to its caller.
+    the optimizer or the model is within reach of code outside the project, or that yields to its caller. Nor an
+    unknown optimizer, where the function clears gradients through another object.
 
     ## Fix safety
 

@@ -49,7 +49,8 @@ class AttributeThroughWrapper(Rule):
 
     What every module has, and what is set on the wrapper. FSDP, Fabric and `torch.compile`, which forward attributes.
     A model that is unwrapped on some path, and a read behind a test of the model or of the number of processes. A
-    frozen model, which `prepare` leaves bare on a GPU. A read under a condition in another file's helper.
+    frozen model, which `prepare` leaves bare on a GPU. A read under a condition in another file's helper. An
+    optimizer's members, such as `step`, after a framework's `prepare`.
 
     It is a warning after `prepare` in a file that uses Accelerate's DeepSpeed or FSDP plug-in, and may never get DDP.
 
