@@ -4,6 +4,7 @@ Code is used if other code names it, if users are offered it, or if something ma
 question here may search the project, so ask it last.
 """
 
+import os
 from pathlib import PurePath
 
 import libcst as cst
@@ -17,6 +18,7 @@ from torchlint.syntax import nodes
 _MOST_NAMESAKES = 40
 """Past so many files that spell a name, one is taken to mean it. Asking each would cost the square of their number."""
 _USES_OF_CHECKPOINTS = ("load_state_dict", "state_dict", "from_pretrained", "load_from_checkpoint")
+_PACKAGE_FILES = (f"{os.sep}__init__.py", f"{os.sep}__init__.pyi")
 _Definition = cst.FunctionDef | cst.ClassDef
 
 
@@ -40,7 +42,7 @@ def is_exported(model: SemanticModel, node: cst.ClassDef) -> bool:
     if any(string.raw_value == name for listing in lists for string in tree.nodes(cst.SimpleString, listing)):
         return True
     paths = model.project.search(model.path, Mention.CAPITALISED, name) or ()
-    return any(PurePath(path).stem == "__init__" for path in paths) or model.analysis(_is_exported_whole)
+    return any(path.endswith(_PACKAGE_FILES) for path in paths) or model.analysis(_is_exported_whole)
 
 
 def is_offered(model: SemanticModel, node: cst.ClassDef) -> bool:
