@@ -35,6 +35,7 @@ from torchlint.semantic.infer.values import (
 from torchlint.semantic.resolve.classes import Class, Method
 from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
+from torchlint_rules._searches import files_mentioning
 from torchlint_rules.devices._default_device import DefaultDevice
 from torchlint_rules.devices._device_choices import Choice, DeviceChoices, device_argument
 from torchlint_rules.devices._devices import Devices, only_moves
@@ -172,8 +173,8 @@ class LeftBehindTensors:
             return False
         if self._tree.calls_named(name) and self._tree.calls_named("Parameter"):
             return True
-        users = set(model.project.search(model.path, Mention.CAPITALISED, name) or ())
-        makers = set(model.project.search(model.path, Mention.CALLED, "Parameter") or ())
+        users = files_mentioning(model, Mention.CAPITALISED, [name])
+        makers = files_mentioning(model, Mention.CALLED, ["Parameter"])
         return any(file and not file.is_a_test for file in map(model.of_file, sorted(users & makers)))
 
     def _has_no_device_of_its_own(self, owner: Class) -> bool:

@@ -131,8 +131,10 @@ class Operation:
     def qualified_application(self) -> Application | None:
         """A call of an operation that the model's values don't follow, such as another library's."""
         call = self.node
-        name = self._model.names.qualified(call.func) or "" if isinstance(call, cst.Call) else ""
-        return Application.of(name, call, None) if isinstance(call, cst.Call) and "." in name else None
+        if not isinstance(call, cst.Call):
+            return None
+        name = self._model.names.qualified(call.func) or ""
+        return Application.of(name, call, None) if "." in name else None
 
     def needs_dimensions(self, slot: Slot) -> bool:
         """Whether the operation would refuse a scalar there, so that a tensor of unknown shape is none."""

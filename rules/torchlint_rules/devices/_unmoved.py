@@ -106,7 +106,7 @@ def _is_run_here(model: SemanticModel) -> bool:
 def _lends_a_class(model: SemanticModel) -> bool:
     """Whether a file that names one of this file's classes imports from a module of this file's name."""
     classes = (part.name.value for part in nodes.statements(model.tree.module) if isinstance(part, cst.ClassDef))
-    users = {path for name in classes for path in model.project.search(model.path, Mention.CAPITALISED, name) or ()}
+    users = files_mentioning(model, Mention.CAPITALISED, classes)
     summaries = filter(None, map(model.project.summary, sorted(users)))
     imports = (chain(summary.star_imports, *summary.names.values()) for summary in summaries)
     stem = PurePath(model.path).stem

@@ -204,8 +204,9 @@ def _with_pooled_reads(usages: list[Usage]) -> list[Usage]:
     pooled = {name for usage in usages for name in usage.reads} - WALKS_IN_FORWARD
 
     def reads_of(usage: Usage) -> set[str]:
-        reads = set(usage.reads)
-        return reads | pooled if usage.method == BODY else reads if usage.method == "__init__" else reads - pooled
+        if usage.method == BODY:
+            return pooled.union(usage.reads)
+        return set(usage.reads) if usage.method == "__init__" else set(usage.reads) - pooled
 
     return [usage._replace(stores=sorted(set(usage.stores)), reads=sorted(reads_of(usage))) for usage in usages]
 
