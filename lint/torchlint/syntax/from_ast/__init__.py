@@ -26,7 +26,7 @@ def build(outline: Outline, earlier: Earlier | None = None) -> tuple[cst.Module,
     start, end = (reuse.start, reuse.end) if reuse else (0, len(outline.text))
     if (parsed := _parse(outline, start, end)) is None:
         return build(outline) if reuse else None
-    builder = StatementBuilder(outline)
+    builder = StatementBuilder(outline, start, end)
     try:
         lines = builder.lines(parsed.body)
     except Unsupported:
