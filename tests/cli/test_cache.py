@@ -245,8 +245,8 @@ def test_an_edit_elsewhere_repeats_a_search_once_at_most(versions_kept, searches
     write({"net.py": UNSET, "other.py": "x = 1\n"})
     found()
     write({"other.py": "x = 2\n"})
-    searches, search = [], DiskProject.search
-    monkeypatch.setattr(DiskProject, "search", lambda *given: searches.append(given) or search(*given))
+    searches, search = [], DiskProject._search_among
+    monkeypatch.setattr(DiskProject, "_search_among", lambda *given: searches.append(given) or search(*given))
     linted.clear()
     assert found() == ["net.py:3 TL510"]
     assert (linted, bool(searches)) == (["other.py"], searches_again)

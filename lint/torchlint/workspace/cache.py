@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import fields
 from functools import cache
 from pathlib import Path
@@ -17,17 +17,18 @@ from torchlint.engine.results import Diagnostic, Result
 from torchlint.engine.stack import on_deep_stack
 from torchlint.source.mentions import Mention
 from torchlint.summaries import ModuleSummary
+from torchlint.workspace.digests import CHANGING, UNREADABLE, Digests
 from torchlint.workspace.history import History
 from torchlint.workspace.project import DiskProject
 from torchlint.workspace.recording import SUMMARISE, Answer, Footprint, Inputs, Question
+from torchlint.workspace.roster import Input, Roster
 from torchlint.workspace.store import Store, digest
 
-_UNREADABLE = "unreadable"
-_CHANGING = "changing"
+_FILES_WORTH_A_ROSTER = 100
 
 
 class _Entry(NamedTuple):
-    """A value and its `Inputs`, as JSON has them. Each file has its digest."""
+    """A value and its `Inputs`, as JSON has them. Each file and each search has its digest."""
 
     value: Any
     opened: dict[str, str]
@@ -35,13 +36,13 @@ class _Entry(NamedTuple):
     files: dict[str, str]
     modules: list[tuple[str, str, str | None]]
     installed: list[tuple[str, str, str | None]]
-    searches: list[tuple[str, str, str, str, list[str] | None]]
-    """Each with the version of the project: see `History`."""
+    searches: list[tuple[str, str, str, str]]
     answers: str
     """As text, like the footprints, since a run that finds nothing changed doesn't read them."""
     has_gaps: bool
 
-    def inputs(self) -> Inputs:
+    def inputs(self, project: DiskProject) -> Inputs:
+        searches = ((path, Mention(kind), name) for path, kind, name, _ in self.searches)
         return Inputs(
             set(self.opened),
             {file: Footprint(*footprint) for file, footprint in json.loads(self.footprints).items()},
@@ -49,32 +50,54 @@ class _Entry(NamedTuple):
             set(self.files),
             {(folder, module): found for folder, module, found in self.modules},
             {(folder, module): found for folder, module, found in self.installed},
-            {(path, Mention(kind), name): found for path, kind, name, _, found in self.searches},
+            {search: project.search(*search) for search in searches},
             self.has_gaps,
         )
 
+    def for_the_roster(self) -> Iterator[Input]:
+        yield from (("file", file) for file in self.opened | self.files)
+        yield from (("module", folder, module) for folder, module, _ in self.modules)
+        yield from (("installed", folder, module) for folder, module, _ in self.installed)
+        yield from (("search", os.path.dirname(path), kind, name) for path, kind, name, _ in self.searches)
+
 
 class CachedProject(DiskProject):
-    """Knows the digest of each file as this run saw it."""
-
     def __init__(self, src: Sequence[Path], folder: Path) -> None:
         super().__init__(src)
         self._store = Store(folder)
         self._src = [str(root) for root in src]
-        self._digests: dict[str, str] = {}
+        self._digests = Digests(self._store, super()._read_bytes)
         self._held_look_ups: set[Any] = set()
-        self._has_seen_a_change = False
-        self._histories: dict[tuple[str, ...], History] = {}
-        self._history_around = cache(self._find_history)
+        self._histories: dict[int, History] = {}
+        self._search_digests: dict[int, str] = {}
+        self._roster: Roster | None = None
+
+    @contextmanager
+    def looking_up(self, count: int) -> Iterator[None]:
+        """Makes that many calls of `stored_result` quicker, in this run and the next."""
+        if count >= _FILES_WORTH_A_ROSTER:
+            self._roster = Roster(self._store, f"roster {self._src}", self._state_of)
+        yield
+        if self._roster and not self._digests.has_seen_a_change:
+            self._roster.save()
+        self._roster = None
+        self._digests.save()
 
     def stored_result(self, path: str, options: LintOptions, size_limit: int) -> Result | None:
         """The last result for a file, if neither it, anything that it consulted, nor a plugin has changed."""
         stamp = self._digest_up_to(path, size_limit) + plugins.loaded().fingerprint
-        entry = self._get(self._slot(path, options, size_limit), stamp)
-        self.trees.trim()
-        if entry is None:
-            return None
-        diagnostics, has_gaps = entry.value
+        slot = self._slot(path, options, size_limit)
+        key = digest(slot.encode(errors="surrogatepass"))
+        value = self._roster.get(key, stamp) if self._roster else None
+        if value is None:
+            entry = self._get(slot, stamp)
+            self.trees.trim()
+            if entry is None:
+                return None
+            value = entry.value
+            if self._roster:
+                self._roster.add(key, stamp, value, entry.for_the_roster())
+        diagnostics, has_gaps = value
         return Result([Diagnostic.from_json(stored) for stored in diagnostics], has_gaps=has_gaps)
 
     def store_result(
@@ -89,7 +112,7 @@ class CachedProject(DiskProject):
         if entry := self._get(slot, ""):
             value, value_digest = entry.value
             is_summary = value and question.asker == SUMMARISE
-            return Answer(ModuleSummary.from_json(value) if is_summary else value, value_digest, entry.inputs())
+            return Answer(ModuleSummary.from_json(value) if is_summary else value, value_digest, entry.inputs(self))
         answer = super()._find_answer(question)
         self._put(slot, "", answer[:2], answer.inputs)
         return answer
@@ -99,16 +122,16 @@ class CachedProject(DiskProject):
         if (stored := self._store.get(slot, stamp)) is None:
             return None
         entry = _Entry(*stored)
-        edited = [file for file, seen in entry.opened.items() if self.digest_of(file) != seen]
-        if not self._look_ups_hold(entry) or (edited and not self._edits_are_unseen(edited, entry.inputs())):
+        edited = [file for file, seen in entry.opened.items() if self._digests.of(file) != seen]
+        if not self._look_ups_hold(entry) or (edited and not self._edits_are_unseen(edited, entry.inputs(self))):
             return None
-        doubted = [search for search in entry.searches if not self._is_untouched(*search)]
-        if any(self.search(path, Mention(kind), name) != found for path, kind, name, _, found in doubted):
-            return None
+        for path, kind, name, seen in entry.searches:
+            if self._digest_of_search(os.path.dirname(path), Mention(kind), name) != seen:
+                return None
         if self._are_unchanged(entry.files):
-            return self._put(slot, stamp, entry.value, entry.inputs()) if doubted or edited else entry
+            return self._put(slot, stamp, entry.value, entry.inputs(self)) if edited else entry
         # An edit to a function's body seldom changes an answer.
-        inputs = entry.inputs()
+        inputs = entry.inputs(self)
         for question, old in list(inputs.answers.items()):
             if (answer := self._answer_again(question)) is None or answer.digest != old:
                 return None
@@ -136,8 +159,8 @@ class CachedProject(DiskProject):
             return None
 
     def _are_unchanged(self, digests: dict[str, str]) -> bool:
-        are_known = digests.items() <= self._digests.items()
-        return are_known or all(self.digest_of(file) == seen for file, seen in digests.items())
+        are_known = digests.items() <= self._digests.known.items()
+        return are_known or all(self._digests.of(file) == seen for file, seen in digests.items())
 
     def _look_ups_hold(self, entry: _Entry) -> bool:
         new: set[Any] = set(map(tuple, entry.modules)) - self._held_look_ups
@@ -146,58 +169,58 @@ class CachedProject(DiskProject):
         self._held_look_ups |= new
         return all(self.modules.find_installed(folder, module) == found for folder, module, found in entry.installed)
 
-    def _is_untouched(self, path: str, kind: str, name: str, version: str, found: list[str] | None) -> bool:
-        """Whether a search would find the same in the files that have changed since."""
-        history = self._history_around(os.path.dirname(path))
-        if history is None or found is None or self._has_seen_a_change:
-            return history is None and found is None
-        changed = () if version == history.version else history.changed_since(version)
-        return changed is not None and all(
-            (file in found) == (file in history.files and name in self.mentions(file, Mention(kind)))
-            for file in changed
-            if file != path
-        )
+    def _state_of(self, asked: Input) -> str:
+        match asked:
+            case "module", folder, module:
+                return self.modules.find(folder, module) or ""
+            case "installed", folder, module:
+                return self.modules.find_installed(folder, module) or ""
+            case "search", folder, kind, name:
+                return self._digest_of_search(folder, Mention(kind), name)
+        return self._digests.of(asked[1])
+
+    def _digest_of_search(self, folder: str, kind: Mention, name: str) -> str:
+        found = self._search_around(folder, kind, name)
+        if id(found) not in self._search_digests:  # The project keeps each list alive.
+            self._search_digests[id(found)] = digest(ascii(found).encode())
+        return self._search_digests[id(found)]
+
+    def _search_among(self, files: tuple[str, ...], kind: Mention, name: str) -> list[str]:
+        if id(files) not in self._histories:
+            self._histories[id(files)] = History(self._store, f"history {files[:1]} {self._src}", files, self._digests)
+            self._digests.save()
+        history, search = self._histories[id(files)], f"{kind.value} {name}"
+        found = history.recall(search, lambda file: name in self.mentions(file, kind))
+        if found is None:
+            found = super()._search_among(files, kind, name)
+            history.record(search, found)
+        return found
 
     def _put(self, slot: str, stamp: str, value: Any, inputs: Inputs) -> _Entry | None:
         """None if a file has changed during this run."""
-        searches = inputs.searches.items()
         entry = _Entry(
             value,
-            {file: self.digest_of(file) for file in inputs.opened},
+            {file: self._digests.of(file) for file in inputs.opened},
             json.dumps(inputs.footprints),
-            {file: self.digest_of(file) for file in inputs.files},
+            {file: self._digests.of(file) for file in inputs.files},
             [(*key, found) for key, found in inputs.modules.items()],
             [(*key, found) for key, found in inputs.installed.items()],
-            [(path, kind.value, name, self._version(path), found) for (path, kind, name), found in searches],
+            [
+                (path, kind.value, name, self._digest_of_search(os.path.dirname(path), kind, name))
+                for path, kind, name in inputs.searches
+            ],
             json.dumps([*inputs.answers.items()]),
             inputs.has_gaps,
         )
-        if _CHANGING in (*entry.opened.values(), *entry.files.values(), *(search[3] for search in entry.searches)):
+        is_doubted = entry.searches and self._digests.has_seen_a_change
+        if is_doubted or CHANGING in (*entry.opened.values(), *entry.files.values()):
             return None
         self._store.put(slot, stamp, entry)
         return entry
 
-    def digest_of(self, path: str) -> str:
-        if path not in self._digests:
-            self._read_bytes(path)
-        return self._digests[path]
-
-    def _version(self, path: str) -> str:
-        history = self._history_around(os.path.dirname(path))
-        return _CHANGING if self._has_seen_a_change else history.record() if history else ""
-
-    def _find_history(self, folder: str) -> History | None:
-        """None for a project that is too large to search."""
-        if (files := self.roots.files_around(folder)) is None:
-            return None
-        if files not in self._histories:
-            slot = f"history {files[:1]} {self._src}"
-            self._histories[files] = History(self._store, slot, {file: self.digest_of(file) for file in files})
-        return self._histories[files]
-
     def _digest_up_to(self, path: str, size_limit: int) -> str:
         """A file that is linted may be larger than any that is read for an import."""
-        if (seen := self.digest_of(path)) == _UNREADABLE:
+        if (seen := self._digests.of(path)) == UNREADABLE:
             with suppress(OSError):
                 if os.path.isfile(path) and os.path.getsize(path) <= size_limit:
                     return digest(Path(path).read_bytes())
@@ -208,9 +231,7 @@ class CachedProject(DiskProject):
 
     def _read_bytes(self, path: str) -> bytes | None:
         data = super()._read_bytes(path)
-        seen = _UNREADABLE if data is None else digest(data)
-        if self._digests.setdefault(path, seen) != seen:
-            self._digests[path], self._has_seen_a_change = _CHANGING, True
+        self._digests.note(path, data)
         return data
 
 

@@ -3,6 +3,7 @@
 An analysis is deterministic. So if an edit leaves that digest as it was, the analysis would take the same steps again.
 """
 
+import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -11,10 +12,13 @@ from typing import Any
 
 import libcst as cst
 
+from torchlint.source.outline import Outline
 from torchlint.syntax.observing import EVERYTHING, Observer, observed
 from torchlint.syntax.tree import SyntaxTree
 from torchlint.workspace.recording import Footprint
 from torchlint.workspace.store import digest
+
+_BLANK_LINES = re.compile(r"\s*(?:[\r\n]|\Z)")
 
 
 def holds_in(footprint: Footprint, tree: SyntaxTree) -> bool:
@@ -43,26 +47,27 @@ class _Bodies:
         self._stops: list[int] = []
         self._digests: list[str] = []
         self._answer = cache(self._find_answer)
-        text, skeleton, end = tree.source.text, [], 0
+        source, skeleton, end = tree.source, [], 0
         for function, span in sorted(tree.body_spans.items(), key=lambda entry: entry[1]):
             self._functions.add(function)
             if span[0] >= end:
                 numbers = tree.numbers_inside(function.body)
                 self._starts.append(numbers.start)
                 self._stops.append(numbers.stop)
-                self._digests.append(_digest_of(text[span[0] : span[1]]))
-                skeleton.append(text[end : span[0]])
+                self._digests.append(_digest_of(source.text[span[0] : span[1]]))
+                skeleton.append(_code_between(source, end, span[0]))
                 end = span[1]
-        self._skeleton = _digest_of("\0".join([*skeleton, text[end:]]))
+        self._skeleton = _digest_of("\0".join([*skeleton, _code_between(source, end, len(source.text))]))
 
     def footprint(self, functions: set[cst.FunctionDef], searches: Iterable[Any]) -> Footprint | None:
         entered = {self._around(function.body) for function in self._functions & functions}
         # A `global` statement lets any function bind the module's variables.
         of_the_file = {("nodes", cst.Global.__name__)}
         for method, sought, within in searches:
-            if method == EVERYTHING and within is None:
+            held = self._held_by(within)
+            if method == EVERYTHING and (within is None or (held and self._around(within) is None)):
                 return None
-            if (held := self._held_by(within)) and len(held) > 1 and method != EVERYTHING:
+            if len(held) > 1:
                 of_the_file.add((method, getattr(sought, "__name__", sought)))
             else:
                 entered.update(held)
@@ -92,6 +97,12 @@ class _Bodies:
         """The bodies that overlap a node."""
         numbers = self._tree.numbers_inside(node or self._tree.module)
         return range(bisect_right(self._stops, numbers.start), bisect_right(self._starts, numbers.stop - 1))
+
+
+def _code_between(source: Outline, start: int, end: int) -> str:
+    """Without the comments and blank lines that it starts with, which is where a body grows as it is typed."""
+    blank = _BLANK_LINES.match(source.code, start, end)
+    return source.text[blank.end() if blank else start : end]
 
 
 def _digest_of(text: str) -> str:

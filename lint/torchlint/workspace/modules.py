@@ -3,12 +3,13 @@
 import os
 import sys
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from torchlint.workspace.environment import library_folders
 
 _INIT = "__init__.py"
+_parent_of = lru_cache(maxsize=4096)(os.path.dirname)
 PROJECT_MARKERS = frozenset({"pyproject.toml", "setup.py", "setup.cfg", "torchlint.toml", ".git"})
 
 
@@ -17,6 +18,7 @@ class ModuleFinder:
 
     def __init__(self, src: Sequence[Path] = ()) -> None:
         self._src = tuple(map(str, src))
+        self._home = os.path.expanduser("~")
         self._listings: dict[str, frozenset[str]] = {}
         self._roots: dict[str, tuple[str, ...]] = {}
         self._guessed_roots: dict[str, tuple[str, ...]] = {}
@@ -28,7 +30,7 @@ class ModuleFinder:
         name = module.lstrip(".")
         if level := len(module) - len(name):
             for _ in range(level - 1):
-                folder = os.path.dirname(folder)
+                folder = _parent_of(folder)
             if not name:
                 return os.path.join(folder, _INIT)
         roots = (folder,) if level else self._roots_of(folder)
@@ -47,7 +49,11 @@ class ModuleFinder:
         *packages, last = name.split(".")
         namespace = None
         for root in roots:
-            parent = os.path.join(root, *packages)
+            if packages and packages[0] not in self._listing(root):
+                continue
+            parent = os.path.join(root, *packages) if packages else root
+            if last not in self._listing(parent) and f"{last}.py" not in self._listing(parent):
+                continue
             package = os.path.join(parent, last)
             inside = self._listing(package) if last in self._listing(parent) else frozenset()
             if _INIT in inside:
@@ -64,7 +70,7 @@ class ModuleFinder:
         if folder not in self._roots:
             roots = [*self._src] if _INIT in self._listing(folder) else [*self._src, folder]
             current = folder
-            while (parent := os.path.dirname(current)) != current:
+            while (parent := _parent_of(current)) != current:
                 if _INIT in self._listing(current) and _INIT not in self._listing(parent):
                     roots.append(parent)
                 if not PROJECT_MARKERS.isdisjoint(self._listing(current)):
@@ -81,8 +87,10 @@ class ModuleFinder:
 
         Asking which it is would make a file's findings depend on the command. The home folder is no project.
         """
-        above = (str(parent) for parent in Path(folder).parents[:-1] if str(parent) != os.path.expanduser("~"))
-        return tuple(parent for parent in above if _INIT not in self._listing(parent))
+        above = []
+        while (folder := _parent_of(folder)) != _parent_of(folder):
+            above.append(folder)
+        return tuple(parent for parent in above if parent != self._home and _INIT not in self._listing(parent))
 
     def _listing(self, folder: str) -> frozenset[str]:
         if folder not in self._listings:

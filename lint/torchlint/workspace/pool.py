@@ -16,7 +16,7 @@ from torchlint import plugins, registry
 from torchlint.catalog import worker_death
 from torchlint.engine.stack import on_deep_stack
 from torchlint.workspace.schedule import Schedule
-from torchlint.workspace.tasks import Outcome, Task, failure, project_for, run_task, stored_outcome
+from torchlint.workspace.tasks import Outcome, Task, failure, project_for, run_task, stored_outcomes
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
@@ -31,7 +31,7 @@ _NODES_WORTH_A_FULL_COLLECTION = 4_000_000
 
 def run_tasks(tasks: Sequence[Task], jobs: int | None, on_done: Callable[[], None] = lambda: None) -> list[Outcome]:
     """The outcomes, in the order of `tasks`. Without `jobs`, as many workers start as pay for themselves."""
-    stored = list(map(stored_outcome, tasks))
+    stored = stored_outcomes(tasks)
     left = [task for task, outcome in zip(tasks, stored, strict=True) if outcome is None]
     for _ in range(len(tasks) - len(left)):
         on_done()

@@ -49,15 +49,22 @@ class DiskProject:
         self.trees = TreeCache()
 
     def search(self, path: str, kind: Mention, name: str) -> list[str] | None:
-        if (files := self.roots.files_around(os.path.dirname(path))) is None:
+        found = self._search_around(os.path.dirname(path), kind, name)
+        return None if found is None else [file for file in found if file != path]
+
+    def _search_around(self, folder: str, kind: Mention, name: str) -> list[str] | None:
+        if (files := self.roots.files_around(folder)) is None:
             return None
         key = id(files), kind, name  # `roots` keeps each listing alive, and hashing one would take long.
         if key not in self._found:
-            self._searches[kind] += 1
-            if self._searches[kind] <= max(_FEW_SEARCHES, len(files) // _FILES_FOR_EACH_SEARCH):
-                files = tuple(self._spellings.files_with(needed_text(name, kind), files))
-            self._found[key] = [file for file in files if name in self.mentions(file, kind)]
-        return [file for file in self._found[key] if file != path]
+            self._found[key] = self._search_among(files, kind, name)
+        return self._found[key]
+
+    def _search_among(self, files: tuple[str, ...], kind: Mention, name: str) -> list[str]:
+        self._searches[kind] += 1
+        if self._searches[kind] <= max(_FEW_SEARCHES, len(files) // _FILES_FOR_EACH_SEARCH):
+            files = tuple(self._spellings.files_with(needed_text(name, kind), files))
+        return [file for file in files if name in self.mentions(file, kind)]
 
     def mentions(self, path: str, kind: Mention) -> frozenset[str]:
         known = self._mentions[kind]

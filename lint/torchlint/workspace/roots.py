@@ -7,7 +7,9 @@ folder, only the files count. Left out are environments, hidden folders, links t
 
 import os
 import tempfile
+from bisect import bisect_left
 from collections.abc import Sequence
+from functools import cache
 from itertools import islice
 from pathlib import Path
 
@@ -32,6 +34,9 @@ class ProjectRoots:
         self._shared = {os.path.expanduser("~"), tempfile.gettempdir()}
         self._around: dict[str, tuple[str, ...] | None] = {}
         self._under: dict[str, tuple[str, ...] | None] = {}
+        self._is_package = cache(_is_package)
+        self._is_marked = cache(self._has_a_marker)
+        self._has_scripts = cache(self._lists_a_script)
         self.consulted: set[str] = set()
         """The folders that were listed, and their ignore files. A folder ends in a separator."""
 
@@ -45,29 +50,34 @@ class ProjectRoots:
         files = self._files_under(self._top(folder))
         # These add something only if they lie outside the top, or in a part of it that is left out.
         for root in (*self._src, self._outermost_package(folder)):
-            inside = os.path.join(root, "")
-            if files is not None and not any(file.startswith(inside) for file in files):
+            if files is not None and not _has_one_inside(files, root):
                 more = self._files_under(root)
-                files = None if more is None else (*files, *more)
+                files = None if more is None else tuple(sorted({*files, *more}))
         return files
 
     def _top(self, folder: str) -> str:
         above = [folder]
         while not self._is_shared(above[-1]):
-            # Code that was copied into a package often still has its `setup.py`.
-            markers = (".git",) if _is_package(os.path.dirname(above[-1])) else PROJECT_MARKERS
-            if any(os.path.exists(os.path.join(above[-1], marker)) for marker in markers):
+            if self._is_marked(above[-1]):
                 return above[-1]
             above.append(os.path.dirname(above[-1]))
         top = folder
         for parent in above[1:-1]:
-            if not _is_package(top) and not any(entry.name.endswith(".py") for entry in self._entries(parent)):
+            if not self._is_package(top) and not self._has_scripts(parent):
                 break
             top = parent
         return top
 
+    def _has_a_marker(self, folder: str) -> bool:
+        # Code that was copied into a package often still has its `setup.py`.
+        markers = (".git",) if self._is_package(os.path.dirname(folder)) else PROJECT_MARKERS
+        return any(os.path.exists(os.path.join(folder, marker)) for marker in markers)
+
+    def _lists_a_script(self, folder: str) -> bool:
+        return any(entry.name.endswith(".py") for entry in self._entries(folder))
+
     def _outermost_package(self, folder: str) -> str:
-        while _is_package(parent := os.path.dirname(folder)) and not self._is_shared(parent):
+        while self._is_package(parent := os.path.dirname(folder)) and not self._is_shared(parent):
             folder = parent
         return folder
 
@@ -115,6 +125,12 @@ class ProjectRoots:
                 return [] if is_data else entries + list(islice(listing, _MOST_ENTRIES))
         except (OSError, ValueError):
             return []
+
+
+def _has_one_inside(files: tuple[str, ...], folder: str) -> bool:
+    inside = os.path.join(folder, "")
+    first = bisect_left(files, inside)
+    return first < len(files) and files[first].startswith(inside)
 
 
 def _is_package(folder: str) -> bool:

@@ -1,6 +1,8 @@
 """The work on one file. It reads, and leaves the writing to its caller."""
 
+from collections import Counter
 from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
@@ -50,6 +52,14 @@ class Outcome(NamedTuple):
     result: Result
     """For the file as it is."""
     change: Change | None = None
+
+
+def stored_outcomes(tasks: Sequence[Task]) -> list[Outcome | None]:
+    with ExitStack() as stack:
+        for project, count in Counter(project_for(task.src, task.cache_dir) for task in tasks).items():
+            if isinstance(project, CachedProject):
+                stack.enter_context(project.looking_up(count))
+        return list(map(stored_outcome, tasks))
 
 
 def stored_outcome(task: Task) -> Outcome | None:
