@@ -12,7 +12,7 @@ from pathlib import Path
 
 from scripts.no_project import NoProject
 from torchlint.config.options import LintOptions
-from torchlint.engine import fixing, linting
+from torchlint.engine import dispatch, fixing, linting
 from torchlint.engine.dispatch import run_rules
 from torchlint.engine.stack import on_deep_stack
 from torchlint.semantic.model import SemanticModel
@@ -99,3 +99,7 @@ def failure_of(program):
                 os._exit(0)
         status = os.waitpid(child, 0)[1]
         return f"died with status {status}" if status else log.read_text(encoding="utf-8") if log.exists() else None
+
+
+def run_rule(rule_type, search):
+    return dispatch.check(rule_type, search.model, dispatch.select(rule_type, search))

@@ -5,9 +5,8 @@ import re
 import pytest
 
 from tests.command import REPOSITORY
-from tests.linting import failure_of, model_of, snippet
+from tests.linting import failure_of, model_of, run_rule, snippet
 from torchlint.authoring import selectors
-from torchlint.engine.dispatch import run_rule
 
 PAGE = (REPOSITORY / "docs/architecture.md").read_text(encoding="utf-8")
 BUG = """

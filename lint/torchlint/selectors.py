@@ -9,7 +9,7 @@ something rare costs next to nothing. Wherever one takes names, it also takes co
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -22,6 +22,7 @@ from torchlint.semantic.index.scopes import IMPORTS
 from torchlint.semantic.model import SemanticModel
 from torchlint.semantic.resolve.names import IN_FILE
 from torchlint.syntax import nodes
+from torchlint.syntax.tree import SyntaxTree
 
 Names = str | Collection[str]
 NodeType = type[cst.CSTNode]
@@ -51,30 +52,13 @@ class Search:
     @cached_property
     def calls_to_other_files(self) -> list[cst.Call]:
         names, here = self.model.names, self.model.path + IN_FILE
-        calls = self.tree.nodes(cst.Call) if self.tree.nodes(cst.ImportStar) else self._calls_through_imports()
+        calls = self.model.analysis(calls_through_imports)
         return [
             call
             for call in calls
             for name in names.candidates(call.func)
             if name and IN_FILE in name and not name.startswith(here)
         ]
-
-    def _calls_through_imports(self) -> Iterator[cst.Call]:
-        """Those whose callee starts with an import from the project, or with an alias of anything."""
-        model, tree = self.model, self.tree
-        imports = filter(None, map(model.scopes.binding_at, tree.nodes(cst.ImportAlias)))
-        own = {
-            binding.name
-            for binding in imports
-            if (module := (binding.reference or "").partition(":")[0]).partition(".")[0] != "torch"
-            and model.project.find_module(model.path, module)
-        }
-        for word in own | self._aliases.variables if own else ():
-            for callee in map(tree.whole_name, tree.named(word)):
-                while type(choice := tree.parent(callee)) is cst.IfExp:
-                    callee = choice
-                if call := tree.call_of(callee):
-                    yield call
 
     @cached_property
     def attribute_stores(self) -> list[cst.Attribute]:
@@ -199,6 +183,40 @@ def functions_named(*names: Names) -> Selector:
     """Definitions of functions and methods."""
     wanted = _gather(names)
     return nodes_of(cst.FunctionDef).where(lambda function: function.name.value in wanted)
+
+
+def calls_through_imports(model: SemanticModel) -> Sequence[cst.Call]:
+    """Those whose callee starts with an import from the project, or with an alias of one."""
+    tree = model.tree
+    if tree.nodes(cst.ImportStar):
+        return tree.nodes(cst.Call)
+    imports = filter(None, map(model.scopes.binding_at, tree.nodes(cst.ImportAlias)))
+    own = {
+        binding.name
+        for binding in imports
+        if (module := (binding.reference or "").partition(":")[0]).partition(".")[0] != "torch"
+        and model.project.find_module(model.path, module)
+    }
+    words = own | tree.derived(Aliases).variables if own else ()
+    callees = (tree.whole_name(name) for word in words for name in tree.named(word))
+    return list(filter(None, (_call_of_a_choice(tree, callee) for callee in callees)))
+
+
+def calls_spelled(tree: SyntaxTree, names: Iterable[str]) -> Iterator[cst.Call]:
+    """Those whose callee ends in one of the names or an alias of one, for code that has no `Search`."""
+    # An edit that makes an alias spells the old name too, so the searches below show all that this depends on.
+    for word in tree.derived(Aliases, shows_everything=False).spellings(names):
+        for name in tree.named(word):
+            owner = tree.parent(name)
+            if call := _call_of_a_choice(tree, owner if type(owner) is cst.Attribute and owner.attr is name else name):
+                yield call
+
+
+def _call_of_a_choice(tree: SyntaxTree, callee: cst.BaseExpression) -> cst.Call | None:
+    """`(first if flag else second)()` calls both."""
+    while type(choice := tree.parent(callee)) is cst.IfExp:
+        callee = choice
+    return tree.call_of(callee)
 
 
 def _gather(groups: Iterable[Names]) -> frozenset[str]:

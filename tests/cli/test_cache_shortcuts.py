@@ -53,7 +53,7 @@ def test_the_roster_answers_for_all_that_an_edit_has_left_alone(monkeypatch):
         lambda: write({"new.py": SETTER.replace("net", "unset")}),
         lambda: write({"torchlint.toml": 'ignore = ["TL202"]\n'}),
     ],
-    ids=["edited import",  "shadowed import", "edited outsider", "new outsider", "settings"],
+    ids=["edited import", "shadowed import", "edited outsider", "new outsider", "settings"],
 )
 def test_the_roster_follows_each_kind_of_input(change):
     settle()

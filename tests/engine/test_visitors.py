@@ -7,10 +7,9 @@ import libcst as cst
 import libcst.matchers as m
 import pytest
 
-from tests.linting import model_of
+from tests.linting import model_of, run_rule
 from torchlint import registry
 from torchlint.authoring import Rule, selectors
-from torchlint.engine.dispatch import run_rule
 
 CODE = """
     import torch

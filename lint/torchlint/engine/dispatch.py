@@ -1,7 +1,8 @@
 """Runs the rules over one text."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
+from typing import NoReturn
 
 import libcst as cst
 
@@ -18,6 +19,11 @@ from torchlint.syntax.tree import SyntaxTree
 from torchlint.visitors import visited_types
 
 _Names = dict[type[cst.CSTNode], str]
+
+Selection = Mapping[type[Rule], Sequence[cst.CSTNode]]
+"""The nodes that each rule is shown, in source order."""
+Screen = Callable[[SemanticModel, Selection], Selection]
+"""Leaves out nodes at which a rule is known to find nothing."""
 
 
 class RuleCrash(Exception):
@@ -37,6 +43,7 @@ def run_rules(
     cells: Sequence[Span] = (),
     *,
     use_selectors: bool = True,
+    screen: Screen | None = None,
 ) -> list[Finding]:
     """The findings in order of position, before suppression. Call it on a deep stack.
 
@@ -44,34 +51,45 @@ def run_rules(
     nothing. Raises `SourceError` and `RuleCrash`.
     """
     search = Search(SemanticModel(tree, path, options, project, cells))
+    rules = (rule for code, rule in registry.rules().items() if code in options.codes)
+    selection: Selection = {
+        rule: shown for rule in rules if (shown := select(rule, search, use_selectors=use_selectors))
+    }
     findings: dict[tuple[Span, str, str], Finding] = {}
-    for code, rule_type in registry.rules().items():
-        if code in options.codes:
-            for finding in run_rule(rule_type, search, use_selectors=use_selectors):
-                findings.setdefault((finding.span, finding.code, finding.message), finding)
+    for rule, nodes in (screen(search.model, selection) if screen else selection).items():
+        for finding in check(rule, search.model, nodes) if nodes else ():
+            findings.setdefault((finding.span, finding.code, finding.message), finding)
     take_apart(search.model)
     return [findings[key] for key in sorted(findings)]
 
 
-def run_rule(rule_type: type[Rule], search: Search, *, use_selectors: bool = True) -> list[Finding]:
+def select(rule_type: type[Rule], search: Search, *, use_selectors: bool = True) -> list[cst.CSTNode]:
     try:
         if not rule_type.applies_to(search.model):
             return []
         node_types = visited_types(rule_type)
         is_selective = use_selectors and rule_type.starts_from is not Rule.starts_from
         selector = rule_type.starts_from if is_selective else nodes_of(*node_types)
-        selected = {node for node in selector.find(search) if type(node) in node_types}
-        if not selected:
-            return []
-        rule = rule_type(search.model)
-        _visit(rule, search.tree.in_order(selected))
-    except SourceError:
-        raise
-    except RecursionError:
-        raise SourceError("code is nested too deeply") from None
+        return search.tree.in_order({node for node in selector.find(search) if type(node) in node_types})
     except Exception as error:
-        raise RuleCrash(rule_type.code, f"{type(error).__name__}: {error}") from error
+        _fail(rule_type, error)
+
+
+def check(rule_type: type[Rule], model: SemanticModel, selected: Iterable[cst.CSTNode]) -> list[Finding]:
+    try:
+        rule = rule_type(model)
+        _visit(rule, selected)
+    except Exception as error:
+        _fail(rule_type, error)
     return rule.findings
+
+
+def _fail(rule_type: type[Rule], error: Exception) -> NoReturn:
+    if isinstance(error, SourceError):
+        raise error
+    if isinstance(error, RecursionError):
+        raise SourceError("code is nested too deeply") from None
+    raise RuleCrash(rule_type.code, f"{type(error).__name__}: {error}") from error
 
 
 def _visit(rule: Rule, selected: Iterable[cst.CSTNode]) -> None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from torchlint.catalog import blame, catalog
 from torchlint.config.options import LintOptions
 from torchlint.config.selection import NOT_ANALYSED, UNUSED_SUPPRESSION, is_plugin_code
-from torchlint.engine.dispatch import RuleCrash, run_rules
+from torchlint.engine.dispatch import RuleCrash, Screen, run_rules
 from torchlint.engine.namespaces import findings_in
 from torchlint.engine.resolving import Resolver, excerpt
 from torchlint.engine.results import Diagnostic, Result, not_analysed
@@ -25,12 +25,12 @@ _FOR_STUBS = ("TL0", "TL4", "TL7")
 """The other families reason from what functions do and fail to do, which a stub leaves out."""
 
 
-def lint(document: Document, path: str, options: LintOptions, project: Project) -> Result:
+def lint(document: Document, path: str, options: LintOptions, project: Project, screen: Screen | None = None) -> Result:
     """The findings that no comment suppresses. `path` is where the document is, or would be, on disk."""
-    return on_deep_stack(lambda: _lint(document, path, options, project))
+    return on_deep_stack(lambda: _lint(document, path, options, project, screen))
 
 
-def _lint(document: Document, path: str, options: LintOptions, project: Project) -> Result:
+def _lint(document: Document, path: str, options: LintOptions, project: Project, screen: Screen | None) -> Result:
     cells, failures = [], []
     for cell in document.cells.values():
         if cell.number is not None and (failure := _failure_alone(document, cell)):
@@ -39,7 +39,7 @@ def _lint(document: Document, path: str, options: LintOptions, project: Project)
             cells.append(cell)
     program = Program(cells)
     try:
-        diagnostics, faults = _analyse(document, program, path, options, project, is_whole=not failures)
+        diagnostics, faults = _analyse(document, program, path, options, project, screen, is_whole=not failures)
     except SourceError as error:
         diagnostics, faults = [], []
         failures.append(_failure(document, program, error))
@@ -49,7 +49,14 @@ def _lint(document: Document, path: str, options: LintOptions, project: Project)
 
 
 def _analyse(
-    document: Document, program: Program, path: str, options: LintOptions, project: Project, *, is_whole: bool
+    document: Document,
+    program: Program,
+    path: str,
+    options: LintOptions,
+    project: Project,
+    screen: Screen | None,
+    *,
+    is_whole: bool,
 ) -> tuple[list[Diagnostic], list[str]]:
     if path.endswith(".pyi"):
         codes = frozenset(code for code in options.codes if code.startswith(_FOR_STUBS) or is_plugin_code(code))
@@ -58,7 +65,7 @@ def _analyse(
 
     def run(code: str, cells: Sequence[Span]) -> list[Finding]:
         trees[code] = project.parse(path, code)
-        return run_rules(trees[code], path, options, project, cells)
+        return run_rules(trees[code], path, options, project, cells, screen=screen)
 
     faults = []
     findings: list[Finding] | None = None

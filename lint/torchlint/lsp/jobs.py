@@ -3,9 +3,9 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from torchlint import plugins
 from torchlint.catalog import catalog
@@ -23,6 +23,9 @@ from torchlint.workspace.discovery import is_excluded
 from torchlint.workspace.matching import Entry, new_findings
 from torchlint.workspace.recording import Recorder
 from torchlint.workspace.settings_lookup import SettingsLookup
+
+if TYPE_CHECKING:
+    from torchlint.lsp.silence import Silence
 
 _project: EditorProject | None = None
 
@@ -83,10 +86,12 @@ def _analyse(job: Job, setup: _Setup) -> Analysis:
         return Analysis(new_findings([too_large], setup.accepted) if is_reported else ())
     project = _project_for(job, setup)
     recorder = Recorder(project)
-    result = lint(job.document, job.path, replace(setup.options, codes=setup.options.codes | {NOT_ANALYSED}), recorder)
+    options = replace(setup.options, codes=setup.options.codes | {NOT_ANALYSED})
+    screen = partial(_silence_in(project).screen, recorder)
+    result = lint(job.document, job.path, options, recorder, screen)
     failures = [finding for finding in result.diagnostics if finding.code == NOT_ANALYSED]
     if linted := stand_ins(job.document, [failure.place for failure in failures if _is_typo(failure)], job.last_parsed):
-        result = lint(Document([*job.document.cells.values(), *linted]), job.path, setup.options, recorder)
+        result = lint(Document([*job.document.cells.values(), *linted]), job.path, options, recorder, screen)
     findings = new_findings([finding for finding in result.diagnostics if finding.code != NOT_ANALYSED], setup.accepted)
     findings = carried_over(findings, linted, job.document)
     if NOT_ANALYSED in setup.options.codes:
@@ -104,6 +109,13 @@ def _analyse(job: Job, setup: _Setup) -> Analysis:
         faults=result.faults,
         parses={number: number not in broken for number in job.document.cells},
     )
+
+
+@lru_cache(maxsize=1)
+def _silence_in(project: EditorProject) -> "Silence":
+    from torchlint.lsp.silence import Silence
+
+    return Silence(project)
 
 
 def _is_typo(failure: Diagnostic) -> bool:

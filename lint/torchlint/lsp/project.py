@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from stat import S_ISDIR
@@ -87,6 +87,20 @@ class EditorProject(DiskProject):
         folders = {library + os.sep for folder, _ in inputs.installed for library in self.modules.libraries(folder)}
         return files | {folder: stamp(folder, {}) for folder in folders}
 
+    def stamps_of(self, files: Iterable[str]) -> dict[str, Stamp]:
+        return {file: self._stamp(file) for file in files}
+
+    def still_gives(self, inputs: Inputs, opened: Mapping[str, Stamp]) -> bool:
+        """Whether all that an earlier lint asked has the same answer. If so, the answers' own inputs are renewed."""
+        installed = (self.modules.find_installed(*key) == found for key, found in inputs.installed.items())
+        if self.stamps_of(opened) != opened or not self._finds_the_same(inputs) or not all(installed):
+            return False
+        for question, old in list(inputs.answers.items()):
+            if (answer := self.answer(question)).digest != old:
+                return False
+            inputs.add(question, answer)
+        return all(self.search(*key) == found for key, found in inputs.searches.items())
+
     def read(self, path: str) -> str | None:
         self._stamp(path)  # Before the text, so that a change in between shows later.
         buffer = self._open_files.get(self._identity(path))
@@ -116,8 +130,7 @@ class EditorProject(DiskProject):
         is_current = all(self._stamp(file) == old for file, old in stamps.items())
         if answer is None or not is_current or not self._finds_the_same(answer.inputs):
             answer = super()._find_answer(question)
-            files = answer.inputs.opened | answer.inputs.files
-            self._kept_answers[question] = answer, {file: self._stamp(file) for file in files}
+            self._kept_answers[question] = answer, self.stamps_of(answer.inputs.opened | answer.inputs.files)
         return answer
 
     def _finds_the_same(self, inputs: Inputs) -> bool:

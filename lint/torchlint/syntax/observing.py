@@ -5,6 +5,7 @@ or through the `body` of its function, and both ways are noted here. Whatever re
 analysis must note it again.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -14,12 +15,16 @@ import libcst as cst
 EVERYTHING = "everything"
 
 
+TreeSearch = tuple[str, Any, cst.CSTNode | None]
+"""The name of the tree's method or `EVERYTHING`, what was sought, and within which node."""
+
+
 class Observer:
     def __init__(self) -> None:
         self.functions: set[cst.FunctionDef] = set()
         """Those whose body was looked at, in any tree."""
-        self.searches: set[tuple[object, str, Any, cst.CSTNode | None]] = set()
-        """Each with its tree, the name of the tree's method or `EVERYTHING`, what was sought, and within which node."""
+        self.searches: dict[object, set[TreeSearch]] = defaultdict(set)
+        """By tree."""
 
 
 _observers: list[Observer] = []
@@ -37,7 +42,7 @@ def observed() -> Iterator[Observer]:
 
 def note_search(tree: object, method: str, sought: object = None, within: cst.CSTNode | None = None) -> None:
     if _observers:
-        _observers[-1].searches.add((tree, method, sought, within))
+        _observers[-1].searches[tree].add((method, sought, within))
 
 
 def note_body(function: cst.FunctionDef) -> Any:

@@ -143,22 +143,22 @@ class SyntaxTree:
         found = self._calls.get(identifier, ())
         return self.narrow(found, within) if found and within else found
 
-    def targets_named(self, identifier: str) -> Sequence[cst.Attribute]:
+    def targets_named(self, identifier: str, within: cst.CSTNode | None = None) -> Sequence[cst.Attribute]:
         """Every `anything.identifier` that `is_target`."""
         if self.is_observed:
-            note_search(self, "targets_named", identifier)
+            note_search(self, "targets_named", identifier, within)
         if (found := self._targets.get(identifier)) is None:
             found = self._targets[identifier] = list(filter(self.is_target, self._attributes.get(identifier, ())))
-        return found
+        return self.narrow(found, within) if found and within else found
 
-    def handles_named(self, identifier: str) -> Sequence[cst.Attribute]:
+    def handles_named(self, identifier: str, within: cst.CSTNode | None = None) -> Sequence[cst.Attribute]:
         """Every `anything.identifier` through which code may get to write.
 
         That is one which, with any attributes and subscripts after it, is a target, a callee, an argument or stored.
         """
         if self.is_observed:
-            note_search(self, "handles_named", identifier)
-        return list(filter(self._is_a_handle, self._attributes.get(identifier, ())))
+            note_search(self, "handles_named", identifier, within)
+        return list(filter(self._is_a_handle, self.narrow(self._attributes.get(identifier, ()), within)))
 
     def _is_a_handle(self, node: cst.CSTNode) -> bool:
         while type(outer := self._parents[node]) is cst.Attribute or type(outer) is cst.Subscript:
@@ -171,6 +171,12 @@ class SyntaxTree:
             note_search(self, "setters_named", identifier)
         calls = self._calls.get("setattr", ())
         return [call for call in calls if len(call.args) == 3 and string_value(call.args[1].value) == identifier]
+
+    def strings_named(self, text: str) -> Sequence[cst.SimpleString]:
+        """Every string that is `text`, alone or before a colon."""
+        if self.is_observed:
+            note_search(self, "strings_named", text)
+        return self._strings.get(text, ())
 
     def calls(self, identifier: str) -> bool:
         """Whether `calls_named` would find any."""
@@ -225,6 +231,15 @@ class SyntaxTree:
         for call in self._index.by_type[cst.Call]:
             calls[last_name(call.func)].append(call)
         return calls
+
+    @cached_property
+    def _strings(self) -> dict[str, list[cst.SimpleString]]:
+        strings = defaultdict(list)
+        for string in self._index.by_type[cst.SimpleString]:
+            quoted = string.value
+            is_plain = quoted[0] == quoted[-1] != quoted[1]
+            strings[(quoted[1:-1] if is_plain else string.raw_value).partition(":")[0]].append(string)
+        return strings
 
     def walk(self, node: cst.CSTNode, node_type: type[N], *, nested: bool = True) -> Iterator[N]:
         """`node` and its descendants of a type. Without `nested`, inner functions and classes are not entered."""

@@ -142,10 +142,11 @@ class CachedProject(DiskProject):
         """Whether they have all changed only in functions that the analysis didn't look into."""
         if not all(file in inputs.footprints for file in files):
             return False
-        from torchlint.workspace.footprints import holds_in
+        from torchlint.workspace.footprints import renewed
 
         def check() -> bool:
-            return all((tree := self.tree(file)) and holds_in(inputs.footprints[file], tree) for file in files)
+            seen = ((inputs.footprints[file], self.tree(file)) for file in files)
+            return all(tree and renewed(footprint, tree) == footprint for footprint, tree in seen)
 
         try:
             return on_deep_stack(check)

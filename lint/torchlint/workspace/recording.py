@@ -38,8 +38,8 @@ class Footprint(NamedTuple):
 
     bodies: list[int]
     """The outermost functions whose bodies were entered, by their places in the file's order."""
-    searches: list[tuple[str, str]]
-    """A method of the tree, and the word or type of node that it was given."""
+    searches: list[tuple[str, str, int, int]]
+    """A method of the tree, the word or type of node that it was given, and the range of bodies that it searched."""
     digest: str
 
 
@@ -64,6 +64,16 @@ class Inputs:
         self.files |= answer.inputs.files
         self.modules |= answer.inputs.modules
         self.has_gaps |= answer.inputs.has_gaps and (question.subject is not None or question.asker == SUMMARISE)
+
+    def update(self, other: Inputs) -> None:
+        """But for the footprints."""
+        self.opened |= other.opened
+        self.answers |= other.answers
+        self.files |= other.files
+        self.modules |= other.modules
+        self.installed |= other.installed
+        self.searches |= other.searches
+        self.has_gaps |= other.has_gaps
 
 
 class Answer(NamedTuple):

@@ -6,7 +6,7 @@ causal_mask(n)             # by what a helper in another file does
 self.sampler.draw(n)       # by what an object or a function does that was passed in
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache, cached_property
 
@@ -14,6 +14,7 @@ import libcst as cst
 
 from torchlint.authoring import CallSite, SemanticModel
 from torchlint.knowledge import layers, tensors
+from torchlint.selectors import calls_spelled
 from torchlint.semantic.index.scopes import Function
 from torchlint.semantic.infer.call_graph import Frame
 from torchlint.semantic.infer.devices import default_device_may_differ, factory_call
@@ -31,6 +32,7 @@ from torchlint_rules.devices._placements import Placement, Placements
 from torchlint_rules.devices._tracking import tracked
 
 FACTORY_NAMES = frozenset(name.rpartition(".")[2] for name in tensors.FACTORIES)
+_MAKERS = FACTORY_NAMES.union(SAMPLERS)
 _CONVERSIONS = ("torch.tensor", "torch.as_tensor")
 _DEEPEST_HELPER = 3
 _ON_THE_WAY = (cst.Arg, cst.Attribute, cst.Element, cst.List, cst.Subscript, cst.Tuple, cst.UnaryOperation)
@@ -122,10 +124,13 @@ class CpuTensors:
             return True
         return self._is_computed_with(call) and not model.analysis(HostCode).has(call)
 
-    def calls_of_helpers(self) -> Iterator[cst.Call]:
+    def calls_of_helpers(self, function: cst.FunctionDef) -> Iterable[cst.Call]:
         """All that may be at fault without being a factory."""
-        for function in filter(self._minds_devices, self._tree.nodes(cst.FunctionDef)):
-            yield from filter(self._helpers.may_be_own, self._tree.nodes(cst.Call, function.body))
+        if not self._minds_devices(function):
+            return ()
+        if self._delegates:
+            return filter(self._helpers.may_be_own, self._tree.nodes(cst.Call, function.body))
+        return self._helpers.calls_in(function)
 
     def _find_sign_of_a_device(self, function: cst.FunctionDef) -> bool:
         model = self._model
@@ -231,7 +236,7 @@ class CpuTensors:
     def _delegates(self) -> list[Function]:
         """The functions that return something, have a factory, and are not seen to be called."""
         model = self._model
-        factories = filter(self._may_be_a_factory, self._tree.nodes(cst.Call))
+        factories = filter(self._may_be_a_factory, self._tree.in_order(calls_spelled(self._tree, _MAKERS)))
         functions = dict.fromkeys(filter(None, map(model.scopes.function_around, factories)))
         return [
             function

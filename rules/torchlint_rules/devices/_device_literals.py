@@ -4,14 +4,17 @@ torch.ones(3, device=where)    # a *placer* names the device itself
 ramp(3, "cuda")                # a *relay* tells a helper, or leaves it to the helper's default
 """
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import libcst as cst
 
 from torchlint.authoring import SemanticModel
 from torchlint.knowledge import tensors
+from torchlint.selectors import calls_spelled
 from torchlint.semantic.index.scopes import Binding
 from torchlint.syntax import nodes
+from torchlint.syntax.call_site import CallSite
 from torchlint_rules.devices._device_arguments import takes_a_device
 from torchlint_rules.devices._helpers import Helpers
 
@@ -26,22 +29,32 @@ class DeviceLiterals:
         self._tree = model.tree
 
     @property
-    def candidates(self) -> set[cst.Call]:
-        given = filter(None, map(self._tree.call_given, self._keyword_values))
-        return {*self.placers, *self._relays, *(call for call in given if self._model.call_to(call, CPU_TYPES))}
+    def candidates(self) -> Iterator[cst.Call]:
+        """But for the calls of helpers in `forward`."""
+        yield from (*self.placers, *self._told)
+        yield from (call for call in self._calls_with_a_device() if self._model.call_to(call, CPU_TYPES))
 
     @cached_property
     def placers(self) -> set[cst.Call]:
-        tree, last_parts = self._tree, self._model.names.last_parts
-        given = [*self._keyword_values, *(call.args[0].value for call in tree.calls_named("to") if call.args)]
-        calls = [tree.call_given(device) for device in given if self._may_be_literal(device)]
-        calls += (*tree.calls_named("cuda"), *tree.calls_named("type"))
-        for call in tree.nodes(cst.Call) if tree.mentions("cuda") else ():
-            calls += [call] if any(name in tensors.LEGACY_DTYPES for name in last_parts(call.func)) else ()
-        return set(filter(None, calls))
+        tree = self._tree
+        moves = (call for name in ("to", "cuda", "type") for call in tree.calls_named(name))
+        calls = {*self._calls_with_a_device(), *moves}
+        if tree.mentions("cuda"):
+            calls.update(calls_spelled(tree, tensors.LEGACY_DTYPES))
+        return set(filter(self.is_a_placer, calls))
+
+    def is_a_placer(self, call: cst.Call) -> bool:
+        name = nodes.last_name(call.func)
+        if name in ("cuda", "type") or (name == "to" and call.args and self._may_be_literal(call.args[0].value)):
+            return True
+        if (device := CallSite(call).value("device")) and self._may_be_literal(device):
+            return True
+        last_parts = self._model.names.last_parts
+        return self._tree.mentions("cuda") and any(part in tensors.LEGACY_DTYPES for part in last_parts(call.func))
 
     def may_relay(self, call: cst.Call) -> bool:
-        is_candidate = call in self._relays and self._model.fact(call.func, takes_a_device) is not False
+        is_in_reach = call in self._told or self._is_run_by_forward(call)
+        is_candidate = is_in_reach and self._model.fact(call.func, takes_a_device) is not False
         callee = self._model.analysis(Helpers).called_by(call) if is_candidate else None
         if callee is None:
             return False
@@ -50,9 +63,9 @@ class DeviceLiterals:
         return bool(self._strings) or any(map(self._may_be_from_elsewhere, given)) or any(map(_may_name_one, defaults))
 
     @cached_property
-    def _relays(self) -> set[cst.Call]:
+    def _told(self) -> set[cst.Call]:
         """Outside `forward`, the device has to be spelled out at the call, or in this file's helper."""
-        model, tree = self._model, self._tree
+        tree = self._tree
         calls: set[cst.Call] = set()
         for string in self._strings:
             wrapper = tree.call_given(string)
@@ -61,19 +74,21 @@ class DeviceLiterals:
                 calls.add(call)
             elif isinstance(tree.parent(device), cst.Param) and (helper := tree.enclosing(device, cst.FunctionDef)):
                 calls.update(tree.calls_named(helper.name.value))
-        for function in tree.nodes(cst.FunctionDef) if model.defines_modules else ():
-            if model.calls.runs_in_forward(function):
-                calls.update(filter(model.analysis(Helpers).may_be_own, tree.nodes(cst.Call, function.body)))
         return calls
+
+    def _is_run_by_forward(self, call: cst.Call) -> bool:
+        model = self._model
+        function = model.scopes.function_around(call) if model.defines_modules else None
+        while function and not (type(function) is cst.FunctionDef and model.calls.runs_in_forward(function)):
+            function = model.scopes.function_around(function)
+        return function is not None and model.analysis(Helpers).may_be_own(call)
 
     @cached_property
     def _strings(self) -> list[cst.SimpleString]:
-        return list(filter(_spells_a_device, self._tree.nodes(cst.SimpleString)))
+        return [text for device in _DEVICES for text in self._tree.strings_named(device) if _spells_a_device(text)]
 
-    @cached_property
-    def _keyword_values(self) -> list[cst.BaseExpression]:
-        arguments = map(self._tree.parent, self._tree.named("device"))
-        return [argument.value for argument in arguments if isinstance(argument, cst.Arg) and argument.keyword]
+    def _calls_with_a_device(self) -> Iterator[cst.Call]:
+        return filter(None, map(self._tree.call_given, self._tree.named("device")))
 
     def _may_be_literal(self, device: cst.BaseExpression) -> bool:
         """Of all the things with a `device`, only a file or a class of settings is taken to hold a constant."""
@@ -84,7 +99,8 @@ class DeviceLiterals:
 
     def _may_be_from_elsewhere(self, argument: cst.BaseExpression) -> bool:
         """In a file that spells no device: an imported constant, or a GPU's index."""
-        is_an_index = isinstance(argument, cst.Integer) and argument in self._keyword_values
+        keyword = getattr(self._tree.parent(argument), "keyword", None)
+        is_an_index = isinstance(argument, cst.Integer) and nodes.last_name(keyword) == "device"
         return is_an_index or (nodes.dotted(argument) is not None and self._model.names.qualified(argument) is not None)
 
 

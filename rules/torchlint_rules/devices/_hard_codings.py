@@ -116,7 +116,7 @@ class HardCodings:
 
     def _find_fault(self, call: cst.Call) -> Fault | None:
         candidates = self._model.analysis(DeviceLiterals)
-        if call in candidates.placers and (hard_coding := self._devices.hard_coding(call)):
+        if candidates.is_a_placer(call) and (hard_coding := self._devices.hard_coding(call)):
             return self._judge(hard_coding, hard_coding.device)
         for argument in self._model.analysis(DeviceArguments).of(call) if candidates.may_relay(call) else ():
             if argument.device and (fault := self._judge(argument, argument.device)):

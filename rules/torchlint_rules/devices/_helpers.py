@@ -36,6 +36,13 @@ class Helpers:
     def __init__(self, model: SemanticModel) -> None:
         self._model = model
         self.called_by = cache(self._find_callee)
+        self.calls_in = cache(self._find_calls)
+
+    def _find_calls(self, function: cst.FunctionDef) -> list[cst.Call]:
+        """Those that may run a helper."""
+        return list(
+            filter(self.may_be_called_by, filter(self.may_be_own, self._model.tree.nodes(cst.Call, function.body)))
+        )
 
     def may_be_own(self, call: cst.Call) -> bool:
         """The cheapest test, which is false for a call of a library's function or of a built-in method."""

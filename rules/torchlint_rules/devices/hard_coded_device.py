@@ -5,6 +5,7 @@ from torchlint_rules.devices._device_choices import Choice, DeviceChoices
 from torchlint_rules.devices._device_literals import DeviceLiterals
 from torchlint_rules.devices._hard_coding_fixes import HardCodingFixes
 from torchlint_rules.devices._hard_codings import Fault, HardCodings
+from torchlint_rules.devices._helpers import Helpers
 from torchlint_rules.devices._severity import consequence, of_refused_device
 
 
@@ -102,7 +103,13 @@ class HardCodedDevice(Rule):
 
     code = "TL201"
     help = "Take the device from an input, as in `device=x.device`"
-    starts_from = selectors.Selector((cst.Call,), lambda search: search.model.analysis(DeviceLiterals).candidates)
+    starts_from = selectors.Selector(
+        (cst.Call,), lambda search: search.model.analysis(DeviceLiterals).candidates
+    ) | selectors.nodes_of(cst.FunctionDef).when(lambda model: model.defines_modules)
+
+    def visit_FunctionDef(self, node: cst.FunctionDef) -> None:
+        for call in self.model.analysis(Helpers).calls_in(node) if self.model.calls.runs_in_forward(node) else ():
+            self.visit_Call(call)
 
     def visit_Call(self, node: cst.Call) -> None:
         if fault := self.model.analysis(HardCodings).fault_at(node):

@@ -134,9 +134,11 @@ class MissingDevice(Rule):
 
     code = "TL202"
     help = "Make it on the device of the tensor that it meets, as in `device=x.device`"
-    starts_from = selectors.calls_named(FACTORY_NAMES, SAMPLERS) | selectors.Selector(
-        (cst.Call,), lambda search: search.model.analysis(CpuTensors).calls_of_helpers()
-    )
+    starts_from = selectors.calls_named(FACTORY_NAMES, SAMPLERS) | selectors.nodes_of(cst.FunctionDef)
+
+    def visit_FunctionDef(self, node: cst.FunctionDef) -> None:
+        for call in self.model.analysis(CpuTensors).calls_of_helpers(node):
+            self.visit_Call(call)
 
     def visit_Call(self, node: cst.Call) -> None:
         tensors, placements = self.model.analysis(CpuTensors), self.model.analysis(Placements)

@@ -1,5 +1,4 @@
 from collections.abc import Iterator
-from functools import cached_property
 
 import libcst as cst
 
@@ -121,17 +120,13 @@ class ModuleLeftOnCpu(Rule):
         target = (
             statement.targets[0].target if isinstance(statement, cst.Assign) else getattr(statement, "target", None)
         )
-        if nodes.last_name(target) not in self._called_names and not self._call_of(result):
+        name = nodes.last_name(target) or ""
+        if not (name and (tree.calls(name) or tree.attributes_named("forward"))) and not self._call_of(result):
             return False
         function = tree.enclosing(creation, cst.FunctionDef)
         if function is None or function.name.value == "__init__":
             return False
-        return any(map(self._call_of, [result, *tree.named(nodes.last_name(target) or "", function)]))
-
-    @cached_property
-    def _called_names(self) -> set[str | None]:
-        owners = (method.value for method in self.tree.attributes_named("forward"))
-        return {*map(nodes.last_name, (*owners, *(call.func for call in self.tree.nodes(cst.Call))))} - {None}
+        return any(map(self._call_of, [result, *tree.named(name, function)]))
 
     def _call_of(self, module: cst.BaseExpression) -> cst.Call | None:
         attribute = self.tree.parent(module)

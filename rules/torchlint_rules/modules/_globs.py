@@ -16,7 +16,7 @@ ANY = "*"
 def glob_of(tree: SyntaxTree, node: cst.BaseExpression) -> str:
     """Through one variable."""
     if type(node) is cst.Name:
-        binding = tree.derived(FileIndex).variables.only_binding(node)
+        binding = tree.derived(FileIndex, shows_everything=False).variables.only_binding(node)
         return glob_as_written(binding.assigned) if binding and binding.assigned else ANY
     return glob_as_written(node)
 

@@ -14,7 +14,7 @@ from torchlint_rules.modules._constructions import Construction, is_in_a_field
 from torchlint_rules.modules._containers import makes_module
 from torchlint_rules.modules._lineage import Lineage
 from torchlint_rules.modules._outsiders import FEW_FILES, Outsiders, foreign_attributes
-from torchlint_rules.modules._usage import GETTERS, Usages
+from torchlint_rules.modules._usage import GETTERS, usages_in
 from torchlint_rules.modules._writes import may_fill
 
 
@@ -70,7 +70,7 @@ def is_a_mere_step(model: SemanticModel, made: Construction) -> bool:
 def _hands_itself_over(lineage: Lineage) -> bool:
     """As to a processor, which then runs its layers."""
     tree = lineage.model.tree
-    usages = tree.derived(Usages)
+    usages = usages_in(tree)
     methods = (method for method in usages.methods(lineage.node) if method.name.value != "__init__")
     return any(tree.call_given(name) for method in methods for name in usages.selves(method))
 
@@ -89,4 +89,4 @@ def _uses_weights(file: SemanticModel, node: cst.Attribute) -> bool:
     """Testing, filling or replacing them is no use."""
     user = file.tree.parent(node)
     is_filled = isinstance(user, cst.Attribute) and may_fill(file, node)
-    return not (is_filled or isinstance(user, cst.Comparison) or file.tree.derived(Usages).is_store(node))
+    return not (is_filled or isinstance(user, cst.Comparison) or usages_in(file.tree).is_store(node))

@@ -29,11 +29,11 @@ from torchlint_rules.modules._usage import (
     WALKS_IN_FORWARD,
     WALKS_LAYERS,
     Usage,
-    Usages,
     set_anywhere,
     set_by,
     stores_by_name,
     usages_by_name,
+    usages_in,
 )
 
 _EMPTY_BASES = names("builtins.object abc.ABC typing.Generic typing.Protocol typing_extensions.Protocol")
@@ -87,7 +87,7 @@ class Lineage:
 
     @property
     def own_usages(self) -> list[Usage]:
-        return self.model.tree.derived(Usages).of(self.node)
+        return usages_in(self.model.tree).of(self.node)
 
     def may_set(self, name: str, *, before_init_does: bool = False, is_a_layer: bool = False) -> bool:
         """Looking a name up with `hasattr` counts too. `before_init_does` leaves out its own `__init__`'s stores."""
@@ -124,7 +124,7 @@ class Lineage:
 
     def _usages_of(self, cls: Class) -> list[Usage]:
         if cls.node:
-            return self.model.file_of(cls.node).tree.derived(Usages).of(cls.node)
+            return usages_in(self.model.file_of(cls.node).tree).of(cls.node)
         if cls.path:
             by_name = self.model.project.extract(cls.path, usages_by_name) or {}
             return [Usage(*row) for row in by_name.get(cls.short_name, [(BODY, [], [], [ANY], [ANY], [], [], [])])]

@@ -23,7 +23,7 @@ from torchlint.semantic.resolve.names import base_expression
 from torchlint.source.mentions import Mention
 from torchlint.syntax import nodes
 from torchlint_rules.modules._lineage import Lineage
-from torchlint_rules.modules._usage import SETTERS, Usages
+from torchlint_rules.modules._usage import SETTERS, usages_in
 
 FEW_FILES = 5
 MOST_FILES = 40
@@ -53,7 +53,7 @@ class Outsiders:
         """The same, or by a helper. Code that doesn't know the class may add settings and hooks, but no layer."""
 
         def adds_a_hook(file: SemanticModel) -> bool:
-            stores = filter(file.tree.derived(Usages).is_store, foreign_attributes(file, name))
+            stores = filter(usages_in(file.tree).is_store, foreign_attributes(file, name))
             return any(
                 _may_store_a_function(file, store) and self._may_be_instance(file, store.value) for store in stores
             )
@@ -84,7 +84,7 @@ class Outsiders:
         """Whether `other.__class__ = ...` may make an instance of it, which keeps the attributes that it had."""
 
         def converts(file: SemanticModel) -> bool:
-            stores = filter(file.tree.derived(Usages).is_store, file.tree.attributes_named("__class__"))
+            stores = filter(usages_in(file.tree).is_store, file.tree.attributes_named("__class__"))
             return any(stores) and file.tree.mentions(self._cls.short_name)
 
         return self.any_file(Mention.STORE, "__class__", converts, most_strangers=MOST_FILES)
@@ -249,7 +249,7 @@ def foreign_attributes(file: SemanticModel, name: str) -> Iterator[cst.Attribute
 
 def _replaces_module(file: SemanticModel) -> bool:
     """By `nn.Module = Own`, or by a call such as `setattr(nn, "Module", Own)`."""
-    stores = filter(file.tree.derived(Usages).is_store, file.tree.attributes_named("Module"))
+    stores = filter(usages_in(file.tree).is_store, file.tree.attributes_named("Module"))
     strings = (string for string in file.tree.nodes(cst.SimpleString) if string.raw_value == "Module")
     calls = (call for call in map(file.tree.call_given, strings) if call and len(call.args) > 2)
     homes = chain((store.value for store in stores), (call.args[0].value for call in calls))
@@ -272,7 +272,7 @@ def _may_store_a_function(file: SemanticModel, store: cst.Attribute) -> bool:
 
 def _given_attribute(file: SemanticModel, name: str) -> Iterator[cst.BaseExpression]:
     """The objects, other than a method's own `self`, on which a file stores or registers the name."""
-    yield from (node.value for node in foreign_attributes(file, name) if file.tree.derived(Usages).is_store(node))
+    yield from (node.value for node in foreign_attributes(file, name) if usages_in(file.tree).is_store(node))
     for call in (call for setter in SETTERS for call in file.tree.calls_named(setter)):
         receiver = [call.func.value] if isinstance(call.func, cst.Attribute) else []
         for owner, key in pairwise([*receiver, *(argument.value for argument in call.args[:2])]):

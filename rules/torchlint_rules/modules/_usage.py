@@ -15,6 +15,7 @@ from torchlint.semantic.index.file_index import FileIndex
 from torchlint.semantic.resolve.functions import is_super
 from torchlint.semantic.resolve.names import References
 from torchlint.syntax import nodes
+from torchlint.syntax.observing import note_body
 from torchlint.syntax.tree import SyntaxTree
 from torchlint_rules.modules._globs import ANY, glob_as_written, glob_of
 
@@ -51,8 +52,12 @@ class Usage(NamedTuple):
     """References to its decorators, and to the functions that it calls on `self` for their effect."""
 
 
+def usages_in(tree: SyntaxTree) -> "Usages":
+    return tree.derived(Usages, shows_everything=False)
+
+
 class Usages:
-    """Those of one file's classes. Ask for it with `tree.derived`."""
+    """Those of one file's classes. Ask for it with `usages_in`."""
 
     def __init__(self, tree: SyntaxTree) -> None:
         index = tree.derived(FileIndex)
@@ -62,8 +67,11 @@ class Usages:
         self._by_class: dict[cst.ClassDef, list[Usage]] = {}
 
     def of(self, node: cst.ClassDef) -> list[Usage]:
+        methods = self.methods(node)
+        for method in methods:
+            note_body(method)
         if node not in self._by_class:
-            self._by_class[node] = [self._of_body(node), *map(self._of_method, self.methods(node))]
+            self._by_class[node] = [self._of_body(node), *map(self._of_method, methods)]
         return self._by_class[node]
 
     def methods(self, node: cst.ClassDef) -> list[cst.FunctionDef]:
@@ -186,7 +194,7 @@ def usages_by_name(tree: SyntaxTree) -> dict[str, list[Usage]]:
     """For `project.extract`. Classes of one name count as one."""
     found: dict[str, list[Usage]] = {}
     for node in tree.nodes(cst.ClassDef):
-        found.setdefault(node.name.value, []).extend(_with_pooled_reads(tree.derived(Usages).of(node)))
+        found.setdefault(node.name.value, []).extend(_with_pooled_reads(usages_in(tree).of(node)))
     return found
 
 
@@ -213,7 +221,7 @@ def _with_pooled_reads(usages: list[Usage]) -> list[Usage]:
 
 def set_anywhere(tree: SyntaxTree) -> list[str]:
     """For `project.extract`: the plain names that a file sets on any object other than `self`."""
-    stores = filter(tree.derived(Usages).is_store, tree.nodes(cst.Attribute))
+    stores = filter(usages_in(tree).is_store, tree.nodes(cst.Attribute))
     named = (nodes.string_value(argument.value) for call in tree.calls_named("setattr") for argument in call.args[1:2])
     return sorted(
         {*(store.attr.value for store in stores if nodes.dotted(store.value) != "self"), *filter(None, named)}
@@ -222,7 +230,7 @@ def set_anywhere(tree: SyntaxTree) -> list[str]:
 
 def set_by(tree: SyntaxTree, helper: cst.CSTNode) -> Iterator[str]:
     """Globs for the attributes that a function or class may set, on any object."""
-    usages = tree.derived(Usages)
+    usages = usages_in(tree)
     if _runs_text(tree, helper):
         yield ANY
     if tree.attributes_named("__bases__", helper) or any(

@@ -3,7 +3,7 @@ from functools import cached_property
 
 import libcst as cst
 
-from torchlint.authoring import CallSite, Fix, Rule, SemanticModel, selectors
+from torchlint.authoring import CallSite, Fix, Rule, SemanticModel
 from torchlint.knowledge import flows, layers
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Function
@@ -21,12 +21,6 @@ _FUNCTIONS = {
     "torch.nn.FeatureAlphaDropout": "feature_alpha_dropout",
     **{f"torch.nn.Dropout{rank}": f"dropout{rank}" for rank in ("", "1d", "2d", "3d")},
 }
-
-
-def _calls_in_forward(search: selectors.Search) -> Iterator[cst.Call]:
-    functions: list[Function] = [*search.tree.nodes(cst.FunctionDef), *search.tree.nodes(cst.Lambda)]
-    for function in filter(search.model.calls.runs_in_forward, functions):
-        yield from search.tree.nodes(cst.Call, function.body)
 
 
 class LayerBuiltInForward(Rule):
@@ -72,13 +66,19 @@ class LayerBuiltInForward(Rule):
     code = "TL504"
     help = "Build the layer once, in `__init__`"
     needs_modules = True
-    starts_from = selectors.Selector((cst.Call,), _calls_in_forward)
 
-    def visit_Call(self, node: cst.Call) -> None:
-        if not _is_an_operation(self.model, node) and self.model.in_forward(node):
-            for layer in self._made_by(node):
-                if layer.name in layers.DROPOUT_LAYERS or _has_state(layer):
-                    self._check(layer)
+    def visit_FunctionDef(self, node: cst.FunctionDef) -> None:
+        self._check_calls(node)
+
+    def visit_Lambda(self, node: cst.Lambda) -> None:
+        self._check_calls(node)
+
+    def _check_calls(self, function: Function) -> None:
+        for call in self.tree.nodes(cst.Call, function.body) if self.model.calls.runs_in_forward(function) else ():
+            if not _is_an_operation(self.model, call) and self.model.scopes.function_around(call) is function:
+                for layer in self._made_by(call):
+                    if layer.name in layers.DROPOUT_LAYERS or _has_state(layer):
+                        self._check(layer)
 
     def _made_by(self, call: cst.Call) -> Iterator[Construction]:
         """What the call constructs: itself, or in the helpers that it runs."""

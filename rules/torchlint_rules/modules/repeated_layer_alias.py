@@ -101,7 +101,7 @@ class RepeatedLayerAlias(Rule):
     @cached_property
     def _has_layers(self) -> bool:
         """Other libraries have an `nn` too."""
-        packages = (*self.tree.named("nn"), *self.tree.attributes_named("nn"))
+        packages = (node for search in (self.tree.named, self.tree.attributes_named) for node in search("nn"))
         return self.model.defines_modules or any(self.model.names.refers_to(node, "torch.nn") for node in packages)
 
     def _is_at_most_one(self, count: cst.BaseExpression) -> bool:

@@ -13,7 +13,7 @@ from torchlint_rules.modules._dead_code import hurts_nobody, is_a_sketch
 from torchlint_rules.modules._lineage import Lineage, own_init
 from torchlint_rules.modules._outsiders import Outsiders
 from torchlint_rules.modules._unseen_setters import is_widely_expected
-from torchlint_rules.modules._usage import Usages
+from torchlint_rules.modules._usage import usages_in
 
 _Reads = dict[str, list[cst.Attribute]]
 _ALWAYS_RUN = ("__init__", "forward", "__getitem__")
@@ -154,7 +154,7 @@ class UndefinedModuleAttribute(Rule):
         """Code may set attributes by computed names, but hardly one that is so near and is spelled nowhere else."""
         if len(self.tree.named(name)) > 1 or lineage.cls.defines("__getattr__", "__getattribute__"):
             return False
-        methods = (method.name.value for method in self.tree.derived(Usages).methods(lineage.node))
+        methods = (method.name.value for method in usages_in(self.tree).methods(lineage.node))
         if not nearest(name, methods, _TYPO_OF_A_METHOD) or lineage.whole is None or name in lineage.whole.attributes:
             return False
         is_quoted = any(string.raw_value == name for string in self.tree.nodes(cst.SimpleString))
@@ -184,7 +184,7 @@ class UndefinedModuleAttribute(Rule):
         receivers = {"self", nodes.positional_parameters(init)[0].name.value} if init else {"self"}
         for name in {name for usage in usages for name in usage.reads if "__" not in name} - stored:
             mentions = [node for node in self.tree.attributes_named(name, lineage.node) if type(node.value) is cst.Name]
-            stores = list(filter(self.tree.derived(Usages).is_store, mentions))
+            stores = list(filter(usages_in(self.tree).is_store, mentions))
             for read in (mention for mention in mentions if nodes.dotted(mention.value) in receivers):
                 is_early = not stores or (init and self._comes_before(read, stores, init))
                 if is_early and self.model.classes.class_of_self(read.value) is lineage.cls:
@@ -245,7 +245,7 @@ class UndefinedModuleAttribute(Rule):
         return any(map(self.tree.call_of, reads))
 
     def _is_for_subclassing(self, lineage: Lineage) -> bool:
-        methods = self.tree.derived(Usages).methods(lineage.node)
+        methods = usages_in(self.tree).methods(lineage.node)
         lasts = (nodes.statements(method.body)[-1] for method in methods)
         has_gap = any(isinstance(last, cst.Raise) and self.tree.named("NotImplementedError", last) for last in lasts)
         # Many a complete model lists `ABC` among its bases.

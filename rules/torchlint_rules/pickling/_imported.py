@@ -16,6 +16,7 @@ import libcst as cst
 
 from torchlint.authoring import SemanticModel
 from torchlint.knowledge import layers, pickling
+from torchlint.selectors import calls_through_imports
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.scopes import Binding, BindingKind, Function
 from torchlint.semantic.resolve.functions import named_class
@@ -34,9 +35,18 @@ class ImportedValues:
 
     def calls_in(self, scopes: Iterable[cst.CSTNode]) -> list[cst.Call]:
         """Those of imported functions, and of methods inherited from another file, in some functions or the module."""
-        tree = self._model.tree
-        calls = (call for scope in {*scopes} for call in tree.nodes(cst.Call, scope) if self._scope_of(call) is scope)
-        return tree.in_order(call for call in calls if self._model.name_elsewhere(call.func))
+        wanted = set(scopes)
+        calls = (call for call in self._foreign_calls if self._scope_of(call) in wanted) if wanted else ()
+        return [call for call in calls if self._model.name_elsewhere(call.func)]
+
+    @cached_property
+    def _foreign_calls(self) -> list[cst.Call]:
+        """All that may be such, by their spelling."""
+        model, tree = self._model, self._model.tree
+        ancestors = {cls for node in tree.nodes(cst.ClassDef) for cls in model.classes.of(node).mro if cls.path}
+        inherited = tree.identifiers & frozenset().union(*(cls.members for cls in ancestors))
+        methods = (call for name in inherited for call in tree.calls_named(name))
+        return tree.in_order({*model.analysis(calls_through_imports), *methods})
 
     @cached_property
     def arrivals(self) -> list[Produced]:

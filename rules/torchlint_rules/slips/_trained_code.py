@@ -13,6 +13,7 @@ from torchlint.syntax import nodes
 from torchlint_rules._grad_mode import is_in_training, may_be_off_at
 
 _FLAGS_OF_TRAINING = names("training is_training is_train train_mode requires_grad is_grad_enabled")
+_LOSSES = frozenset(name.rpartition(".")[2] for name in training.LOSS_FUNCTIONS)
 # Wording only ever buys silence.
 _FOR_INFERENCE = re.compile(r"_?(?:(?:forward|simple|aug)_(?:test|eval|inference)|inference|infer|generate)")
 
@@ -21,7 +22,6 @@ class TrainedCode:
     def __init__(self, model: SemanticModel) -> None:
         self._model = model
         self._is_left_out = partial(_is_left_out, model)
-        self._losses = model.tree.identifiers & {name.rpartition(".")[2] for name in training.LOSS_FUNCTIONS}
         self._computes_output: dict[cst.CSTNode, bool] = {}
 
     def computes_output(self, function: cst.CSTNode | None) -> bool:
@@ -51,7 +51,7 @@ class TrainedCode:
     def _is_loss(self, function: cst.FunctionDef) -> bool:
         if not self._model.uses_torch or self._model.tree.calls_named("backward", function):
             return False
-        calls = (call for name in self._losses for call in self._model.tree.calls_named(name, function))
+        calls = (call for call in self._model.tree.nodes(cst.Call, function) if nodes.last_name(call.func) in _LOSSES)
         return "loss" in function.name.value.lower().split("_") or any(
             self._model.call_to(call, training.LOSS_FUNCTIONS) for call in calls
         )

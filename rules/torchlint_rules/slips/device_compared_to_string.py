@@ -1,4 +1,5 @@
-from functools import cached_property
+from collections.abc import Callable
+from functools import cache, cached_property, partial
 
 import libcst as cst
 
@@ -8,6 +9,7 @@ from torchlint.knowledge.tensors import ACCELERATORS
 from torchlint.semantic.dataflow.search import Place
 from torchlint.semantic.index.writes import ANY_ITEM
 from torchlint.syntax import nodes
+from torchlint.syntax.tree import SyntaxTree
 from torchlint_rules.slips._strings import is_device, is_string, is_string_constant
 
 _DEVICES = ACCELERATORS | {"cpu", "gpu", "meta", "tpu"}
@@ -21,6 +23,10 @@ def _spells_no_device(node: cst.BaseExpression) -> bool:
     items = [element.value for element in node.elements] if isinstance(node, _DISPLAYS) else [node]
     literals = list(map(nodes.literal, items))
     return ... not in literals and _DEVICES.isdisjoint(str(text).lower().partition(":")[0] for text in literals)
+
+
+def _has_a_device_word(tree: SyntaxTree, code: cst.CSTNode | None) -> bool:
+    return "device" in " ".join([name.value for name in tree.nodes(cst.Name, code)]).lower()
 
 
 def _is_a_number(node: cst.BaseExpression) -> bool:
@@ -70,7 +76,7 @@ class DeviceComparedToString(Rule):
 
     @classmethod
     def applies_to(cls, model: SemanticModel) -> bool:
-        return any("device" in word.lower() for word in model.tree.identifiers) or model.uses_torch
+        return model.uses_torch or "device" in " ".join(model.tree.identifiers).lower()
 
     def visit_Comparison(self, node: cst.Comparison) -> None:
         operator, left, right = node.comparisons[0].operator, node.left, node.comparisons[0].comparator
@@ -89,12 +95,11 @@ class DeviceComparedToString(Rule):
     def _is_near_a_device(self, node: cst.Comparison) -> bool:
         """A cheap test: it has a string, or its function speaks of a device."""
         code = self.tree.enclosing(node, cst.FunctionDef)
-        return bool(self.tree.nodes(cst.SimpleString, node) or self.tree.narrow(self._device_words, code))
+        return bool(self.tree.nodes(cst.SimpleString, node)) or self._speaks_of_a_device(code)
 
     @cached_property
-    def _device_words(self) -> list[cst.Name]:
-        words = (word for word in self.tree.identifiers if "device" in word.lower())
-        return self.tree.in_order(name for word in words for name in self.tree.named(word))
+    def _speaks_of_a_device(self) -> Callable[[cst.CSTNode | None], bool]:
+        return cache(partial(_has_a_device_word, self.tree))
 
     def _members(self, collection: cst.BaseExpression) -> list[cst.BaseExpression]:
         """All that a list, tuple or set may hold, in any file. Empty for anything else."""

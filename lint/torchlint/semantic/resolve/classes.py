@@ -11,7 +11,7 @@ Stores and reads are looked for in this file, in the 32 nearest ancestors and su
 from __future__ import annotations
 
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import islice
@@ -28,6 +28,7 @@ from torchlint.semantic.resolve.project import Project
 from torchlint.syntax import nodes
 from torchlint.syntax.tree import SyntaxTree
 
+_Search = Callable[[str, cst.CSTNode], Sequence[cst.Attribute]]
 _MOST_RELATIVES = 32
 # Bases that are known to add no behaviour that matters here.
 _PLAIN_PACKAGES = ("builtins.", "typing.", "typing_extensions.", "abc.", "collections.", "argparse.", "dataclasses.")
@@ -244,25 +245,25 @@ class Classes:
 
     def stores(self, cls: Class, attribute: str) -> list[Binding]:
         """This file's assignments to `self.attribute` in the methods of `cls`, its ancestors and its subclasses."""
-        targets = self._of_the_family(cls, self._tree.targets_named(attribute))
+        targets = self._of_the_family(cls, self._tree.targets_named, attribute)
         return list(filter(None, map(self._scopes.binding_at, targets)))
 
     def reads(self, cls: Class, attribute: str, *, only_handles: bool = False) -> list[cst.Attribute]:
         """This file's reads of `self.attribute` in the methods of `cls`, its ancestors and its subclasses."""
-        handles = self._of_the_family(cls, self._tree.handles_named(attribute)) if only_handles else None
+        handles = self._of_the_family(cls, self._tree.handles_named, attribute) if only_handles else None
         return list(filter(self._scopes.is_read, self.mentions(cls, attribute) if handles is None else handles))
 
     def mentions(self, cls: Class, attribute: str) -> list[cst.Attribute]:
         """Each `self.attribute` in the nearest relatives of `cls` in this file."""
         if (cls, attribute) not in self._mentions:
-            self._mentions[cls, attribute] = self._of_the_family(cls, self._tree.attributes_named(attribute))
+            self._mentions[cls, attribute] = self._of_the_family(cls, self._tree.attributes_named, attribute)
         return self._mentions[cls, attribute]
 
-    def _of_the_family(self, cls: Class, attributes: Sequence[cst.Attribute]) -> list[cst.Attribute]:
+    def _of_the_family(self, cls: Class, search: _Search, attribute: str) -> list[cst.Attribute]:
         return [
             node
-            for relative, definition in (self._family(cls) if attributes else ())
-            for node in self._tree.narrow(attributes, definition)
+            for relative, definition in self._family(cls)
+            for node in search(attribute, definition)
             if self.class_of_self(node.value) is relative
         ]
 
