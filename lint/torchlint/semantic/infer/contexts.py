@@ -3,12 +3,13 @@
     def same(v): return v
     a, b = same(torch.ones(2)), same("text")    # two contexts, so `a` is a tensor and `b` a string
 
-Calls with equal arguments share a context, so a function's result in it is a *summary*, which is worked out once.
+Calls with equal arguments share a context for their result, so that is a *summary*, which is worked out once. The
+context of a search's frame is its own, and works out only the arguments that are asked for.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import libcst as cst
@@ -24,8 +25,8 @@ from torchlint.syntax.call_site import CallSite
 @dataclass(frozen=True, eq=False)
 class Context:
     function: Function
-    arguments: Mapping[cst.Param, AbstractValue]
-    """A parameter that is missing may have any caller's value."""
+    argument: Callable[[cst.Param], AbstractValue | None]
+    """None for a parameter that may have any caller's value."""
     outer: Context | None
     """For an inner function, that of the function around it."""
     depth: int
@@ -47,28 +48,22 @@ class Contexts:
     def __init__(self) -> None:
         self._known: dict[object, Context] = {}
 
-    def get(
-        self, function: Function, arguments: Mapping[cst.Param, AbstractValue], outer: Context | None, depth: int
-    ) -> Context:
-        key = (id(function), tuple(arguments.items()), outer, depth)
-        return self._known.setdefault(key, Context(function, arguments, outer, depth))
+    def like(self, context: Context) -> Context:
+        arguments = {param: context.argument(param) for param in nodes.parameters(context.function)}
+        key = (context.function, tuple(arguments.values()), context.outer, context.depth)
+        return self._known.setdefault(key, Context(context.function, arguments.get, context.outer, context.depth))
 
 
-def passed_values(call: cst.Call, callee: Callee, operand: Operand) -> Iterator[tuple[cst.Param, AbstractValue]]:
-    """What a call gives to each parameter, where that is known."""
-    for position, param in enumerate(nodes.parameters(callee.function)):
-        if position == 0 and callee.receiver and callee.implicit:
-            receiver = callee.receiver_in(call)
-            given = operand(receiver).every(Instance) if receiver and not is_super(receiver) else []
-            is_plain = len(given) == 1 and given[0].fields
-            yield (
-                param,
-                AbstractValue.of(given[0] if is_plain else Instance(callee.receiver, None, callee.receiver.is_module)),
-            )
-        elif argument := callee.argument_for(param, call):
-            yield param, operand(argument)
-        elif callee.gets_arguments and not callee.partial and (values := _through_stars(call, callee, param, operand)):
-            yield param, values
+def passed_value(call: cst.Call, callee: Callee, operand: Operand, param: cst.Param) -> AbstractValue | None:
+    """What a call gives to a parameter, if that is known."""
+    if callee.receiver and callee.implicit and param is nodes.parameters(callee.function)[0]:
+        receiver = callee.receiver_in(call)
+        given = operand(receiver).every(Instance) if receiver and not is_super(receiver) else []
+        is_plain = len(given) == 1 and given[0].fields
+        return AbstractValue.of(given[0] if is_plain else Instance(callee.receiver, None, callee.receiver.is_module))
+    if argument := callee.argument_for(param, call):
+        return operand(argument)
+    return (callee.gets_arguments and not callee.partial and _through_stars(call, callee, param, operand)) or None
 
 
 def _through_stars(call: cst.Call, callee: Callee, param: cst.Param, operand: Operand) -> AbstractValue | None:

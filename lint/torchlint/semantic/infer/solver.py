@@ -22,7 +22,7 @@ from torchlint.semantic.index.writes import writes_into
 from torchlint.semantic.infer import constructors, containers
 from torchlint.semantic.infer.attributes import Attributes
 from torchlint.semantic.infer.call_graph import Callees, CallGraph, Frame
-from torchlint.semantic.infer.contexts import Context, Contexts, passed_values
+from torchlint.semantic.infer.contexts import Context, Contexts, passed_value
 from torchlint.semantic.infer.evidence import Evidence
 from torchlint.semantic.infer.expressions import Expressions, literal_value
 from torchlint.semantic.infer.fixpoint import Fixpoint
@@ -170,7 +170,7 @@ class Solver:
         method = self._file.classes.method_around(node)
         if context is None or method is None or context.function is not method.node or not method.self_name:
             return None
-        given = context.arguments.get(nodes.positional_parameters(method.node)[0], UNKNOWN).only(Instance)
+        given = (context.argument(nodes.positional_parameters(method.node)[0]) or UNKNOWN).only(Instance)
         return given.cls if given else None
 
     def _call(self, call: cst.Call, context: Context | None, operand: Operand) -> AbstractValue:
@@ -200,7 +200,8 @@ class Solver:
         depth = caller.depth + 1 if caller else 1
         returned = UNKNOWN
         if depth <= _DEEPEST_HELPER:
-            returned = home._returned(function, self._enter(call, callee, caller, depth))
+            context = self._file.shared(Contexts).like(self._enter(call, callee, caller, depth))
+            returned = home._returned(function, context)
         if Primitive.UNKNOWN in returned and isinstance(function, cst.FunctionDef):
             declared = home.evidence.annotated(function.returns.annotation) if function.returns else UNKNOWN
             guess = declared if declared != UNKNOWN else self.torch.opaque_result(call, operand)
@@ -215,9 +216,7 @@ class Solver:
 
         around = self._file.file_of(callee.function).scopes.around(callee.function)
         outer = caller and caller.of_scope(around)
-        return self._file.shared(Contexts).get(
-            callee.function, dict(passed_values(call, callee, operand)), outer, depth
-        )
+        return Context(callee.function, partial(passed_value, call, callee, operand), outer, depth)
 
     def _context_of(self, frame: Frame | None) -> Context | None:
         if frame is None:
@@ -231,7 +230,7 @@ class Solver:
         if type(binding.node) is cst.FunctionDef:
             return AbstractValue.of(Callee(binding.node))
         if type(binding.node) is cst.Param:
-            values = self._parameters.value(binding, context.arguments.get(binding.node) if context else None)
+            values = self._parameters.value(binding, context.argument(binding.node) if context else None)
         else:
             operand = partial(self._value, context=context)
             values = self._filled(binding, self._assigned(binding, operand), operand)
