@@ -22,6 +22,7 @@ from torchlint.semantic.index.scopes import IMPORTS
 from torchlint.semantic.model import SemanticModel
 from torchlint.semantic.resolve.names import IN_FILE
 from torchlint.syntax import nodes
+from torchlint.syntax.children import subtypes
 from torchlint.syntax.tree import SyntaxTree
 
 Names = str | Collection[str]
@@ -92,12 +93,15 @@ class Selector:
 
     def enclosing(self, *node_types: NodeType) -> Selector:
         """In place of each node, the nearest one of these types around it."""
+        wanted = frozenset().union(*map(subtypes, node_types))
 
         def find(search: Search) -> Iterator[cst.CSTNode]:
             for node in self.find(search):
-                outers = (outer for outer in search.tree.ancestors(node) if isinstance(outer, node_types))
-                if nearest := next(outers, None):
-                    yield nearest
+                outer = search.tree.parent(node)
+                while outer and type(outer) not in wanted:
+                    outer = search.tree.parent(outer)
+                if outer:
+                    yield outer
 
         return Selector(node_types, find)
 

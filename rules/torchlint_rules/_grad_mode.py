@@ -20,9 +20,9 @@ _PLAIN_DECORATORS = names("staticmethod classmethod property", "builtins.")
 def contexts_around(model: SemanticModel, node: cst.CSTNode) -> Iterator[cst.BaseExpression]:
     """The items of the `with` statements around a node, and the decorators of its function."""
     for outer in model.tree.ancestors(node):
-        if isinstance(outer, cst.With):
+        if type(outer) is cst.With:
             yield from (item.item for item in outer.items)
-        elif isinstance(outer, cst.FunctionDef):
+        elif type(outer) is cst.FunctionDef:
             yield from (applied.decorator for applied in outer.decorators)
             return
 
@@ -35,10 +35,10 @@ def is_off_at(model: SemanticModel, node: cst.CSTNode) -> bool:
 def may_be_off_at(model: SemanticModel, node: cst.CSTNode) -> bool:
     """Whether a `with` statement or a decorator around it may switch gradients off."""
     for outer in model.tree.ancestors(node):
-        if isinstance(outer, cst.FunctionDef):
+        if type(outer) is cst.FunctionDef:
             if any(model.names.qualified(applied.decorator) not in _PLAIN_DECORATORS for applied in outer.decorators):
                 return True
-        elif isinstance(outer, cst.With) and any(_may_turn_off(model, item.item) for item in outer.items):
+        elif type(outer) is cst.With and any(_may_turn_off(model, item.item) for item in outer.items):
             return True
     return False
 

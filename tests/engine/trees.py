@@ -32,11 +32,15 @@ def shape(value):
 
 def describe(tree, node):
     names = (field.name for field in dataclasses.fields(node) if not any(word in field.name for word in LAYOUT))
-    return type(node), {name: shape(getattr(node, name)) for name in names}, tree.span(node), tree.outer_span(node)
+    fields = {name: shape(getattr(node, name)) for name in names}
+    place = tree.numbers_inside(node), tree.number(tree.parent(node) or node), tree.has(tree.parent(node) or node)
+    return type(node), fields, tree.span(node), tree.outer_span(node), place
 
 
 def assert_same_trees(text, ours=None):
     ours, theirs = ours or SyntaxTree(text), SyntaxTree(text, by_libcst=True)
+    for kind in (cst.Name, cst.FunctionDef, cst.Module):
+        assert list(map(ours.number, ours.nodes(kind))) == list(map(theirs.number, theirs.nodes(kind)))
     for our_node, their_node in zip(ours.nodes(cst.CSTNode), theirs.nodes(cst.CSTNode), strict=True):
         found, expected = describe(ours, our_node), describe(theirs, their_node)
         assert found == expected, (theirs.source.position(expected[2].start), found, expected)

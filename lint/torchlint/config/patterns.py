@@ -4,6 +4,7 @@ import fnmatch
 import os
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from pathlib import Path
 
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
@@ -15,12 +16,7 @@ class Patterns:
     def __init__(self, patterns: Iterable[str], root: str) -> None:
         self._root = root.rstrip(os.sep) + os.sep
         self.written = tuple(patterns)
-        names, paths = [], []
-        for pattern in (plain for written in self.written for plain in _expanded(written.strip().replace("\\", "/"))):
-            if "/" not in pattern.rstrip("/"):
-                names.append(pattern.rstrip("/"))
-            paths.append(os.path.normpath(Path(re.sub(r"[][*?]", r"[\g<0>]", root), pattern)))
-        self._names, self._paths = _any_of(names), _any_of(paths)
+        self._names, self._paths = _compiled(self.written, root)
 
     def match(self, path: str) -> bool:
         """`path` is absolute."""
@@ -33,6 +29,17 @@ class Patterns:
             if not path.startswith(self._root):
                 return False
         return True
+
+
+@lru_cache(maxsize=64)  # The server reads the settings for each edit.
+def _compiled(patterns: tuple[str, ...], root: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
+    """For names, and for paths."""
+    names, paths = [], []
+    for pattern in (plain for written in patterns for plain in _expanded(written.strip().replace("\\", "/"))):
+        if "/" not in pattern.rstrip("/"):
+            names.append(pattern.rstrip("/"))
+        paths.append(os.path.normpath(Path(re.sub(r"[][*?]", r"[\g<0>]", root), pattern)))
+    return _any_of(names), _any_of(paths)
 
 
 def _expanded(pattern: str) -> Iterator[str]:

@@ -62,7 +62,7 @@ class SyntaxTree:
                 built = None if by_libcst else from_ast.build(source, earlier._reusable if earlier else None)
             self.module, landmarks = built or parsing.parse(source)
             self._reusable: Earlier | None = Earlier(text, *built) if built else None
-            self._index = Index(self.module)
+            self._index: Index = Index(self.module, earlier._index if earlier and built else None)
         self._parents = self._index.parents
         self._numbers = self._index.numbers
         self.size = len(self._numbers)

@@ -20,6 +20,7 @@ class TreeCache:
         self._imported: dict[str, SyntaxTree] = {}
         self._linted: dict[str, SyntaxTree] = {}
         self._newcomers: list[str] = []
+        self._just_linted: SyntaxTree | None = None
         self._round = 0
         """How many files have been linted."""
         self._last_rounds: dict[str, int] = {}
@@ -37,8 +38,8 @@ class TreeCache:
                 tree = self._imported[path] = self._parse(path, text)
             except SourceError:
                 return None
-            tree.is_observed = True
             self._newcomers.append(path)
+        tree.is_observed = True
         self._note_use(path)
         return tree
 
@@ -48,10 +49,15 @@ class TreeCache:
         if tree is None or not tree.is_of(text):
             tree = self._linted[path] = self._parse(path, text, is_an_edit=True)
         self._note_use(path)
+        tree.is_observed = False  # Its own result rests on all of it.
+        self._just_linted = tree
         return tree
 
     def trim(self) -> list[str]:
         """Call it after each file. It gives the files that were parsed for that one, which are cheap to lint next."""
+        if self._just_linted:  # An importer needs little of what was worked out for the file's own rules.
+            self._just_linted.forget_derived()
+            self._just_linted = None
         for trees, most in ((self._imported, _MOST_IMPORTED_NODES), (self._linted, _MOST_LINTED_NODES)):
             excess = sum(tree.size for tree in trees.values()) - most
             by_worth = sorted(trees, key=self._worth, reverse=True) if excess > 0 else []

@@ -19,7 +19,7 @@ _KINDS_BY_CLASS = {
 
 def kind_made_by(model: SemanticModel, node: cst.BaseExpression) -> str | None:
     """`list`, `tuple` or `dict`, for an expression in any file that makes one itself."""
-    if isinstance(node, cst.Call):
+    if type(node) is cst.Call:
         return _KINDS_BY_CLASS.get(model.file_of(node).names.qualified(node.func) or "")
     return _KINDS_BY_SYNTAX.get(type(node))
 

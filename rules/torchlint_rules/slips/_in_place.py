@@ -71,7 +71,7 @@ def _has_inplace_flag(call: cst.Call) -> bool:
 
 def _stored_items(search: selectors.Search) -> Iterator[cst.Subscript]:
     targets = (assigned.target for assigned in search.tree.nodes(cst.AssignTarget))
-    return (target for target in targets if isinstance(target, cst.Subscript))
+    return (target for target in targets if type(target) is cst.Subscript)
 
 
 writes = (

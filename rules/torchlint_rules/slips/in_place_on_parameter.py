@@ -88,19 +88,18 @@ class InPlaceOnParameter(WriteRule):
         return None
 
     def _is_frozen_here(self, write: Write) -> bool:
-        function, tensor = self.model.scopes.function_around(write.node), self.tree.text(write.tensor)
-        switches = (word for name in _SWITCHES for word in self.tree.attributes_named(name, function))
-        own = (switch for switch in switches if self.tree.text(switch.value) == tensor)
-        return any(self.tree.named("False", self.tree.statement_of(switch)) for switch in own)
+        return any(self.tree.text(owner) == self.tree.text(write.tensor) for owner in self._frozen_near(write))
 
     def _steps_by_own_gradient(self, write: Write) -> bool:
         """Only a leaf has a `.grad`, which it keeps when it is frozen."""
         owners = (nodes.dotted(read.value) for read in self.tree.attributes_named("grad", write.node))
-        if (nodes.dotted(write.tensor) or "") not in owners:
-            return False
+        return (nodes.dotted(write.tensor) or "") in owners and not self._frozen_near(write)
+
+    def _frozen_near(self, write: Write) -> list[cst.BaseExpression]:
+        """The tensors whose gradients its function switches off."""
         function = self.model.scopes.function_around(write.node)
         switches = (word for name in _SWITCHES for word in self.tree.attributes_named(name, function))
-        return not any(self.tree.named("False", self.tree.statement_of(switch)) for switch in switches)
+        return [switch.value for switch in switches if self.tree.named("False", self.tree.statement_of(switch))]
 
     def _fix(self, node: cst.CSTNode) -> Fix | None:
         statement, statements = self.tree.statement_of(node), self.edit.statements

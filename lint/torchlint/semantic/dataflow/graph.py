@@ -36,6 +36,7 @@ from torchlint.semantic.resolve.functions import Callee, is_super, named_class, 
 from torchlint.semantic.resolve.records import field_behind
 from torchlint.syntax import nodes
 
+_IMMUTABLE = ("int", "float", "bool", "str")
 _PARTS = (cst.Arg, cst.BaseElement, cst.BaseDictElement)
 
 
@@ -83,18 +84,18 @@ class FlowGraph:
         return self._across[id(call), callee]
 
     def _find_inflow(self, vertex: Vertex) -> Inflow:
-        if isinstance(vertex, Binding):
+        if type(vertex) is Binding:
             return self._into_binding(vertex)
-        if isinstance(vertex, Contents):
+        if type(vertex) is Contents:
             return Inflow([edge for edge in self._stores_through(vertex.binding) if edge.target == vertex])
-        if isinstance(vertex, Result):
+        if type(vertex) is Result:
             return self._into_result(vertex)
         if type(vertex) is cst.Name:
             is_keyword = vertex.value in ("None", "True", "False")
             return OPAQUE if is_keyword else self._into_variable(vertex, self._file.bindings(vertex))
         if type(vertex) is cst.Attribute:
             return self._into_attribute(vertex)
-        return self._into_call(vertex) if type(vertex) is cst.Call else into_expression(vertex)
+        return self._into_call(vertex) if type(vertex) is cst.Call else into_expression(vertex)  # type: ignore[arg-type]
 
     def _into_variable(self, read: cst.Name | cst.Attribute, bindings: list[Binding]) -> Inflow:
         if bindings and bindings[0].kind is not BindingKind.IMPORT:
@@ -183,6 +184,8 @@ class FlowGraph:
         return is_computed or any(map(self._file.scopes.binding_at, self._tree.targets_named(name)))
 
     def _stores_through(self, binding: Binding, *, only_elsewhere: bool = False) -> Iterator[Edge]:
+        if _is_immutable(binding):
+            return
         reads: list[cst.BaseExpression] = [*self._file.reads(binding, only_handles=True)]
         if binding.is_receiver:
             reads += filter(is_super, self._tree.nodes(cst.Call, binding.scope.node))
@@ -273,3 +276,11 @@ class FlowGraph:
             return  # `table[key] = value` doesn't read the entry.
         elif isinstance(consumer := outer if isinstance(parent, _PARTS) else parent, cst.BaseExpression):
             yield consumer
+
+
+def _is_immutable(variable: Binding) -> bool:
+    """By its literal value or its annotation."""
+    declared = variable.node.annotation if type(variable.node) is cst.Param and not variable.node.star else None
+    if declared:
+        return nodes.dotted(declared.annotation) in _IMMUTABLE
+    return isinstance(nodes.literal(variable.assigned), (int, float, str))

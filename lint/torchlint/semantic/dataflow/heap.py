@@ -60,7 +60,7 @@ def _stored(file: ResolvedFile, container: cst.BaseExpression) -> Iterator[tuple
     for write in writes_into(file.tree, container):
         yield write.value, (put(write.key),) if not write.is_spread else SHUFFLE if write.key == ANY_ITEM else KEEP_ALL
     member = file.tree.parent(container)
-    if isinstance(member, cst.Attribute) and member.value is container and (store := file.scopes.binding_at(member)):
+    if type(member) is cst.Attribute and member.value is container and (store := file.scopes.binding_at(member)):
         yield store, (put(Key(KeyKind.FIELD, member.attr.value)),)
 
 

@@ -63,7 +63,7 @@ def key_read_by(access: cst.Attribute | cst.Subscript) -> Key | None:
     index = access.slice[0].slice
     if len(access.slice) > 1:
         return ANY_ENTRY
-    return key_from(KeyKind.SUBSCRIPT, index.value) if isinstance(index, cst.Index) else None
+    return key_from(KeyKind.SUBSCRIPT, index.value) if type(index) is cst.Index else None
 
 
 class Write(NamedTuple):
@@ -77,16 +77,16 @@ def writes_into(tree: SyntaxTree, container: cst.BaseExpression) -> Iterator[Wri
     """What the code around an expression stores into its value, apart from assignments to attributes."""
     parent = tree.parent(container)
     user = tree.parent(parent) if parent else None
-    if isinstance(parent, cst.Subscript) and parent.value is container:
-        statement = tree.parent(user) if isinstance(user, cst.AssignTarget) else user
-        is_target = statement is not user or (isinstance(user, cst.AnnAssign) and user.target is parent)
+    if type(parent) is cst.Subscript and parent.value is container:
+        statement = tree.parent(user) if type(user) is cst.AssignTarget else user
+        is_target = statement is not user or (type(user) is cst.AnnAssign and user.target is parent)
         if is_target and isinstance(statement, cst.Assign | cst.AnnAssign) and statement.value:
             key = key_read_by(parent)
             yield Write(statement.value, key or ANY_ITEM, is_spread=key is None)
-    elif isinstance(parent, cst.Attribute) and isinstance(user, cst.Call) and user.func is parent and user.args:
+    elif type(parent) is cst.Attribute and type(user) is cst.Call and user.func is parent and user.args:
         yield from _written_by_method(parent.attr.value, user)
     elif (
-        isinstance(user, cst.Call)
+        type(user) is cst.Call
         and len(user.args) == 3
         and user.args[0] is parent
         and nodes.dotted(user.func) == "setattr"

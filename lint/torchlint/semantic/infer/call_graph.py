@@ -154,7 +154,7 @@ class CallGraph:
 
     def is_entry(self, function: Function) -> bool:
         """Whether it is a module's `forward`, or an `autograd.Function`'s `forward` or `backward`. In any file."""
-        if not isinstance(function, cst.FunctionDef) or function.name.value not in ("forward", "backward"):
+        if type(function) is not cst.FunctionDef or function.name.value not in ("forward", "backward"):
             return False
         classes = self._file.file_of(function).classes
         method = classes.method(function)
@@ -214,7 +214,7 @@ class CallGraph:
 
     def _applies_to_modules(self, call: cst.Call) -> bool:
         method = call.func
-        if not isinstance(method, cst.Attribute) or method.attr.value != "apply" or len(call.args) != 1:
+        if type(method) is not cst.Attribute or method.attr.value != "apply" or len(call.args) != 1:
             return False
         return self._value_of(method.value).is_module
 

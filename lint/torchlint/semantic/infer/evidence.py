@@ -165,16 +165,16 @@ class Evidence:
         for use in self._file.variables.uses(binding):
             confidence = None
             parent = self._tree.parent(use)
-            if isinstance(parent, cst.Attribute):
+            if type(parent) is cst.Attribute:
                 confidence = self._confidence_from_attribute(parent)
                 if parent.attr.value == "astype":
                     signs.other = Primitive.ARRAY
                 signs.is_in_doubt |= parent.attr.value[0] != "_" and parent.attr.value not in tensor_attributes()
-            elif isinstance(parent, cst.Call):
+            elif type(parent) is cst.Call:
                 signs.is_in_doubt = True
-            elif isinstance(parent, cst.Subscript) and len(parent.slice) > 1:
+            elif type(parent) is cst.Subscript and len(parent.slice) > 1:
                 confidence = Confidence.LIKELY
-            elif isinstance(parent, cst.Arg) and not parent.star:
+            elif type(parent) is cst.Arg and not parent.star:
                 confidence = self._read_argument(parent, signs)
             signs.is_taken_apart |= _takes_apart(parent)
             if confidence:
@@ -236,9 +236,9 @@ def as_input(values: AbstractValue) -> AbstractValue:
 
 
 def _takes_apart(user: cst.CSTNode | None) -> bool:
-    if isinstance(user, cst.Attribute):
+    if type(user) is cst.Attribute:
         return user.attr.value not in tensor_attributes()
-    if isinstance(user, cst.Assign):
+    if type(user) is cst.Assign:
         return isinstance(user.targets[0].target, cst.Tuple | cst.List)
     return isinstance(user, cst.Subscript | cst.For | cst.CompFor | cst.StarredElement)
 
