@@ -174,3 +174,15 @@ async def test_a_store_in_any_file_of_the_project_is_noticed(editor, project):
     await editor.comes_to_show(uri)
     editor.open(project / "train.py", "from net import Net\n")
     await editor.comes_to_show(uri, "TL510")
+
+
+async def test_a_store_in_a_large_project_is_noticed_after_the_typing(editor, project):
+    (project / "torchlint.toml").write_text('select = ["TL510"]\n')
+    for number in range(300):
+        (project / f"part_{number}.py").write_text("")
+    net = "import torch\nclass Net(torch.nn.Module):\n    def __init__(self): print(self.scale)\n"
+    uri = editor.open(project / "net.py", net)
+    await editor.comes_to_show(uri, "TL510")
+    (project / "part_7.py").write_text("from net import Net\nNet.scale = 2\n")
+    editor.type(uri, f"{net}\n")
+    await editor.comes_to_show(uri)

@@ -11,7 +11,7 @@ from torchlint.lsp import jobs
 from torchlint.lsp.documents import Documents, Snapshot
 from torchlint.lsp.jobs import Analysis
 from torchlint.lsp.process import JobFailed, Worker, WorkerDied
-from torchlint.lsp.project import any_changed
+from torchlint.lsp.stamps import any_changed
 from torchlint.plugins import have_changed
 
 T = TypeVar("T")

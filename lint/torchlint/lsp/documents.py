@@ -10,7 +10,7 @@ from pygls.uris import to_fs_path, urlparse
 
 from torchlint.lsp.buffers import Buffer
 from torchlint.lsp.jobs import Job
-from torchlint.lsp.project import OpenFile, OpenFiles, identity
+from torchlint.lsp.stamps import OpenFile, OpenFiles, identity
 from torchlint.source.documents import Cell, Document
 
 

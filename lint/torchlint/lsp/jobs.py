@@ -14,8 +14,9 @@ from torchlint.config.options import LintOptions
 from torchlint.config.selection import NOT_ANALYSED, RuleInfo
 from torchlint.engine.results import Diagnostic, not_analysed
 from torchlint.lsp.differences import replacements_between
-from torchlint.lsp.project import EditorProject, OpenFiles, Stamp, identity, stamp
+from torchlint.lsp.project import EditorProject
 from torchlint.lsp.recovery import carried_over, stand_ins
+from torchlint.lsp.stamps import OpenFiles, Stamp, identity, stamp
 from torchlint.source.documents import Document, Replacement
 from torchlint.source.mentions import Mention
 from torchlint.workspace.baseline import Baseline
@@ -84,7 +85,7 @@ def _analyse(job: Job, setup: _Setup) -> Analysis:
         too_large = not_analysed(f"the file is larger than `max-file-size` ({setup.max_file_size:,} bytes)")
         is_reported = NOT_ANALYSED in setup.options.codes
         return Analysis(new_findings([too_large], setup.accepted) if is_reported else ())
-    project = _project_for(job, setup)
+    project = _project_for(job, setup, edited=job.path)
     recorder = Recorder(project)
     options = replace(setup.options, codes=setup.options.codes | {NOT_ANALYSED})
     screen = partial(_silence_in(project).screen, recorder)
@@ -105,7 +106,7 @@ def _analyse(job: Job, setup: _Setup) -> Analysis:
         {path: project.read(path) or "" for path in others},
         project.dependencies(job.path, recorder.inputs),
         recorder.inputs.searches,
-        project.searched,
+        project.survey.stamps,
         faults=result.faults,
         parses={number: number not in broken for number in job.document.cells},
     )
@@ -150,7 +151,8 @@ def search_again(job: Job, searches: Mapping[tuple[str, Mention, str], object]) 
     except (SettingsError, plugins.PluginError):
         return None
     project = _project_for(job, setup) if setup else None
-    return project.searched if project and all(project.search(*key) == old for key, old in searches.items()) else None
+    is_same = project and all(project.search(*key) == old for key, old in searches.items())
+    return project.survey.stamps if project and is_same else None
 
 
 def rules_with_codes(codes: Sequence[str]) -> list[RuleInfo]:
@@ -185,11 +187,11 @@ def _size(document: Document) -> int:
     return sum(len(cell.text.encode(errors="surrogatepass")) for cell in document.cells.values())
 
 
-def _project_for(job: Job, setup: _Setup) -> EditorProject:
+def _project_for(job: Job, setup: _Setup, edited: str | None = None) -> EditorProject:
     global _project
     if _project is None or _project.src != setup.src:
         _project = EditorProject(setup.src)
-    _project.renew(job.open_files)
+    _project.renew(job.open_files, edited)
     return _project
 
 

@@ -3,59 +3,20 @@
 from __future__ import annotations
 
 import os
-import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from stat import S_ISDIR
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
+from torchlint.lsp.stamps import OpenFiles, Stamp, identity, stamp
+from torchlint.lsp.survey import Survey
 from torchlint.source.mentions import Mention, mentions_in
-from torchlint.workspace.declared_torch import may_declare
 from torchlint.workspace.modules import ModuleFinder
 from torchlint.workspace.project import DiskProject
 from torchlint.workspace.recording import Answer, Inputs, Question
-from torchlint.workspace.roots import ProjectRoots
 
 if TYPE_CHECKING:
     from torchlint.syntax.tree import SyntaxTree
-
-
-class OpenFile(NamedTuple):
-    text: str
-    revision: int
-    """No two texts of one session share it."""
-
-
-OpenFiles = Mapping[str, OpenFile]
-"""By `identity`."""
-
-Stamp = tuple[int, ...]
-"""Changes when a file does, or when a folder gains or loses a file that may declare torch."""
-
-
-def identity(path: str) -> str:
-    """The same for all the names of one file."""
-    return os.path.normcase(os.path.realpath(path))
-
-
-def stamp(file: str, open_files: OpenFiles) -> Stamp:
-    """`file` is an identity, or a folder with a separator at its end, of which any entry counts."""
-    if file in open_files:
-        return (open_files[file].revision,)
-    try:
-        status = Path(file).stat()
-        if S_ISDIR(status.st_mode) and not file.endswith(os.sep):
-            # Not its times, which each file that is saved in it would change.
-            names = sorted(filter(may_declare, os.listdir(file)))  # noqa: PTH208
-            return (zlib.crc32(os.fsencode("/".join(names))),)
-    except (OSError, ValueError):
-        return ()
-    return status.st_mtime_ns, status.st_ctime_ns, status.st_size
-
-
-def any_changed(stamps: Mapping[str, Stamp], open_files: OpenFiles) -> bool:
-    return any(stamp(file, open_files) != old for file, old in stamps.items())
 
 
 class EditorProject(DiskProject):
@@ -70,15 +31,17 @@ class EditorProject(DiskProject):
         self._stamps_of_trees: dict[str, Stamp] = {}
         self._kept_answers: dict[Question, tuple[Answer, dict[str, Stamp]]] = {}
         self._kept_mentions: dict[tuple[str, Mention], tuple[Stamp, frozenset[str]]] = {}
-        self.searched: dict[str, Stamp] = {}
-        """The files and folders that this lint's searches have looked through."""
+        self.survey = Survey(src, {})
+        self._found_in_survey: dict[tuple[str, Mention, str], list[str]] = {}
 
-    def renew(self, open_files: OpenFiles) -> None:
-        """Call it before each lint, since files change, come and go."""
-        self.modules, self.roots = ModuleFinder(self.src), ProjectRoots(self.src)
+    def renew(self, open_files: OpenFiles, edited: str | None = None) -> None:
+        """Call it before each lint, since files change, come and go. For `edited`, see `Survey`."""
+        self.modules = ModuleFinder(self.src)
+        if not self.survey.may_serve(open_files, edited):
+            self.survey, self._found_in_survey = Survey(self.src, open_files, edited), {}
         self._open_files = open_files
         self._identity.cache_clear()
-        self._stamps, self._answers, self.searched = {}, {}, {}
+        self._stamps, self._answers = {}, {}
 
     def dependencies(self, path: str, inputs: Inputs) -> dict[str, Stamp]:
         """The other files that a lint has read, and the folders of the libraries that it has looked for."""
@@ -113,16 +76,17 @@ class EditorProject(DiskProject):
         return super().tree(path)
 
     def search(self, path: str, kind: Mention, name: str) -> list[str] | None:
-        files = self.roots.files_around(os.path.dirname(path))  # noqa: PTH120
-        self.searched |= {entry: stamp(entry, {}) for entry in self.roots.consulted - self.searched.keys()}
-        others = [file for file in files or () if self._identity(file) != self._identity(path)]
-        self.searched |= {self._identity(file): self._stamp(file) for file in others}
-        return None if files is None else [file for file in others if name in self.mentions(file, kind)]
+        if (files := self.survey.files_beside(path)) is None:
+            return None
+        if (path, kind, name) not in self._found_in_survey:
+            found = [file for file, seen in files.items() if name in self._mentions_as_of(file, seen, kind)]
+            self._found_in_survey[path, kind, name] = found
+        return self._found_in_survey[path, kind, name]
 
-    def mentions(self, path: str, kind: Mention) -> frozenset[str]:
+    def _mentions_as_of(self, path: str, seen: Stamp, kind: Mention) -> frozenset[str]:
         kept = self._kept_mentions.get((path, kind))
-        if kept is None or kept[0] != self._stamp(path):
-            kept = self._kept_mentions[path, kind] = self._stamp(path), mentions_in(self._read_code(path), kind)
+        if kept is None or kept[0] != seen:
+            kept = self._kept_mentions[path, kind] = seen, mentions_in(self._read_code(path), kind)
         return kept[1]
 
     def _find_answer(self, question: Question) -> Answer:

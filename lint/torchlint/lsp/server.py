@@ -16,8 +16,8 @@ from torchlint.lsp.delivery import Delivery, Pull, Push
 from torchlint.lsp.documents import Documents
 from torchlint.lsp.hover import hover
 from torchlint.lsp.process import Worker
-from torchlint.lsp.project import stamp
 from torchlint.lsp.protocol import Protocol
+from torchlint.lsp.stamps import stamp
 
 _PYTHON_NOTEBOOKS = types.NotebookDocumentSyncOptions(
     [types.NotebookDocumentFilterWithNotebook("*", [types.NotebookCellLanguage("python")])]

@@ -14,7 +14,8 @@ import libcst as cst
 from torchlint.config.selection import is_plugin_code
 from torchlint.engine.dispatch import Selection, check
 from torchlint.engine.teardown import take_apart
-from torchlint.lsp.project import EditorProject, Stamp
+from torchlint.lsp.project import EditorProject
+from torchlint.lsp.stamps import Stamp
 from torchlint.rule import Rule
 from torchlint.semantic.model import SemanticModel
 from torchlint.syntax.observing import Observer, observed
