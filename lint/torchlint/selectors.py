@@ -30,10 +30,11 @@ NodeType = type[cst.CSTNode]
 
 
 class Search:
-    """One file, and what its selectors share."""
+    """One file, and what its selectors share. A rough one resolves no callee, and so finds more calls for less."""
 
-    def __init__(self, model: SemanticModel) -> None:
+    def __init__(self, model: SemanticModel, *, is_rough: bool = False) -> None:
         self.model = model
+        self.is_rough = is_rough
         self.tree = model.tree
         self._aliases = model.tree.derived(Aliases)
 
@@ -51,9 +52,11 @@ class Search:
         return calls
 
     @cached_property
-    def calls_to_other_files(self) -> list[cst.Call]:
+    def calls_to_other_files(self) -> Sequence[cst.Call]:
         names, here = self.model.names, self.model.path + IN_FILE
         calls = self.model.analysis(calls_through_imports)
+        if self.is_rough:
+            return calls
         return [
             call
             for call in calls
@@ -117,8 +120,8 @@ def calls_to(*qualified: Names) -> Selector:
     last_parts = _last_parts(wanted)
 
     def find(search: Search) -> Iterator[cst.Call]:
-        candidates = search.model.names.candidates
-        return (call for call in search.calls_named(last_parts) if not wanted.isdisjoint(candidates(call.func)))
+        calls, candidates = search.calls_named(last_parts), search.model.names.candidates
+        return calls if search.is_rough else (call for call in calls if not wanted.isdisjoint(candidates(call.func)))
 
     return Selector((cst.Call,), find)
 

@@ -50,7 +50,8 @@ def run_rules(
     `cells` are the spans of a notebook's cells. Without `use_selectors` every rule sees every node, which must change
     nothing. Raises `SourceError` and `RuleCrash`.
     """
-    search = Search(SemanticModel(tree, path, options, project, cells))
+    # A screen drops most nodes anyway, so being exact about them would be wasted.
+    search = Search(SemanticModel(tree, path, options, project, cells), is_rough=screen is not None)
     rules = (rule for code, rule in registry.rules().items() if code in options.codes)
     selection: Selection = {
         rule: shown for rule in rules if (shown := select(rule, search, use_selectors=use_selectors))
