@@ -73,6 +73,8 @@ class LeftBehindTensors:
 
     def of(self, stored: Stored) -> LeftBehind | None:
         attributes = self._attributes
+        if nodes.literal(stored.value) is not ... and attributes.initialises(stored.method):
+            return None  # Most flags end here, before their readers are looked for in every base.
         if not attributes.is_read_later(stored) or attributes.is_moved_by_its_class(stored):
             return None
         return self._made_once(stored) if attributes.initialises(stored.method) else self._cached(stored)

@@ -114,13 +114,15 @@ class DeviceComparedToString(Rule):
         return [source.place.node for source in items.sources] if items.is_complete else []
 
     def _check(self, node: cst.Comparison, device: cst.BaseExpression, others: list[cst.BaseExpression]) -> None:
-        if nodes.literal(device) is not ... or not others or not all(is_string(self.model, other) for other in others):
+        if nodes.literal(device) is not ... or not others or not is_device(self.model, device):
+            return
+        if not all(is_string(self.model, other) for other in others):
             return
         # An assertion that always failed would have been seen, so there the annotation is the likelier mistake.
         is_asserted = isinstance(self.tree.parent(node), cst.Assert)
         if is_asserted and not all(is_string_constant(self.model, other) for other in others):
             return
-        if not is_device(self.model, device) or self._allows_for_both(node, device):
+        if self._allows_for_both(node, device):
             return
         outcome = "false" if isinstance(node.comparisons[0].operator, cst.Equal | cst.In) else "true"
         name = f"`{dotted}`" if (dotted := nodes.dotted(device)) else "This"
