@@ -36,7 +36,6 @@ from torchlint.semantic.resolve.functions import Callee, is_super, named_class, 
 from torchlint.semantic.resolve.records import field_behind
 from torchlint.syntax import nodes
 
-_IMMUTABLE = ("int", "float", "bool", "str")
 _PARTS = (cst.Arg, cst.BaseElement, cst.BaseDictElement)
 
 
@@ -184,8 +183,6 @@ class FlowGraph:
         return is_computed or any(map(self._file.scopes.binding_at, self._tree.targets_named(name)))
 
     def _stores_through(self, binding: Binding, *, only_elsewhere: bool = False) -> Iterator[Edge]:
-        if _is_immutable(binding):
-            return
         reads: list[cst.BaseExpression] = [*self._file.reads(binding, only_handles=True)]
         if binding.is_receiver:
             reads += filter(is_super, self._tree.nodes(cst.Call, binding.scope.node))
@@ -276,11 +273,3 @@ class FlowGraph:
             return  # `table[key] = value` doesn't read the entry.
         elif isinstance(consumer := outer if isinstance(parent, _PARTS) else parent, cst.BaseExpression):
             yield consumer
-
-
-def _is_immutable(variable: Binding) -> bool:
-    """By its literal value or its annotation."""
-    declared = variable.node.annotation if type(variable.node) is cst.Param and not variable.node.star else None
-    if declared:
-        return nodes.dotted(declared.annotation) in _IMMUTABLE
-    return isinstance(nodes.literal(variable.assigned), (int, float, str))

@@ -22,7 +22,6 @@ from torchlint.syntax import nodes
 from torchlint.syntax.call_site import CallSite
 
 _SWITCHES = frozenset(keyword for keyword, _ in layers.WEIGHT_SWITCHES.values())
-_BUDGET = 300
 _FLAGS = Lattice(False, False)
 
 
@@ -90,9 +89,7 @@ class Weights:
             )
 
         is_variable = isinstance(call.func, cst.Subscript) or self._file.bindings(call.func)
-        for place in (
-            self._file.analysis(ValueFlow).backward(call.func, through=further, budget=_BUDGET) if is_variable else ()
-        ):
+        for place in self._file.analysis(ValueFlow).backward(call.func, through=further) if is_variable else ():
             home = self._file.file_of(place.node)
             cls = home.classes.resolve(place.node) if not place.path and nodes.dotted(place.node) else None
             if cls and cls.is_module:
