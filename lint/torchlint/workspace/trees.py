@@ -11,7 +11,7 @@ from torchlint.source.text import SourceError
 if TYPE_CHECKING:
     from torchlint.syntax.tree import SyntaxTree
 
-_MOST_IMPORTED_NODES = 340_000
+_FIRST_ROOM, _MOST_ROOM = 220_000, 440_000
 _MOST_LINTED_NODES = 40_000
 
 
@@ -19,6 +19,8 @@ class TreeCache:
     def __init__(self) -> None:
         self._imported: dict[str, SyntaxTree] = {}
         self._linted: dict[str, SyntaxTree] = {}
+        self._room = _FIRST_ROOM
+        """For the nodes of imported trees. It grows whenever a tree turns out to have been let go too soon."""
         self._newcomers: list[str] = []
         self._just_linted: SyntaxTree | None = None
         self._round = 0
@@ -32,6 +34,7 @@ class TreeCache:
     def imported(self, path: str, read: Callable[[str], str | None]) -> SyntaxTree | None:
         """The tree of a file as it is saved. None if it can't be read or parsed."""
         if (tree := self._imported.get(path)) is None:
+            was_let_go = path in self._uses and path not in self._linted
             try:
                 if (text := read(path)) is None:
                     return None
@@ -39,6 +42,8 @@ class TreeCache:
             except SourceError:
                 return None
             self._newcomers.append(path)
+            if was_let_go:
+                self._room = min(self._room + tree.size // 2, _MOST_ROOM)
         tree.is_observed = True
         self._note_use(path)
         return tree
@@ -58,7 +63,7 @@ class TreeCache:
         if self._just_linted:  # An importer needs little of what was worked out for the file's own rules.
             self._just_linted.forget_derived()
             self._just_linted = None
-        for trees, most in ((self._imported, _MOST_IMPORTED_NODES), (self._linted, _MOST_LINTED_NODES)):
+        for trees, most in ((self._imported, self._room), (self._linted, _MOST_LINTED_NODES)):
             excess = sum(tree.size for tree in trees.values()) - most
             by_worth = sorted(trees, key=self._worth, reverse=True) if excess > 0 else []
             while excess > 0:
