@@ -3,10 +3,12 @@
 Run it from the repository's root: `python -m benchmarks.editor`.
 """
 
+import ast
 import asyncio
 import sys
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 from statistics import mean, median
 from typing import NamedTuple
@@ -17,12 +19,14 @@ import psutil
 from lsprotocol import types
 from pygls.lsp.client import LanguageClient
 
+from benchmarks.edits import functions_in, with_a_statement
 from scripts.wheels import unpacked
 from torchlint.lsp.delivery import DEBOUNCE_SECONDS
 
 WHEEL, FILE = "transformers==2.9.0", "transformers/modeling_bert.py"
+LARGE_WHEEL, ITS_FILE = "transformers==5.27.1", "transformers/models/bert/modeling_bert.py"
 EDITED_LINE = "        attention_scores = attention_scores / math.sqrt(self.attention_head_size)"
-WARM_UP_EDITS = 5
+WARM_UP_EDITS, EDITS_TO_EACH_FUNCTION = 5, 5
 
 
 class Seconds(NamedTuple):
@@ -35,7 +39,6 @@ class Typist:
 
     def __init__(self, path: Path) -> None:
         self.original = path.read_text("utf-8")
-        assert EDITED_LINE in self.original
         self.findings = 0
         self._uri = path.as_uri()
         self._version = 0
@@ -57,9 +60,13 @@ class Typist:
         self._client.exit(None)
         await self._client.stop()
 
-    async def edit(self) -> None:
+    async def edit(self, function: ast.FunctionDef | None = None) -> None:
         self._version += 1
-        text = self.original.replace(EDITED_LINE, f"{EDITED_LINE} + offset_{self._version}")
+        if function:
+            text = with_a_statement(self.original, function, f"extra = offset_{self._version}")
+        else:
+            assert EDITED_LINE in self.original
+            text = self.original.replace(EDITED_LINE, f"{EDITED_LINE} + offset_{self._version}")
         document = types.VersionedTextDocumentIdentifier(self._version, self._uri)
         changes = [types.TextDocumentContentChangeWholeDocument(text)]
         self._client.text_document_did_change(types.DidChangeTextDocumentParams(document, changes))
@@ -84,17 +91,23 @@ async def timed(work: Callable[[], Awaitable[None]], cpu_clock: Callable[[], flo
     return Seconds(time.perf_counter() - wall, cpu_clock() - cpu)
 
 
-async def latency(typist: Typist, pairs: int) -> None:
+async def compared(typist: Typist, pairs: int, function: ast.FunctionDef | None = None) -> tuple[Seconds, Seconds]:
+    """The time of an edit, debounce aside, and that of a parse."""
+
     async def parse() -> None:
         libcst.parse_module(typist.original)
 
     edits, parses = [], []
     for _ in range(pairs):  # In turns, so that a busy machine slows both alike.
-        edits.append(await timed(typist.edit, typist.cpu_seconds))
+        edits.append(await timed(partial(typist.edit, function), typist.cpu_seconds))
         parses.append(await timed(parse, time.process_time))
     # The system counts another process's CPU time in ticks, which only a mean evens out.
     ours = Seconds(median(one.wall for one in edits) - DEBOUNCE_SECONDS, mean(one.cpu for one in edits))
-    theirs = Seconds(median(one.wall for one in parses), mean(one.cpu for one in parses))
+    return ours, Seconds(median(one.wall for one in parses), mean(one.cpu for one in parses))
+
+
+async def latency(typist: Typist, pairs: int) -> None:
+    ours, theirs = await compared(typist, pairs)
     for label, (wall, cpu) in {"edit to diagnostics, debounce aside": ours, "libcst.parse_module": theirs}.items():
         print(f"{label:36} {wall * 1000:5.0f} ms wall {cpu * 1000:5.0f} ms CPU")
     print(f"{'ratio':36} {ours.wall / theirs.wall:5.2f}    wall {ours.cpu / theirs.cpu:5.2f}    CPU")
@@ -105,6 +118,17 @@ async def memory(typist: Typist, edits: int) -> None:
         await typist.edit()
         if number % max(edits // 10, 1) == 0:
             print(f"after {number:5} more edits {typist.megabytes():6.1f} MB resident", flush=True)
+
+
+async def each_function(wheel: str, file: str) -> None:
+    root = unpacked(wheel)
+    typist, ratios = Typist(root / file), []
+    await typist.start(root)
+    for function in functions_in(typist.original).values():
+        ours, theirs = await compared(typist, EDITS_TO_EACH_FUNCTION, function)
+        ratios.append(ours.cpu / theirs.cpu)
+    await typist.stop()
+    print(f"{wheel}, {len(ratios)} functions: CPU ratio {median(ratios):.2f} in the median, {max(ratios):.2f} at most")
 
 
 async def run(pairs: int, edits: int) -> None:
@@ -118,6 +142,8 @@ async def run(pairs: int, edits: int) -> None:
     await latency(typist, pairs)
     await memory(typist, edits)
     await typist.stop()
+    await each_function(WHEEL, FILE)
+    await each_function(LARGE_WHEEL, ITS_FILE)
 
 
 @click.command(help=__doc__)

@@ -4,7 +4,6 @@ Run it from the repository's root, on a quiet machine: `python -m benchmarks.spe
 and a clone with its history.
 """
 
-import ast
 import compileall
 import shutil
 import subprocess
@@ -13,10 +12,11 @@ import tempfile
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from pathlib import Path
-from statistics import mean
+from statistics import mean, median
 
 import click
 
+from benchmarks.edits import functions_in, with_a_statement
 from benchmarks.growth import SHAPES
 from benchmarks.measuring import Measure, measure
 from scripts.wheels import STORE, unpacked
@@ -26,7 +26,7 @@ DENSE = "openhgnn==0.7.0"
 TORCHFIX = "torchfix==0.7.0"
 RELEASE = "a8a36c4"
 REPOSITORY = Path(__file__).parent.parent
-MUCH_IMPORTED, ITS_FUNCTION = "transformers/modeling_utils.py", "    def tie_weights("
+MUCH_IMPORTED, EVERY_NTH_FUNCTION = "transformers/modeling_utils.py", 8
 HOOK_FILES = {SMALL: "transformers/modeling_bert.py", LARGE: "transformers/models/bert/modeling_bert.py"}
 
 TORCHLINT = (sys.executable, "-m", "torchlint", "--isolated")
@@ -82,9 +82,11 @@ class Bench:
 
     def edit(self) -> None:
         cold, root = self._one_process(LARGE), self._warmed(LARGE)
-        change = partial(_add_a_statement, root / MUCH_IMPORTED, ITS_FUNCTION)
-        edited = show(f"{LARGE}, after an edit in {MUCH_IMPORTED}", measure((*TORCHLINT, *ONE), root, 1, change))
-        ratio("CPU time against cold", edited.cpu / cold.cpu)
+        file, shares = root / MUCH_IMPORTED, []
+        for function in list(functions_in(file.read_text("utf-8")))[::EVERY_NTH_FUNCTION]:
+            edited = measure((*TORCHLINT, *ONE), root, 1, partial(_add_a_statement, file, function))
+            shares.append(ratio("CPU time against cold", show(f"after an edit in {function}", edited).cpu / cold.cpu))
+        ratio("median of those", median(shares))
 
     def one_file(self) -> None:
         runs = self._runs * 3
@@ -145,15 +147,9 @@ def _changer(file: Path) -> Callable[[], object]:
     return lambda: file.write_bytes(file.read_bytes() + b"# changed\n")
 
 
-def _add_a_statement(file: Path, header: str) -> None:
-    """At the end of a method."""
+def _add_a_statement(file: Path, function: str) -> None:
     text = file.read_text("utf-8")
-    lines, row = text.splitlines(keepends=True), text[: text.index(header)].count("\n") + 1
-    method = next(
-        node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.FunctionDef) and node.lineno == row
-    )
-    lines.insert(method.end_lineno or row, "        logger.debug(len(self.config.architectures or ()))\n")
-    file.write_text("".join(lines), "utf-8")
+    file.write_text(with_a_statement(text, functions_in(text)[function], 'logger.debug("done")'), "utf-8")
 
 
 @cache
