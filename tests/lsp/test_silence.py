@@ -13,6 +13,7 @@ from torchlint.engine import dispatch
 from torchlint.engine.linting import lint
 from torchlint.lsp.project import EditorProject
 from torchlint.lsp.silence import Silence
+from torchlint.lsp.stamps import OpenFile, identity
 from torchlint.source.documents import Cell, Document
 from torchlint.workspace.project import DiskProject
 from torchlint.workspace.recording import Recorder
@@ -125,3 +126,14 @@ def test_a_change_to_an_imported_file_ends_the_silence(session):
 def test_a_lint_depends_on_the_files_that_its_silent_parts_read(session, scratch):
     session.lint(CODE + ELSEWHERE.format(2))
     assert str(scratch / "helpers.py") in session.project.dependencies(session.path, session.recorder.inputs)
+
+
+def test_statements_are_kept_though_an_import_leads_back_to_the_buffer(scratch):
+    path, project, statements = str(scratch / "net.py"), EditorProject(()), []
+    for revision in range(2):
+        text = CODE + ELSEWHERE.format(revision)
+        project.renew({identity(path): OpenFile(text, revision)}, edited=path)
+        statements.append(project.trees.linted(path, text).module.body[0])
+        assert project.tree(path).is_of(text)
+        project.trees.trim()
+    assert statements[0] is statements[1]

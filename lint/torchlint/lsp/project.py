@@ -42,6 +42,8 @@ class EditorProject(DiskProject):
         self._open_files = open_files
         self._identity.cache_clear()
         self._stamps, self._answers = {}, {}
+        if edited:  # An import may have led back to it.
+            self._forget_if_changed(edited)
 
     def dependencies(self, path: str, inputs: Inputs) -> dict[str, Stamp]:
         """The other files that a lint has read, and the folders of the libraries that it has looked for."""
@@ -70,10 +72,13 @@ class EditorProject(DiskProject):
         return buffer.text if buffer else super().read(path)
 
     def tree(self, path: str) -> SyntaxTree | None:
+        self._forget_if_changed(path)
+        return super().tree(path)
+
+    def _forget_if_changed(self, path: str) -> None:
         if self._stamps_of_trees.get(path) != self._stamp(path):
             self._stamps_of_trees[path] = self._stamp(path)
             self.trees.forget(path)
-        return super().tree(path)
 
     def search(self, path: str, kind: Mention, name: str) -> list[str] | None:
         if (files := self.survey.files_beside(path)) is None:

@@ -76,8 +76,9 @@ class TreeCache:
         return newcomers
 
     def forget(self, path: str) -> None:
-        """For a file that has changed."""
-        self._imported.pop(path, None)
+        """For a file that has changed. Its old tree may still spare work when the new text is linted."""
+        if old := self._imported.pop(path, None):
+            self._linted.setdefault(path, old)
 
     def _note_use(self, path: str) -> None:
         if self._last_rounds.get(path) != self._round:
