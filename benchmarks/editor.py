@@ -24,7 +24,11 @@ from scripts.wheels import unpacked
 from torchlint.lsp.delivery import DEBOUNCE_SECONDS
 
 WHEEL, FILE = "transformers==2.9.0", "transformers/modeling_bert.py"
-LARGE_WHEEL, ITS_FILE = "transformers==5.27.1", "transformers/models/bert/modeling_bert.py"
+FILES_BY_WHEEL = {
+    WHEEL: FILE,
+    "transformers==5.27.1": "transformers/models/bert/modeling_bert.py",
+    "timm==1.0.32": "timm/models/swin_transformer_v2.py",
+}
 EDITED_LINE = "        attention_scores = attention_scores / math.sqrt(self.attention_head_size)"
 WARM_UP_EDITS, EDITS_TO_EACH_FUNCTION = 5, 5
 
@@ -142,8 +146,8 @@ async def run(pairs: int, edits: int) -> None:
     await latency(typist, pairs)
     await memory(typist, edits)
     await typist.stop()
-    await each_function(WHEEL, FILE)
-    await each_function(LARGE_WHEEL, ITS_FILE)
+    for wheel, file in FILES_BY_WHEEL.items():
+        await each_function(wheel, file)
 
 
 @click.command(help=__doc__)
