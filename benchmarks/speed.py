@@ -61,14 +61,16 @@ class Bench:
 
     def others(self) -> None:
         for requirement in (SMALL, MEDIUM):
-            root, ours = self._copy(requirement), self._one_process(requirement)
-            theirs = show(f"{requirement}, TorchFix", measure((_torchfix(), *ONE, "."), root, 1))
+            root = self._copy(requirement)
+            # Timed anew, since the machine may have drifted since the cold part.
+            ours = show(f"{requirement}, cold, one process", self._cold(root, *ONE))
+            theirs = show("  TorchFix", measure((_torchfix(), *ONE, "."), root, 1))
             show("  libcst's parse alone", measure(PARSE_ALL, root, self._runs))
             show("  ruff", measure(RUFF, root, self._runs))
             ratio("speed against TorchFix, by CPU time", theirs.cpu / ours.cpu)
 
     def workers(self) -> None:
-        one = self._one_process(LARGE)
+        one = self._large_in_one_process()
         two = show(f"{LARGE}, cold, two workers", self._cold(self._copy(LARGE), "--jobs", "2", runs=1))
         ratio("speed of two workers against one", one.wall / two.wall)
 
@@ -81,7 +83,7 @@ class Bench:
         ratio("time against ruff", warm.wall / show("  ruff, uncached", measure(RUFF, root, self._runs)).wall)
 
     def edit(self) -> None:
-        cold, root = self._one_process(LARGE), self._warmed(LARGE)
+        cold, root = self._large_in_one_process(), self._warmed(LARGE)
         file, shares = root / MUCH_IMPORTED, []
         for function in list(functions_in(file.read_text("utf-8")))[::EVERY_NTH_FUNCTION]:
             edited = measure((*TORCHLINT, *ONE), root, 1, partial(_add_a_statement, file, function))
@@ -109,11 +111,10 @@ class Bench:
                 costs.append(show(f"{title}: {each}", self._cold(root, *ONE)).cpu)
             ratio("CPU time for ten times the size", costs[1] / costs[0])
 
-    def _one_process(self, requirement: str) -> Measure:
-        if requirement not in self._colds:
-            found = self._cold(self._copy(requirement), *ONE, runs=1 if requirement == LARGE else None)
-            self._colds[requirement] = show(f"{requirement}, cold, one process", found)
-        return self._colds[requirement]
+    def _large_in_one_process(self) -> Measure:
+        if LARGE not in self._colds:
+            self._colds[LARGE] = show(f"{LARGE}, cold, one process", self._cold(self._copy(LARGE), *ONE, runs=1))
+        return self._colds[LARGE]
 
     def _cold(self, root: Path, *options: str, tool: Sequence[str] = TORCHLINT, runs: int | None = None) -> Measure:
         """With an empty cache, which it fills."""
