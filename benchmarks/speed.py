@@ -44,7 +44,7 @@ class Bench:
     def __init__(self, scratch: Path, runs: int) -> None:
         self._scratch = scratch
         self._runs = runs
-        self._colds: dict[str, Measure] = {}
+        self._large_cold: Measure | None = None
 
     def cold(self) -> None:
         speeds = []
@@ -55,7 +55,9 @@ class Bench:
                 [self._cold(root, *ONE, tool=tool, runs=1) for tool in (_release(), TORCHLINT)] for _ in range(runs)
             ]
             theirs, ours = (min(measures) for measures in zip(*pairs, strict=True))
-            self._colds[requirement] = show(f"{requirement}, cold, one process", ours)
+            show(f"{requirement}, cold, one process", ours)
+            if requirement == LARGE:
+                self._large_cold = ours
             speeds.append(ratio(f"speed against {RELEASE}, by CPU time", show(f"  {RELEASE}", theirs).cpu / ours.cpu))
         ratio("mean of those", mean(speeds))
 
@@ -112,9 +114,9 @@ class Bench:
             ratio("CPU time for ten times the size", costs[1] / costs[0])
 
     def _large_in_one_process(self) -> Measure:
-        if LARGE not in self._colds:
-            self._colds[LARGE] = show(f"{LARGE}, cold, one process", self._cold(self._copy(LARGE), *ONE, runs=1))
-        return self._colds[LARGE]
+        if self._large_cold is None:
+            self._large_cold = show(f"{LARGE}, cold, one process", self._cold(self._copy(LARGE), *ONE, runs=1))
+        return self._large_cold
 
     def _cold(self, root: Path, *options: str, tool: Sequence[str] = TORCHLINT, runs: int | None = None) -> Measure:
         """With an empty cache, which it fills."""
